@@ -11,12 +11,12 @@ from unittest import mock
 
 import numpy as np
 
-from fedanon.core.protocol import release
 from fedanon.core.protocol.context import Context
+from fedanon.core.release import make as release
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Sums
-from fedanon.scenarios.federation import simulate
+from fedanon.scenarios.federation.caller import simulate
 
 LANES, BATCHES = 2**21, 10
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import samples
 from fedanon.core.spec.release import Release, load_release, parse_release
-from fedanon.scenarios.federation import Summary, simulate
+from fedanon.scenarios.federation.caller import Summary, simulate
 from fedanon.scenarios.hospitals import write_large
 
 SITES = ("a", "b", "c")

@@ -8,13 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from fedanon.core.net.memory import run_in_memory
+from fedanon.core.parts.statistics.calibration import calibrate
 from fedanon.core.protocol.context import Context, Seating
-from fedanon.core.protocol.statistics.calibration import calibrate
+from fedanon.core.protocol.memory import run_in_memory
 from fedanon.core.spec.release import Release, release_from_toml
 from fedanon.crypto.keygen import generate_key
 from fedanon.crypto.paillier import KeyShare
-from fedanon.scenarios.federation import simulate
+from fedanon.scenarios.federation.caller import simulate
 
 SITES = ("a", "b", "c")
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fedanon.core.spec.release import release_from_toml
-from fedanon.party.read import read_site
+from fedanon.party.tables.read import read_site
 
 BATCH = 500_000
 PERSON = '[person]\nid = "patient"\nscope = "federation"\norder_by = "admitted"\n'

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import samples
+from fedanon.core.parts.view.files.read import read_view
 from fedanon.core.release.verify import read_folder
-from fedanon.core.release.view_reader import read_view
 from fedanon.core.spec.release import load_release
 
 TARGET = 4

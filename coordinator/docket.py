@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from google.protobuf.message import DecodeError
 
 from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedError
-from fedanon.core.net import limits, stored
-from fedanon.core.net.home import Member
+from fedanon.core.members.home import Member
+from fedanon.core.net import limits
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import ID_BYTES, Job, read_offer
+from fedanon.core.storage import files as stored
 from fedanon.protos.relay_pb2 import Offer, Outcome, State
 
 log = logging.getLogger("fedanon")

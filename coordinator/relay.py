@@ -6,7 +6,7 @@ import logging
 from fedanon.coordinator.docket import STOPPED, UNWRITABLE, Docket, Entry
 from fedanon.coordinator.running import Running
 from fedanon.core.errors import FedanonError, MemberError
-from fedanon.core.net.home import Member
+from fedanon.core.members.home import Member
 from fedanon.core.net.outcome import error_of, outcome_of
 from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.protos.relay_pb2 import Frame, Offer, Outcome

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 
 from fedanon.coordinator.docket import Entry
 from fedanon.core.errors import MemberError
+from fedanon.core.members.home import Member
 from fedanon.core.net import limits
-from fedanon.core.net.home import Member
 from fedanon.core.net.links import Links
 from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of, printable
 from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.seat import take_seat
-from fedanon.core.protocol.release import SIGNATURE_BYTES
+from fedanon.core.release.make import SIGNATURE_BYTES
 from fedanon.protos.relay_pb2 import Frame, Outcome, Signal
 
 # A member that has not said that it is idle for this many ticks is busy, or stuck.

@@ -21,7 +21,7 @@ from fedanon.core.release.folder import require_free, write_folder
 from fedanon.core.release.verify import Verified, read_folder, verify
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.release import Release, load_release, release_from_toml
-from fedanon.scenarios import federation
+from fedanon.scenarios.federation import caller
 
 __all__ = ["Result", "Verified", "launch", "load", "simulate", "verify"]
 
@@ -62,7 +62,7 @@ def simulate(
         paths = {name: Path(folder) / f"site-{number}.parquet" for number, name in enumerate(sites, 1)}
         sources = {name: _source(loaded, name, data, paths[name]) for name, data in sites.items()}
         out = Path(folder) / "out" if out is None else out
-        federation.simulate(loaded, sources, out, state, budget, notice=lambda text: log.warning("%s", text))
+        caller.simulate(loaded, sources, out, state, budget, notice=lambda text: log.warning("%s", text))
         return load(out)
 
 
@@ -137,7 +137,7 @@ def _result(release: Release, files: dict[str, bytes]) -> Result:
     if release.view:
         view = _text_table(files["view.csv"]).astype({"class": "int64"})
     if release.statistics:
-        from fedanon.core.release.statistics_files import table_names
+        from fedanon.core.parts.statistics.files import table_names
 
         for query, file in zip(release.statistics.query, table_names(release), strict=True):
             table = statistics[query.name] = _text_table(files[file])

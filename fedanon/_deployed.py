@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
-from fedanon.core.net import stored
-from fedanon.core.net.home import Home
+from fedanon.core.members.home import Home
+from fedanon.core.members.roster import Role
 from fedanon.core.net.launcher import Launcher
-from fedanon.core.net.roster import Role
 from fedanon.core.net.settings import CoordinatorSettings, Settings
+from fedanon.core.storage import files as stored
 
 if TYPE_CHECKING:
-    from fedanon.party.config import SiteSettings
+    from fedanon.party.node.config import SiteSettings
 
 
 def home_with(role: Role, folder: Path) -> Home:
@@ -22,7 +22,7 @@ def home_with(role: Role, folder: Path) -> Home:
 
 
 def site_settings(home: Home) -> "SiteSettings":
-    from fedanon.party.config import SiteSettings
+    from fedanon.party.node.config import SiteSettings
 
     return stored.load(SiteSettings, home.node_file)
 

@@ -16,10 +16,10 @@ from pathlib import Path
 from fedanon.core.errors import FedanonError, InputError, MemberError
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.verify import verify
-from fedanon.party.budget import Budget
-from fedanon.party.ledger import Ledger
-from tests.faults import PHASES, STRIKES, Cast, Fault
-from tests.federation import PERSON, STATISTICS, STUDY, Federation
+from fedanon.party.books.budget import Budget
+from fedanon.party.books.ledger import Ledger
+from tests.support.faults import PHASES, STRIKES, Cast, Fault
+from tests.support.federation import PERSON, STATISTICS, STUDY, Federation
 
 RELEASE = STUDY + PERSON + STATISTICS
 TWO, FOUR = ("a", "b"), ("a", "b", "c", "d")

@@ -1,1 +1,1 @@
-"""Identities, the roster, and the links between members."""
+"""The links between members, and a member's part in one run over them."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import grpc
 
+from fedanon.core.members.home import Member
 from fedanon.core.net import limits
-from fedanon.core.net.home import Member
 from fedanon.core.net.outcome import printable
 from fedanon.crypto.identity import TLS_NAME
 

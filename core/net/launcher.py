@@ -10,9 +10,9 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from fedanon.core.errors import FedanonError, MemberError
+from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.dial import Route, explain, greeting, open_channel, turned_away
-from fedanon.core.net.home import Member
 from fedanon.core.net.outcome import error_of, printable
 from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.core.net.request import id_for, is_receipt, make_offer

@@ -7,9 +7,9 @@ from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 
 from fedanon.core.errors import FedanonError, MemberError
+from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.build import BUILD
-from fedanon.core.net.home import Member
 from fedanon.core.net.outcome import REFUSED, error_of, printable
 from fedanon.core.net.request import Job
 from fedanon.crypto.channel import BrokenSeal, Channel, Ephemeral

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from google.protobuf.message import DecodeError
 
 from fedanon.core.errors import MemberError
+from fedanon.core.members.home import Member
+from fedanon.core.members.roster import Card, Roster, check_name
 from fedanon.core.net import limits
-from fedanon.core.net.home import Member
-from fedanon.core.net.roster import Card, Roster, check_name
 from fedanon.core.protocol.context import Seating
 from fedanon.core.spec.release import Release, parse_release
 from fedanon.crypto.identity import is_signed

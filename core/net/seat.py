@@ -11,9 +11,9 @@ from fedanon.core.net.links import Links
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import make_receipt
 from fedanon.core.protocol.context import Context, Run
-from fedanon.core.protocol.release import Holdings, make_release
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import keep_copy
+from fedanon.core.release.make import Holdings, make_release
 from fedanon.core.unexpected import describe
 from fedanon.protos.relay_pb2 import Outcome
 

@@ -1,1 +1,1 @@
-"""The protocols: async functions of a context, the same in memory and over gRPC."""
+"""What every protocol stands on: its context, the sites' tallies, roll calls and linking."""

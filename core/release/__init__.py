@@ -1,1 +1,1 @@
-"""The published files, their verifier and the report."""
+"""A release as a whole: loading it, its plan, making it, its report, and verifying it."""

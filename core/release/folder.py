@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fedanon.core.errors import InputError
-from fedanon.core.net.stored import sync_folder
+from fedanon.core.storage.files import sync_folder
 
 
 def unused_path(name: str) -> Path:

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from fedanon.core.errors import FedanonError, VerificationError
-from fedanon.core.net.roster import Roster
-from fedanon.core.net.stored import FORMAT, require_known_format, validated
+from fedanon.core.members.roster import Roster
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release, parse_release
+from fedanon.core.storage.files import FORMAT, require_known_format, validated
 from fedanon.crypto.identity import is_signed
 
 NAME = "manifest.json"

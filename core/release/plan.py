@@ -3,9 +3,9 @@
 import textwrap
 
 from fedanon.core.errors import InputError
-from fedanon.core.release.plan_sampled import describe_sampled
-from fedanon.core.release.plan_statistics import describe_statistics
-from fedanon.core.release.plan_view import describe_view
+from fedanon.core.parts.private_view.plan import describe_sampled
+from fedanon.core.parts.statistics.plan import describe_statistics
+from fedanon.core.parts.view.plan import describe_view
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import DateDomain, NumberDomain
 from fedanon.core.spec.release import Release

@@ -5,13 +5,13 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.members.roster import KEY_BITS, same_fingerprint
 from fedanon.core.net.outcome import printable
-from fedanon.core.net.roster import KEY_BITS, same_fingerprint
-from fedanon.core.protocol.view.run import ALGORITHM
+from fedanon.core.parts.private_view.files import check_sampled
+from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.parts.view.v1.run import ALGORITHM
 from fedanon.core.release import openings
 from fedanon.core.release.manifest import NAME, Manifest, read_manifest
-from fedanon.core.release.sampled_files import check_sampled
-from fedanon.core.release.view_check import check_view
 from fedanon.core.spec.release import Release
 
 OPENED = "opened.jsonl"
@@ -69,7 +69,7 @@ def _check_names(release: Release, files: dict[str, bytes]) -> None:
     if release.view:
         needed |= {"view.csv"} if release.view.private else {"view.csv", "partition.json"}
     if release.statistics:
-        from fedanon.core.release.statistics_files import STATISTICS, table_names
+        from fedanon.core.parts.statistics.files import STATISTICS, table_names
 
         needed |= {STATISTICS, *table_names(release)}
     if missing := sorted(needed - files.keys()):
@@ -82,7 +82,7 @@ def _check_openings(manifest: Manifest, files: dict[str, bytes]) -> None:
     release, sites = manifest.release, manifest.sites
     implied = (check_sampled if release.view.private else check_view)(release, sites, files) if release.view else []
     if release.statistics:
-        from fedanon.core.release.statistics_check import check_statistics
+        from fedanon.core.parts.statistics.check import check_statistics
 
         implied += check_statistics(release, sites, files)
     expected = openings.dump(implied)

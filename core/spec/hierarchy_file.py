@@ -10,7 +10,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.spec.domain import ROOT
 from fedanon.core.spec.hierarchy import Lines, category_domain
 from fedanon.core.spec.limits import MAX_RELEASE_BYTES
-from fedanon.core.spec.text import read_text
+from fedanon.core.spec.text_file import read_text
 
 
 def read_hierarchy(path: Path) -> Lines:

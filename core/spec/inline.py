@@ -12,7 +12,7 @@ from fedanon.core.spec.hierarchy import Lines
 from fedanon.core.spec.hierarchy_file import read_hierarchy
 from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_RELEASE_BYTES
 from fedanon.core.spec.model import printable, suggestion
-from fedanon.core.spec.text import read_text
+from fedanon.core.spec.text_file import read_text
 
 ZIP, PREFIX = "us-zip-v1", "prefix-v1"
 

@@ -76,7 +76,7 @@ class Release:
 
 def load_release(path: str | Path) -> Release:
     """Read the user's own release file, and the hierarchies that it names."""
-    from fedanon.core.spec.text import read_text
+    from fedanon.core.spec.text_file import read_text
 
     path = Path(path)
     text = read_text(path, limits.MAX_RELEASE_BYTES)
@@ -89,7 +89,7 @@ def load_release(path: str | Path) -> Release:
 def release_from_toml(text: str, folder: Path | None = None) -> Release:
     """Paths are relative to `folder`, or else to the working directory."""
     from fedanon.core.spec.inline import inline
-    from fedanon.core.spec.text import parse_toml
+    from fedanon.core.spec.text_file import parse_toml
 
     return _release(inline(parse_toml(text), folder or Path()))
 

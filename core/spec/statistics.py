@@ -49,7 +49,7 @@ def check_statistics_settings(release: Release) -> None:
     settings = release.statistics
     if settings is None:
         return
-    from fedanon.core.protocol.statistics.calibration import calibrate
+    from fedanon.core.parts.statistics.calibration import calibrate
 
     if settings.insiders > 1:
         raise InputError(

@@ -96,7 +96,7 @@ def check_view_settings(release: Release) -> None:
             "view.insiders: more than one is not offered, since two sites may be two trustees. Use 0 or 1."
         )
     if view.private is not None:
-        from fedanon.core.protocol.sampled.settings import check_private
+        from fedanon.core.parts.private_view.settings import check_private
 
         check_private(release, view)
     if view.persons == "new" and not release.linked:

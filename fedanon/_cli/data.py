@@ -27,7 +27,7 @@ def check(
 ) -> None:
     """Try a site's data against a release, and list every problem. Sends nothing."""
     from fedanon.core.spec.release import load_release
-    from fedanon.party.check import check_site
+    from fedanon.party.prepare.check import check_site
 
     for line in check_site(load_release(release), source, preview):
         print(line, flush=True)
@@ -39,7 +39,7 @@ def draft(
     out: Annotated[Path | None, typer.Option(help="Write to this new file, not to standard output.")] = None,
 ) -> None:
     """Write a commented release file to start from."""
-    from fedanon.party.draft import WARNING, draft
+    from fedanon.party.prepare.draft import WARNING, draft
 
     text = draft(source).encode()
     if out is None:

@@ -35,11 +35,11 @@ def print_notice(text: str) -> None:
 
 
 def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds: float | None = None) -> None:
-    from fedanon.core.protocol.sampled.guarantee import delta_of
-    from fedanon.core.release.report.markup import counted
-    from fedanon.core.release.sampled_files import read_sampled
+    from fedanon.core.page.markup import counted
+    from fedanon.core.parts.private_view.files import read_sampled
+    from fedanon.core.parts.private_view.guarantee import delta_of
+    from fedanon.core.parts.view.files.read import read_view
     from fedanon.core.release.verify import read_folder
-    from fedanon.core.release.view_reader import read_view
 
     manifest, files = read_folder(out)
     release = manifest.release

@@ -50,8 +50,8 @@ def simulate(
 def _simulate(
     release: Path, sites: Mapping[str, str | Path], out: Path, state: Path | None = None, budget: float | None = None
 ) -> None:
-    from fedanon.scenarios import federation
+    from fedanon.scenarios.federation import caller
 
     with progress_display() as progress:
-        summary = federation.simulate(release, sites, out, state, budget, progress=progress, notice=print_notice)
+        summary = caller.simulate(release, sites, out, state, budget, progress=progress, notice=print_notice)
     print_summary(out, summary.rounds, summary.bytes_sent, summary.seconds)

@@ -11,10 +11,10 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
-from fedanon.party.mapping import Mapping
 from fedanon.party.sources.cells import MAX_LINE, MAX_ROWS, TEXT, Cells, Extract, as_arrow, as_numpy, matches, take
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.layout import Layout, filled, find_layout, footer, records, too_long
+from fedanon.party.sources.mapping import Mapping
 
 # The chunks of each wanted column, which rows they are, and how many rows the block had.
 Block = tuple[list[list[pa.Array]], NDArray[np.intp], int]

@@ -12,9 +12,9 @@ from urllib.parse import parse_qs, urlsplit
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import printable, quoted, suggestion
-from fedanon.party.mapping import Mapping
 from fedanon.party.sources.address import ENGINES, Address
 from fedanon.party.sources.headings import find_columns
+from fedanon.party.sources.mapping import Mapping
 
 _DRIVERS = {"sqlite": "regex", "duckdb": "duckdb", "postgres": "psycopg", "spark": "pyspark"}
 _LOCAL_SPARK = {

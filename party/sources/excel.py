@@ -12,10 +12,10 @@ from pathlib import Path
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import printable
-from fedanon.party.mapping import Mapping
 from fedanon.party.sources import workbook
 from fedanon.party.sources.cells import FREE_EXPANSION, MAX_EXPANSION, Extract
 from fedanon.party.sources.delimited import read_delimited
+from fedanon.party.sources.mapping import Mapping
 from fedanon.party.sources.stream import CHUNK, expands
 
 

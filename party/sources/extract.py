@@ -9,10 +9,10 @@ import numpy as np
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.release import Person
-from fedanon.party.mapping import Mapping
 from fedanon.party.sources.address import Address
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.delimited import read_delimited
+from fedanon.party.sources.mapping import Mapping
 from fedanon.party.sources.selection import filter_columns, passes, unmatched
 from fedanon.party.sources.stream import as_utf8, unpacked
 

@@ -9,9 +9,9 @@ import pyarrow.parquet
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import printable, quoted
-from fedanon.party.mapping import Mapping
 from fedanon.party.sources.cells import FREE_EXPANSION, MAX_EXPANSION, MAX_ROWS, Cells, Extract, typed_as_text
 from fedanon.party.sources.headings import find_columns
+from fedanon.party.sources.mapping import Mapping
 from fedanon.party.sources.stream import expands
 
 

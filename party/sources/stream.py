@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.text import encoding_of
+from fedanon.core.spec.text_file import encoding_of
 from fedanon.party.sources.cells import FREE_EXPANSION, MAX_EXPANSION
 
 CHUNK = 2**23

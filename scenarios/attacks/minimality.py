@@ -11,12 +11,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.protocol.view.gains import jitter_bits, score_table
-from fedanon.core.protocol.view.ragged import Ints
-from fedanon.core.protocol.view.slots import pools
-from fedanon.core.protocol.view.state import Classes, Cuts, Layout
-from fedanon.core.protocol.view.validity import Judge
-from fedanon.core.release.view_check import _Replay
+from fedanon.core.parts.ragged import Ints
+from fedanon.core.parts.view.opening.slots import pools
+from fedanon.core.parts.view.opening.validity import Judge
+from fedanon.core.parts.view.state.classes import Classes, Cuts, Layout
+from fedanon.core.parts.view.v1.gains import jitter_bits, score_table
+from fedanon.core.parts.view.v1.replay import _Replay
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules, ViewSettings
 from fedanon.scenarios.attacks.reader import Codes, Reader

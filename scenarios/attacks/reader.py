@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.protocol.view.ragged import spread
-from fedanon.core.release.view_reader import View, intervals, read_view
+from fedanon.core.parts.ragged import spread
+from fedanon.core.parts.view.files.read import View, intervals, read_view
 from fedanon.core.spec.release import Release
 
 Codes = Mapping[str, NDArray[Any]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedanon.party.read import read_visits
+from fedanon.party.tables.read import read_visits
 from fedanon.scenarios.attacks.result import Cell, Result, Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 

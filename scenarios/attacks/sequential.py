@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import RefusedError
-from fedanon.party.table import Table
+from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.elimination import Options, Sighting, eliminate, exposure, intersect
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.result import Cell, Result

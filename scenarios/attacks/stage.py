@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
-from fedanon.core.net.memory import run_among
+from fedanon.core.parts.view.part import admit_view, publish_view
+from fedanon.core.parts.view.v1.run import RootRefusal
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.link.run import admit_view, publish_view
-from fedanon.core.protocol.view.run import RootRefusal
+from fedanon.core.protocol.memory import run_among
 from fedanon.core.spec.release import Release, parse_release
-from fedanon.party.ledger import Ledger
-from fedanon.party.preview import local_view
-from fedanon.party.read import read_site
-from fedanon.party.table import Table
-from fedanon.party.views import SiteView
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.parts.view import SiteView
+from fedanon.party.prepare.preview import local_view
+from fedanon.party.tables.read import read_site
+from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import Reader
 
 REFUSED = ("refused",)

@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from fedanon.core.protocol.view.axis import Axis
-from fedanon.core.protocol.view.ragged import Ints, items, spread, starts
+from fedanon.core.parts.ragged import Ints, items, spread, starts
+from fedanon.core.parts.view.state.axis import Axis
 from fedanon.core.spec.column import Column
 from fedanon.scenarios.evaluation.outcome import Baselines
 from fedanon.scenarios.evaluation.reading import Reading

@@ -8,10 +8,10 @@ from dataclasses import asdict, fields
 
 from markupsafe import Markup
 
-from fedanon.core.release.labels import as_text
-from fedanon.core.release.report.charts import figure
-from fedanon.core.release.report.lines import line_chart
-from fedanon.core.release.report.markup import bullets, page, percent, section, table, tag, visible
+from fedanon.core.page.charts import figure
+from fedanon.core.page.lines import line_chart
+from fedanon.core.page.markup import bullets, page, percent, section, table, tag, visible
+from fedanon.core.parts.view.files.labels import as_text
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
 
 NO_RELEASE = (

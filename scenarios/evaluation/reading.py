@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from fedanon.core.protocol.view.axis import Axis, axis_of
-from fedanon.core.protocol.view.ragged import Ints, spread
-from fedanon.core.protocol.view.region import Region
-from fedanon.core.release.sampled_files import SampledView
-from fedanon.core.release.view_reader import View
+from fedanon.core.parts.private_view.files import SampledView
+from fedanon.core.parts.ragged import Ints, spread
+from fedanon.core.parts.view.files.read import View
+from fedanon.core.parts.view.state.axis import Axis, axis_of
+from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.column import Column
 from fedanon.scenarios.attacks.reader import follow_cuts
 

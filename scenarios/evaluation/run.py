@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fedanon.core.errors import DataError, InputError
-from fedanon.core.protocol.sampled.guarantee import delta_of
-from fedanon.core.protocol.statistics.layout import settings_of
-from fedanon.core.protocol.view.axis import axis_of
+from fedanon.core.parts.private_view.guarantee import delta_of
+from fedanon.core.parts.statistics.counters import settings_of
+from fedanon.core.parts.view.state.axis import axis_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
-from fedanon.party.read import read_site
-from fedanon.party.table import Table
+from fedanon.party.tables.read import read_site
+from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
 from fedanon.scenarios.evaluation.attack import Targets, baselines

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedanon.core.protocol.statistics.calibration import NoisyQuery, calibrate
-from fedanon.core.protocol.view.axis import Axis, axis_of
-from fedanon.core.protocol.view.ragged import Ints
-from fedanon.core.release.statistics_error import deviation
+from fedanon.core.parts.ragged import Ints
+from fedanon.core.parts.statistics.calibration import NoisyQuery, calibrate
+from fedanon.core.parts.statistics.error import deviation
+from fedanon.core.parts.view.state.axis import Axis, axis_of
 from fedanon.core.spec.release import Release
-from fedanon.party.statistics import exact_counters
-from fedanon.party.table import Table
+from fedanon.party.parts.statistics import exact_counters
+from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.attack import Targets, guess_from_counts
 from fedanon.scenarios.evaluation.outcome import Outcome
 from fedanon.scenarios.evaluation.workload import QUERIES, SEED, extent, relative_errors, span_around

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from fedanon.core.net.memory import run_among
+from fedanon.core.parts.private_view.cells import Cells
+from fedanon.core.parts.private_view.files import SampledView
+from fedanon.core.parts.private_view.guarantee import delta_of, private_of
+from fedanon.core.parts.private_view.suppress import MOST_SAMPLED, open_common
+from fedanon.core.parts.view.files.read import View, read_view
+from fedanon.core.parts.view.part import tally_for
+from fedanon.core.parts.view.v1.run import RootRefusal, make_view
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.link.matching import Tokens
-from fedanon.core.protocol.link.run import tally_for
-from fedanon.core.protocol.sampled.cells import Cells
-from fedanon.core.protocol.sampled.guarantee import delta_of, private_of
-from fedanon.core.protocol.sampled.suppress import MOST_SAMPLED, open_common
-from fedanon.core.protocol.view.run import RootRefusal, make_view
-from fedanon.core.release.sampled_files import SampledView
-from fedanon.core.release.view_reader import View, read_view
+from fedanon.core.protocol.linking.matching import Tokens
+from fedanon.core.protocol.memory import run_among
 from fedanon.core.spec.release import Release
-from fedanon.party.budget import Budget
-from fedanon.party.rows import SiteRows
-from fedanon.party.sample import SiteSample
-from fedanon.party.table import Table
-from fedanon.party.tokens import FINGERPRINT, fingerprints, make_tokens
+from fedanon.party.books.budget import Budget
+from fedanon.party.parts.private_view import SiteSample
+from fedanon.party.parts.rows import SiteRows
+from fedanon.party.parts.tokens import FINGERPRINT, fingerprints, make_tokens
+from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.attack import Targets, guess_from_view
 from fedanon.scenarios.evaluation.outcome import Outcome
 from fedanon.scenarios.evaluation.reading import Reading

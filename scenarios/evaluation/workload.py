@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedanon.core.protocol.view.axis import Axis, CategoryAxis
-from fedanon.core.protocol.view.ragged import Ints
+from fedanon.core.parts.ragged import Ints
+from fedanon.core.parts.view.state.axis import Axis, CategoryAxis
 
 QUERIES = 500
 QUASI_PER_QUERY = 2

@@ -8,11 +8,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from fedanon.core.net.roster import Roster
-from fedanon.core.release.report.markup import bullets, page, section, tag
+from fedanon.core.members.roster import Roster
+from fedanon.core.page.markup import bullets, page, section, tag
+from fedanon.core.parts.view.report.view import view_part
 from fedanon.core.release.report.members import members_part
 from fedanon.core.release.report.promise import promise_part
-from fedanon.core.release.report.view import view_part
 from fedanon.core.spec.release import Release
 
 REPORT = "report.html"
@@ -24,13 +24,13 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     parts = [promise_part(release, len(sites))]
     # A release pays for importing only the parts that it has.
     if release.view and release.view.private:
-        from fedanon.core.release.report.sample import sample_part
+        from fedanon.core.parts.private_view.report import sample_part
 
         parts.append(sample_part(release, files))
     elif release.view:
         parts.append(view_part(release, files))
     if release.statistics:
-        from fedanon.core.release.report.statistics import statistics_part
+        from fedanon.core.parts.statistics.report import statistics_part
 
         parts.append(statistics_part(release, files))
     parts.append(members_part(release, Roster.model_validate(manifest["roster"]), sites, manifest["notes"], files))

@@ -6,10 +6,10 @@ from typing import Any
 
 from markupsafe import Markup
 
-from fedanon.core.net.roster import KEY_BITS, Roster
+from fedanon.core.members.roster import KEY_BITS, Roster
+from fedanon.core.page.markup import bullets, counted, joined, note, section, table, tag
+from fedanon.core.page.section import Part
 from fedanon.core.release.manifest import NAME, hashes
-from fedanon.core.release.report.markup import bullets, counted, joined, note, section, table, tag
-from fedanon.core.release.report.part import Part
 from fedanon.core.spec.release import Release
 
 MOST_FILES = 16

@@ -1,8 +1,8 @@
 """The promise and its assumptions, in the plan's own sentences: the officer signs what the officer approved."""
 
-from fedanon.core.release.plan_view import describe_view
-from fedanon.core.release.report.markup import bullets, section, tag
-from fedanon.core.release.report.part import Part
+from fedanon.core.page.markup import bullets, section, tag
+from fedanon.core.page.section import Part
+from fedanon.core.parts.view.plan import describe_view
 from fedanon.core.spec.release import Release
 
 _ASSUMED = "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
@@ -13,14 +13,14 @@ def promise_part(release: Release, sites: int) -> Part:
     """The plan's warnings move to the top of the page."""
     plan, assumptions = dict[str, list[str]](), [_ASSUMED]
     if release.view and release.view.private:
-        from fedanon.core.release.plan_sampled import describe_sampled
+        from fedanon.core.parts.private_view.plan import describe_sampled
 
         plan |= describe_sampled(release, sites)
     elif release.view:
         plan |= describe_view(release, sites)
         assumptions.append("Of the view's columns, an attacker knows only a person's quasi-identifiers.")
     if release.statistics:
-        from fedanon.core.release.plan_statistics import describe_statistics
+        from fedanon.core.parts.statistics.plan import describe_statistics
 
         # The charts show the actual intervals, for every query that the page has room for.
         plan |= {key: items for key, items in describe_statistics(release, sites).items() if "error" not in key}

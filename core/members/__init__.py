@@ -1,0 +1,1 @@
+"""Who is in a federation, and each member's own folder."""

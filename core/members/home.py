@@ -1,0 +1,160 @@
+"""A member's own folder: its keys, the roster that it accepted, its state and its copies of releases."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
+
+from fedanon.core.errors import InputError
+from fedanon.core.members.roster import Card, Role, Roster, check_name
+from fedanon.core.spec.model import Strict
+from fedanon.core.storage import files as stored
+from fedanon.crypto.identity import Identity
+
+
+class KeyFile(Strict):
+    format: Literal[1] = 1
+    card: Card
+    tls_key: str = Field(repr=False)
+    signing_key: str = Field(repr=False, pattern=r"^[0-9a-f]{64}$")
+    exchange_key: str = Field(repr=False, pattern=r"^[0-9a-f]{64}$")
+
+    @classmethod
+    def generate(cls, name: str, role: Role, operator: str) -> Self:
+        new = Identity.generate()
+        card = Card.of(check_name(name, "The member"), role, operator, new)
+        return cls(card=card, tls_key=new.tls_key, signing_key=new.signing_key, exchange_key=new.exchange_key)
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.card.certificate, self.tls_key, self.signing_key, self.exchange_key)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A member that has accepted a roster."""
+
+    home: "Home"
+    name: str
+    identity: Identity
+    roster: Roster
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.node_file, self.roster_file, self.card_file = path / "node.toml", path / "roster.json", path / "card.json"
+        self.key_file, self._next_key_file = path / "keys.json", path / "keys.next.json"
+        self.state, self.releases = path / "state", path / "releases"
+
+    def create(self, name: str, role: Role, operator: str) -> Card:
+        keys = KeyFile.generate(name, role, operator)
+        if self.key_file.exists():
+            raise InputError(f"{self.path} already holds a member's keys. Choose another folder.")
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.state.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be made: {error.strerror}. Choose another folder.") from None
+        stored.save(self.card_file, keys.card, public=True)
+        stored.save(self.key_file, keys)
+        return keys.card
+
+    def card(self) -> Card:
+        return self._keys()[0].card
+
+    def rotate(self) -> Card:
+        """Make the next keys, unless some already wait. The old ones serve until a roster with the new is accepted."""
+        if self.roster_file.exists():
+            with suppress(InputError):  # a member that was removed can rotate too
+                self._promote(self._keys_on(stored.load(Roster, self.roster_file)))
+        current, *waiting = self._keys()
+        keys = waiting[0] if waiting else KeyFile.generate(current.card.name, current.card.role, current.card.operator)
+        stored.save(self._next_key_file, keys)
+        stored.save(self.card_file, keys.card, public=True)
+        return keys.card
+
+    def accept(self, roster: Roster) -> None:
+        keys = self._keys_on(roster)
+        if self.roster_file.exists() and (old := stored.load(Roster, self.roster_file)).digest != roster.digest:
+            if old.federation != roster.federation:
+                raise InputError(
+                    f"{self.path} belongs to another federation. To change a roster, use `fedanon roster amend`."
+                )
+            if roster.serial <= old.serial:
+                raise InputError(
+                    f"This roster is number {roster.serial}, and {self.path} has already accepted number {old.serial}. "
+                    "Ask for a roster that amends that one."
+                )
+        stored.save(self.roster_file, roster, public=True)
+        self._promote(keys)
+
+    def member(self) -> Member:
+        self._keys()
+        if not self.roster_file.exists():
+            raise InputError(f"{self.path} has no roster yet. Run `fedanon roster accept` first.")
+        roster = stored.load(Roster, self.roster_file)
+        keys = self._keys_on(roster)
+        return Member(self, keys.card.name, keys.identity, roster)
+
+    @contextmanager
+    def exclusive(self, wait: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        """Keep a second process from serving this folder. While another does, try again for as long as `wait` says so.
+
+        SQLite's lock works everywhere and dies with its holder.
+        """
+        try:
+            database = sqlite3.connect(self.path / ".lock", timeout=0, isolation_level=None)
+        except sqlite3.Error:
+            raise InputError(f"{self.path} cannot be written. Check who owns it.") from None
+        with closing(database):
+            while True:
+                try:
+                    database.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+                    break
+                except sqlite3.Error as error:
+                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                        raise InputError(f"{self.path / '.lock'} cannot be locked: {error}. Remove it.") from None
+                if not wait():
+                    raise InputError(f"Another fedanon process is using {self.path}. Stop it, or wait for it.")
+            yield
+
+    def _promote(self, keys: KeyFile) -> None:
+        """Let the waiting keys replace the old, if they are the ones on the roster."""
+        if keys.card != self.card():
+            self._next_key_file.replace(self.key_file)
+            stored.sync_folder(self.path)
+
+    def _keys(self) -> list[KeyFile]:
+        paths = [self.key_file, self._next_key_file]
+        try:
+            if not self.key_file.exists():
+                raise InputError(f"{self.path} is not a member's folder. Give the folder that `fedanon init` made.")
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be read: {error.strerror}. Run this as its owner.") from None
+        for path in paths:
+            with suppress(OSError):  # absent, or mounted read-only
+                if path.stat().st_mode & 0o077:  # as after a restore from a backup
+                    path.chmod(0o600)
+        # In this order, keys that are promoted meanwhile are found under one name or the other.
+        try:
+            waiting = [stored.load(KeyFile, self._next_key_file)]
+        except InputError:
+            if self._next_key_file.exists():
+                raise
+            waiting = []
+        return [stored.load(KeyFile, self.key_file), *waiting]
+
+    def _keys_on(self, roster: Roster) -> KeyFile:
+        candidates = self._keys()
+        for keys in candidates:
+            if roster.cards.get(keys.card.name) == keys.card:
+                return keys
+        raise InputError(
+            f"The roster does not list {candidates[0].card.name} with the keys in {self.path}. "
+            f"Send {self.card_file} to whoever assembles it."
+        )

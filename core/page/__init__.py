@@ -1,0 +1,1 @@
+"""Pages that load and run nothing: their markup and charts."""

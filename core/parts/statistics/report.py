@@ -1,0 +1,114 @@
+"""The statistics' part of the report: each query's answers with their intervals, or a choice of them."""
+
+import csv
+import heapq
+import io
+from collections.abc import Callable, Iterator, Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from fedanon.core.page.charts import Interval, Scale, figure, interval_chart
+from fedanon.core.page.markup import counted, note, section, tag
+from fedanon.core.page.section import Part
+from fedanon.core.parts.statistics.counters import Layout, layouts_of, settings_of
+from fedanon.core.parts.statistics.files import table_names
+from fedanon.core.spec.domain import MISSING_LABEL, DateDomain, plain
+from fedanon.core.spec.release import Release
+
+MOST_QUERIES = 12
+MOST_CELLS = 24
+
+
+class _Cell(NamedTuple):
+    number: int
+    row: list[str]  # of the query's CSV, which ends in value, low, high
+
+
+def statistics_part(release: Release, files: Mapping[str, bytes]) -> Part:
+    settings, layouts = settings_of(release), layouts_of(release)
+    charts = [
+        _query(layout, name, files[name])
+        for layout, name in zip(layouts[:MOST_QUERIES], table_names(release), strict=False)
+    ]
+    if len(layouts) > MOST_QUERIES:
+        charts.append(note(f"These are the first {MOST_QUERIES} of {len(layouts):,} queries. statistics.json has all."))
+    reading = (
+        "Every answer carries noise. A dot is the published value, and its line is the 95% interval for the answer "
+        "without noise, from values put in their declared bounds and bins. Noise can make a count negative, or leave "
+        "a value undefined."
+    )
+    caption = f"for {counted(len(layouts), 'query', 'queries')}" + f", δ = {settings.delta:.15g}" * bool(settings.delta)
+    return Part({caption: f"ε = {settings.epsilon:.15g}"}, [], [section("The statistics", tag("p", reading), charts)])
+
+
+def _query(layout: Layout, file: str, data: bytes) -> Markup:
+    query, place = layout.query, _placing(layout)
+    which, rank = _ranking(layout, place)
+    cells = heapq.nsmallest(MOST_CELLS + 1, _cells(data), key=lambda cell: rank(cell.row))
+    if len(cells) > MOST_CELLS:
+        beyond = rank(cells.pop().row)
+        if query.kind == "ranges":  # a part of a level would look like the whole
+            cells = [cell for cell in cells if rank(cell.row) < beyond] or cells
+    cells.sort()
+    intervals = [_interval(layout, cell, place) for cell in cells]
+    low, high = min(interval.low for interval in intervals), max(interval.high for interval in intervals)
+    if isinstance(layout.domain, DateDomain) and query.kind == "quantile":
+        scale = Scale(low, high, {end: layout.domain.edge(int(end)) for end in (low, high)})
+    elif query.kind in ("mean", "quantile"):
+        scale = Scale.around(low, high)
+    else:
+        scale = Scale.around(min(low, 0), max(high, 0))
+    what = query.kind + f" of {query.column}" * bool(query.column) + f" by {', '.join(query.by)}" * bool(query.by)
+    rest = None
+    if layout.cells > MOST_CELLS:
+        rest = note(f"{len(cells)} of {layout.cells:,} cells: {which}. {file} has all.")
+    return figure([query.name, " ", tag("small", what)], interval_chart(intervals, scale), rest)
+
+
+def _cells(data: bytes) -> Iterator[_Cell]:
+    rows = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""))
+    next(rows)
+    return map(_Cell._make, enumerate(rows))
+
+
+def _placing(layout: Layout) -> Callable[[str], float]:
+    """From a published value to its place on the chart's axis."""
+    dated = isinstance(layout.domain, DateDomain) and layout.query.kind == "quantile"
+    return layout.number.code_at if dated else float
+
+
+def _ranking(layout: Layout, place: Callable[[str], float]) -> tuple[str, Callable[[list[str]], float]]:
+    """Which cells are shown first when there are too many."""
+    if layout.query.kind in ("count", "sum"):
+        return "those farthest from zero, a choice that favours large noise", lambda row: -abs(float(row[-3]))
+    if layout.query.kind == "ranges":
+        return "the widest ranges", lambda row: -int(row[-5])
+    return "those with the narrowest intervals", lambda row: place(row[-1]) - place(row[-2])
+
+
+def _interval(layout: Layout, cell: _Cell, place: Callable[[str], float]) -> Interval:
+    *details, value, low, high = cell.row[len(layout.by) :]
+    # Labels come from the release, since those in the CSV carry a guard for spreadsheets.
+    codes = np.unravel_index(cell.number // (layout.cells // layout.groups), layout.shape) if layout.by else ()
+    labels = [domain.label(int(code)) for domain, code in zip(layout.by, codes, strict=True)]
+    labels = ["(missing)" if label == MISSING_LABEL else label for label in labels]
+    if details:
+        labels.append(f"q = {details[0]}" if layout.query.kind == "quantile" else details[-1])
+    shown = _rounded(value, low, high, layout.query.kind) if place is float else [value, low, high]
+    text = [shown[0] or "undefined", " ", tag("small", f"{shown[1]} to {shown[2]}")]
+    return Interval(", ".join(labels) or "everyone", place(value) if value else None, place(low), place(high), text)
+
+
+def _rounded(value: str, low: str, high: str, kind: str) -> list[str]:
+    """Estimates keep the decimals that two digits of their interval's width need, and the interval only widens."""
+    places = max(1 - (Decimal(high) - Decimal(low)).adjusted(), 0)
+    shown = []
+    for text, rounding in ((value, ROUND_HALF_EVEN), (low, ROUND_FLOOR), (high, ROUND_CEILING)):
+        number = Decimal(text or 0)
+        if kind in ("mean", "variance", "ranges") and low != high:
+            number = number.scaleb(places).to_integral_value(rounding).scaleb(-places)
+        shown.append(text and f"{Decimal(plain(number)):,f}")
+    return shown

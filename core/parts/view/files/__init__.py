@@ -1,0 +1,1 @@
+"""view.csv and partition.json: writing them, and reading them back."""

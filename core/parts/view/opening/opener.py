@@ -1,0 +1,100 @@
+"""The only door between the rows and the public state.
+
+Growing a view is public work that asks an `Opener` for values. In a run the trustees answer, and in `verify` the
+published files do. If the two logs agree, nothing was opened that the release does not show.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fedanon.core.parts.ragged import Ints
+from fedanon.core.parts.view.opening.grids import Histogram, Layer
+from fedanon.core.parts.view.opening.validity import Judge
+from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Question:
+    """`length` linear forms of some layers of a histogram, none above `bound` in magnitude.
+
+    The answer is their values or, with `only_zero`, no more than whether each is zero.
+    """
+
+    layers: Sequence[Layer]
+    forms: Callable[..., Ints]
+    length: int
+    bound: int
+    only_zero: bool = False
+
+
+# Yields questions, is sent their answers, and returns what it learned.
+Inquiry = Generator[Question, Ints, T]
+
+
+class Questions:
+    """Questions that share one histogram."""
+
+    def __init__(self, nodes: Ints, questions: Sequence[Question]) -> None:
+        self._questions = questions
+        self.grid = Histogram(nodes, [layer for question in questions for layer in question.layers])
+        self.bound = max(question.bound for question in questions)
+        self.counted, self.tested = (sum(q.length for q in questions if q.only_zero == kind) for kind in (False, True))
+
+    def forms(self, histogram: Ints) -> Ints:
+        """All forms: those to be counted, then those to be tested."""
+        layers = iter(self.grid.split(histogram))
+        values = [(q.only_zero, q.forms(*(next(layers) for _ in q.layers))) for q in self._questions]
+        return np.concatenate([forms for _, forms in sorted(values, key=lambda value: value[0])])
+
+    def deal(self, values: Ints) -> list[Ints]:
+        left, answers = [values[: self.counted].astype(np.int64), values[self.counted :].astype(bool)], []
+        for question in self._questions:
+            answer, left[question.only_zero] = np.split(left[question.only_zero], [question.length])
+            answers.append(answer)
+        return answers
+
+
+class Opener(ABC):
+    sites: int
+
+    @abstractmethod
+    async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
+        """Do all persons together meet the requirements?"""
+
+    @abstractmethod
+    async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
+        """For each class, 0 for "none" or the place of its best valid cut, counting from 1."""
+
+    @abstractmethod
+    async def answer(self, step: str, questions: Questions) -> Ints:
+        """The values of the forms to be counted, then 1 for each form to be tested that is zero, or else 0."""
+
+    @abstractmethod
+    def follow(self, splits: Splits) -> None:
+        """Move the rows down the cuts."""
+
+    @abstractmethod
+    def progress(self, text: str) -> None: ...
+
+    async def inquire(self, step: str, nodes: Ints, inquiries: Sequence[Inquiry[Any]]) -> list[Any]:
+        """Run inquiries about the same classes side by side, and return what each learned."""
+        results: dict[int, Any] = {}
+        answers: dict[int, Any] = dict.fromkeys(range(len(inquiries)))
+        turn = 0
+        while True:
+            asked = {}
+            for index, answer in answers.items():
+                try:
+                    asked[index] = inquiries[index].send(answer)
+                except StopIteration as done:
+                    results[index] = done.value
+            if not asked:
+                return [results[index] for index in range(len(inquiries))]
+            questions, turn = Questions(nodes, list(asked.values())), turn + 1
+            answers = dict(zip(asked, questions.deal(await self.answer(f"{step} {turn}", questions)), strict=True))

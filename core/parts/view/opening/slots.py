@@ -1,0 +1,53 @@
+"""The slots in which a histogram counts a sensitive column: only for the values that a class is known to hold."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fedanon.core.parts.ragged import Ints, spread
+from fedanon.core.parts.view.opening.grids import Codes, Layer
+from fedanon.core.parts.view.requirements import Requirement
+from fedanon.core.parts.view.state.classes import Held
+from fedanon.core.protocol.tally import NOWHERE
+from fedanon.core.spec.column import Column
+
+
+def pools(requirements: Sequence[Requirement]) -> int | None:
+    """How many slots are enough for all these requirements, or None if each value needs its own."""
+    wanted = [requirement.pooled for requirement in requirements]
+    return None if None in wanted else max(filter(None, wanted))
+
+
+class Slots:
+    """`width` slots for known values in each class, and one more for missing."""
+
+    def __init__(self, column: Column, held: Held, pools: int | None) -> None:
+        self._column, self._held = column, held
+        who, self._slot = spread(held.lengths)
+        self.width = int(held.lengths.max())
+        if pools is not None and self.width > pools:
+            # Dealt out from the commonest down, so that common values rarely share a pool.
+            dealt = np.empty_like(self._slot)
+            dealt[np.lexsort((-held.counts, who))] = self._slot % pools
+            self._slot, self.width = dealt, pools
+        self.codes = np.full((self.width, len(held)), column.domain.size)
+        self.codes[self._slot, who] = held.codes
+
+    def across(self, layer: Layer) -> Layer:
+        """The layer once for each slot, of shape (width + 1, layer.cells)."""
+
+        def place(who: Ints, codes: Codes) -> Ints:
+            code, cell = codes[self._column.name], layer.place(who, codes)
+            slot = self._slot.take(self._held.region.rank(who, code), mode="clip")
+            slot[code == self._column.domain.size] = self.width
+            return np.where(cell < 0, NOWHERE, slot * layer.cells + cell)
+
+        return Layer((self.width + 1) * layer.cells, place)
+
+    @cached_property
+    def known(self) -> Ints:
+        """The classes' own counts, of shape (width, classes)."""
+        counts = np.zeros(self.codes.shape, np.int64)
+        np.add.at(counts, (self._slot, self._held.region.owner), self._held.counts)
+        return counts

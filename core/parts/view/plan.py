@@ -1,0 +1,143 @@
+"""The view's part of a plan: what it promises, costs and reveals."""
+
+from fedanon.core.parts.view.requirements import beyond_domain
+from fedanon.core.spec.release import Release
+from fedanon.core.spec.view import Rules, ViewSettings
+
+
+def describe_view(release: Release, sites: int) -> dict[str, list[str]]:
+    """Items by heading."""
+    view = release.view
+    assert view is not None
+    return {
+        "The view promises": _promises(release, view),
+        "The view costs": _costs(release, view, sites),
+        "The view reveals": _reveals(release, view, sites),
+    }
+
+
+def _promises(release: Release, view: ViewSettings) -> list[str]:
+    quasi = ", ".join(column.name for column in release.quasi)
+    items = [f"Persons are grouped into classes by {quasi}. Every class has at least k = {view.k} persons."]
+    for column in release.sensitive:
+        if rules := _rules(column.rules):
+            items.append(f"In every class, for {column.name}: {'; '.join(rules)}. A missing value never counts.")
+        else:
+            items.append(f"Warning: no rule protects {column.name}, so a whole class may share one value. Consider l.")
+        if cause := beyond_domain(column):
+            items.append(f"Warning: {cause}, so the run will be refused.")
+    if view.insiders:
+        items.append(
+            "A site that subtracts its own patients from a class is left with nobody, or with a group that still "
+            "meets all of this. Two sites together are not held off."
+        )
+    else:
+        items.append(
+            f"Warning: with insiders = 0, a site that subtracts its own patients from a class may be left with fewer "
+            f"than {view.k} persons, even one."
+        )
+    if release.linked:
+        items.append("A person whom several sites hold is in the view once, with the row of the first site by name.")
+    else:
+        items.append(
+            f"Persons are not linked across sites. Someone at two sites counts twice toward {view.k}, and may be in "
+            "two classes."
+        )
+    if view.persons == "new":
+        items.append("Nobody who is in an earlier view of these data sets is in this one.")
+    return items
+
+
+def _rules(rules: Rules) -> list[str]:
+    said = []
+    if rules.l is not None:
+        said.append(
+            {
+                "distinct": f"at least {rules.l:.8g} different values occur",
+                "frequency": f"no value makes up more than 1/{rules.l:.8g}",
+                "entropy": f"the values are at least as varied, by entropy, as {rules.l:.8g} equally common ones",
+                "recursive": f"the commonest value has fewer than {rules.c or 0:.8g} times the persons of all values "
+                f"from rank {rules.l:.8g} down",
+            }[rules.diversity]
+        )
+    if rules.alpha is not None:
+        said.append(f"no value makes up more than {100 * rules.alpha:g}%")
+    if rules.t is not None:
+        said.append(f"the distribution is within t = {rules.t:g} of the whole view's")
+    if rules.beta is not None:
+        said.append(f"no value's share is over {1 + rules.beta:.8g} times its share in the whole view")
+    return said
+
+
+def _costs(release: Release, view: ViewSettings, sites: int) -> list[str]:
+    items = [
+        "Each site's ledger records the view. A different view of the same persons is then refused unless the site's "
+        "officer overrides that, since two views together can single a person out."
+    ]
+    if view.insiders:
+        groups = 2 * sites if release.linked else 1 + sites
+        items.append(
+            f"Holding against insiders makes classes coarser, most of all when a small site must hide beside a large "
+            f"one. The trustees test {groups} groups for each cut instead of one."
+        )
+    return items
+
+
+def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
+    sensitive = ", ".join(column.name for column in release.sensitive)
+    items = [
+        "The tree of cuts, and each class's exact size"
+        + (f" and exact counts of {sensitive}" if sensitive else "")
+        + ". Someone who knows a person's class learns that much about them. This is not differential privacy.",
+        _labels(view),
+    ]
+    if view.insiders:
+        items.append(
+            "To a site, despite insiders = 1: which values in a class are not its own"
+            + (
+                ", and, when a value of its own has vanished, that its patient is also elsewhere."
+                if release.linked
+                else "."
+            )
+        )
+    items.append(
+        "A reader can reason backwards from the cuts that were chosen. Secret randomness only blunts that."
+        if view.randomness
+        else "Warning: with randomness = 0 the best cut always wins, so a reader can reason backwards from the cuts."
+    )
+    if release.linked:
+        items.append(
+            "To the coordinator, which links persons by keyed tokens: each site's padded size, and how many persons "
+            "each group of sites has in common. A site that helps with linking learns one other site's padded size."
+        )
+    if sites == 2:
+        items.append("With two sites, each knows that whatever is not its own comes from the other.")
+    items.append(
+        "If all persons together do not meet the requirements, the members learn that and nothing is published."
+    )
+    return items
+
+
+def _labels(view: ViewSettings) -> str:
+    if view.form == "centroid":
+        return (
+            'form = "centroid" publishes the mean and radius of each number in each class, beside its range. That is '
+            "more than a generalized view tells: someone who knows all but one of the values can work out the last."
+        )
+    if view.form == "permuted":
+        return (
+            'form = "permuted" publishes every exact value in each class, with each column shuffled on its own. That '
+            "is more than a generalized view tells: a rare value shows that its holder is in the data, and a site can "
+            "subtract its own values to see the others'. Which values belong together stays hidden."
+        )
+    if view.bounds == "cuts":
+        return (
+            'bounds = "cuts" labels each class with the region that the cuts leave it, so a label need not end at '
+            "anyone's value." + (' labels = "sets" lists the categories of that region.' * (view.labels == "sets"))
+        )
+    return (
+        "Labels are tight: each end of an interval is the value of someone in the class"
+        + (', and labels = "sets" lists exactly the categories that occur in it' * (view.labels == "sets"))
+        + ". That can show a site the exact value of another site's patient. "
+        + 'With bounds = "cuts", labels show no more than the cuts do.'
+    )

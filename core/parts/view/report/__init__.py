@@ -1,0 +1,1 @@
+"""The view's sections of the report."""

@@ -1,0 +1,64 @@
+"""The interface of a requirement on one sensitive column."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Generic, TypeVar
+
+from fedanon.core.parts.ragged import Ints
+from fedanon.crypto.engine import Engine
+from fedanon.crypto.shares import Bits, Sums
+
+Numbers = TypeVar("Numbers", Sums, Ints)
+
+# The secrets that a costly circuit takes at once, which bounds a trustee's memory.
+_PIECE = 2**19
+
+
+@dataclass(frozen=True)
+class Counts(Generic[Numbers]):
+    """One sensitive column's counts in many groups, of shape (slots, groups, lanes). Missing values are left out.
+
+    The groups of a lane are parts of one class, which gives each value that it holds a slot, in declared order.
+    """
+
+    values: Numbers
+    bound: int  # no group has more persons
+    codes: Ints  # (slots, lanes): each slot's value. A slot that the class does not need is empty, and reads as missing
+    overall: Ints | None  # the whole view's count of every value; None at the root, whose first group is the whole view
+    most: Ints | None = None  # (slots, lanes): the class's own counts, which no part of it exceeds
+
+
+class Requirement:
+    """A predicate on a group's counts. Unless it is `pooled`, groups with no known value are failed for it."""
+
+    # Set this if the rule on values that are pooled into so many slots implies the rule on the values themselves.
+    pooled: int | None = None
+    # The most persons with a known value for whom its arithmetic fits 64 bits. It fails a root that has more.
+    most_persons: int | None = None
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def reach(self, bound: int, overall: Ints | None) -> int:
+        """The largest magnitude that `holds` computes with, which decides the width of the shares."""
+        return bound
+
+    async def holds(self, engine: Engine, counts: Counts[Sums]) -> Bits:
+        """The verdicts in secret, of shape (groups, lanes)."""
+        raise NotImplementedError
+
+    def shown(self, counts: Counts[Ints]) -> Ints:
+        """The verdicts on published counts, for `verify`."""
+        raise NotImplementedError
+
+
+def pools_for(values: Fraction | int) -> int:
+    """Pools enough that sharing them costs little to a rule that asks for about so many equally common values."""
+    return max(64, math.ceil(8 * values))
+
+
+def pieces(rows: int, row: int) -> list[slice]:
+    """Runs of rows, of `row` secrets each, to take one after another."""
+    stride = max(_PIECE // row, 1)
+    return [slice(first, first + stride) for first in range(0, rows, stride)]

@@ -1,0 +1,41 @@
+"""β-likeness: no value's share is over 1 + β times its share in the whole view."""
+
+from fractions import Fraction
+
+from fedanon.core.parts.ragged import Ints
+from fedanon.core.parts.view.requirements.base import Counts, Requirement, pieces
+from fedanon.core.parts.view.requirements.relative import WIDEST, Relative, by_slot, cross_products
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.view import exact
+from fedanon.crypto.circuits import all_of, non_negative
+from fedanon.crypto.engine import Engine
+from fedanon.crypto.shares import Bits, Sums
+
+
+class Likeness(Relative):
+    def __init__(self, beta: Fraction) -> None:
+        self._top, self._bottom = (1 + beta).as_integer_ratio()
+        super().__init__(f"beta = {float(beta):.8g}", self._top)
+
+    async def at_root(self, engine: Engine, values: Sums) -> Bits:
+        known, verdicts = values.sum(), []
+        for piece in pieces(len(values), known.share.size):
+            own, usual = await cross_products(engine, values[piece], known)
+            slack = usual * self._top - own * self._bottom
+            verdicts.append(await all_of(engine, await non_negative(engine, slack, WIDEST)))
+        return await all_of(engine, Bits.stack(verdicts))
+
+    async def below_root(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Bits:
+        allowed = counts.values.sum() * (by_slot(counts.codes, overall) * self._top)
+        slack = allowed - counts.values * (int(overall.sum()) * self._bottom)
+        return await all_of(engine, await non_negative(engine, slack, self.reach(counts.bound, overall)))
+
+    def shown(self, counts: Counts[Ints]) -> Ints:
+        assert counts.overall is not None
+        allowed = counts.values.sum(axis=0) * by_slot(counts.codes, counts.overall) * self._top
+        alike: Ints = (counts.values * int(counts.overall.sum()) * self._bottom <= allowed).all(axis=0)
+        return alike
+
+
+def asked(column: Column) -> list[Requirement]:
+    return [] if column.rules.beta is None else [Likeness(exact(column.rules.beta))]

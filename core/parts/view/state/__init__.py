@@ -1,0 +1,1 @@
+"""The public state of a view in the making."""

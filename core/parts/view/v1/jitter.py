@@ -1,0 +1,25 @@
+"""Secret jitter for the gains, which blunts reasoning backwards from the cuts that were chosen.
+
+It is the XOR of three pseudorandom functions of (release, class, cut), each under the lasting key of two trustees.
+No trustee knows it, and a retry draws the same: fresh jitter would open a second, crossing tree.
+"""
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from fedanon.core.parts.ragged import Ints
+from fedanon.core.protocol.context import Context
+from fedanon.crypto.prg import derive
+from fedanon.crypto.shares import Bits, to_planes
+
+
+def jitter(ctx: Context, release: bytes, paths: Ints, cuts: Ints, bits: int, width: int) -> Bits:
+    """Uniform integers of `bits` bits, padded to `width`."""
+    seat, inputs = ctx.trustees.index(ctx.me), np.column_stack([paths, cuts]).astype("<u8").tobytes()
+    parts = []
+    for peer in (ctx.trustees[seat - 1], ctx.trustees[(seat + 1) % 3]):
+        key = derive(ctx.run.keys.lasting(peer), b"jitter " + release)
+        # One block for each input: AES as a pseudorandom function, not as a cipher.
+        blocks = np.frombuffer(Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(inputs), "<u2")
+        parts.append(to_planes(blocks[::8] & np.uint16(2**bits - 1), width))
+    return Bits(seat, np.stack(parts), len(cuts))

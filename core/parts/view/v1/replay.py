@@ -1,0 +1,133 @@
+"""Checking a view from its files alone.
+
+The files are turned into stand-in rows that have just the published closures and counts, and the view is grown
+again from those, in the clear. That must give the same files, and it gives the log that the trustees' must equal.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fedanon.core.errors import RefusedError, VerificationError
+from fedanon.core.parts.ragged import Ints, batches, spread, starts
+from fedanon.core.parts.view.files.read import PARTITION, VIEW, View, intervals, read_view
+from fedanon.core.parts.view.files.write import write_view
+from fedanon.core.parts.view.opening.grids import count_rows, locate
+from fedanon.core.parts.view.opening.opener import Opener, Questions
+from fedanon.core.parts.view.opening.slots import Slots
+from fedanon.core.parts.view.opening.validity import Judge
+from fedanon.core.parts.view.requirements import Counts
+from fedanon.core.parts.view.state.axis import Axis, NumberAxis
+from fedanon.core.parts.view.state.classes import Classes, Cuts, Layout, Splits
+from fedanon.core.parts.view.state.region import Region
+from fedanon.core.parts.view.v1.grow import Partition, grow, overall_counts
+from fedanon.core.protocol.context import Opening
+from fedanon.core.spec.release import Release
+
+
+def check_view(release: Release, sites: Sequence[str], files: Mapping[str, bytes]) -> list[Opening]:
+    """The openings that the files imply."""
+    layout = Layout.of(release)
+    try:
+        replay = _Replay(layout, read_view(release, files), len(sites))
+        partition = replay.grown()
+        again = write_view(layout, partition)
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, RefusedError, TypeError, ValueError):
+        raise VerificationError(f"{VIEW} and {PARTITION} cannot be read as a view of this release.") from None
+    for name in (PARTITION, VIEW):
+        if again[name] != files[name]:
+            raise VerificationError(f"{name} is not what the release's rules give for the published cuts and counts.")
+    _check_requirements(layout, partition.classes)
+    return replay.openings
+
+
+def _check_requirements(layout: Layout, classes: Classes) -> None:
+    if len(small := np.flatnonzero(classes.sizes < layout.settings.k)):
+        raise VerificationError(f"{VIEW}: class {small[0]} has fewer than k = {layout.settings.k} persons.")
+    columns = zip(layout.ruled, classes.held, layout.requirements, overall_counts(layout, classes), strict=True)
+    for column, held, requirements, overall in columns:
+        if len(empty := np.flatnonzero(held.lengths == 0)):
+            raise VerificationError(f"{VIEW}: class {empty[0]} has no known value of {column.name}.")
+        for part in batches(np.full(len(held), held.lengths.max()), 2**22):
+            slots = Slots(column, held.take(np.arange(part.start, part.stop)), None)
+            counts = Counts(slots.known[:, None], int(classes.sizes.max()), slots.codes, overall)
+            for rule in requirements:
+                if len(broken := np.flatnonzero(~rule.shown(counts))):
+                    raise VerificationError(
+                        f"{VIEW}: class {part.start + broken[0]} breaks {rule.name} on {column.name}."
+                    )
+
+
+class _Replay(Opener):
+    """Answers from the published files. It has nothing else to answer from."""
+
+    def __init__(self, layout: Layout, view: View, sites: int) -> None:
+        self.sites, self.openings = sites, list[Opening]()
+        self._layout, self._codes = layout, dict(view.codes)
+        who, place = spread(view.sizes)
+        leaves = np.array([index for index, node in enumerate(view.nodes) if "class" in node])
+        for axis, closure in zip(layout.axes, view.closures, strict=True):
+            if axis.name not in self._codes:
+                moments = [view.nodes[leaf]["state"].get("moments", {}).get(axis.name) for leaf in leaves.tolist()]
+                self._codes[axis.name] = axis.codes(_stand_ins(axis, closure, moments, who, place))
+        self._leaf, self._at = leaves[who], np.zeros(len(who), np.int64)
+        # By node of partition.json: its cut's column, start and stop, and its children.
+        self._cuts = np.full((len(view.nodes), 5), -1)
+        columns = {axis.name: column for column, axis in enumerate(layout.axes)}
+        for index, node in enumerate(view.nodes):
+            if "class" not in node:
+                spans = intervals(layout.axes[columns[node["column"]]], node)
+                self._cuts[index] = columns[node["column"]], spans[0][0], spans[-1][1], node["yes"], node["no"]
+        self._published = np.zeros(len(view.nodes), np.int64)
+
+    def grown(self) -> Partition:
+        # Nothing here waits, so no event loop is needed, and a notebook's running one is no obstacle.
+        try:
+            grow(self._layout, self).send(None)
+        except StopIteration as done:
+            partition: Partition = done.value
+            return partition
+        raise RuntimeError("a replay cannot wait")
+
+    async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
+        return bool(self._log(step, np.ones(1, bool))[0])
+
+    async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
+        column, start, stop = self._cuts[self._published[classes.nodes], :3][cuts.who].T
+        taken = np.flatnonzero((cuts.column == column) & (cuts.start == start) & (cuts.stop == stop))
+        winners = np.zeros(len(classes), np.int64)
+        winners[cuts.who[taken]] = taken + 1 - starts(np.bincount(cuts.who))[cuts.who[taken]]
+        return self._log(step, winners)
+
+    async def answer(self, step: str, questions: Questions) -> Ints:
+        values = questions.forms(count_rows(questions.grid, self._at, self._codes, np.ones_like(self._at)))
+        values[questions.counted :] = values[questions.counted :] == 0
+        return self._log(step, values)
+
+    def follow(self, splits: Splits) -> None:
+        yes, no = self._cuts[self._published[splits.nodes], 3:].T
+        self._published[splits.yes], self._published[splits.no] = yes, no
+        rows, cut = locate(splits.nodes, self._at)
+        # In preorder, all that lies under yes comes before the node for no.
+        self._at[rows] = np.where(self._leaf[rows] < no[cut], splits.yes[cut], splits.no[cut])
+
+    def progress(self, text: str) -> None:
+        pass
+
+    def _log(self, step: str, values: Ints) -> Ints:
+        self.openings.append(Opening(f"view/{step}", values.astype(np.min_scalar_type(values.max()))))
+        return values
+
+
+def _stand_ins(axis: Axis, closure: Region, moments: list[list[int] | None], who: Ints, place: Ints) -> Ints:
+    """Positions for each class's rows that span its closure exactly, and have its published count and sum, if any."""
+    first, last = (side[who] for side in closure.hull)
+    if isinstance(axis, NumberAxis) and moments[0] is not None:
+        known, total = np.array(moments, np.int64)[who].T
+        rest, others = total - first - last, np.maximum(known - 2, 1)
+        inner = np.clip(rest // others + (place - 2 < rest % others), first, last)
+        return np.select([place >= known, place == 0, place == 1], [axis.size, first, last], inner)
+    # A missing value if there is one, then one value of each piece, and the very last for all further rows.
+    piece = place - closure.missing[who]
+    begins = np.append(closure.start, 0).take(starts(closure.pieces)[who] + piece, mode="clip")
+    return np.select([(piece < 0) | (closure.pieces[who] == 0), piece < closure.pieces[who]], [axis.size, begins], last)

@@ -1,0 +1,113 @@
+"""Counting persons rather than rows: the sites' histograms, weighted so that each person counts once."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fedanon.core.protocol.context import Context, Seating
+from fedanon.core.protocol.linking.histogram import WeightedHistogram, final_mask
+from fedanon.core.protocol.linking.matching import Matching, helper_of
+from fedanon.core.protocol.tally import Grid, Rows
+
+
+def receivers(seating: Seating, site: str) -> tuple[str, str]:
+    """Which of the first two trustees gets the site's share of its histogram, and which the linker's.
+
+    Site and linker both know the final mask, so neither may get the other's share.
+    """
+    first, second, _ = seating.trustees
+    return (second, first) if site == second or seating.coordinator == first else (first, second)
+
+
+class LinkedTally:
+    """A `Tally` of persons, in three rounds however many sites there are.
+
+    The groups are everyone; then, for each site, the rows that it did not supply; then, for each site but the first,
+    the persons whom it does not hold. The first site supplies all whom it holds, so its two remainders are one.
+    """
+
+    def __init__(self, sites: int, insiders: int, only_new: bool, matching: Matching, rows: Rows | None) -> None:
+        self.groups = 2 * sites if insiders else 1
+        self._only_new, self._matching, self._rows = only_new, matching, rows
+        self._calls = 0
+
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> NDArray[Any] | None:
+        self._calls += 1
+        sites, kind = ctx.seating.sites, np.dtype(dtype)
+        groups = self.groups if remainders else 1
+        steps = {site: ctx.step(f"tally {self._calls} of site {index}") for index, site in enumerate(sites)}
+        vectors = {site: len(sites) - index if groups > 1 else 1 for index, site in enumerate(sites)}
+        jobs = {
+            site: WeightedHistogram(steps[site], site, helper_of(ctx.seating, site), grid, size, secret, kind)
+            for site, size in self._matching.sizes.items()
+            if (secret := vectors[site] - self._known(ctx.seating, site))
+        }
+        if self._rows is None:
+            held = await self._as_linker(steps, jobs, grid, kind)
+        else:
+            held = await self._as_site(steps[ctx.me], jobs, grid, kind, self._rows)
+        if ctx.me not in ctx.trustees[:2]:
+            return None
+        shares = np.zeros((groups, grid.cells), kind)
+        for index, site in enumerate(sites):
+            if site not in held:
+                sender = site if ctx.me == receivers(ctx.seating, site)[0] else ctx.seating.coordinator
+                held[site] = await steps[site].receive(sender, kind, (vectors[site], grid.cells))
+            _add_to_groups(shares, index, held.pop(site))
+        return shares
+
+    def _known(self, seating: Seating, site: str) -> int:
+        """How many of its weight vectors a site knows anyway: the first site supplies everyone whom it holds."""
+        return int(site == seating.sites[0] and not self._only_new)
+
+    async def _as_site(
+        self, ctx: Context, jobs: dict[str, WeightedHistogram], grid: Grid, kind: np.dtype[Any], rows: Rows
+    ) -> dict[str, NDArray[Any]]:
+        parts = [rows.histogram(grid).astype(kind)[None]] if self._known(ctx.seating, ctx.me) else []
+        if ctx.me in jobs:
+            assert self._matching.rows is not None and self._matching.slots is not None
+            cells = rows.place(grid)
+            offered = cells.take(self._matching.rows, axis=1) if self._only_new else cells
+            parts.append(await jobs[ctx.me].direct(offered, self._matching.slots))
+        for site, job in jobs.items():
+            if site != ctx.me:
+                await job.assist()
+        share = np.concatenate(parts)
+        share += final_mask(ctx, ctx.seating.coordinator, (len(share), grid.cells), kind)
+        return await _hand_over(ctx, ctx.me, receivers(ctx.seating, ctx.me)[0], share)
+
+    async def _as_linker(
+        self, steps: dict[str, Context], jobs: dict[str, WeightedHistogram], grid: Grid, kind: np.dtype[Any]
+    ) -> dict[str, NDArray[Any]]:
+        for site, job in jobs.items():
+            known = self._known(job.ctx.seating, site)
+            await job.offer(self._matching.weights[site][known : known + job.vectors])
+        markers = {site: await job.markers() for site, job in jobs.items()}
+        held: dict[str, NDArray[Any]] = {}
+        for site, ctx in steps.items():
+            parts = [np.zeros((self._known(ctx.seating, site), grid.cells), kind)]
+            if site in jobs:
+                parts.append(await jobs[site].collect(markers[site]))
+            share = np.concatenate(parts)
+            share -= final_mask(ctx, site, (len(share), grid.cells), kind)
+            held |= await _hand_over(ctx, site, receivers(ctx.seating, site)[1], share)
+        return held
+
+
+async def _hand_over(ctx: Context, site: str, to: str, share: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    if to == ctx.me:
+        return {site: share}
+    await ctx.send(to, share)
+    return {}
+
+
+def _add_to_groups(groups: NDArray[Any], index: int, share: NDArray[Any]) -> None:
+    """Add one site's part. An earlier site holds none of the persons whom it supplies, and it holds all of them."""
+    if len(groups) == 1:
+        groups += share
+        return
+    sites = len(groups) // 2
+    groups[: 1 + index] += share[0]
+    groups[2 + index : sites + max(index, 1)] += share[0]
+    groups[sites + index + 1 :] += share[1:]

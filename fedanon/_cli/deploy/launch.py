@@ -1,0 +1,109 @@
+"""`fedanon run`, `fetch`, `cancel` and `status`: what a member asks of the coordinator."""
+
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedanon._cli.deploy.members import Folder
+from fedanon._cli.display import print_summary, progress_display
+from fedanon.core.errors import InputError
+
+if TYPE_CHECKING:
+    from fedanon.core.net.launcher import Launcher
+
+app = typer.Typer()
+
+RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id, from `run` or `status`.")]
+Wait = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="Give up with exit code 4 if it has not started by then.")
+]
+
+
+@app.command()
+def run(
+    folder: Folder,
+    release: Annotated[Path, typer.Argument(metavar="RELEASE.toml", help="The release file.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the release.")] = None,
+    site: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A site to include. By default, all.")] = None,
+    dataset: Annotated[str, typer.Option(metavar="NAME", help="The data set, as node files name it.")] = "patients",
+    wait: Wait = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the request's id, and do not wait.")] = False,
+) -> None:
+    """Ask the sites for a release, and fetch it when they have approved and made it."""
+    from fedanon._blocking import block_on
+    from fedanon._deployed import launcher_at
+    from fedanon.core.spec.release import load_release
+
+    if detach == (out is not None) or (detach and wait is not None):
+        raise InputError("Give either --out DIR to wait for the release, or --detach alone to fetch it later.")
+    launcher, loaded = launcher_at(folder), load_release(release)
+    if out:
+        _check(out, wait)
+    request = block_on(launcher.submit(loaded, site or launcher.member.roster.sites, dataset))
+    if out is None:
+        print(request.hex())
+        return
+    print(f"Request {request.hex()}. It goes on if you leave, and `fedanon fetch` picks it up.", file=sys.stderr)
+    _collect(launcher, request, out, wait)
+
+
+@app.command()
+def fetch(
+    folder: Folder,
+    request: RequestId,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the release.")],
+    wait: Wait = None,
+) -> None:
+    """Wait for a release that was launched earlier, and fetch its files."""
+    from fedanon._deployed import launcher_at, request_id
+
+    _check(out, wait)
+    _collect(launcher_at(folder), request_id(request), out, wait)
+
+
+@app.command()
+def cancel(folder: Folder, request: RequestId) -> None:
+    """Withdraw a release that waits, or stop one that runs."""
+    from fedanon._blocking import block_on
+    from fedanon._deployed import launcher_at, request_id
+
+    block_on(launcher_at(folder).cancel(request_id(request)))
+    print("Cancelled.")
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show who is connected, and which releases wait or run."""
+    from fedanon._blocking import block_on
+    from fedanon._deployed import launcher_at
+    from fedanon.core.net.outcome import printable
+
+    launcher = launcher_at(folder)
+    overview, roster = block_on(launcher.overview()), launcher.member.roster
+    width = max(map(len, roster.sites))
+    for site in roster.sites:
+        print(f"{site:<{width}}  {'connected' if site in overview.connected else 'not connected'}")
+    print(f"\nPending releases: {len(overview.pending)}")
+    for state in overview.pending:
+        print(printable(f"  {state.id.hex()}  {state.name}, from {state.launcher}: {state.text}"))
+
+
+def _check(out: Path, wait: float | None) -> None:
+    from fedanon.core.release.folder import require_free
+
+    if wait is not None and not (math.isfinite(wait) and wait > 0):
+        raise InputError("--wait must be a number of seconds above 0.")
+    require_free(out)
+
+
+def _collect(launcher: "Launcher", request: bytes, out: Path, wait: float | None) -> None:
+    from fedanon._blocking import block_on
+    from fedanon.core.release.folder import write_folder
+
+    with progress_display() as progress:
+        state = block_on(launcher.follow(request, progress, wait))
+        write_folder(out, block_on(launcher.fetch(request)))
+    print_summary(out, state.outcome.rounds, state.bytes_sent)

@@ -1,0 +1,165 @@
+"""`fedanon init` and `fedanon roster`."""
+
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedanon._cli.deploy.node_file import node_file
+from fedanon.core.errors import InputError
+
+if TYPE_CHECKING:
+    from fedanon.core.members.roster import Roster
+
+app = typer.Typer()
+roster_app = typer.Typer(no_args_is_help=True, help="Assemble, change, show and accept the list of members.")
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The member's folder.")]
+RosterFile = Annotated[Path, typer.Argument(metavar="ROSTER", help="A roster file.")]
+NewFile = Annotated[Path, typer.Option(metavar="FILE", help="A new file for the roster.")]
+Trustees = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Give it three times to choose the seats.")]
+
+
+class Role(StrEnum):
+    site = "site"
+    coordinator = "coordinator"
+    launcher = "launcher"
+
+
+@app.command()
+def init(
+    folder: Folder,
+    operator: Annotated[str, typer.Option(metavar="TEXT", help="The institution that runs this member.")],
+    coordinator: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where members reach the coordinator.")],
+    role: Annotated[Role, typer.Option(help="A launcher only asks for releases.")] = Role.site,
+    name: Annotated[str | None, typer.Option(help="The member's name. By default, the folder's.")] = None,
+) -> None:
+    """Make a member's keys, its public card and a commented node file."""
+    from fedanon.core.members.home import Home
+    from fedanon.core.net.settings import check_address
+    from fedanon.core.storage import files as stored
+
+    try:
+        check_address(coordinator)
+    except ValueError as error:
+        raise InputError(f"--coordinator {error}.") from None
+    if not (0 < len(operator.strip()) <= 200 and operator.isprintable()):
+        raise InputError("--operator must name the institution, in 1 to 200 visible characters.")
+    home = Home(folder)
+    if taken := [path for path in (home.key_file, home.node_file, home.card_file) if path.exists()]:
+        raise InputError(f"{taken[0]} exists, and is never overwritten. Choose another folder.")
+    card = home.create(name or folder.resolve().name, role.value, operator)
+    stored.save(home.node_file, node_file(card.name, card.role, coordinator).encode())
+    print(f"Made the {card.role} {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
+    print(f"Send {home.card_file} to whoever assembles the roster, and look over {home.node_file}.")
+
+
+app.add_typer(roster_app, name="roster")
+
+
+@roster_app.command()
+def create(
+    cards: Annotated[list[Path], typer.Argument(metavar="CARD...", help="Every member's card.json.")],
+    out: NewFile,
+    trustee: Trustees = None,
+    key_bits: Annotated[int, typer.Option(help="The length of the Paillier key: 2048, 3072 or 4096.")] = 3072,
+) -> None:
+    """Assemble a new federation's roster."""
+    from fedanon.core.members.roster import KEY_BITS, Card, Roster
+    from fedanon.core.storage import files as stored
+
+    if key_bits not in KEY_BITS:
+        raise InputError("--key-bits must be 2048, 3072 or 4096.")
+    _write(Roster.assemble([stored.load(Card, card) for card in cards], trustee or (), key_bits), out)
+
+
+@roster_app.command()
+def amend(
+    roster: RosterFile,
+    out: NewFile,
+    add: Annotated[
+        list[Path] | None, typer.Option(metavar="CARD", help="A new member's card, or a member's new card.")
+    ] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A member that leaves.")] = None,
+    trustee: Trustees = None,
+) -> None:
+    """Write the next roster: add or remove members, replace keys, or move seats."""
+    from fedanon.core.members.roster import Card, Roster
+    from fedanon.core.storage import files as stored
+
+    if not (add or remove or trustee):
+        raise InputError("Nothing would change. Give --add, --remove or --trustee.")
+    cards = [stored.load(Card, card) for card in add or ()]
+    _write(stored.load(Roster, roster).amended(cards, remove or (), trustee or ()), out)
+
+
+@roster_app.command()
+def show(
+    roster: Annotated[Path, typer.Argument(metavar="ROSTER", help="A roster file, or a member's folder.")],
+) -> None:
+    """Show a roster's members, seats and fingerprint."""
+    from fedanon.core.members.home import Home
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.storage import files as stored
+
+    _show(stored.load(Roster, Home(roster).roster_file if roster.is_dir() else roster))
+
+
+@roster_app.command()
+def accept(
+    folder: Folder,
+    roster: RosterFile,
+    fingerprint: Annotated[str, typer.Option(metavar="HEX", help="As you compared it with every other operator.")],
+) -> None:
+    """Make a roster this member's own. A running node or coordinator takes it up by itself."""
+    from fedanon.core.members.home import Home
+    from fedanon.core.members.roster import KEY_BITS, Roster, same_fingerprint
+    from fedanon.core.storage import files as stored
+
+    home, new = Home(folder), stored.load(Roster, roster)
+    if not same_fingerprint(fingerprint, new.fingerprint):
+        raise InputError(f"{roster} has another fingerprint. Do not accept it: ask the other operators for theirs.")
+    if new.key_bits not in KEY_BITS:
+        raise InputError(f"{roster} asks for a Paillier key of {new.key_bits} bits. Ask for one with 2048 or more.")
+    home.accept(new)
+    card = home.card()
+    if card.role == "site":
+        from fedanon.party.books.desk import Desk
+
+        Desk(home.state, card.name).note("roster", serial=new.serial, fingerprint=new.fingerprint)
+    print(f"{card.name} has accepted roster number {new.serial}.")
+
+
+@roster_app.command()
+def rotate(folder: Folder) -> None:
+    """Make new keys for a member. They come into use with the roster that lists them, and ledgers stay."""
+    from fedanon.core.members.home import Home
+
+    home = Home(folder)
+    card = home.rotate()
+    print(f"{card.name} has new keys waiting. Send {home.card_file} to whoever assembles the roster, who runs:")
+    print(f"  fedanon roster amend ROSTER --add {shlex.quote(str(home.card_file))} --out FILE")
+
+
+def _write(roster: "Roster", out: Path) -> None:
+    from fedanon.core.storage import files as stored
+
+    if out.exists():
+        raise InputError(f"{out} exists, and is never overwritten. Choose another --out.")
+    stored.save(out, roster, public=True)
+    _show(roster)
+
+
+def _show(roster: "Roster") -> None:
+    from fedanon.core.net.outcome import printable
+
+    print(f"Roster number {roster.serial}, with a Paillier key of {roster.key_bits} bits")
+    width = max(map(len, roster.cards))
+    for card in roster.members:
+        seat = "trustee" if card.name in roster.trustees else ""
+        print(
+            f"  {card.name:<{width}}  {card.role:<11}  {seat:<7}  {card.fingerprint[:16]}  {printable(card.operator)}"
+        )
+    print(f"Fingerprint: {roster.fingerprint}")

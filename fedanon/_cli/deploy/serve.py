@@ -1,0 +1,48 @@
+"""`fedanon coordinator` and `fedanon node`."""
+
+from typing import Annotated
+
+import typer
+
+from fedanon._cli.deploy.members import Folder
+
+app = typer.Typer()
+
+JsonLogs = Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")]
+
+
+@app.command()
+def coordinator(folder: Folder, json_logs: JsonLogs = False) -> None:
+    """Run the coordinator, which relays sealed messages between the nodes."""
+    from fedanon._cli.deploy.service import log, run_service
+    from fedanon._deployed import home_with
+    from fedanon.coordinator.relay import Relay
+    from fedanon.coordinator.server import listening
+    from fedanon.core.members.home import Member
+    from fedanon.core.net.settings import CoordinatorSettings
+    from fedanon.core.storage import files as stored
+
+    home = home_with("coordinator", folder)
+    settings = stored.load(CoordinatorSettings, home.node_file)
+
+    async def serve(member: Member) -> None:
+        import asyncio
+
+        async with listening(Relay(member, settings.timeout), settings.listen, settings.health):
+            log.info("%s is listening on %s", member.name, settings.listen)
+            await asyncio.Event().wait()
+
+    run_service(home, serve, json_logs)
+
+
+@app.command()
+def node(folder: Folder, json_logs: JsonLogs = False) -> None:
+    """Run a site's node. It only dials out, and reconnects by itself."""
+    from fedanon._cli.deploy.service import run_service
+    from fedanon._deployed import home_with, site_settings
+    from fedanon.party.node.serve import Node
+
+    home = home_with("site", folder)
+    settings = site_settings(home)
+    datasets = settings.served(folder)
+    run_service(home, lambda member: Node(member, settings.route, datasets, settings.timeout).serve(), json_logs)

@@ -1,0 +1,1 @@
+"""What a site must never forget: its ledger of views, budget, desk and audit log."""

@@ -1,0 +1,166 @@
+"""The officer's desk: which requests wait, which are approved, and which are over. Node and commands share it."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedanon.core.errors import InputError, MemberError, RefusedError
+from fedanon.core.members.roster import Roster
+from fedanon.core.net import limits
+from fedanon.core.net.outcome import DONE, outcome_of
+from fedanon.core.net.request import DAY, Job, read_offer
+from fedanon.core.storage.database import transaction
+from fedanon.party.books import audit
+from fedanon.protos.relay_pb2 import Offer, Outcome
+
+TABLES = (
+    audit.TABLE,
+    "CREATE TABLE pending (id BLOB PRIMARY KEY, subject TEXT NOT NULL, offer BLOB NOT NULL)",
+    # `seen` is the newest hold at the time. An approval can lift only the holds that its officer could know of.
+    "CREATE TABLE approvals (subject TEXT PRIMARY KEY, name TEXT NOT NULL, officer TEXT NOT NULL, expires REAL, seen)",
+    "CREATE TABLE over (id BLOB PRIMARY KEY, code INTEGER NOT NULL, reason TEXT NOT NULL)",
+    # While it has a row, nothing is approved automatically, so that nobody can probe the site by trying again.
+    # `unfinished` is the subject of a run, and null for the latest refusal.
+    "CREATE TABLE holds (number INTEGER PRIMARY KEY AUTOINCREMENT, unfinished TEXT UNIQUE, why TEXT NOT NULL)",
+)
+
+
+class DeskError(InputError):
+    """The site's own state cannot be read or written."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the desk knows of one request."""
+
+    over: Outcome | None
+    officer: str | None
+    hold: str | None
+
+
+class Desk:
+    def __init__(self, state: Path, site: str) -> None:
+        self._path, self._site = state / "desk.sqlite", site
+
+    def standing(self, job: Job) -> Standing:
+        with self._transaction() as database:
+            over = database.execute("SELECT code, reason FROM over WHERE id = ?", (job.id,)).fetchone()
+            query = "SELECT officer FROM approvals WHERE subject = ? AND expires > ?"
+            officer = database.execute(query, (job.subject, time.time())).fetchone()
+            hold = database.execute("SELECT why FROM holds ORDER BY number DESC").fetchone()
+        return Standing(over and Outcome(code=over[0], reason=over[1]), officer and officer[0], hold and hold[0])
+
+    def pending(self, roster: Roster) -> list[Job]:
+        with self._transaction() as database:
+            rows = database.execute("SELECT id, offer FROM pending ORDER BY rowid").fetchall()
+        jobs = []
+        for run, offer in rows:
+            with suppress(MemberError):  # it has lapsed while the node was away
+                jobs.append(read_offer(roster, run, Offer.FromString(offer)))
+        return jobs
+
+    def forget_pending(self) -> None:
+        """The coordinator offers again whatever is still pending."""
+        with self._transaction() as database:
+            database.execute("DELETE FROM pending WHERE 1")
+
+    def receive(self, job: Job, offer: Offer) -> None:
+        row = (job.id, job.subject, offer.SerializeToString())
+        with self._transaction() as database:
+            database.execute("INSERT OR REPLACE INTO pending VALUES (?, ?, ?)", row)
+            audit.append(database, "requested", **_about(job))
+
+    def approve(self, job: Job, officer: str) -> None:
+        row = (job.subject, job.release.name, officer, time.time() + limits.REQUEST_DAYS * DAY)
+        with self._transaction() as database:
+            database.execute("REPLACE INTO approvals VALUES (?, ?, ?, ?, (SELECT max(number) FROM holds))", row)
+            audit.append(database, "approved", request=job.id.hex(), subject=job.subject, by=officer)
+
+    def approvals(self) -> dict[str, tuple[str, str]]:
+        """The release's name and the officer, by subject. An approval can outlive its request."""
+        with self._transaction() as database:
+            rows = database.execute("SELECT subject, name, officer FROM approvals WHERE expires > ?", (time.time(),))
+            return {subject: (name, officer) for subject, name, officer in rows}
+
+    def revoke(self, subject: str, by: str, reason: str) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
+            audit.append(database, "revoked", subject=subject, by=by, reason=reason)
+
+    def refuse(self, job: Job, error: RefusedError, by: str) -> None:
+        with self._transaction() as database:
+            self._close(database, job, outcome_of(error))
+            database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
+            database.execute("DELETE FROM holds WHERE unfinished IS NULL")
+            database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
+            audit.append(database, "refused", request=job.id.hex(), by=by, reason=str(error))
+
+    def withdraw(self, job: Job, reason: str) -> None:
+        with self._transaction() as database:
+            self._close(database, job, self._replayed())
+            audit.append(database, "withdrawn", request=job.id.hex(), reason=reason)
+
+    def start(self, job: Job, approved_by: str) -> None:
+        """The run counts as failed until it is done, so a crash leaves the hold in place."""
+        with self._transaction() as database:
+            self._close(database, job, self._replayed())
+            _hold_for(database, job)
+            audit.append(database, "started", request=job.id.hex(), approved_by=approved_by)
+
+    def finish(self, job: Job, outcome: Outcome, sent: Mapping[str, Any], folder: Path | None) -> None:
+        with self._transaction() as database:
+            if outcome.code == DONE:
+                known = "number <= (SELECT seen FROM approvals WHERE subject = :subject)"
+                database.execute(f"DELETE FROM holds WHERE unfinished = :subject OR {known}", {"subject": job.subject})
+            else:
+                _hold_for(database, job)  # which makes it newer than any approval given during the run
+            if outcome.code != MemberError.exit_code:
+                database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
+            facts = {"folder": folder.name} if folder else {"exit_code": outcome.code, "reason": outcome.reason}
+            audit.append(database, "done" if folder else "stopped", request=job.id.hex(), sent=sent, **facts)
+
+    def note(self, event: str, **facts: Any) -> None:
+        with self._transaction() as database:
+            audit.append(database, event, **facts)
+
+    def entries(self) -> list[dict[str, Any]]:
+        """The audit log, checked."""
+        with self._transaction() as database:
+            return list(audit.checked_entries(database))
+
+    def _replayed(self) -> Outcome:
+        return outcome_of(MemberError(f"{self._site} has already dealt with this request. Launch a new one."))
+
+    def _close(self, database: sqlite3.Connection, job: Job, answer: Outcome) -> None:
+        """From now on, `answer` is all that this request gets."""
+        database.execute("INSERT OR IGNORE INTO over VALUES (?, ?, ?)", (job.id, answer.code, answer.reason))
+        database.execute("DELETE FROM pending WHERE id = ?", (job.id,))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with transaction(self._path, TABLES) as database:
+                yield database
+        except InputError as error:
+            raise DeskError(str(error)) from None
+
+
+def _hold_for(database: sqlite3.Connection, job: Job) -> None:
+    row = (job.subject, f"{job.release.name} did not finish")
+    database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", row)
+
+
+def _about(job: Job) -> dict[str, Any]:
+    return {
+        "request": job.id.hex(),
+        "name": job.release.name,
+        "release": job.release.digest.hex(),
+        "subject": job.subject,
+        "launcher": job.request.launcher,
+        "dataset": job.request.dataset,
+        "sites": job.seating.sites,
+    }

@@ -1,0 +1,145 @@
+"""A site's durable record of the views that it took part in, and of its officer's overrides."""
+
+import hashlib
+import hmac
+import json
+import secrets
+import sqlite3
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from fedanon.core.errors import InputError, RefusedError
+from fedanon.core.parts.view.admission import MAX_REASON, Proposal
+from fedanon.core.storage.database import transaction
+
+FILE_NAME = "views.sqlite"
+
+# A view's persons have their own table, so that a change of state does not rewrite them.
+_TABLES = (
+    "CREATE TABLE secret (key BLOB NOT NULL)",
+    """CREATE TABLE views (
+        id TEXT NOT NULL, proposal TEXT NOT NULL, earlier TEXT NOT NULL, dataset TEXT NOT NULL, source TEXT NOT NULL,
+        name TEXT NOT NULL, linked_by TEXT NOT NULL, override TEXT NOT NULL, state TEXT NOT NULL, time TEXT NOT NULL,
+        PRIMARY KEY (dataset, id))""",
+    """CREATE TABLE persons (
+        dataset TEXT NOT NULL, id TEXT NOT NULL, fingerprints BLOB NOT NULL, PRIMARY KEY (dataset, id))""",
+    """CREATE TABLE overrides (
+        dataset TEXT NOT NULL, release TEXT NOT NULL, reason TEXT NOT NULL, PRIMARY KEY (dataset, release))""",
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One view. A run that stopped stays "started" and counts. One that was "refused" at the root does not."""
+
+    proposal: Proposal
+    earlier: tuple[str, ...]  # the ids of this data set's views that counted when this one started
+    dataset: str
+    source: str  # a digest of where the rows were read from, if that is known
+    name: str
+    linked_by: str  # the id column, if persons were linked across sites
+    override: str = ""
+    state: Literal["started", "finished", "refused"] = "started"
+    time: str = ""
+
+
+class Ledger:
+    """The views of one data set, in a file that has all the site's. Every change is one transaction."""
+
+    def __init__(self, state: Path, dataset: str, source: str | Path = "") -> None:
+        self.path, self.dataset, self._source = Path(state) / FILE_NAME, dataset, str(source)
+
+    def key(self) -> bytes:
+        """The site's secret for digests of its rows."""
+        with self._transaction() as db:
+            db.execute("INSERT OR IGNORE INTO secret (rowid, key) VALUES (1, ?)", (secrets.token_bytes(32),))
+            return bytes(db.execute("SELECT key FROM secret").fetchone()[0])
+
+    def source(self) -> str:
+        """A digest, since a database's address may hold a password."""
+        place = self._source.encode(errors="surrogatepass")
+        return hmac.digest(self.key(), b"source " + place, hashlib.sha256).hex() if place else ""
+
+    def entries(self) -> list[Entry]:
+        """This data set's, oldest first."""
+        return [entry for entry in self.all_entries() if entry.dataset == self.dataset]
+
+    def all_entries(self) -> list[Entry]:
+        with self._transaction() as db:
+            return _entries(db)
+
+    def persons(self, entry: Entry) -> bytes:
+        """The fingerprints of the persons whom the site held in that view."""
+        with self._transaction() as db:
+            query = "SELECT fingerprints FROM persons WHERE dataset = ? AND id = ?"
+            found = db.execute(query, (entry.dataset, entry.proposal.id)).fetchone()
+        if found is None:
+            raise _changed()
+        return bytes(found[0])
+
+    def overrides(self) -> dict[str, str]:
+        """The reasons of the overrides not yet used, by the release's digest in hexadecimal."""
+        with self._transaction() as db:
+            return dict(db.execute("SELECT release, reason FROM overrides WHERE dataset = ?", (self.dataset,)))
+
+    def override(self, release: bytes, reason: str) -> None:
+        """Let the next view of the release with this digest through. The reason is published with it."""
+        reason = " ".join(reason.split())
+        if not reason or len(reason) > MAX_REASON or not reason.isprintable():
+            raise InputError(f"An override needs a reason of 1 to {MAX_REASON} printable characters. It is published.")
+        with self._transaction() as db:
+            db.execute("REPLACE INTO overrides VALUES (?, ?, ?)", (self.dataset, release.hex(), reason))
+
+    def withdraw(self, release: bytes) -> bool:
+        """Take back an override that has not been used. Returns whether there was one."""
+        with self._transaction() as db:
+            return self._drop_override(db, release.hex())
+
+    def record(self, entry: Entry, persons: bytes, seen: Sequence[Entry]) -> None:
+        """Add a view, provided that the file still holds what it was judged against.
+
+        The release's override is used up even if it was not needed, or it would let some later view through.
+        """
+        with self._transaction() as db:
+            had_override = self._drop_override(db, entry.proposal.release)
+            if _entries(db) != list(seen) or (entry.override and not had_override):
+                raise _changed()
+            view, now = entry.proposal.id, datetime.now(UTC).isoformat(timespec="seconds")
+            texts = (json.dumps(asdict(entry.proposal)), json.dumps(entry.earlier))
+            details = (entry.dataset, entry.source, entry.name, entry.linked_by, entry.override, entry.state, now)
+            db.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (view, *texts, *details))
+            db.execute("REPLACE INTO persons VALUES (?, ?, ?)", (entry.dataset, view, persons))
+
+    def settle(self, view: str, state: Literal["finished", "refused"]) -> None:
+        with self._transaction() as db:
+            counted = (entry for entry in _entries(db) if entry.dataset == self.dataset and entry.state != "refused")
+            if state == "refused" and any(view in entry.earlier for entry in counted):
+                # A later view may have left this one's persons out. Were they new again, its repeat would differ.
+                return
+            query = "UPDATE views SET state = ? WHERE dataset = ? AND id = ? AND state = 'started'"
+            if db.execute(query, (state, self.dataset, view)).rowcount and state == "refused":
+                db.execute("DELETE FROM persons WHERE dataset = ? AND id = ?", (self.dataset, view))
+
+    def _drop_override(self, db: sqlite3.Connection, release: str) -> bool:
+        query = "DELETE FROM overrides WHERE dataset = ? AND release = ?"
+        return db.execute(query, (self.dataset, release)).rowcount > 0
+
+    def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.path, _TABLES)
+
+
+def _entries(db: sqlite3.Connection) -> list[Entry]:
+    entries = []
+    for _, proposal, earlier, *details in db.execute("SELECT * FROM views ORDER BY rowid"):
+        fields = json.loads(proposal)
+        fields["sites"] = tuple(fields["sites"])
+        entries.append(Entry(Proposal(**fields), tuple(json.loads(earlier)), *details))
+    return entries
+
+
+def _changed() -> RefusedError:
+    return RefusedError("The ledger of views changed while this run was being admitted. Run it again.")

@@ -1,0 +1,1 @@
+"""A site's node: its settings, its policy, and its connection to the coordinator."""

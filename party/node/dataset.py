@@ -1,0 +1,72 @@
+"""One of a site's data sets as its node serves it: who may use it, and reading it for a run."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fedanon.core.net.request import Job
+from fedanon.core.release.make import Holdings
+from fedanon.core.spec.release import Release
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.node.policy import Policy
+from fedanon.party.parts.view import SiteView
+from fedanon.party.sources.mapping import Mapping
+from fedanon.party.tables.read import read_site
+
+log = logging.getLogger("fedanon")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    source: str | Path = field(repr=False)
+    policy: Policy
+    mapping: Mapping | None = None
+
+    def objections(self, job: Job) -> list[str]:
+        return list(self.policy.objections(job.release, job.request.launcher, len(job.seating.sites)))
+
+    def approver(self, held: bool) -> str | None:
+        """Who approves a release that is inside the policy, if no officer has. `held` follows a refusal or failure."""
+        return "policy" if self.policy.approve == "automatic" and not held else None
+
+    async def prepare(self, release: Release, state: Path) -> Holdings:
+        return await _in_background(lambda: self._read(release, state))
+
+    def _read(self, release: Release, state: Path) -> Holdings:
+        data = read_site(release, self.source, self.mapping)
+        for notice in data.notices:
+            log.warning("%s", notice, extra={"private": True})
+        view, sampled = None, None
+        if release.view and release.view.private:
+            sampled = data.view
+        elif data.view is not None:
+            view = SiteView(release, data.view, Ledger(state, self.name, self.source))
+        if data.statistics is None and sampled is None:
+            return Holdings(view)
+        from fedanon.party.books.budget import Budget
+        from fedanon.party.parts.private_view import SiteSample
+        from fedanon.party.parts.statistics import SiteStatistics
+
+        budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
+        statistics = None if data.statistics is None else SiteStatistics(release, data.statistics, budget)
+        return Holdings(view, statistics, None if sampled is None else SiteSample(release, sampled, budget, statistics))
+
+
+def _in_background(work: Callable[[], Holdings]) -> asyncio.Future[Holdings]:
+    """Unlike asyncio's own threads, a daemon does not keep a node from shutting down while a database is slow."""
+    future: Future[Holdings] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)

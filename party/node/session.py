@@ -1,0 +1,194 @@
+"""One connection of a node: it answers offers as the policy and the officer say, and takes part in runs."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from fedanon.core.errors import FedanonError, MemberError, RefusedError
+from fedanon.core.members.home import Member
+from fedanon.core.net import limits
+from fedanon.core.net.links import Links
+from fedanon.core.net.outcome import outcome_of, printable
+from fedanon.core.net.pipe import Pipe
+from fedanon.core.net.request import ID_BYTES, Job, is_stale, read_offer
+from fedanon.core.net.seat import Ending, for_others, take_seat
+from fedanon.party.books.desk import Desk, DeskError, Standing
+from fedanon.party.node.dataset import Dataset
+from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome
+
+log = logging.getLogger("fedanon")
+
+DESK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Site:
+    member: Member
+    datasets: Mapping[str, Dataset]
+    desk: Desk
+    timeout: float
+
+
+class Session:
+    def __init__(self, site: Site, pipe: Pipe) -> None:
+        self._site, self._pipe, self._desk, self._me = site, pipe, site.desk, site.member.name
+        self._offers: dict[bytes, Job] = {}
+        self._answers: dict[bytes, bool] = {}
+        self._rejected = False
+        self._links: Links | None = None
+        self._run: asyncio.Task[None] | None = None
+        self._poll = asyncio.create_task(self._watch_desk())
+
+    def handle(self, frame: Frame) -> None:
+        run = frame.run
+        if self._links and run == self._links.job.id:
+            self._links.deliver(frame)
+            return
+        try:
+            if frame.HasField("offer"):
+                self._consider(run, frame.offer)
+            elif frame.HasField("start"):
+                self._start(run)
+            elif frame.HasField("stop") and (job := self._offers.get(run)):
+                self._drop(run)
+                self._desk.withdraw(job, printable(frame.stop.reason))
+        except Exception as error:  # whatever a request does to this node, the next one must find it serving
+            self._give_up(run, error)
+
+    async def close(self) -> None:
+        self._poll.cancel()
+        if self._links:
+            self._links.fail(MemberError(f"{self._me} stopped or lost its connection during the run. Run it again."))
+        if self._run:
+            if (task := asyncio.current_task()) and task.cancelling():
+                # The node is shutting down, and must not wait for a long read of its data.
+                self._run.cancel()
+            await asyncio.wait([self._run])
+
+    def _consider(self, run: bytes, offer: Offer) -> None:
+        if run in self._offers:
+            return
+        if len(self._offers) >= limits.PENDING:
+            raise RefusedError(f"{self._me} has {limits.PENDING} releases pending, which is the limit. Cancel one.")
+        job = read_offer(self._site.member.roster, run, offer)
+        if self._desk.standing(job).over is None:
+            self._desk.receive(job, offer)
+            log.info("%s asks for %s as request %s", job.request.launcher, job.release.name, run.hex())
+            if reasons := self._objections(job):
+                refusal = RefusedError(f"{self._me}'s policy refuses this release: {'; '.join(reasons)}.")
+                self._desk.refuse(job, refusal, by="policy")
+        self._offers[run] = job
+        self._answer()
+
+    def _objections(self, job: Job) -> list[str]:
+        if self._me not in job.seating.sites:
+            return ["it is not one of its sites"]
+        dataset = self._site.datasets.get(job.request.dataset)
+        if dataset is None:
+            return [f"it offers no data set named {job.request.dataset}"]
+        return dataset.objections(job)
+
+    def _approver(self, job: Job, standing: Standing) -> str | None:
+        return standing.officer or self._site.datasets[job.request.dataset].approver(held=standing.hold is not None)
+
+    def _answer(self) -> None:
+        """Tell the coordinator whatever has changed at the desk."""
+        for run, job in list(self._offers.items()):
+            standing = self._desk.standing(job)
+            if standing.over:
+                self._end(run, standing.over)
+            elif is_stale(job.request):
+                self._give_up(run, MemberError(f"The request waited for {limits.REQUEST_DAYS} days. Launch it again."))
+            elif (approved := self._approver(job, standing) is not None) != self._answers.get(run):
+                self._answers[run] = approved
+                self._pipe.send(Frame(run=run, answer=Answer(approved=approved)))
+                if not approved and not self._links:
+                    log.info("%s waits for an officer: see `fedanon approve`", job.release.name)
+
+    async def _watch_desk(self) -> None:
+        while True:
+            await asyncio.sleep(DESK_SECONDS)
+            try:
+                self._answer()
+            except DeskError as error:
+                for run in list(self._offers):
+                    self._give_up(run, error)
+
+    def _start(self, run: bytes) -> None:
+        # The coordinator's word that everyone has approved is worth nothing: the desk is asked again.
+        job = self._offers.get(run)
+        standing = job and self._desk.standing(job)
+        if not job or not standing or standing.over or not (approver := self._approver(job, standing)):
+            raise MemberError(f"{self._me} was told to start a release that it has not approved. Run it again.")
+        if self._links:
+            raise MemberError(f"{self._me} is still leaving an earlier run. Run it again.")
+        self._desk.start(job, approver)
+        self._drop(run)
+        self._links = Links(self._site.member, job, self._emit)
+        self._run = asyncio.create_task(self._take_part(self._links))
+
+    async def _take_part(self, links: Links) -> None:
+        job, site = links.job, self._site
+        prepare = partial(site.datasets[job.request.dataset].prepare, job.release, site.member.home.state)
+        ending = Ending(outcome_of(MemberError(f"{self._me} was shut down during the run.")))
+        try:
+            ending = await take_seat(links, site.timeout, prepare)
+        finally:
+            self._links = None
+            self._record(links, ending)
+            self._end(job.id, ending.outcome)
+
+    def _record(self, links: Links, ending: Ending) -> None:
+        sent = {to: {"messages": links.messages_sent[to], "bytes": size} for to, size in links.bytes_sent.items()}
+        if ending.folder:
+            log.info("%s is done. This site's copy is in %s", links.job.release.name, ending.folder)
+        try:
+            self._desk.finish(links.job, ending.outcome, sent, ending.folder)
+            # The coordinator starts the next run when it hears of this one's end, so changed answers go first.
+            self._answer()
+        except DeskError as error:
+            log.error("%s", error, extra={"private": True, "code": MemberError.exit_code})
+
+    def _give_up(self, run: bytes, error: Exception) -> None:
+        outcome = outcome_of(self._public(error))
+        with suppress(DeskError):
+            if job := self._offers.get(run):
+                self._desk.withdraw(job, outcome.reason)
+            elif not self._rejected:
+                # Once a connection is evidence enough, and a flood of forgeries cannot fill the disk.
+                self._rejected = True
+                self._desk.note("rejected", request=run[:ID_BYTES].hex(), reason=outcome.reason)
+        self._end(run, outcome)
+
+    async def _emit(self, frame: Frame) -> None:
+        self._pipe.send(frame)
+        if not self._pipe.full:
+            return
+        # If another node is what holds the relay up, the coordinator's own time-out should come first and name it.
+        patience = 2 * self._site.timeout
+        try:
+            await asyncio.wait_for(self._pipe.drain(), patience)
+        except TimeoutError:
+            if self._links:
+                hub = self._links.job.seating.coordinator
+                self._links.fail(MemberError(f"{hub} took no message for {patience:g} s. Check it, then run again."))
+
+    def _end(self, run: bytes, outcome: Outcome) -> None:
+        self._drop(run)
+        if outcome.code:
+            log.warning("request %s ended: %s", run[:ID_BYTES].hex(), outcome.reason)
+        self._pipe.send(Frame(run=run[:ID_BYTES], finished=outcome))
+
+    def _drop(self, run: bytes) -> None:
+        self._offers.pop(run, None)
+        self._answers.pop(run, None)
+
+    def _public(self, error: Exception) -> FedanonError:
+        if isinstance(error, DeskError):
+            log.error("%s", error, extra={"private": True, "code": MemberError.exit_code})
+            return MemberError(f"{self._me} cannot write its state. Its operator finds the reason in the node's log.")
+        # No data has been read yet, so any other error of ours is about the request.
+        return error if isinstance(error, FedanonError) else for_others(error, self._me)

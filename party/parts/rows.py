@@ -1,0 +1,34 @@
+"""A site's rows while a view is made: which node of the tree each is at, and their histograms."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.parts.view.opening.grids import count_rows, locate
+from fedanon.core.parts.view.state.classes import Layout, Splits
+from fedanon.core.protocol.tally import Grid
+from fedanon.party.tables.table import Table
+
+
+class SiteRows:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._nodes = np.zeros(len(table), np.int64)
+
+    def start(self, most: int) -> None:
+        self._table.require_at_most(most)
+        self._nodes[:] = 0
+
+    def place(self, grid: Grid) -> NDArray[np.int64]:
+        return grid.place(self._nodes, self._table.codes)
+
+    def histogram(self, grid: Grid) -> NDArray[np.int64]:
+        return count_rows(grid, self._nodes, self._table.codes, self._table.counts)
+
+    def follow(self, layout: Layout, splits: Splits) -> None:
+        rows, cut = locate(splits.nodes, self._nodes)
+        column, position = splits.column[cut], np.zeros(len(rows), np.int64)
+        for index, axis in enumerate(layout.axes):
+            asked = np.flatnonzero(column == index)
+            position[asked] = axis.positions(self._table.codes[axis.name][rows[asked]])
+        yes = (splits.start[cut] <= position) & (position < splits.stop[cut])
+        self._nodes[rows] = np.where(yes, splits.yes[cut], splits.no[cut])

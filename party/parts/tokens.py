@@ -1,0 +1,30 @@
+"""From ids to the tokens that the linker compares."""
+
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+
+from fedanon.core.protocol.linking.matching import TOKEN, Tokens
+
+FINGERPRINT = np.dtype("S16")
+
+
+def fingerprints(ids: NDArray[Any]) -> NDArray[np.bytes_]:
+    """Ids at one width. Anyone can hash a guess, so a fingerprint is as confidential as its id."""
+    digests = b"".join([sha256(text.encode(errors="surrogatepass")).digest() for text in ids.tolist()])
+    return np.frombuffer(digests, FINGERPRINT)[::2].copy()
+
+
+def make_tokens(key: bytes, persons: NDArray[np.bytes_], released: NDArray[np.bytes_]) -> Tokens:
+    """A site does not offer those whom it released itself: the linker could count them by matching its two lists."""
+    rows = np.flatnonzero(~np.isin(persons, released)) if len(released) else np.arange(len(persons))
+    return Tokens(rows, _keyed(key, persons[rows]), _keyed(key, released))
+
+
+def _keyed(key: bytes, persons: NDArray[np.bytes_]) -> NDArray[Any]:
+    # AES on one hashed block is a pseudorandom function of the id, and takes a whole list in one call.
+    blocks = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(persons.tobytes())
+    return np.frombuffer(blocks, TOKEN).reshape(-1, 2)

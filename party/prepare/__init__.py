@@ -1,0 +1,1 @@
+"""What a steward does alone before a release: `draft` and `check`."""

@@ -1,0 +1,31 @@
+"""The view that one site would get from its own rows alone. Nothing leaves the process."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from fedanon.core.parts.view.v1.run import make_view
+from fedanon.core.protocol.context import Context, Seating
+from fedanon.core.protocol.memory import run_in_memory
+from fedanon.core.protocol.tally import RowTally
+from fedanon.core.spec.release import Release
+from fedanon.party.parts.rows import SiteRows
+from fedanon.party.tables.table import Table
+
+# The site plays all three trustees, so that a preview follows the very rules of a real run.
+_ALONE = Seating(("site",), ("site", "second seat", "third seat"), "third seat")
+
+
+def local_view(release: Release, table: Table) -> dict[str, bytes]:
+    """The files of the view, with insiders off. Raises RootRefusal if these rows cannot meet the requirements."""
+    if release.view is None:
+        raise ValueError("the release has no view")
+    alone = replace(release, view=release.view.model_copy(update={"insiders": 0}))
+
+    async def member(ctx: Context) -> dict[str, bytes]:
+        rows = SiteRows(table) if ctx.me == "site" else None
+        return await make_view(ctx, alone, RowTally(1, 0, rows), rows)
+
+    # A thread of its own, since the caller may be inside a running event loop.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, run_in_memory(_ALONE, member)).result()["site"]

@@ -1,0 +1,90 @@
+"""How one site's data differs from what a release declares. It stays at the site."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import Field, field_validator
+
+from fedanon.core.errors import DataError, InputError
+from fedanon.core.spec.column import Name, Text
+from fedanon.core.spec.folding import heading_key
+from fedanon.core.spec.model import Strict, validate
+from fedanon.party.sources.address import locate
+
+MAX_MAPPING_BYTES = 16 * 2**20
+T = TypeVar("T")
+
+
+def _entry(table: dict[str, T], name: str) -> T | None:
+    """Names match as loosely as headings do, or a release could reach a column and miss its codes."""
+    return table.get(name) or next((table[key] for key in table if heading_key(key) == heading_key(name)), None)
+
+
+class Mapping(Strict):
+    columns: dict[Name, Name] = Field(default_factory=dict)  # the release's name -> the site's heading
+    codes: dict[Name, dict[Text, Text]] = Field(default_factory=dict)  # by the release's name: own code -> value
+    missing: list[Text] = Field(default_factory=list)
+    where: dict[Name, list[Text]] = Field(default_factory=dict)  # by the site's heading
+    where_not: dict[Name, list[Text]] = Field(default_factory=dict)
+    date_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    separator: str | None = Field(default=None, pattern=r"^[\t !#-/:-@\[-`{-~]$")
+    encoding: str | None = None
+    header_row: int | None = Field(default=None, ge=1, le=1000)
+    sheet: str | None = None
+    table: str | None = None
+    spark: dict[str, str] = Field(default_factory=dict)
+
+    def heading(self, name: str) -> str:
+        """What the site calls a column that a release names."""
+        return _entry(self.columns, name) or name
+
+    def codes_of(self, name: str) -> dict[str, str]:
+        return _entry(self.codes, name) or {}
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError('is no known encoding. Use a name such as "utf-8", "cp1250" or "shift_jis"') from None
+        return codecs.lookup(name).name
+
+    @field_validator("date_format")
+    @classmethod
+    def _whole_date(cls, form: str | None) -> str | None:
+        if form is None or form == "excel":
+            return form
+        day = re.sub(r"[ T:,]*%[HI].*", "", form)  # a time of day is recognised without help
+        fields = "".join(sorted(re.findall("%(.?)", day))).lower().replace("b", "m")
+        if "".join(sorted(fields)) != "dmy":
+            raise ValueError('must have a day, a month and a year, as "%d/%m/%Y" has, or be "excel" for day numbers')
+        return day
+
+
+class _MappingFile(Mapping):
+    format: Literal[1] = 1
+    source: str
+
+
+def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
+    """A source that ends in .toml is a mapping file, which names the real source."""
+    if not str(source).lower().endswith(".toml"):
+        return str(source), mapping or Mapping()
+    from fedanon.core.spec.text_file import parse_toml, read_text
+
+    if mapping is not None and mapping != Mapping():
+        raise DataError(f"{source}: this source is a mapping, and another mapping is given too. Keep one.")
+    try:
+        document = parse_toml(read_text(Path(source), MAX_MAPPING_BYTES))
+        if type(version := document.get("format")) is int and version > 1:
+            raise InputError("format: this fedanon reads format 1, and the file is newer. Upgrade fedanon.")
+        file = validate(_MappingFile, document)
+    except InputError as error:
+        raise DataError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
+    return locate(file.source, Path(source).parent), file

@@ -1,0 +1,1 @@
+"""A whole federation on this machine, one process for each member."""

@@ -1,0 +1,169 @@
+"""The process that starts a simulated federation's members, and then launches the release as `fedanon run` would."""
+
+import asyncio
+import gc
+import json
+import os
+import select
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+from fedanon.core.errors import FedanonError, InputError, MemberError
+from fedanon.core.members.home import Home
+from fedanon.core.net.dial import Route
+from fedanon.core.net.launcher import Launcher
+from fedanon.core.release.folder import write_folder
+from fedanon.core.spec.release import Release, parse_release
+from fedanon.core.unexpected import describe
+from fedanon.scenarios.federation.member import TIMEOUT, Tell, own_output, peak_memory, teller
+from fedanon.scenarios.federation.process import Process
+from fedanon.scenarios.federation.state import COORDINATOR, DATASET, check_order, home_of, make_folder, set_up
+
+START_SECONDS = 300
+EXIT_SECONDS = 3
+LOCK_SECONDS = 0.2
+
+
+class Host:
+    def __init__(self, order: dict[str, Any], state: Path, tell: Tell) -> None:
+        self._order, self._state, self._tell = order, state, tell
+        self._members: dict[str, Process] = {}
+        self._listeners: list[threading.Thread] = []
+        self._faults: dict[str, dict[str, Any]] = {}
+        self.memory: dict[str, int] = {}
+
+    def start(self, close: list[IO[bytes]]) -> None:
+        """Nothing of gRPC's, and no thread, may exist yet."""
+        gc.freeze()  # or each member's collector would touch, and so copy, every shared page
+        for name in (COORDINATOR, *self._order["sites"]):
+            process = self._members[name] = Process(close)
+            close += [process.orders, process.reports]
+
+    def stop(self) -> None:
+        for process in self._members.values():
+            process.dismiss()
+        deadline = time.monotonic() + EXIT_SECONDS
+        for process in self._members.values():
+            process.end(deadline)
+        for listener in self._listeners:
+            listener.join(EXIT_SECONDS)
+
+    def explain(self, error: FedanonError) -> FedanonError:
+        """The user is every site's operator, and so may read what the relay was not told."""
+        if not self._faults:
+            return error
+        name = min(self._faults, key=lambda name: (not str(error).startswith(f"{name} "), name))
+        code, text = self._faults[name]["code"], self._faults[name]["text"]
+        return InputError(f"{name}: {text}") if code == InputError.exit_code else MemberError(f"{name} failed: {text}")
+
+    async def run(self, release: Release, caller: IO[bytes]) -> tuple[dict[str, bytes], dict[str, Any]]:
+        """The files and their cost, unless a member dies or the caller goes first."""
+        self._loop = asyncio.get_running_loop()
+        self._addresses: asyncio.Queue[str] = asyncio.Queue()
+        self._lost: asyncio.Queue[str] = asyncio.Queue()
+        threading.Thread(target=self._hear_caller, args=(caller,), daemon=True).start()
+        for name in self._members:
+            self._listeners.append(threading.Thread(target=self._hear_member, args=(name,), daemon=True))
+            self._listeners[-1].start()
+        launch, lost = asyncio.create_task(self._launch(release)), asyncio.create_task(self._lost.get())
+        await asyncio.wait([launch, lost], return_when=asyncio.FIRST_COMPLETED)
+        if lost.done():
+            launch.cancel()
+            await asyncio.gather(launch, return_exceptions=True)
+            raise MemberError(f"{lost.result()} stopped during the run, perhaps for lack of memory. Run it again.")
+        return launch.result()
+
+    async def _launch(self, release: Release) -> tuple[dict[str, bytes], dict[str, Any]]:
+        self._members[COORDINATOR].order(state=str(self._state), name=COORDINATOR)
+        address = await self._addresses.get()
+        self._tell("address", address)
+        dialled = await self._addresses.get()
+        for name, source in self._order["sites"].items():
+            self._members[name].order(state=str(self._state), name=name, source=source, address=dialled)
+        launcher = Launcher(home_of(self._state, COORDINATOR).member(), Route(address, proxy=""), TIMEOUT)
+        run = await launcher.submit(release, list(self._order["sites"]), DATASET)
+        state = await launcher.follow(run, self._progress, START_SECONDS)
+        cost = {"rounds": state.outcome.rounds, "bytes_sent": dict(sorted(state.bytes_sent.items()))}
+        return await launcher.fetch(run), cost
+
+    def _progress(self, text: str) -> None:
+        if not text.startswith("waiting for"):
+            self._tell("progress", text)
+
+    def _hear_caller(self, caller: IO[bytes]) -> None:
+        for line in caller:
+            self._soon(partial(self._addresses.put_nowait, json.loads(line)))
+        self._soon(partial(self._lost.put_nowait, "The caller"))
+
+    def _hear_member(self, name: str) -> None:
+        for kind, body in (json.loads(line) for line in self._members[name].reports if line.endswith(b"\n")):
+            if kind == "address":
+                self._soon(partial(self._addresses.put_nowait, body))
+            elif kind == "notice":
+                self._tell("notice", f"{name}: {body['text']}")
+            elif kind == "fault":
+                self._faults.setdefault(name, body)
+            elif kind == "memory":
+                self.memory[name] = body
+        self._soon(partial(self._lost.put_nowait, name))
+
+    def _soon(self, call: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # the loop has closed, so the run is already decided
+            self._loop.call_soon_threadsafe(call)
+
+
+def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell: Tell) -> dict[str, Any]:
+    release = parse_release(order["release"].encode())
+    check_order(order["sites"], order["budget"])
+    if release.statistics:
+        import_module("fedanon.core.parts.statistics.part")
+    state = Path(order["state"])
+    make_folder(state)
+
+    def wait() -> bool:
+        tell("progress", f"waiting for another call that is using {state}")
+        # The caller sends nothing until the members start, so anything to read means that it has gone.
+        return not select.select([caller], [], [], LOCK_SECONDS)[0]
+
+    with Home(state).exclusive(wait):
+        set_up(state, list(order["sites"]), order["budget"], order["key_bits"])
+        host = Host(order, state, tell)
+        try:
+            try:
+                host.start([caller, reports])
+                files, cost = asyncio.run(host.run(release, caller))
+            finally:
+                host.stop()
+        except FedanonError as error:
+            raise host.explain(error) from None
+    write_folder(Path(order["out"]), files)
+    return cost | {"peak_memory": dict(sorted(host.memory.items())) | {"(launcher)": peak_memory()}}
+
+
+def main(scratch: str) -> NoReturn:
+    caller, reports = open(0, "rb"), own_output()  # noqa: SIM115
+    tell = teller(reports)
+    try:
+        if (line := caller.readline()).endswith(b"\n"):
+            tell("done", _simulate(json.loads(line), caller, reports, tell))
+    except FedanonError as error:
+        tell("error", {"code": error.exit_code, "text": str(error)})
+    except OSError as error:
+        tell("error", {"code": MemberError.exit_code, "text": f"The members cannot be started here: {error}."})
+    except Exception as error:
+        tell("error", {"code": MemberError.exit_code, "text": describe(error)})
+    shutil.rmtree(scratch, ignore_errors=True)
+    # Tearing down the interpreter takes longer than a small release.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,126 @@
+"""One simulated member's process: the node or coordinator of a deployment, told what to do over a pipe."""
+
+import asyncio
+import json
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+from fedanon.coordinator.relay import Relay
+from fedanon.coordinator.server import listening
+from fedanon.core.errors import FedanonError
+from fedanon.core.net.dial import Route
+from fedanon.core.net.request import Job
+from fedanon.core.net.seat import for_others
+from fedanon.core.storage import files as stored
+from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.policy import Policy
+from fedanon.party.node.serve import Node
+from fedanon.scenarios.federation.state import COORDINATOR, DATASET, FILE_NAME, Simulation, home_of
+
+# A death is noticed at once on one machine, so silence only ever means a large computation.
+TIMEOUT = 6 * 3600.0
+
+Tell = Callable[[str, Any], None]
+
+
+class Simulated(Dataset):
+    """The user is every site's officer, and approves by asking. Ledgers and budgets still apply."""
+
+    def objections(self, job: Job) -> list[str]:
+        return []
+
+    def approver(self, held: bool) -> str:
+        return "simulate"
+
+
+class _Operator(logging.Handler):
+    """What only a site's operator may read goes up the pipe, and never through the relay."""
+
+    def __init__(self, tell: Tell) -> None:
+        super().__init__()
+        self._tell = tell
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "private", False):
+            code = getattr(record, "code", None)
+            self._tell("fault" if code else "notice", {"code": code, "text": record.getMessage()})
+
+
+def teller(pipe: IO[bytes]) -> Tell:
+    lock = threading.Lock()
+
+    def tell(kind: str, body: Any) -> None:
+        with lock:
+            try:
+                pipe.write(json.dumps([kind, body]).encode() + b"\n")
+                pipe.flush()
+            except OSError:
+                pass  # whoever listened is gone, and the end of the other pipe stops this process
+
+    return tell
+
+
+def own_output() -> IO[bytes]:
+    """Take standard output for reports, so that nothing that a library prints can garble them."""
+    pipe = open(os.dup(1), "wb")  # noqa: SIM115
+    os.dup2(2, 1)
+    return pipe
+
+
+def peak_memory() -> int:
+    """In bytes, or 0 where the system does not say."""
+    if sys.platform == "win32":
+        return 0
+    # Linux's own figure starts afresh in each process, and getrusage's starts from the caller's.
+    with suppress(OSError, IndexError):
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def main(orders: IO[bytes], reports: IO[bytes]) -> NoReturn:
+    tell = teller(reports)
+    log = logging.getLogger("fedanon")
+    log.addHandler(_Operator(tell))
+    log.propagate = False
+    try:
+        order = json.loads(orders.readline())
+        threading.Thread(target=_die_with_host, args=(orders, tell), daemon=True).start()
+        asyncio.run(_serve(order, tell))
+    except FedanonError as error:
+        tell("fault", {"code": error.exit_code, "text": str(error)})
+    except Exception as error:
+        for_others(error, "")
+    finally:
+        os._exit(1)
+
+
+def _die_with_host(orders: IO[bytes], tell: Tell) -> NoReturn:
+    orders.read()
+    tell("memory", peak_memory())
+    os._exit(0)
+
+
+async def _serve(order: dict[str, Any], tell: Tell) -> None:
+    state, name = Path(order["state"]), order["name"]
+    simulation, home = stored.load(Simulation, state / FILE_NAME), home_of(state, name)
+    home.accept(simulation.roster)
+    if name == COORDINATOR:
+        async with listening(Relay(home.member(), TIMEOUT), "127.0.0.1:0") as port:
+            tell("address", f"127.0.0.1:{port}")
+            await asyncio.Event().wait()
+    budget = Policy(budget_epsilon=simulation.budget_epsilon, budget_delta=simulation.budget_delta)
+    datasets = {DATASET: Simulated(DATASET, order["source"], budget)}
+    await Node(home.member(), Route(order["address"], proxy=""), datasets, TIMEOUT).serve()
+
+
+if __name__ == "__main__":
+    main(sys.stdin.buffer, own_output())

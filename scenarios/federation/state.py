@@ -1,0 +1,84 @@
+"""The folder of a simulated federation: one member's folder for each member, as a deployment would have."""
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from fedanon.core.errors import InputError
+from fedanon.core.members.home import Home
+from fedanon.core.members.roster import Card, Role, Roster, check_name
+from fedanon.core.net import limits
+from fedanon.core.spec.model import Strict
+from fedanon.core.storage import files as stored
+
+COORDINATOR = "coordinator"
+DATASET = "patients"
+FILE_NAME = "simulation.json"
+EPSILON, DELTA = 10.0, 1e-4
+
+
+class Simulation(Strict):
+    format: Literal[1] = 1
+    budget_epsilon: float = Field(ge=0)
+    budget_delta: float = Field(ge=0, lt=1)
+    roster: Roster
+
+
+def home_of(state: Path, name: str) -> Home:
+    return Home(state / "members" / name)
+
+
+def check_order(sites: Collection[str], budget: float | None) -> None:
+    if not 2 <= len(sites) < limits.MEMBERS:
+        raise InputError(f"A release needs 2 to {limits.MEMBERS - 1} sites. Give --site NAME=SOURCE for each.")
+    for name in sites:
+        if check_name(name, "The site").casefold() == COORDINATOR:
+            raise InputError(f"A site cannot be named {name}. Choose another name.")
+    if budget is not None and not (math.isfinite(budget) and budget > 0):
+        raise InputError("--budget must be a finite number above 0.")
+
+
+def make_folder(state: Path) -> None:
+    try:
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if {path.name for path in state.iterdir()} - {"members", ".lock"} and not (state / FILE_NAME).exists():
+            raise InputError(f"{state} holds other files. Give --state a new folder, or one that `simulate` made.")
+    except OSError as error:
+        raise InputError(f"{state} cannot be used: {error.strerror}. Choose another --state.") from None
+
+
+def set_up(state: Path, sites: Collection[str], budget: float | None, key_bits: int) -> Simulation:
+    """Make the federation, or add the sites that it lacks. Keys, seats and budgets stay as they were first made."""
+    path = state / FILE_NAME
+    old = stored.load(Simulation, path) if path.exists() else None
+    known = (*old.roster.sites, COORDINATOR) if old else ()
+    spellings: dict[str, str] = {}
+    for name in (*known, *sites):
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            raise InputError(f"The sites {first} and {name} differ only in case. Spell each site one way.")
+    if old and budget not in (None, old.budget_epsilon):
+        raise InputError(f"{state} has had a budget of {old.budget_epsilon:g} since it was made. Leave out --budget.")
+    if old and (absent := sorted(set(old.roster.trustees) - {*sites, COORDINATOR})):
+        raise InputError(f"{absent[0]} holds a trustee's seat in {state}. Include it, or use another --state.")
+
+    cards = [_card(state, name) for name in (*sites, COORDINATOR) if name not in known]
+    if old is None:
+        roster = Roster.assemble(cards, key_bits=key_bits)
+        simulation = Simulation(budget_epsilon=budget or EPSILON, budget_delta=DELTA, roster=roster)
+    else:
+        simulation = old.model_copy(update={"roster": old.roster.amended(cards)}) if cards else old
+    if simulation is not old:
+        stored.save(path, simulation)
+    # A request that an interrupted call left with the coordinator must not run now, on other sources.
+    for request in home_of(state, COORDINATOR).state.glob("requests-*/*"):
+        request.unlink()
+    return simulation
+
+
+def _card(state: Path, name: str) -> Card:
+    home = home_of(state, name)
+    role: Role = "coordinator" if name == COORDINATOR else "site"
+    return home.card() if home.key_file.exists() else home.create(name, role, f"simulated {name}")

@@ -1,0 +1,237 @@
+"""Whole views through `fedanon simulate`, and the commands `check` and `draft`."""
+
+import csv
+import json
+import random
+
+import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+from fedanon.core.errors import DataError
+from fedanon.core.spec.release import load_release, release_from_toml
+from fedanon.party.prepare.draft import draft
+from fedanon.party.tables.read import read_site
+from tests.support.samples import COLUMNS, HEADINGS, PERSON, ROWS, as_csv, column, command, labels
+from tests.support.shared import EICU, judge, needs_shared, release_text, split
+
+AGE = column('type = "number"; min = 0; max = 90', "age")
+DIAGNOSIS = column('type = "category"; values = ["E11.9", "I10", "J45.0"]; missing = ["UNK"]', "dx", "sensitive")
+
+
+def simulate(folder, tables, view, rows, out="out"):
+    """Deals the rows to two sites. Returns the finished command and the view's rows, if there is a view."""
+    release = folder / "r.toml"
+    release.write_text(f'name = "t"\n{tables}\n[view]\n{view}\ninsiders = 0\nrandomness = 0\n')
+    sites = []
+    for at, name in enumerate("ab"):
+        (folder / f"{name}.csv").write_text(as_csv([("id", "age", "dx"), *rows[at::2]]))
+        sites += ["--site", f"{name}={folder}/{name}.csv"]
+    done = command("simulate", release, *sites, "--out", folder / out)
+    assert (folder / out).exists() == (done.returncode == 0)
+    return done, None if done.returncode else list(csv.DictReader((folder / out / "view.csv").read_text().splitlines()))
+
+
+def people(ages, diagnoses=("I10",)):
+    return [(f"p{at}", age, diagnoses[at % len(diagnoses)]) for at, age in enumerate(ages)]
+
+
+@pytest.mark.parametrize(
+    ("tables", "view", "rows"),
+    [
+        (PERSON + AGE, "k = 5", [("p", age, "I10") for age in range(30, 40)]),
+        (AGE + DIAGNOSIS, "k = 3\nl = 3", people([30] * 6, ["E11.9", "E119", "e11.9"])),
+        (AGE + DIAGNOSIS, "k = 3\nl = 2", people([30] * 6, ["I10", "UNK", ""])),
+        (AGE, "k = 50", people(range(40))),
+        (AGE + DIAGNOSIS, "k = 3\nl = 3", people(range(40), ["E11.9", "I10"])),
+    ],
+    ids=["visits of one patient", "spellings of one code", "missing values", "too few persons", "too few values"],
+)
+def test_what_cannot_be_met_is_refused(tmp_path, tables, view, rows):
+    done, _ = simulate(tmp_path, tables, view, rows)
+    assert done.returncode == 3, done.stderr
+    assert "error:" in done.stderr
+
+
+def test_labels_are_true_and_a_missing_age_hides_in_a_class(tmp_path):
+    rows = people([age for age in (29, 30, 39, 40) for _ in range(4)] + [""], ["E11.9", "I10"])
+    _, view = simulate(tmp_path, AGE + DIAGNOSIS, "k = 4\nl = 2", rows)
+    shown = sorted(row["age"] for row in view)
+    assert sorted({label.removesuffix("|?") for label in shown}) == ["29", "30", "39", "40"]
+    assert sorted(map(shown.count, set(shown))) == [4, 4, 4, 5]
+    assert [label.endswith("|?") for label in shown] == [shown.count(label) == 5 for label in shown]
+    assert all(len({row["dx"] for row in view if row["age"] == label}) == 2 for label in shown)
+
+
+def test_the_order_of_rows_leaves_no_trace(tmp_path):
+    rows = people(range(20, 60), ["E11.9", "I10", "J45.0"])
+    for out, some in (("sorted", rows), ("shuffled", random.Random(0).sample(rows, len(rows)))):
+        assert len(simulate(tmp_path, AGE + DIAGNOSIS, "k = 4\nl = 2", some, out)[1]) == 40
+    for name in ("view.csv", "partition.json", "opened.jsonl"):
+        assert (tmp_path / "sorted" / name).read_bytes() == (tmp_path / "shuffled" / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("tables", "view", "rows", "message"),
+    [
+        (PERSON + AGE, "k = 2", [("", 30, "")] * 6, "is blank"),
+        (AGE + DIAGNOSIS, "k = 2", people([30], ["E11.8"]), 'a.csv row 2, dx: "E11.8" is not a declared value. The'),
+        (AGE, "k = 1", people([30]), "view.k"),
+    ],
+)
+def test_bad_input_is_exit_2(tmp_path, tables, view, rows, message):
+    done, _ = simulate(tmp_path, tables, view, rows)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_site_with_no_rows_and_one_with_an_empty_column(tmp_path):
+    rows = [row for person in people([""] * 4) for row in (person, ())]
+    done, view = simulate(tmp_path, AGE + DIAGNOSIS, "k = 4", rows)
+    assert [row["age"] for row in view] == ["?"] * 4
+    assert "every value is missing" in done.stderr
+
+
+def test_dates_and_builtins_make_a_view_that_verifies(tmp_path):
+    tables = column('type = "date"; min = 2015-01-01; max = 2015-12-31; unit = "month"', "age")
+    tables += column('type = "category"; hierarchy = "builtin:icd10-2019"; finest = 1', "dx", "sensitive")
+    rows = people(["2015-01-13", "31 Jan 2015", "2015-11-01", "20151231"], ["e119", "I10"])
+    _, view = simulate(tmp_path, tables, "k = 2\nl = 2", rows)
+    assert {(row["age"], row["dx"]) for row in view} == {
+        (months, code) for months in ("2015-01", "[2015-11, 2015-12]") for code in ("E11", "I10")
+    }
+    assert command("verify", tmp_path / "out").returncode == 0
+
+
+@needs_shared
+@pytest.mark.xdist_group("engines")
+@pytest.mark.parametrize("kinds", ["excel postgres duckdb", "parquet spark csv"])
+def test_real_stays_give_one_view_from_any_source(tmp_path, store, kinds, plain_view):
+    release, sites, expected = plain_view
+    pairs = zip(sites.items(), kinds.split(), strict=True)
+    arguments = [f"--site={name}={saved(path, kind, tmp_path, store)}" for (name, path), kind in pairs]
+    done = command("simulate", release, *arguments, "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "out/view.csv").read_bytes() == expected
+
+
+@needs_shared
+@pytest.mark.xdist_group("engines")
+@pytest.mark.parametrize("kind", ["excel", "parquet", "sqlite", "duckdb", "postgres"])
+def test_real_stays_give_one_table_from_any_source(tmp_path, store, kind, plain_view):
+    release, path = load_release(plain_view[0]), plain_view[1]["b"]
+    plain, other = (read_site(release, source).view for source in (path, saved(path, kind, tmp_path, store)))
+    assert (other.ids.tolist(), labels(release, other)) == (plain.ids.tolist(), labels(release, plain))
+
+
+def saved(path, kind, folder, store):
+    """The SOURCE of a CSV file's rows in another form."""
+    table = pyarrow.csv.read_csv(path)
+    if kind == "excel":
+        pd.read_csv(path).to_excel(source := folder / "site.xlsx")
+    elif kind == "parquet":
+        pyarrow.parquet.write_table(table, source := folder / "site.parquet")
+    else:
+        source = path if kind == "csv" else store(kind, table.take(list(reversed(range(len(table))))))
+    return source
+
+
+@pytest.fixture(scope="module")
+def plain_view(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("eicu")
+    (release := folder / "r.toml").write_text(release_text("eicu") + "\nrandomness = 0\n")
+    sites = split(EICU, folder / "sites", 3, "hospitalid")
+    command("simulate", release, *(f"--site={name}={path}" for name, path in sites.items()), "--out", folder / "out")
+    verdict = judge(release, folder / "out", sites)
+    assert (verdict["faults"], verdict["persons"]) == ([], 1841), json.dumps(verdict)
+    return release, sites, (folder / "out/view.csv").read_bytes()
+
+
+def check(folder, rows, k=2):
+    (folder / "r.toml").write_text(f'name = "t"\n{PERSON}{COLUMNS}\n[view]\nk = {k}\n')
+    (folder / "s.csv").write_text(as_csv(rows))
+    return command("check", folder / "r.toml", folder / "s.csv")
+
+
+def test_check_lists_every_problem_at_once(tmp_path):
+    bad = [[f"q{at}", "abc", "", "", "", "Muller", ""] for at in range(5)] + [["", "1"] + [""] * 5]
+    done = check(tmp_path, [[name.replace("cost", "costs") for name in HEADINGS], *ROWS, *bad])
+    assert done.returncode == 2
+    for part in ("4 problems", 'Did you mean "costs"', "row 13, id", "rows 8, 9, 10 and 2 more, age", '"Müller"'):
+        assert part in done.stderr
+
+
+def test_check_counts_and_previews(tmp_path):
+    done = check(tmp_path, [HEADINGS, *ROWS, ROWS[0]])
+    words = " ".join(done.stdout.split())
+    assert done.returncode == 0
+    assert all(part in words for part in ("Rows 7 Persons 6", "age 2 33.3%", "classes and a loss of 0."))
+    done = check(tmp_path, [HEADINGS, *ROWS], k=7)
+    assert done.returncode == 0 and "alone cannot meet" in done.stdout
+
+
+def test_a_draft_fits_its_data_and_holds_no_identifier(tmp_path):
+    rows = [
+        [
+            *(f"MRN{at}", f"Zed{at} Quux", f"zed{at}@example.org", f"{1931 + at}-05-17", f"0{2100 + at}"),
+            *("FM"[at % 2], ["E11.9", "I10", "NA"][at % 3], f"{151.3 + at:.1f}", f"2015-03-{1 + at % 28:02}"),
+        ]
+        for at in range(40)
+    ]
+    headings = ["PatientID", "who", "contact", "Date of birth", "ZIP", "Sex", "Diagnosis", "height", "admitted"]
+    (tmp_path / "s.csv").write_text(as_csv([headings, *rows]))
+    done = command("draft", tmp_path / "s.csv")
+    assert "Review them" in done.stderr and "Review them" in done.stdout
+    assert '"PatientID", "who", "contact"' in done.stdout
+    assert not any(secret in done.stdout for secret in ("MRN1", "Quux", "example.org", "1931", "151.3", "190.3"))
+    release = release_from_toml(done.stdout.replace("icd10cm-2026", "icd10-2019"))
+    assert list(release.columns) == ["age", "ZIP", "Sex", "Diagnosis", "height", "admitted"]
+    assert (release.document["columns"]["height"]["min"], release.document["columns"]["height"]["max"]) == (150, 200)
+    assert len(read_site(release, tmp_path / "s.csv").view) == 40
+    assert command("draft", tmp_path / "s.csv", "--out", tmp_path / "s.csv").returncode == 2
+
+
+def test_check_warns_of_what_would_pass_unseen(tmp_path):
+    day = column('type = "date"; min = 2015-01-01; max = 2015-12-31; unit = "month"', "day", "statistic")
+    query = '[statistics]\nepsilon = 1\nsites_per_person = 1\nquery = [{ name = "n", kind = "count", by = ["day"] }]'
+    (tmp_path / "r.toml").write_text(f'name = "t"\n{day}{query}')
+    (tmp_path / "s.csv").write_text("day\n13.04.2015\n03.04.2015\n")
+    (tmp_path / "m.toml").write_text('source = "s.csv"\ncodes.dya = { 0 = "?" }')
+    done = command("check", tmp_path / "r.toml", tmp_path / "m.toml")
+    assert done.returncode == 0 and '`codes` names "dya"' in done.stdout
+    assert "would lose cells of day" in done.stdout and "fits" not in done.stdout
+
+
+def drafted(folder, rows, mapping=""):
+    (folder / "s.csv").write_text(as_csv(rows))
+    (folder / "m.toml").write_text(f'source = "s.csv"\n{mapping}')
+    text = draft(folder / "m.toml")
+    release = release_from_toml(text)
+    assert read_site(release, folder / "m.toml").view.counts.sum() == len(rows) - 1
+    return text, release
+
+
+def test_a_draft_lists_no_real_date(tmp_path):
+    rows = [(20 + at, f"1/{1 + at % 3}/55", 20123 + at % 3, f"{1 + at:02}MAR2015:10:00:00") for at in range(20)]
+    text, release = drafted(tmp_path, [("age", "seen", "DOB", "admitted"), *rows])
+    assert list(release.columns) == ["age", "admitted"]
+    assert "/55" not in text and "20123" not in text and text.count("seems to hold dates") == 2
+
+
+def test_a_draft_follows_the_mapping(tmp_path):
+    rows = [("G", "Age", "age"), *[(code, 30, 40) for code in ("1", "2", "9", "k.A.")] * 5]
+    mapping = 'columns.sex = "G"\ncodes.sex = { 1 = "Male", 2 = "Female", 9 = "?" }\nmissing = ["k.A."]'
+    _, release = drafted(tmp_path, rows, mapping)
+    assert list(release.columns) == ["sex", "Age"] and release.columns["sex"].domain.values == ("Female", "Male")
+
+
+@pytest.mark.parametrize(("first", "message"), [(("Smith", "F"), "looks like data"), (("name", "id"), "by hand")])
+def test_a_file_that_gives_no_draft(tmp_path, first, message):
+    with pytest.raises(DataError, match=message):
+        drafted(tmp_path, [first, ("Jones", "M"), ("Brown", "F")])
+
+
+def test_a_draft_from_a_database(store):
+    source = store("duckdb", pyarrow.table({"age": [30, 40, 50], 'odd "name"': ["a", "a", "a"]}))
+    release = release_from_toml(draft(source))
+    assert read_site(release, source).view.codes["age"].tolist() == [30, 40, 50]

@@ -1,0 +1,73 @@
+"""Views of real data through the real command, held to an independent judge."""
+
+import re
+
+import numpy as np
+import pytest
+
+from fedanon.core.spec.release import load_release
+from fedanon.party.tables.read import read_site
+from tests.support.central import Central
+from tests.support.federation import fedanon
+from tests.support.shared import ADULT, EICU, judge, needs_shared, release_text, split
+
+pytestmark = needs_shared
+
+
+def released(folder, name, view, sites):
+    """The release file and the output folder. Persons are not linked."""
+    release, out = folder / "release.toml", folder / "out"
+    columns = re.sub(r"\[person\].*?\n\n", "", release_text(name).split("[view]")[0], flags=re.DOTALL)
+    release.write_text(f"{columns}[view]\n{view}\n")
+    fedanon("simulate", release, *(f"--site={site}={path}" for site, path in sites.items()), "--out", out)
+    return release, out
+
+
+@pytest.mark.parametrize(
+    ("view", "most"),
+    [
+        ("k = 10\ninsiders = 0", 0.046),
+        ("k = 10\nl = 3\ninsiders = 0", 0.052),
+        ("k = 10\ninsiders = 1", 0.071),
+        ('k = 10\ninsiders = 0\nlabels = "sets"', 0.030),
+    ],
+)
+def test_adult(tmp_path, view, most):
+    sites = split(ADULT, tmp_path, 3)
+    release, out = released(tmp_path, "adult", view, sites)
+    verdict = judge(release, out, sites)
+    assert verdict["faults"] == []
+    assert verdict["persons"] == 30162
+    assert verdict["loss"] <= most
+    fedanon("verify", out)
+
+
+@pytest.mark.parametrize(
+    ("count", "view"),
+    [
+        (3, "k = 5\nl = 2"),
+        (2, 'k = 5\nl = 1.25\ndiversity = "frequency"\nbounds = "cuts"'),
+        (20, 'k = 5\nl = 3\nlabels = "sets"\nbounds = "cuts"'),
+    ],
+)
+def test_eicu(tmp_path, count, view):
+    sites = split(EICU, tmp_path, count, "hospitalid")
+    release, out = released(tmp_path, "eicu", view, sites)
+    verdict = judge(release, out, sites)
+    assert verdict["faults"] == []
+    assert verdict["classes"] > 50
+    fedanon("verify", out)
+
+
+def test_adult_equals_the_central_view_however_it_is_spread(tmp_path):
+    views = []
+    for count, column in ((2, None), (5, "age")):
+        folder = tmp_path / str(count)
+        path, out = released(
+            folder, "adult", "k = 50\nl = 3\ninsiders = 0\nrandomness = 0", split(ADULT, folder, count, column)
+        )
+        views.append((out / "view.csv").read_bytes())
+    release = load_release(path)
+    table = read_site(release, ADULT).view
+    rows = np.column_stack([*(table.codes[c.name] for c in (*release.quasi, *release.sensitive)), 0 * table.counts])
+    assert views[0] == views[1] == Central(release, np.repeat(rows, table.counts, axis=0)).csv()

@@ -1,0 +1,140 @@
+"""`fedanon plan`, and the settings of statistics that are refused before anything runs."""
+
+import math
+import subprocess
+import sys
+
+import pytest
+
+from fedanon.core.errors import InputError
+from fedanon.core.release.plan import describe
+from fedanon.core.spec.release import release_from_toml
+from tests.support.statistics_world import COLUMNS, COUNT, release_of, toml_of
+
+WIDE = {
+    **COLUMNS,
+    "w": {"type": "number", "min": 1, "max": 400_000},
+    "d": {"type": "date", "min": "2020-01-01", "max": "2020-02-01"},
+}
+HUGE = {"x": {"type": "number", "min": 10**14, "max": 10**14 + 9}}
+VIEW = """
+[columns.age]
+role = "quasi"
+type = "number"
+min = 0
+max = 90
+[columns.illness]
+role = "sensitive"
+type = "category"
+values = ["a", "b", "c"]
+[view]
+k = 5
+"""
+
+
+def words(text, sites=None):
+    return " ".join(describe(release_from_toml(text), sites).split())
+
+
+@pytest.mark.parametrize(
+    ("query", "settings", "message"),
+    [
+        *((COUNT, {"epsilon": epsilon}, "epsilon") for epsilon in (math.nan, math.inf, 0, -1, "1", True)),
+        *((COUNT, {"delta": delta}, "delta") for delta in (math.nan, 1, -1e-9)),
+        (COUNT, {"sites_per_person": 0}, "sites_per_person"),
+        (COUNT, {"insiders": 2}, "two trustees"),
+        (COUNT, {"epsilon": 1e-300}, "overflow"),
+        (COUNT, {"epsilon": 1e-300, "delta": 1e-300}, "overflow"),
+        ({"kind": "sum", "column": "x"}, {"columns": HUGE, "epsilon": 0.001}, "overflow"),
+        ({"kind": "count", "by": ["w", "g"]}, {}, "1,200,003 cells"),
+        ({"kind": "ranges", "column": "w", "by": ["x"]}, {}, "limit is 1,000,000"),
+        ({**COUNT, "weight": 0}, {}, "weight"),
+        ({"kind": "count", "by": ["g", "g"]}, {}, "twice"),
+        ({"kind": "count", "by": ["g", "nope"]}, {}, "no .columns.nope"),
+        ({"kind": "count", "column": "x"}, {}, "takes no column"),
+        ({"kind": "mean", "by": ["g"]}, {}, "needs a number"),
+        ({"kind": "mean", "column": "g"}, {}, "is a category"),
+        ({"kind": "sum", "column": "d"}, {}, "is a date"),
+        ({"kind": "quantile", "column": "x"}, {}, "needs q"),
+        ({"kind": "quantile", "column": "x", "q": [50]}, {}, "q"),
+        ({"kind": "mean", "column": "x", "q": [0.5]}, {}, "q only goes"),
+    ],
+)
+def test_bad_settings_are_refused(query, settings, message):
+    with pytest.raises(InputError, match=message):
+        release_of(query, **{"columns": WIDE, **settings})
+
+
+def test_two_queries_need_two_names():
+    with pytest.raises(InputError, match="two queries have this name"):
+        release_of({**COUNT, "name": "n"}, {**COUNT, "name": "n"})
+
+
+def test_the_plan_bounds_an_attackers_belief_and_gives_the_error():
+    plan = words(toml_of(COUNT, insiders=0))
+    assert "at most 73.2% sure" in plan and "can reach 2.7%" in plan  # e/(1 + e), and 1% with its odds times e
+    assert "±3 in each cell (standard deviation 1.36)" in plan  # the discrete Laplace of scale 1
+    assert "standard deviation 1.92" in words(toml_of(COUNT), sites=2)
+
+
+def test_the_plan_says_whether_the_promise_counts_sites_or_rows():
+    text = toml_of(COUNT, sites_per_person=2, epsilon=0.1234567)
+    assert "no more than 2 rows at all sites together" in words(text) and "ε = 0.1234567," in words(text)
+    assert "at no more than 2 sites" in words(text + '[person]\nid = "id"\nscope = "site"\n')
+
+
+def test_the_plan_gives_a_means_error_for_a_group_that_is_large_enough_to_have_one():
+    mean = {"kind": "mean", "column": "x"}
+    assert "in a group of 1,000," in words(toml_of(mean))
+    assert "in a group of 100,000," in words(toml_of(mean, epsilon=0.001))
+
+
+def test_the_plan_names_the_error_that_bins_add():
+    total, median = {"kind": "sum", "column": "x"}, {"kind": "quantile", "column": "w", "q": [0.5]}
+    assert "rounded down" not in words(toml_of(total))
+    assert "by less than 2.5." in words(toml_of(total, columns={"x": COLUMNS["x"] | {"step": 2.5}}))
+    assert "a bucket of 98 bins" in words(toml_of(median, columns=WIDE))
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (toml_of(COUNT, epsilon=8), "too large to mean much"),
+        (toml_of(COUNT, delta=0.01), "δ = 0.01 is large"),
+        (toml_of(COUNT, insiders=0), "only against outsiders"),
+        (toml_of(COUNT) + VIEW, "exact counts are outside differential privacy"),
+    ],
+    ids=["epsilon", "delta", "insiders", "view"],
+)
+def test_the_plan_warns_only_when_it_should(text, warning):
+    assert warning in words(text)
+    assert "Warning" not in words(toml_of(COUNT))
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ("", "no rule protects illness"),
+        ("l = 2", "at least 2 different values"),
+        ("insiders = 0", "fewer than 5 persons"),
+        ('labels = "sets"', "lists exactly the categories"),
+        ('bounds = "cuts"', "need not end at anyone's value"),
+        ('form = "centroid"', "mean and radius"),
+        ('form = "permuted"', "every exact value"),
+    ],
+)
+def test_the_plan_says_what_a_view_reveals(keys, said):
+    assert said in words(f'name = "v"\n{VIEW}{keys}')
+
+
+def test_the_command_needs_no_data_and_exits_2_on_a_bad_release(tmp_path):
+    def plan(text):
+        (tmp_path / "release.toml").write_text(text)
+        command = [sys.executable, "-m", "fedanon", "plan", tmp_path / "release.toml", "--sites", "4"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    kinds = [{"kind": kind, "column": "x"} for kind in ("sum", "mean", "variance", "ranges")]
+    good = plan(toml_of(COUNT, *kinds, {"kind": "quantile", "column": "x", "q": [0.5]}))
+    assert good.returncode == 0 and good.stdout.count("±") == 6
+    bad = plan(toml_of(COUNT, epsilon=math.nan))
+    assert bad.returncode == 2 and "epsilon" in bad.stderr and "Traceback" not in bad.stderr

@@ -1,0 +1,279 @@
+"""The joint view against the plain central one, in memory."""
+
+import hashlib
+import json
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from fedanon.core.errors import RefusedError, VerificationError
+from fedanon.core.parts.view.files import write as view_files
+from fedanon.core.parts.view.files.read import intervals, read_view
+from fedanon.core.parts.view.opening import grids
+from fedanon.core.parts.view.requirements.ordered import EXACT_VALUES
+from fedanon.core.parts.view.state.classes import Classes, Layout
+from fedanon.core.parts.view.v1 import choice, grow
+from fedanon.core.parts.view.v1.candidates import breadths
+from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.release.openings import dump
+from fedanon.core.spec.domain import NumberDomain
+from tests.support.central import Central
+from tests.support.joint import cases, joint_view, random_rows, release_of
+from tests.support.world import World
+
+OPTIONS = ["", "", 'labels = "sets"', 'bounds = "cuts"', 'labels = "sets"\nbounds = "cuts"']
+FORMS = ['form = "centroid"', 'form = "permuted"']
+EXACT = "insiders = 0\nrandomness = 0"
+
+
+def checked_view(release, rows):
+    """The view, once its files have been shown to imply all that each member logged."""
+    world = World(max(int(rows[:, -1].max()) + 1, 2))
+    if files := joint_view(release, rows, world):
+        implied = dump(check_view(release, world.seating.sites, files))
+        assert all(dump(run.openings) == implied for run in world.runs.values())
+    return files
+
+
+@settings(max_examples=80)
+@given(cases(st.sampled_from(OPTIONS).map("randomness = 0\n".__add__)))
+def test_the_secure_view_equals_the_central_one(case):
+    release, rows = case
+    # With more values than this, t is tested by a stricter bound.
+    assume(release.view.t is None or all(len(set(codes)) <= EXACT_VALUES for codes in rows.T[len(release.quasi) :]))
+    files = checked_view(*case)
+    assert (files and files["view.csv"]) == Central(*case).csv()
+
+
+@given(cases(st.sampled_from(OPTIONS + FORMS * 2)))
+def test_every_form_and_option_opens_only_what_its_files_show_and_meets_the_requirements(case):
+    (release, rows), files, central = case, checked_view(*case), Central(*case)
+    assert (files is not None) == central.valid(rows, None)
+    if files:
+        view = read_view(release, files)
+        members = list(routed(view, rows))
+        assert list(map(len, members)) == view.sizes.tolist()
+        assert all(central.valid(own, None) for own in members)
+
+
+def routed(view, rows, index=0):
+    """Each class's rows, found by walking the published cuts."""
+    node = view.nodes[index]
+    if "class" in node:
+        yield rows
+        return
+    column = [axis.name for axis in view.axes].index(node["column"])
+    positions, spans = view.axes[column].positions(rows[:, column]), intervals(view.axes[column], node)
+    yes = np.any([(start <= positions) & (positions < stop) for start, stop in spans], axis=0)
+    yield from routed(view, rows[yes], node["yes"])
+    yield from routed(view, rows[~yes], node["no"])
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        *(f'l = 2\ndiversity = "{kind}"' for kind in ("distinct", "frequency", "entropy")),
+        *('l = 2\ndiversity = "recursive"\nc = 2', "alpha = 0.5"),
+    ],
+)
+def test_two_values_in_one_pool_count_as_one(rule):
+    release = release_of(["sex"], ["stay"], f"k = 2\n{rule}\n{EXACT}")
+    for other, classes in ((63, 2), (64, 1)):
+        rows = np.column_stack([np.isin(np.arange(66), [0, other]), np.arange(66), np.arange(66) % 2])
+        files = checked_view(release, rows)
+        assert read_view(release, files).classes == classes
+        assert files["view.csv"] == Central(release, rows).csv()
+
+
+@pytest.mark.parametrize("persons", [127, 128, 255, 256, 32767, 32768, 65535, 65536])
+def test_a_class_whose_size_is_at_the_edge_of_a_share(persons):
+    release = release_of(["sex", "age"], ["blood"], "k = 4\nl = 2\nrandomness = 0")
+    rows = np.zeros((persons, 4), int)
+    rows[:12] = [[n // 6, 87 * (n // 6), n % 2, n // 2 % 3] for n in range(12)]
+    files = checked_view(release, rows)
+    assert read_view(release, files).sizes.tolist() == [persons - 6, 6]
+    assert files["view.csv"] == Central(release, rows).csv()
+
+
+@pytest.mark.parametrize("options", ["", 'labels = "sets"', 'bounds = "cuts"', *FORMS])
+def test_rows_that_linking_does_not_count_change_nothing_whatever_their_values(options):
+    release = release_of(["age", "zip"], ["code", "stay"], f"k = 3\nl = 2\ninsiders = 0\n{options}")
+    rows, others = random_rows(release, 60, 2, seed=1, missing=0), random_rows(release, 200, 2, seed=7, missing=0.2)
+    assert joint_view(release, rows, uncounted=others) == joint_view(release, rows) is not None
+
+
+# Ledgers and `verify` rely on algorithm 1 giving these very bytes. A change here needs a new algorithm version.
+STORED = {
+    "randomness = 0": "5c6bdb337fa6030a 8a516137cbfb1d63 19b77e16572a6d94",
+    'randomness = 0\ninsiders = 0\nlabels = "sets"': "3e0a73c3f5a3c05a dcd45cfa61d709ea b2449d049adf937b",
+    'randomness = 0\nlabels = "sets"\nbounds = "cuts"': "195483ea7628f658 080e7fbffa2e22a8 f47daa8490310d7f",
+    'randomness = 0\nform = "centroid"': "a4211b0fbded2691 f6f8959ce59a55b3 dab5a8afddca0c72",
+    'randomness = 0\nform = "permuted"': "556fe9bff9a18f0d 8a516137cbfb1d63 deca4bc35905de17",
+    "insiders = 0": "deae0effe5fdc864 c0bdee548d041588 8c2510b4b8c482de",  # the default jitter, under fixed keys
+}
+
+
+@pytest.mark.parametrize(("options", "digests"), STORED.items())
+def test_algorithm_1_still_gives_the_stored_files(options, digests):
+    release = release_of(["age", "cost", "place", "zip", "ward"], ["blood", "stay"], f"k = 3\nl = 2\n{options}")
+    sizes = [column.domain.size + 1 for column in (*release.quasi, *release.sensitive)]
+    draws = np.frombuffer(hashlib.shake_128(b"rows").digest(200 * 8 * 4), "<u4").reshape(200, 8).astype(np.int64)
+    world = World(3)
+    files = joint_view(release, draws % [*sizes, 3], world)
+    texts = (files["view.csv"], files["partition.json"], dump(world.runs["a"].openings))
+    assert " ".join(hashlib.sha256(text).hexdigest()[:16] for text in texts) == digests
+
+
+def test_the_spread_of_rows_over_sites_changes_nothing():
+    release = release_of(["age", "zip", "sex"], ["code"], f"k = 3\nl = 2\n{EXACT}")
+    rows, views = random_rows(release, 300, 1, seed=1), []
+    for sites, spread in [(2, np.zeros(300)), (3, np.arange(300) // 100), (20, np.arange(300) % 20)]:
+        rows[:, -1] = spread
+        views.append(joint_view(release, rows, World(sites)))
+    assert views[0] == views[1] == views[2] is not None
+
+
+def test_batches_and_slices_change_no_file(monkeypatch):
+    release = release_of(["age", "zip", "ward"], ["code", "blood"], "k = 3\nl = 2")
+    rows = random_rows(release, 400, 3, seed=2)
+    whole = joint_view(release, rows)
+    monkeypatch.setattr(grow, "_CELLS", 2**15)
+    monkeypatch.setattr(grow, "_BINS", 2**10)
+    monkeypatch.setattr(choice, "_SLICE", 2**14)
+    monkeypatch.setattr(grids, "_PLACES", 2**9)
+    assert checked_view(release, rows) == whole
+
+
+def test_jitter_follows_the_trustees_lasting_keys_and_not_the_run():
+    release = release_of(["age", "height", "zip"], view="k = 3\ninsiders = 0")
+    rows = random_rows(release, 400, 3, seed=3, missing=0)
+    first, retry, elsewhere = (joint_view(release, rows, World(3, lasting=key)) for key in (b"a", b"a", b"b"))
+    assert first == retry != elsewhere
+
+
+def test_finer_thresholds_follow_when_an_outlier_stretches_the_closure():
+    release = release_of([("cost", 'type = "number"\nmin = 0\nmax = 3000')], view=f"k = 40\n{EXACT}")
+    rows = np.column_stack([[*range(100), 3000], np.arange(101) % 2])
+    files = checked_view(release, rows)
+    assert read_view(release, files).classes == 2
+    assert files["view.csv"] == Central(release, rows).csv()
+
+
+def test_a_log_scale_cuts_by_ratio():
+    release = release_of([("cost", 'type = "number"\nmin = 1\nmax = 1000000\nscale = "log"')], view=f"k = 60\n{EXACT}")
+    rows = np.column_stack([np.geomspace(1, 10**6, 130).astype(int) - 1, np.arange(130) % 2])
+    assert 500 < json.loads(checked_view(release, rows)["partition.json"])["nodes"][0]["below"] < 2000
+
+
+def test_a_weight_keeps_a_column_precise_at_the_expense_of_others():
+    losses = []
+    for weight in (1, 20):
+        release = release_of([("age", f'type = "number"\nmin = 0\nmax = 99\nweight = {weight}'), "zip"], view="k = 4")
+        rows = np.random.default_rng(4).integers(0, [100, 234, 3], (900, 3))
+        losses.append(read_view(release, joint_view(release, rows)).losses)
+    assert losses[1]["age"] < losses[0]["age"] / 2
+    assert losses[1]["zip"] > losses[0]["zip"]
+
+
+def test_a_flat_list_of_200_is_cut_in_a_few_levels():
+    release = release_of(
+        [("unit", f'type = "category"\nvalues = {list(map(str, range(200)))}')], view=f"k = 5\n{EXACT}"
+    )
+    world = World(3)
+    files = joint_view(release, np.column_stack([np.arange(4000) % 200, np.arange(4000) % 3]), world)
+    assert read_view(release, files).loss == 0
+    assert sum("winners" in opening.step for opening in world.runs["a"].openings) < 16
+
+
+def test_30000_zip_codes_and_thousands_of_diagnoses():
+    zips = "".join(f"{n:05};{n // 10:04}*;{n // 100:03}**;{n // 10000}****;*\n" for n in range(0, 90000, 3))
+    codes = ("dx", f'type = "category"\nvalues = {[f"d{n}" for n in range(5000)]}')
+    release = release_of(["age", "zip"], [codes, "stay"], "k = 5\nl = 3", zip=zips)
+    view = read_view(release, checked_view(release, random_rows(release, 3000, 3, seed=5, missing=0.01)))
+    assert view.classes > 150
+    assert view.sizes.min() >= 5
+
+
+def test_batches_allow_for_a_wide_node_deep_in_a_hierarchy():
+    layout = Layout.of(release_of(["zip"], zip="".join(f"v{n};g{n // 3000};h{n // 6000};*\n" for n in range(7000))))
+    assert breadths(layout, Classes.root(layout)).tolist() == [3002]
+
+
+def test_a_number_with_the_most_bins_is_read_back_without_spelling_them_all(monkeypatch):
+    fine = 'type = "number"\nmin = -4194304\nmax = 4194303.5\nstep = 0.5\ntop_coded = true'
+    release, spelled, label = release_of([("q", fine)], view=f"k = 2\n{EXACT}\n{FORMS[1]}"), [], NumberDomain.label
+
+    def counted(domain, code):
+        spelled.append(code)
+        assert len(spelled) < 1000
+        return label(domain, code)
+
+    monkeypatch.setattr(NumberDomain, "label", counted)
+    codes = [0, 1, 2**23 - 1, 2**23, 2**24 - 2, 2**24 - 1, 2**24]
+    files = checked_view(release, np.column_stack([codes, np.arange(7) % 2]))
+    assert sorted(read_view(release, files).codes["q"]) == codes
+
+
+def test_a_row_of_megabytes_is_read_back():
+    lines = "".join(f"{n:0190};g{n % 100};*\n" for n in range(12000))
+    release = release_of(["zip"], ["blood"], f'k = 2\n{EXACT}\nlabels = "sets"\nbounds = "cuts"', zip=lines)
+    files = checked_view(release, np.array([[0, 0, 0], [0, 1, 1], [1, 0, 0], [2, 1, 1]]))
+    assert max(map(len, files["view.csv"].splitlines())) > 2**21
+
+
+def test_a_region_that_no_cut_narrows_is_never_listed():
+    release = release_of(["age", "wide"], view=f'k = 2\n{EXACT}\nlabels = "sets"\nbounds = "cuts"')
+    files = checked_view(release, np.column_stack([np.arange(8) * 10, np.zeros(8, int), np.arange(8) % 2]))
+    assert b"v0" not in files["view.csv"] + files["partition.json"]
+    assert read_view(release, files).losses["wide"] == 1
+
+
+@pytest.mark.parametrize("bounds", ["tight", "cuts"])
+def test_sets_that_would_outgrow_memory_are_refused(bounds, monkeypatch):
+    release = release_of(["wide"], view=f'k = 30\n{EXACT}\nlabels = "sets"\nbounds = "{bounds}"')
+    rows = np.column_stack([np.arange(300), np.arange(300) % 2])
+    files = checked_view(release, rows)
+    monkeypatch.setattr(view_files, "_SETS_BYTES", 30_000)
+    with pytest.raises(RefusedError, match='Use labels = "hierarchy"'):
+        joint_view(release, rows)
+    with pytest.raises(VerificationError):
+        check_view(release, ("a", "b"), files)
+
+
+def test_the_root_is_judged_on_values_and_not_on_pools():
+    release = release_of(["sex"], ["code"], f"k = 2\nl = 2\n{EXACT}")
+    assert checked_view(release, np.array([[0, 0, 0], [0, 16, 1]])) is not None
+
+
+def test_missing_values_never_count_toward_diversity():
+    release = release_of(["sex"], ["blood"], f"k = 2\nl = 2\n{EXACT}")
+    assert joint_view(release, np.array([[0, 1, 0], [0, 4, 1], [0, 4, 0]])) is None
+
+
+def test_a_centroid_is_the_mean_and_its_radius_covers_every_member():
+    release = release_of(["age", "height", "sex"], view=f'k = 4\n{EXACT}\nform = "centroid"')
+    rows = np.array([[0, 0, 0, 0], [1, 1, 0, 1], [9, 481, 0, 0], [3, 5, 1, 1]])
+    lines = checked_view(release, rows)["view.csv"].decode().splitlines()
+    assert lines[:2] == ["class,age,age_radius,height,height_radius,sex", "0,6.25,5.75,100.625|?,0.875,*"]
+
+
+def test_a_permuted_view_keeps_each_columns_counts_and_no_link_between_columns():
+    release = release_of(["ward", "sex"], ["blood"], f'k = 30\n{EXACT}\nform = "permuted"')
+    rows = np.column_stack([np.arange(40) % 9, np.arange(40) % 2, np.arange(40) % 4, np.arange(40) % 3])
+    relinked = np.column_stack([rows[:, 0], np.sort(rows[:, 1]), rows[::-1, 2], rows[:, 3]])
+    files = checked_view(release, rows)
+    assert files == joint_view(release, relinked)
+    for index, codes in enumerate(read_view(release, files).codes.values()):
+        assert sorted(codes) == sorted(rows[:, index])
+        assert codes.tolist() != sorted(codes)
+
+
+@pytest.mark.parametrize("options", ["", 'labels = "sets"', FORMS[1]])
+def test_text_that_a_spreadsheet_would_run_is_quoted(options):
+    values = 'type = "category"\nvalues = ["=1+1", "-5", "a,\\"b", "@x", "\'=1+1"]'
+    release = release_of([("q", values)], [("s", values)], f"k = 2\n{EXACT}\n{options}")
+    rows = np.column_stack([np.arange(10) // 2, np.arange(10) // 2, np.arange(10) % 2])
+    cells = {line.split(",", 1)[1] for line in checked_view(release, rows)["view.csv"].decode().splitlines()}
+    assert cells == {"q,s", "'=1+1,'=1+1", "-5,-5", '"a,""b","a,""b"', "'@x,'@x", "''=1+1,''=1+1"}

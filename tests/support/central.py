@@ -1,0 +1,245 @@
+"""The view's rule on pooled rows, one class at a time and in the clear. The secure result must equal it.
+
+It takes domains from the product's release parser, and the points of a log scale from its axis. All else is its own.
+"""
+
+import csv
+import io
+import itertools
+import math
+import struct
+from collections import Counter
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from fedanon.core.parts.view.state.axis import axis_of
+from fedanon.core.spec.domain import NumberDomain
+from tests.support.central_rules import holds
+
+
+@dataclass
+class Cut:
+    column: int
+    yes: object  # the codes that answer yes
+    yes_drop: float
+    no_drop: float
+
+
+class Number:
+    """A region is a range of codes."""
+
+    def __init__(self, column):
+        self.domain, self.axis = column.domain, axis_of(column)
+        self.whole = range(self.domain.size)
+
+    def closure(self, region, codes):
+        return range(min(codes), max(codes) + 1) if codes else range(0)
+
+    def sides(self, region, yes):
+        if isinstance(yes, range):
+            return range(region.start, yes.stop), range(yes.stop, region.stop)
+        return range(0), region
+
+    def width(self, region):
+        if self.domain.log:
+            return self.axis.width(np.array(region[0]), np.array(region[-1])).item()
+        return (len(region) - 1) / max(self.domain.size - 1, 1)
+
+    def thresholds(self, region, size, attempt):
+        count = min(len(region) - 1, 16 ** min(attempt + 1, 3), max(4 * size, 16))
+        if count == len(region) - 1:
+            return set(region[1:])
+        if self.domain.log:
+            even = self.axis.between(np.array(region.start), np.array(region.stop), np.arange(1, count + 1), count + 1)
+            return set(np.clip(even, region[1], region[-1]).tolist())
+        return {region[len(region) * part // (count + 1)] for part in range(1, count + 1)}
+
+    def cuts(self, region, missing, size, k, attempt):
+        tried = self.thresholds(region, size, attempt - 1) if attempt else set()
+        for below in sorted(self.thresholds(region, size, attempt) - tried):
+            drops = ((self.width(region) - self.width(side)) / 2 for side in self.sides(region, range(below)))
+            yield range(below), *drops
+
+    def label(self, region, codes):
+        return self.domain.span_label(region[0], region[-1])
+
+
+class Category:
+    """A region is a list of codes, in depth-first order."""
+
+    def __init__(self, column, sets, tight):
+        self.domain, self.sets, self.tight = column.domain, sets, tight
+        self.lines = [tuple(line) for line in self.domain.ancestors.T.tolist()]
+        self.whole = sorted(range(self.domain.size), key=lambda code: self.lines[code][::-1])
+        self.leaves = Counter((level, node) for line in self.lines for level, node in enumerate(line))
+        self.order = [list(dict.fromkeys(nodes)) for nodes in zip(*(self.lines[c] for c in self.whole), strict=True)]
+
+    def ancestor(self, codes):
+        levels = enumerate(zip(*(self.lines[code] for code in codes), strict=True))
+        return next((level, nodes[0]) for level, nodes in levels if len(set(nodes)) == 1)
+
+    def closure(self, region, codes):
+        level, node = self.ancestor(codes) if codes else (0, None)
+        return [code for code in region if self.lines[code][level] == node]
+
+    def sides(self, region, yes):
+        return [code for code in region if code in yes], [code for code in region if code not in yes]
+
+    def width(self, region):
+        return ((len(region) if self.sets else self.leaves[self.ancestor(region)]) - 1) / max(self.domain.size - 1, 1)
+
+    def children(self, region):
+        below = self.ancestor(region)[0] - 1
+        return [list(codes) for _, codes in itertools.groupby(region, lambda c: self.lines[c][below]) if below >= 0]
+
+    def breadth(self, region):
+        below = self.ancestor(region)[0] - 1
+        first, last = (self.order[below].index(self.lines[code][below]) for code in (region[0], region[-1]))
+        return last - first + 1 if below >= 0 else 0
+
+    def cuts(self, region, missing, size, k, attempt):
+        if attempt:
+            return
+        children, now = self.children(region), self.width(region)
+        nodes = generation = children if len(children) <= 256 else []
+        while generation and len(nodes) + sum(map(self.breadth, generation)) <= 64:
+            generation = [child for node in generation for child in self.children(node)]
+            nodes = nodes + generation
+        for node in nodes:
+            if missing or len(children) != 2 or node is not children[1]:
+                yes, no = (now - self.width(side) for side in self.sides(region, set(node)))
+                yield set(node), yes * (0.75 if len(node) > 1 and size > 256 * k else 1), no
+        many = len(children)
+        if many >= 6 and (size >= k * many or many > 256):
+            count = min(many - 3, 16)
+            for place in range(count):
+                taken = max(1 + (many - 2) * (place + 1) // (count + 1), 2 + place)
+                yes, share = {code for child in children[:taken] for code in child}, taken / many
+                drop = now * (1 - 1 / many) * 4 * share * (1 - share) / (many - 1).bit_length()
+                drops = [now - self.width(side) for side in self.sides(region, yes)]
+                yield yes, *(drops if self.sets else [drop * min(1, size / (2 * k * many))] * 2)
+
+    def label(self, region, codes):
+        if not self.sets or (not self.tight and len(region) == self.domain.size > 1):
+            level, node = self.ancestor(region)
+            return "*" if self.sets else self.domain.names[level][node]
+        return "|".join(self.domain.values[code] for code in sorted(codes if self.tight else region))
+
+
+def score(cut, yes, size, k, heaviest):
+    room, spare = divmod(size, k)
+    if room > 16:
+        ratio = math.sqrt(math.sqrt(math.sqrt(math.sqrt(size / (2 * k)))))
+        low = [int(k * power) for power in itertools.accumulate([1.0] + [ratio] * 15, lambda a, b: a * b)]
+        bounds, worth = [*low, (size + 1) // 2, *(size + 1 - bound for bound in reversed(low))], 1.0
+    else:
+        bounds = [whole * k + more for whole in range(1, room) for more in (0, spare + 1)]
+        worth = room / (room + 1) if yes // k + (size - yes) // k < room else 1.0
+    share = (max(b for b in bounds if b <= yes) + min(b for b in bounds if b > yes) - 1) / (2 * size)
+    spread = share * (1 - share)
+    worth = worth / math.sqrt(math.sqrt(math.sqrt(spread * spread * spread))) / heaviest
+    gain = share * worth * cut.yes_drop + (1 - share) * worth * cut.no_drop
+    return max(struct.unpack("q", struct.pack("d", gain))[0] >> 44, (1023 - 22) << 8)
+
+
+def pools_of(rules):
+    """Below the root, into how many pools a class's values are dealt. None if they are not pooled."""
+    if rules.t is not None or rules.beta is not None or not rules.asked:
+        return None
+    l, c, alpha = (value and Fraction(str(value)) for value in (rules.l, rules.c, rules.alpha))
+    wanted = [max(64, 8 / alpha)] if alpha else []
+    if l and rules.diversity == "distinct":
+        wanted.append(max(16, 4 * l))
+    elif l:
+        wanted.append(max(64, 8 * (l + 1 / c if rules.diversity == "recursive" else l)))
+    return math.ceil(max(wanted))
+
+
+class Central:
+    """`rows` has the codes of the quasi-identifiers, then of the sensitive columns, and last each row's site."""
+
+    def __init__(self, release, rows):
+        self.release, self.view, self.rows = release, release.view, np.asarray(rows)
+        self.tight = self.view.bounds == "tight"
+        self.columns = [
+            Number(c) if isinstance(c.domain, NumberDomain) else Category(c, self.view.labels == "sets", self.tight)
+            for c in release.quasi
+        ]
+
+    def csv(self):
+        """view.csv, or None if the root is refused."""
+        if not self.valid(self.rows, None):
+            return None
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["class", *(column.name for column in (*self.release.quasi, *self.release.sensitive))])
+        regions = [(column.whole, True) for column in self.columns]
+        for number, (labels, rows) in enumerate(self.classes(self.rows, regions)):
+            for codes in sorted(rows[:, len(labels) : -1].tolist()):
+                values = (c.domain.label(code) for c, code in zip(self.release.sensitive, codes, strict=True))
+                writer.writerow([number, *labels, *values])
+        return text.getvalue().encode()
+
+    def classes(self, rows, regions):
+        present = [set(rows[:, index].tolist()) for index in range(len(self.columns))]
+        known = [codes - {column.domain.size} for column, codes in zip(self.columns, present, strict=True)]
+        if self.tight:
+            regions = [
+                (column.closure(region, known[index]), known[index] != present[index])
+                for index, (column, (region, _)) in enumerate(zip(self.columns, regions, strict=True))
+            ]
+        cut = next(filter(None, (self.best(rows, regions, attempt) for attempt in range(3))), None)
+        if cut is None:
+            yield [self.label(*state) for state in zip(self.columns, regions, known, strict=True)], rows
+            return
+        column, (region, missing), yes = self.columns[cut.column], regions[cut.column], self.answers(rows, cut)
+        on_missing = column.domain.size in cut.yes
+        sides = zip(column.sides(region, cut.yes), (on_missing, missing and not on_missing), strict=True)
+        for members, side in zip((yes, ~yes), sides, strict=True):
+            yield from self.classes(rows[members], [*regions[: cut.column], side, *regions[cut.column + 1 :]])
+
+    def label(self, column, state, codes):
+        region, missing = state
+        label = column.label(region, codes) if region else "?"
+        return label + "|?" if missing and label not in "?*" else label
+
+    def answers(self, rows, cut):
+        codes = rows[:, cut.column]
+        return codes < cut.yes.stop if isinstance(cut.yes, range) else np.isin(codes, list(cut.yes))
+
+    def best(self, rows, regions, attempt):
+        size, k, weights = len(rows), self.view.k, [column.weight for column in self.release.quasi]
+        scored = []
+        for index, (column, (region, missing)) in enumerate(zip(self.columns, regions, strict=True)):
+            offers = list(column.cuts(region, missing, size, k, attempt)) if region and size >= 2 * k else []
+            if region and missing and not attempt:
+                offers.append(({column.domain.size}, column.width(region), 0.0))
+            for yes, *drops in offers:
+                cut = Cut(index, yes, *(drop * weights[index] for drop in drops))
+                if k <= (count := int(self.answers(rows, cut).sum())) <= size - k:
+                    scored.append((score(cut, count, size, k, max(weights)), cut))
+        for _, cut in sorted(scored, key=lambda entry: -entry[0]):
+            yes = self.answers(rows, cut)
+            if self.valid(rows[yes], rows) and self.valid(rows[~yes], rows):
+                return cut
+        return None
+
+    def valid(self, rows, parent):
+        remainders = [rows[rows[:, -1] != site] for site in set(self.rows[:, -1].tolist()) if self.view.insiders]
+        return all(self.meets(group, parent) for group in (rows, *filter(len, remainders)))
+
+    def meets(self, rows, parent):
+        if len(rows) < self.view.k:
+            return False
+        for index, column in enumerate(self.release.sensitive, len(self.columns)):
+            rules, size = column.rules, column.domain.size
+            counts, overall = (np.bincount(r[:, index], minlength=size + 1)[:size].tolist() for r in (rows, self.rows))
+            if parent is not None and (pools := pools_of(rules)):
+                held = np.bincount(parent[:, index], minlength=size + 1)
+                commonest = sorted(range(size), key=lambda code: -held[code])
+                counts = overall = [sum(counts[code] for code in commonest[pool::pools]) for pool in range(pools)]
+            if rules.asked and not holds(rules, counts, overall, isinstance(column.domain, NumberDomain)):
+                return False
+        return True

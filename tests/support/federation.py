@@ -1,0 +1,235 @@
+"""A deployed federation for tests: real members over real gRPC on loopback, in one event loop or as commands."""
+
+import asyncio
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager, suppress
+
+from fedanon.coordinator.relay import Relay
+from fedanon.coordinator.server import listening
+from fedanon.core.members.home import Home
+from fedanon.core.members.roster import Roster
+from fedanon.core.net.dial import Route
+from fedanon.core.net.launcher import Launcher
+from fedanon.core.spec.release import release_from_toml
+from fedanon.party.books.desk import Desk
+from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.policy import Policy
+from fedanon.party.node.serve import Node
+
+COMMAND = [sys.executable, "-P", "-m", "fedanon"]
+DIAGNOSES = ["asthma", "diabetes", "flu", "gout"]
+COLUMNS = f"""
+name = "study"
+[columns.age]
+role = "quasi"
+type = "number"
+min = 0
+max = 99
+[columns.sex]
+role = "quasi"
+type = "category"
+values = ["F", "M"]
+[columns.diagnosis]
+role = "sensitive"
+type = "category"
+values = {DIAGNOSES}
+"""
+VIEW = "[view]\nk = 10\nl = 2\n"
+PERSON = '[person]\nid = "id"\nscope = "federation"\n'
+STATISTICS = """
+[statistics]
+epsilon = 1.0
+sites_per_person = 1
+[[statistics.query]]
+name = "by_diagnosis"
+kind = "count"
+by = ["diagnosis"]
+"""
+STUDY = COLUMNS + VIEW
+POLICY = {
+    "launchers": ["hub"],
+    "approve": "automatic",
+    "fewest_sites": 2,
+    "columns": {"age": ["quasi"], "sex": ["quasi"], "diagnosis": ["sensitive", "statistic"]},
+    "budget_epsilon": 10.0,
+}
+
+
+def write_patients(path, rows=40, seed=None):
+    rng = random.Random(seed or path.stem)
+    lines = [
+        f"{path.stem}{row},{rng.randrange(100)},{rng.choice('FM')},{rng.choice(DIAGNOSES)}\n" for row in range(rows)
+    ]
+    path.write_text("id,age,sex,diagnosis\n" + "".join(lines))
+    return path
+
+
+def fedanon(*arguments, code=0, cwd=None, env=None):
+    """Run the command, and hold it to its exit code."""
+    options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL, "timeout": 200}
+    done = subprocess.run([*COMMAND, *map(str, arguments)], cwd=cwd, env={**os.environ, **(env or {})}, **options)
+    assert code is None or done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return result
+
+
+async def soon(condition, seconds=60):
+    async with asyncio.timeout(seconds):
+        while not (result := condition()):
+            await asyncio.sleep(0.01)
+    return result
+
+
+class Federation:
+    """Members' folders under `folder`, with the coordinator `hub`, and short Paillier keys.
+
+    `tamper(site, frame)` returns the frames that the relay sends to the site in place of this one.
+    """
+
+    def __init__(self, folder, sites=("north", "south", "west"), *, timeout=60.0, operators=None, **policy):
+        self.folder, self.sites, self.timeout, self.address = folder, sites, timeout, free_address()
+        self.homes = {name: Home(folder / name) for name in (*sites, "hub")}
+        cards = [
+            home.create(name, "coordinator" if name == "hub" else "site", (operators or {}).get(name, name))
+            for name, home in self.homes.items()
+        ]
+        self.accept(Roster.assemble(cards, key_bits=512))
+        self.sources = {site: write_patients(folder / f"{site}.csv") for site in sites}
+        self.policies = dict.fromkeys(sites, Policy.model_validate(POLICY | policy))
+        self.routes = dict.fromkeys(self.homes, Route(self.address, proxy=""))
+        self.homes["hub"].node_file.write_text(
+            f'coordinator = "{self.address}"\nlisten = "{self.address}"\nproxy = ""\ntimeout = {max(timeout, 5)}'
+        )
+        self.tamper = lambda site, frame: [frame]
+        self.tasks, self.relay = {}, None
+
+    def accept(self, roster):
+        self.roster = roster
+        for name in roster.cards:
+            self.homes[name].accept(roster)
+
+    @asynccontextmanager
+    async def running(self, names=None):
+        try:
+            for name in names or ("hub", *self.sites):
+                await self.start(name)
+            yield self
+        finally:
+            for name in list(self.tasks):
+                await self.stop(name)
+
+    def test(self, scenario, names=None):
+        """Run `await scenario()` while the members serve."""
+
+        async def main():
+            async with self.running(names), asyncio.timeout(200):
+                return await scenario()
+
+        return asyncio.run(main())
+
+    async def start(self, name):
+        member = self.homes[name].member()
+        if name == "hub":
+            self.relay = None
+            task = self.tasks[name] = asyncio.create_task(self._coordinate(member))
+            await soon(lambda: self.relay or (task.done() and task.result()))
+        else:
+            datasets = {"patients": Dataset("patients", self.sources[name], self.policies[name])}
+            self.tasks[name] = asyncio.create_task(Node(member, self.routes[name], datasets, self.timeout).serve())
+
+    async def stop(self, name):
+        task = self.tasks.pop(name)
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+    def command_of(self, name):
+        """The arguments that serve this member, for which a site gets its node file."""
+        home = self.homes[name]
+        if name != "hub":
+            route, policy = self.routes[name], self.policies[name].model_dump(exclude_none=True)
+            tables = {
+                "": {"coordinator": route.address, "proxy": route.proxy, "timeout": self.timeout},
+                "[datasets.patients]": {"source": str(self.sources[name])},
+                "[datasets.patients.policy.columns]": policy.pop("columns"),
+                "[datasets.patients.policy]": policy,
+            }
+            lines = [
+                [title, *(f"{key} = {json.dumps(table[key])}" for key in table)] for title, table in tables.items()
+            ]
+            home.node_file.write_text("\n".join(line for table in lines for line in table))
+        return ["coordinator" if name == "hub" else "node", str(home.path)]
+
+    def launcher(self, name="hub"):
+        return Launcher(self.homes[name].member(), self.routes[name])
+
+    async def submit(self, text=STUDY, by="hub", sites=None):
+        return await self.launcher(by).submit(release_from_toml(text), sites or self.sites, "patients")
+
+    async def collect(self, run, wait=60):
+        await self.launcher().follow(run, lambda text: None, wait)
+        return await self.launcher().fetch(run)
+
+    async def release(self, text=STUDY, *, approve=False, **options):
+        run = await self.submit(text, **options)
+        if approve:
+            await self.approve(run)
+        return await self.collect(run)
+
+    async def approve(self, run, sites=None):
+        """As the sites' officers, wherever the request still waits."""
+        waiting = set(sites or self.sites)
+        while waiting and run in [state.id for state in (await self.launcher().overview()).pending]:
+            for site in list(waiting):
+                for job in self.desk(site).pending(self.roster):
+                    if job.id == run:
+                        self.desk(site).approve(job, "officer")
+                        waiting.remove(site)
+            await asyncio.sleep(0.1)
+
+    def desk(self, site):
+        return Desk(self.homes[site].state, site)
+
+    def events(self, site):
+        return [entry["event"] for entry in self.desk(site).entries()]
+
+    def copies(self):
+        return {name: sorted(home.releases.glob("*")) for name, home in self.homes.items()}
+
+    async def _coordinate(self, member):
+        relay = _Tampering(member, self.timeout)
+        relay.federation = self
+        async with listening(relay, self.address):
+            self.relay = relay
+            await asyncio.Event().wait()
+
+
+class _Tampering(Relay):
+    def join(self, site, pipe):
+        send = pipe.send
+
+        def tampered(frame):
+            for instead in self.federation.tamper(site, frame):
+                send(instead)
+
+        pipe.send = tampered
+        super().join(site, pipe)
