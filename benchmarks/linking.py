@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import samples
-from fedanon.core.spec.release import Release, load_release, parse_release
+from fedanon.core.release.load import load_release, parse_release
+from fedanon.core.spec.release import Release
 from fedanon.scenarios.federation.caller import Summary, simulate
 from fedanon.scenarios.hospitals import write_large
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from fedanon.core.parts.statistics.calibration import calibrate
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.memory import run_in_memory
-from fedanon.core.spec.release import Release, release_from_toml
+from fedanon.core.release.load import release_from_toml
+from fedanon.core.spec.release import Release
 from fedanon.crypto.keygen import generate_key
 from fedanon.crypto.paillier import KeyShare
 from fedanon.scenarios.federation.caller import simulate

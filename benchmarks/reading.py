@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.party.tables.read import read_site
 
 BATCH = 500_000

@@ -14,8 +14,8 @@ from typing import Any
 
 from benchmarks import samples
 from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.release.load import load_release
 from fedanon.core.release.verify import read_folder
-from fedanon.core.spec.release import load_release
 
 TARGET = 4
 # Each with the name of pycanon's measure, where its definition is the same. Its recursive (c, ℓ) ranks the counts from

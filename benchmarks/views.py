@@ -13,8 +13,8 @@ from benchmarks.delay import delayed
 from benchmarks.peers import Peers
 from benchmarks.samples import ADULT_QUASI, Job
 from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.release.load import load_release
 from fedanon.core.release.verify import read_folder
-from fedanon.core.spec.release import load_release
 from fedanon.scenarios.federation.caller import simulate
 from fedanon.scenarios.hospitals import write_large
 

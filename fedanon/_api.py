@@ -18,9 +18,10 @@ from fedanon._blocking import block_on
 from fedanon.core.errors import InputError
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import require_free, write_folder
+from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.verify import Verified, read_folder, verify
 from fedanon.core.spec.folding import heading_key
-from fedanon.core.spec.release import Release, load_release, release_from_toml
+from fedanon.core.spec.release import Release
 from fedanon.scenarios.federation import caller
 
 __all__ = ["Result", "Verified", "launch", "load", "simulate", "verify"]

@@ -12,13 +12,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.net import limits
 from fedanon.core.protocol.context import Seating
 from fedanon.core.spec.model import Strict
 from fedanon.core.storage.files import validated
 from fedanon.crypto.identity import Identity, is_certificate
 
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
+MOST_MEMBERS = 128
 KEY_BITS = (2048, 3072, 4096)
 
 Name = Annotated[str, Field(pattern=NAME)]
@@ -67,7 +67,7 @@ class Roster(Strict):
     serial: int = Field(ge=1)
     key_bits: int = Field(ge=256, le=max(KEY_BITS))
     trustees: list[Name] = Field(min_length=3, max_length=3)
-    members: list[Card] = Field(max_length=limits.MEMBERS)
+    members: list[Card] = Field(max_length=MOST_MEMBERS)
 
     @classmethod
     def assemble(cls, cards: Iterable[Card], trustees: Sequence[str] = (), key_bits: int = 3072) -> Self:

@@ -7,7 +7,6 @@ MIB = 2**20
 # Members that differ in this cannot talk to each other.
 WIRE = 1
 
-MEMBERS = 128
 PENDING = 16
 STREAMS = 32
 REQUEST_DAYS = 30

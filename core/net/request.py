@@ -13,7 +13,8 @@ from fedanon.core.members.home import Member
 from fedanon.core.members.roster import Card, Roster, check_name
 from fedanon.core.net import limits
 from fedanon.core.protocol.context import Seating
-from fedanon.core.spec.release import Release, parse_release
+from fedanon.core.release.load import parse_release
+from fedanon.core.spec.release import Release
 from fedanon.crypto.identity import is_signed
 from fedanon.protos.relay_pb2 import Offer, Request
 

@@ -10,8 +10,9 @@ from pydantic import Field
 
 from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
+from fedanon.core.release.load import parse_release
 from fedanon.core.spec.model import Strict
-from fedanon.core.spec.release import Release, parse_release
+from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import FORMAT, require_known_format, validated
 from fedanon.crypto.identity import is_signed
 

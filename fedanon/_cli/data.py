@@ -26,7 +26,7 @@ def check(
     preview: Annotated[bool, typer.Option(help="Also compute the view that this site would get alone.")] = True,
 ) -> None:
     """Try a site's data against a release, and list every problem. Sends nothing."""
-    from fedanon.core.spec.release import load_release
+    from fedanon.core.release.load import load_release
     from fedanon.party.prepare.check import check_site
 
     for line in check_site(load_release(release), source, preview):

@@ -33,7 +33,7 @@ def evaluate(
 ) -> None:
     """Measure privacy and utility over a range of settings, on rows that you hold. Publishes and records nothing."""
     from fedanon.core.release.folder import require_free, unused_path, write_folder
-    from fedanon.core.spec.release import load_release
+    from fedanon.core.release.load import load_release
     from fedanon.scenarios.evaluation import output, run
 
     ranges = _numbers("--k", k, int), _numbers("--l", l, float), _numbers("--epsilon", epsilon, float)

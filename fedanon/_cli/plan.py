@@ -14,7 +14,7 @@ def plan(
     sites: Annotated[int | None, typer.Option(min=2, max=1000, help="How many sites take part. Assumes 3.")] = None,
 ) -> None:
     """Show what a release promises, costs and reveals. Needs no data."""
+    from fedanon.core.release.load import load_release
     from fedanon.core.release.plan import describe
-    from fedanon.core.spec.release import load_release
 
     typer.echo(describe(load_release(release), sites), nl=False)

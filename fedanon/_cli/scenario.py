@@ -33,7 +33,7 @@ def scenario(
     site: Annotated[list[str] | None, typer.Option(metavar="NAME=SOURCE", help="A site's data; once for each.")] = None,
 ) -> None:
     """Show how far an attack gets without and with its defence. Nothing is published, and no real ledger is touched."""
-    from fedanon.core.spec.release import load_release
+    from fedanon.core.release.load import load_release
     from fedanon.scenarios.attacks.stage import Stage
     from fedanon.scenarios.hospitals import write_demo
 

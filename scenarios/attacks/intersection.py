@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedanon.core.spec.release import load_release
+from fedanon.core.release.load import load_release
 from fedanon.scenarios.attacks.elimination import Sighting, exposure, intersect, separate_sightings
 from fedanon.scenarios.attacks.result import Result
 from fedanon.scenarios.attacks.stage import REFUSED, Stage

@@ -16,7 +16,8 @@ from fedanon.core.parts.view.part import admit_view, publish_view
 from fedanon.core.parts.view.v1.run import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
-from fedanon.core.spec.release import Release, parse_release
+from fedanon.core.release.load import parse_release
+from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.parts.view import SiteView
 from fedanon.party.prepare.preview import local_view

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from fedanon.core.page.charts import figure
 from fedanon.core.page.lines import line_chart
 from fedanon.core.page.markup import bullets, page, percent, section, table, tag, visible
-from fedanon.core.parts.view.files.labels import as_text
+from fedanon.core.text import as_text
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
 
 NO_RELEASE = (

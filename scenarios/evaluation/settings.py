@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fedanon.core.errors import InputError
+from fedanon.core.release.load import parse_release
 from fedanon.core.spec.column import Column
-from fedanon.core.spec.release import Release, parse_release
+from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules
 
 USUAL_K = (5, 10, 25, 50)

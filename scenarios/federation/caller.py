@@ -64,7 +64,8 @@ def simulate(
         raise InputError(f"The state holds private keys, so it cannot be inside {out}. Choose another --state.")
     with tempfile.TemporaryDirectory(prefix="fedanon-", ignore_cleanup_errors=True) as scratch, _host(scratch) as host:
         from fedanon.core.release.folder import require_free
-        from fedanon.core.spec.release import Release, load_release
+        from fedanon.core.release.load import load_release
+        from fedanon.core.spec.release import Release
 
         release = release if isinstance(release, Release) else load_release(release)
         require_free(out)

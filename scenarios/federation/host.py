@@ -21,7 +21,8 @@ from fedanon.core.members.home import Home
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
 from fedanon.core.release.folder import write_folder
-from fedanon.core.spec.release import Release, parse_release
+from fedanon.core.release.load import parse_release
+from fedanon.core.spec.release import Release
 from fedanon.core.unexpected import describe
 from fedanon.scenarios.federation.member import TIMEOUT, Tell, own_output, peak_memory, teller
 from fedanon.scenarios.federation.process import Process

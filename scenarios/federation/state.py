@@ -9,8 +9,7 @@ from pydantic import Field
 
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
-from fedanon.core.members.roster import Card, Role, Roster, check_name
-from fedanon.core.net import limits
+from fedanon.core.members.roster import MOST_MEMBERS, Card, Role, Roster, check_name
 from fedanon.core.spec.model import Strict
 from fedanon.core.storage import files as stored
 
@@ -32,8 +31,8 @@ def home_of(state: Path, name: str) -> Home:
 
 
 def check_order(sites: Collection[str], budget: float | None) -> None:
-    if not 2 <= len(sites) < limits.MEMBERS:
-        raise InputError(f"A release needs 2 to {limits.MEMBERS - 1} sites. Give --site NAME=SOURCE for each.")
+    if not 2 <= len(sites) < MOST_MEMBERS:
+        raise InputError(f"A release needs 2 to {MOST_MEMBERS - 1} sites. Give --site NAME=SOURCE for each.")
     for name in sites:
         if check_name(name, "The site").casefold() == COORDINATOR:
             raise InputError(f"A site cannot be named {name}. Choose another name.")

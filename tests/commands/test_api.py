@@ -9,7 +9,7 @@ import pytest
 
 import fedanon
 from fedanon._api import _source
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from tests.support.federation import DIAGNOSES, STATISTICS, STUDY, Federation, write_patients
 
 

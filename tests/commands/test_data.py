@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.release import load_release, release_from_toml
+from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.party.prepare.draft import draft
 from fedanon.party.tables.read import read_site
 from tests.support.samples import COLUMNS, HEADINGS, PERSON, ROWS, as_csv, column, command, labels

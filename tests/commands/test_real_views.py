@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from fedanon.core.spec.release import load_release
+from fedanon.core.release.load import load_release
 from fedanon.party.tables.read import read_site
 from tests.support.central import Central
 from tests.support.federation import fedanon

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from fedanon.core.errors import DataError, InputError
+from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.spec.builtin import icd
-from fedanon.core.spec.release import parse_release, release_from_toml
 from tests.support.samples import column, one_column, read_cells, release_of
 
 CLEAN = "flu;Lung;*\ngout;Gelenk ä;*\ncold;Lung;*\n"

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from fedanon.core.errors import InputError
+from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import describe
-from fedanon.core.spec.release import release_from_toml
 from tests.support.statistics_world import COLUMNS, COUNT, release_of, toml_of
 
 WIDE = {

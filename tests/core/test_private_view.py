@@ -17,9 +17,9 @@ from fedanon.core.parts.private_view.cells import Cells
 from fedanon.core.parts.private_view.files import check_sampled, read_sampled, write_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of
 from fedanon.core.parts.private_view.part import admit_sampled, publish_sampled
+from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.release.plan import describe
-from fedanon.core.spec.release import release_from_toml
 from fedanon.party.books.budget import Budget
 from fedanon.party.node.policy import Policy
 from fedanon.party.parts import private_view as sample

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.errors import InputError
+from fedanon.core.release.load import load_release, parse_release, release_from_toml
 from fedanon.core.spec import limits
-from fedanon.core.spec.release import load_release, parse_release, release_from_toml
 from tests.support.samples import COLUMNS, PERSON, column, release_of
 
 NUMBER = 'type = "number"; min = 0; max = 9'

@@ -23,7 +23,7 @@ from fedanon.core.parts.private_view.files import write_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of
 from fedanon.core.parts.statistics.calibration import calibrate
 from fedanon.core.parts.statistics.files import write_statistics
-from fedanon.core.spec.release import load_release
+from fedanon.core.release.load import load_release
 from fedanon.party.prepare.preview import local_view
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import grouped

@@ -11,7 +11,7 @@ import pytest
 from markupsafe import Markup
 
 from fedanon.core.page import markup
-from fedanon.core.spec.release import load_release
+from fedanon.core.release.load import load_release
 from fedanon.scenarios.evaluation.output import as_files
 from fedanon.scenarios.evaluation.run import evaluate
 from tests.support.report_world import HOSTILE, ROSTER, publish, report_of, write_hostile

@@ -16,9 +16,9 @@ from fedanon.core.parts.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.parts.view.v1.replay import check_view
 from fedanon.core.parts.view.v1.run import RootRefusal, make_view
 from fedanon.core.protocol.tally import RowTally
+from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.release.plan import describe
-from fedanon.core.spec.release import load_release, release_from_toml
 from fedanon.core.spec.view import Rules
 from fedanon.crypto import arithmetic
 from fedanon.crypto.circuits import signed_bits

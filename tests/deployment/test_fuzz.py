@@ -22,7 +22,7 @@ from fedanon.core.errors import FedanonError, InputError, MemberError
 from fedanon.core.net import limits
 from fedanon.core.net.dial import greeting, open_channel
 from fedanon.core.net.request import make_offer, read_offer
-from fedanon.core.spec.release import parse_release, release_from_toml
+from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.protos.relay_pb2 import Batch, Frame, Offer, Request, Signal
 from tests.support.faults import PHASES, Cast, Fault, Journal
 from tests.support.federation import PERSON, STATISTICS, STUDY, Federation, soon

@@ -10,7 +10,7 @@ import pytest
 from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.protocol.context import Context
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.core.storage import files as stored
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.policy import Policy

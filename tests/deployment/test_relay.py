@@ -20,7 +20,7 @@ from fedanon.core.net.links import Links
 from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.request import make_offer
 from fedanon.core.protocol.context import Context
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.crypto.channel import Channel, Ephemeral
 from fedanon.crypto.identity import Identity
 from fedanon.party.books.ledger import Ledger

@@ -14,7 +14,7 @@ from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.parts.view import part as run
 from fedanon.core.parts.view.v1.run import RootRefusal
 from fedanon.core.protocol.context import Context
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fedanon.core.parts.statistics.counters import layouts_of
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.party.parts.statistics import exact_counters
 from fedanon.party.tables.read import read_site
 from tests.support.statistics_world import toml_of

@@ -12,7 +12,7 @@ import pytest
 from fedanon.core.errors import InputError
 from fedanon.core.parts.view.files.read import read_view
 from fedanon.core.parts.view.state.axis import axis_of
-from fedanon.core.spec.release import load_release
+from fedanon.core.release.load import load_release
 from fedanon.party.tables.read import read_site
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.spec.release import load_release
+from fedanon.core.release.load import load_release
 from fedanon.scenarios.attacks import insider, intersection, minimality, repeat_visits, sequential, trail
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 from fedanon.scenarios.hospitals import write_demo, write_large

@@ -16,7 +16,7 @@ from fedanon.core.members.home import Home
 from fedanon.core.members.roster import Roster
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.desk import Desk
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fedanon.core.parts.view.v1.run import RootRefusal, make_view
 from fedanon.core.protocol.tally import RowTally
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.tables.table import grouped
 from tests.support.world import World

@@ -7,9 +7,9 @@ from html.parser import HTMLParser
 
 from fedanon.core.members.roster import Card, Roster
 from fedanon.core.release import manifest
+from fedanon.core.release.load import load_release
 from fedanon.core.release.make import Holdings, make_release
 from fedanon.core.release.report import render
-from fedanon.core.spec.release import load_release
 from fedanon.crypto.identity import Identity
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger

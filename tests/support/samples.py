@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fedanon._cli.main import main
-from fedanon.core.spec.release import release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 

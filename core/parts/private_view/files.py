@@ -10,11 +10,12 @@ import numpy as np
 
 from fedanon.core.errors import VerificationError
 from fedanon.core.parts.private_view.cells import Cells, Ints
-from fedanon.core.parts.view.files.labels import as_text, spelled
+from fedanon.core.parts.view.files.labels import spelled
 from fedanon.core.parts.view.files.read import VIEW
 from fedanon.core.parts.view.files.write import field
 from fedanon.core.protocol.context import Opening
 from fedanon.core.spec.release import Release
+from fedanon.core.text import as_text
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from fedanon.core.parts.statistics.calibration import Calibration, NoisyQuery
 from fedanon.core.parts.statistics.counters import settings_of
 from fedanon.core.parts.statistics.error import deviation
 from fedanon.core.parts.statistics.estimates import Estimates, estimate
-from fedanon.core.parts.view.files.labels import as_text
 from fedanon.core.spec.release import Release
+from fedanon.core.text import as_text
 
 FORMAT = 1
 STATISTICS = "statistics.json"

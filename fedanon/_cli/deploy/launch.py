@@ -35,7 +35,7 @@ def run(
     """Ask the sites for a release, and fetch it when they have approved and made it."""
     from fedanon._blocking import block_on
     from fedanon._deployed import launcher_at
-    from fedanon.core.spec.release import load_release
+    from fedanon.core.release.load import load_release
 
     if detach == (out is not None) or (detach and wait is not None):
         raise InputError("Give either --out DIR to wait for the release, or --detach alone to fetch it later.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from fedanon._deployed import home_with, site_settings
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
-from fedanon.core.spec.release import load_release
+from fedanon.core.release.load import load_release
 from fedanon.core.storage import files as stored
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.desk import Desk

@@ -1,6 +1,5 @@
 """How a class's values are spelled in view.csv."""
 
-import re
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -11,13 +10,7 @@ from fedanon.core.parts.view.state.axis import Axis, NumberAxis
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, DateDomain, plain
 
-_FORMULA = re.compile(r"'*([=+@\t\r]|(?!-[0-9]+(\.[0-9]+)?(\|\?)?$)-)")
 _PLACES = Decimal("0.01")
-
-
-def as_text(label: str) -> str:
-    """A label that no spreadsheet will run as a formula. One that looks quoted is quoted again, to stay distinct."""
-    return f"'{label}" if _FORMULA.match(label) else label
 
 
 def spelled(spell: Callable[..., str], *keys: Ints) -> Ints:

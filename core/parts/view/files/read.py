@@ -14,12 +14,12 @@ import numpy as np
 
 from fedanon.core.errors import VerificationError
 from fedanon.core.parts.ragged import Ints
-from fedanon.core.parts.view.files.labels import as_text
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, axis_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.domain import Domain, NumberDomain
 from fedanon.core.spec.release import Release
+from fedanon.core.text import as_text
 
 VIEW, PARTITION = "view.csv", "partition.json"
 PARTITION_FORMAT = 1

@@ -8,14 +8,15 @@ import numpy as np
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.parts.ragged import Ints, spread, starts
-from fedanon.core.parts.view.files.labels import as_text, centroid_labels, closure_labels, set_labels, spelled
+from fedanon.core.parts.view.files.labels import centroid_labels, closure_labels, set_labels, spelled
 from fedanon.core.parts.view.files.read import PARTITION, PARTITION_FORMAT, VIEW
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import Layout
+from fedanon.core.parts.view.state.partition import Partition
 from fedanon.core.parts.view.state.region import Region
-from fedanon.core.parts.view.v1.grow import Partition
 from fedanon.core.spec.domain import ROOT
 from fedanon.core.spec.view import radius_heading
+from fedanon.core.text import as_text
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import Prg
 

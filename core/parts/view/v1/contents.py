@@ -11,28 +11,11 @@ from fedanon.core.parts.view.opening.grids import Codes, Layer
 from fedanon.core.parts.view.opening.opener import Inquiry, Opener, Question
 from fedanon.core.parts.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import Classes, Held, Layout
+from fedanon.core.parts.view.state.partition import Combinations, Contents
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.protocol.tally import NOWHERE
 
 _WAYS = 16
-
-
-@dataclass(frozen=True)
-class Combinations:
-    """The combinations of some columns' codes that occur, by class. Counts are 1 where only presence is opened."""
-
-    who: Ints
-    codes: dict[str, Ints]
-    counts: Ints
-
-
-@dataclass(frozen=True)
-class Contents:
-    """`columns` holds the sensitive columns' combinations, or with `form = "permuted"` each column's counts apart."""
-
-    columns: list[Combinations]
-    sets: dict[str, Combinations]  # the values present, by category
-    moments: dict[str, Ints]  # by number: the count of known values and the sum of their bins, as (2, classes)
 
 
 @dataclass(frozen=True)

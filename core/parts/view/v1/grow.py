@@ -1,6 +1,6 @@
 """Top-down partitioning, one level at a time. This is public work: all that it learns comes through the opener."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.requirements import beyond_domain
 from fedanon.core.parts.view.state.classes import Classes, Layout
+from fedanon.core.parts.view.state.partition import Partition, overall_counts
 from fedanon.core.parts.view.state.tree import Tree
 from fedanon.core.parts.view.v1.candidates import breadths, candidate_cuts, has_finer_cuts
-from fedanon.core.parts.view.v1.contents import Contents, open_contents
+from fedanon.core.parts.view.v1.contents import open_contents
 from fedanon.core.parts.view.v1.describe import describe
 
 # The cells of one batch's histogram, and its bins alone. Both bound a member's memory.
@@ -22,15 +23,6 @@ _CELLS, _BINS = 2**25, 2**20
 
 class RootRefusal(RefusedError):
     """All persons together do not meet the requirements. Only that one bit was opened."""
-
-
-@dataclass(frozen=True)
-class Partition:
-    """A finished view: the tree, and its leaves from left to right."""
-
-    tree: Tree
-    classes: Classes
-    contents: Contents
 
 
 async def grow(layout: Layout, opener: Opener) -> Partition:
@@ -59,12 +51,6 @@ async def grow(layout: Layout, opener: Opener) -> Partition:
     classes = Classes.join(final)
     classes = classes.take(np.argsort(tree.preorder()[classes.nodes]))
     return Partition(tree, classes, await open_contents(opener, layout, classes))
-
-
-def overall_counts(layout: Layout, classes: Classes) -> list[Ints]:
-    """By ruled column, how many persons of these classes have each value."""
-    columns = zip(layout.ruled, classes.held, strict=True)
-    return [np.bincount(held.codes, held.counts, column.domain.size).astype(np.int64) for column, held in columns]
 
 
 async def _split(

@@ -19,8 +19,9 @@ from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.requirements import Counts
 from fedanon.core.parts.view.state.axis import Axis, NumberAxis
 from fedanon.core.parts.view.state.classes import Classes, Cuts, Layout, Splits
+from fedanon.core.parts.view.state.partition import Partition, overall_counts
 from fedanon.core.parts.view.state.region import Region
-from fedanon.core.parts.view.v1.grow import Partition, grow, overall_counts
+from fedanon.core.parts.view.v1.grow import grow
 from fedanon.core.protocol.context import Opening
 from fedanon.core.spec.release import Release
 

@@ -1,0 +1,48 @@
+"""Refusing a `[view]` whose settings make no sense together."""
+
+from fedanon.core.errors import InputError
+from fedanon.core.spec.limits import MAX_VALUES
+from fedanon.core.spec.release import Release
+from fedanon.core.spec.view import Rules, radius_heading
+
+
+def check_view_settings(release: Release) -> None:
+    """Refuse settings that make no sense together."""
+    view = release.view
+    if view is None:
+        return
+    if not release.quasi:
+        raise InputError('[view] needs a column with role = "quasi". Add one, or remove [view].')
+    if view.insiders > 1:
+        raise InputError(
+            "view.insiders: more than one is not offered, since two sites may be two trustees. Use 0 or 1."
+        )
+    if view.persons == "new" and not release.linked:
+        raise InputError('view.persons = "new" must recognise persons. Add [person] with scope = "federation".')
+    if view.asked and not release.sensitive:
+        raise InputError('[view] sets a rule for sensitive values, but no column has role = "sensitive". Add one.')
+    if view.form != "generalized" and (view.labels != "hierarchy" or view.bounds != "tight"):
+        raise InputError(f'view.form = "{view.form}" does not go with labels or bounds. Remove those keys.')
+    if not release.sensitive:
+        _check_rules("view", view)
+    for column in release.sensitive:
+        _check_rules(f"view, for columns.{column.name}", column.rules)
+        if column.settings.c is not None and column.rules.diversity != "recursive":
+            raise InputError(f'columns.{column.name}.c goes only with diversity = "recursive". Set that, or remove c.')
+        if column.domain.size > MAX_VALUES:
+            raise InputError(f"columns.{column.name}: a sensitive column has at most {MAX_VALUES:,} bins. Raise step.")
+    if view.c is not None and "recursive" not in [view.diversity, *(one.rules.diversity for one in release.sensitive)]:
+        raise InputError('view.c goes only with diversity = "recursive". Set that, or remove c.')
+    for column in release.quasi if view.form == "centroid" else ():
+        if radius_heading(column.name) in release.columns:
+            raise InputError(f'columns.{radius_heading(column.name)}: form = "centroid" writes this name. Rename it.')
+
+
+def _check_rules(place: str, rules: Rules) -> None:
+    if rules.l is None:
+        if rules.model_fields_set & {"diversity", "c"}:
+            raise InputError(f"{place}: diversity and c have no effect without l. Set l, or remove them.")
+    elif rules.diversity in ("distinct", "recursive") and rules.l % 1:
+        raise InputError(f"{place}: l must be a whole number for {rules.diversity} diversity.")
+    elif rules.diversity == "recursive" and rules.c is None:
+        raise InputError(f'{place}: diversity = "recursive" needs c. Add, for example, c = 3.')

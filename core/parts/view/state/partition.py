@@ -1,0 +1,42 @@
+"""A finished view, as every algorithm hands it to the files."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedanon.core.parts.ragged import Ints
+from fedanon.core.parts.view.state.classes import Classes, Layout
+from fedanon.core.parts.view.state.tree import Tree
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """The combinations of some columns' codes that occur, by class. Counts are 1 where only presence is opened."""
+
+    who: Ints
+    codes: dict[str, Ints]
+    counts: Ints
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`columns` holds the sensitive columns' combinations, or with `form = "permuted"` each column's counts apart."""
+
+    columns: list[Combinations]
+    sets: dict[str, Combinations]  # the values present, by category
+    moments: dict[str, Ints]  # by number: the count of known values and the sum of their bins, as (2, classes)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A finished view: the tree, and its leaves from left to right."""
+
+    tree: Tree
+    classes: Classes
+    contents: Contents
+
+
+def overall_counts(layout: Layout, classes: Classes) -> list[Ints]:
+    """By ruled column, how many persons of these classes have each value."""
+    columns = zip(layout.ruled, classes.held, strict=True)
+    return [np.bincount(held.codes, held.counts, column.domain.size).astype(np.int64) for column, held in columns]

@@ -1,0 +1,130 @@
+"""The only way to make a `Release`: from the user's own file, or from the form in which it travels."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from fedanon.core.errors import InputError
+from fedanon.core.parts.private_view.settings import check_private
+from fedanon.core.parts.statistics.settings import check_statistics_settings
+from fedanon.core.parts.view.settings import check_view_settings
+from fedanon.core.spec import limits
+from fedanon.core.spec.column import Column, Name, make_column
+from fedanon.core.spec.folding import fold, heading_key
+from fedanon.core.spec.model import UNPRINTABLE, Strict, quoted, validate
+from fedanon.core.spec.release import Person, Release
+from fedanon.core.spec.statistics import StatisticsSettings
+from fedanon.core.spec.view import ViewSettings
+
+FORMAT = 1
+
+
+class _File(Strict):
+    format: Literal[1] = 1
+    name: Name
+    purpose: str = Field(default="", max_length=4000)
+    person: Person | None = None
+    columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
+    view: ViewSettings | None = None
+    statistics: StatisticsSettings | None = None
+
+    @field_validator("purpose")
+    @classmethod
+    def _printable(cls, purpose: str) -> str:
+        if UNPRINTABLE.search(re.sub("[\n\t]", " ", purpose)):
+            raise ValueError("must not hold a control character")
+        return purpose
+
+
+def load_release(path: str | Path) -> Release:
+    """Read the user's own release file, and the hierarchies that it names."""
+    from fedanon.core.spec.text_file import read_text
+
+    path = Path(path)
+    text = read_text(path, limits.MAX_RELEASE_BYTES)
+    try:
+        return release_from_toml(text, path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def release_from_toml(text: str, folder: Path | None = None) -> Release:
+    """Paths are relative to `folder`, or else to the working directory."""
+    from fedanon.core.spec.inline import inline
+    from fedanon.core.spec.text_file import parse_toml
+
+    return _release(inline(parse_toml(text), folder or Path()))
+
+
+def parse_release(data: bytes) -> Release:
+    """Read the travelling form, which may come from anyone. It can name no path, preset or built-in."""
+    _check_size(data)
+    try:
+        document = json.loads(data.decode())
+    except (ValueError, RecursionError):
+        raise InputError("The release is not valid JSON. Launch it again from its release file.") from None
+    return _release(document)
+
+
+def _check_size(data: bytes) -> None:
+    # Parsed JSON can take thirty times its bytes, so the objects are counted first.
+    lists, items = data.count(b"[") + data.count(b"{"), data.count(b",") + data.count(b":")
+    if len(data) > limits.MAX_RELEASE_BYTES or lists > limits.MAX_LISTS or items > limits.MAX_ITEMS:
+        raise InputError(
+            f"With its hierarchies, a release may have {limits.MAX_RELEASE_BYTES // 2**20} MiB, "
+            f"{limits.MAX_LISTS:,} lines and {limits.MAX_ITEMS:,} names. Use fewer or smaller hierarchies."
+        )
+
+
+def _ordered(value: Any, path: tuple[str, ...] = ()) -> Any:
+    """Keys in sorted order, so that moving one changes no digest. The order of columns has a meaning."""
+    if len(path) > limits.MAX_NESTING or value is None:
+        cause = "has no value" if value is None else "is nested too deeply"
+        raise InputError(f"{quoted('.'.join(filter(None, path)))} {cause}. Remove it.")
+    if isinstance(value, dict):
+        if len(value) > (limits.MAX_LISTED if path[-1:] == ("aliases",) else 1000):
+            raise InputError(f"{quoted('.'.join(path))} has too many keys. Remove some.")
+        return {key: _ordered(value[key], (*path, key)) for key in (value if path == ("columns",) else sorted(value))}
+    if isinstance(value, list) and not (len(path) == 3 and path[::2] == ("columns", "hierarchy")):
+        if len(value) > (limits.MAX_VALUES if path[:1] == ("columns",) and path[2:] == ("values",) else 10_000):
+            raise InputError(f"{quoted('.'.join(path))} has too many entries. Remove some.")
+        return [_ordered(item, (*path, "")) for item in value]
+    return value
+
+
+def _release(document: object) -> Release:
+    if not isinstance(document, dict):
+        raise InputError("The release is not a table of keys. Launch it again from its release file.")
+    if type(version := document.get("format")) is int and version > FORMAT:
+        raise InputError(f"format: this fedanon reads format {FORMAT}, and the release is newer. Upgrade fedanon.")
+    document = _ordered(document)
+    # Every unknown key becomes a record of its own before the first is reported.
+    if len(repr({key: value for key, value in document.items() if key != "columns"})) > limits.MAX_SETTINGS_BYTES:
+        raise InputError(f"Outside [columns], a release may have {limits.MAX_SETTINGS_BYTES // 1024} KiB. Ask less.")
+    file = validate(_File, document)
+    if file.view is None and file.statistics is None:
+        raise InputError("The release publishes nothing. Add [view], [statistics] or both.")
+    columns = {name: make_column(name, table, file.view) for name, table in file.columns.items()}
+    _check_names(columns, file.person)
+    canonical = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
+    _check_size(canonical)
+    release = Release(file.name, file.purpose, file.person, columns, file.view, file.statistics, document, canonical)
+    if release.view and release.view.private:
+        check_private(release, release.view)
+    check_view_settings(release)
+    check_statistics_settings(release)
+    return release
+
+
+def _check_names(columns: dict[str, Column], person: Person | None) -> None:
+    seen: dict[str, str] = {}
+    for name, column in columns.items():
+        if fold(name) == "class":
+            raise InputError(f"columns.{name}: view.csv uses this name itself. Rename the column.")
+        if (first := seen.setdefault(heading_key(name), name)) != name:
+            raise InputError(f"columns.{first} and columns.{name} would match the same heading. Rename one.")
+        if person and heading_key(person.id) in (heading_key(name), heading_key(column.source)):
+            raise InputError(f"columns.{name}: this is the person's id, which is never published. Remove the column.")
