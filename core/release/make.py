@@ -18,9 +18,9 @@ from fedanon.core.release.report import REPORT, render
 from fedanon.core.spec.release import Release
 
 if TYPE_CHECKING:
-    from fedanon.core.parts.private_view.part import Site as SampleSite
-    from fedanon.core.parts.statistics.part import Site as StatisticsSite
-    from fedanon.core.parts.view.part import Site as ViewSite
+    from fedanon.core.parts.private_view.part import SampleSite
+    from fedanon.core.parts.statistics.part import StatisticsSite
+    from fedanon.core.parts.view.part import ViewSite
 
 SIGNATURE_BYTES = 64
 

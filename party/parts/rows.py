@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.parts.view.opening.grids import count_rows, locate
-from fedanon.core.parts.view.state.classes import Layout, Splits
+from fedanon.core.parts.view.state.classes import Splits, ViewLayout
 from fedanon.core.protocol.tally import Grid
 from fedanon.party.tables.table import Table
 
@@ -24,7 +24,7 @@ class SiteRows:
     def histogram(self, grid: Grid) -> NDArray[np.int64]:
         return count_rows(grid, self._nodes, self._table.codes, self._table.counts)
 
-    def follow(self, layout: Layout, splits: Splits) -> None:
+    def follow(self, layout: ViewLayout, splits: Splits) -> None:
         rows, cut = locate(splits.nodes, self._nodes)
         column, position = splits.column[cut], np.zeros(len(rows), np.int64)
         for index, axis in enumerate(layout.axes):

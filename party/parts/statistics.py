@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
 from fedanon.core.parts.statistics.calibration import MAX_SITE_PERSONS, Calibration
-from fedanon.core.parts.statistics.counters import Layout, settings_of
+from fedanon.core.parts.statistics.counters import QueryLayout, settings_of
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.tables.table import Table
@@ -59,7 +59,7 @@ class SiteStatistics:
         return counters
 
 
-def exact_counters(layout: Layout, table: Table) -> list[NDArray[Any]]:
+def exact_counters(layout: QueryLayout, table: Table) -> list[NDArray[Any]]:
     """One array of Python integers for each part."""
     query, counts = layout.query, table.counts
     groups = np.zeros(len(table), np.int64)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fedanon.core.errors import DataError
 from fedanon.party.sources.cells import MAX_LINE, MAX_ROWS, TEXT, Cells, Extract, as_arrow, as_numpy, matches, take
 from fedanon.party.sources.headings import find_columns
-from fedanon.party.sources.layout import Layout, filled, find_layout, footer, records, too_long
+from fedanon.party.sources.layout import CsvLayout, filled, find_layout, footer, records, too_long
 from fedanon.party.sources.mapping import Mapping
 
 # The chunks of each wanted column, which rows they are, and how many rows the block had.
@@ -55,7 +55,7 @@ def read_delimited(name: str, chunks: Iterator[bytes], wanted: Sequence[str] | N
 
 
 class _Reader:
-    def __init__(self, name: str, layout: Layout, places: list[int]) -> None:
+    def __init__(self, name: str, layout: CsvLayout, places: list[int]) -> None:
         self.name, self.layout, self.places = name, layout, places
         self.row = layout.row + 1
         self.chunks: list[list[pa.Array]] = [[] for _ in places]

@@ -24,7 +24,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     separator: str
     headings: list[str]
     row: int  # of the headings, from 1
@@ -49,14 +49,14 @@ def too_long(name: str, row: int) -> DataError:
     )
 
 
-def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | None, row: int | None) -> Layout:
+def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | None, row: int | None) -> CsvLayout:
     """The headings are the row that has most of the wanted names or, failing that, the first full one."""
     text, keys = head[: 2 * MAX_LINE].decode(errors="ignore"), set(map(heading_key, wanted))
     if not text.strip():
         raise DataError(f"{name}: is empty. A site with no rows still needs the row of headings.")
     if re.match(r'\s*(<[?!a-zA-Z][^\n]*>|%PDF|\{\\rtf|[\[{]\s*(\{|"[^"\n]*"\s*:))', text[:2000]):
         raise DataError(f"{name}: is JSON, XML or a document, not a table. Save it as CSV, Excel or Parquet.")
-    best: tuple[tuple[int, int], Layout] | None = None
+    best: tuple[tuple[int, int], CsvLayout] | None = None
     for mark in separator or SEPARATORS:
         sample: list[tuple[list[str], int]] = []
         with contextlib.suppress(csv.Error):  # a cell over the limit is reported with its row, later
@@ -70,7 +70,7 @@ def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | 
                 score = found, full * usual
                 if best is None or score > best[0]:
                     headings = _with_row_names(cells, [cells for cells, _ in sample[number:] if cells])
-                    best = score, Layout(mark, headings, number, len(text[:end].encode()))
+                    best = score, CsvLayout(mark, headings, number, len(text[:end].encode()))
     if best is None and (row or len(text) < MAX_LINE):
         raise DataError(f"{name}: has no row of headings{f' at row {row}' if row else ''}. Check `header_row`.")
     if best is None or best[1].start > MAX_LINE:
@@ -86,7 +86,7 @@ def _with_row_names(headings: list[str], rows: list[list[str]]) -> list[str]:
     return ["", *headings] if numbered and any(cells[-1].strip() for cells in rows) else headings
 
 
-def footer(block: bytes, layout: Layout) -> int:
+def footer(block: bytes, layout: CsvLayout) -> int:
     """Where totals and notes begin at the end of the file. They would otherwise be read as persons."""
     lines = block[-8192:].splitlines(keepends=True)[len(block) > 8192 :][-12:]
     end = start = len(block)

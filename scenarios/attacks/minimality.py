@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
-from fedanon.core.parts.view.state.classes import Classes, Cuts, Layout
+from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.parts.view.v1.gains import jitter_bits, score_table
 from fedanon.core.parts.view.v1.replay import _Replay
 from fedanon.core.spec.release import Release
@@ -70,7 +70,7 @@ def _score(stage: Stage) -> tuple[Cell, ...]:
 
 def telling_cuts(release: Release, view: Reader, known: Codes) -> tuple[list[Sides], list[Sides]]:
     """The sides of each cut that must be invalid: those that lost to a worse cut, and those of whole classes."""
-    backwards = _Backwards(Layout.of(release), view, known)
+    backwards = _Backwards(ViewLayout.of(release), view, known)
     backwards.grown()
     return backwards.beaten[::-1], backwards.uncut
 
@@ -78,7 +78,7 @@ def telling_cuts(release: Release, view: Reader, known: Codes) -> tuple[list[Sid
 class _Backwards(_Replay):
     """Grows the tree again from the published files, as `verify` does, and looks at the cuts that were not made."""
 
-    def __init__(self, layout: Layout, view: Reader, known: Codes) -> None:
+    def __init__(self, layout: ViewLayout, view: Reader, known: Codes) -> None:
         super().__init__(layout, view.published, sites=1)
         self.beaten, self.uncut = list[Sides](), list[Sides]()
         self._members = {node: persons for node, persons in view.walk(known) if len(persons) <= LARGEST_NODE}

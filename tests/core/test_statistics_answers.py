@@ -13,7 +13,7 @@ from fedanon.core.parts.statistics.calibration import calibrate
 from fedanon.core.parts.statistics.check import check_statistics
 from fedanon.core.parts.statistics.counters import layouts_of
 from fedanon.core.parts.statistics.files import write_statistics
-from fedanon.core.parts.statistics.intervals import Tree
+from fedanon.core.parts.statistics.intervals import IntervalTree
 from fedanon.party.parts.statistics import SiteStatistics, exact_counters
 from tests.support.statistics_world import COUNT, queries_in, release_of, table_of
 
@@ -102,7 +102,7 @@ def test_an_empty_group_has_no_mean_and_an_interval_of_everything():
 
 @pytest.mark.parametrize("leaves", [1, 2, 16, 17, 91, 300])
 def test_the_tree_is_the_least_squares_fit_with_its_variances(leaves):
-    tree = Tree(leaves)
+    tree = IntervalTree(leaves)
     nodes = [
         np.arange(leaves) // tree.fanout**level == np.arange(size)[:, None] for level, size in enumerate(tree.sizes)
     ]

@@ -13,7 +13,7 @@ from fedanon.core.parts.view.files import write as view_files
 from fedanon.core.parts.view.files.read import intervals, read_view
 from fedanon.core.parts.view.opening import grids
 from fedanon.core.parts.view.requirements.ordered import EXACT_VALUES
-from fedanon.core.parts.view.state.classes import Classes, Layout
+from fedanon.core.parts.view.state.classes import Classes, ViewLayout
 from fedanon.core.parts.view.v1 import choice, grow
 from fedanon.core.parts.view.v1.candidates import breadths
 from fedanon.core.parts.view.v1.replay import check_view
@@ -197,7 +197,7 @@ def test_30000_zip_codes_and_thousands_of_diagnoses():
 
 
 def test_batches_allow_for_a_wide_node_deep_in_a_hierarchy():
-    layout = Layout.of(release_of(["zip"], zip="".join(f"v{n};g{n // 3000};h{n // 6000};*\n" for n in range(7000))))
+    layout = ViewLayout.of(release_of(["zip"], zip="".join(f"v{n};g{n // 3000};h{n // 6000};*\n" for n in range(7000))))
     assert breadths(layout, Classes.root(layout)).tolist() == [3002]
 
 

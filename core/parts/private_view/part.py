@@ -33,7 +33,7 @@ class Sample:
     rows: Rows
 
 
-class Site(Protocol):
+class SampleSite(Protocol):
     """A site's data and budget. `fedanon.party.parts.private_view.SiteSample` provides it."""
 
     @property
@@ -70,7 +70,7 @@ class _Charged(Answer):
 
 
 async def admit_sampled(
-    ctx: Context, release: Release, site: Site | None, state: Path, statistics: bytes | None = None
+    ctx: Context, release: Release, site: SampleSite | None, state: Path, statistics: bytes | None = None
 ) -> Admitted:
     """Every site's budget agrees, to the release's `statistics` run as well. Nothing is charged."""
     datasets = await datasets_of(ctx.step("data sets"), None if site is None else site.dataset)
@@ -90,7 +90,7 @@ async def admit_sampled(
     return Admitted(run, record)
 
 
-async def publish_sampled(ctx: Context, release: Release, site: Site | None, admitted: Admitted) -> Published:
+async def publish_sampled(ctx: Context, release: Release, site: SampleSite | None, admitted: Admitted) -> Published:
     assert release.view is not None
     view, run, sites, cells = release.view, admitted.run, ctx.seating.sites, Cells(release)
     ctx.progress(f"view: sampling, and counting {cells.size:,} combinations in secret")

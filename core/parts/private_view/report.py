@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.markup import counted, note, percent, section, tag
-from fedanon.core.page.section import Part
 from fedanon.core.parts.private_view.cells import Recoding
 from fedanon.core.parts.private_view.files import read_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of, private_of
@@ -17,7 +17,7 @@ from fedanon.core.spec.domain import ROOT, CategoryDomain
 from fedanon.core.spec.release import Release
 
 
-def sample_part(release: Release, files: Mapping[str, bytes]) -> Part:
+def sample_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
     assert release.view is not None
     view, private, quasi = read_sampled(release, files), private_of(release.view), len(release.quasi)
     groups = list(zip(view.cells.recodings, view.cells.split(view.kept), strict=True))
@@ -27,7 +27,7 @@ def sample_part(release: Release, files: Mapping[str, bytes]) -> Part:
         return {recoding.column.name: recoding.label(int(own[cell])) for recoding, own in groups[:quasi]}
 
     classes = Classes(view.sizes, "sampled row", labels)
-    part = Part(
+    part = Chapter(
         {
             f"sampled rows in {counted(view.classes, 'class', 'classes')}": f"{view.persons:,}",
             f"for the view, δ = {delta_of(release.view):g}": f"ε = {private.epsilon:.15g}",

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.statistics.counters import Layout, Part, Sensitivity, layouts_of, settings_of
+from fedanon.core.parts.statistics.counters import Block, QueryLayout, Sensitivity, layouts_of, settings_of
 from fedanon.crypto.noise import MAX_BOUND, GaussianShares, LaplaceShares, Noise
 from fedanon.crypto.packing import Packing
 
@@ -25,8 +25,8 @@ MAX_CONTRIBUTION = 2**60
 
 
 @dataclass(frozen=True)
-class NoisyPart:
-    part: Part
+class NoisyBlock:
+    part: Block
     counters: int
     sensitivity: Sensitivity
     noise: Noise
@@ -34,9 +34,9 @@ class NoisyPart:
 
 @dataclass(frozen=True)
 class NoisyQuery:
-    layout: Layout
+    layout: QueryLayout
     share: Fraction  # of ε or, with δ, of ρ
-    parts: tuple[NoisyPart, ...]
+    parts: tuple[NoisyBlock, ...]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Calibration:
     rho: float | None
 
     @property
-    def parts(self) -> list[NoisyPart]:
+    def parts(self) -> list[NoisyBlock]:
         return [part for query in self.queries for part in query.parts]
 
     @property
@@ -58,7 +58,7 @@ class Calibration:
     def packing(self, key_bits: int) -> Packing:
         return Packing([(noisy.counters, self._bound(noisy)) for noisy in self.parts], key_bits)
 
-    def _bound(self, noisy: NoisyPart) -> int:
+    def _bound(self, noisy: NoisyBlock) -> int:
         return self.sites * MAX_SITE_PERSONS * noisy.part.magnitude + noisy.noise.bound
 
 
@@ -88,7 +88,7 @@ def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibra
                     f"{layout.query.place}: its counters or their noise could overflow. Narrow the column's min and "
                     "max, widen its step, or give the query more of ε."
                 )
-            parts.append(NoisyPart(part, layout.groups * part.size, sensitivity, noise))
+            parts.append(NoisyBlock(part, layout.groups * part.size, sensitivity, noise))
         queries.append(NoisyQuery(layout, weight / total, tuple(parts)))
     return Calibration(tuple(queries), sites, rho)
 

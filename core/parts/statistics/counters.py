@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from fedanon.core.parts.statistics.intervals import Tree
+from fedanon.core.parts.statistics.intervals import IntervalTree
 from fedanon.core.spec.domain import Domain, NumberDomain
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ MAX_QUANTILE_BUCKETS = 4096
 
 
 @dataclass(frozen=True)
-class Part:
+class Block:
     """Counters with the same noise, `size` in each group. A row adds from `low` to `high` to `layers` of them."""
 
     name: str
@@ -42,7 +42,7 @@ class Sensitivity:
 
 
 @dataclass(frozen=True)
-class Layout:
+class QueryLayout:
     """One query's counters, part after part, and within a part group after group."""
 
     query: Query
@@ -84,20 +84,20 @@ class Layout:
         return -(-self.number.size // MAX_QUANTILE_BUCKETS) if self.query.kind == "quantile" else 1
 
     @property
-    def tree(self) -> Tree:
-        return Tree(-(-self.number.size // self.bucket))
+    def tree(self) -> IntervalTree:
+        return IntervalTree(-(-self.number.size // self.bucket))
 
     @property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[Block, ...]:
         kind = self.query.kind
         if kind == "count":
-            return (Part("count"),)
+            return (Block("count"),)
         if kind == "sum":
-            return (Part("sum", self.in_units(0), self.in_units(self.number.size - 1)),)
+            return (Block("sum", self.in_units(0), self.in_units(self.number.size - 1)),)
         if kind in ("quantile", "ranges"):
-            return (Part("tree", size=sum(self.tree.sizes), layers=len(self.tree.sizes)),)
-        moments = (Part("count"), Part("centred sum", -self.radius, self.radius))
-        return moments if kind == "mean" else (*moments, Part("centred squares", -(self.radius**2), self.radius**2))
+            return (Block("tree", size=sum(self.tree.sizes), layers=len(self.tree.sizes)),)
+        moments = (Block("count"), Block("centred sum", -self.radius, self.radius))
+        return moments if kind == "mean" else (*moments, Block("centred squares", -(self.radius**2), self.radius**2))
 
     @property
     def counters(self) -> int:
@@ -107,7 +107,7 @@ class Layout:
     def cells(self) -> int:
         return self.groups * (sum(self.tree.sizes) + 1 if self.query.kind == "ranges" else len(self.query.q) or 1)
 
-    def sensitivity(self, part: Part, settings: StatisticsSettings) -> Sensitivity:
+    def sensitivity(self, part: Block, settings: StatisticsSettings) -> Sensitivity:
         """A person has up to `sites_per_person` rows, and at worst they all change in the same way."""
         rows, largest = settings.sites_per_person, part.magnitude
         l1, l2_squared, changed = largest, largest**2, 1
@@ -125,10 +125,10 @@ def settings_of(release: Release) -> StatisticsSettings:
     return release.statistics
 
 
-def layouts_of(release: Release) -> list[Layout]:
+def layouts_of(release: Release) -> list[QueryLayout]:
     layouts = []
     for query in settings_of(release).query:
         domain = None if query.column is None else release.columns[query.column].domain
         assert domain is None or isinstance(domain, NumberDomain)
-        layouts.append(Layout(query, tuple(release.columns[name].domain for name in query.by), domain))
+        layouts.append(QueryLayout(query, tuple(release.columns[name].domain for name in query.by), domain))
     return layouts

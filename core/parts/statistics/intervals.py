@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Tree:
+class IntervalTree:
     """Level 0 is the leaves. The root is not measured: its children tell it better than a share of ε would."""
 
     leaves: int

@@ -23,7 +23,7 @@ from fedanon.core.spec.release import Release
 from fedanon.crypto.ring import ProtocolFault, to_bytes
 
 
-class Site(Protocol):
+class StatisticsSite(Protocol):
     """A site's data and budget. The party layer holds them."""
 
     @property
@@ -60,7 +60,9 @@ class _Charged(Answer):
     balance: dict[Literal["epsilon_spent", "epsilon", "delta_spent", "delta"], float] | None = None
 
 
-async def admit_statistics(ctx: Context, release: Release, site: Site | None, state: Path, key_bits: int) -> Admitted:
+async def admit_statistics(
+    ctx: Context, release: Release, site: StatisticsSite | None, state: Path, key_bits: int
+) -> Admitted:
     """Every site's budget agrees, and the key is made if there is none. Nothing is charged."""
     calibration, store = calibrate(release, len(ctx.seating.sites)), TrusteeStore(state)
     key, bits = await find_key(ctx.step("find key"), state, key_bits)
@@ -91,7 +93,9 @@ async def admit_statistics(ctx: Context, release: Release, site: Site | None, st
     return Admitted(_run_id(asked, key), calibration, key, store)
 
 
-async def publish_statistics(ctx: Context, release: Release, site: Site | None, admitted: Admitted) -> Published:
+async def publish_statistics(
+    ctx: Context, release: Release, site: StatisticsSite | None, admitted: Admitted
+) -> Published:
     calibration, public, run = admitted.calibration, admitted.key.public, admitted.run
     packing = calibration.packing(public.modulus.bit_length())
     if ctx.me == ctx.trustees[0]:

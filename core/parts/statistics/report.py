@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.charts import Interval, Scale, figure, interval_chart
 from fedanon.core.page.markup import counted, note, section, tag
-from fedanon.core.page.section import Part
-from fedanon.core.parts.statistics.counters import Layout, layouts_of, settings_of
+from fedanon.core.parts.statistics.counters import QueryLayout, layouts_of, settings_of
 from fedanon.core.parts.statistics.files import table_names
 from fedanon.core.spec.domain import MISSING_LABEL, DateDomain, plain
 from fedanon.core.spec.release import Release
@@ -27,7 +27,7 @@ class _Cell(NamedTuple):
     row: list[str]  # of the query's CSV, which ends in value, low, high
 
 
-def statistics_part(release: Release, files: Mapping[str, bytes]) -> Part:
+def statistics_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
     settings, layouts = settings_of(release), layouts_of(release)
     charts = [
         _query(layout, name, files[name])
@@ -41,10 +41,12 @@ def statistics_part(release: Release, files: Mapping[str, bytes]) -> Part:
         "a value undefined."
     )
     caption = f"for {counted(len(layouts), 'query', 'queries')}" + f", δ = {settings.delta:.15g}" * bool(settings.delta)
-    return Part({caption: f"ε = {settings.epsilon:.15g}"}, [], [section("The statistics", tag("p", reading), charts)])
+    return Chapter(
+        {caption: f"ε = {settings.epsilon:.15g}"}, [], [section("The statistics", tag("p", reading), charts)]
+    )
 
 
-def _query(layout: Layout, file: str, data: bytes) -> Markup:
+def _query(layout: QueryLayout, file: str, data: bytes) -> Markup:
     query, place = layout.query, _placing(layout)
     which, rank = _ranking(layout, place)
     cells = heapq.nsmallest(MOST_CELLS + 1, _cells(data), key=lambda cell: rank(cell.row))
@@ -74,13 +76,13 @@ def _cells(data: bytes) -> Iterator[_Cell]:
     return map(_Cell._make, enumerate(rows))
 
 
-def _placing(layout: Layout) -> Callable[[str], float]:
+def _placing(layout: QueryLayout) -> Callable[[str], float]:
     """From a published value to its place on the chart's axis."""
     dated = isinstance(layout.domain, DateDomain) and layout.query.kind == "quantile"
     return layout.number.code_at if dated else float
 
 
-def _ranking(layout: Layout, place: Callable[[str], float]) -> tuple[str, Callable[[list[str]], float]]:
+def _ranking(layout: QueryLayout, place: Callable[[str], float]) -> tuple[str, Callable[[list[str]], float]]:
     """Which cells are shown first when there are too many."""
     if layout.query.kind in ("count", "sum"):
         return "those farthest from zero, a choice that favours large noise", lambda row: -abs(float(row[-3]))
@@ -89,7 +91,7 @@ def _ranking(layout: Layout, place: Callable[[str], float]) -> tuple[str, Callab
     return "those with the narrowest intervals", lambda row: place(row[-1]) - place(row[-2])
 
 
-def _interval(layout: Layout, cell: _Cell, place: Callable[[str], float]) -> Interval:
+def _interval(layout: QueryLayout, cell: _Cell, place: Callable[[str], float]) -> Interval:
     *details, value, low, high = cell.row[len(layout.by) :]
     # Labels come from the release, since those in the CSV carry a guard for spreadsheets.
     codes = np.unravel_index(cell.number // (layout.cells // layout.groups), layout.shape) if layout.by else ()

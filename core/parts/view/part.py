@@ -15,7 +15,7 @@ from fedanon.core.spec.release import Release
 __all__ = ["Admitted", "admit_view", "publish_view"]
 
 
-class Site(Ledgered, Protocol):
+class ViewSite(Ledgered, Protocol):
     """A site's side of one view. `fedanon.party.parts.view.SiteView` provides it."""
 
     @property
@@ -30,12 +30,12 @@ class Site(Ledgered, Protocol):
         """Note that the view was opened whole, or refused at the root."""
 
 
-async def admit_view(ctx: Context, release: Release, site: Site | None) -> Admitted:
+async def admit_view(ctx: Context, release: Release, site: ViewSite | None) -> Admitted:
     """Ask every ledger. No view is recorded yet, so a refusal here or elsewhere costs nothing."""
     return await admit(ctx.step("ledgers"), release.digest, ALGORITHM, site)
 
 
-async def publish_view(ctx: Context, release: Release, site: Site | None, admitted: Admitted) -> Published:
+async def publish_view(ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted) -> Published:
     proposal, rows = admitted.proposal, site.rows if site else None
     if site is not None and proposal is not None:
         site.record(proposal)

@@ -7,8 +7,8 @@ from typing import Any
 from markupsafe import Markup
 
 from fedanon.core.members.roster import KEY_BITS, Roster
+from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.markup import bullets, counted, joined, note, section, table, tag
-from fedanon.core.page.section import Part
 from fedanon.core.release.manifest import NAME, hashes
 from fedanon.core.spec.release import Release
 
@@ -17,8 +17,8 @@ MOST_FILES = 16
 
 def members_part(
     release: Release, roster: Roster, sites: Sequence[str], notes: Mapping[str, Any], files: Mapping[str, bytes]
-) -> Part:
-    return Part(
+) -> Chapter:
+    return Chapter(
         {},
         _warnings(roster, sites, notes),
         [

@@ -1,7 +1,7 @@
 """The promise and its assumptions, in the plan's own sentences: the officer signs what the officer approved."""
 
+from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.markup import bullets, section, tag
-from fedanon.core.page.section import Part
 from fedanon.core.parts.view.plan import describe_view
 from fedanon.core.spec.release import Release
 
@@ -9,7 +9,7 @@ _ASSUMED = "Every member follows the protocol, no two operators pool what they s
 _WARNING = "Warning: "
 
 
-def promise_part(release: Release, sites: int) -> Part:
+def promise_part(release: Release, sites: int) -> Chapter:
     """The plan's warnings move to the top of the page."""
     plan, assumptions = dict[str, list[str]](), [_ASSUMED]
     if release.view and release.view.private:
@@ -30,7 +30,7 @@ def promise_part(release: Release, sites: int) -> Part:
     ]
     calm = {heading: [item for item in items if not item.startswith(_WARNING)] for heading, items in plan.items()}
     lists = ([tag("h3", heading), bullets(items)] for heading, items in calm.items() if items)
-    return Part({}, warnings, [section("The promise", lists)])
+    return Chapter({}, warnings, [section("The promise", lists)])
 
 
 def _standing_alone(heading: str, warning: str) -> str:

@@ -11,7 +11,7 @@ from fedanon.core.parts.ragged import Ints, spread, starts
 from fedanon.core.parts.view.files.labels import centroid_labels, closure_labels, set_labels, spelled
 from fedanon.core.parts.view.files.read import PARTITION, PARTITION_FORMAT, VIEW
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, NumberAxis
-from fedanon.core.parts.view.state.classes import Layout
+from fedanon.core.parts.view.state.classes import ViewLayout
 from fedanon.core.parts.view.state.partition import Partition
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.domain import ROOT
@@ -24,7 +24,7 @@ from fedanon.crypto.prg import Prg
 _SETS_BYTES, _VALUE_BYTES = 2**31, 64
 
 
-def write_view(layout: Layout, partition: Partition) -> dict[str, bytes]:
+def write_view(layout: ViewLayout, partition: Partition) -> dict[str, bytes]:
     sets = _sets(layout, partition)
     table = _permuted if layout.settings.form == "permuted" else _generalized
     headings, lines = table(layout, partition, sets)
@@ -43,12 +43,12 @@ def _fields(labels: Ints) -> Ints:
     return np.array(list(map(known.__getitem__, labels.tolist())), object)
 
 
-def _values(layout: Layout, name: str, codes: Ints) -> Ints:
+def _values(layout: ViewLayout, name: str, codes: Ints) -> Ints:
     domain = layout.release.columns[name].domain
     return spelled(lambda code: f",{field(domain.label(code))}", codes)
 
 
-def _generalized(layout: Layout, partition: Partition, sets: dict[str, list[list[str]]]) -> tuple[list[str], Ints]:
+def _generalized(layout: ViewLayout, partition: Partition, sets: dict[str, list[list[str]]]) -> tuple[list[str], Ints]:
     classes, contents = partition.classes, partition.contents
     labels: dict[str, Ints] = {}
     for axis, region in zip(layout.axes, classes.regions, strict=True):
@@ -66,7 +66,7 @@ def _generalized(layout: Layout, partition: Partition, sets: dict[str, list[list
     return [*labels, *rows.codes], np.repeat(lines, rows.counts)
 
 
-def _permuted(layout: Layout, partition: Partition, sets: object) -> tuple[list[str], Ints]:
+def _permuted(layout: ViewLayout, partition: Partition, sets: object) -> tuple[list[str], Ints]:
     """Each column's values in an order of its own. The order depends on public counts alone, so it shows nothing."""
     who = spread(partition.classes.sizes)[0]
     lines, headings = spelled(str, who), []
@@ -79,7 +79,7 @@ def _permuted(layout: Layout, partition: Partition, sets: object) -> tuple[list[
     return headings, lines
 
 
-def _sets(layout: Layout, partition: Partition) -> dict[str, list[list[str]]]:
+def _sets(layout: ViewLayout, partition: Partition) -> dict[str, list[list[str]]]:
     """With `labels = "sets"`: by category, each class's values in declared order, or the root if no cut narrows it."""
     sets, sizes, cost = {}, partition.classes.sizes, 0
     for axis, region in zip(layout.axes, partition.classes.regions, strict=True):
@@ -108,7 +108,7 @@ def _sets(layout: Layout, partition: Partition) -> dict[str, list[list[str]]]:
     return sets
 
 
-def _nodes(layout: Layout, partition: Partition, sets: dict[str, list[list[str]]]) -> list[dict[str, Any]]:
+def _nodes(layout: ViewLayout, partition: Partition, sets: dict[str, list[list[str]]]) -> list[dict[str, Any]]:
     place, nodes = partition.tree.preorder(), [dict[str, Any]()] * partition.tree.size
     for splits in partition.tree.splits:
         columns = (

@@ -8,7 +8,7 @@ import numpy as np
 from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.opening.slots import Slots, pools
 from fedanon.core.parts.view.requirements import Counts
-from fedanon.core.parts.view.state.classes import Classes, Layout
+from fedanon.core.parts.view.state.classes import Classes, ViewLayout
 from fedanon.crypto.circuits import all_of, is_zero, non_negative, signed_bits
 from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.shares import Bits, Sums, ring
@@ -18,13 +18,13 @@ from fedanon.crypto.shares import Bits, Sums, ring
 class Judge:
     """Judges parts of some classes. `overall` is the whole view's counts by ruled column, unknown at the root."""
 
-    layout: Layout
+    layout: ViewLayout
     slots: Sequence[Slots]
     bound: int
     overall: Sequence[Ints | None]
 
     @classmethod
-    def of(cls, layout: Layout, classes: Classes, overall: Sequence[Ints] | None) -> "Judge":
+    def of(cls, layout: ViewLayout, classes: Classes, overall: Sequence[Ints] | None) -> "Judge":
         # The root is judged exactly, or a release that is possible could be refused.
         slots = [
             Slots(column, held, None if overall is None else pools(requirements))

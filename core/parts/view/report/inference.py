@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
+from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.charts import figure, shares_chart
 from fedanon.core.page.markup import counted, note, percent, section, shortened, table, tag
-from fedanon.core.page.section import Part
 from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.report.risk import Inference, Weakness
 from fedanon.core.spec.column import Column
@@ -27,7 +27,7 @@ class Classes:
     labels: Callable[[int], dict[str, str]]
 
 
-def add_inference(part: Part, classes: Classes, column: Column, codes: Ints) -> None:
+def add_inference(part: Chapter, classes: Classes, column: Column, codes: Ints) -> None:
     """`codes` has each row's value, in the order of classes."""
     heading = f"What the view tells about {column.name}"
     if (codes == column.domain.size).all():

@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 from markupsafe import Markup
 
+from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.charts import Bar, bar_chart, figure, shares_chart
 from fedanon.core.page.markup import counted, note, percent, section, table, tag
-from fedanon.core.page.section import Part
 from fedanon.core.parts.view.files.labels import closure_labels
 from fedanon.core.parts.view.files.read import read_view
 from fedanon.core.parts.view.report.inference import Classes, add_inference
@@ -16,7 +16,7 @@ from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
 
 
-def view_part(release: Release, files: Mapping[str, bytes]) -> Part:
+def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
     view, settings = read_view(release, files), release.view
     assert settings is not None
 
@@ -31,7 +31,7 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Part:
         "highest risk of re-identification by an outsider": f"1 in {view.sizes.min():,}",
         "of detail lost": percent(view.loss),
     }
-    part = Part(figures, [], [_reidentification(classes, settings)])
+    part = Chapter(figures, [], [_reidentification(classes, settings)])
     for column in release.sensitive:
         add_inference(part, classes, column, view.codes[column.name])
     form = None

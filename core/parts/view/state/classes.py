@@ -22,7 +22,7 @@ MOST_PERSONS = 2**32
 
 
 @dataclass(frozen=True)
-class Layout:
+class ViewLayout:
     """A release as the protocol reads it. `ruled` are the sensitive columns that have requirements."""
 
     release: Release
@@ -73,7 +73,7 @@ class Classes(Records):
     held: tuple[Held, ...]  # by ruled column
 
     @classmethod
-    def root(cls, layout: Layout) -> Self:
+    def root(cls, layout: ViewLayout) -> Self:
         """Everyone, with nothing yet known of them: sizes and counts are upper bounds."""
         sizes = [column.domain.size for column in layout.ruled]
         held = tuple(Held(np.array([size]), np.arange(size), np.full(size, MOST_PERSONS)) for size in sizes)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedanon.core.parts.ragged import Ints
-from fedanon.core.parts.view.state.classes import Classes, Layout
-from fedanon.core.parts.view.state.tree import Tree
+from fedanon.core.parts.view.state.classes import Classes, ViewLayout
+from fedanon.core.parts.view.state.tree import CutTree
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Contents:
 class Partition:
     """A finished view: the tree, and its leaves from left to right."""
 
-    tree: Tree
+    tree: CutTree
     classes: Classes
     contents: Contents
 
 
-def overall_counts(layout: Layout, classes: Classes) -> list[Ints]:
+def overall_counts(layout: ViewLayout, classes: Classes) -> list[Ints]:
     """By ruled column, how many persons of these classes have each value."""
     columns = zip(layout.ruled, classes.held, strict=True)
     return [np.bincount(held.codes, held.counts, column.domain.size).astype(np.int64) for column, held in columns]

@@ -3,16 +3,16 @@
 import numpy as np
 
 from fedanon.core.parts.ragged import Ints
-from fedanon.core.parts.view.state.classes import Classes, Cuts, Held, Layout, Splits
+from fedanon.core.parts.view.state.classes import Classes, Cuts, Held, Splits, ViewLayout
 from fedanon.core.parts.view.state.region import Region
 
 
-class Tree:
+class CutTree:
     def __init__(self) -> None:
         self.splits: list[Splits] = []
         self.size = 1
 
-    def split(self, layout: Layout, parents: Classes, cuts: Cuts) -> tuple[Splits, Classes]:
+    def split(self, layout: ViewLayout, parents: Classes, cuts: Cuts) -> tuple[Splits, Classes]:
         """Cut each class. The children, all who answer yes first, still have their parents' counts."""
         nodes = self.size + np.arange(2 * len(cuts))
         splits = Splits(parents.nodes, cuts.column, cuts.level, cuts.start, cuts.stop, *nodes.reshape(2, -1))

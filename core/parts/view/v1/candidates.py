@@ -4,7 +4,7 @@ import numpy as np
 
 from fedanon.core.parts.ragged import Ints, distinct, spread, starts
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, NumberAxis
-from fedanon.core.parts.view.state.classes import Classes, Cuts, Layout
+from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.parts.view.state.region import SHIFT, Region
 from fedanon.core.parts.view.state.subtrees import Subtrees
 
@@ -19,7 +19,7 @@ PATIENCE = 0.5
 LARGE, UNFINISHED = 256, 0.75
 
 
-def candidate_cuts(layout: Layout, classes: Classes) -> Cuts:
+def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
     """Every class's candidates, by class and then by column."""
     found = []
     for column, (axis, region) in enumerate(zip(layout.axes, classes.regions, strict=True)):
@@ -37,7 +37,7 @@ def candidate_cuts(layout: Layout, classes: Classes) -> Cuts:
     return cuts.take(np.argsort(cuts.who, kind="stable"))
 
 
-def has_finer_cuts(layout: Layout, classes: Classes) -> Ints:
+def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Ints:
     """Whether a class that has just answered "none" has more thresholds to try."""
     finer = np.zeros(len(classes), bool)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
@@ -48,7 +48,7 @@ def has_finer_cuts(layout: Layout, classes: Classes) -> Ints:
     return finer
 
 
-def breadths(layout: Layout, classes: Classes) -> Ints:
+def breadths(layout: ViewLayout, classes: Classes) -> Ints:
     """Roughly how many candidates, and how many questions about its closure, each class will need."""
     total = np.zeros(len(classes), np.int64)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
@@ -66,7 +66,7 @@ def _cuts(column: int, axis: Axis, who: Ints, *fields: Ints | float) -> Cuts:
     return Cuts(who, np.full(len(who), column), level, start, stop, yes * axis.weight, no * axis.weight)
 
 
-def _width(layout: Layout, axis: Axis, first: Ints, last: Ints, count: Ints) -> Ints:
+def _width(layout: ViewLayout, axis: Axis, first: Ints, last: Ints, count: Ints) -> Ints:
     if layout.settings.labels == "sets" and isinstance(axis, CategoryAxis):
         share: Ints = (count - 1) / max(axis.size - 1, 1)
         return share
@@ -101,7 +101,7 @@ def _thresholds(column: int, axis: NumberAxis, region: Region, classes: Classes)
     return _cuts(column, axis, who, 0, 0, below, yes * PATIENCE, no * PATIENCE)
 
 
-def _nodes(layout: Layout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
+def _nodes(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
     """One node against the rest."""
     region = classes.regions[column]
     siblings = np.bincount(children.who, minlength=len(region))
@@ -122,7 +122,7 @@ def _nodes(layout: Layout, column: int, axis: CategoryAxis, classes: Classes, ch
     return _cuts(column, axis, who, axis.level[nodes.node], axis.start[nodes.node], axis.stop[nodes.node], yes, no)
 
 
-def _ranges(layout: Layout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
+def _ranges(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
     """The first so many children against the rest. Without these, a flat list of 200 takes 200 levels."""
     region, k = classes.regions[column], layout.settings.k
     siblings = np.bincount(children.who, minlength=len(region))

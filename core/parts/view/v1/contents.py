@@ -10,7 +10,7 @@ from fedanon.core.parts.ragged import Ints, spread, starts
 from fedanon.core.parts.view.opening.grids import Codes, Layer
 from fedanon.core.parts.view.opening.opener import Inquiry, Opener, Question
 from fedanon.core.parts.view.state.axis import CategoryAxis, NumberAxis
-from fedanon.core.parts.view.state.classes import Classes, Held, Layout
+from fedanon.core.parts.view.state.classes import Classes, Held, ViewLayout
 from fedanon.core.parts.view.state.partition import Combinations, Contents
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.protocol.tally import NOWHERE
@@ -36,7 +36,7 @@ class _Column:
         return self.codes(np.where(known, self.region.select(starts(self.region.count)[who] + index), self.size))
 
 
-async def open_contents(opener: Opener, layout: Layout, classes: Classes) -> Contents:
+async def open_contents(opener: Opener, layout: ViewLayout, classes: Classes) -> Contents:
     settings, sizes = layout.settings, classes.sizes
     held = {column.name: held for column, held in zip(layout.ruled, classes.held, strict=True)}
     sensitive = []

@@ -10,13 +10,13 @@ import numpy as np
 from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.opening.grids import Codes, Layer, by_class
 from fedanon.core.parts.view.opening.opener import Inquiry, Opener, Question
-from fedanon.core.parts.view.state.classes import Classes, Held, Layout
+from fedanon.core.parts.view.state.classes import Classes, Held, ViewLayout
 from fedanon.core.parts.view.v1.closure import closure
 from fedanon.core.protocol.tally import NOWHERE
 from fedanon.core.spec.column import Column
 
 
-async def describe(opener: Opener, step: str, layout: Layout, classes: Classes, counted: int) -> Classes:
+async def describe(opener: Opener, step: str, layout: ViewLayout, classes: Classes, counted: int) -> Classes:
     """Classes come with their parents' state. The first so many are counted, and any others are their siblings."""
     bound = int(classes.sizes.max())
     counts = [_held(column, held, counted, bound) for column, held in zip(layout.ruled, classes.held, strict=True)]

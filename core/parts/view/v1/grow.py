@@ -10,9 +10,9 @@ from fedanon.core.parts.view.opening.opener import Opener
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.requirements import beyond_domain
-from fedanon.core.parts.view.state.classes import Classes, Layout
+from fedanon.core.parts.view.state.classes import Classes, ViewLayout
 from fedanon.core.parts.view.state.partition import Partition, overall_counts
-from fedanon.core.parts.view.state.tree import Tree
+from fedanon.core.parts.view.state.tree import CutTree
 from fedanon.core.parts.view.v1.candidates import breadths, candidate_cuts, has_finer_cuts
 from fedanon.core.parts.view.v1.contents import open_contents
 from fedanon.core.parts.view.v1.describe import describe
@@ -25,14 +25,14 @@ class RootRefusal(RefusedError):
     """All persons together do not meet the requirements. Only that one bit was opened."""
 
 
-async def grow(layout: Layout, opener: Opener) -> Partition:
+async def grow(layout: ViewLayout, opener: Opener) -> Partition:
     """Split every open class by its best valid cut, until none has one."""
     root = Classes.root(layout)
     if not await opener.feasible("root", Judge.of(layout, root, None), root):
         raise RootRefusal(_refusal(layout))
     classes = await describe(opener, "root state", layout, root, counted=1)
     overall = overall_counts(layout, classes)
-    tree, final, level, persons = Tree(), [], 0, int(classes.sizes[0])
+    tree, final, level, persons = CutTree(), [], 0, int(classes.sizes[0])
     while True:
         large = classes.sizes >= 2 * layout.settings.k
         final.append(classes.take(~large))
@@ -54,7 +54,7 @@ async def grow(layout: Layout, opener: Opener) -> Partition:
 
 
 async def _split(
-    layout: Layout, opener: Opener, step: str, tree: Tree, classes: Classes, overall: list[Ints]
+    layout: ViewLayout, opener: Opener, step: str, tree: CutTree, classes: Classes, overall: list[Ints]
 ) -> list[Classes]:
     """The classes that are final, then those for the next level."""
     cuts, winners = candidate_cuts(layout, classes), np.zeros(len(classes), np.int64)
@@ -71,7 +71,7 @@ async def _split(
     return found
 
 
-def _costs(layout: Layout, classes: Classes, sites: int) -> Ints:
+def _costs(layout: ViewLayout, classes: Classes, sites: int) -> Ints:
     """Roughly the cells that each class adds to a histogram, which is as wide as its widest class."""
     slots, groups = 0, 1 + sites * layout.settings.insiders
     for held, rules in zip(classes.held, layout.requirements, strict=True):
@@ -83,7 +83,7 @@ def _costs(layout: Layout, classes: Classes, sites: int) -> Ints:
     return costs
 
 
-def _refusal(layout: Layout) -> str:
+def _refusal(layout: ViewLayout) -> str:
     if cause := next(filter(None, map(beyond_domain, layout.ruled)), None):
         return f"the requirements cannot be met: {cause}. Ask for less."
     asked = [f"k = {layout.settings.k}"]

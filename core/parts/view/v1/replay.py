@@ -18,7 +18,7 @@ from fedanon.core.parts.view.opening.slots import Slots
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.requirements import Counts
 from fedanon.core.parts.view.state.axis import Axis, NumberAxis
-from fedanon.core.parts.view.state.classes import Classes, Cuts, Layout, Splits
+from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLayout
 from fedanon.core.parts.view.state.partition import Partition, overall_counts
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.parts.view.v1.grow import grow
@@ -28,7 +28,7 @@ from fedanon.core.spec.release import Release
 
 def check_view(release: Release, sites: Sequence[str], files: Mapping[str, bytes]) -> list[Opening]:
     """The openings that the files imply."""
-    layout = Layout.of(release)
+    layout = ViewLayout.of(release)
     try:
         replay = _Replay(layout, read_view(release, files), len(sites))
         partition = replay.grown()
@@ -42,7 +42,7 @@ def check_view(release: Release, sites: Sequence[str], files: Mapping[str, bytes
     return replay.openings
 
 
-def _check_requirements(layout: Layout, classes: Classes) -> None:
+def _check_requirements(layout: ViewLayout, classes: Classes) -> None:
     if len(small := np.flatnonzero(classes.sizes < layout.settings.k)):
         raise VerificationError(f"{VIEW}: class {small[0]} has fewer than k = {layout.settings.k} persons.")
     columns = zip(layout.ruled, classes.held, layout.requirements, overall_counts(layout, classes), strict=True)
@@ -62,7 +62,7 @@ def _check_requirements(layout: Layout, classes: Classes) -> None:
 class _Replay(Opener):
     """Answers from the published files. It has nothing else to answer from."""
 
-    def __init__(self, layout: Layout, view: View, sites: int) -> None:
+    def __init__(self, layout: ViewLayout, view: View, sites: int) -> None:
         self.sites, self.openings = sites, list[Opening]()
         self._layout, self._codes = layout, dict(view.codes)
         who, place = spread(view.sizes)

@@ -1,7 +1,7 @@
 """One member's part in making a view."""
 
 from fedanon.core.parts.view.files.write import write_view
-from fedanon.core.parts.view.state.classes import MOST_PERSONS, Layout
+from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.parts.view.v1.grow import RootRefusal, grow
 from fedanon.core.parts.view.v1.trustees import SiteRows, Trustees
 from fedanon.core.protocol.context import Context
@@ -16,7 +16,7 @@ ALGORITHM = 1
 
 async def make_view(ctx: Context, release: Release, tally: Tally, rows: SiteRows | None) -> dict[str, bytes]:
     """The view's files. Every member awaits this, and gets the same bytes."""
-    layout = Layout.of(release)
+    layout = ViewLayout.of(release)
     if rows is not None:
         rows.start(MOST_PERSONS // len(ctx.seating.sites))
     return write_view(layout, await grow(layout, Trustees(ctx, layout, tally, rows)))

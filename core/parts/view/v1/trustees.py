@@ -10,7 +10,7 @@ from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.opening.grids import Histogram, by_class
 from fedanon.core.parts.view.opening.opener import Opener, Questions
 from fedanon.core.parts.view.opening.validity import Judge
-from fedanon.core.parts.view.state.classes import Classes, Cuts, Layout, Splits
+from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLayout
 from fedanon.core.parts.view.v1.choice import Choice
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.tally import Grid, Rows, Tally
@@ -23,13 +23,13 @@ class SiteRows(Rows, Protocol):
     def start(self, most: int) -> None:
         """Put all rows at the root. More than `most` persons are an error."""
 
-    def follow(self, layout: Layout, splits: Splits) -> None: ...
+    def follow(self, layout: ViewLayout, splits: Splits) -> None: ...
 
 
 class Trustees(Opener):
     """Every member holds one, takes its own part in each step, and logs the same openings."""
 
-    def __init__(self, ctx: Context, layout: Layout, tally: Tally, rows: SiteRows | None) -> None:
+    def __init__(self, ctx: Context, layout: ViewLayout, tally: Tally, rows: SiteRows | None) -> None:
         self._ctx, self._layout, self._tally, self._rows = ctx, layout, tally, rows
         self.sites = len(ctx.seating.sites)
 

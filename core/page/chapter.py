@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 
 @dataclass
-class Part:
+class Chapter:
     """Headline figures by caption and warnings go on the first sheet, and sections follow."""
 
     figures: dict[str, str] = field(default_factory=dict)
