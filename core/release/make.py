@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from fedanon.core.errors import MemberError
 from fedanon.core.members.roster import Roster
 from fedanon.core.parts.base import Published
-from fedanon.core.parts.view.part import admit_view, publish_view
+from fedanon.core.parts.view.run import admit_view, publish_view
 from fedanon.core.parts.view.v1.run import ALGORITHM
 from fedanon.core.protocol.context import Context
 from fedanon.core.release import manifest, openings
@@ -18,9 +18,9 @@ from fedanon.core.release.report import REPORT, render
 from fedanon.core.spec.release import Release
 
 if TYPE_CHECKING:
-    from fedanon.core.parts.private_view.part import SampleSite
-    from fedanon.core.parts.statistics.part import StatisticsSite
-    from fedanon.core.parts.view.part import ViewSite
+    from fedanon.core.parts.private_view.run import SampleSite
+    from fedanon.core.parts.statistics.run import StatisticsSite
+    from fedanon.core.parts.view.run import ViewSite
 
 SIGNATURE_BYTES = 64
 
@@ -59,11 +59,11 @@ async def _publish(ctx: Context, release: Release, holdings: Holdings, state: Pa
         view = await admit_view(ctx.step("admit view"), release, holdings.view)
     if release.statistics:
         # A release without statistics does not pay for importing Paillier.
-        from fedanon.core.parts.statistics.part import admit_statistics, publish_statistics
+        from fedanon.core.parts.statistics.run import admit_statistics, publish_statistics
 
         statistics = await admit_statistics(ctx.step("admit statistics"), release, holdings.statistics, state, key_bits)
     if release.view and release.view.private:
-        from fedanon.core.parts.private_view.part import admit_sampled, publish_sampled
+        from fedanon.core.parts.private_view.run import admit_sampled, publish_sampled
 
         beside = statistics.run if release.statistics else None
         sampled = await admit_sampled(ctx.step("admit view"), release, holdings.sample, state, beside)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.parts.private_view.cells import Cells
 from fedanon.core.parts.private_view.guarantee import delta_of, private_of
-from fedanon.core.parts.private_view.part import Sample
+from fedanon.core.parts.private_view.run import Sample
 from fedanon.core.parts.private_view.suppress import CELL
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import DECIMALS, exact

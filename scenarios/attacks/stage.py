@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.view.part import admit_view, publish_view
+from fedanon.core.parts.view.run import admit_view, publish_view
 from fedanon.core.parts.view.v1.run import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among

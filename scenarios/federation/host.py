@@ -125,7 +125,7 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
     release = parse_release(order["release"].encode())
     check_order(order["sites"], order["budget"])
     if release.statistics:
-        import_module("fedanon.core.parts.statistics.part")
+        import_module("fedanon.core.parts.statistics.run")
     state = Path(order["state"])
     make_folder(state)
 

@@ -16,7 +16,7 @@ from fedanon.core.parts.private_view import suppress
 from fedanon.core.parts.private_view.cells import Cells
 from fedanon.core.parts.private_view.files import check_sampled, read_sampled, write_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of
-from fedanon.core.parts.private_view.part import admit_sampled, publish_sampled
+from fedanon.core.parts.private_view.run import admit_sampled, publish_sampled
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.release.plan import describe

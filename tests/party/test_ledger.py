@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.parts.view import part as run
+from fedanon.core.parts.view import run
 from fedanon.core.parts.view.v1.run import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.release.load import release_from_toml

@@ -38,7 +38,7 @@ _processes.set_forkserver_preload(
         "fedanon.coordinator.server",
         "fedanon.party.node.serve",
         "fedanon.party.parts.statistics",
-        "fedanon.core.parts.statistics.part",
+        "fedanon.core.parts.statistics.run",
         "opendp.prelude",
     ]
 )

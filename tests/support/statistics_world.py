@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from fedanon.core.parts.statistics.part import admit_statistics, publish_statistics
+from fedanon.core.parts.statistics.run import admit_statistics, publish_statistics
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.budget import Budget
 from fedanon.party.parts.statistics import SiteStatistics
