@@ -2,7 +2,21 @@
 
 import re
 
+# Controls, line breaks, changes of writing direction and lone surrogates. They are listed because `str.isprintable`
+# varies with Python's Unicode tables, and every member must write the same report.
+_HIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"'*([=+@\t\r]|(?!-[0-9]+(\.[0-9]+)?(\|\?)?$)-)")
+
+
+def printable(text: str) -> str:
+    """Text that can neither steer a terminal, forge a line of a log, nor reorder its neighbours."""
+    return _HIDDEN.sub(" ", text)
+
+
+def excerpt(text: str, limit: int = 60) -> str:
+    """The start of a text, for an error. What `printable` blanks is spelled out here, since it may be the fault."""
+    start = text if len(text) <= limit else text[:limit] + "..."
+    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), start)
 
 
 def as_text(label: str) -> str:
