@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from fedanon import RefusedError, load, simulate, verify
-from tests.support.federation import COLUMNS, PERSON, STATISTICS, VIEW, fedanon, write_patients
+from tests.support.commands import fedanon
+from tests.support.federation import write_patients
+from tests.support.releases import COLUMNS, PERSON, STATISTICS, VIEW
 
 SITES = ("north", "south", "west")
 PRIVATE = "[view]\nk = 20\n[view.private]\nepsilon = 1.0\nrate = 0.3\nsites_per_person = 1\nedges = { age = [] }\n"

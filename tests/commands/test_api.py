@@ -10,7 +10,8 @@ import pytest
 import fedanon
 from fedanon._api import _source
 from fedanon.core.release.load import release_from_toml
-from tests.support.federation import DIAGNOSES, STATISTICS, STUDY, Federation, write_patients
+from tests.support.federation import Federation, write_patients
+from tests.support.releases import DIAGNOSES, STATISTICS, STUDY
 
 
 def test_every_public_name_is_there_and_documented():

@@ -2,19 +2,16 @@
 
 import csv
 import json
-import subprocess
-import sys
 
 import pytest
 
 from fedanon.scenarios.hospitals import write_demo
+from tests.support.commands import fedanon, site_options
 from tests.support.shared import EICU, judge, needs_shared, release_text, split
 
 
 def simulate(release, sites, out, *options):
-    command = [sys.executable, "-m", "fedanon", "simulate", release, "--out", out, *options]
-    done = subprocess.run([*command, *(f"--site={n}={p}" for n, p in sites.items())], capture_output=True, text=True)
-    assert "Traceback" not in done.stderr
+    done = fedanon("simulate", release, "--out", out, *options, *site_options(sites), code=None)
     assert out.exists() == (done.returncode == 0)
     return done
 
@@ -60,7 +57,7 @@ def test_real_stays_become_persons(tmp_path, layout):
     print(verdict)
     assert verdict["faults"] == [] and verdict["persons"] == 1841 and verdict["classes"] > 20
     assert layout != "three sites" or verdict["loss"] <= 0.10
-    assert subprocess.run([sys.executable, "-m", "fedanon", "verify", tmp_path / "out"]).returncode == 0
+    fedanon("verify", tmp_path / "out")
 
 
 @pytest.fixture

@@ -13,7 +13,9 @@ from fedanon.core.errors import DataError
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.party.prepare.draft import draft
 from fedanon.party.tables.read import read_site
-from tests.support.samples import COLUMNS, HEADINGS, PERSON, ROWS, as_csv, column, command, labels
+from tests.support.commands import in_process, site_options
+from tests.support.releases import PERSON, SAMPLE_COLUMNS, column
+from tests.support.samples import HEADINGS, ROWS, as_csv, labels
 from tests.support.shared import EICU, judge, needs_shared, release_text, split
 
 AGE = column('type = "number"; min = 0; max = 90', "age")
@@ -28,7 +30,7 @@ def simulate(folder, tables, view, rows, out="out"):
     for at, name in enumerate("ab"):
         (folder / f"{name}.csv").write_text(as_csv([("id", "age", "dx"), *rows[at::2]]))
         sites += ["--site", f"{name}={folder}/{name}.csv"]
-    done = command("simulate", release, *sites, "--out", folder / out)
+    done = in_process("simulate", release, *sites, "--out", folder / out)
     assert (folder / out).exists() == (done.returncode == 0)
     return done, None if done.returncode else list(csv.DictReader((folder / out / "view.csv").read_text().splitlines()))
 
@@ -100,7 +102,7 @@ def test_dates_and_builtins_make_a_view_that_verifies(tmp_path):
     assert {(row["age"], row["dx"]) for row in view} == {
         (months, code) for months in ("2015-01", "[2015-11, 2015-12]") for code in ("E11", "I10")
     }
-    assert command("verify", tmp_path / "out").returncode == 0
+    assert in_process("verify", tmp_path / "out").returncode == 0
 
 
 @needs_shared
@@ -110,7 +112,7 @@ def test_real_stays_give_one_view_from_any_source(tmp_path, store, kinds, plain_
     release, sites, expected = plain_view
     pairs = zip(sites.items(), kinds.split(), strict=True)
     arguments = [f"--site={name}={saved(path, kind, tmp_path, store)}" for (name, path), kind in pairs]
-    done = command("simulate", release, *arguments, "--out", tmp_path / "out")
+    done = in_process("simulate", release, *arguments, "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "out/view.csv").read_bytes() == expected
 
@@ -141,16 +143,16 @@ def plain_view(tmp_path_factory):
     folder = tmp_path_factory.mktemp("eicu")
     (release := folder / "r.toml").write_text(release_text("eicu") + "\nrandomness = 0\n")
     sites = split(EICU, folder / "sites", 3, "hospitalid")
-    command("simulate", release, *(f"--site={name}={path}" for name, path in sites.items()), "--out", folder / "out")
+    in_process("simulate", release, *site_options(sites), "--out", folder / "out")
     verdict = judge(release, folder / "out", sites)
     assert (verdict["faults"], verdict["persons"]) == ([], 1841), json.dumps(verdict)
     return release, sites, (folder / "out/view.csv").read_bytes()
 
 
 def check(folder, rows, k=2):
-    (folder / "r.toml").write_text(f'name = "t"\n{PERSON}{COLUMNS}\n[view]\nk = {k}\n')
+    (folder / "r.toml").write_text(f'name = "t"\n{PERSON}{SAMPLE_COLUMNS}\n[view]\nk = {k}\n')
     (folder / "s.csv").write_text(as_csv(rows))
-    return command("check", folder / "r.toml", folder / "s.csv")
+    return in_process("check", folder / "r.toml", folder / "s.csv")
 
 
 def test_check_lists_every_problem_at_once(tmp_path):
@@ -180,7 +182,7 @@ def test_a_draft_fits_its_data_and_holds_no_identifier(tmp_path):
     ]
     headings = ["PatientID", "who", "contact", "Date of birth", "ZIP", "Sex", "Diagnosis", "height", "admitted"]
     (tmp_path / "s.csv").write_text(as_csv([headings, *rows]))
-    done = command("draft", tmp_path / "s.csv")
+    done = in_process("draft", tmp_path / "s.csv")
     assert "Review them" in done.stderr and "Review them" in done.stdout
     assert '"PatientID", "who", "contact"' in done.stdout
     assert not any(secret in done.stdout for secret in ("MRN1", "Quux", "example.org", "1931", "151.3", "190.3"))
@@ -188,7 +190,7 @@ def test_a_draft_fits_its_data_and_holds_no_identifier(tmp_path):
     assert list(release.columns) == ["age", "ZIP", "Sex", "Diagnosis", "height", "admitted"]
     assert (release.document["columns"]["height"]["min"], release.document["columns"]["height"]["max"]) == (150, 200)
     assert len(read_site(release, tmp_path / "s.csv").view) == 40
-    assert command("draft", tmp_path / "s.csv", "--out", tmp_path / "s.csv").returncode == 2
+    assert in_process("draft", tmp_path / "s.csv", "--out", tmp_path / "s.csv").returncode == 2
 
 
 def test_check_warns_of_what_would_pass_unseen(tmp_path):
@@ -197,7 +199,7 @@ def test_check_warns_of_what_would_pass_unseen(tmp_path):
     (tmp_path / "r.toml").write_text(f'name = "t"\n{day}{query}')
     (tmp_path / "s.csv").write_text("day\n13.04.2015\n03.04.2015\n")
     (tmp_path / "m.toml").write_text('source = "s.csv"\ncodes.dya = { 0 = "?" }')
-    done = command("check", tmp_path / "r.toml", tmp_path / "m.toml")
+    done = in_process("check", tmp_path / "r.toml", tmp_path / "m.toml")
     assert done.returncode == 0 and '`codes` names "dya"' in done.stdout
     assert "would lose cells of day" in done.stdout and "fits" not in done.stdout
 

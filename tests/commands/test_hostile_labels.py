@@ -2,37 +2,16 @@
 
 import csv
 import io
-import os
 import re
-import subprocess
-import sys
 
 import pytest
 
 from fedanon.core.page.markup import tag
-from tests.support.report_world import HOSTILE, Page, publish, site_options, write_hostile
+from tests.support.commands import on_terminal, site_options
+from tests.support.report_world import HOSTILE, Page, publish, write_hostile
 
 NAME = HOSTILE[0] + "[/]"
 ACTIVE = {"script", "img", "iframe", "link", "a", "form", "object", "embed", "base"}
-
-
-def on_terminal(*arguments, code=0):
-    """All that the command writes to a terminal, where rich would interpret markup."""
-    pty = pytest.importorskip("pty", reason="this system has no pseudo-terminals")
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-P", "-m", "fedanon", *map(str, arguments)]
-    env = os.environ | {"TERM": "xterm", "COLUMNS": "300"}
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs, env=env) as process:
-        os.close(theirs)
-        written = b""
-        try:
-            while piece := os.read(ours, 65536):
-                written += piece
-        except OSError:  # how Linux says that the other end has closed
-            pass
-    os.close(ours)
-    assert process.returncode == code, written.decode()
-    return written.decode()
 
 
 @pytest.fixture(scope="module")

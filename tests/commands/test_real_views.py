@@ -8,7 +8,7 @@ import pytest
 from fedanon.core.release.load import load_release
 from fedanon.party.tables.read import read_site
 from tests.support.central import Central
-from tests.support.federation import fedanon
+from tests.support.commands import fedanon, site_options
 from tests.support.shared import ADULT, EICU, judge, needs_shared, release_text, split
 
 pytestmark = needs_shared
@@ -19,7 +19,7 @@ def released(folder, name, view, sites):
     release, out = folder / "release.toml", folder / "out"
     columns = re.sub(r"\[person\].*?\n\n", "", release_text(name).split("[view]")[0], flags=re.DOTALL)
     release.write_text(f"{columns}[view]\n{view}\n")
-    fedanon("simulate", release, *(f"--site={site}={path}" for site, path in sites.items()), "--out", out)
+    fedanon("simulate", release, *site_options(sites), "--out", out)
     return release, out
 
 

@@ -12,16 +12,9 @@ import pytest
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.release.verify import verify
 from fedanon.scenarios.federation.caller import simulate
-from tests.support.federation import (
-    COLUMNS,
-    COMMAND,
-    STATISTICS,
-    STUDY,
-    eventually,
-    fedanon,
-    free_address,
-    write_patients,
-)
+from tests.support.commands import COMMAND, fedanon
+from tests.support.federation import eventually, free_address, write_patients
+from tests.support.releases import COLUMNS, STATISTICS, STUDY
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,6 @@ import csv
 import json
 import os
 import subprocess
-import sys
 from collections import Counter
 
 import numpy as np
@@ -16,9 +15,10 @@ from fedanon.core.errors import RefusedError
 from fedanon.party.books.budget import Budget
 from fedanon.scenarios.federation.caller import simulate
 from fedanon.scenarios.federation.state import DATASET, home_of
-from tests.support.federation import COLUMNS, COMMAND, STATISTICS, Federation
+from tests.support.commands import COMMAND, fedanon, site_options
+from tests.support.federation import Federation
+from tests.support.releases import COLUMNS, COUNT, STATISTICS, statistics_release, statistics_text
 from tests.support.shared import ADULT, needs_shared, split
-from tests.support.statistics_world import COUNT, release_of, toml_of
 
 # Python runs this at start-up. It ends one node at the worst moment, which no signal from outside could be sure to hit.
 DIE_AFTER_CHARGE = """
@@ -42,14 +42,13 @@ class Lab:
         self.sites = {name: folder / f"{name}.csv" for name in ("east", "north", "south")}
         for path in self.sites.values():
             path.write_text("g\n" + "a\n" * 100)
-        simulate(release_of(COUNT), self.sites, folder / "first", self.state, 2, _key_bits=512)
+        simulate(statistics_release(COUNT), self.sites, folder / "first", self.state, 2, _key_bits=512)
 
     def start(self, name, epsilon, **environment):
         self.calls += 1
         release, self.out = self.folder / f"{self.calls}.toml", self.folder / f"out{self.calls}"
-        release.write_text(toml_of(COUNT, name=name, epsilon=epsilon))
-        sites = [f"--site={site}={path}" for site, path in self.sites.items()]
-        command = [*COMMAND, "simulate", release, *sites, "--out", self.out, "--state", self.state]
+        release.write_text(statistics_text(COUNT, name=name, epsilon=epsilon))
+        command = [*COMMAND, "simulate", release, *site_options(self.sites), "--out", self.out, "--state", self.state]
         return subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=os.environ | environment
         )
@@ -83,7 +82,7 @@ def test_the_budget_lasts_across_restarts(lab):
     assert lab.run("three", 0.4) == 0
     assert lab.run("one", 0.6) == 0 and cells_in(lab.out) == cells_in(first)
     assert lab.charged() == [[0.6, 0.4]] * 3
-    assert subprocess.run([sys.executable, "-m", "fedanon", "verify", first], capture_output=True).returncode == 0
+    fedanon("verify", first)
 
 
 def test_a_node_killed_between_charge_and_send_pays_once_and_sends_what_it_stored(lab):
@@ -129,7 +128,9 @@ def test_on_adult_the_error_is_unbiased_and_as_large_as_promised(tmp_path, sites
         for name in ("education", "occupation")
     }
     release = tmp_path / "release.toml"
-    release.write_text(toml_of({"kind": "count", "by": list(columns)}, columns=columns, epsilon=0.1, insiders=insiders))
+    release.write_text(
+        statistics_text({"kind": "count", "by": list(columns)}, columns=columns, epsilon=0.1, insiders=insiders)
+    )
     simulate(release, split(ADULT, tmp_path / "sites", sites), tmp_path / "out", _key_bits=512)
 
     cells, counts = cells_in(tmp_path / "out"), Counter(tuple(row[name] for name in columns) for row in rows)

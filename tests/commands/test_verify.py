@@ -10,7 +10,9 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.verify import verify
-from tests.support.federation import STATISTICS, STUDY, Federation, fedanon
+from tests.support.commands import fedanon
+from tests.support.federation import Federation
+from tests.support.releases import STATISTICS, STUDY
 
 
 @pytest.fixture(scope="module")

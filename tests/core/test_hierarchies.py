@@ -9,7 +9,8 @@ import pytest
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.spec.builtin import icd
-from tests.support.samples import column, one_column, read_cells, release_of
+from tests.support.releases import column, one_column, release_of
+from tests.support.samples import read_cells
 
 CLEAN = "flu;Lung;*\ngout;Gelenk ä;*\ncold;Lung;*\n"
 
@@ -117,7 +118,7 @@ def test_a_plain_read_loads_no_heavy_package(tmp_path):
     script = f"""
 import sys
 from fedanon.party.tables.read import read_site
-from tests.support.samples import *
+from tests.support.releases import PERSON, column, release_of
 release = release_of(PERSON + 'order_by = "when"\\n' + column('type = "number"; min = 0; max = 9'))
 assert len(read_site(release, {str(tmp_path / "s.csv")!r}).view) == 2
 print(*{{"pandas", "ibis", "simple_icd_10", "simple_icd_10_cm"}} & sys.modules.keys())"""

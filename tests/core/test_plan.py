@@ -1,18 +1,17 @@
 """`fedanon plan`, and the settings of statistics that are refused before anything runs."""
 
 import math
-import subprocess
-import sys
 
 import pytest
 
 from fedanon.core.errors import InputError
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import describe
-from tests.support.statistics_world import COLUMNS, COUNT, release_of, toml_of
+from tests.support.commands import fedanon
+from tests.support.releases import COUNT, QUERY_COLUMNS, statistics_release, statistics_text
 
 WIDE = {
-    **COLUMNS,
+    **QUERY_COLUMNS,
     "w": {"type": "number", "min": 1, "max": 400_000},
     "d": {"type": "date", "min": "2020-01-01", "max": "2020-02-01"},
 }
@@ -62,53 +61,53 @@ def words(text, sites=None):
 )
 def test_bad_settings_are_refused(query, settings, message):
     with pytest.raises(InputError, match=message):
-        release_of(query, **{"columns": WIDE, **settings})
+        statistics_release(query, **{"columns": WIDE, **settings})
 
 
 def test_two_queries_need_two_names():
     with pytest.raises(InputError, match="two queries have this name"):
-        release_of({**COUNT, "name": "n"}, {**COUNT, "name": "n"})
+        statistics_release({**COUNT, "name": "n"}, {**COUNT, "name": "n"})
 
 
 def test_the_plan_bounds_an_attackers_belief_and_gives_the_error():
-    plan = words(toml_of(COUNT, insiders=0))
+    plan = words(statistics_text(COUNT, insiders=0))
     assert "at most 73.2% sure" in plan and "can reach 2.7%" in plan  # e/(1 + e), and 1% with its odds times e
     assert "±3 in each cell (standard deviation 1.36)" in plan  # the discrete Laplace of scale 1
-    assert "standard deviation 1.92" in words(toml_of(COUNT), sites=2)
+    assert "standard deviation 1.92" in words(statistics_text(COUNT), sites=2)
 
 
 def test_the_plan_says_whether_the_promise_counts_sites_or_rows():
-    text = toml_of(COUNT, sites_per_person=2, epsilon=0.1234567)
+    text = statistics_text(COUNT, sites_per_person=2, epsilon=0.1234567)
     assert "no more than 2 rows at all sites together" in words(text) and "ε = 0.1234567," in words(text)
     assert "at no more than 2 sites" in words(text + '[person]\nid = "id"\nscope = "site"\n')
 
 
 def test_the_plan_gives_a_means_error_for_a_group_that_is_large_enough_to_have_one():
     mean = {"kind": "mean", "column": "x"}
-    assert "in a group of 1,000," in words(toml_of(mean))
-    assert "in a group of 100,000," in words(toml_of(mean, epsilon=0.001))
+    assert "in a group of 1,000," in words(statistics_text(mean))
+    assert "in a group of 100,000," in words(statistics_text(mean, epsilon=0.001))
 
 
 def test_the_plan_names_the_error_that_bins_add():
     total, median = {"kind": "sum", "column": "x"}, {"kind": "quantile", "column": "w", "q": [0.5]}
-    assert "rounded down" not in words(toml_of(total))
-    assert "by less than 2.5." in words(toml_of(total, columns={"x": COLUMNS["x"] | {"step": 2.5}}))
-    assert "a bucket of 98 bins" in words(toml_of(median, columns=WIDE))
+    assert "rounded down" not in words(statistics_text(total))
+    assert "by less than 2.5." in words(statistics_text(total, columns={"x": QUERY_COLUMNS["x"] | {"step": 2.5}}))
+    assert "a bucket of 98 bins" in words(statistics_text(median, columns=WIDE))
 
 
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        (toml_of(COUNT, epsilon=8), "too large to mean much"),
-        (toml_of(COUNT, delta=0.01), "δ = 0.01 is large"),
-        (toml_of(COUNT, insiders=0), "only against outsiders"),
-        (toml_of(COUNT) + VIEW, "exact counts are outside differential privacy"),
+        (statistics_text(COUNT, epsilon=8), "too large to mean much"),
+        (statistics_text(COUNT, delta=0.01), "δ = 0.01 is large"),
+        (statistics_text(COUNT, insiders=0), "only against outsiders"),
+        (statistics_text(COUNT) + VIEW, "exact counts are outside differential privacy"),
     ],
     ids=["epsilon", "delta", "insiders", "view"],
 )
 def test_the_plan_warns_only_when_it_should(text, warning):
     assert warning in words(text)
-    assert "Warning" not in words(toml_of(COUNT))
+    assert "Warning" not in words(statistics_text(COUNT))
 
 
 @pytest.mark.parametrize(
@@ -130,11 +129,10 @@ def test_the_plan_says_what_a_view_reveals(keys, said):
 def test_the_command_needs_no_data_and_exits_2_on_a_bad_release(tmp_path):
     def plan(text):
         (tmp_path / "release.toml").write_text(text)
-        command = [sys.executable, "-m", "fedanon", "plan", tmp_path / "release.toml", "--sites", "4"]
-        return subprocess.run(command, capture_output=True, text=True)
+        return fedanon("plan", tmp_path / "release.toml", "--sites", "4", code=None)
 
     kinds = [{"kind": kind, "column": "x"} for kind in ("sum", "mean", "variance", "ranges")]
-    good = plan(toml_of(COUNT, *kinds, {"kind": "quantile", "column": "x", "q": [0.5]}))
+    good = plan(statistics_text(COUNT, *kinds, {"kind": "quantile", "column": "x", "q": [0.5]}))
     assert good.returncode == 0 and good.stdout.count("±") == 6
-    bad = plan(toml_of(COUNT, epsilon=math.nan))
-    assert bad.returncode == 2 and "epsilon" in bad.stderr and "Traceback" not in bad.stderr
+    bad = plan(statistics_text(COUNT, epsilon=math.nan))
+    assert bad.returncode == 2 and "epsilon" in bad.stderr

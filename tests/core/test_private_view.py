@@ -26,36 +26,12 @@ from fedanon.party.parts import private_view as sample
 from fedanon.party.parts.private_view import SiteSample, thinned
 from fedanon.party.parts.statistics import SiteStatistics
 from fedanon.party.tables.table import grouped
-from tests.support.federation import POLICY, STATISTICS, fedanon
+from tests.support.commands import fedanon
+from tests.support.federation import POLICY
+from tests.support.releases import STATISTICS, private_release, private_text
 from tests.support.world import World
 
 DIAGNOSES = ["asthma", "flu", "=gout", "a, b"]
-COLUMNS = """
-name = "study"
-[columns.age]
-role = "quasi"
-type = "number"
-min = 0
-max = 99
-[columns.sex]
-role = "quasi"
-type = "category"
-values = ["F", "M"]
-[columns.diagnosis]
-role = "sensitive"
-type = "category"
-hierarchy = [["asthma", "lung", "*"], ["flu", "lung", "*"], ["=gout", "other", "*"], ["a, b", "other", "*"]]
-"""
-
-
-def text_of(k=20, insiders=0, view="", column="", **private):
-    private = {"epsilon": 1.0, "rate": 0.3, "sites_per_person": 1, "edges": "{ age = [30, 60] }"} | private
-    keys = "".join(f"{key} = {value}\n" for key, value in private.items())
-    return f"{COLUMNS}{column}\n[view]\nk = {k}\ninsiders = {insiders}\n{view}\n[view.private]\n{keys}"
-
-
-def release_of(*arguments, **keys):
-    return release_from_toml(text_of(*arguments, **keys))
 
 
 def table_of(seed, persons=1500):
@@ -110,19 +86,21 @@ SETTINGS = [
 def test_delta_is_the_papers_bound_rounded_up():
     for k, rate, epsilon in SETTINGS:
         expected = paper_delta(k, rate, epsilon)
-        assert expected * (1 - 1e-9) <= delta_of(release_of(k, rate=rate, epsilon=epsilon).view) <= expected * 1.0101
+        assert (
+            expected * (1 - 1e-9) <= delta_of(private_release(k, rate=rate, epsilon=epsilon).view) <= expected * 1.0101
+        )
 
 
 def test_delta_allows_for_a_person_at_several_sites():
     row = paper_delta(40, 0.3, 0.5)
     for insiders, factor in ((0, 1 + math.exp(0.5) + math.exp(1)), (1, 3)):
-        delta = delta_of(release_of(40, insiders, epsilon=1.5, sites_per_person=3).view)
+        delta = delta_of(private_release(40, insiders, epsilon=1.5, sites_per_person=3).view)
         assert factor * row <= delta <= factor * row * 1.0101
 
 
 def test_delta_at_the_extremes():
-    assert delta_of(release_of(10_000, rate=0.0001, epsilon=20).view) == 1e-300
-    assert delta_of(release_of(10_000, rate=0.99, epsilon=4.61).view) < 1e-20
+    assert delta_of(private_release(10_000, rate=0.0001, epsilon=20).view) == 1e-300
+    assert delta_of(private_release(10_000, rate=0.99, epsilon=4.61).view) < 1e-20
 
 
 def true_delta(k, rate, epsilon, rows=1, known=0):
@@ -138,7 +116,7 @@ def true_delta(k, rate, epsilon, rows=1, known=0):
 
 @pytest.mark.parametrize(("k", "rate", "epsilon", "rows"), [(5, 0.2, 0.25, 1), (20, 0.5, 0.7, 1), (20, 0.3, 1.0, 2)])
 def test_delta_bounds_the_true_divergence_but_not_an_insiders(k, rate, epsilon, rows):
-    delta = delta_of(release_of(k, rate=rate, epsilon=epsilon, sites_per_person=rows).view)
+    delta = delta_of(private_release(k, rate=rate, epsilon=epsilon, sites_per_person=rows).view)
     assert delta / 1000 < true_delta(k, rate, epsilon, rows) <= delta
     # This is why, with insiders = 1, each site applies the threshold to its own sample.
     assert true_delta(k, rate, epsilon, rows, known=k - 1) >= rate * 0.999 > delta
@@ -169,7 +147,7 @@ def test_the_view_is_the_central_one_of_the_samples(sites, insiders, tmp_path, m
             ages = ["[0, 29]", "[30, 59]", "[60, 99]", "?"][sum(age >= edge for edge in (30, 60, 100))]
             own[ages, "FM"[sex], ["asthma", "flu", "'=gout", "a, b", "?"][diagnosis]] += count
         total += {row: count // 3 for row, count in own.items() if count // 3 >= 20 * insiders}
-    headings, *rows = csv.reader(federation.publish(release_of(20, insiders))["view.csv"].decode().splitlines())
+    headings, *rows = csv.reader(federation.publish(private_release(20, insiders))["view.csv"].decode().splitlines())
     assert headings == ["class", "age", "sex", "diagnosis"]
     assert Counter(tuple(row[1:]) for row in rows) == {row: count for row, count in total.items() if count >= 20}
     assert [int(row[0]) for row in rows] == sorted(int(row[0]) for row in rows)
@@ -177,7 +155,7 @@ def test_the_view_is_the_central_one_of_the_samples(sites, insiders, tmp_path, m
 
 
 def test_labels_and_loss():
-    release = release_of(edges="{ age = [] }", levels="{ diagnosis = 1 }")
+    release = private_release(edges="{ age = [] }", levels="{ diagnosis = 1 }")
     files = write_sampled(Cells(release), np.array([0, 2, 7]), np.array([20, 20, 40]))
     assert Counter(files["view.csv"].decode().splitlines()[1:]) == {"0,*,F,lung": 20, "0,*,F,?": 20, "1,*,?,other": 40}
     view = read_sampled(release, files)
@@ -186,7 +164,7 @@ def test_labels_and_loss():
 
 def test_no_message_shows_a_suppressed_count(tmp_path, monkeypatch):
     """Every cell of every site has 3 persons, so any unmasked count or total is a run of small numbers."""
-    release = release_of(20, edges="{}")
+    release = private_release(20, edges="{}")
     codes = dict(zip(release.columns, np.indices((101, 3, 5), np.int32).reshape(3, -1), strict=True))
     counts = np.append(50, np.full(1514, 3))
     monkeypatch.setattr(sample, "thinned", lambda counts, chance: counts)
@@ -210,13 +188,13 @@ def test_no_message_shows_a_suppressed_count(tmp_path, monkeypatch):
 
 
 def test_a_retry_reuses_its_sample_and_another_release_does_not(tmp_path):
-    federation, release = Federation(tmp_path), release_of()
+    federation, release = Federation(tmp_path), private_release()
     first = federation.publish(release)
     federation.tables["b"] = table_of(99, 4000)
     assert federation.publish(release) == first
     assert federation.spent() == [1, 1, 1]
     federation.tables["b"] = table_of(1)
-    assert federation.publish(release_from_toml(text_of().replace("study", "again"))) != first
+    assert federation.publish(release_from_toml(private_text().replace("study", "again"))) != first
     assert federation.spent() == [2, 2, 2]
     assert float(federation.budget("a").spent()[1]) == 2 * delta_of(release.view)
     federation.dataset = "others"
@@ -229,13 +207,13 @@ def test_one_short_budget_refuses_and_nobody_pays(limit, tmp_path):
     federation = Federation(tmp_path)
     federation.limits["c"] = limit
     with pytest.raises(RefusedError, match="view refused by c: the release needs"):
-        federation.publish(release_of())
+        federation.publish(private_release())
     assert federation.spent() == [0, 0, 0]
 
 
 def test_the_view_and_the_statistics_must_fit_together(tmp_path):
     release, table, budget = (
-        release_from_toml(text_of() + STATISTICS),
+        release_from_toml(private_text() + STATISTICS),
         table_of(0),
         Budget(tmp_path, "patients", 1.5, 0.1),
     )
@@ -255,32 +233,32 @@ def test_no_share_leaves_until_all_have_paid_and_a_stopped_run_resumes(tmp_path,
 
     with monkeypatch.context() as patch, pytest.raises(RefusedError):
         patch.setattr(Budget, "charge", failing)
-        federation.publish(release_of())
+        federation.publish(private_release())
     assert not any("cells" in sent.step for sent in federation.world.traffic)
     assert federation.spent() == [1, 1, 0]
-    federation.publish(release_of())
+    federation.publish(private_release())
     assert federation.spent() == [1, 1, 1]
 
 
 def test_one_site_cannot_draw_again(tmp_path):
     federation, elsewhere = Federation(tmp_path / "here"), Federation(tmp_path / "elsewhere")
-    federation.publish(release_of()), elsewhere.publish(release_of())
+    federation.publish(private_release()), elsewhere.publish(private_release())
     shutil.rmtree(tmp_path / "here/b")
     with pytest.raises(RefusedError, match="b no longer has its sample"):
-        federation.publish(release_of())
+        federation.publish(private_release())
     shutil.copytree(tmp_path / "elsewhere/b", tmp_path / "here/b", dirs_exist_ok=True)
     federation.world.traffic.clear()
     with pytest.raises(RefusedError, match="another sample"):
-        federation.publish(release_of())
+        federation.publish(private_release())
     assert not any("cells" in sent.step for sent in federation.world.traffic)
 
 
 def test_an_empty_site_takes_part_and_an_empty_view_is_refused(tmp_path):
     federation = Federation(tmp_path)
     federation.tables["a"] = table_of(0, 0)
-    assert federation.publish(release_of())
+    assert federation.publish(private_release())
     with pytest.raises(RefusedError, match=r"empty\. The budget was charged"):
-        federation.publish(release_of(5000))
+        federation.publish(private_release(5000))
     assert federation.spent() == [2, 2, 2]
 
 
@@ -312,13 +290,15 @@ def test_an_empty_site_takes_part_and_an_empty_view_is_refused(tmp_path):
 )
 def test_settings_outside_the_proof_are_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
-        release_of(**keys)
+        private_release(**keys)
 
 
 def test_dates_and_stepped_numbers_take_edges():
     more = '[columns.day]\nrole = "quasi"\ntype = "date"\nmin = 2020-01-01\nmax = 2020-12-31\n'
     more += '[columns.height]\nrole = "quasi"\ntype = "number"\nmin = 100\nmax = 200\nstep = 0.5\ntop_coded = true'
-    _, _, day, height, _ = Cells(release_of(column=more, edges="{ day = ['2020-07-01'], height = [170.5] }")).recodings
+    _, _, day, height, _ = Cells(
+        private_release(column=more, edges="{ day = ['2020-07-01'], height = [170.5] }")
+    ).recodings
     assert list(map(day.label, range(3))) == ["[2020-01-01, 2020-06-30]", "[2020-07-01, 2020-12-31]", "?"]
     assert list(map(height.label, range(3))) == ["[100, 170.5)", "[170.5, inf)", "?"]
 
@@ -336,7 +316,7 @@ def test_dates_and_stepped_numbers_take_edges():
     ],
 )
 def test_an_altered_view_fails_its_check(change):
-    release = release_of()
+    release = private_release()
     lines = write_sampled(Cells(release), np.array([0, 16]), np.array([25, 20]))["view.csv"].split(b"\n")
     assert check_sampled(release, "ab", {"view.csv": b"\n".join(lines)})
     with pytest.raises(VerificationError):
@@ -344,15 +324,15 @@ def test_an_altered_view_fails_its_check(change):
 
 
 def test_the_plan_and_the_policy():
-    release = release_from_toml(text_of() + STATISTICS)
+    release = release_from_toml(private_text() + STATISTICS)
     plan = " ".join(describe(release).split())
     assert f"δ = {delta_of(release.view):g}" in plan and "only against outsiders" in plan and "the two add up" in plan
     assert "outside differential privacy" not in plan
-    insiders = " ".join(describe(release_of(insiders=1, epsilon=1.0000049)).split())
+    insiders = " ".join(describe(private_release(insiders=1, epsilon=1.0000049)).split())
     assert "only against outsiders" not in insiders and "ε = 1.0000049 and" in insiders
     assert "at the sites that sampled 20 or more" in insiders and "at the sites that" not in plan
     policy = Policy.model_validate(POLICY | {"allow_private_view": True})
-    assert list(policy.objections(release_of(insiders=1), "hub", 3)) == []
+    assert list(policy.objections(private_release(insiders=1), "hub", 3)) == []
     assert "ε is 2, and the largest allowed is 1" in policy.objections(release, "hub", 3)
 
 
@@ -372,7 +352,7 @@ def test_through_the_command(tmp_path):
         options = ["--out", tmp_path / out, "--state", tmp_path / "state", *["--budget", "1.5"] * (out == "first")]
         return fedanon("simulate", tmp_path / "release.toml", *sites, *options, code=code)
 
-    text = text_of(25, insiders=1)
+    text = private_text(25, insiders=1)
     assert "sampled persons in 6 classes" in simulate(text, "first").stdout
     assert "at least k times" in fedanon("verify", tmp_path / "first").stdout
     assert "fits the release" in fedanon("check", tmp_path / "release.toml", tmp_path / "a.csv").stdout

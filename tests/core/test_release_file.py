@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fedanon.core.errors import InputError
 from fedanon.core.release.load import load_release, parse_release, release_from_toml
 from fedanon.core.spec import limits
-from tests.support.samples import COLUMNS, PERSON, column, release_of
+from tests.support.releases import PERSON, SAMPLE_COLUMNS, column, release_of
 
 NUMBER = 'type = "number"; min = 0; max = 9'
 CATEGORY = 'type = "category"; values = '
@@ -132,7 +132,7 @@ def test_the_digest_follows_meaning():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_release_file_saved_on_windows(tmp_path, encoding):
-    text = f'name = "test"\n{COLUMNS}\n[view]\nk = 2\n'
+    text = f'name = "test"\n{SAMPLE_COLUMNS}\n[view]\nk = 2\n'
     (tmp_path / "r.toml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert load_release(tmp_path / "r.toml").digest == release_from_toml(text).digest
 
@@ -196,7 +196,7 @@ def places(value):
 @given(st.integers(0, 10**6), JSON)
 def test_a_changed_release_parses_or_is_refused(place, value):
     tree = column('type = "category"; finest = 1; hierarchy = [["a", "g", "*"], ["b", "g", "*"]]')
-    document = json.loads(release_of(PERSON + COLUMNS + tree + STATISTICS.format(1)).canonical)
+    document = json.loads(release_of(PERSON + SAMPLE_COLUMNS + tree + STATISTICS.format(1)).canonical)
     every = list(places(document))
     table, key = every[place % len(every)]
     table[key] = value

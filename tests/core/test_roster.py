@@ -10,7 +10,7 @@ from fedanon.core.members.roster import Card, Roster, same_fingerprint
 from fedanon.core.storage import files as stored
 from fedanon.crypto.channel import BrokenSeal, Ephemeral
 from fedanon.crypto.identity import Identity, is_signed
-from tests.support.federation import fedanon
+from tests.support.commands import fedanon
 
 
 def card(name, role="site", operator=None):

@@ -15,10 +15,11 @@ from fedanon.core.parts.statistics.store import TrusteeStore
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.parts.statistics import SiteStatistics
 from fedanon.protos.message_pb2 import Message
-from tests.support.statistics_world import COUNT, Federation, queries_in, release_of, table_of
+from tests.support.releases import COUNT, statistics_release
+from tests.support.statistics_world import Federation, queries_in, table_of
 
 # So noisy that two draws never agree.
-NOISY = release_of({"kind": "sum", "column": "x", "by": ["g"]}, epsilon=0.001)
+NOISY = statistics_release({"kind": "sum", "column": "x", "by": ["g"]}, epsilon=0.001)
 GATHER, DECRYPT = "statistics/gather", "statistics/decrypt"
 
 
@@ -41,7 +42,7 @@ def modulus_of(federation):
 
 @pytest.mark.parametrize("sites", [2, 3, 5])
 def test_every_member_gets_the_total_and_logs_what_the_files_imply(tmp_path, sites):
-    federation, release = Federation(tmp_path, sites, budget=1e9), release_of(COUNT, epsilon=1e6)
+    federation, release = Federation(tmp_path, sites, budget=1e9), statistics_release(COUNT, epsilon=1e6)
     files = federation.publish(release).files
     assert [cell["value"] for cell in queries_in(files)[0]["cells"]] == [sites, 2 * sites, 0]
     for run in federation.world.runs.values():
@@ -50,7 +51,7 @@ def test_every_member_gets_the_total_and_logs_what_the_files_imply(tmp_path, sit
 
 def test_the_key_is_made_once_and_kept_privately(tmp_path):
     federation = Federation(tmp_path, 4)
-    first = federation.publish(release_of(COUNT))
+    first = federation.publish(statistics_release(COUNT))
     assert {message.to for message in federation.sent("admit/make key/generate")} == {"a", "b", "c"}
     assert federation.publish(NOISY).notes["statistics"]["key"] == first.notes["statistics"]["key"]
     assert not federation.sent("admit/make key")
@@ -231,9 +232,9 @@ def test_one_sites_budget_refuses_before_any_site_is_charged_or_any_key_is_made(
     with pytest.raises(
         RefusedError, match=r"refused by c: the release needs ε = 1, and the budget has 0.5 left of 0.5"
     ):
-        federation.publish(release_of(COUNT))
+        federation.publish(statistics_release(COUNT))
     with pytest.raises(RefusedError, match=r"needs δ = 0.001"):
-        federation.publish(release_of(COUNT, epsilon=0.1, delta=0.001))
+        federation.publish(statistics_release(COUNT, epsilon=0.1, delta=0.001))
     assert federation.spent() == [0] * 3 and not federation.sent("admit/make key")
 
 
@@ -246,7 +247,7 @@ def test_a_budget_spent_between_admission_and_charge_stops_every_ciphertext(tmp_
     federation = Federation(tmp_path, budget=1.0)
     federation.site_class = Overtaken
     with pytest.raises(RefusedError, match="refused by b"):
-        federation.publish(release_of(COUNT, epsilon=0.6))
+        federation.publish(statistics_release(COUNT, epsilon=0.6))
     assert max(federation.spent()) == 0.6 and not federation.sent(GATHER)
 
 

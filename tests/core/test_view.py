@@ -20,7 +20,8 @@ from fedanon.core.parts.view.v1.replay import check_view
 from fedanon.core.release.openings import dump
 from fedanon.core.spec.domain import NumberDomain
 from tests.support.central import Central
-from tests.support.joint import cases, joint_view, random_rows, release_of
+from tests.support.joint import cases, joint_view, random_rows
+from tests.support.releases import view_release
 from tests.support.world import World
 
 OPTIONS = ["", "", 'labels = "sets"', 'bounds = "cuts"', 'labels = "sets"\nbounds = "cuts"']
@@ -79,7 +80,7 @@ def routed(view, rows, index=0):
     ],
 )
 def test_two_values_in_one_pool_count_as_one(rule):
-    release = release_of(["sex"], ["stay"], f"k = 2\n{rule}\n{EXACT}")
+    release = view_release(["sex"], ["stay"], f"k = 2\n{rule}\n{EXACT}")
     for other, classes in ((63, 2), (64, 1)):
         rows = np.column_stack([np.isin(np.arange(66), [0, other]), np.arange(66), np.arange(66) % 2])
         files = checked_view(release, rows)
@@ -89,7 +90,7 @@ def test_two_values_in_one_pool_count_as_one(rule):
 
 @pytest.mark.parametrize("persons", [127, 128, 255, 256, 32767, 32768, 65535, 65536])
 def test_a_class_whose_size_is_at_the_edge_of_a_share(persons):
-    release = release_of(["sex", "age"], ["blood"], "k = 4\nl = 2\nrandomness = 0")
+    release = view_release(["sex", "age"], ["blood"], "k = 4\nl = 2\nrandomness = 0")
     rows = np.zeros((persons, 4), int)
     rows[:12] = [[n // 6, 87 * (n // 6), n % 2, n // 2 % 3] for n in range(12)]
     files = checked_view(release, rows)
@@ -99,7 +100,7 @@ def test_a_class_whose_size_is_at_the_edge_of_a_share(persons):
 
 @pytest.mark.parametrize("options", ["", 'labels = "sets"', 'bounds = "cuts"', *FORMS])
 def test_rows_that_linking_does_not_count_change_nothing_whatever_their_values(options):
-    release = release_of(["age", "zip"], ["code", "stay"], f"k = 3\nl = 2\ninsiders = 0\n{options}")
+    release = view_release(["age", "zip"], ["code", "stay"], f"k = 3\nl = 2\ninsiders = 0\n{options}")
     rows, others = random_rows(release, 60, 2, seed=1, missing=0), random_rows(release, 200, 2, seed=7, missing=0.2)
     assert joint_view(release, rows, uncounted=others) == joint_view(release, rows) is not None
 
@@ -117,7 +118,7 @@ STORED = {
 
 @pytest.mark.parametrize(("options", "digests"), STORED.items())
 def test_algorithm_1_still_gives_the_stored_files(options, digests):
-    release = release_of(["age", "cost", "place", "zip", "ward"], ["blood", "stay"], f"k = 3\nl = 2\n{options}")
+    release = view_release(["age", "cost", "place", "zip", "ward"], ["blood", "stay"], f"k = 3\nl = 2\n{options}")
     sizes = [column.domain.size + 1 for column in (*release.quasi, *release.sensitive)]
     draws = np.frombuffer(hashlib.shake_128(b"rows").digest(200 * 8 * 4), "<u4").reshape(200, 8).astype(np.int64)
     world = World(3)
@@ -127,7 +128,7 @@ def test_algorithm_1_still_gives_the_stored_files(options, digests):
 
 
 def test_the_spread_of_rows_over_sites_changes_nothing():
-    release = release_of(["age", "zip", "sex"], ["code"], f"k = 3\nl = 2\n{EXACT}")
+    release = view_release(["age", "zip", "sex"], ["code"], f"k = 3\nl = 2\n{EXACT}")
     rows, views = random_rows(release, 300, 1, seed=1), []
     for sites, spread in [(2, np.zeros(300)), (3, np.arange(300) // 100), (20, np.arange(300) % 20)]:
         rows[:, -1] = spread
@@ -136,7 +137,7 @@ def test_the_spread_of_rows_over_sites_changes_nothing():
 
 
 def test_batches_and_slices_change_no_file(monkeypatch):
-    release = release_of(["age", "zip", "ward"], ["code", "blood"], "k = 3\nl = 2")
+    release = view_release(["age", "zip", "ward"], ["code", "blood"], "k = 3\nl = 2")
     rows = random_rows(release, 400, 3, seed=2)
     whole = joint_view(release, rows)
     monkeypatch.setattr(grow, "_CELLS", 2**15)
@@ -147,14 +148,14 @@ def test_batches_and_slices_change_no_file(monkeypatch):
 
 
 def test_jitter_follows_the_trustees_lasting_keys_and_not_the_run():
-    release = release_of(["age", "height", "zip"], view="k = 3\ninsiders = 0")
+    release = view_release(["age", "height", "zip"], view="k = 3\ninsiders = 0")
     rows = random_rows(release, 400, 3, seed=3, missing=0)
     first, retry, elsewhere = (joint_view(release, rows, World(3, lasting=key)) for key in (b"a", b"a", b"b"))
     assert first == retry != elsewhere
 
 
 def test_finer_thresholds_follow_when_an_outlier_stretches_the_closure():
-    release = release_of([("cost", 'type = "number"\nmin = 0\nmax = 3000')], view=f"k = 40\n{EXACT}")
+    release = view_release([("cost", 'type = "number"\nmin = 0\nmax = 3000')], view=f"k = 40\n{EXACT}")
     rows = np.column_stack([[*range(100), 3000], np.arange(101) % 2])
     files = checked_view(release, rows)
     assert read_view(release, files).classes == 2
@@ -162,7 +163,9 @@ def test_finer_thresholds_follow_when_an_outlier_stretches_the_closure():
 
 
 def test_a_log_scale_cuts_by_ratio():
-    release = release_of([("cost", 'type = "number"\nmin = 1\nmax = 1000000\nscale = "log"')], view=f"k = 60\n{EXACT}")
+    release = view_release(
+        [("cost", 'type = "number"\nmin = 1\nmax = 1000000\nscale = "log"')], view=f"k = 60\n{EXACT}"
+    )
     rows = np.column_stack([np.geomspace(1, 10**6, 130).astype(int) - 1, np.arange(130) % 2])
     assert 500 < json.loads(checked_view(release, rows)["partition.json"])["nodes"][0]["below"] < 2000
 
@@ -170,7 +173,7 @@ def test_a_log_scale_cuts_by_ratio():
 def test_a_weight_keeps_a_column_precise_at_the_expense_of_others():
     losses = []
     for weight in (1, 20):
-        release = release_of([("age", f'type = "number"\nmin = 0\nmax = 99\nweight = {weight}'), "zip"], view="k = 4")
+        release = view_release([("age", f'type = "number"\nmin = 0\nmax = 99\nweight = {weight}'), "zip"], view="k = 4")
         rows = np.random.default_rng(4).integers(0, [100, 234, 3], (900, 3))
         losses.append(read_view(release, joint_view(release, rows)).losses)
     assert losses[1]["age"] < losses[0]["age"] / 2
@@ -178,7 +181,7 @@ def test_a_weight_keeps_a_column_precise_at_the_expense_of_others():
 
 
 def test_a_flat_list_of_200_is_cut_in_a_few_levels():
-    release = release_of(
+    release = view_release(
         [("unit", f'type = "category"\nvalues = {list(map(str, range(200)))}')], view=f"k = 5\n{EXACT}"
     )
     world = World(3)
@@ -190,20 +193,22 @@ def test_a_flat_list_of_200_is_cut_in_a_few_levels():
 def test_30000_zip_codes_and_thousands_of_diagnoses():
     zips = "".join(f"{n:05};{n // 10:04}*;{n // 100:03}**;{n // 10000}****;*\n" for n in range(0, 90000, 3))
     codes = ("dx", f'type = "category"\nvalues = {[f"d{n}" for n in range(5000)]}')
-    release = release_of(["age", "zip"], [codes, "stay"], "k = 5\nl = 3", zip=zips)
+    release = view_release(["age", "zip"], [codes, "stay"], "k = 5\nl = 3", zip=zips)
     view = read_view(release, checked_view(release, random_rows(release, 3000, 3, seed=5, missing=0.01)))
     assert view.classes > 150
     assert view.sizes.min() >= 5
 
 
 def test_batches_allow_for_a_wide_node_deep_in_a_hierarchy():
-    layout = ViewLayout.of(release_of(["zip"], zip="".join(f"v{n};g{n // 3000};h{n // 6000};*\n" for n in range(7000))))
+    layout = ViewLayout.of(
+        view_release(["zip"], zip="".join(f"v{n};g{n // 3000};h{n // 6000};*\n" for n in range(7000)))
+    )
     assert breadths(layout, Classes.root(layout)).tolist() == [3002]
 
 
 def test_a_number_with_the_most_bins_is_read_back_without_spelling_them_all(monkeypatch):
     fine = 'type = "number"\nmin = -4194304\nmax = 4194303.5\nstep = 0.5\ntop_coded = true'
-    release, spelled, label = release_of([("q", fine)], view=f"k = 2\n{EXACT}\n{FORMS[1]}"), [], NumberDomain.label
+    release, spelled, label = view_release([("q", fine)], view=f"k = 2\n{EXACT}\n{FORMS[1]}"), [], NumberDomain.label
 
     def counted(domain, code):
         spelled.append(code)
@@ -218,13 +223,13 @@ def test_a_number_with_the_most_bins_is_read_back_without_spelling_them_all(monk
 
 def test_a_row_of_megabytes_is_read_back():
     lines = "".join(f"{n:0190};g{n % 100};*\n" for n in range(12000))
-    release = release_of(["zip"], ["blood"], f'k = 2\n{EXACT}\nlabels = "sets"\nbounds = "cuts"', zip=lines)
+    release = view_release(["zip"], ["blood"], f'k = 2\n{EXACT}\nlabels = "sets"\nbounds = "cuts"', zip=lines)
     files = checked_view(release, np.array([[0, 0, 0], [0, 1, 1], [1, 0, 0], [2, 1, 1]]))
     assert max(map(len, files["view.csv"].splitlines())) > 2**21
 
 
 def test_a_region_that_no_cut_narrows_is_never_listed():
-    release = release_of(["age", "wide"], view=f'k = 2\n{EXACT}\nlabels = "sets"\nbounds = "cuts"')
+    release = view_release(["age", "wide"], view=f'k = 2\n{EXACT}\nlabels = "sets"\nbounds = "cuts"')
     files = checked_view(release, np.column_stack([np.arange(8) * 10, np.zeros(8, int), np.arange(8) % 2]))
     assert b"v0" not in files["view.csv"] + files["partition.json"]
     assert read_view(release, files).losses["wide"] == 1
@@ -232,7 +237,7 @@ def test_a_region_that_no_cut_narrows_is_never_listed():
 
 @pytest.mark.parametrize("bounds", ["tight", "cuts"])
 def test_sets_that_would_outgrow_memory_are_refused(bounds, monkeypatch):
-    release = release_of(["wide"], view=f'k = 30\n{EXACT}\nlabels = "sets"\nbounds = "{bounds}"')
+    release = view_release(["wide"], view=f'k = 30\n{EXACT}\nlabels = "sets"\nbounds = "{bounds}"')
     rows = np.column_stack([np.arange(300), np.arange(300) % 2])
     files = checked_view(release, rows)
     monkeypatch.setattr(view_files, "_SETS_BYTES", 30_000)
@@ -243,24 +248,24 @@ def test_sets_that_would_outgrow_memory_are_refused(bounds, monkeypatch):
 
 
 def test_the_root_is_judged_on_values_and_not_on_pools():
-    release = release_of(["sex"], ["code"], f"k = 2\nl = 2\n{EXACT}")
+    release = view_release(["sex"], ["code"], f"k = 2\nl = 2\n{EXACT}")
     assert checked_view(release, np.array([[0, 0, 0], [0, 16, 1]])) is not None
 
 
 def test_missing_values_never_count_toward_diversity():
-    release = release_of(["sex"], ["blood"], f"k = 2\nl = 2\n{EXACT}")
+    release = view_release(["sex"], ["blood"], f"k = 2\nl = 2\n{EXACT}")
     assert joint_view(release, np.array([[0, 1, 0], [0, 4, 1], [0, 4, 0]])) is None
 
 
 def test_a_centroid_is_the_mean_and_its_radius_covers_every_member():
-    release = release_of(["age", "height", "sex"], view=f'k = 4\n{EXACT}\nform = "centroid"')
+    release = view_release(["age", "height", "sex"], view=f'k = 4\n{EXACT}\nform = "centroid"')
     rows = np.array([[0, 0, 0, 0], [1, 1, 0, 1], [9, 481, 0, 0], [3, 5, 1, 1]])
     lines = checked_view(release, rows)["view.csv"].decode().splitlines()
     assert lines[:2] == ["class,age,age_radius,height,height_radius,sex", "0,6.25,5.75,100.625|?,0.875,*"]
 
 
 def test_a_permuted_view_keeps_each_columns_counts_and_no_link_between_columns():
-    release = release_of(["ward", "sex"], ["blood"], f'k = 30\n{EXACT}\nform = "permuted"')
+    release = view_release(["ward", "sex"], ["blood"], f'k = 30\n{EXACT}\nform = "permuted"')
     rows = np.column_stack([np.arange(40) % 9, np.arange(40) % 2, np.arange(40) % 4, np.arange(40) % 3])
     relinked = np.column_stack([rows[:, 0], np.sort(rows[:, 1]), rows[::-1, 2], rows[:, 3]])
     files = checked_view(release, rows)
@@ -273,7 +278,7 @@ def test_a_permuted_view_keeps_each_columns_counts_and_no_link_between_columns()
 @pytest.mark.parametrize("options", ["", 'labels = "sets"', FORMS[1]])
 def test_text_that_a_spreadsheet_would_run_is_quoted(options):
     values = 'type = "category"\nvalues = ["=1+1", "-5", "a,\\"b", "@x", "\'=1+1"]'
-    release = release_of([("q", values)], [("s", values)], f"k = 2\n{EXACT}\n{options}")
+    release = view_release([("q", values)], [("s", values)], f"k = 2\n{EXACT}\n{options}")
     rows = np.column_stack([np.arange(10) // 2, np.arange(10) // 2, np.arange(10) % 2])
     cells = {line.split(",", 1)[1] for line in checked_view(release, rows)["view.csv"].decode().splitlines()}
     assert cells == {"q,s", "'=1+1,'=1+1", "-5,-5", '"a,""b","a,""b"', "'@x,'@x", "''=1+1,''=1+1"}

@@ -15,7 +15,8 @@ from fedanon.core.release.openings import dump
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.prg import Prg
 from fedanon.crypto.shares import Bits
-from tests.support.joint import RULES, joint_view, random_rows, release_of
+from tests.support.joint import joint_view, random_rows
+from tests.support.releases import RULES, view_release
 from tests.support.world import World, seating_of
 
 SITES = ("a", "b", "c", "d")
@@ -25,7 +26,7 @@ SEATINGS = [seating_of(2), seating_of(4), Seating(SITES[:3], ("a", "b", "coordin
 
 @pytest.fixture(scope="module")
 def release():
-    return release_of(["age", "place", "sex"], ["blood"], "k = 3\nl = 2\ninsiders = 0")
+    return view_release(["age", "place", "sex"], ["blood"], "k = 3\nl = 2\ninsiders = 0")
 
 
 def recorded(release, rows, sites=4, seed=1):
@@ -46,7 +47,7 @@ def twins(release):
     second[:, 0] = [10, 10, 11, 11, 18, 40, 49, 49, 49, 49]
     first[:, 1], second[:, 1], second[:, -1] = 0, 0, 2
     second[:5, 3] = first[4::-1, 3]
-    return release_of(["age", "place", "sex"], ["blood"], "k = 5\nl = 2\ninsiders = 0"), first, second
+    return view_release(["age", "place", "sex"], ["blood"], "k = 5\nl = 2\ninsiders = 0"), first, second
 
 
 def test_data_sets_with_one_release_give_the_same_messages_and_openings(twins):
@@ -128,7 +129,7 @@ def test_a_mask_that_its_receiver_knows_is_caught(release, monkeypatch):
 
 def reads_by_key(rule, monkeypatch):
     """For each key, the lengths that each stream under it gave out while a view was made."""
-    release, reads = release_of(["age", "sex"], ["blood"], f"k = 8\n{rule}"), {}
+    release, reads = view_release(["age", "sex"], ["blood"], f"k = 8\n{rule}"), {}
     start, read = Prg.__init__, Prg.read
 
     def started(self, key):
@@ -231,7 +232,7 @@ def test_a_changed_label_or_a_lost_row_is_a_fault(release, files):
 
 @pytest.mark.parametrize(("stricter", "fault"), [("k = 5\nl = 2", "fewer than k"), ("k = 2\nl = 3", "breaks distinct")])
 def test_a_view_that_breaks_its_requirements_is_a_fault(stricter, fault):
-    lax, strict = (release_of(["sex"], ["blood"], f"{rules}\ninsiders = 0") for rules in ("k = 2\nl = 2", stricter))
+    lax, strict = (view_release(["sex"], ["blood"], f"{rules}\ninsiders = 0") for rules in ("k = 2\nl = 2", stricter))
     files = joint_view(lax, np.array([[0, 0, 0], [0, 1, 1], [0, 1, 1]]))
     with pytest.raises(VerificationError, match=fault):
         check_view(strict, SITES[:2], files)

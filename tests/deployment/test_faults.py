@@ -1,11 +1,11 @@
-"""A few of the trials of `python -m tests.soak`."""
+"""A few of the trials of `python -m tests.deployment.soak`."""
 
 import pytest
 
 pytest.importorskip("resource")
 
 from fedanon.party.books.budget import Budget
-from tests.soak import FOUR, TWO, trial
+from tests.deployment.soak import FOUR, TWO, trial
 from tests.support.faults import Fault
 
 
@@ -25,7 +25,7 @@ def test_a_fault_leaves_the_books_right_and_a_retry_finishes(tmp_path, sites, fa
 
 @pytest.mark.parametrize("phase", ["admission", "view"])
 def test_a_site_with_a_full_disk_sends_nothing_that_it_could_not_write_down(tmp_path, monkeypatch, phase):
-    from tests import soak
+    from tests.deployment import soak
 
     def check(cast):
         journal = cast.journals["d"]

@@ -25,7 +25,8 @@ from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.protos.relay_pb2 import Batch, Frame, Offer, Request, Signal
 from tests.support.faults import PHASES, Cast, Fault, Journal
-from tests.support.federation import PERSON, STATISTICS, STUDY, Federation, soon
+from tests.support.federation import Federation, soon
+from tests.support.releases import PERSON, STATISTICS, STUDY
 
 SCALE = int(os.environ.get("FEDANON_FUZZ", "1"))
 RICH = (

@@ -16,7 +16,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import fedanon as api
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.policy import Policy
-from tests.support.federation import COMMAND, eventually, fedanon, free_address, write_patients
+from tests.support.commands import COMMAND, fedanon
+from tests.support.federation import eventually, free_address, write_patients
 
 pytestmark = pytest.mark.xdist_group("guide")
 

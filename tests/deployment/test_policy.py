@@ -15,7 +15,9 @@ from fedanon.core.storage import files as stored
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.policy import Policy
 from fedanon.protos.relay_pb2 import Frame, Outcome
-from tests.support.federation import COLUMNS, PERSON, POLICY, STATISTICS, STUDY, Federation, fedanon, soon
+from tests.support.commands import fedanon
+from tests.support.federation import POLICY, Federation, soon
+from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY
 
 PRIVATE = "[view]\nk = 30\n[view.private]\nepsilon = 1.0\nrate = 0.3\nsites_per_person = 1\n"
 BY_AGE = STATISTICS.replace('by = ["diagnosis"]', 'by = ["age"]')

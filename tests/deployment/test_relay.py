@@ -26,7 +26,9 @@ from fedanon.crypto.identity import Identity
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node import dataset
 from fedanon.protos.relay_pb2 import Frame, Signal
-from tests.support.federation import PERSON, STATISTICS, STUDY, Federation, fedanon, soon
+from tests.support.commands import fedanon
+from tests.support.federation import Federation, soon
+from tests.support.releases import PERSON, STATISTICS, STUDY
 
 MARKER = "Xq7-marker-Zz9"
 

@@ -19,8 +19,10 @@ from fedanon.core.net.pipe import Garbled
 from fedanon.party.books.budget import Budget
 from fedanon.protos.relay_pb2 import Frame, Offer, Signal
 from fedanon.protos.relay_pb2_grpc import RelayStub
+from tests.support.commands import COMMAND
 from tests.support.faults import Cast
-from tests.support.federation import COLUMNS, COMMAND, STATISTICS, STUDY, Federation, soon
+from tests.support.federation import Federation, soon
+from tests.support.releases import COLUMNS, STATISTICS, STUDY
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from fedanon.core.net.launcher import Launcher
 from fedanon.core.net.links import Links
 from fedanon.core.release.folder import keep_copy
 from fedanon.party.node import dataset
-from tests.support.federation import COLUMNS, PERSON, STATISTICS, STUDY, Federation, soon
+from tests.support.federation import Federation, soon
+from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY
 
 
 @pytest.fixture

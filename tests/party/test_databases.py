@@ -10,7 +10,8 @@ from fedanon.core.spec.release import Person
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
-from tests.support.samples import COLUMNS, LABELS, PERSON, column, labels, release_of
+from tests.support.releases import PERSON, SAMPLE_COLUMNS, column, release_of
+from tests.support.samples import LABELS, labels
 
 # One process holds the session and the server, so these tests stay together under pytest-xdist's loadgroup.
 pytestmark = pytest.mark.xdist_group("engines")
@@ -38,7 +39,7 @@ VISITS = pa.table(
 
 @every_engine
 def test_a_table_reads_like_its_export(store, engine):
-    release, source = release_of(COLUMNS), store(engine, pa.concat_tables([PATIENTS] * 3))
+    release, source = release_of(SAMPLE_COLUMNS), store(engine, pa.concat_tables([PATIENTS] * 3))
     assert sorted(labels(release, read_site(release, source).view)) == sorted(LABELS * 3)
     fetched = extract(source, ["age", "zip"], Mapping())
     assert (list(fetched.columns), fetched.counts.tolist()) == (["age", "zip"], [3] * 6)

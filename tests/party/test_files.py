@@ -20,7 +20,8 @@ from fedanon.party.sources import stream
 from fedanon.party.sources.frame import write_frame
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
-from tests.support.samples import COLUMNS, HEADINGS, LABELS, PERSON, ROWS, as_csv, column, labels, read, release_of
+from tests.support.releases import PERSON, SAMPLE_COLUMNS, column, release_of
+from tests.support.samples import HEADINGS, LABELS, ROWS, as_csv, labels, read
 
 RELEASE = release_of()
 TABLE = [HEADINGS, *ROWS]
@@ -107,7 +108,7 @@ def test_a_data_frame_arrives_as_parquet(tmp_path):
     frame = pd.DataFrame(TYPED, columns=HEADINGS).set_index("id").assign(extra=[[1]] * 6)
     frame = frame.astype({"note": "category"}).assign(first_seen=pd.to_datetime(frame["first_seen"]))
     write_frame(frame, tmp_path / "f")
-    release = release_of(PERSON + COLUMNS)
+    release = release_of(PERSON + SAMPLE_COLUMNS)
     assert labels(release, read_site(release, tmp_path / "f").view) == LABELS
     assert stat.S_IMODE((tmp_path / "f").stat().st_mode) == 0o600
 
@@ -158,7 +159,7 @@ def test_an_error_in_a_workbook_is_noticed(tmp_path):
 
 
 def test_no_rows_and_an_empty_column(tmp_path):
-    for release in (RELEASE, release_of(PERSON + 'order_by = "cost"' + COLUMNS)):
+    for release in (RELEASE, release_of(PERSON + 'order_by = "cost"' + SAMPLE_COLUMNS)):
         assert len(read(tmp_path, release, as_csv([HEADINGS])).view) == 0
         data = read(tmp_path, release, as_csv([HEADINGS, ROWS[2]]))
         assert labels(release, data.view) == [LABELS[2]]

@@ -9,7 +9,7 @@ from fedanon.core.parts.statistics.counters import layouts_of
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.parts.statistics import exact_counters
 from fedanon.party.tables.read import read_site
-from tests.support.statistics_world import toml_of
+from tests.support.releases import statistics_text
 
 COLUMNS = {
     "g": {"type": "category", "values": ["heart failure", "total", "#1", "Müller"]},
@@ -30,7 +30,7 @@ ROWS = st.tuples(
 @example(rows=[(b"#1", b"", b"", b""), (b"total", b"3", b"", b""), (b"#1", b"3", b"", b"1")])
 def test_taking_one_person_out_of_a_file_moves_one_count_by_one(tmp_path_factory, person, rows):
     queries = [{"kind": "count", "by": [name]} for name in COLUMNS]
-    release = release_from_toml(toml_of(*queries, columns=COLUMNS) + person)
+    release = release_from_toml(statistics_text(*queries, columns=COLUMNS) + person)
     path = tmp_path_factory.mktemp("site") / "site.csv"
 
     def counts(kept):

@@ -14,7 +14,8 @@ from fedanon.core.spec.model import validate
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site, read_visits
 from fedanon.party.tables.table import grouped
-from tests.support.samples import PERSON, as_csv, column, labels, read, read_cells, release_of
+from tests.support.releases import PERSON, column, release_of
+from tests.support.samples import as_csv, labels, read, read_cells
 
 AGE = 'type = "number"; min = 0; max = 90'
 COST = 'type = "number"; min = -10; max = 2000000; step = 1'

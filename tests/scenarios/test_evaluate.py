@@ -1,10 +1,7 @@
 """`fedanon evaluate`: its measures on data whose answers are known, its files, and its errors."""
 
 import csv
-import os
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -21,16 +18,9 @@ from fedanon.scenarios.evaluation.output import as_files
 from fedanon.scenarios.evaluation.reading import Reading
 from fedanon.scenarios.evaluation.run import evaluate
 from fedanon.scenarios.evaluation.views import joint_view
-from tests.support.report_world import (
-    COLUMNS,
-    PERSON,
-    Page,
-    patients,
-    publish,
-    site_options,
-    statistics_of,
-    write_study,
-)
+from tests.support.commands import fedanon, site_options
+from tests.support.releases import PERSON, REPORT_COLUMNS, statistics_of
+from tests.support.report_world import Page, patients, publish, write_study
 from tests.support.shared import EICU, needs_shared, release_text, split
 
 VIEW = "[view]\nk = 5\ninsiders = 0\nrandomness = 0\n"
@@ -57,17 +47,13 @@ def read(path, sites):
 
 
 def command(*arguments, cwd, code=0):
-    env = os.environ | {"HOME": str(cwd), "TMPDIR": str(cwd)}
-    arguments = [sys.executable, "-P", "-m", "fedanon", "evaluate", *map(str, arguments)]
-    done = subprocess.run(arguments, cwd=cwd, env=env, capture_output=True, encoding="utf-8")
-    assert done.returncode == code and "Traceback" not in done.stderr, done.stderr
-    return done
+    return fedanon("evaluate", *arguments, code=code, cwd=cwd, env={"HOME": str(cwd), "TMPDIR": str(cwd)})
 
 
 @pytest.mark.parametrize("person", ["", PERSON])
 def test_the_view_under_test_is_the_one_that_a_release_would_publish(tmp_path, person):
     rows = [(n % 70, *rest) for n, *rest in patients(100)]
-    path, sites = write_study(tmp_path, person + COLUMNS + "[view]\nk = 5\nl = 2\nrandomness = 0\n", rows)
+    path, sites = write_study(tmp_path, person + REPORT_COLUMNS + "[view]\nk = 5\nl = 2\nrandomness = 0\n", rows)
     release = load_release(path)
     variant = settings.with_view(release, release.sensitive[0], 5, 2)
     files = joint_view(variant, {name: read_site(release, source).view for name, source in sites.items()})
@@ -77,7 +63,7 @@ def test_the_view_under_test_is_the_one_that_a_release_would_publish(tmp_path, p
 @pytest.mark.parametrize("option", ["", 'labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"'])
 def test_every_form_is_read_back_to_its_persons(tmp_path, option):
     rows = [(n, age if n % 9 else "", *rest) for n, age, *rest in patients(120)]
-    _, reading, positions = read(*write_study(tmp_path, COLUMNS + VIEW + option, rows))
+    _, reading, positions = read(*write_study(tmp_path, REPORT_COLUMNS + VIEW + option, rows))
     assert np.bincount(reading.classes_of(positions)).tolist() == reading.sizes.tolist()
     assert reading.count({"age": (0, 101), "sex": (0, 3)}) == pytest.approx(120)
     assert reading.count({"diagnosis": (0, 2)}) == pytest.approx((positions["diagnosis"] < 2).sum())
@@ -86,7 +72,9 @@ def test_every_form_is_read_back_to_its_persons(tmp_path, option):
 
 
 def test_a_class_is_spread_evenly_over_its_label(tmp_path):
-    _, reading, _ = read(*write_study(tmp_path, COLUMNS + VIEW, [(0, age, "F", "flu") for age in (10, 10, 10, 10, 29)]))
+    _, reading, _ = read(
+        *write_study(tmp_path, REPORT_COLUMNS + VIEW, [(0, age, "F", "flu") for age in (10, 10, 10, 10, 29)])
+    )
     assert reading.count({"age": (10, 14)}) == pytest.approx(1)
 
 
@@ -97,7 +85,11 @@ def test_the_attack_beats_the_commonest_value_of_a_class_by_learning_from_other_
         (age, "F" if n < women else "M") for age in range(40) for women in [rng.randrange(2, 9)] for n in range(10)
     ]
     rows = [(0, age, sex, {"F": "flu", "M": "angina"}[sex]) for age, sex in sexes]
-    text = COLUMNS.replace("max = 99", "max = 99\nweight = 100") + VIEW.replace("5", "10") + 'l = 2\nform = "permuted"'
+    text = (
+        REPORT_COLUMNS.replace("max = 99", "max = 99\nweight = 100")
+        + VIEW.replace("5", "10")
+        + 'l = 2\nform = "permuted"'
+    )
     release, reading, positions = read(*write_study(tmp_path, text, rows))
     truth = positions.pop("diagnosis")
     who, _, count = reading.cells(release.sensitive[0])
@@ -106,7 +98,7 @@ def test_the_attack_beats_the_commonest_value_of_a_class_by_learning_from_other_
 
 
 def test_a_view_that_gives_all_away_scores_one_and_a_single_class_scores_the_baseline(tmp_path):
-    found = evaluated(tmp_path, COLUMNS + VIEW, told_by_sex(300), ks=[2, 300, 301], ls=[1])
+    found = evaluated(tmp_path, REPORT_COLUMNS + VIEW, told_by_sex(300), ks=[2, 300, 301], ls=[1])
     fine, single, unmet = found.outcomes
     assert fine.attack > 0.97 and found.baselines.from_others == 1
     assert single.classes == 1 and single.attack == found.baselines.commonest < 0.6
@@ -115,7 +107,7 @@ def test_a_view_that_gives_all_away_scores_one_and_a_single_class_scores_the_bas
 
 
 def test_small_classes_leak_values_that_no_other_rows_predict(tmp_path):
-    found = evaluated(tmp_path, COLUMNS + VIEW, patients(600), ks=[2], ls=[1, 4, 5])
+    found = evaluated(tmp_path, REPORT_COLUMNS + VIEW, patients(600), ks=[2], ls=[1, 4, 5])
     plain, diverse, unmet = found.outcomes
     assert found.baselines.from_others < 0.35 < 0.5 < plain.attack
     assert diverse.attack < plain.attack - 0.1
@@ -124,12 +116,14 @@ def test_small_classes_leak_values_that_no_other_rows_predict(tmp_path):
 
 def test_exact_labels_answer_every_query_exactly(tmp_path):
     rows = [(0, age, sex, d) for age in (20, 40, 60) for sex in "FM" for d in ("flu", "flu", "angina")]
-    (outcome,) = evaluated(tmp_path, COLUMNS + VIEW, rows, ks=[3], ls=[1]).outcomes
+    (outcome,) = evaluated(tmp_path, REPORT_COLUMNS + VIEW, rows, ks=[3], ls=[1]).outcomes
     assert (outcome.loss, outcome.p90_error) == (0, pytest.approx(0))
 
 
 def test_more_epsilon_means_less_error_and_a_better_attack(tmp_path):
-    found = evaluated(tmp_path, COLUMNS + statistics_of(BY_SEX, MEAN), told_by_sex(200), epsilons=[0.001, 1, 1000])
+    found = evaluated(
+        tmp_path, REPORT_COLUMNS + statistics_of(BY_SEX, MEAN), told_by_sex(200), epsilons=[0.001, 1, 1000]
+    )
     drowned, usual, exact = found.outcomes
     assert drowned.median_error > 1 > 0.2 > usual.median_error > exact.p90_error == 0
     assert drowned.attack < 0.8 and exact.attack == 1
@@ -146,7 +140,7 @@ def test_the_error_is_that_of_the_calibrated_noise(tmp_path):
 
 
 def test_ranges_default_to_the_usual_ones_and_the_releases_own(tmp_path):
-    text = COLUMNS + VIEW.replace("5", "7") + "l = 2\n" + statistics_of(BY_SEX, epsilon=2)
+    text = REPORT_COLUMNS + VIEW.replace("5", "7") + "l = 2\n" + statistics_of(BY_SEX, epsilon=2)
     outcomes = evaluated(tmp_path, text, patients(9)).outcomes
     assert {(o.k, o.l) for o in outcomes[:15]} == {(k, l) for k in (5, 7, 10, 25, 50) for l in (None, 2, 3)}
     assert [outcome.epsilon for outcome in outcomes[15:]] == [0.1, 0.3, 1, 2, 3]
@@ -155,7 +149,7 @@ def test_ranges_default_to_the_usual_ones_and_the_releases_own(tmp_path):
 def test_l_changes_only_the_attacked_column(tmp_path):
     other = '[columns.id]\nrole = "sensitive"\ntype = "number"\nmin = 0\nmax = 9\n'
     rules = 'l = 2\ndiversity = "frequency"\nalpha = 0.9\n'
-    release = load_release(write_study(tmp_path, COLUMNS + other + VIEW + rules, [])[0])
+    release = load_release(write_study(tmp_path, REPORT_COLUMNS + other + VIEW + rules, [])[0])
     for l, expected in ((1, (None, "distinct", 0.9)), (2.5, (2.5, "frequency", 0.9))):
         attacked, kept = (column.rules for column in settings.with_view(release, release.sensitive[0], 5, l).sensitive)
         assert (attacked.l, attacked.diversity, attacked.alpha) == expected
@@ -165,14 +159,14 @@ def test_l_changes_only_the_attacked_column(tmp_path):
 @pytest.mark.parametrize(
     ("text", "ranges", "message"),
     [
-        (COLUMNS + VIEW, {"ks": [1]}, "--k 1"),
-        (COLUMNS + VIEW, {"ls": [2.5]}, "whole number"),
-        (COLUMNS + VIEW, {"sensitive": "age"}, "Choose from diagnosis"),
-        (COLUMNS + VIEW, {"epsilons": [1e-300]}, "--epsilon 1e-300"),
-        (COLUMNS.replace("sensitive", "quasi") + VIEW, {"ls": [2]}, "--l needs"),
-        (COLUMNS + statistics_of(BY_SEX), {"ks": [5]}, "settings of a view"),
-        (COLUMNS + statistics_of(MEAN), {}, "no count query"),
-        (COLUMNS.replace("99", "9") + VIEW, {}, "^a: .*a.csv"),
+        (REPORT_COLUMNS + VIEW, {"ks": [1]}, "--k 1"),
+        (REPORT_COLUMNS + VIEW, {"ls": [2.5]}, "whole number"),
+        (REPORT_COLUMNS + VIEW, {"sensitive": "age"}, "Choose from diagnosis"),
+        (REPORT_COLUMNS + VIEW, {"epsilons": [1e-300]}, "--epsilon 1e-300"),
+        (REPORT_COLUMNS.replace("sensitive", "quasi") + VIEW, {"ls": [2]}, "--l needs"),
+        (REPORT_COLUMNS + statistics_of(BY_SEX), {"ks": [5]}, "settings of a view"),
+        (REPORT_COLUMNS + statistics_of(MEAN), {}, "no count query"),
+        (REPORT_COLUMNS.replace("99", "9") + VIEW, {}, "^a: .*a.csv"),
     ],
 )
 def test_wrong_settings_are_named(tmp_path, text, ranges, message):
@@ -182,11 +176,11 @@ def test_wrong_settings_are_named(tmp_path, text, ranges, message):
 
 def test_sites_without_rows_are_an_error(tmp_path):
     with pytest.raises(InputError, match="No site has any rows"):
-        evaluated(tmp_path, COLUMNS + VIEW, [])
+        evaluated(tmp_path, REPORT_COLUMNS + VIEW, [])
 
 
 def test_the_command_writes_a_table_a_csv_and_a_plot_and_nothing_else(tmp_path):
-    path, sites = write_study(tmp_path, PERSON + COLUMNS + VIEW, patients(60))
+    path, sites = write_study(tmp_path, PERSON + REPORT_COLUMNS + VIEW, patients(60))
     before = set(tmp_path.rglob("*"))
     done = command(path, *site_options(sites), "--k=5,61", "--k=10", "--l=1", "--epsilon=1,2", cwd=tmp_path)
     out = tmp_path / "fedanon-evaluation"
@@ -206,7 +200,7 @@ def test_the_command_writes_a_table_a_csv_and_a_plot_and_nothing_else(tmp_path):
 
 @pytest.mark.parametrize("option", ["--k=2.5", "--epsilon=nan", "--l=", "--site=d"])
 def test_the_command_refuses_malformed_options(tmp_path, option):
-    path, sites = write_study(tmp_path, COLUMNS + VIEW, patients(9))
+    path, sites = write_study(tmp_path, REPORT_COLUMNS + VIEW, patients(9))
     done = command(path, *site_options(sites), option, cwd=tmp_path, code=2)
     assert done.stderr.startswith(f"error: {option.split('=')[0]} ")
     assert not (tmp_path / "fedanon-evaluation").exists()
@@ -236,17 +230,17 @@ edges = { age = [50] }
 
 def test_a_private_view_is_scaled_up_from_its_sample_and_shows_its_delta(tmp_path):
     rows = told_by_sex(6000)
-    low, high, empty = evaluated(tmp_path, COLUMNS + PRIVATE, rows, ks=[5, 50, 5000]).outcomes
+    low, high, empty = evaluated(tmp_path, REPORT_COLUMNS + PRIVATE, rows, ks=[5, 50, 5000]).outcomes
     assert low.delta > high.delta > 0 and low.epsilon == 2
     assert (high.classes, high.attack) == (4, 1) and high.median_error < 0.15
     assert not empty.met
     with pytest.raises(InputError, match="--l does not go"):
-        evaluated(tmp_path, COLUMNS + PRIVATE, rows, ls=[2])
+        evaluated(tmp_path, REPORT_COLUMNS + PRIVATE, rows, ls=[2])
 
 
 def test_persons_whom_a_private_view_leaves_out_or_generalizes_are_guessed_no_better(tmp_path):
     rows = [(0, 20, "F", "flu")] * 300 + [(0, 20, "F", "asthma")] * 300 + [(0, 70, "M", "angina")] * 10
-    (outcome,) = evaluated(tmp_path, COLUMNS + PRIVATE + "levels = { diagnosis = 1 }", rows, ks=[20]).outcomes
+    (outcome,) = evaluated(tmp_path, REPORT_COLUMNS + PRIVATE + "levels = { diagnosis = 1 }", rows, ks=[20]).outcomes
     assert (outcome.classes, outcome.attack) == (1, 300 / 610)
 
 
@@ -254,11 +248,13 @@ def test_persons_whom_a_private_view_leaves_out_or_generalizes_are_guessed_no_be
     ("text", "attacked"),
     [
         (statistics_of({"kind": "count"}), [False]),
-        (COLUMNS + statistics_of({"kind": "count", "by": ["diagnosis"]}), [True]),
-        (COLUMNS.replace("sensitive", "quasi") + VIEW, [False, False]),
-        (COLUMNS + VIEW + statistics_of({"kind": "count"}, {"kind": "count", "by": ["age"]}), [True, False]),
+        (REPORT_COLUMNS + statistics_of({"kind": "count", "by": ["diagnosis"]}), [True]),
+        (REPORT_COLUMNS.replace("sensitive", "quasi") + VIEW, [False, False]),
+        (REPORT_COLUMNS + VIEW + statistics_of({"kind": "count"}, {"kind": "count", "by": ["age"]}), [True, False]),
         (
-            COLUMNS.replace("quasi", "statistic", 1) + VIEW + statistics_of(BY_SEX | {"by": ["age", "diagnosis"]}),
+            REPORT_COLUMNS.replace("quasi", "statistic", 1)
+            + VIEW
+            + statistics_of(BY_SEX | {"by": ["age", "diagnosis"]}),
             [True] * 2,
         ),
     ],

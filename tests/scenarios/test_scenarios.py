@@ -1,8 +1,6 @@
 """Each attack works without its defence, and fails with it."""
 
 import csv
-import subprocess
-import sys
 from collections import Counter
 
 import numpy as np
@@ -14,6 +12,7 @@ from fedanon.scenarios.attacks import insider, intersection, minimality, repeat_
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 from fedanon.scenarios.hospitals import write_demo, write_large
 from fedanon.scenarios.population import CONDITIONS, generate_visits
+from tests.support.commands import fedanon, site_options
 
 
 def stage_of(release, sites):
@@ -85,16 +84,11 @@ def test_minimality_reasons_soundly_and_jitter_takes_some_of_its_evidence(tmp_pa
 
 def test_the_command_takes_the_users_files_and_says_what_is_missing(demo):
     release, sites = demo
-    options = [f"--site={name}={path}" for name, path in sites.items()]
-
-    def scenario(*arguments):
-        return subprocess.run([sys.executable, "-m", "fedanon", "scenario", *arguments], capture_output=True, text=True)
-
-    done = scenario("intersection", release, *options[:2])
-    assert done.returncode == 0 and "separate views" in done.stdout and "joint view" in done.stdout
+    options = site_options(sites)
+    done = fedanon("scenario", "intersection", release, *options[:2])
+    assert "separate views" in done.stdout and "joint view" in done.stdout
     for arguments in (["nonsense"], ["trail", release], ["trail", release, options[0]], ["trail", release, "--site=x"]):
-        done = scenario(*arguments)
-        assert done.returncode == 2 and "Traceback" not in done.stderr
+        assert "error:" in fedanon("scenario", *arguments, code=2).stderr
 
 
 def test_without_ids_only_some_attacks_can_run(stage):

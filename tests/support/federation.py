@@ -2,11 +2,8 @@
 
 import asyncio
 import json
-import os
 import random
 import socket
-import subprocess
-import sys
 import time
 from contextlib import asynccontextmanager, suppress
 
@@ -21,37 +18,8 @@ from fedanon.party.books.desk import Desk
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
+from tests.support.releases import DIAGNOSES, STUDY
 
-COMMAND = [sys.executable, "-P", "-m", "fedanon"]
-DIAGNOSES = ["asthma", "diabetes", "flu", "gout"]
-COLUMNS = f"""
-name = "study"
-[columns.age]
-role = "quasi"
-type = "number"
-min = 0
-max = 99
-[columns.sex]
-role = "quasi"
-type = "category"
-values = ["F", "M"]
-[columns.diagnosis]
-role = "sensitive"
-type = "category"
-values = {DIAGNOSES}
-"""
-VIEW = "[view]\nk = 10\nl = 2\n"
-PERSON = '[person]\nid = "id"\nscope = "federation"\n'
-STATISTICS = """
-[statistics]
-epsilon = 1.0
-sites_per_person = 1
-[[statistics.query]]
-name = "by_diagnosis"
-kind = "count"
-by = ["diagnosis"]
-"""
-STUDY = COLUMNS + VIEW
 POLICY = {
     "launchers": ["hub"],
     "approve": "automatic",
@@ -68,15 +36,6 @@ def write_patients(path, rows=40, seed=None):
     ]
     path.write_text("id,age,sex,diagnosis\n" + "".join(lines))
     return path
-
-
-def fedanon(*arguments, code=0, cwd=None, env=None):
-    """Run the command, and hold it to its exit code."""
-    options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL, "timeout": 200}
-    done = subprocess.run([*COMMAND, *map(str, arguments)], cwd=cwd, env={**os.environ, **(env or {})}, **options)
-    assert code is None or done.returncode == code, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr, done.stderr
-    return done
 
 
 def free_address():
@@ -233,3 +192,13 @@ class _Tampering(Relay):
 
         pipe.send = tampered
         super().join(site, pipe)
+
+
+# Earlier names.
+# isort: off
+from tests.support.releases import COLUMNS  # noqa: E402, F401
+from tests.support.releases import VIEW  # noqa: E402, F401
+from tests.support.releases import PERSON  # noqa: E402, F401
+from tests.support.releases import STATISTICS  # noqa: E402, F401
+from tests.support.commands import COMMAND  # noqa: E402, F401
+from tests.support.commands import fedanon  # noqa: E402, F401

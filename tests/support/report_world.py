@@ -16,27 +16,11 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.parts.statistics import SiteStatistics
 from fedanon.party.parts.view import SiteView
 from fedanon.party.tables.read import read_site
+from tests.support.releases import DIAGNOSIS_HIERARCHY, statistics_of
 from tests.support.world import World
 
 SITES = ("a", "b", "c")
-HIERARCHY = "angina;heart;*\ninfarct;heart;*\nasthma;lung;*\nflu;lung;*\n"
-COLUMNS = """
-[columns.age]
-role = "quasi"
-type = "number"
-min = 0
-max = 99
-[columns.sex]
-role = "quasi"
-type = "category"
-values = ["F", "M"]
-[columns.diagnosis]
-role = "sensitive"
-type = "category"
-hierarchy = "diagnosis.csv"
-"""
 HEADINGS = ["id", "age", "sex", "diagnosis"]
-PERSON = '[person]\nid = "id"\nscope = "federation"\n'
 
 HOSTILE = [
     "<script>document.title='run'</script>",
@@ -52,14 +36,6 @@ HOSTILE = [
 ]
 
 
-def statistics_of(*queries, **settings):
-    def keys(table):
-        return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
-
-    text = "[statistics]\n" + keys({"epsilon": 1.0, "sites_per_person": 1} | settings)
-    return text + "".join("[[statistics.query]]\n" + keys({"name": f"q{n}"} | q) for n, q in enumerate(queries))
-
-
 def patients(count, seed=0):
     rng = random.Random(seed)
     diagnoses = ["angina", "infarct", "asthma", "flu", ""]
@@ -68,7 +44,7 @@ def patients(count, seed=0):
 
 def write_study(folder, text, rows, headings=HEADINGS, name="study"):
     """A release file, and its rows dealt to the sites in turn. Returns the file and the sites' files by name."""
-    (folder / "diagnosis.csv").write_text(HIERARCHY)
+    (folder / "diagnosis.csv").write_text(DIAGNOSIS_HIERARCHY)
     (folder / "release.toml").write_text(f"name = {json.dumps(name)}\n{text}", encoding="utf-8")
     for number, site in enumerate(SITES):
         with (folder / f"{site}.csv").open("w", newline="", encoding="utf-8") as file:
@@ -85,10 +61,6 @@ def write_hostile(folder):
     text += "[view]\nk = 3\ninsiders = 0\n"
     text += statistics_of({"name": f"={HOSTILE[0]}[/]", "kind": "count", "by": [sensitive]})
     return write_study(folder, text, [(label, label) for label in HOSTILE * 4], [quasi, sensitive], HOSTILE[0] + "[/]")
-
-
-def site_options(sites):
-    return [f"--site={name}={path}" for name, path in sites.items()]
 
 
 def roster_of(operators=SITES, key_bits=512):
@@ -156,3 +128,11 @@ class Page(HTMLParser):
 
     def warns(self, text):
         return any(text in warning for warning in self.warnings)
+
+
+# Earlier names.
+# isort: off
+from tests.support.releases import DIAGNOSIS_HIERARCHY as HIERARCHY  # noqa: E402, F401
+from tests.support.releases import REPORT_COLUMNS as COLUMNS  # noqa: E402, F401
+from tests.support.releases import PERSON  # noqa: E402, F401
+from tests.support.commands import site_options  # noqa: E402, F401

@@ -1,53 +1,14 @@
-"""A small release and table, and short ways to read them."""
+"""A small table that fits `SAMPLE_COLUMNS`, and short ways to read it."""
 
 import csv
-import functools
 import io
-import subprocess
-from contextlib import redirect_stderr, redirect_stdout
-from unittest import mock
 
 import numpy as np
-import pytest
 
-from fedanon._cli.main import main
-from fedanon.core.release.load import release_from_toml
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
+from tests.support.releases import one_column
 
-COLUMNS = """
-[columns.age]
-role = "quasi"
-type = "number"
-min = 0
-max = 90
-top_coded = true
-aliases = { "> 89" = "90" }
-
-[columns.zip]
-role = "quasi"
-type = "category"
-values = ["02139", "10001"]
-
-[columns.cost]
-role = "quasi"
-type = "number"
-min = 0
-max = 20000
-step = 0.25
-
-[columns.first_seen]
-role = "quasi"
-type = "date"
-min = 2015-01-01
-max = 2016-12-31
-
-[columns.doctor]
-role = "sensitive"
-type = "category"
-values = ["Müller", "NA", "None", "Ward, East", "1"]
-"""
-PERSON = '[person]\nid = "id"\nscope = "federation"\n'
 HEADINGS = ["id", "age", "zip", "cost", "first_seen", "doctor", "note"]
 ROWS = [
     ["p1", "39", "02139", "1234.5", "2015-03-04", "Müller", 'said "no"'],
@@ -65,14 +26,6 @@ LABELS = [
     ("0", "10001", "[7, 7.25)", "2015-02-01", "1"),
     ("?", "?", "?", "?", "?"),
 ]
-
-
-def release_of(tables=COLUMNS, view="k = 2", folder=None):
-    return release_from_toml(f'name = "test"\n{tables}\n' + (f"[view]\n{view}\n" if view else ""), folder)
-
-
-def column(keys, name="x", role="quasi"):
-    return f'[columns.{name}]\nrole = "{role}"\n' + keys.replace("; ", "\n") + "\n"
 
 
 def as_csv(rows, **dialect):
@@ -96,11 +49,6 @@ def read(folder, release, content, **mapping):
     return read_site(release, path, Mapping(**mapping))
 
 
-@functools.cache  # a built-in hierarchy takes seconds to load
-def one_column(keys):
-    return release_of(PERSON + column(keys))
-
-
 def read_cells(folder, keys, cells, separator=",", **mapping):
     """The labels that one column's cells get, in their order."""
     release = one_column(keys)
@@ -109,11 +57,10 @@ def read_cells(folder, keys, cells, separator=",", **mapping):
     return [label for (label,) in labels(release, table)]
 
 
-def command(*arguments):
-    """Runs `fedanon` in this process, to save starting Python. The nodes of `simulate` are processes all the same."""
-    words, out, err = ["fedanon", *map(str, arguments)], io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(err), mock.patch("sys.argv", words), pytest.raises(SystemExit) as end:
-        main()
-    out.flush()
-    assert "Traceback" not in err.getvalue(), err.getvalue()
-    return subprocess.CompletedProcess(words, end.value.code, out.buffer.getvalue().decode(), err.getvalue())
+# Earlier names.
+# isort: off
+from tests.support.releases import SAMPLE_COLUMNS as COLUMNS  # noqa: E402, F401
+from tests.support.releases import PERSON  # noqa: E402, F401
+from tests.support.releases import release_of  # noqa: E402, F401
+from tests.support.commands import in_process as command  # noqa: E402, F401
+from tests.support.releases import column  # noqa: E402, F401

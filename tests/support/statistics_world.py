@@ -1,42 +1,14 @@
-"""Releases with statistics, tables of codes, and a federation in memory whose members keep their state on disk."""
+"""Tables of codes, and a federation in memory whose members keep their state on disk."""
 
 import json
 
 import numpy as np
 
 from fedanon.core.parts.statistics.run import admit_statistics, publish_statistics
-from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.budget import Budget
 from fedanon.party.parts.statistics import SiteStatistics
 from fedanon.party.tables.table import Table
 from tests.support.world import World
-
-COLUMNS = {
-    "x": {"type": "number", "min": 0, "max": 40},
-    "g": {"type": "category", "values": ["a", "b"]},
-}
-COUNT = {"kind": "count", "by": ["g"]}
-
-
-def _keys(table):
-    return "".join(
-        f"{key} = {json.dumps(value).replace('NaN', 'nan').replace('Infinity', 'inf')}\n"
-        for key, value in table.items()
-    )
-
-
-def toml_of(*queries, columns=COLUMNS, name="test", **settings):
-    used = {column for query in queries for column in (query.get("column"), *query.get("by", ()))}
-    text = f'name = "{name}"\n'
-    for column, keys in columns.items():
-        if column in used:
-            text += f"[columns.{json.dumps(column)}]\n" + _keys({"role": "statistic", **keys})
-    text += "[statistics]\n" + _keys({"epsilon": 1.0, "sites_per_person": 1, **settings})
-    return text + "".join("[[statistics.query]]\n" + _keys({"name": f"q{n}", **q}) for n, q in enumerate(queries))
-
-
-def release_of(*queries, **settings):
-    return release_from_toml(toml_of(*queries, **settings))
 
 
 def table_of(counts=None, **codes):
@@ -76,3 +48,11 @@ class Federation:
 
 def queries_in(files):
     return json.loads(files["statistics.json"])["queries"]
+
+
+# Earlier names.
+# isort: off
+from tests.support.releases import QUERY_COLUMNS as COLUMNS  # noqa: E402, F401
+from tests.support.releases import COUNT  # noqa: E402, F401
+from tests.support.releases import statistics_text as toml_of  # noqa: E402, F401
+from tests.support.releases import statistics_release as release_of  # noqa: E402, F401

@@ -1,6 +1,6 @@
 """Kill a member, cut its connection or fill its disk at a seeded point of a release, and check what is left.
 
-python -m tests.soak --trials 100 --seed 1
+python -m tests.deployment.soak --trials 100 --seed 1
 """
 
 import argparse
@@ -19,7 +19,8 @@ from fedanon.core.release.verify import verify
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
 from tests.support.faults import PHASES, STRIKES, Cast, Fault
-from tests.support.federation import PERSON, STATISTICS, STUDY, Federation
+from tests.support.federation import Federation
+from tests.support.releases import PERSON, STATISTICS, STUDY
 
 RELEASE = STUDY + PERSON + STATISTICS
 TWO, FOUR = ("a", "b"), ("a", "b", "c", "d")
