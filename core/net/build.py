@@ -11,7 +11,7 @@ def digest_of(*packages: Path) -> str:
     digest = hashlib.sha256()
     for package in packages:
         # An editor's hidden files are no part of a package.
-        files = [path for suffix in ("py", "css") for path in package.rglob(f"[!.]*.{suffix}")]
+        files = [path for suffix in ("py", "css", "jinja") for path in package.rglob(f"[!.]*.{suffix}")]
         for name in sorted(path.relative_to(package).as_posix() for path in files):
             text = (package / name).read_bytes().replace(b"\r\n", b"\n")
             digest.update(f"{name} {len(text)} ".encode() + text)

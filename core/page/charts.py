@@ -1,4 +1,4 @@
-"""Inline SVG charts. Labels stand in table cells beside the marks, so that long ones wrap and sheets break cleanly."""
+"""What a chart shows, and where. Labels stand in table cells, so that long ones wrap and sheets break cleanly."""
 
 import math
 from collections.abc import Sequence
@@ -6,29 +6,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple, Self
 
-from markupsafe import Markup
-
-from fedanon.core.page.markup import Content, percent, shortened, tag
+from fedanon.core.page.wording import percent
 from fedanon.core.spec.domain import plain
-
-
-class Bar(NamedTuple):
-    label: str
-    value: float
-    text: Content
-    style: str = "mark"
-
-
-class Interval(NamedTuple):
-    label: str
-    value: float | None
-    low: float
-    high: float
-    text: Content
 
 
 @dataclass(frozen=True)
 class Scale:
+    """An axis from `low` to `high`, with the label of each tick by its value."""
+
     low: float
     high: float
     ticks: dict[float, str]
@@ -44,55 +29,43 @@ class Scale:
         return cls(float(ticks[0]), float(ticks[-1]), names)
 
     def share(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 1."""
         return (value - self.low) / ((self.high - self.low) or 1)
 
     def at(self, value: float) -> str:
+        """The same as an SVG length."""
         return f"{100 * self.share(value):.1f}%"
 
 
-def figure(caption: Content, *children: Content) -> Markup:
-    return tag("figure", tag("figcaption", caption), *children)
+class Bar(NamedTuple):
+    """`text` stands beside the bar, and `aside` after it in grey. `style` is a class of page.css."""
+
+    label: str
+    value: float
+    text: str
+    aside: str = ""
+    style: str = "mark"
 
 
-def bar_chart(bars: Sequence[Bar], full: float | None = None) -> Markup:
-    """Bars as long as their share of `full`, which by default is the largest value."""
-    scale = Scale(0, full or max(bar.value for bar in bars), {})
-    track = tag("rect", width="100%", height=11, y=3, class_="track") if full else None
-    rows = (
-        _row(bar.label, [track, tag("rect", width=scale.at(bar.value), height=11, y=3, class_=bar.style)], bar.text)
-        for bar in bars
-    )
-    return tag("table", tag("tbody", rows), class_="chart")
+@dataclass(frozen=True)
+class BarChart:
+    """What the macro `bars` draws. With `full`, each bar lies on a track that stands for that value."""
+
+    bars: Sequence[Bar]
+    full: float | None = None
+
+    def width(self, bar: Bar) -> str:
+        """The bar's share of `full`, or else of the largest value, as an SVG length."""
+        return Scale(0, self.full or max(other.value for other in self.bars), {}).at(bar.value)
 
 
-def shares_chart(counts: Sequence[tuple[str, int]], rest: Sequence[tuple[str, int]] = ()) -> Markup:
-    """The `rest` is grey, so that it is not taken for one more value."""
+def shares_chart(counts: Sequence[tuple[str, int]], rest: Sequence[tuple[str, int]] = ()) -> BarChart:
+    """A bar for each label and count. The `rest` is grey, so that it is not taken for one more value."""
     whole = sum(count for _, count in (*counts, *rest))
-    return bar_chart(
+    return BarChart(
         [
-            Bar(label, count, [f"{count:,} ", tag("small", percent(count, whole))], style)
+            Bar(label, count, f"{count:,}", percent(count, whole), style)
             for style, own in (("mark", counts), ("rest", rest))
             for label, count in own
         ]
     )
-
-
-def interval_chart(intervals: Sequence[Interval], scale: Scale) -> Markup:
-    """A dot for each value, on a line from one end of its interval to the other."""
-    grid = [tag("line", x1=scale.at(x), x2=scale.at(x), y2="100%", class_="grid" if x else "zero") for x in scale.ticks]
-    rows = []
-    for label, value, low, high, text in intervals:
-        reach = tag("line", x1=scale.at(low), x2=scale.at(high), y1="50%", y2="50%", class_="reach")
-        dot = None if value is None else tag("circle", cx=scale.at(value), cy="50%", r=2.5, class_="mark")
-        rows.append(_row(label, [grid, reach, dot], text))
-    ticks = list(scale.ticks.items())
-    if sum(len(name) for _, name in ticks) > 30:
-        ticks = [ticks[0], ticks[-1]]
-    axis = _row("", [tag("text", name, x=scale.at(x), y=13, text_anchor="middle") for x, name in ticks], "")
-    return tag("table", tag("tbody", rows, axis), class_="chart wide")
-
-
-def _row(label: str, marks: Content, text: Content) -> Markup:
-    # The numbers stand beside the marks, so a screen reader loses nothing by skipping them.
-    drawing = tag("svg", marks, width="100%", height=17, aria_hidden="true")
-    return tag("tr", tag("th", shortened(label), scope="row"), tag("td", drawing), tag("td", text, class_="number"))

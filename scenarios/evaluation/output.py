@@ -5,13 +5,14 @@ import io
 import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from pathlib import Path
 
 from markupsafe import Markup
 
-from fedanon.core.page.charts import figure
 from fedanon.core.page.lines import line_chart
-from fedanon.core.page.markup import bullets, page, percent, section, table, tag, visible
-from fedanon.core.text import as_text
+from fedanon.core.page.templates import page, template
+from fedanon.core.page.wording import percent
+from fedanon.core.text import as_text, printable
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
 
 NO_RELEASE = (
@@ -22,6 +23,7 @@ _PARTS = {"view": "Views", "statistics": "Statistics"}
 _SETTINGS = {"k": "k", "l": "ℓ", "epsilon": "ε", "delta": "δ", "classes": "classes"}
 _MEASURES = {"loss": "loss", "attack": "attack", "median_error": "median error", "p90_error": "p90 error"}
 _WIDTH = 100
+_PAGE = template(Path(__file__).with_name("evaluation.jinja"))
 
 
 def as_terminal(evaluation: Evaluation) -> str:
@@ -41,7 +43,7 @@ def as_files(evaluation: Evaluation) -> dict[str, bytes]:
 
 
 def _wrapped(text: str, indent: str = "") -> str:
-    return textwrap.fill(visible(text), _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+    return textwrap.fill(printable(text), _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _parts(evaluation: Evaluation) -> list[tuple[str, list[Outcome]]]:
@@ -99,23 +101,23 @@ def _csv(evaluation: Evaluation) -> bytes:
 
 def _page(evaluation: Evaluation) -> bytes:
     return page(
-        f"Evaluation: {evaluation.name}",
-        "Evaluation from raw rows. Not a release.",
-        tag("p", "Evaluation", class_="kind"),
-        tag("h1", evaluation.name),
-        tag("p", f"Privacy and utility over a range of settings, on {evaluation.persons:,} persons", class_="purpose"),
-        tag("section", tag("h2", "Not for publication"), tag("p", NO_RELEASE), class_="warnings"),
-        bullets(_legend(evaluation)),
-        (section(title, _plots(evaluation, own), table(*_table(own))) for title, own in _parts(evaluation)),
+        _PAGE,
+        title=f"Evaluation: {evaluation.name}",
+        footer="Evaluation from raw rows. Not a release.",
+        evaluation=evaluation,
+        warning=NO_RELEASE,
+        legend=_legend(evaluation),
+        parts=[(title, _plots(evaluation, own), *_table(own)) for title, own in _parts(evaluation)],
     )
 
 
-def _plots(evaluation: Evaluation, outcomes: Sequence[Outcome]) -> Markup:
+def _plots(evaluation: Evaluation, outcomes: Sequence[Outcome]) -> dict[str, Markup]:
+    """Charts by caption."""
     along = "k" if outcomes[0].part == "view" else "epsilon"
     levels = {}
     if without := evaluation.baselines:
         levels = {"commonest value": without.commonest, "from others' rows": without.from_others}
-    plots = []
+    plots = {}
     for key, caption in (("attack", "Privacy: the attack's success"), ("median_error", "Utility: the median error")):
         lines: dict[str, dict[float, float]] = {}
         for outcome in outcomes:
@@ -123,9 +125,8 @@ def _plots(evaluation: Evaluation, outcomes: Sequence[Outcome]) -> Markup:
                 lines.setdefault(_line_name(outcome), {})[getattr(outcome, along)] = value
         if lines:
             steps = sorted({getattr(outcome, along) for outcome in outcomes})
-            chart = line_chart(_SETTINGS[along], steps, lines, levels if key == "attack" else {})
-            plots.append(figure([caption, " ", tag("small", "lower is better")], chart))
-    return tag("div", plots, class_="plots")
+            plots[caption] = line_chart(_SETTINGS[along], steps, lines, levels if key == "attack" else {})
+    return plots
 
 
 def _line_name(outcome: Outcome) -> str:

@@ -6,7 +6,6 @@ import re
 
 import pytest
 
-from fedanon.core.page.markup import tag
 from tests.support.commands import on_terminal, site_options
 from tests.support.report_world import HOSTILE, Page, publish, write_hostile
 
@@ -52,10 +51,6 @@ def test_no_page_holds_an_active_element(files, name):
     assert not page.tags & ACTIVE
     assert not {key for key in page.attributes if key.startswith("on") or key in ("src", "href", "style")}
     assert NAME in page.text
-
-
-def test_no_text_can_reorder_the_page_or_leave_an_attribute():
-    assert tag("b", "a\u202eb\x1b", title='"><i>') == '<b title="&#34;&gt;&lt;i&gt;">a b </b>'
 
 
 def test_evaluate_prints_names_as_they_are(evaluated):

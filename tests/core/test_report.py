@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.page.charts import Scale
-from fedanon.core.page.markup import percent
+from fedanon.core.page.wording import percent
 from fedanon.core.parts.private_view.cells import Cells
 from fedanon.core.parts.private_view.files import write_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of
@@ -116,7 +116,7 @@ def test_another_process_and_locale_write_the_same_bytes_without_pandas(study):
     script = """
 import json, pathlib, sys
 from fedanon.core.release.report import render
-from fedanon.core.spec.release import parse_release
+from fedanon.core.release.load import parse_release
 files = {path.name: path.read_bytes() for path in sorted(pathlib.Path().iterdir(), reverse=True)}
 manifest = json.loads(files.pop("manifest.json"))
 sys.stdout.buffer.write(render(parse_release(json.dumps(manifest["release"]).encode()), manifest, files))

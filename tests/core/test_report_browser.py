@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from markupsafe import Markup
 
-from fedanon.core.page import markup
+from fedanon.core.page.templates import ENVIRONMENT
 from fedanon.core.release.load import load_release
 from fedanon.scenarios.evaluation.output import as_files
 from fedanon.scenarios.evaluation.run import evaluate
@@ -62,7 +62,7 @@ def folder(tmp_path_factory):
     release, files = load_release(path), publish(path, sites)
     plot = as_files(evaluate(release, sites, [2, 4], [1], [1, 10]))["evaluation.html"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(markup, "escape", Markup)
+        patch.setattr(ENVIRONMENT, "finalize", Markup)
         leaky = report_of(release, files)
     pages = {"report": files["report.html"], "plot": plot, "leaky": leaky}
     for name, page in pages.items():

@@ -2,22 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fedanon.core.page.chapter import Chapter
-from fedanon.core.page.markup import counted, note, percent, section, tag
+from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
+from fedanon.core.page.templates import fragment, template
+from fedanon.core.page.wording import counted, percent
 from fedanon.core.parts.private_view.cells import Recoding
 from fedanon.core.parts.private_view.files import read_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of, private_of
-from fedanon.core.parts.view.report.inference import Classes, add_inference
+from fedanon.core.parts.view.report.inference import Classes, add_inference, add_nothing_to_infer
 from fedanon.core.parts.view.report.view import loss_section, sizes_chart
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import ROOT, CategoryDomain
 from fedanon.core.spec.release import Release
 
+_RISK = template(Path(__file__).with_name("report.jinja"))
+
 
 def sample_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
+    """The chapter on a private view, from its published files."""
     assert release.view is not None
     view, private, quasi = read_sampled(release, files), private_of(release.view), len(release.quasi)
     groups = list(zip(view.cells.recodings, view.cells.split(view.kept), strict=True))
@@ -27,31 +33,27 @@ def sample_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
         return {recoding.column.name: recoding.label(int(own[cell])) for recoding, own in groups[:quasi]}
 
     classes = Classes(view.sizes, "sampled row", labels)
-    part = Chapter(
-        {
-            f"sampled rows in {counted(view.classes, 'class', 'classes')}": f"{view.persons:,}",
-            f"for the view, δ = {delta_of(release.view):g}": f"ε = {private.epsilon:.15g}",
-            "of detail lost in the published rows": percent(view.loss),
-        }
-    )
-    risk = (
-        "This view's guarantee is its ε and δ. The rows are a secret sample, so knowing that a person is in the data "
-        f"does not put them in the view. Every row occurs at least {view.counts.min():,} times, sensitive labels "
-        f"included, and the smallest class has {view.sizes.min():,} rows. Rarer rows are left out, so "
-        "classes can look more uniform in the view than they are in the data."
-    )
-    part.sections.append(section("Re-identification risk", tag("p", risk), sizes_chart(classes)))
+    figures = {
+        f"sampled rows in {counted(view.classes, 'class', 'classes')}": f"{view.persons:,}",
+        f"for the view, δ = {delta_of(release.view):g}": f"ε = {private.epsilon:.15g}",
+        "of detail lost in the published rows": percent(view.loss),
+    }
+    risk = fragment(_RISK, rarest=view.counts.min(), smallest=view.sizes.min(), chart=sizes_chart(classes))
+    members = Members(site=Knowledge(held=["its own sample"]), trustee=Knowledge(held=["secret shares of counts"]))
+    chapter = Chapter(figures, sections=[risk], subject="view", members=members, books=_books)
     for recoding, own in groups[quasi:]:
         if len(recoding) == 1:
-            heading = f"What the view tells about {recoding.column.name}"
-            part.sections.append(section(heading, tag("p", f"Every label is {ROOT}.")))
+            add_nothing_to_infer(chapter, recoding.column, f"Every label is {ROOT}.")
         else:
-            add_inference(part, classes, _as_published(recoding), np.repeat(own, view.counts))
-    left_out = note(
-        "These are the losses of the published rows. Whoever was not sampled, or was left out, is lost whole."
-    )
-    part.sections.append(loss_section(view.losses, view.loss, left_out))
-    return part
+            add_inference(chapter, classes, _as_published(recoding), np.repeat(own, view.counts))
+    left_out = "These are the losses of the published rows. Whoever was not sampled, or was left out, is lost whole."
+    chapter.sections.append(loss_section(view.losses, view.loss, left_out))
+    return chapter
+
+
+def _books(notes: Mapping[str, Any]) -> Books:
+    """A private view is charged to the budget, and is in no ledger of views."""
+    return Books(budgets=notes.get("private_view", {}).get("budgets", {}))
 
 
 def _as_published(recoding: Recoding) -> Column:

@@ -5,14 +5,16 @@ import heapq
 import io
 from collections.abc import Callable, Iterator, Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from markupsafe import Markup
 
-from fedanon.core.page.chapter import Chapter
-from fedanon.core.page.charts import Interval, Scale, figure, interval_chart
-from fedanon.core.page.markup import counted, note, section, tag
+from fedanon.core.members.roster import KEY_BITS
+from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
+from fedanon.core.page.charts import Scale
+from fedanon.core.page.templates import fragment, template
+from fedanon.core.page.wording import counted
 from fedanon.core.parts.statistics.counters import QueryLayout, layouts_of, settings_of
 from fedanon.core.parts.statistics.files import table_names
 from fedanon.core.spec.domain import MISSING_LABEL, DateDomain, plain
@@ -20,6 +22,8 @@ from fedanon.core.spec.release import Release
 
 MOST_QUERIES = 12
 MOST_CELLS = 24
+MOST_TICK_CHARACTERS = 30
+_TEMPLATE = template(Path(__file__).with_name("report.jinja"))
 
 
 class _Cell(NamedTuple):
@@ -27,26 +31,59 @@ class _Cell(NamedTuple):
     row: list[str]  # of the query's CSV, which ends in value, low, high
 
 
+class _Interval(NamedTuple):
+    """A cell's places on the axis, and its value, low and high as they are printed."""
+
+    label: str
+    value: float | None
+    low: float
+    high: float
+    shown: list[str]
+
+
+class _Chart(NamedTuple):
+    """One query. `left_out` says which cells were chosen, if not all fit."""
+
+    name: str
+    what: str
+    intervals: list[_Interval]
+    scale: Scale
+    named_ticks: list[tuple[float, str]]
+    left_out: str | None
+
+
 def statistics_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
+    """The chapter on the statistics, from their published tables."""
     settings, layouts = settings_of(release), layouts_of(release)
     charts = [
         _query(layout, name, files[name])
         for layout, name in zip(layouts[:MOST_QUERIES], table_names(release), strict=False)
     ]
-    if len(layouts) > MOST_QUERIES:
-        charts.append(note(f"These are the first {MOST_QUERIES} of {len(layouts):,} queries. statistics.json has all."))
-    reading = (
-        "Every answer carries noise. A dot is the published value, and its line is the 95% interval for the answer "
-        "without noise, from values put in their declared bounds and bins. Noise can make a count negative, or leave "
-        "a value undefined."
-    )
     caption = f"for {counted(len(layouts), 'query', 'queries')}" + f", δ = {settings.delta:.15g}" * bool(settings.delta)
     return Chapter(
-        {caption: f"ε = {settings.epsilon:.15g}"}, [], [section("The statistics", tag("p", reading), charts)]
+        {caption: f"ε = {settings.epsilon:.15g}"},
+        sections=[fragment(_TEMPLATE, charts=charts, queries=len(layouts))],
+        subject="statistics",
+        # The charts show the actual intervals, for every query that the page has room for.
+        supersedes=["Expected error"],
+        members=Members(
+            site=Knowledge(held=["its own share of the noise"]),
+            trustee=Knowledge(held=["a part of the decryption key"]),
+            coordinator=Knowledge(held=["encrypted noisy counters"]),
+        ),
+        books=_books,
     )
 
 
-def _query(layout: QueryLayout, file: str, data: bytes) -> Markup:
+def _books(notes: Mapping[str, Any]) -> Books:
+    own = notes.get("statistics", {})
+    books = Books(budgets=own.get("budgets", {}))
+    if (bits := own.get("key_bits", min(KEY_BITS))) < min(KEY_BITS):
+        books.warnings.append(f"The statistics were encrypted under a key of {bits} bits, which is for tests only.")
+    return books
+
+
+def _query(layout: QueryLayout, file: str, data: bytes) -> _Chart:
     query, place = layout.query, _placing(layout)
     which, rank = _ranking(layout, place)
     cells = heapq.nsmallest(MOST_CELLS + 1, _cells(data), key=lambda cell: rank(cell.row))
@@ -64,10 +101,16 @@ def _query(layout: QueryLayout, file: str, data: bytes) -> Markup:
     else:
         scale = Scale.around(min(low, 0), max(high, 0))
     what = query.kind + f" of {query.column}" * bool(query.column) + f" by {', '.join(query.by)}" * bool(query.by)
-    rest = None
+    left_out = None
     if layout.cells > MOST_CELLS:
-        rest = note(f"{len(cells)} of {layout.cells:,} cells: {which}. {file} has all.")
-    return figure([query.name, " ", tag("small", what)], interval_chart(intervals, scale), rest)
+        left_out = f"{len(cells)} of {layout.cells:,} cells: {which}. {file} has all."
+    return _Chart(query.name, what, intervals, scale, _named_ticks(scale), left_out)
+
+
+def _named_ticks(scale: Scale) -> list[tuple[float, str]]:
+    """Only the ends, where all the names would run into each other."""
+    ticks = list(scale.ticks.items())
+    return [ticks[0], ticks[-1]] if sum(len(name) for _, name in ticks) > MOST_TICK_CHARACTERS else ticks
 
 
 def _cells(data: bytes) -> Iterator[_Cell]:
@@ -91,7 +134,7 @@ def _ranking(layout: QueryLayout, place: Callable[[str], float]) -> tuple[str, C
     return "those with the narrowest intervals", lambda row: place(row[-1]) - place(row[-2])
 
 
-def _interval(layout: QueryLayout, cell: _Cell, place: Callable[[str], float]) -> Interval:
+def _interval(layout: QueryLayout, cell: _Cell, place: Callable[[str], float]) -> _Interval:
     *details, value, low, high = cell.row[len(layout.by) :]
     # Labels come from the release, since those in the CSV carry a guard for spreadsheets.
     codes = np.unravel_index(cell.number // (layout.cells // layout.groups), layout.shape) if layout.by else ()
@@ -100,8 +143,7 @@ def _interval(layout: QueryLayout, cell: _Cell, place: Callable[[str], float]) -
     if details:
         labels.append(f"q = {details[0]}" if layout.query.kind == "quantile" else details[-1])
     shown = _rounded(value, low, high, layout.query.kind) if place is float else [value, low, high]
-    text = [shown[0] or "undefined", " ", tag("small", f"{shown[1]} to {shown[2]}")]
-    return Interval(", ".join(labels) or "everyone", place(value) if value else None, place(low), place(high), text)
+    return _Interval(", ".join(labels) or "everyone", place(value) if value else None, place(low), place(high), shown)
 
 
 def _rounded(value: str, low: str, high: str, kind: str) -> list[str]:

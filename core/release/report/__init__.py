@@ -4,54 +4,74 @@ Every member writes it and signs its hash, so nothing in it may depend on the ti
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from markupsafe import Markup
-
 from fedanon.core.members.roster import Roster
-from fedanon.core.page.markup import bullets, page, section, tag
+from fedanon.core.page.templates import page, template
+from fedanon.core.parts.view.plan import describe_view
 from fedanon.core.parts.view.report.view import view_part
-from fedanon.core.release.report.members import members_part
-from fedanon.core.release.report.promise import promise_part
+from fedanon.core.release.manifest import NAME
+from fedanon.core.release.report.members import (
+    MOST_FILES,
+    budget_rows,
+    hash_rows,
+    operator_warnings,
+    override_rows,
+    roles,
+)
+from fedanon.core.release.report.promise import promise_of
 from fedanon.core.spec.release import Release
 
 REPORT = "report.html"
+_PAGE = template(Path(__file__).with_name("report.jinja"))
 
 
 def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> bytes:
     """`manifest` needs no hashes or signatures yet, and `files` are all the others that it will list."""
-    sites, files = manifest["sites"], {name: data for name, data in files.items() if name != REPORT}
-    parts = [promise_part(release, len(sites))]
+    sites, roster = manifest["sites"], Roster.model_validate(manifest["roster"])
+    files = {name: data for name, data in files.items() if name != REPORT}
+    chapters, plans = [], []
     # A release pays for importing only the parts that it has.
     if release.view and release.view.private:
+        from fedanon.core.parts.private_view.plan import describe_sampled
         from fedanon.core.parts.private_view.report import sample_part
 
-        parts.append(sample_part(release, files))
+        chapters.append(sample_part(release, files))
+        plans.append(describe_sampled(release, len(sites)))
     elif release.view:
-        parts.append(view_part(release, files))
+        chapters.append(view_part(release, files))
+        plans.append(describe_view(release, len(sites)))
     if release.statistics:
+        from fedanon.core.parts.statistics.plan import describe_statistics
         from fedanon.core.parts.statistics.report import statistics_part
 
-        parts.append(statistics_part(release, files))
-    parts.append(members_part(release, Roster.model_validate(manifest["roster"]), sites, manifest["notes"], files))
-    figures = (tag("div", tag("b", value), caption) for part in parts for caption, value in part.figures.items())
+        chapters.append(statistics_part(release, files))
+        plans.append(describe_statistics(release, len(sites)))
+    promise = promise_of(release, plans, chapters)
+    books = [chapter.books(manifest["notes"]) for chapter in chapters]
+    warnings = [
+        *promise.warnings,
+        *(warning for chapter in chapters for warning in chapter.warnings),
+        *operator_warnings(roster, sites),
+        *(warning for own in books for warning in own.warnings),
+    ]
     return page(
-        f"Release report: {release.name}",
-        f"Release {release.digest.hex()[:16]}",
-        tag(
-            "header",
-            tag("p", "Release report", class_="kind"),
-            tag("h1", release.name),
-            tag("p", release.purpose, class_="purpose") if release.purpose else None,
-            tag("p", f"From {len(sites)} sites: {', '.join(sites)}", class_="note"),
-        ),
-        tag("div", figures, class_="figures"),
-        _warnings([warning for part in parts for warning in part.warnings]),
-        (part.sections for part in parts),
+        _PAGE,
+        title=f"Release report: {release.name}",
+        footer=f"Release {release.digest.hex()[:16]}",
+        release=release,
+        roster=roster,
+        sites=sites,
+        figures=[figure for chapter in chapters for figure in chapter.figures.items()],
+        warnings=warnings,
+        promise=promise.lists,
+        sections=[section for chapter in chapters for section in chapter.sections],
+        roles=roles(roster, sites, [chapter.members for chapter in chapters if chapter.members]),
+        charged=False,
+        budgets=budget_rows(books),
+        overrides=override_rows(books),
+        manifest_name=NAME,
+        hashes=hash_rows(release, roster, sites, files),
+        unlisted_files=max(len(files) - MOST_FILES, 0),
     )
-
-
-def _warnings(warnings: list[str]) -> Markup:
-    if not warnings:
-        return section("Warnings", tag("p", "None. The limits and assumptions below still apply."))
-    return tag("section", tag("h2", "Warnings: read these before you sign"), bullets(warnings), class_="warnings")

@@ -1,42 +1,39 @@
 """The promise and its assumptions, in the plan's own sentences: the officer signs what the officer approved."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
 from fedanon.core.page.chapter import Chapter
-from fedanon.core.page.markup import bullets, section, tag
-from fedanon.core.parts.view.plan import describe_view
 from fedanon.core.spec.release import Release
 
 _ASSUMED = "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
 _WARNING = "Warning: "
 
 
-def promise_part(release: Release, sites: int) -> Chapter:
-    """The plan's warnings move to the top of the page."""
-    plan, assumptions = dict[str, list[str]](), [_ASSUMED]
-    if release.view and release.view.private:
-        from fedanon.core.parts.private_view.plan import describe_sampled
+@dataclass
+class Promise:
+    """Headings with their sentences, less the plan's warnings, which move to the top of the page."""
 
-        plan |= describe_sampled(release, sites)
-    elif release.view:
-        plan |= describe_view(release, sites)
-        assumptions.append("Of the view's columns, an attacker knows only a person's quasi-identifiers.")
-    if release.statistics:
-        from fedanon.core.parts.statistics.plan import describe_statistics
+    lists: list[tuple[str, list[str]]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
-        # The charts show the actual intervals, for every query that the page has room for.
-        plan |= {key: items for key, items in describe_statistics(release, sites).items() if "error" not in key}
-    plan["All of this assumes"] = [*assumptions, _persons(release)]
-    warnings = [
-        _standing_alone(key, item) for key, items in plan.items() for item in items if item.startswith(_WARNING)
-    ]
-    calm = {heading: [item for item in items if not item.startswith(_WARNING)] for heading, items in plan.items()}
-    lists = ([tag("h3", heading), bullets(items)] for heading, items in calm.items() if items)
-    return Chapter({}, warnings, [section("The promise", lists)])
+    def add(self, heading: str, items: Sequence[str], subject: str) -> None:
+        """Away from its heading, a warning must name the `subject` that it is about."""
+        self.warnings += [f"The {subject}: {one.removeprefix(_WARNING)}" for one in items if one.startswith(_WARNING)]
+        if calm := [item for item in items if not item.startswith(_WARNING)]:
+            self.lists.append((heading, calm))
 
 
-def _standing_alone(heading: str, warning: str) -> str:
-    """Away from its heading, a warning must say which part of the release it is about."""
-    subject = next((name for name in ("view", "statistics") if name in heading), "release")
-    return f"The {subject}: {warning.removeprefix(_WARNING)}"
+def promise_of(release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter]) -> Promise:
+    """`plans` and `chapters` have one entry for each part."""
+    promise = Promise()
+    for plan, chapter in zip(plans, chapters, strict=True):
+        for heading, items in plan.items():
+            if not heading.startswith(tuple(chapter.supersedes)):
+                promise.add(heading, items, chapter.subject)
+    assumptions = [assumption for chapter in chapters for assumption in chapter.assumptions]
+    promise.add("All of this assumes", [_ASSUMED, *assumptions, _persons(release)], "release")
+    return promise
 
 
 def _persons(release: Release) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from markupsafe import Markup
 
 from fedanon.core.page.chapter import Chapter
-from fedanon.core.page.charts import figure, shares_chart
-from fedanon.core.page.markup import counted, note, percent, section, shortened, table, tag
+from fedanon.core.page.charts import BarChart, shares_chart
+from fedanon.core.page.templates import fragment, template
+from fedanon.core.page.wording import counted, percent, shortened
 from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.report.risk import Inference, Weakness
 from fedanon.core.spec.column import Column
@@ -16,6 +17,7 @@ from fedanon.core.spec.domain import ROOT, NumberDomain
 
 MOST_BARS = 14
 EXAMPLES = 3
+_TEMPLATE = template(Path(__file__).with_name("inference.jinja"))
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,10 @@ class Classes:
     labels: Callable[[int], dict[str, str]]
 
 
-def add_inference(part: Chapter, classes: Classes, column: Column, codes: Ints) -> None:
+def add_inference(chapter: Chapter, classes: Classes, column: Column, codes: Ints) -> None:
     """`codes` has each row's value, in the order of classes."""
-    heading = f"What the view tells about {column.name}"
     if (codes == column.domain.size).all():
-        part.sections.append(section(heading, tag("p", "Every value is missing.")))
+        add_nothing_to_infer(chapter, column, "Every value is missing.")
         return
     inference = Inference.of(column, classes.sizes, codes)
     known, weaknesses = int(inference.known.sum()), inference.weaknesses(EXAMPLES)
@@ -45,22 +46,22 @@ def add_inference(part: Chapter, classes: Classes, column: Column, codes: Ints) 
         ],
         ["Fewest different values in a class that has any", f"{inference.distinct.min():,}"],
     ]
-    part.warnings += [f"{column.name}: in {_extent(classes, weakness)}, {weakness.what}." for weakness in weaknesses]
-    part.sections.append(
-        section(
-            heading,
-            tag("p", "Attribute-inference risk: an outsider need not find a person's row to learn from their class."),
-            table([], rows, "facts"),
-            note(
-                f"Shares are of the {counted(known, classes.noun)} whose value is known. An attacker who also learns "
-                "how the columns go together can do better; ",
-                tag("code", "fedanon evaluate"),
-                " measures one.",
-            ),
-            figure(f"{column.name} in the whole view", _values_chart(inference, len(codes) - known)),
-            _weakest(classes, weaknesses),
-        )
+    chapter.warnings += [f"{column.name}: in {_extent(classes, weakness)}, {weakness.what}." for weakness in weaknesses]
+    section = fragment(
+        _TEMPLATE,
+        column=column.name,
+        nothing_because=None,
+        facts=rows,
+        known=counted(known, classes.noun),
+        chart=_values_chart(inference, len(codes) - known),
+        examples=_examples(classes, weaknesses),
     )
+    chapter.sections.append(section)
+
+
+def add_nothing_to_infer(chapter: Chapter, column: Column, because: str) -> None:
+    """The section on a column of which the view shows no value."""
+    chapter.sections.append(fragment(_TEMPLATE, column=column.name, nothing_because=because))
 
 
 def _extent(classes: Classes, weakness: Weakness) -> str:
@@ -71,23 +72,19 @@ def _extent(classes: Classes, weakness: Weakness) -> str:
     )
 
 
-def _weakest(classes: Classes, weaknesses: list[Weakness]) -> Markup:
-    if not weaknesses:
-        return tag("p", "No class has a single value, values that are all alike, or a strong skew.")
-    rows = [
+def _examples(classes: Classes, weaknesses: list[Weakness]) -> list[list[str]]:
+    return [
         [str(number), _who(classes.labels(number)), f"{classes.sizes[number]:,}", finding]
         for weakness in weaknesses
         for number, finding in zip(weakness.classes.tolist(), weakness.findings, strict=False)
     ]
-    headings = ["Class", "Who is in it", "Size", "Known values"]
-    return figure("Examples of the classes behind the warnings", table(headings, rows, "examples"))
 
 
 def _who(labels: dict[str, str]) -> str:
     return shortened("; ".join(f"{name} {label}" for name, label in labels.items() if label != ROOT), 200) or "anyone"
 
 
-def _values_chart(inference: Inference, missing: int) -> Markup:
+def _values_chart(inference: Inference, missing: int) -> BarChart:
     domain, overall = inference.column.domain, inference.overall
     held, rest = np.flatnonzero(overall), [("missing", missing)] if missing else []
     if isinstance(domain, NumberDomain):

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fedanon.core.page.markup import percent, shortened
+from fedanon.core.page.wording import percent, shortened
 from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.state.axis import CategoryAxis, axis_of
 from fedanon.core.spec.column import Column

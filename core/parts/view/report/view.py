@@ -2,21 +2,28 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from fedanon.core.page.chapter import Chapter
-from fedanon.core.page.charts import Bar, bar_chart, figure, shares_chart
-from fedanon.core.page.markup import counted, note, percent, section, table, tag
+from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
+from fedanon.core.page.charts import Bar, BarChart, shares_chart
+from fedanon.core.page.templates import fragment, template
+from fedanon.core.page.wording import counted, percent
 from fedanon.core.parts.view.files.labels import closure_labels
 from fedanon.core.parts.view.files.read import read_view
 from fedanon.core.parts.view.report.inference import Classes, add_inference
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
 
+_RISK = template(Path(__file__).with_name("reidentification.jinja"))
+_LOSS = template(Path(__file__).with_name("loss.jinja"))
+
 
 def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
+    """The chapter on a view, from its published files."""
     view, settings = read_view(release, files), release.view
     assert settings is not None
 
@@ -31,17 +38,48 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
         "highest risk of re-identification by an outsider": f"1 in {view.sizes.min():,}",
         "of detail lost": percent(view.loss),
     }
-    part = Chapter(figures, [], [_reidentification(classes, settings)])
+    chapter = Chapter(
+        figures,
+        sections=[_reidentification(classes, settings)],
+        subject="view",
+        assumptions=["Of the view's columns, an attacker knows only a person's quasi-identifiers."],
+        members=_members(release, settings),
+        books=_books,
+    )
     for column in release.sensitive:
-        add_inference(part, classes, column, view.codes[column.name])
-    form = None
+        add_inference(chapter, classes, column, view.codes[column.name])
+    remark = None
     if settings.form != "generalized":
-        form = note(
+        remark = (
             f'These are the losses of the ranges and groups that the classes span. form = "{settings.form}" '
             "publishes more than those."
         )
-    part.sections.append(loss_section(view.losses, view.loss, form))
-    return part
+    chapter.sections.append(loss_section(view.losses, view.loss, remark))
+    return chapter
+
+
+def _members(release: Release, settings: ViewSettings) -> Members:
+    site, coordinator = Knowledge(), Knowledge()
+    if release.linked:
+        site.learned.append("If it helped with linking, one other site's padded size.")
+        coordinator.held.append("keyed tokens of the ids")
+        coordinator.learned.append(
+            "Each site's padded size, how many persons each group of sites shares, and so the sum of their sizes."
+        )
+    if settings.persons == "new":
+        coordinator.learned.append("Padded sizes and overlaps for the persons of earlier views too.")
+    return Members(site, Knowledge(held=["secret shares of counts"]), coordinator)
+
+
+def _books(notes: Mapping[str, Any]) -> Books:
+    overrides = [(override["site"], override["reason"]) for override in notes.get("overrides", ())]
+    books = Books(overrides=overrides)
+    if overrides:
+        books.warnings.append(
+            f"The ledger of earlier views was overridden at {', '.join(site for site, _ in overrides)}. Two views of "
+            "the same persons can together single one out, and no figure here allows for that."
+        )
+    return books
 
 
 def _reidentification(classes: Classes, settings: ViewSettings) -> Markup:
@@ -56,24 +94,10 @@ def _reidentification(classes: Classes, settings: ViewSettings) -> Markup:
             percent(exposed, everyone),
         ],
     ]
-    limits = (
-        "Someone who knows more can do better: a sensitive value, who else is in the class, or how the columns go "
-        "together."
-    )
-    if not settings.insiders:
-        limits += " So can a site, by subtracting its own rows, and for a site these figures do not hold."
-    if settings.form == "permuted":
-        limits += " Rows are shuffled here, so a right pick is that of the row with the person's sensitive value."
-    attack = (
-        "An outsider knows that a person is in the view, and all their quasi-identifiers. That leads to the person's "
-        "class. The risk is the chance that a row picked from it at random is theirs."
-    )
-    return section(
-        "Re-identification risk", tag("p", attack), table([], rows, "facts"), note(limits), sizes_chart(classes)
-    )
+    return fragment(_RISK, settings=settings, facts=rows, noun=classes.noun, chart=sizes_chart(classes))
 
 
-def sizes_chart(classes: Classes) -> Markup:
+def sizes_chart(classes: Classes) -> BarChart:
     """The smallest size alone, then bands that widen, and one for all the rest."""
     smallest, largest = int(classes.sizes.min()), int(classes.sizes.max())
     edges = sorted({smallest + 1, *(smallest * halves // 2 for halves in (2, 3, 4, 6, 10, 20, 40))})
@@ -83,14 +107,10 @@ def sizes_chart(classes: Classes) -> Markup:
         (f"{low:,}" if low + 1 == high else f"{low:,} to {high - 1:,}", count)
         for (low, high), count in zip(pairwise(edges), counts, strict=True)
     ]
-    return figure(f"{classes.noun.capitalize()}s, by the size of their class", shares_chart(bands))
+    return shares_chart(bands)
 
 
-def loss_section(losses: Mapping[str, float], mean: float, remark: Markup | None) -> Markup:
-    meaning = (
-        "Loss is the share of a column's other declared values that a label also stands for, averaged over the rows. "
-        "At 0% every label is exact, and at 100% no label narrows the column at all."
-    )
+def loss_section(losses: Mapping[str, float], mean: float, remark: str | None) -> Markup:
+    """`losses` has each quasi-identifier's loss, from 0 to 1."""
     bars = [Bar(name, loss, percent(loss)) for name, loss in losses.items()]
-    chart = figure(f"Loss by quasi-identifier: {percent(mean)} on average", bar_chart(bars, full=1))
-    return section("What the view is good for", tag("p", meaning), remark, chart)
+    return fragment(_LOSS, mean=mean, remark=remark, chart=BarChart(bars, full=1))

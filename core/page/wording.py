@@ -1,0 +1,22 @@
+"""Numbers and long labels in words that read the same on every platform. Terminals use these too."""
+
+from fractions import Fraction
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    """The number with its noun: "1 class", "1,200 classes". `many` is needed only where an "s" will not do."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def percent(part: float, whole: float = 1) -> str:
+    """To a tenth of a point. Only none is 0%, and only all is 100%."""
+    share = Fraction(part) / Fraction(whole)
+    tenths = round(share * 1000)
+    if tenths in (0, 1000) and share not in (0, 1):
+        return ">99.9%" if tenths else "<0.1%"
+    return f"{tenths / 10:g}%" if tenths in (0, 1000) else f"{tenths / 10:,.1f}%"
+
+
+def shortened(text: str, length: int = 80) -> str:
+    """At most `length` characters, of which the last shows that some were cut."""
+    return text if len(text) <= length else text[: length - 1] + "…"
