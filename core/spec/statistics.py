@@ -10,8 +10,10 @@ MAX_QUERIES = 1000
 
 
 class Query(Strict):
+    """Has the keys of every kind. Which kinds there are, and which keys each takes, is checked with the release."""
+
     name: str = Field(min_length=1, max_length=100)
-    kind: Literal["count", "sum", "mean", "variance", "quantile", "ranges"]
+    kind: str
     column: str | None = None
     by: list[str] = Field(default=[], max_length=20)
     q: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[], max_length=100)
@@ -20,6 +22,23 @@ class Query(Strict):
     @property
     def place(self) -> str:
         return f"statistics.query {self.name!r}"
+
+    @property
+    def subject(self) -> str:
+        """In words, such as "mean of age by sex"."""
+        of = f" of {', '.join(self.own_columns)}" if self.own_columns else ""
+        by = f" by {', '.join(self.by)}" if self.by else ""
+        return f"{self.kind}{of}{by}"
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        """The columns whose values the query's kind reads."""
+        return () if self.column is None else (self.column,)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """Its own columns, and those that it groups by."""
+        return (*self.own_columns, *self.by)
 
 
 class StatisticsSettings(Strict):
@@ -33,5 +52,4 @@ class StatisticsSettings(Strict):
     @property
     def column_names(self) -> tuple[str, ...]:
         """The columns that queries use, in order of first use."""
-        used = (name for query in self.query for name in (query.column, *query.by))
-        return tuple(dict.fromkeys(name for name in used if name is not None))
+        return tuple(dict.fromkeys(name for query in self.query for name in query.column_names))

@@ -3,7 +3,6 @@
 import logging
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
@@ -12,8 +11,6 @@ from fedanon.core.parts.statistics.counters import QueryLayout, settings_of
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.tables.table import Table
-
-_LIMB = 30
 
 log = logging.getLogger("fedanon")
 
@@ -54,49 +51,11 @@ class SiteStatistics:
         """Every query's counters, each with a fresh share of its noise."""
         counters: list[int] = []
         for query in calibration.queries:
-            for exact, noisy in zip(exact_counters(query.layout, self._table), query.parts, strict=True):
+            for exact, noisy in zip(exact_counters(query.layout, self._table), query.blocks, strict=True):
                 counters += (exact + noisy.noise.draw(noisy.counters).astype(object)).tolist()
         return counters
 
 
 def exact_counters(layout: QueryLayout, table: Table) -> list[NDArray[Any]]:
-    """One array of Python integers for each part."""
-    query, counts = layout.query, table.counts
-    groups = np.zeros(len(table), np.int64)
-    for name, size in zip(query.by, layout.shape, strict=True):
-        groups = groups * size + table.codes[name]
-    if query.column is None:
-        return [_total(groups, layout.groups, counts)]
-
-    known = table.codes[query.column] < layout.number.size
-    groups, counts, codes = groups[known], counts[known], table.codes[query.column][known].astype(np.int64)
-    if query.kind == "sum":
-        start = layout.in_units(0)
-        stride = layout.in_units(1) - start if layout.radius else 0
-        return [_weighted_total(groups, layout.groups, counts, start + stride * codes)]
-    if query.kind in ("quantile", "ranges"):
-        tree, leaves = layout.tree, codes // layout.bucket
-        levels = [
-            _total(groups * size + leaves // tree.fanout**level, layout.groups * size, counts).reshape(-1, size)
-            for level, size in enumerate(tree.sizes)
-        ]
-        return [np.hstack(levels).reshape(-1)]
-    centred = 2 * codes - layout.radius
-    moments = [_total(groups, layout.groups, counts), _weighted_total(groups, layout.groups, counts, centred)]
-    if query.kind == "variance":
-        moments.append(_weighted_total(groups, layout.groups, counts, 2 * centred**2 - layout.radius**2))
-    return moments
-
-
-def _total(places: NDArray[np.int64], size: int, amounts: NDArray[np.int64]) -> NDArray[Any]:
-    totals = np.zeros(size, np.int64)
-    np.add.at(totals, places, amounts)
-    return totals.astype(object)
-
-
-def _weighted_total(
-    places: NDArray[np.int64], size: int, counts: NDArray[np.int64], values: NDArray[np.int64]
-) -> NDArray[Any]:
-    """In two limbs, since 2³² values of 60 bits would overflow one."""
-    high, low = (_total(places, size, counts * limb) for limb in (values >> _LIMB, values & (2**_LIMB - 1)))
-    return np.asarray(high * 2**_LIMB + low)
+    """For each block, its counters as Python integers, group after group."""
+    return layout.count(table.codes, table.counts)

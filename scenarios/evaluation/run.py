@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.parts.private_view.guarantee import delta_of
-from fedanon.core.parts.statistics.counters import settings_of
+from fedanon.core.parts.statistics.counters import layouts_of, settings_of
 from fedanon.core.parts.view.state.axis import axis_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted
@@ -106,7 +106,7 @@ def _views(release: Release, secret: Column | None, ks: Sequence[int], ls: Seque
 
 def _statistics(release: Release, epsilons: Sequence[float], notes: list[str]) -> Variants:
     own = settings_of(release)
-    if others := [query.name for query in own.query if query.kind != "count"]:
+    if others := [layout.query.name for layout in layouts_of(release) if not layout.kind.counts_persons]:
         notes.append(f"Only counts are measured. `fedanon plan` shows the error of {', '.join(others)}.")
     if len(others) == len(own.query):
         return {}

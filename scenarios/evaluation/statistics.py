@@ -36,7 +36,7 @@ def measure_statistics(
     setting: Outcome, release: Release, tables: Mapping[str, Table], targets: Targets | None
 ) -> Outcome:
     """Small tables are drawn several times, so that one lucky draw decides nothing."""
-    queries = [query for query in calibrate(release, len(tables)).queries if query.layout.query.kind == "count"]
+    queries = [query for query in calibrate(release, len(tables)).queries if query.layout.kind.counts_persons]
     exact = [_exact(release, query, tables) for query in queries]
     boxes = _workload(exact)
     answers = [int(exact[query].cells[box].sum()) for query, box in boxes]
@@ -56,11 +56,11 @@ def _exact(release: Release, query: NoisyQuery, tables: Mapping[str, Table]) -> 
     cells = cells.reshape(query.layout.shape)
     for dimension, axis in enumerate(axes):
         cells = cells.take(axis.codes(np.arange(axis.size + 1)), dimension)
-    return Counts(axes, cells, deviation(query.parts[0].noise))
+    return Counts(axes, cells, deviation(query.noises[0]))
 
 
 def _noisy(counts: Counts, query: NoisyQuery, sites: int) -> Counts:
-    noise = np.sum([query.parts[0].noise.draw(counts.cells.size) for _ in range(sites)], axis=0, dtype=float)
+    noise = np.sum([query.noises[0].draw(counts.cells.size) for _ in range(sites)], axis=0, dtype=float)
     return replace(counts, cells=counts.cells + noise.reshape(counts.cells.shape))
 
 

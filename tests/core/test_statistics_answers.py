@@ -27,10 +27,10 @@ EVERY_KIND = [
 def files_of(release, table, sites=3):
     """The files for a table that one site holds, beside sites with no rows."""
     empty, calibration = table_of(**{name: [] for name in table.codes}), calibrate(release, sites)
-    parts = [
+    blocks = [
         SiteStatistics(release, rows, None).noisy_counters(calibration) for rows in [table] + [empty] * (sites - 1)
     ]
-    return write_statistics(release, calibration, [sum(column) for column in zip(*parts, strict=True)])
+    return write_statistics(release, calibration, [sum(column) for column in zip(*blocks, strict=True)])
 
 
 def truth(kind, values, cell):
@@ -190,7 +190,7 @@ def test_the_same_counters_give_the_same_bytes_on_every_platform_and_version(del
     """Published releases are verified by these bytes. A change here needs a new format, with the old one kept."""
     release = release_of(*EVERY_KIND, delta=delta)
     calibration = calibrate(release, 3, 0.02 if delta else None)  # as `verify` does, with the published ρ
-    counters = [n * 7919 % 5000 - 100 for n in range(sum(part.counters for part in calibration.parts))]
+    counters = [n * 7919 % 5000 - 100 for n in range(sum(block.counters for block in calibration.blocks))]
     assert (
         hashlib.sha256(b"".join(write_statistics(release, calibration, counters).values())).hexdigest()[:16] == digest
     )

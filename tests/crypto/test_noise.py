@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from fedanon.core.parts.statistics.calibration import calibrate, gaussian_rho, largest_rho
-from fedanon.core.parts.statistics.counters import Sensitivity, layouts_of
+from fedanon.core.parts.statistics.counters import layouts_of
 from fedanon.core.parts.statistics.error import deviation, half_width, spread
+from fedanon.core.parts.statistics.queries.blocks import Sensitivity
 from fedanon.crypto import noise
 from fedanon.crypto.noise import GaussianShares, LaplaceShares
 from fedanon.crypto.prg import Prg
@@ -106,9 +107,9 @@ def test_the_bound_for_sums_of_discrete_gaussians_holds(scale, honest, shift):
 
 
 def test_gaussian_noise_keeps_shrinking_below_the_scale_at_which_the_bound_for_sums_ends():
-    [part] = calibrate(release_of(query_of("count"), epsilon=100, delta=1e-6), 5).parts
-    assert part.noise.scale < 0.2
-    assert part.noise.measurement().map(1) <= largest_rho(100, 1e-6)
+    [block] = calibrate(release_of(query_of("count"), epsilon=100, delta=1e-6), 5).blocks
+    assert block.noise.scale < 0.2
+    assert block.noise.measurement().map(1) <= largest_rho(100, 1e-6)
 
 
 @pytest.mark.parametrize("kind", [LaplaceShares, GaussianShares])
@@ -131,10 +132,10 @@ def test_opendp_finds_that_all_parts_together_spend_the_budget(neighbours, delta
     )
     assert [query.share * 21 for query in calibration.queries] == [1, 2, 3, 4, 5, 6]
     if delta:
-        spent = sum(p.noise.measurement().map(1) * p.sensitivity.l2_squared / 3 for p in calibration.parts)
+        spent = sum(p.noise.measurement().map(1) * p.sensitivity.l2_squared / 3 for p in calibration.blocks)
         assert calibration.rho * 0.999 < spent <= calibration.rho
     else:
-        spent = sum(part.noise.measurement().map(part.sensitivity.l1) for part in calibration.parts)
+        spent = sum(block.noise.measurement().map(block.sensitivity.l1) for block in calibration.blocks)
         assert spent == pytest.approx(0.9, rel=1e-12)
 
 
@@ -147,13 +148,13 @@ def test_rho_lies_between_the_textbook_bound_and_the_gaussians_own(epsilon, delt
 
 
 def moved(release, before, after):
-    """For each part of the first query, how far its counters moved, and how far they may."""
+    """For each block of the first query, how far its counters moved, and how far they may."""
     layout = layouts_of(release)[0]
     tables = [table_of(x=[x for x, _ in rows], g=[g for _, g in rows]) for rows in (before, after)]
-    for part, a, b in zip(layout.parts, *(exact_counters(layout, table) for table in tables), strict=True):
+    for block, a, b in zip(layout.blocks, *(exact_counters(layout, table) for table in tables), strict=True):
         yield (
             (sum(abs(a - b)), sum((a - b) ** 2), np.count_nonzero(a - b)),
-            layout.sensitivity(part, release.statistics),
+            layout.sensitivity(block, release.statistics),
         )
 
 
@@ -187,6 +188,6 @@ def test_the_worst_neighbours_reach_the_sensitivity_exactly(kind, by, neighbours
     release = release_of(query_of(kind, by), columns=columns, neighbours=neighbours, sites_per_person=2)
     persons = [[(x, g)] * 2 for x in (0, 10, 20, 21) for g in (0, 1)]
     pairs = itertools.product(persons, [[], *persons] if neighbours == "replace" else [[]])
-    for part in zip(*(moved(release, *pair) for pair in pairs), strict=True):
-        allowed = part[0][1]
-        assert np.max([found for found, _ in part], axis=0)[:2].tolist() == [allowed.l1, allowed.l2_squared]
+    for block in zip(*(moved(release, *pair) for pair in pairs), strict=True):
+        allowed = block[0][1]
+        assert np.max([found for found, _ in block], axis=0)[:2].tolist() == [allowed.l1, allowed.l2_squared]

@@ -12,7 +12,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.statistics.counters import Block, QueryLayout, Sensitivity, layouts_of, settings_of
+from fedanon.core.parts.statistics.counters import QueryLayout, layouts_of, settings_of
+from fedanon.core.parts.statistics.queries.blocks import Block, Sensitivity
 from fedanon.crypto.noise import MAX_BOUND, GaussianShares, LaplaceShares, Noise
 from fedanon.crypto.packing import Packing
 
@@ -26,7 +27,9 @@ MAX_CONTRIBUTION = 2**60
 
 @dataclass(frozen=True)
 class NoisyBlock:
-    part: Block
+    """A block with the noise that each of its counters gets. `counters` is their number in all groups."""
+
+    block: Block
     counters: int
     sensitivity: Sensitivity
     noise: Noise
@@ -34,32 +37,44 @@ class NoisyBlock:
 
 @dataclass(frozen=True)
 class NoisyQuery:
+    """A query with its share of the budget, and the noise that this buys."""
+
     layout: QueryLayout
     share: Fraction  # of ε or, with δ, of ρ
-    parts: tuple[NoisyBlock, ...]
+    blocks: tuple[NoisyBlock, ...]
+
+    @property
+    def noises(self) -> list[Noise]:
+        """The noise of each block."""
+        return [noisy.noise for noisy in self.blocks]
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """The noise of all queries. Counters are encrypted, added and published in the order of `blocks`."""
+
     queries: tuple[NoisyQuery, ...]
     sites: int
     rho: float | None
 
     @property
-    def parts(self) -> list[NoisyBlock]:
-        return [part for query in self.queries for part in query.parts]
+    def blocks(self) -> list[NoisyBlock]:
+        return [block for query in self.queries for block in query.blocks]
+
+    parts = blocks
 
     @property
     def digest(self) -> bytes:
         """Of all that members must compute alike for their ciphertexts to add up."""
-        facts = [(noisy.part.name, noisy.counters, self._bound(noisy), noisy.noise.scale) for noisy in self.parts]
+        facts = [(noisy.block.name, noisy.counters, self._bound(noisy), noisy.noise.scale) for noisy in self.blocks]
         return hashlib.sha256(repr((facts, self.rho)).encode()).digest()
 
     def packing(self, key_bits: int) -> Packing:
-        return Packing([(noisy.counters, self._bound(noisy)) for noisy in self.parts], key_bits)
+        """How the counters share plaintexts, with room for the sum over all sites."""
+        return Packing([(noisy.counters, self._bound(noisy)) for noisy in self.blocks], key_bits)
 
     def _bound(self, noisy: NoisyBlock) -> int:
-        return self.sites * MAX_SITE_PERSONS * noisy.part.magnitude + noisy.noise.bound
+        return self.sites * MAX_SITE_PERSONS * noisy.block.magnitude + noisy.noise.bound
 
 
 def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibration:
@@ -77,19 +92,19 @@ def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibra
     weights = [Fraction(str(layout.query.weight)) for layout in layouts]
     total, honest, queries = sum(weights), sites - settings.insiders, []
     for layout, weight in zip(layouts, weights, strict=True):
-        parts = []
-        for part in layout.parts:
-            sensitivity, allowed = layout.sensitivity(part, settings), budget * weight / total / len(layout.parts)
+        blocks = []
+        for block in layout.blocks:
+            sensitivity, allowed = layout.sensitivity(block, settings), budget * weight / total / len(layout.blocks)
             noise = None
-            if part.magnitude <= MAX_CONTRIBUTION and allowed:
+            if block.magnitude <= MAX_CONTRIBUTION and allowed:
                 noise = (_laplace if rho is None else _gaussian)(sensitivity, allowed, honest, sites)
             if noise is None or noise.bound > MAX_BOUND:
                 raise InputError(
                     f"{layout.query.place}: its counters or their noise could overflow. Narrow the column's min and "
                     "max, widen its step, or give the query more of ε."
                 )
-            parts.append(NoisyBlock(part, layout.groups * part.size, sensitivity, noise))
-        queries.append(NoisyQuery(layout, weight / total, tuple(parts)))
+            blocks.append(NoisyBlock(block, layout.groups * block.size, sensitivity, noise))
+        queries.append(NoisyQuery(layout, weight / total, tuple(blocks)))
     return Calibration(tuple(queries), sites, rho)
 
 

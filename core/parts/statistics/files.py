@@ -11,7 +11,7 @@ from typing import Any
 from fedanon.core.parts.statistics.calibration import Calibration, NoisyQuery
 from fedanon.core.parts.statistics.counters import settings_of
 from fedanon.core.parts.statistics.error import deviation
-from fedanon.core.parts.statistics.estimates import Estimates, estimate
+from fedanon.core.parts.statistics.estimates import Estimates
 from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
 
@@ -27,11 +27,13 @@ def write_statistics(release: Release, calibration: Calibration, counters: list[
     out.write(f'{_dump(_settings(release, calibration))[:-1]}, "queries": ['.encode())
     for query, file in zip(calibration.queries, table_names(release), strict=True):
         raw = list(itertools.islice(remaining, query.layout.counters))
-        estimates = estimate(query, raw)
+        estimates = query.layout.kind.estimate(raw, query.noises)
+        details = query.layout.kind.details()
         out.write(f'{"," if tables else ""}\n {_dump(_heading(query, file))[:-1]},\n  "cells": ['.encode())
-        out.writelines(f"{',' if n else ''}\n   {cell}".encode() for n, cell in enumerate(_cells(query, estimates)))
+        cells = _cells(query, details, estimates)
+        out.writelines(f"{',' if n else ''}\n   {cell}".encode() for n, cell in enumerate(cells))
         out.write(f'],\n  "raw": {_dump(raw)}}}'.encode())
-        tables[file] = _table(query, estimates)
+        tables[file] = _table(query, details, estimates)
     out.write(b"\n]}\n")
     return {STATISTICS: out.getvalue(), **tables}
 
@@ -64,8 +66,8 @@ def _settings(release: Release, calibration: Calibration) -> dict[str, Any]:
 def _heading(query: NoisyQuery, file: str) -> dict[str, Any]:
     asked = query.layout.query
     noise = [
-        {"counters": noisy.part.name, "scale": noisy.noise.scale, "deviation": deviation(noisy.noise)}
-        for noisy in query.parts
+        {"counters": noisy.block.name, "scale": noisy.noise.scale, "deviation": deviation(noisy.noise)}
+        for noisy in query.blocks
     ]
     column = {} if asked.column is None else {"column": asked.column}
     share = float(query.share)
@@ -84,24 +86,24 @@ def _labels(query: NoisyQuery) -> list[list[str]]:
     return [[domain.label(code) for code in range(domain.size + 1)] for domain in query.layout.by]
 
 
-def _cells(query: NoisyQuery, estimates: Estimates) -> Iterator[str]:
+def _cells(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimates) -> Iterator[str]:
     keys = itertools.product(*([_dump(label) for label in labels] for labels in _labels(query)))
-    details = [f"{_dump(detail)[1:-1]}, " if detail else "" for detail in estimates.details]
-    places = itertools.product(map(", ".join, keys), details)
+    fields = [f"{_dump(detail)[1:-1]}, " if detail else "" for detail in details]
+    places = itertools.product(map(", ".join, keys), fields)
     # One call for each column, since a call for each cell would take several times as long. No value holds a comma.
     columns = (_dump(column)[1:-1].split(", ") for column in (estimates.values, estimates.lows, estimates.highs))
     for (key, detail), value, low, high in zip(places, *columns, strict=True):
         yield f'{{"key": [{key}], {detail}"value": {value}, "interval": [{low}, {high}]}}'
 
 
-def _table(query: NoisyQuery, estimates: Estimates) -> bytes:
+def _table(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimates) -> bytes:
     header = list(query.layout.query.by)
-    for name in (*estimates.details[0], "value", "low", "high"):
+    for name in (*details[0], "value", "low", "high"):
         while name in header:
             name += "_"
         header.append(name)
     keys = itertools.product(*([as_text(label) for label in labels] for labels in _labels(query)))
-    places = itertools.product(keys, (tuple(detail.values()) for detail in estimates.details))
+    places = itertools.product(keys, (tuple(detail.values()) for detail in details))
     rows = zip(places, estimates.values, estimates.lows, estimates.highs, strict=True)
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(map(as_text, header))

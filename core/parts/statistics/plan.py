@@ -4,14 +4,11 @@ import math
 
 from fedanon.core.parts.statistics.calibration import Calibration, NoisyQuery, calibrate
 from fedanon.core.parts.statistics.counters import settings_of
-from fedanon.core.parts.statistics.error import deviation, half_width, spread
-from fedanon.core.spec.domain import plain
 from fedanon.core.spec.release import Release
 
 # From here an attacker who starts at even odds may end more than 95% sure.
 WEAK_EPSILON = 3
 WEAK_DELTA = 1e-4
-_PERSONS = 1000
 
 
 def belief_bound(epsilon: float, prior: float) -> float:
@@ -20,6 +17,7 @@ def belief_bound(epsilon: float, prior: float) -> float:
 
 
 def describe_statistics(release: Release, sites: int) -> dict[str, list[str]]:
+    """The plan's sentences, by heading."""
     calibration = calibrate(release, sites)
     return {
         "The statistics promise": _promises(release, calibration),
@@ -78,59 +76,16 @@ def _costs(release: Release, calibration: Calibration) -> list[str]:
         "the first answer even if the data has changed.",
         f"The noise is {noise}."
         + (f" Holding against an insider takes {sites}/{sites - 1} of the variance." if settings.insiders else ""),
-        f"Each site encrypts {sum(part.counters for part in calibration.parts):,} noisy counters. Only their sums over "
-        "all sites are decrypted.",
+        f"Each site encrypts {sum(block.counters for block in calibration.blocks):,} noisy counters. Only their sums "
+        "over all sites are decrypted.",
     ]
 
 
 def _error(query: NoisyQuery) -> str:
-    layout, asked, noise = query.layout, query.layout.query, query.parts[0].noise
-    what = (
-        asked.kind
-        + (f" of {asked.column}" if asked.column else "")
-        + (f" by {', '.join(asked.by)}" if asked.by else "")
-    )
-    if asked.kind in ("count", "sum"):
-        unit = float(layout.unit) if asked.kind == "sum" else 1
-        error = (
-            f"±{_amount(half_width(noise) * unit)} in each cell (standard deviation {_amount(deviation(noise) * unit)})"
-        )
-    elif asked.kind == "ranges":
-        widest = max(float(level.max()) for level in layout.tree.variances())
-        error = f"up to ±{_amount(spread(noise) * math.sqrt(widest))} persons in each range"
-    elif asked.kind == "quantile":
-        widest = max(float(layout.tree.rank_variances(q).max()) for q in asked.q)
-        error = f"up to ±{_amount(spread(noise) * math.sqrt(widest))} places in the ranking of a group's persons"
-    else:
-        # A group that is not well clear of the count's noise has no value, or a far larger error.
-        persons = max(_PERSONS, 10 ** len(str(math.ceil(10 * spread(noise)))))
-        most = _moment_error(query) / (persons - spread(noise))
-        error = f"up to ±{_amount(most)} in a group of {persons:,}, and more in a smaller one"
+    layout, asked = query.layout, query.layout.query
     cells = f"{layout.cells:,} cell{'s' * (layout.cells > 1)}"
-    return f"{asked.name} ({what}; {cells}; {float(query.share):.0%} of the budget): {error}.{_binning(query)}"
-
-
-def _binning(query: NoisyQuery) -> str:
-    """The error that is not noise, and so is in no interval."""
-    layout, kind = query.layout, query.layout.query.kind
-    if layout.bucket > 1:
-        return f" The answer is the middle of a bucket of {layout.bucket:,} bins."
-    if kind in ("count", "ranges") or not layout.number.stepped:
-        return ""
-    return f" Beside that, every value is first rounded down to its bin, by less than {plain(layout.number.step)}."
-
-
-def _moment_error(query: NoisyQuery) -> float:
-    """Times the group's size, when all its values lie at one end of the domain."""
-    radius, half_step = query.layout.radius, float(query.layout.number.step) / 2
-    count, total, *squares = (spread(part.noise) for part in query.parts)
-    if not squares:
-        return math.hypot(total, radius * count) * half_step
-    return math.hypot(squares[0] / 2, 2 * radius * total, 1.5 * radius**2 * count) * half_step**2
-
-
-def _amount(number: float) -> str:
-    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+    error = layout.kind.describe(query.noises)
+    return f"{asked.name} ({asked.subject}; {cells}; {float(query.share):.0%} of the budget): {error}"
 
 
 def _percent(share: float) -> str:

@@ -1,0 +1,18 @@
+"""The kinds of query. A new one is a module here that defines a `QueryKind`, and a line in `KINDS`."""
+
+from fedanon.core.parts.statistics.queries.base import QueryKind
+from fedanon.core.parts.statistics.queries.count import Count
+from fedanon.core.parts.statistics.queries.mean import Mean
+from fedanon.core.parts.statistics.queries.quantile import Quantile
+from fedanon.core.parts.statistics.queries.ranges import Ranges
+from fedanon.core.parts.statistics.queries.sum import Sum
+from fedanon.core.parts.statistics.queries.variance import Variance
+
+KINDS: dict[str, type[QueryKind]] = {
+    "count": Count,
+    "sum": Sum,
+    "mean": Mean,
+    "variance": Variance,
+    "quantile": Quantile,
+    "ranges": Ranges,
+}
