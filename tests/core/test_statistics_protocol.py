@@ -284,7 +284,7 @@ def test_charges_at_once_cannot_overspend(tmp_path):
 
 @pytest.mark.parametrize("epsilon", [float("nan"), float("inf"), -1])
 def test_a_budget_is_a_finite_amount(tmp_path, epsilon):
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="finite"):
         Budget(tmp_path, "data", epsilon, 0)
 
 

@@ -52,11 +52,11 @@ def test_the_secure_view_equals_the_central_one(case):
 def test_every_form_and_option_opens_only_what_its_files_show_and_meets_the_requirements(case):
     (release, rows), files, central = case, checked_view(*case), Central(*case)
     assert (files is not None) == central.valid(rows, None)
-    if files:
-        view = read_view(release, files)
-        members = list(routed(view, rows))
-        assert list(map(len, members)) == view.sizes.tolist()
-        assert all(central.valid(own, None) for own in members)
+    assume(files)  # Hypothesis fails the test if every case is refused
+    view = read_view(release, files)
+    members = list(routed(view, rows))
+    assert list(map(len, members)) == view.sizes.tolist()
+    assert all(central.valid(own, None) for own in members)
 
 
 def routed(view, rows, index=0):
@@ -144,7 +144,7 @@ def test_batches_and_slices_change_no_file(monkeypatch):
     monkeypatch.setattr(grow, "_BINS", 2**10)
     monkeypatch.setattr(choice, "_SLICE", 2**14)
     monkeypatch.setattr(grids, "_PLACES", 2**9)
-    assert checked_view(release, rows) == whole
+    assert checked_view(release, rows) == whole is not None
 
 
 def test_jitter_follows_the_trustees_lasting_keys_and_not_the_run():
@@ -187,7 +187,7 @@ def test_a_flat_list_of_200_is_cut_in_a_few_levels():
     world = World(3)
     files = joint_view(release, np.column_stack([np.arange(4000) % 200, np.arange(4000) % 3]), world)
     assert read_view(release, files).loss == 0
-    assert sum("winners" in opening.step for opening in world.runs["a"].openings) < 16
+    assert 0 < sum("winners" in opening.step for opening in world.runs["a"].openings) < 16
 
 
 def test_30000_zip_codes_and_thousands_of_diagnoses():
@@ -218,7 +218,7 @@ def test_a_number_with_the_most_bins_is_read_back_without_spelling_them_all(monk
     monkeypatch.setattr(NumberDomain, "label", counted)
     codes = [0, 1, 2**23 - 1, 2**23, 2**24 - 2, 2**24 - 1, 2**24]
     files = checked_view(release, np.column_stack([codes, np.arange(7) % 2]))
-    assert sorted(read_view(release, files).codes["q"]) == codes
+    assert spelled and sorted(read_view(release, files).codes["q"]) == codes
 
 
 def test_a_row_of_megabytes_is_read_back():

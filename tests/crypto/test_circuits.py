@@ -102,7 +102,7 @@ def test_secrets_neither_print_nor_branch_nor_travel():
         assert repr(secret) in ("Sums(1,)", "Bits(20, 1)")
         with pytest.raises(TypeError):
             bool(secret)
-        with pytest.raises(TypeError):
+        with pytest.raises(TypeError, match="a secret must be opened"):
             World(3).run(lambda ctx, secret=secret: ctx.send("b", secret), ["a"])
 
 

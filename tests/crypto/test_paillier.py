@@ -141,7 +141,7 @@ def test_only_a_product_of_two_primes_is_accepted(p, q, verdict):
 
 def test_the_gcd_step_rejects_a_prime_power_that_passes_every_round():
     p, q = R**3, prime(2**160, 1 + 2 * R * R, 4 * R * R)
-    assert all(at_trustees(lambda ctx: pass_round(ctx, [dealt(ctx, p, q)] * 64))[0])
+    assert at_trustees(lambda ctx: pass_round(ctx, [dealt(ctx, p, q)] * 64))[0] == [True] * 64
     assert at_trustees(lambda ctx: is_biprime(ctx, dealt(ctx, p, q))) == [False] * 3
 
 
@@ -170,7 +170,9 @@ def test_every_share_is_masked_afresh_before_it_moves():
 
 
 def test_sieved_candidates_have_the_right_shape_and_no_small_factor():
-    for three in zip(*at_trustees(lambda ctx: biprime.draw_candidates(ctx, BITS, 50)), strict=True):
+    drawn = at_trustees(lambda ctx: biprime.draw_candidates(ctx, BITS, 50))
+    assert drawn[0]
+    for three in zip(*drawn, strict=True):
         p = three[0].offset + 4 * sum(candidate.p_part for candidate in three)
         assert three[0].modulus % p == 0 and three[0].modulus.bit_length() == BITS and p % 4 == 3
         assert math.gcd(three[0].modulus, math.factorial(150)) == 1

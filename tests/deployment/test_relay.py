@@ -197,6 +197,7 @@ def test_a_replayed_run_is_detected_even_after_a_restart(federation, caplog, ope
         await soon(lambda: "north" not in federation.relay.nodes)
         await federation.start("north")
         pipe = await soon(lambda: federation.relay.nodes.get("north"))
+        assert opened, "the fixture misses openings, so that no test of their absence means anything"
         opened.clear()
         for frame in old:
             pipe.send(frame)
@@ -309,6 +310,7 @@ def test_a_marker_in_a_sites_data_reaches_no_other_member(tmp_path, monkeypatch,
     except (InputError, MemberError) as error:
         told = str(error).split(".")[0]
     assert told == {None: None, "bad cell": "south was not ready", "crash": "south failed"}[fault]
+    assert seen
     private = [record.getMessage() for record in caplog.records if getattr(record, "private", False)]
     assert (MARKER in " ".join(private)) == bool(fault)
     seen += [record.getMessage().encode() for record in caplog.records if not getattr(record, "private", False)]

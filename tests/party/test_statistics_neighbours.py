@@ -41,4 +41,7 @@ def test_taking_one_person_out_of_a_file_moves_one_count_by_one(tmp_path_factory
     whole = counts(rows)
     for place, gone in enumerate(rows):
         others = [row for at, row in enumerate(rows) if at != place and not (person and gone[3] and row[3] == gone[3])]
-        assert all(np.abs(a - b).sum() <= 1 for a, b in zip(whole, counts(others), strict=True))
+        # An empty line is nobody, and neither is a row without an id where ids are asked for.
+        is_somebody = bool(gone[3]) if person else any(gone)
+        moved = [np.abs(a - b).sum() for a, b in zip(whole, counts(others), strict=True)]
+        assert moved == [int(is_somebody)] * len(queries)

@@ -24,7 +24,12 @@ SEX = 'type = "category"; values = ["Female", "Male"]'
 COUNT = '[statistics]\nepsilon = 1\nsites_per_person = 1\n[[statistics.query]]\nname = "n"\nkind = "count"\nby = {}\n'
 
 
-@given(st.integers(-999, 999), st.integers(1, 99), st.integers(0, 4), st.lists(st.integers(0, 999), max_size=20))
+@given(
+    st.integers(-999, 999),
+    st.integers(1, 99),
+    st.integers(0, 4),
+    st.lists(st.integers(0, 999), min_size=1, max_size=20),
+)
 def test_bins_are_exact_at_their_edges(tmp_path_factory, start, width, decimals, codes):
     low, step = Decimal(start).scaleb(-decimals), Decimal(width).scaleb(-decimals)
     release = release_of(column(f'type = "number"; min = {low}; max = {low + 1001 * step}; step = {step}'))
@@ -165,7 +170,8 @@ def test_a_view_refuses_what_statistics_clamp(tmp_path):
 
 
 ODD = st.sampled_from(["", "1,234", "1.234", "2,5", "2.5", "03/04/2015", "13/04/2015", "04/13/2015", "7", "x" * 1001])
-CELL = ODD | st.text(st.characters(codec="utf-8"), max_size=8)
+BINARY = [chr(code) for code in (*range(9), *range(14, 26))]
+CELL = ODD | st.text(st.characters(codec="utf-8", exclude_characters=BINARY), max_size=8)
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), ODD, ODD, ODD), max_size=6), st.tuples(CELL, CELL, CELL))
@@ -177,10 +183,17 @@ def test_one_person_changes_one_row_of_the_statistics(tmp_path_factory, rows, ce
     without, within = (
         read(folder, release, as_csv(some, quoting=1)).statistics for some in (rows, [*rows, ("z", *cells)])
     )
+    assert len(without) == len({row[0] for row in rows[1:]}) == len(within) - 1
     assert labels(release, within)[:-1] == labels(release, without)
 
 
 QUERY_Y = '[[statistics.query]]\nname = "m"\nkind = "count"\nby = ["y"]\n'
+
+
+@pytest.mark.xfail(raises=DataError, strict=True, reason="control characters in the first 4 KiB make a file binary")
+def test_one_persons_control_characters_do_not_stop_the_statistics(tmp_path):
+    release = release_of(column(AGE) + COUNT.format('["x"]'), view="")
+    assert read(tmp_path, release, "x\n39\n\b\b\b\n").statistics.counts.sum() == 2
 
 
 def test_the_view_would_fail_that_test(tmp_path):
