@@ -127,14 +127,14 @@ class Engine:
         return await self.reshare(product(x.parts, y.parts), x.lanes)
 
     async def open_bits(self, x: Bits) -> NDArray[Any]:
-        """Reveal integers to the trustees. The caller logs them."""
+        """Reveal integers to the trustees. Protocols call `open_secrets`, which also logs them."""
         # The lanes that pad the last word hold leftovers of the circuit.
         parts = (x & pack(np.ones(x.lanes, bool))).parts
         (third,) = await self.exchange({self.next: parts[0]}, (self.previous,), np.uint64, parts[0].shape)
         return from_planes(parts[0] ^ parts[1] ^ third, x.lanes)
 
     async def open_sums(self, x: Sums) -> NDArray[Any]:
-        """Reveal integers to the trustees. The caller logs them."""
+        """Reveal integers to the trustees. Protocols call `open_secrets`, which also logs them."""
         dtype = x.share.dtype
         if self.seat == 2:
             first, second = await self.exchange({}, (0, 1), dtype, x.shape)

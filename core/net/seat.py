@@ -34,7 +34,7 @@ async def take_seat(links: Links, timeout: float, prepare: Callable[[], Awaitabl
     try:
         await links.shake_hands()
         links.progress("reading the data")
-        holdings = await prepare() if prepare else Holdings()
+        holdings = await prepare() if prepare else {}
         files = await make_release(Context(run), job.release, member.roster, holdings, member.home.state)
         folder = keep_copy(member.home.releases, job.release.name, files)
         outcome = Outcome(receipt=make_receipt(member, job.id, files[manifest.NAME]))

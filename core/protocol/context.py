@@ -1,8 +1,8 @@
 """All that a protocol knows of the world: who it is, its links, named steps and shared randomness."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 from fedanon.core.errors import MemberError
 from fedanon.crypto.prg import Prg, derive
 from fedanon.protos.message_pb2 import Message
+
+Values = TypeVar("Values", bound=NDArray[Any] | Sequence[int])
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,11 @@ class Context:
         """Show public progress. It may leave the site."""
         self.run.progress(text)
 
-    def record(self, values: NDArray[Any] | Sequence[int]) -> None:
-        """Log values that this step opened. Every member logs the same, and `verify` recomputes the log."""
+    async def open(self, reveal: Awaitable[Values]) -> Values:
+        """Make values public and log them, as one act. Every member logs the same, and `verify` recomputes the log."""
+        values = await reveal
         self.run.openings.append(Opening(self.path, values))
+        return values
 
     async def send(self, to: str, array: NDArray[Any]) -> None:
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "uib":
@@ -126,13 +130,6 @@ class Context:
             except ValueError:
                 pass
         raise self._unexpected(sender, "an array of the wrong type or shape")
-
-    async def announce(self, opened: NDArray[Any]) -> None:
-        """Awaited by every trustee. The third tells the members without a seat what was opened."""
-        if self.me == self.trustees[2]:
-            for member in self.seating.members:
-                if member not in self.trustees:
-                    await self.send(member, opened)
 
     async def send_bytes(self, to: str, data: bytes) -> None:
         await self._send(to, Message(data=data))

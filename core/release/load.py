@@ -8,22 +8,21 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.private_view.settings import check_private
-from fedanon.core.parts.statistics.settings import check_statistics_settings
-from fedanon.core.parts.view.settings import check_view_settings
+from fedanon.core.parts import KINDS, parts_of
 from fedanon.core.spec import limits
 from fedanon.core.spec.column import Column, Name, make_column
+from fedanon.core.spec.defaults import with_defaults
 from fedanon.core.spec.folding import fold, heading_key
 from fedanon.core.spec.model import UNPRINTABLE, Strict, quoted, validate
 from fedanon.core.spec.release import Person, Release
 from fedanon.core.spec.statistics import StatisticsSettings
 from fedanon.core.spec.view import ViewSettings
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _File(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     name: Name
     purpose: str = Field(default="", max_length=4000)
     person: Person | None = None
@@ -56,7 +55,10 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
     from fedanon.core.spec.inline import inline
     from fedanon.core.spec.text_file import parse_toml
 
-    return _release(inline(parse_toml(text), folder or Path()))
+    release = _declared(inline(parse_toml(text), folder or Path()))
+    if release.format == 2:
+        release = _declared(with_defaults(release), release.columns)
+    return _checked(release)
 
 
 def parse_release(data: bytes) -> Release:
@@ -66,7 +68,7 @@ def parse_release(data: bytes) -> Release:
         document = json.loads(data.decode())
     except (ValueError, RecursionError):
         raise InputError("The release is not valid JSON. Launch it again from its release file.") from None
-    return _release(document)
+    return _checked(_declared(document))
 
 
 def _check_size(data: bytes) -> None:
@@ -95,27 +97,39 @@ def _ordered(value: Any, path: tuple[str, ...] = ()) -> Any:
     return value
 
 
-def _release(document: object) -> Release:
+def _declared(document: object, columns: dict[str, Column] | None = None) -> Release:
+    """What a document declares, before its parts are checked. `columns` are its own, if they were made before."""
     if not isinstance(document, dict):
         raise InputError("The release is not a table of keys. Launch it again from its release file.")
     if type(version := document.get("format")) is int and version > FORMAT:
-        raise InputError(f"format: this fedanon reads format {FORMAT}, and the release is newer. Upgrade fedanon.")
+        raise InputError(
+            f"format: this fedanon reads formats up to {FORMAT}, and the release is newer. Upgrade fedanon."
+        )
     document = _ordered(document)
     # Every unknown key becomes a record of its own before the first is reported.
     if len(repr({key: value for key, value in document.items() if key != "columns"})) > limits.MAX_SETTINGS_BYTES:
         raise InputError(f"Outside [columns], a release may have {limits.MAX_SETTINGS_BYTES // 1024} KiB. Ask less.")
-    file = validate(_File, document)
-    if file.view is None and file.statistics is None:
+    # A part whose table is not declared here validates that itself.
+    own_tables = {kind.table for kind in KINDS} - _File.model_fields.keys()
+    file = validate(_File, {key: value for key, value in document.items() if key not in own_tables})
+    if not any(kind.table in document for kind in KINDS):
         raise InputError("The release publishes nothing. Add [view], [statistics] or both.")
-    columns = {name: make_column(name, table, file.view) for name, table in file.columns.items()}
+    if columns is None:
+        columns = {name: make_column(name, table, file.view) for name, table in file.columns.items()}
     _check_names(columns, file.person)
-    canonical = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
+    try:
+        canonical = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
+    except (TypeError, ValueError):
+        raise InputError(
+            "The release holds a time, or a number that is not finite, where none fits. Remove it."
+        ) from None
     _check_size(canonical)
-    release = Release(file.name, file.purpose, file.person, columns, file.view, file.statistics, document, canonical)
-    if release.view and release.view.private:
-        check_private(release, release.view)
-    check_view_settings(release)
-    check_statistics_settings(release)
+    return Release(file.name, file.purpose, file.person, columns, file.view, file.statistics, document, canonical)
+
+
+def _checked(release: Release) -> Release:
+    for part in parts_of(release):
+        part.check()
     return release
 
 

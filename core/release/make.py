@@ -1,37 +1,23 @@
 """One whole release, as every member runs it."""
 
-from __future__ import annotations
-
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from fedanon.core.errors import MemberError
 from fedanon.core.members.roster import Roster
+from fedanon.core.parts import parts_of
 from fedanon.core.parts.base import Published
-from fedanon.core.parts.view.run import admit_view, publish_view
-from fedanon.core.parts.view.v1.run import ALGORITHM
 from fedanon.core.protocol.context import Context
 from fedanon.core.release import manifest, openings
 from fedanon.core.release.report import REPORT, render
 from fedanon.core.spec.release import Release
 
-if TYPE_CHECKING:
-    from fedanon.core.parts.private_view.run import SampleSite
-    from fedanon.core.parts.statistics.run import StatisticsSite
-    from fedanon.core.parts.view.run import ViewSite
-
 SIGNATURE_BYTES = 64
 
-
-@dataclass(frozen=True)
-class Holdings:
-    """What a site brings to each part of a release. The coordinator brings nothing."""
-
-    view: ViewSite | None = None
-    statistics: StatisticsSite | None = None
-    sample: SampleSite | None = None
+# A site's side of each part, by the part's table. The coordinator has none.
+Holdings = Mapping[str, Any]
 
 
 async def make_release(
@@ -40,39 +26,26 @@ async def make_release(
     """The files of the release, signed by every site. `state` is this member's own folder."""
     # The first sealed message proves the keys, and nobody goes on until every site has read its data.
     await ctx.step("ready").exchange(b"", ctx.seating.members, 0)
-    parts = await _publish(ctx, release, holdings, state, roster.key_bits)
+    parts = await _publish(ctx, release, roster, holdings, state)
     ctx.progress("signing")
     files = {name: data for part in parts for name, data in part.files.items()}
-    files["opened.jsonl"] = openings.dump(ctx.run.openings)
+    files[openings.OPENED] = openings.dump(ctx.run.openings)
     notes = {key: note for part in parts for key, note in part.notes.items()}
-    unsigned = manifest.draft(release, roster, ctx.seating.sites, ALGORITHM, notes)
+    unsigned = manifest.draft(release, roster, ctx.seating.sites, manifest.algorithm_in(release), notes)
     files[REPORT] = render(release, unsigned, files)
     unsigned["files"] = manifest.hashes(files)
     signatures = await _sign(ctx, manifest.statement(unsigned))
     return files | {manifest.NAME: manifest.dump(unsigned, signatures)}
 
 
-async def _publish(ctx: Context, release: Release, holdings: Holdings, state: Path, key_bits: int) -> list[Published]:
-    """Both parts are admitted before either is made, so that a refusal of one costs nothing of the other."""
-    parts = []
-    if release.view and not release.view.private:
-        view = await admit_view(ctx.step("admit view"), release, holdings.view)
-    if release.statistics:
-        # A release without statistics does not pay for importing Paillier.
-        from fedanon.core.parts.statistics.run import admit_statistics, publish_statistics
-
-        statistics = await admit_statistics(ctx.step("admit statistics"), release, holdings.statistics, state, key_bits)
-    if release.view and release.view.private:
-        from fedanon.core.parts.private_view.run import admit_sampled, publish_sampled
-
-        beside = statistics.run if release.statistics else None
-        sampled = await admit_sampled(ctx.step("admit view"), release, holdings.sample, state, beside)
-        parts.append(await publish_sampled(ctx.step("view"), release, holdings.sample, sampled))
-    elif release.view:
-        parts.append(await publish_view(ctx.step("view"), release, holdings.view, view))
-    if release.statistics:
-        parts.append(await publish_statistics(ctx.step("statistics"), release, holdings.statistics, statistics))
-    return parts
+async def _publish(ctx: Context, release: Release, roster: Roster, holdings: Holdings, state: Path) -> list[Published]:
+    """All parts are admitted before any is made, so that a refusal of one costs nothing of another."""
+    parts, admitted = parts_of(release), {}
+    for part in sorted(parts, key=lambda part: part.admitted_last):
+        admitted[part.table] = await part.admit(
+            ctx.step(f"admit {part.table}"), holdings.get(part.table), roster, state
+        )
+    return [await part.publish(ctx.step(part.table), holdings.get(part.table), admitted[part.table]) for part in parts]
 
 
 async def _sign(ctx: Context, statement: bytes) -> dict[str, bytes]:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
+from fedanon.core.parts.view.algorithms import require_known
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
@@ -50,6 +51,11 @@ class Manifest:
                 raise VerificationError(f"{name} is not the file that the sites signed. Ask a site for its copy.")
 
 
+def algorithm_in(release: Release) -> int:
+    """The algorithm that a manifest names. Without a view made by cuts, it is 1."""
+    return release.view.algorithm if release.view else 1
+
+
 def draft(
     release: Release, roster: Roster, sites: Sequence[str], algorithm: int, notes: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -87,6 +93,8 @@ def read_manifest(data: bytes) -> Manifest:
     except (ValueError, RecursionError) as error:
         raise VerificationError(f"{NAME} cannot be read: {error}. Ask a site for its copy.") from None
     require_known_format(document, NAME)
+    if isinstance(document, dict) and type(algorithm := document.get("algorithm")) is int and algorithm > 0:
+        require_known(algorithm, NAME)
     try:
         fields = validated(_Document, document, NAME)
         sites = fields.roster.seating(fields.sites).sites
@@ -97,6 +105,8 @@ def read_manifest(data: bytes) -> Manifest:
             if not is_signed(fields.roster.cards[site].signing_key, "statement", signed, bytes.fromhex(signature)):
                 raise VerificationError(f"{NAME} is not what {site} signed. Ask a site for its copy of the release.")
         release = parse_release(_compact(fields.release))
+        if fields.algorithm != algorithm_in(release):
+            raise VerificationError(f"{NAME} names another algorithm than its release asks for. Do not publish it.")
     except FedanonError as error:
         raise VerificationError(str(error)) from None
     return Manifest(release, fields.roster, sites, fields.algorithm, fields.notes, fields.files)

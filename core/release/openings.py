@@ -7,6 +7,8 @@ import numpy as np
 
 from fedanon.core.protocol.context import Opening
 
+OPENED = "opened.jsonl"
+
 # Values are turned into text a piece at a time, since a list of millions takes many times its text's memory.
 _PIECE = 2**18
 

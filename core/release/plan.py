@@ -3,12 +3,11 @@
 import textwrap
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.private_view.plan import describe_sampled
-from fedanon.core.parts.statistics.plan import describe_statistics
-from fedanon.core.parts.view.plan import describe_view
+from fedanon.core.parts import parts_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import DateDomain, NumberDomain
 from fedanon.core.spec.release import Release
+from fedanon.core.text import printable
 
 ASSUMED_SITES = 3
 _WIDTH = 100
@@ -20,14 +19,12 @@ def describe(release: Release, sites: int | None = None) -> str:
         raise InputError("a release takes at least two sites.")
     count = sites or ASSUMED_SITES
     sections = {f"Release {release.name}": _overview(release, sites)}
-    if release.view is not None:
-        sections |= (describe_sampled if release.view.private else describe_view)(release, count)
-    if release.statistics is not None:
-        sections |= describe_statistics(release, count)
+    for part in parts_of(release):
+        sections |= part.plan(count)
     sections["All of this assumes"] = [
         "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
     ]
-    return "\n\n".join("\n".join([_printable(title), *map(_item, items)]) for title, items in sections.items()) + "\n"
+    return "\n\n".join("\n".join([printable(title), *map(_item, items)]) for title, items in sections.items()) + "\n"
 
 
 def _overview(release: Release, sites: int | None) -> list[str]:
@@ -58,10 +55,5 @@ def _values(column: Column) -> str:
 
 def _item(text: str) -> str:
     return textwrap.fill(
-        _printable(text), _WIDTH, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
+        printable(text), _WIDTH, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
     )
-
-
-def _printable(text: str) -> str:
-    """The release's own words come from another member, and must not steer the officer's terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

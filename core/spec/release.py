@@ -26,12 +26,16 @@ class Release:
     columns: dict[str, Column] = field(repr=False)
     view: ViewSettings | None
     statistics: StatisticsSettings | None
-    document: dict[str, Any] = field(repr=False)  # only the keys that the file set
+    document: dict[str, Any] = field(repr=False)  # the keys that the file set, and format 2's defaults
     canonical: bytes = field(repr=False)
 
     @cached_property
     def digest(self) -> bytes:
         return hashlib.sha256(self.canonical).digest()
+
+    @property
+    def format(self) -> int:
+        return int(self.document.get("format", 1))
 
     @property
     def linked(self) -> bool:

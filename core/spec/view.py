@@ -65,6 +65,7 @@ class ViewSettings(Rules):
     bounds: Literal["tight", "cuts"] = "tight"
     persons: Literal["all", "new"] = "all"
     form: Literal["generalized", "centroid", "permuted"] = "generalized"
+    algorithm: int = Field(default=1, ge=1)
     private: PrivateSettings | None = None
 
     def rules_for(self, own: Rules) -> Rules:

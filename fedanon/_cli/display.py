@@ -35,29 +35,14 @@ def print_notice(text: str) -> None:
 
 
 def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds: float | None = None) -> None:
-    from fedanon.core.page.markup import counted
-    from fedanon.core.parts.private_view.files import read_sampled
-    from fedanon.core.parts.private_view.guarantee import delta_of
-    from fedanon.core.parts.view.files.read import read_view
+    from fedanon.core.parts import parts_of
     from fedanon.core.release.verify import read_folder
 
     manifest, files = read_folder(out)
     release = manifest.release
     lines = {"Release": f"{release.name}, signed by {', '.join(manifest.sites)}"}
-    if release.view and (private := release.view.private):
-        sample = read_sampled(release, files)
-        lines["View"] = (
-            f"{counted(sample.persons, 'sampled person')} in {counted(sample.classes, 'class', 'classes')}, "
-            f"loss {sample.loss:.4f}, at epsilon {private.epsilon:g}, delta {delta_of(release.view):g}"
-        )
-    elif release.view:
-        view = read_view(release, files)
-        lines["View"] = (
-            f"{counted(view.persons, 'person')} in {counted(view.classes, 'class', 'classes')}, loss {view.loss:.4f}"
-        )
-    if statistics := release.statistics:
-        queries = counted(len(statistics.query), "query", "queries")
-        lines["Statistics"] = f"{queries} at epsilon {statistics.epsilon:g}, delta {statistics.delta:g}"
+    for part in parts_of(release):
+        lines |= part.summary(files)
     if seconds is not None:
         lines["Time"] = f"{seconds:.1f} s"
     size = f"{sum(bytes_sent.values()) / 1e6:,.1f} MB in " if bytes_sent else ""

@@ -42,6 +42,7 @@ class Budget:
             raise InputError(f"the budget of {dataset!r} needs a finite ε of 0 or more, and a δ from 0 to under 1.")
         self._path, self.dataset = Path(state) / "budget.sqlite", dataset
         self.limit = (_exact(epsilon), _exact(delta))
+        self._reserved: dict[str, Cost] = {}
 
     def charges(self) -> list[Charge]:
         """Oldest first."""
@@ -64,6 +65,11 @@ class Budget:
     def check(self, *costs: Cost) -> None:
         """Raise RefusedError unless all these fit together. Charges nothing."""
         self._check(self.charges(), costs)
+
+    def reserve(self, cost: Cost) -> None:
+        """As `check`, together with the other parts of this run. It lasts only as long as this object."""
+        self.check(*(self._reserved | {cost.kind: cost}).values())
+        self._reserved[cost.kind] = cost
 
     def charge(self, cost: Cost, payload: bytes) -> bytes:
         """Check, charge and keep the payload, as one act. Use the payload returned: for a retry it is the first one."""

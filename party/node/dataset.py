@@ -11,9 +11,10 @@ from pathlib import Path
 from fedanon.core.net.request import Job
 from fedanon.core.release.make import Holdings
 from fedanon.core.spec.release import Release
+from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts.view import SiteView
+from fedanon.party.parts.holdings import holdings_of
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 
@@ -41,20 +42,8 @@ class Dataset:
         data = read_site(release, self.source, self.mapping)
         for notice in data.notices:
             log.warning("%s", notice, extra={"private": True})
-        view, sampled = None, None
-        if release.view and release.view.private:
-            sampled = data.view
-        elif data.view is not None:
-            view = SiteView(release, data.view, Ledger(state, self.name, self.source))
-        if data.statistics is None and sampled is None:
-            return Holdings(view)
-        from fedanon.party.books.budget import Budget
-        from fedanon.party.parts.private_view import SiteSample
-        from fedanon.party.parts.statistics import SiteStatistics
-
         budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
-        statistics = None if data.statistics is None else SiteStatistics(release, data.statistics, budget)
-        return Holdings(view, statistics, None if sampled is None else SiteSample(release, sampled, budget, statistics))
+        return holdings_of(release, data, Ledger(state, self.name, self.source), budget)
 
 
 def _in_background(work: Callable[[], Holdings]) -> asyncio.Future[Holdings]:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from fedanon.core.parts import parts_of
+from fedanon.core.parts.base import Demands
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings, exact
@@ -47,19 +49,27 @@ class Policy(Strict):
             yield f"{launcher} may not launch releases"
         if sites < self.fewest_sites:
             yield f"it has {sites} sites, and the fewest allowed is {self.fewest_sites}"
-        yield from self._to_columns(release)
+        demands = [part.demands for part in parts_of(release)]
+        yield from self._to_kinds(demands)
+        yield from self._to_columns(release, demands)
         yield from self._to_person(release)
         yield from self._to_view(release)
-        yield from self._to_epsilon(release)
-        parts = (release.view, release.statistics)
-        if not self.allow_no_insiders and any(part and not part.insiders for part in parts):
+        yield from self._to_epsilon([demand for demand in demands if demand.is_private])
+        if not self.allow_no_insiders and not all(demand.insiders for demand in demands):
             yield "insiders = 0 is not allowed"
 
-    def _to_columns(self, release: Release) -> Iterator[str]:
+    def _to_kinds(self, demands: list[Demands]) -> Iterator[str]:
+        for kind in (demand.kind for demand in demands):
+            if kind not in ("view", "private view", "statistics"):
+                yield f'it knows no output of the kind "{kind}"'
+            # Such a view can have no l, so the site must have chosen the limits on ε in its place.
+            elif kind == "private view" and not self.allow_private_view:
+                yield "a differentially private view is not allowed"
+
+    def _to_columns(self, release: Release, demands: list[Demands]) -> Iterator[str]:
         # What counts is the column that is read, whatever the release calls the result.
         uses = [(column.source, column.role) for column in release.columns.values()]
-        if release.statistics:
-            uses += [(release.columns[name].source, "statistic") for name in release.statistics.column_names]
+        uses += [(column.source, role) for demand in demands for column, role in demand.columns]
         order = release.person and release.person.order_by
         for name, role in dict.fromkeys([*uses, (order, "order")] if order else uses):
             if role not in self.columns.get(name, ()):
@@ -79,16 +89,12 @@ class Policy(Strict):
             yield f'form = "{view.form}" is not allowed'
         if view.k < self.least_k:
             yield f"k is {view.k}, and the least allowed is {self.least_k}"
-        # A differentially private view can have no l, so the site must have chosen the limits on ε in its place.
-        if view.private and not self.allow_private_view:
-            yield "a differentially private view is not allowed"
         for column in () if view.private else release.sensitive:
             if (column.rules.l or 1) < self.least_l:
                 yield f"{column.name} needs l = {self.least_l:g} or more"
 
-    def _to_epsilon(self, release: Release) -> Iterator[str]:
-        parts = [part for part in (release.view and release.view.private, release.statistics) if part]
-        if (epsilon := sum(exact(part.epsilon) for part in parts)) > exact(self.largest_epsilon):
+    def _to_epsilon(self, demands: list[Demands]) -> Iterator[str]:
+        if (epsilon := sum(exact(demand.epsilon) for demand in demands)) > exact(self.largest_epsilon):
             yield f"ε is {float(epsilon):g}, and the largest allowed is {self.largest_epsilon:g}"
-        if any(part.sites_per_person < self.least_sites_per_person for part in parts):
+        if any((demand.sites_per_person or 1) < self.least_sites_per_person for demand in demands):
             yield f"sites_per_person must be {self.least_sites_per_person} or more"

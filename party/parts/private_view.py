@@ -6,42 +6,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.parts.private_view.cells import Cells
-from fedanon.core.parts.private_view.guarantee import delta_of, private_of
+from fedanon.core.parts.private_view.guarantee import private_of
+from fedanon.core.parts.private_view.part import PrivateViewPart
 from fedanon.core.parts.private_view.run import Sample
 from fedanon.core.parts.private_view.suppress import CELL
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import DECIMALS, exact
-from fedanon.party.books.budget import Budget, Cost
+from fedanon.party.books.budget import Budget
+from fedanon.party.parts.budgeted import BudgetedSite
 from fedanon.party.parts.rows import SiteRows
-from fedanon.party.parts.statistics import SiteStatistics
 from fedanon.party.tables.table import Table, grouped
 
 _NAME_BYTES = 16
 _SCALE, _DRAWS = 10**DECIMALS, 2**22
 
 
-class SiteSample:
-    def __init__(
-        self, release: Release, table: Table, budget: Budget, statistics: SiteStatistics | None = None
-    ) -> None:
+class SiteSample(BudgetedSite):
+    def __init__(self, release: Release, table: Table, budget: Budget) -> None:
+        super().__init__(PrivateViewPart(release), table, budget)
         assert release.view is not None
-        self._release, self._view, self._table = release, release.view, table
-        self._budget, self._statistics = budget, statistics
-
-    @property
-    def dataset(self) -> str:
-        return self._budget.dataset
-
-    def check(self, run: bytes, statistics: bytes | None) -> None:
-        beside = [self._statistics.cost(statistics)] if self._statistics and statistics else []
-        self._budget.check(self._cost(run), *beside)
+        self._release, self._view = release, release.view
 
     def has_sample(self, run: bytes) -> bool:
-        return self._budget.stored(run) is not None
+        return self.stored(run) is not None
 
     def draw(self, run: bytes, most: int) -> bytes:
         """A random name, then cells, then their counts. The counts are kept, not a seed, since the data may change."""
-        if (stored := self._budget.stored(run)) is not None:
+        if (stored := self.stored(run)) is not None:
             return stored
         self._table.require_at_most(most)
         cells = Cells(self._release).of(self._table.codes).astype(np.int32)
@@ -53,15 +44,9 @@ class SiteSample:
         return secrets.token_bytes(_NAME_BYTES) + sample.tobytes()
 
     def charge(self, run: bytes, drawn: bytes) -> Sample:
-        kept = self._budget.charge(self._cost(run), drawn)
+        kept = self.pay(run, drawn)
         cells, counts = np.frombuffer(kept[_NAME_BYTES:], "<i4").reshape(2, -1)
         return Sample(kept[:_NAME_BYTES].hex(), SiteRows(Table({CELL: cells}, counts.astype(np.int64))))
-
-    def balance(self) -> dict[str, float]:
-        return self._budget.balance()
-
-    def _cost(self, run: bytes) -> Cost:
-        return Cost(run, self._release.name, "view", private_of(self._view).epsilon, delta_of(self._view))
 
 
 def thinned(counts: NDArray[np.int64], chance: int) -> NDArray[np.int64]:

@@ -7,33 +7,21 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
 from fedanon.core.parts.statistics.calibration import MAX_SITE_PERSONS, Calibration
-from fedanon.core.parts.statistics.counters import QueryLayout, settings_of
+from fedanon.core.parts.statistics.counters import QueryLayout
+from fedanon.core.parts.statistics.part import StatisticsPart
 from fedanon.core.spec.release import Release
-from fedanon.party.books.budget import Budget, Cost
+from fedanon.party.books.budget import Budget
+from fedanon.party.parts.budgeted import BudgetedSite
 from fedanon.party.tables.table import Table
 
 log = logging.getLogger("fedanon")
 
 
-class SiteStatistics:
+class SiteStatistics(BudgetedSite):
     def __init__(self, release: Release, table: Table, budget: Budget) -> None:
         if int(table.counts.sum()) > MAX_SITE_PERSONS:
             raise DataError(f"statistics take at most {MAX_SITE_PERSONS:,} rows from a site. Filter the rows.")
-        self._release, self._table, self.budget = release, table, budget
-
-    @property
-    def dataset(self) -> str:
-        return self.budget.dataset
-
-    def cost(self, run: bytes) -> Cost:
-        settings = settings_of(self._release)
-        return Cost(run, self._release.name, "statistics", settings.epsilon, settings.delta)
-
-    def check(self, run: bytes) -> None:
-        self.budget.check(self.cost(run))
-
-    def stored(self, run: bytes) -> bytes | None:
-        return self.budget.stored(run)
+        super().__init__(StatisticsPart(release), table, budget)
 
     def charge(self, run: bytes, ciphertext: bytes) -> bytes:
         if self.stored(run) is not None:
@@ -42,10 +30,7 @@ class SiteStatistics:
                 "holds. For a new answer, at a new charge, change the release's name.",
                 extra={"private": True},
             )
-        return self.budget.charge(self.cost(run), ciphertext)
-
-    def balance(self) -> dict[str, float]:
-        return self.budget.balance()
+        return self.pay(run, ciphertext)
 
     def noisy_counters(self, calibration: Calibration) -> list[int]:
         """Every query's counters, each with a fresh share of its noise."""

@@ -21,17 +21,16 @@ def check_site(release: Release, source: str | Path, preview: bool = True) -> It
         yield f"Note: {remark}"
     for found, outcome in reading.tolerated:
         yield f"Note: {found.rows:,} {'cell is' if found.rows == 1 else 'cells are'} {outcome}.\n{found}\n"
-    table = reading.view if reading.view is not None else reading.statistics
-    assert table is not None
+    table = next(iter(reading.tables.values()))
     persons = int(table.counts.sum())
     yield f"Rows     {reading.rows:,}"
     if reading.errors:
         count = f"{len(reading.errors)} problem{'s' * (len(reading.errors) > 1)}"
         raise DataError(f"{count} would stop this release.\n\n" + "\n\n".join(reading.errors))
     yield f"Persons  {persons:,}" + ("" if release.person else " (the release has no [person], so each row is one)")
-    yield from _missing(release, [one for one in (reading.view, reading.statistics) if one is not None])
-    if preview and reading.view is not None and release.view and not release.view.private:
-        yield _preview(release, reading.view)
+    yield from _missing(release, list(reading.tables.values()))
+    if preview and release.view and not release.view.private:
+        yield _preview(release, reading.tables["view"])
     if unsettled := [found.column for found, _ in reading.tolerated if found.fault in TWO_MEANINGS]:
         yield (
             f"The release would run, but would lose cells of {', '.join(dict.fromkeys(unsettled))} that have two "

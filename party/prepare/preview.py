@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from fedanon.core.parts.view.v1.run import make_view
+from fedanon.core.parts.view.run import make_view
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.memory import run_in_memory
 from fedanon.core.protocol.tally import RowTally

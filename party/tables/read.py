@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
+from fedanon.core.parts import parts_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.release import Person, Release
@@ -23,8 +24,7 @@ class Reading:
     """All that was found. The tables mean nothing while there are errors."""
 
     rows: int = 0
-    view: Table | None = None
-    statistics: Table | None = None
+    tables: dict[str, Table] = field(default_factory=dict)  # by each part's table in the release file
     errors: list[str] = field(default_factory=list, repr=False)
     tolerated: list[tuple[Problem, str]] = field(default_factory=list, repr=False)  # and what became of the cells
     remarks: list[str] = field(default_factory=list, repr=False)
@@ -35,19 +35,16 @@ def read_site(release: Release, source: str | Path, mapping: Mapping | None = No
     if reading.errors:
         raise DataError("\n".join(reading.errors))
     notices = [*reading.remarks, *(found.notice(outcome) for found, outcome in reading.tolerated)]
-    return SiteData(reading.view, reading.statistics, tuple(dict.fromkeys(notices)))
+    return SiteData(reading.tables, tuple(dict.fromkeys(notices)))
 
 
 def inspect_site(release: Release, source: str | Path, mapping: Mapping | None = None) -> Reading:
     """Like `read_site`, but faults in columns and cells are returned. A source that is no table still raises."""
     source, mapping = resolve(source, mapping)
-    for_view = [*release.quasi, *release.sensitive] if release.view else []
-    for_statistics = [release.columns[name] for name in release.statistics.column_names] if release.statistics else []
-    site = _Site(release.person, [*for_view, *for_statistics], source, mapping)
-    if release.view:
-        site.reading.view = site.table(for_view, "view", strict=not release.view.private)
-    if release.statistics:
-        site.reading.statistics = site.table(for_statistics, "statistics", strict=False)
+    parts = parts_of(release)
+    site = _Site(release.person, [column for part in parts for column in part.columns], source, mapping)
+    for part in parts:
+        site.reading.tables[part.table] = site.table(part.columns, part.table, strict=not part.demands.is_private)
     return site.reading
 
 

@@ -33,11 +33,18 @@ class Table:
 
 @dataclass(frozen=True)
 class SiteData:
-    """What a release needs from one site. The tables differ because statistics clamp what a view refuses."""
+    """What a release needs from one site. Each part has its own table, since statistics clamp what a view refuses."""
 
-    view: Table | None
-    statistics: Table | None
+    tables: dict[str, Table]  # by each part's table in the release file
     notices: tuple[str, ...] = field(default=(), repr=False)  # for the site's operator only
+
+    @property
+    def view(self) -> Table | None:
+        return self.tables.get("view")
+
+    @property
+    def statistics(self) -> Table | None:
+        return self.tables.get("statistics")
 
 
 def grouped(codes: dict[str, NDArray[np.int32]], size: int, counts: NDArray[np.int64] | None = None) -> Table:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
+from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.parts.view.run import admit_view, publish_view
-from fedanon.core.parts.view.v1.run import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.release.load import parse_release

@@ -11,9 +11,9 @@ from fedanon.core.parts.private_view.cells import Cells
 from fedanon.core.parts.private_view.files import SampledView
 from fedanon.core.parts.private_view.guarantee import delta_of, private_of
 from fedanon.core.parts.private_view.suppress import MOST_SAMPLED, open_common
+from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.parts.view.files.read import View, read_view
-from fedanon.core.parts.view.run import tally_for
-from fedanon.core.parts.view.v1.run import RootRefusal, make_view
+from fedanon.core.parts.view.run import make_view, tally_for
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.protocol.memory import run_among

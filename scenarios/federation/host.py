@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -20,6 +19,7 @@ from fedanon.core.errors import FedanonError, InputError, MemberError
 from fedanon.core.members.home import Home
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
+from fedanon.core.parts import parts_of
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
@@ -124,8 +124,8 @@ class Host:
 def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell: Tell) -> dict[str, Any]:
     release = parse_release(order["release"].encode())
     check_order(order["sites"], order["budget"])
-    if release.statistics:
-        import_module("fedanon.core.parts.statistics.run")
+    for part in parts_of(release):
+        part.preload()
     state = Path(order["state"])
     make_folder(state)
 

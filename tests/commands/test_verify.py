@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from fedanon.core.errors import InputError, VerificationError
-from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.context import Context, Opening
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.verify import verify
@@ -61,7 +61,7 @@ def test_a_protocol_that_opens_one_value_more_is_caught(tmp_path, monkeypatch):
 
     def leaky(ctx, name):
         if name == "view":
-            step(ctx, "a rejected cut").record([7])
+            ctx.run.openings.append(Opening("a rejected cut", [7]))
         return step(ctx, name)
 
     monkeypatch.setattr(Context, "step", leaky)
@@ -72,8 +72,15 @@ def test_a_protocol_that_opens_one_value_more_is_caught(tmp_path, monkeypatch):
 
 
 def test_sites_sign_nothing_unless_all_saw_the_same_openings(tmp_path, monkeypatch):
-    record = Context.record
-    monkeypatch.setattr(Context, "record", lambda ctx, values: record(ctx, [7] if ctx.me == "west" else values))
+    honest = Context.open
+
+    async def open_another(ctx, reveal):
+        values = await honest(ctx, reveal)
+        if ctx.me == "west":
+            ctx.run.openings[-1] = Opening(ctx.path, [7])
+        return values
+
+    monkeypatch.setattr(Context, "open", open_another)
     federation = Federation(tmp_path)
     with pytest.raises(Exception, match="different files, so nothing was signed"):
         federation.test(federation.release)

@@ -179,11 +179,10 @@ def test_no_message_shows_a_suppressed_count(tmp_path, monkeypatch):
         return any((data == 0).mean() > 0.05 for data in long) or any(((a + b) < 20).sum() > 3 for a, b in pairs)
 
     async def open_everything(engine, totals, k):
-        opened = await engine.open_sums(totals)
-        return opened * (opened >= k)
+        return engine.public(await engine.open_sums(totals) >= k)[None]
 
     assert not leaks("honest")
-    monkeypatch.setattr(suppress, "_common", open_everything)
+    monkeypatch.setattr(suppress, "_reaches", open_everything)
     assert leaks("leaky")
 
 
@@ -217,10 +216,10 @@ def test_the_view_and_the_statistics_must_fit_together(tmp_path):
         table_of(0),
         Budget(tmp_path, "patients", 1.5, 0.1),
     )
-    site = SiteSample(release, table, budget, SiteStatistics(release, table, budget))
-    site.check(b"view", None)
+    site = SiteSample(release, table, budget)
+    site.check(b"view")
     with pytest.raises(RefusedError, match="needs ε = 2,"):
-        site.check(b"view", b"statistics")
+        SiteStatistics(release, table, budget).check(b"statistics")
 
 
 def test_no_share_leaves_until_all_have_paid_and_a_stopped_run_resumes(tmp_path, monkeypatch):

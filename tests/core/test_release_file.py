@@ -105,7 +105,7 @@ def test_other_edges_are_refused(edge):
         *((column(f'{CATEGORY}["{name}"]'), "k = 2", "cannot be a name") for name in ("*", "?", "a|b", "", " a")),
         *((STATISTICS.format(epsilon), "", "statistics.epsilon") for epsilon in ("nan", "inf", "0", "-1")),
         (STATISTICS.format(1) + "bye = []", "", 'statistics.query[1].bye: unknown key. Did you mean "by"?'),
-        ("format = 2\nfuture = 1", "", "Upgrade fedanon"),
+        ("format = 3\nfuture = 1", "", "Upgrade fedanon"),
         ('purpose = "\\u001b[2J"', "", "control character"),
         ("purpose = “x”", "", "curly quotes"),
     ],

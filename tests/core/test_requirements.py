@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.errors import InputError
+from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.parts.view.files.read import read_view
 from fedanon.core.parts.view.requirements import Counts, base, requirements_of
 from fedanon.core.parts.view.requirements.entropy import TABLED
 from fedanon.core.parts.view.requirements.ordered import EXACT_VALUES
+from fedanon.core.parts.view.run import make_view
 from fedanon.core.parts.view.v1.replay import check_view
-from fedanon.core.parts.view.v1.run import RootRefusal, make_view
 from fedanon.core.protocol.tally import RowTally
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.openings import dump

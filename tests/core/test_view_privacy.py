@@ -10,7 +10,7 @@ from fedanon.core.errors import VerificationError
 from fedanon.core.parts.view.v1.choice import Choice
 from fedanon.core.parts.view.v1.replay import check_view
 from fedanon.core.protocol import context
-from fedanon.core.protocol.context import Context, Seating
+from fedanon.core.protocol.context import Context, Opening, Seating
 from fedanon.core.release.openings import dump
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.prg import Prg
@@ -62,7 +62,7 @@ def test_opening_the_counts_of_rejected_cuts_is_caught(twins, monkeypatch):
     honest = Choice.winners
 
     async def leaky(self, ctx, engine, histogram):
-        ctx.record(await engine.open_sums(histogram[0]))
+        ctx.run.openings.append(Opening(ctx.path, await engine.open_sums(histogram[0])))
         return await honest(self, ctx, engine, histogram)
 
     monkeypatch.setattr(Choice, "winners", leaky)
@@ -176,8 +176,10 @@ def test_with_two_sites_an_opened_sum_does_not_show_the_coordinator_its_terms(re
 
     def shows_a_sites_size():
         _, world = recorded(release, rows, sites=2)
-        first = next(s for s in world.traffic if (s.sender, s.to, s.step) == ("a", "coordinator", "view/root state 1"))
-        return int.from_bytes(first.data[:8], "little") == (rows[:, -1] == 0).sum()
+        *_, opening = (
+            s for s in world.traffic if (s.sender, s.to, s.step) == ("a", "coordinator", "view/root state 1")
+        )
+        return int.from_bytes(opening.data[:8], "little") == (rows[:, -1] == 0).sum()
 
     assert not shows_a_sites_size()
     monkeypatch.setattr(Prg, "read", lambda self, count: bytes(count))

@@ -12,7 +12,7 @@ import pytest
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.parts.view import run
-from fedanon.core.parts.view.v1.run import RootRefusal
+from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.ledger import Ledger
@@ -105,7 +105,8 @@ def test_each_thing_that_decides_a_view_must_be_unchanged(tmp_path, monkeypatch)
         publish(tmp_path, ALL, JANUARY | {"d": table(range(200, 220))})
     with pytest.raises(RefusedError, match="their keys have changed"):
         publish(tmp_path, ALL, JANUARY, lasting=b"rotated")
-    monkeypatch.setattr(run, "ALGORITHM", run.ALGORITHM + 1)
+    admit = run.admit
+    monkeypatch.setattr(run, "admit", lambda ctx, release, algorithm, site: admit(ctx, release, algorithm + 1, site))
     with pytest.raises(RefusedError, match="chooses cuts differently"):
         publish(tmp_path, ALL, JANUARY)
     assert states(tmp_path) == ["finished"] and states(tmp_path, "d") == []

@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from fedanon.core.parts.view.v1.run import RootRefusal, make_view
+from fedanon.core.parts.view.algorithm import RootRefusal
+from fedanon.core.parts.view.run import make_view
 from fedanon.core.protocol.tally import RowTally
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.tables.table import grouped

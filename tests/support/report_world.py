@@ -8,13 +8,12 @@ from html.parser import HTMLParser
 from fedanon.core.members.roster import Card, Roster
 from fedanon.core.release import manifest
 from fedanon.core.release.load import load_release
-from fedanon.core.release.make import Holdings, make_release
+from fedanon.core.release.make import make_release
 from fedanon.core.release.report import render
 from fedanon.crypto.identity import Identity
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.statistics import SiteStatistics
-from fedanon.party.parts.view import SiteView
+from fedanon.party.parts.holdings import holdings_of
 from fedanon.party.tables.read import read_site
 from tests.support.releases import DIAGNOSIS_HIERARCHY, statistics_of
 from tests.support.world import World
@@ -77,14 +76,11 @@ def publish(path, sources):
     release, state = load_release(path), path.parent / "state"
 
     async def member(ctx):
-        view = statistics = None
+        holdings, own = {}, state / ctx.me
         if ctx.me in sources:
             data = read_site(release, sources[ctx.me])
-            if release.view:
-                view = SiteView(release, data.view, Ledger(state / ctx.me, "data"))
-            if release.statistics:
-                statistics = SiteStatistics(release, data.statistics, Budget(state / ctx.me, "data", 1000, 1e-3))
-        return await make_release(ctx, release, ROSTER, Holdings(view, statistics), state / ctx.me)
+            holdings = holdings_of(release, data, Ledger(own, "data"), Budget(own, "data", 1000, 1e-3))
+        return await make_release(ctx, release, ROSTER, holdings, own)
 
     return World(SITES).run(member)["a"]
 

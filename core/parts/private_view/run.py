@@ -39,8 +39,8 @@ class SampleSite(Protocol):
     @property
     def dataset(self) -> str: ...
 
-    def check(self, run: bytes, statistics: bytes | None) -> None:
-        """Raise RefusedError unless the run, and the statistics' run beside it, are paid for or fit the budget."""
+    def check(self, run: bytes) -> None:
+        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other parts."""
 
     def has_sample(self, run: bytes) -> bool: ...
 
@@ -69,17 +69,15 @@ class _Charged(Answer):
     balance: dict[Literal["epsilon_spent", "epsilon", "delta_spent", "delta"], float] | None = None
 
 
-async def admit_sampled(
-    ctx: Context, release: Release, site: SampleSite | None, state: Path, statistics: bytes | None = None
-) -> Admitted:
-    """Every site's budget agrees, to the release's `statistics` run as well. Nothing is charged."""
+async def admit_sampled(ctx: Context, release: Release, site: SampleSite | None, state: Path) -> Admitted:
+    """Every site's budget agrees. Nothing is charged."""
     datasets = await datasets_of(ctx.step("data sets"), None if site is None else site.dataset)
     facts = ["private view 1", release.digest.hex(), ctx.seating.sites, datasets]
     run, record = hashlib.sha256(json.dumps(facts).encode()).digest(), Record(state)
 
     def ready() -> _Ready:
         if site is not None:
-            site.check(run, statistics)
+            site.check(run)
         return _Ready(stored=site is not None and site.has_sample(run), opened=record.has(run))
 
     answers = await roll_call(ctx.step("budget"), _Ready, ready, _PART)

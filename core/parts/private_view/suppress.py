@@ -7,10 +7,11 @@ import numpy as np
 
 from fedanon.core.parts.private_view.cells import Ints
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.opening import open_places, open_secrets
 from fedanon.core.protocol.tally import NOWHERE, Rows, RowTally
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
-from fedanon.crypto.shares import Sums
+from fedanon.crypto.shares import Bits, Sums
 
 MOST_SAMPLED = 2**31 - 1  # at all sites together, so that shares of 32 bits cannot wrap
 CELL = "cell"
@@ -32,34 +33,25 @@ class _Window:
 
 async def open_common(ctx: Context, size: int, k: int, sample: Rows | None) -> tuple[Ints, Ints]:
     """The cells with k or more, and their counts. No member learns whether another cell has 0 or k − 1."""
-    tally, cells, counts = RowTally(len(ctx.seating.sites), 0, sample), [], []
-    for first in range(0, size, _WINDOW):
-        window, step = _Window(first, min(_WINDOW, size - first)), ctx.step(f"cells from {first}")
-        share = await tally.gather(step.step("tally"), window, np.uint32, False)
-        if ctx.me in ctx.trustees:
-            engine = Engine(step)
-            totals = Sums(engine.seat, np.zeros(window.cells, np.uint32) if share is None else share[0])
-            opened = await engine.run(_common(engine, totals, k))
-            kept = np.flatnonzero(opened)
-            counts.append(opened[kept])
-            await step.announce(np.packbits(opened > 0))
-            await step.announce(counts[-1])
-        else:
-            kept = np.flatnonzero(
-                np.unpackbits(await step.receive(ctx.trustees[2], np.uint8, (-(-window.cells // 8),)))
-            )
-            counts.append(await step.receive(ctx.trustees[2], np.uint32, kept.shape))
-        cells.append(first + kept)
-    found = np.concatenate(cells), np.concatenate(counts).astype(np.int64)
-    ctx.step("kept").record(found[0])
-    ctx.step("counts").record(found[1])
-    return found
+    tally = RowTally(len(ctx.seating.sites), 0, sample)
+    windows = [slice(first, min(first + _WINDOW, size)) for first in range(0, size, _WINDOW)]
+    totals = np.zeros(size, np.uint32)  # this member's share of each cell's total
+    for cells in windows:
+        step, window = ctx.step(f"cells from {cells.start}"), _Window(cells.start, cells.stop - cells.start)
+        if (share := await tally.gather(step.step("tally"), window, np.uint32, False)) is not None:
+            totals[cells] = share[0]
+
+    async def reach_k(engine: Engine) -> list[Bits]:
+        return [await _reaches(engine, Sums(engine.seat, totals[cells]), k) for cells in windows]
+
+    kept = await open_places(ctx.step("kept"), reach_k, size)
+
+    async def kept_totals(engine: Engine) -> list[Sums]:
+        return [Sums(engine.seat, totals[kept])]
+
+    counts = await open_secrets(ctx.step("counts"), kept_totals, np.uint32, len(kept))
+    return kept, counts.astype(np.int64)
 
 
-async def _common(engine: Engine, totals: Sums, k: int) -> Ints:
-    """Each total that reaches k, and 0 for the others."""
-    kept = np.flatnonzero(await engine.open_bits((await non_negative(engine, totals - k, MOST_SAMPLED))[None]))
-    opened = np.zeros(len(totals), np.uint32)
-    if len(kept):
-        opened[kept] = await engine.open_sums(totals[kept])
-    return opened
+async def _reaches(engine: Engine, totals: Sums, k: int) -> Bits:
+    return (await non_negative(engine, totals - k, MOST_SAMPLED))[None]

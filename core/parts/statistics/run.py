@@ -114,9 +114,7 @@ async def publish_statistics(
 
     answers = await roll_call(ctx.step("charge"), _Charged, charge)
     with _faults():
-        plaintexts = await Total(run, admitted.key, len(packing), admitted.store).open(ctx, ciphertext)
-        counters = packing.unpack(plaintexts)
-    ctx.record(counters)
+        counters = await Total(run, admitted.key, packing, admitted.store).open(ctx, ciphertext)
 
     settings = settings_of(release)
     notes = {

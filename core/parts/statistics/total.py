@@ -12,6 +12,7 @@ from fedanon.core.parts.statistics.key import Key
 from fedanon.core.parts.statistics.store import TrusteeStore
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
+from fedanon.crypto.packing import Packing
 from fedanon.crypto.ring import ProtocolFault, from_bytes, to_bytes, width_below
 
 _SIGNATURE_LIMIT = 512
@@ -27,15 +28,15 @@ class Signed:
 
 @dataclass(frozen=True)
 class Total:
-    """One member's side of adding and decrypting `count` plaintexts from each site."""
+    """One member's side of adding and decrypting the sites' packed counters."""
 
     run: bytes  # names the release, the sites, their data sets and the key
     key: Key
-    count: int
+    packing: Packing
     store: TrusteeStore
 
     async def open(self, ctx: Context, ciphertext: bytes | None) -> list[int]:
-        """Awaited by every member, with its ciphertext if it is a site."""
+        """Awaited by every member, with its ciphertext if it is a site. Returns the counters' totals, and logs them."""
         held = await self._gather(ctx.step("gather"), ciphertext)
 
         def approve() -> Answer:
@@ -45,7 +46,7 @@ class Total:
 
         # Any trustee could finish a decryption with one other's part, so none starts before all three approve.
         await roll_call(ctx.step("approve"), Answer, approve)
-        return await self._decrypt(ctx.step("decrypt"), None if held is None else held[1])
+        return await ctx.open(self._decrypt(ctx.step("decrypt"), None if held is None else held[1]))
 
     def statement(self, ctx: Context, site: str, ciphertext: bytes) -> bytes:
         """What a site signs."""
@@ -91,19 +92,20 @@ class Total:
                 if member != ctx.me:
                     await ctx.send_bytes(member, own)
         partials = [self._numbers(own if t == ctx.me else await self._receive(ctx, t)) for t in ctx.trustees]
-        return await asyncio.to_thread(
+        plaintexts = await asyncio.to_thread(
             lambda: [public.combine(dict(enumerate(three))) for three in zip(*partials, strict=True)]
         )
+        return self.packing.unpack(plaintexts)
 
     def _add(self, signed: list[Signed]) -> bytes:
         columns = zip(*(self._numbers(item.ciphertext) for item in signed), strict=True)
         return to_bytes([self.key.public.add(column) for column in columns], self.key.public.square)
 
     def _numbers(self, data: bytes) -> list[int]:
-        return from_bytes(data, self.count, self.key.public.square)
+        return from_bytes(data, len(self.packing), self.key.public.square)
 
     async def _receive(self, ctx: Context, sender: str) -> bytes:
-        return await ctx.receive_bytes(sender, self.count * width_below(self.key.public.square))
+        return await ctx.receive_bytes(sender, len(self.packing) * width_below(self.key.public.square))
 
     async def _receive_signed(self, ctx: Context, sender: str) -> Signed:
         return Signed(await self._receive(ctx, sender), await ctx.receive_bytes(sender, _SIGNATURE_LIMIT))

@@ -5,21 +5,25 @@ from typing import Protocol
 
 from fedanon.core.parts.base import Published
 from fedanon.core.parts.view.admission import Admitted, Ledgered, Proposal, admit
-from fedanon.core.parts.view.v1.run import ALGORITHM, RootRefusal, SiteRows, make_view
+from fedanon.core.parts.view.algorithm import RootRefusal, TreeRows
+from fedanon.core.parts.view.algorithms import algorithm_of
+from fedanon.core.parts.view.files.write import write_view
+from fedanon.core.parts.view.settings import settings_of
+from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.matching import Tokens, match
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import RowTally, Tally
 from fedanon.core.spec.release import Release
 
-__all__ = ["Admitted", "admit_view", "publish_view"]
+__all__ = ["Admitted", "ViewSite", "admit_view", "make_view", "publish_view", "tally_for"]
 
 
 class ViewSite(Ledgered, Protocol):
     """A site's side of one view. `fedanon.party.parts.view.SiteView` provides it."""
 
     @property
-    def rows(self) -> SiteRows: ...
+    def rows(self) -> TreeRows: ...
 
     def tokens(self, key: bytes) -> Tokens: ...
 
@@ -32,7 +36,7 @@ class ViewSite(Ledgered, Protocol):
 
 async def admit_view(ctx: Context, release: Release, site: ViewSite | None) -> Admitted:
     """Ask every ledger. No view is recorded yet, so a refusal here or elsewhere costs nothing."""
-    return await admit(ctx.step("ledgers"), release.digest, ALGORITHM, site)
+    return await admit(ctx.step("ledgers"), release.digest, settings_of(release).algorithm, site)
 
 
 async def publish_view(ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted) -> Published:
@@ -55,7 +59,7 @@ async def publish_view(ctx: Context, release: Release, site: ViewSite | None, ad
 
 
 async def tally_for(
-    ctx: Context, release: Release, rows: SiteRows | None, tokens: Callable[[bytes], Tokens] | None
+    ctx: Context, release: Release, rows: TreeRows | None, tokens: Callable[[bytes], Tokens] | None
 ) -> Tally:
     """Link persons if the release asks for it, and return the way to count them."""
     assert release.view is not None
@@ -66,3 +70,11 @@ async def tally_for(
     only_new = release.view.persons == "new"
     matching = await match(ctx.step("link"), tokens, insiders, only_new)
     return LinkedTally(sites, insiders, only_new, matching, rows)
+
+
+async def make_view(ctx: Context, release: Release, tally: Tally, rows: TreeRows | None) -> dict[str, bytes]:
+    """The view's files. Every member awaits this, and gets the same bytes."""
+    layout = ViewLayout.of(release)
+    if rows is not None:
+        rows.start(MOST_PERSONS // len(ctx.seating.sites))
+    return write_view(layout, await algorithm_of(release).grow(ctx, layout, tally, rows))

@@ -3,14 +3,19 @@
 from fedanon.core.errors import InputError
 from fedanon.core.spec.limits import MAX_VALUES
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import Rules, radius_heading
+from fedanon.core.spec.view import Rules, ViewSettings, radius_heading
+
+UNCHECKED_INSIDERS = "that the view holds against an insider, which takes each site's own rows"
+
+
+def settings_of(release: Release) -> ViewSettings:
+    assert release.view is not None, "the release has no view"
+    return release.view
 
 
 def check_view_settings(release: Release) -> None:
     """Refuse settings that make no sense together."""
-    view = release.view
-    if view is None:
-        return
+    view = settings_of(release)
     if not release.quasi:
         raise InputError('[view] needs a column with role = "quasi". Add one, or remove [view].')
     if view.insiders > 1:

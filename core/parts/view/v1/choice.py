@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints, batches
+from fedanon.core.parts.ragged import batches
 from fedanon.core.parts.view.opening.grids import Bins, Histogram, before
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.classes import Classes, Cuts
@@ -32,7 +32,7 @@ class Choice:
         self._columns = len(layers)
         self.grid = Histogram(classes.nodes, [s.across(layer) for s in judge.slots for layer in layers] or layers)
 
-    async def winners(self, ctx: Context, engine: Engine, histogram: Sums) -> Ints:
+    async def winners(self, ctx: Context, engine: Engine, histogram: Sums) -> Bits:
         """For each class, 0 for "none" or the place of its best valid cut, counting from 1."""
         sums = self._prefix_sums(histogram)
         cost = 2 * sum(column.share[..., 0].nbytes for column in sums) + 128
@@ -49,7 +49,7 @@ class Choice:
         lengths = np.bincount(self._cuts.who, minlength=len(self._classes)) + 1
         lanes = np.zeros(lengths.sum(), np.int64)
         lanes[np.arange(len(self._cuts)) + self._cuts.who + 1] = np.arange(len(self._cuts)) + 1
-        return await engine.open_bits(await argmax(engine, Bits.chain([none, *entries]).take(lanes), lengths))
+        return await argmax(engine, Bits.chain([none, *entries]).take(lanes), lengths)
 
     def _prefix_sums(self, histogram: Sums) -> list[Sums]:
         """By ruled column, of shape (slots + 1, groups, bins of all quasi-identifiers)."""

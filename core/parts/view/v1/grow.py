@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedanon.core.errors import RefusedError
 from fedanon.core.parts.ragged import Ints, batches, starts
+from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.parts.view.opening.opener import Opener
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
@@ -19,10 +19,6 @@ from fedanon.core.parts.view.v1.describe import describe
 
 # The cells of one batch's histogram, and its bins alone. Both bound a member's memory.
 _CELLS, _BINS = 2**25, 2**20
-
-
-class RootRefusal(RefusedError):
-    """All persons together do not meet the requirements. Only that one bit was opened."""
 
 
 async def grow(layout: ViewLayout, opener: Opener) -> Partition:

@@ -1,0 +1,79 @@
+"""Differentially private statistics, as a part of a release."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedanon.core.page.wording import counted
+from fedanon.core.parts.base import Demands, Findings, Part, Published
+from fedanon.core.parts.statistics.check import check_statistics
+from fedanon.core.parts.statistics.counters import settings_of
+from fedanon.core.parts.statistics.files import STATISTICS, table_names
+from fedanon.core.parts.statistics.plan import describe_statistics
+from fedanon.core.parts.statistics.settings import check_statistics_settings
+
+if TYPE_CHECKING:
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.page.chapter import Chapter
+    from fedanon.core.parts.statistics.run import Admitted, StatisticsSite
+    from fedanon.core.protocol.context import Context
+
+
+class StatisticsPart(Part["StatisticsSite", "Admitted"]):
+    table = "statistics"
+
+    def check(self) -> None:
+        check_statistics_settings(self.release)
+
+    @property
+    def demands(self) -> Demands:
+        settings = settings_of(self.release)
+        return Demands(
+            "statistics",
+            tuple((self.release.columns[name], "statistic") for name in settings.column_names),
+            settings.insiders,
+            epsilon=settings.epsilon,
+            delta=settings.delta,
+            sites_per_person=settings.sites_per_person,
+        )
+
+    def plan(self, sites: int) -> dict[str, list[str]]:
+        return describe_statistics(self.release, sites)
+
+    def preload(self) -> None:
+        import_module("fedanon.core.parts.statistics.run")
+
+    async def admit(self, ctx: Context, site: StatisticsSite | None, roster: Roster, state: Path) -> Admitted:
+        from fedanon.core.parts.statistics.run import admit_statistics
+
+        return await admit_statistics(ctx, self.release, site, state, roster.key_bits)
+
+    async def publish(self, ctx: Context, site: StatisticsSite | None, admitted: Admitted) -> Published:
+        from fedanon.core.parts.statistics.run import publish_statistics
+
+        return await publish_statistics(ctx, self.release, site, admitted)
+
+    def file_names(self) -> list[str]:
+        return [STATISTICS, *table_names(self.release)]
+
+    def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
+        from fedanon.core.members.roster import KEY_BITS
+
+        unchecked = ["that the noise was drawn as stated, and that the budgets were charged"]
+        if roster.key_bits < min(KEY_BITS):
+            unchecked.append(f"the encryption: a key of {roster.key_bits} bits is for tests only")
+        checked = ["the statistics follow from the decrypted counters"]
+        return Findings(check_statistics(self.release, sites, files), checked, unchecked)
+
+    def report(self, files: Mapping[str, bytes]) -> Chapter:
+        from fedanon.core.parts.statistics.report import statistics_part
+
+        return statistics_part(self.release, files)
+
+    def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        settings = settings_of(self.release)
+        queries = counted(len(settings.query), "query", "queries")
+        return {"Statistics": f"{queries} at epsilon {settings.epsilon:g}, delta {settings.delta:g}"}

@@ -1,0 +1,73 @@
+"""The view made by cuts, as a part of a release."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedanon.core.page.wording import counted
+from fedanon.core.parts.base import Demands, Findings, Part, Published
+from fedanon.core.parts.view.algorithms import algorithm_of, require_known
+from fedanon.core.parts.view.files.read import PARTITION, VIEW, read_view
+from fedanon.core.parts.view.plan import describe_view
+from fedanon.core.parts.view.settings import UNCHECKED_INSIDERS, check_view_settings, settings_of
+
+if TYPE_CHECKING:
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.page.chapter import Chapter
+    from fedanon.core.parts.view.run import Admitted, ViewSite
+    from fedanon.core.protocol.context import Context
+
+
+class ViewPart(Part["ViewSite", "Admitted"]):
+    table = "view"
+
+    def check(self) -> None:
+        check_view_settings(self.release)
+        require_known(settings_of(self.release).algorithm, "view.algorithm")
+
+    @property
+    def demands(self) -> Demands:
+        release = self.release
+        columns = tuple((column, column.role) for column in (*release.quasi, *release.sensitive))
+        return Demands("view", columns, settings_of(release).insiders, links_persons=release.linked)
+
+    def plan(self, sites: int) -> dict[str, list[str]]:
+        return describe_view(self.release, sites)
+
+    def preload(self) -> None:
+        import_module("fedanon.core.parts.view.run")
+        algorithm_of(self.release)
+
+    async def admit(self, ctx: Context, site: ViewSite | None, roster: Roster, state: Path) -> Admitted:
+        from fedanon.core.parts.view.run import admit_view
+
+        return await admit_view(ctx, self.release, site)
+
+    async def publish(self, ctx: Context, site: ViewSite | None, admitted: Admitted) -> Published:
+        from fedanon.core.parts.view.run import publish_view
+
+        return await publish_view(ctx, self.release, site, admitted)
+
+    def file_names(self) -> list[str]:
+        return [VIEW, PARTITION]
+
+    def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
+        unchecked = [UNCHECKED_INSIDERS] if self.demands.insiders else []
+        return Findings(
+            algorithm_of(self.release).replay(self.release, sites, files),
+            ["the view follows from the tree of cuts, and meets the requirements that it can show"],
+            [*unchecked, "that no person is in the view twice, or in an earlier view"],
+        )
+
+    def report(self, files: Mapping[str, bytes]) -> Chapter:
+        from fedanon.core.parts.view.report.view import view_part
+
+        return view_part(self.release, files)
+
+    def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        view = read_view(self.release, files)
+        size = f"{counted(view.persons, 'person')} in {counted(view.classes, 'class', 'classes')}"
+        return {"View": f"{size}, loss {view.loss:.4f}"}

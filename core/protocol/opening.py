@@ -1,0 +1,56 @@
+"""Opening what the trustees hold in shares. Circuits return secrets, and only this file turns them into values."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fedanon.core.protocol.context import Context
+from fedanon.crypto.engine import Circuit, Engine, together
+from fedanon.crypto.shares import Bits, Sums
+
+# A flat list of integers: as `Sums`, or as `Bits` of shape (bits, lanes).
+Secret = Bits | Sums
+Compute = Callable[[Engine], Circuit[Sequence[Secret]]]
+
+
+async def open_secrets(ctx: Context, compute: Compute, dtype: DTypeLike, length: int) -> NDArray[Any]:
+    """Awaited by every member. The trustees compute secrets, of `length` values in all, which all learn and log."""
+
+    async def reveal() -> NDArray[Any]:
+        if ctx.me not in ctx.trustees:
+            return await ctx.receive(ctx.trustees[2], dtype, (length,))
+        values = (await _among_trustees(ctx, compute)).astype(dtype)
+        await _announce(ctx, values)
+        return values
+
+    return await ctx.open(reveal())
+
+
+async def open_places(ctx: Context, compute: Compute, length: int) -> NDArray[np.int64]:
+    """As `open_secrets`, for many flags of which few are set. What is returned and logged is where they are."""
+
+    async def reveal() -> NDArray[np.int64]:
+        if ctx.me not in ctx.trustees:
+            return np.flatnonzero(np.unpackbits(await ctx.receive(ctx.trustees[2], np.uint8, (-(-length // 8),))))
+        flags = await _among_trustees(ctx, compute) > 0
+        await _announce(ctx, np.packbits(flags))
+        return np.flatnonzero(flags)
+
+    return await ctx.open(reveal())
+
+
+async def _among_trustees(ctx: Context, compute: Compute) -> NDArray[Any]:
+    engine = Engine(ctx)
+    secrets = await engine.run(compute(engine))
+    openings = (engine.open_bits(one) if isinstance(one, Bits) else engine.open_sums(one) for one in secrets)
+    return np.concatenate(await engine.run(together(*openings)))
+
+
+async def _announce(ctx: Context, opened: NDArray[Any]) -> None:
+    """The third trustee tells the members without a seat."""
+    if ctx.me == ctx.trustees[2]:
+        for member in ctx.seating.members:
+            if member not in ctx.trustees:
+                await ctx.send(member, opened)

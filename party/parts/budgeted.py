@@ -1,0 +1,43 @@
+"""A site's side of any differentially private part: its rows, and its account with the budget."""
+
+from typing import Any
+
+from fedanon.core.parts.base import Part
+from fedanon.core.protocol.tally import Rows
+from fedanon.party.books.budget import Budget, Cost
+from fedanon.party.parts.rows import SiteRows
+from fedanon.party.tables.table import Table
+
+
+class BudgetedSite:
+    """`run` names all that must be the same for a second attempt to be a retry, which is not charged again."""
+
+    def __init__(self, part: Part[Any, Any], table: Table, budget: Budget) -> None:
+        self._part, self._table, self.budget = part, table, budget
+
+    @property
+    def dataset(self) -> str:
+        return self.budget.dataset
+
+    @property
+    def rows(self) -> Rows:
+        return SiteRows(self._table)
+
+    def check(self, run: bytes) -> None:
+        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other parts."""
+        self.budget.reserve(self._cost(run))
+
+    def stored(self, run: bytes) -> bytes | None:
+        """What was kept when the run was charged."""
+        return self.budget.stored(run)
+
+    def pay(self, run: bytes, payload: bytes) -> bytes:
+        """Charge the run, and keep what it will send. Returns the first payload kept, which is the one to send."""
+        return self.budget.charge(self._cost(run), payload)
+
+    def balance(self) -> dict[str, float]:
+        return self.budget.balance()
+
+    def _cost(self, run: bytes) -> Cost:
+        demands = self._part.demands
+        return Cost(run, self._part.release.name, self._part.table, demands.epsilon, demands.delta)

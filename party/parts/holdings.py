@@ -1,0 +1,34 @@
+"""A site's side of each part of a release."""
+
+from typing import Any
+
+from fedanon.core.parts import parts_of
+from fedanon.core.parts.base import Part
+from fedanon.core.release.make import Holdings
+from fedanon.core.spec.release import Release
+from fedanon.party.books.budget import Budget
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.parts.budgeted import BudgetedSite
+from fedanon.party.parts.view import SiteView
+from fedanon.party.tables.table import SiteData, Table
+
+
+def holdings_of(release: Release, data: SiteData, ledger: Ledger, budget: Budget) -> Holdings:
+    """The ledger and the budget must be new for this run, since they remember what it asks of them."""
+    return {part.table: _site_for(part, data.tables[part.table], ledger, budget) for part in parts_of(release)}
+
+
+def _site_for(part: Part[Any, Any], table: Table, ledger: Ledger, budget: Budget) -> object:
+    """A part that needs only its rows and the budget needs no entry here."""
+    match part.demands.kind:
+        case "view":
+            return SiteView(part.release, table, ledger)
+        case "statistics":
+            from fedanon.party.parts.statistics import SiteStatistics
+
+            return SiteStatistics(part.release, table, budget)
+        case "private view":
+            from fedanon.party.parts.private_view import SiteSample
+
+            return SiteSample(part.release, table, budget)
+    return BudgetedSite(part, table, budget)
