@@ -215,7 +215,7 @@ def statistics_page(folder, number, queries, counters):
         write_study(folder, f'[columns.x]\nrole = "statistic"\n{number}\n' + statistics_of(*queries), [])[0]
     )
     calibration = calibrate(release, 3)
-    files = write_statistics(release, calibration, counters(sum(part.counters for part in calibration.parts)))
+    files = write_statistics(release, calibration, counters(sum(block.counters for block in calibration.blocks)))
     return report_of(release, files)
 
 

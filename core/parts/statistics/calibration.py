@@ -61,8 +61,6 @@ class Calibration:
     def blocks(self) -> list[NoisyBlock]:
         return [block for query in self.queries for block in query.blocks]
 
-    parts = blocks
-
     @property
     def digest(self) -> bytes:
         """Of all that members must compute alike for their ciphertexts to add up."""

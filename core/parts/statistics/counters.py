@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fedanon.core.parts.statistics.queries import KINDS
 from fedanon.core.parts.statistics.queries.base import QueryKind
 from fedanon.core.parts.statistics.queries.blocks import Block, Rows, Sensitivity, Totals
-from fedanon.core.spec.domain import Domain, NumberDomain
+from fedanon.core.spec.domain import Domain
 
 if TYPE_CHECKING:
     from fedanon.core.spec.release import Release
@@ -34,15 +34,6 @@ class QueryLayout:
     @property
     def by(self) -> tuple[Domain, ...]:
         return tuple(self.kind.domains[name] for name in self.query.by)
-
-    @property
-    def domain(self) -> Domain | None:
-        return self.kind.domains.get(self.query.column or "")
-
-    @property
-    def number(self) -> NumberDomain:
-        assert isinstance(self.domain, NumberDomain), "only a count has no column"
-        return self.domain
 
     @property
     def shape(self) -> tuple[int, ...]:

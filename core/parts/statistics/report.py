@@ -3,7 +3,7 @@
 import csv
 import heapq
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted
 from fedanon.core.parts.statistics.counters import QueryLayout, layouts_of, settings_of
 from fedanon.core.parts.statistics.files import table_names
-from fedanon.core.spec.domain import MISSING_LABEL, DateDomain, plain
+from fedanon.core.parts.statistics.queries.base import ChartStyle
+from fedanon.core.spec.domain import MISSING_LABEL, plain
 from fedanon.core.spec.release import Release
 
 MOST_QUERIES = 12
@@ -84,27 +85,26 @@ def _books(notes: Mapping[str, Any]) -> Books:
 
 
 def _query(layout: QueryLayout, file: str, data: bytes) -> _Chart:
-    query, place = layout.query, _placing(layout)
-    which, rank = _ranking(layout, place)
+    query, style = layout.query, layout.kind.chart()
+    rank = style.rank
     cells = heapq.nsmallest(MOST_CELLS + 1, _cells(data), key=lambda cell: rank(cell.row))
     if len(cells) > MOST_CELLS:
         beyond = rank(cells.pop().row)
-        if query.kind == "ranges":  # a part of a level would look like the whole
+        if style.whole_ranks:
             cells = [cell for cell in cells if rank(cell.row) < beyond] or cells
     cells.sort()
-    intervals = [_interval(layout, cell, place) for cell in cells]
+    intervals = [_interval(layout, cell, style) for cell in cells]
     low, high = min(interval.low for interval in intervals), max(interval.high for interval in intervals)
-    if isinstance(layout.domain, DateDomain) and query.kind == "quantile":
-        scale = Scale(low, high, {end: layout.domain.edge(int(end)) for end in (low, high)})
-    elif query.kind in ("mean", "quantile"):
+    if style.dates is not None:
+        scale = Scale(low, high, {end: style.dates.edge(int(end)) for end in (low, high)})
+    elif not style.from_zero:
         scale = Scale.around(low, high)
     else:
         scale = Scale.around(min(low, 0), max(high, 0))
-    what = query.kind + f" of {query.column}" * bool(query.column) + f" by {', '.join(query.by)}" * bool(query.by)
     left_out = None
     if layout.cells > MOST_CELLS:
-        left_out = f"{len(cells)} of {layout.cells:,} cells: {which}. {file} has all."
-    return _Chart(query.name, what, intervals, scale, _named_ticks(scale), left_out)
+        left_out = f"{len(cells)} of {layout.cells:,} cells: {style.chosen}. {file} has all."
+    return _Chart(query.name, query.subject, intervals, scale, _named_ticks(scale), left_out)
 
 
 def _named_ticks(scale: Scale) -> list[tuple[float, str]]:
@@ -119,40 +119,26 @@ def _cells(data: bytes) -> Iterator[_Cell]:
     return map(_Cell._make, enumerate(rows))
 
 
-def _placing(layout: QueryLayout) -> Callable[[str], float]:
-    """From a published value to its place on the chart's axis."""
-    dated = isinstance(layout.domain, DateDomain) and layout.query.kind == "quantile"
-    return layout.number.code_at if dated else float
-
-
-def _ranking(layout: QueryLayout, place: Callable[[str], float]) -> tuple[str, Callable[[list[str]], float]]:
-    """Which cells are shown first when there are too many."""
-    if layout.query.kind in ("count", "sum"):
-        return "those farthest from zero, a choice that favours large noise", lambda row: -abs(float(row[-3]))
-    if layout.query.kind == "ranges":
-        return "the widest ranges", lambda row: -int(row[-5])
-    return "those with the narrowest intervals", lambda row: place(row[-1]) - place(row[-2])
-
-
-def _interval(layout: QueryLayout, cell: _Cell, place: Callable[[str], float]) -> _Interval:
+def _interval(layout: QueryLayout, cell: _Cell, style: ChartStyle) -> _Interval:
     *details, value, low, high = cell.row[len(layout.by) :]
     # Labels come from the release, since those in the CSV carry a guard for spreadsheets.
     codes = np.unravel_index(cell.number // (layout.cells // layout.groups), layout.shape) if layout.by else ()
     labels = [domain.label(int(code)) for domain, code in zip(layout.by, codes, strict=True)]
     labels = ["(missing)" if label == MISSING_LABEL else label for label in labels]
     if details:
-        labels.append(f"q = {details[0]}" if layout.query.kind == "quantile" else details[-1])
-    shown = _rounded(value, low, high, layout.query.kind) if place is float else [value, low, high]
+        labels.append(style.label(details))
+    shown = _printed(value, low, high, style.rounded) if style.dates is None else [value, low, high]
+    place = float if style.dates is None else style.dates.code_at
     return _Interval(", ".join(labels) or "everyone", place(value) if value else None, place(low), place(high), shown)
 
 
-def _rounded(value: str, low: str, high: str, kind: str) -> list[str]:
+def _printed(value: str, low: str, high: str, rounded: bool) -> list[str]:
     """Estimates keep the decimals that two digits of their interval's width need, and the interval only widens."""
     places = max(1 - (Decimal(high) - Decimal(low)).adjusted(), 0)
     shown = []
     for text, rounding in ((value, ROUND_HALF_EVEN), (low, ROUND_FLOOR), (high, ROUND_CEILING)):
         number = Decimal(text or 0)
-        if kind in ("mean", "variance", "ranges") and low != high:
+        if rounded and low != high:
             number = number.scaleb(places).to_integral_value(rounding).scaleb(-places)
         shown.append(text and f"{Decimal(plain(number)):,f}")
     return shown

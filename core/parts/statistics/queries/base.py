@@ -13,7 +13,7 @@ from fedanon.crypto.noise import Noise
 
 
 @dataclass(frozen=True)
-class Chart:
+class ChartStyle:
     """How the report draws a query's cells. A row is one of its CSV, and ends in value, low, high."""
 
     # When there are too many cells, those of lowest rank are drawn. `chosen` tells the reader which those are.
@@ -84,9 +84,11 @@ class QueryKind(ABC):
     def describe(self, noises: Sequence[Noise]) -> str:
         """The error to expect 95% of the time, for the plan. It follows a colon, and ends in a full stop."""
 
-    def chart(self) -> Chart:
+    def chart(self) -> ChartStyle:
         """How the report draws the results."""
-        return Chart("those farthest from zero, a choice that favours large noise", lambda row: -abs(float(row[-3])))
+        return ChartStyle(
+            "those farthest from zero, a choice that favours large noise", lambda row: -abs(float(row[-3]))
+        )
 
 
 def amount(number: float) -> str:

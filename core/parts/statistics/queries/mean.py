@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedanon.core.parts.statistics.estimates import DECIMALS, Estimates, rounded
-from fedanon.core.parts.statistics.queries.base import Chart
+from fedanon.core.parts.statistics.queries.base import ChartStyle
 from fedanon.core.parts.statistics.queries.blocks import Rows, Totals
 from fedanon.core.parts.statistics.queries.moments import Moments
 from fedanon.core.parts.statistics.queries.number import narrowest_first
@@ -31,5 +31,5 @@ class Mean(Moments):
         count, total = spreads
         return math.hypot(total, self.radius * count) * (float(self.domain.step) / 2)
 
-    def chart(self) -> Chart:
+    def chart(self) -> ChartStyle:
         return narrowest_first(from_zero=False, rounded=True)

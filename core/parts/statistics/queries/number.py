@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.statistics.queries.base import Chart, QueryKind
+from fedanon.core.parts.statistics.queries.base import ChartStyle, QueryKind
 from fedanon.core.parts.statistics.queries.blocks import Rows
 from fedanon.core.spec.domain import DateDomain, NumberDomain, plain
 
@@ -49,11 +49,11 @@ class NumberKind(QueryKind):
         return f" Beside that, every value is first rounded down to its bin, by less than {plain(self.domain.step)}."
 
 
-def narrowest_first(*, from_zero: bool, rounded: bool, dates: DateDomain | None = None) -> Chart:
+def narrowest_first(*, from_zero: bool, rounded: bool, dates: DateDomain | None = None) -> ChartStyle:
     """A chart that prefers the cells which the noise blurs least."""
     place = float if dates is None else dates.code_at
 
     def width(row: list[str]) -> float:
         return place(row[-1]) - place(row[-2])
 
-    return Chart("those with the narrowest intervals", width, from_zero=from_zero, rounded=rounded, dates=dates)
+    return ChartStyle("those with the narrowest intervals", width, from_zero=from_zero, rounded=rounded, dates=dates)

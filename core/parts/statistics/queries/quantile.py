@@ -12,7 +12,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.parts.statistics.error import spread
 from fedanon.core.parts.statistics.estimates import Estimates
 from fedanon.core.parts.statistics.intervals import Floats
-from fedanon.core.parts.statistics.queries.base import Chart, amount
+from fedanon.core.parts.statistics.queries.base import ChartStyle, amount
 from fedanon.core.parts.statistics.queries.number import narrowest_first
 from fedanon.core.parts.statistics.queries.tree import TreeKind
 from fedanon.core.spec.domain import DateDomain
@@ -77,7 +77,7 @@ class Quantile(TreeKind):
             return f"{error} The answer is the middle of a bucket of {self.bucket:,} bins."
         return error + self.binning()
 
-    def chart(self) -> Chart:
+    def chart(self) -> ChartStyle:
         dates = self.domain if isinstance(self.domain, DateDomain) else None
         chart = narrowest_first(from_zero=False, rounded=False, dates=dates)
         return replace(chart, label=lambda details: f"q = {details[0]}")

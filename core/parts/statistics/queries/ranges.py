@@ -8,7 +8,7 @@ import numpy as np
 
 from fedanon.core.parts.statistics.error import spread
 from fedanon.core.parts.statistics.estimates import DECIMALS, Estimates, rounded
-from fedanon.core.parts.statistics.queries.base import Chart, amount
+from fedanon.core.parts.statistics.queries.base import ChartStyle, amount
 from fedanon.core.parts.statistics.queries.tree import TreeKind
 from fedanon.crypto.noise import Noise
 
@@ -36,8 +36,8 @@ class Ranges(TreeKind):
         widest = max(float(level.max()) for level in self.tree.variances())
         return f"up to ±{amount(spread(noises[0]) * math.sqrt(widest))} persons in each range."
 
-    def chart(self) -> Chart:
-        return Chart(
+    def chart(self) -> ChartStyle:
+        return ChartStyle(
             "the widest ranges",
             rank=lambda row: -int(row[-5]),  # the level
             whole_ranks=True,  # a part of a level would look like the whole

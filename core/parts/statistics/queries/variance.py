@@ -7,7 +7,7 @@ import numpy as np
 
 from fedanon.core.parts.statistics.error import spread
 from fedanon.core.parts.statistics.estimates import DECIMALS, Estimates, rounded
-from fedanon.core.parts.statistics.queries.base import Chart
+from fedanon.core.parts.statistics.queries.base import ChartStyle
 from fedanon.core.parts.statistics.queries.blocks import Block, Rows, Totals
 from fedanon.core.parts.statistics.queries.moments import Moments
 from fedanon.core.parts.statistics.queries.number import narrowest_first
@@ -52,5 +52,5 @@ class Variance(Moments):
         radius, half_step = self.radius, float(self.domain.step) / 2
         return math.hypot(squares / 2, 2 * radius * total, 1.5 * radius**2 * count) * half_step**2
 
-    def chart(self) -> Chart:
+    def chart(self) -> ChartStyle:
         return narrowest_first(from_zero=True, rounded=True)
