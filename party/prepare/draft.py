@@ -1,10 +1,10 @@
 """A commented release file to start from, made from one site's data."""
 
-import json
 import textwrap
-from datetime import date
 from decimal import Decimal
 from pathlib import Path
+
+import tomlkit
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.domain import plain
@@ -16,6 +16,7 @@ from fedanon.party.sources.cells import Extract, as_arrow
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import resolve
 
+LONGEST_LIST = 88  # characters on one line
 WARNING = (
     "The values and bounds in this draft were taken from real data. Review them before you share the file: "
     "every site and every reader of the release sees it, and a rare value can point to a person."
@@ -23,6 +24,7 @@ WARNING = (
 
 
 def draft(source: str | Path) -> str:
+    """The text of a release file whose columns are guessed from the source. It quotes real values."""
     source, mapping = resolve(source, None)
     found = extract(source, None, mapping).without_notes()
     if not found.size:
@@ -82,7 +84,7 @@ def _commented(text: str) -> str:
 def _person(guesses: list[Guess], ordered: bool) -> str:
     heading = next((one.heading for one in guesses if one.person), None)
     table = (
-        f"[person]\nid = {_toml(heading or 'COLUMN')}\n"
+        f"[person]\nid = {tomlkit.string(heading or 'COLUMN').as_string()}\n"
         'scope = "site"  # or "federation", if a person has the same id at every site\nkeep = "first"\n'
         '# order_by = "COLUMN"  # what "first" means. A database needs it'
     )
@@ -97,21 +99,19 @@ def _column(one: Guess, taken: set[str]) -> str:
     if "birth_date" in one.keys and "age" not in taken:
         name = "age"
         taken.add(name)
-    bare = name.isascii() and name.replace("_", "").replace("-", "").isalnum()
-    lines = [f"[columns.{name if bare else _toml(name)}]", f'role = "{one.role or "quasi"}"']
-    lines += [f"{key} = {_toml(value)}" for key, value in one.keys.items()]
-    table = "\n".join([*map(_comment, one.notes), *lines])
+    keys = {"role": one.role or "quasi"} | {key: _styled(value) for key, value in one.keys.items()}
+    table = "\n".join([*map(_comment, one.notes), tomlkit.dumps({"columns": {name: keys}}).strip()])
     return table if one.role else _commented(table)
 
 
-def _toml(value: object) -> str:
+def _styled(value: object) -> object:
+    """A decimal keeps its exact digits, aliases stay on one line, and a long list gets a line for each value."""
     if isinstance(value, Decimal):
-        return plain(value)
-    if isinstance(value, date):
-        return value.isoformat()
+        return tomlkit.value(plain(value))
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
-    text = json.dumps(value, ensure_ascii=False)
-    if isinstance(value, list) and len(text) > 88:
-        return "[\n" + "".join(f"    {_toml(item)},\n" for item in value) + "]"
-    return text
+        (table := tomlkit.inline_table()).update(value)
+        return table
+    if isinstance(value, list):
+        (array := tomlkit.array()).extend(value)
+        return array.multiline(len(array.as_string()) > LONGEST_LIST)
+    return value
