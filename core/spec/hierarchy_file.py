@@ -37,6 +37,7 @@ def read_hierarchy(path: Path) -> Lines:
 
 def _rows(path: Path, text: str) -> dict[int, list[str]]:
     """The cells of each line that has any, by line number. The separator is what stands before the root."""
+    # Not csv.Sniffer: it fails on a title above lines of uneven depth, and prefers a comma inside the names.
     before_root = Counter(re.findall(r"""([;,\t|]) *"?\*+"? *[;,\t| ]*$""", text[:200_000], re.MULTILINE))
     separator = before_root.most_common(1)[0][0] if before_root else ";"
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)

@@ -20,6 +20,7 @@ _MARKS = (
 
 def encoding_of(start: bytes) -> str:
     """The encoding that a file's first bytes show. What is not Unicode is taken as Windows-1252."""
+    # Not charset-normalizer: it takes short Windows-1252 files for Windows-1250, and so changes ñ and è.
     for mark, encoding in _MARKS:
         if start.startswith(mark):
             return encoding
@@ -35,6 +36,7 @@ def encoding_of(start: bytes) -> str:
 
 
 def read_text(path: Path, limit: int) -> str:
+    """A whole file of at most `limit` bytes, in NFC and with plain line feeds."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -54,6 +56,7 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    """The document's tables. An error says what to correct."""
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

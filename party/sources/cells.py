@@ -31,17 +31,20 @@ def as_numpy(array: pa.Array, dtype: type[np.generic]) -> NDArray[Any]:
 
 
 def as_arrow(texts: Sequence[str]) -> pa.Array:
+    """The texts as an Arrow array of strings."""
     encoded = [text.encode(errors="replace") for text in texts]
     ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))])
 
 
 def take(array: pa.Array, places: NDArray[Any]) -> pa.Array:
+    """The entries of `array` at the integer positions `places`."""
     buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
     return array.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))
 
 
 def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """For each text, whether the whole of it matches an RE2 pattern."""
     return as_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$"), np.bool_)
 
 
@@ -115,11 +118,13 @@ class Extract:
     notes_fault: str | None = field(default=None, repr=False)
 
     def without_notes(self) -> "Extract":
+        """Only the rows above the totals or notes at the end of a file."""
         if self.notes is None or self.numbers is None:
             return self
         return self.at(np.flatnonzero(self.numbers < self.notes))
 
     def at(self, rows: NDArray[np.intp]) -> "Extract":
+        """Only the rows at these positions, counted from 0."""
         columns = {name: cells.at(rows) for name, cells in self.columns.items()}
         numbers = None if self.numbers is None else self.numbers[rows]
         counts = None if self.counts is None else self.counts[rows]

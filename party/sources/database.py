@@ -27,6 +27,7 @@ MAX_FILTER_VALUES = 10_000
 
 
 def read_database(address: Address, wanted: Sequence[str] | None, mapping: Mapping, person: Person | None) -> Extract:
+    """The distinct rows of the wanted columns, each with its count. With `wanted` None, of a sample."""
     engine = engine_of(address)
     name = f"{engine}:{'//' * (engine == 'postgres')}{address.place}{'#' + address.part if address.part else ''}"
     if person and not person.order_by:

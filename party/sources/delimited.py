@@ -1,4 +1,8 @@
-"""CSV and its relatives. Arrow reads each block of whole rows, and Python reads a block that is untidy."""
+"""CSV and its relatives. Arrow reads each block of whole rows, and Python reads a block that is untidy.
+
+One call of Arrow or pandas will not do. Both let a stray quote silently swallow the rows up to the next quote, so that
+one person's row would remove others'. Here that is an error which names the row.
+"""
 
 import csv
 import re
@@ -21,6 +25,7 @@ Block = tuple[list[list[pa.Array]], NDArray[np.intp], int]
 
 
 def read_delimited(name: str, chunks: Iterator[bytes], wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
+    """The wanted columns of a text that comes as chunks of UTF-8. Empty rows and repeated headings are skipped."""
     pending = next(chunks, b"")
     layout = find_layout(name, pending, wanted or (), mapping.separator, mapping.header_row)
     places = find_columns(name, layout.headings, wanted)

@@ -27,6 +27,7 @@ _QUIET_SPARK = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "fa
 
 
 def engine_of(address: Address) -> str:
+    """The engine that reads this address. Refuses one that is unknown or not installed, and a password in it."""
     if address.scheme not in ENGINES:
         raise DataError(
             f"{address.scheme}:// is not a kind of source. Give a file, or start with sqlite:, duckdb:, "

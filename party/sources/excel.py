@@ -20,6 +20,7 @@ from fedanon.party.sources.stream import CHUNK, expands
 
 
 def read_excel(path: Path, sheet: str | None, wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
+    """The wanted columns of `sheet` or, if that is None, of the sheet whose headings fit best."""
     limit = max(FREE_EXPANSION, MAX_EXPANSION * path.stat().st_size)
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > limit:

@@ -25,6 +25,8 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 @dataclass(frozen=True)
 class CsvLayout:
+    """How a text file's rows are split, and where they start."""
+
     separator: str
     headings: list[str]
     row: int  # of the headings, from 1
@@ -39,10 +41,12 @@ def records(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
 
 
 def filled(cells: Sequence[str]) -> list[str]:
+    """The cells that are not blank, without the spaces around them."""
     return [text for cell in cells if (text := cell.strip())]
 
 
 def too_long(name: str, row: int) -> DataError:
+    """The error for a row past the limit of length."""
     return DataError(
         f"{name} row {row}: is longer than the limit of {MAX_LINE // 2**20} MiB, or opens a quote that never closes. "
         "Correct it, or export without the column that holds long text."
@@ -56,6 +60,7 @@ def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | 
         raise DataError(f"{name}: is empty. A site with no rows still needs the row of headings.")
     if re.match(r'\s*(<[?!a-zA-Z][^\n]*>|%PDF|\{\\rtf|[\[{]\s*(\{|"[^"\n]*"\s*:))', text[:2000]):
         raise DataError(f"{name}: is JSON, XML or a document, not a table. Save it as CSV, Excel or Parquet.")
+    # Not csv.Sniffer: it fails on a file of one column or with a title, and cannot use the wanted names.
     best: tuple[tuple[int, int], CsvLayout] | None = None
     for mark in separator or SEPARATORS:
         sample: list[tuple[list[str], int]] = []

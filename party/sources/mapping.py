@@ -23,6 +23,8 @@ def _entry(table: dict[str, T], name: str) -> T | None:
 
 
 class Mapping(Strict):
+    """The keys of a site's mapping. Every one may be left out."""
+
     columns: dict[Name, Name] = Field(default_factory=dict)  # the release's name -> the site's heading
     codes: dict[Name, dict[Text, Text]] = Field(default_factory=dict)  # by the release's name: own code -> value
     missing: list[Text] = Field(default_factory=list)
@@ -42,6 +44,7 @@ class Mapping(Strict):
         return _entry(self.columns, name) or name
 
     def codes_of(self, name: str) -> dict[str, str]:
+        """From the site's own codes to the release's values, for one column."""
         return _entry(self.codes, name) or {}
 
     @field_validator("encoding")

@@ -16,6 +16,7 @@ from fedanon.party.sources.stream import expands
 
 
 def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
+    """The wanted columns as text. The rows of a folder are numbered through its files, in order of name."""
     parts = _parts(path) if path.is_dir() else [path]
     chunks: dict[str, list[pa.Array]] = {}
     headings, size = None, 0

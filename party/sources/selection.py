@@ -10,6 +10,7 @@ from fedanon.party.sources.mapping import Mapping
 
 
 def filter_columns(source: str, headings: Sequence[str], mapping: Mapping) -> dict[str, int]:
+    """The place among `headings` of each column that the filter names. All must be there."""
     wanted = [*mapping.where, *mapping.where_not]
     found = find_columns(source, headings, wanted)
     for name in wanted:
@@ -30,6 +31,7 @@ def unmatched(source: str, heading: str, texts: Sequence[str], mapping: Mapping)
 
 
 def passes(heading: str, texts: Sequence[str], mapping: Mapping) -> list[bool]:
+    """For each of a column's distinct texts, whether the filter keeps the rows that hold it."""
     only = set(map(text_key, mapping.where[heading])) if heading in mapping.where else None
     barred = set(map(text_key, mapping.where_not.get(heading, ())))
     return [(only is None or key in only) and key not in barred for key in map(text_key, texts)]

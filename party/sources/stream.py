@@ -20,11 +20,15 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 
 
 # Deciding byte by byte reads a file that was joined from two exports, and lets no cell change how another is read.
+# A detector such as charset-normalizer picks one encoding for all: one added row in Windows-1252 turns every other
+# row's Zürich into ZÃ¼rich, which is more than the noise of differential privacy allows for.
 codecs.register_error("fedanon-1252", _as_windows_1252)
 
 
 def unpacked(name: str, file: IO[bytes]) -> Iterator[bytes]:
     """Chunks of a plain file, or of one in gzip, bzip2, xz or zip."""
+    # Arrow, pandas and fsspec go by the file's name, so they miss gzip that is named .csv. xopen reads no zip, and
+    # trusts a name that ends in .gz. So the content picks one of the standard library's readers.
     start = file.read(10)
     file.seek(0)
     if not start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"PK\x03\x04")) and start[:3] + start[4:] != b"BZh1AY&SY":
@@ -46,6 +50,7 @@ def unpacked(name: str, file: IO[bytes]) -> Iterator[bytes]:
 
 
 def expands(name: str) -> DataError:
+    """The error for a compressed file past the limit of expansion."""
     return DataError(
         f"{name}: expands to over {MAX_EXPANSION} times its size, which is the limit. "
         "If it really is your table, save it without compression."
@@ -69,6 +74,7 @@ def _archive(name: str, file: IO[bytes], start: bytes) -> IO[bytes]:
 
 
 def as_utf8(name: str, chunks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
+    """The chunks in UTF-8, without a byte order mark. `encoding` is the mapping's, if it states one."""
     first = next(chunks, b"")
     seen = encoding or encoding_of(first[:4096])
     lenient = encoding is None and seen in ("utf-8", "utf-8-sig", "cp1252")

@@ -19,7 +19,7 @@ EXPLAINED = 2  # the exit code when standard error holds a message for the user
 
 
 class Unreadable(Exception):
-    pass
+    """Holds a message for the user."""
 
 
 def _choose(book: Any, sheet: str | None, wanted: list[str]) -> str:
@@ -57,6 +57,7 @@ def _text(cell: object, mark: str) -> str:
 
 
 def main() -> None:
+    """Answer the request on standard input."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     request = json.load(sys.stdin)

@@ -54,12 +54,16 @@ Outcome = tuple[int, Fault | None]  # the code is the nearest bin for OUTSIDE, a
 
 @dataclass(frozen=True)
 class Encoded:
+    """One column: row i has the code `codes[cells.index[i]]`, and the fault `faults[cells.index[i]]`."""
+
     cells: Cells
     codes: NDArray[np.int32]  # by distinct text
     faults: NDArray[np.int8]  # places in FAULTS
 
 
 class Encoder:
+    """Reads one column. `point` and `mixed` are the `Extract`'s. With `alone`, no cell bears on another."""
+
     def __init__(self, column: Column, mapping: Mapping, point: bool | None, mixed: bool, alone: bool) -> None:
         self.column, self.mapping, self.point, self.mixed, self.alone = column, mapping, point, mixed, alone
         self.settings, self.domain, self.missing = column.settings, column.domain, column.domain.size
@@ -73,10 +77,12 @@ class Encoder:
 
     @cached_property
     def lookup(self) -> Lookup:
+        """Finds a category's values by their spellings."""
         assert isinstance(self.domain, CategoryDomain) and isinstance(self.settings, CategorySettings)
         return Lookup(self.domain, self.settings.spelling)
 
     def near(self, text: str) -> str | None:
+        """The declared value that a text may be a slip for."""
         if not isinstance(self.domain, CategoryDomain) or self.lookup.doubtful(text.strip()):
             return None
         return nearest(text, self.lookup.exact)
@@ -98,6 +104,7 @@ class Encoder:
         return text_key(text)
 
     def encode(self, cells: Cells) -> Encoded:
+        """A code and a fault for each of the column's distinct texts."""
         if self.dated:
             cells = cells.respelled(dates.without_clock(cells.texts))
         codes, faults = np.full(len(cells.texts), self.missing, np.int32), np.zeros(len(cells.texts), np.int8)

@@ -43,6 +43,7 @@ def without_mark(text: str) -> str:
 
 
 def is_whole(value: Decimal) -> bool:
+    """Whether the number has no fraction, however it is written."""
     return value == value.to_integral_value()
 
 

@@ -33,14 +33,18 @@ _NUMBER, _DATE, _TEXT, _BLANK = range(4)
 
 @dataclass(frozen=True)
 class Ids:
+    """The column of ids. Row i belongs to person `cells.index[i]`."""
+
     cells: Cells  # normalised, with the texts in sorted order
     unusable: NDArray[np.bool_]  # by text
 
     def of(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """The ids of the rows at these positions, as Python strings."""
         return np.array(take(self.cells.texts, self.cells.index[rows]).to_pylist(), object)
 
 
 def read_ids(cells: Cells, mapping: Mapping) -> Ids:
+    """Ids that differ only in case, in outer spaces or in how an export wrote a whole number are one."""
     if matches(cells.texts, "[ -~]*").all():
         texts = pc.ascii_lower(pc.ascii_trim_whitespace(cells.texts))
     else:
@@ -61,6 +65,8 @@ def read_ids(cells: Cells, mapping: Mapping) -> Ids:
 
 @dataclass(frozen=True)
 class Order:
+    """The `order_by` column, as ranks."""
+
     ranks: NDArray[np.int32]  # by row, lowest for the row to keep
     unsure: NDArray[np.bool_]  # by text: its day and month could not be told apart
     textual: NDArray[np.bool_]  # by text
