@@ -51,6 +51,11 @@ def test_a_new_output_reaches_the_run_the_budget_the_report_and_verify(census, t
     assert 0 < women <= json.loads(files["census.json"])[0] <= women + 3
     assert Budget(federation.homes["west"].state, "patients", 10, 0).spent() == (2, 0)
     assert b"counted in the census" in files["report.html"] and b"A count of sex" in files["report.html"]
+    report = files["report.html"].decode()
+    assert "<h2>The census of sex</h2>" in report
+    # The toy tells nothing of its members or its charge, so the report may claim nothing of either.
+    assert "held and learned in making the census" in report and "Budget was charged for the census" in report
+    assert "No differential-privacy budget" not in report and "ledger of earlier views" in report
     write_folder(tmp_path / "out", files)
     assert "the census has a count for each value" in verify(tmp_path / "out").checked
 

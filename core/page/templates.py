@@ -52,7 +52,7 @@ ENVIRONMENT.filters.update(
 
 @cache
 def template(path: Path) -> Template:
-    """The template in this file, compiled once. Load it at import, as the build digest is read then."""
+    """The template in this file, compiled once. Call it at import, so that forked members share the work."""
     return FileSystemLoader(path.parent).load(ENVIRONMENT, path.name, ENVIRONMENT.make_globals(None))
 
 
@@ -69,6 +69,6 @@ def page(source: Template, /, *, title: str, footer: str, **values: object) -> b
     return f"{source.render(values, title=title, footer=footer)}\n".encode()
 
 
-# Read now, so that a service which outlives an upgrade writes the pages of the build that it names.
+# A template imports these only when it is rendered, which would be once in each forked member.
 for _shared in ("page.jinja", "page.css", "macros.jinja"):
     ENVIRONMENT.get_template(_shared)

@@ -10,6 +10,8 @@ from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
 
 ASSUMED_SITES = 3
+ASSUMPTIONS_HEADING = "All of this assumes"
+ASSUMPTION = "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
 _WIDTH = 100
 _ROLES = {"quasi": "quasi-identifier", "sensitive": "sensitive", "statistic": "only in statistics"}
 
@@ -21,9 +23,7 @@ def describe(release: Release, sites: int | None = None) -> str:
     sections = {f"Release {release.name}": _overview(release, sites)}
     for part in parts_of(release):
         sections |= part.plan(count)
-    sections["All of this assumes"] = [
-        "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
-    ]
+    sections[ASSUMPTIONS_HEADING] = [ASSUMPTION]
     return "\n\n".join("\n".join([printable(title), *map(_item, items)]) for title, items in sections.items()) + "\n"
 
 

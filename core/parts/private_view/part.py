@@ -48,6 +48,7 @@ class PrivateViewPart(Part["SampleSite", "Admitted"]):
 
     def preload(self) -> None:
         import_module("fedanon.core.parts.private_view.run")
+        import_module("fedanon.core.parts.private_view.report")
 
     async def admit(self, ctx: Context, site: SampleSite | None, roster: Roster, state: Path) -> Admitted:
         from fedanon.core.parts.private_view.run import admit_sampled

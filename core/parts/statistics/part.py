@@ -45,6 +45,7 @@ class StatisticsPart(Part["StatisticsSite", "Admitted"]):
 
     def preload(self) -> None:
         import_module("fedanon.core.parts.statistics.run")
+        import_module("fedanon.core.parts.statistics.report")
 
     async def admit(self, ctx: Context, site: StatisticsSite | None, roster: Roster, state: Path) -> Admitted:
         from fedanon.core.parts.statistics.run import admit_statistics

@@ -39,6 +39,7 @@ class ViewPart(Part["ViewSite", "Admitted"]):
 
     def preload(self) -> None:
         import_module("fedanon.core.parts.view.run")
+        import_module("fedanon.core.parts.view.report.view")
         algorithm_of(self.release)
 
     async def admit(self, ctx: Context, site: ViewSite | None, roster: Roster, state: Path) -> Admitted:

@@ -9,8 +9,7 @@ from typing import Any
 
 from fedanon.core.members.roster import Roster
 from fedanon.core.page.templates import page, template
-from fedanon.core.parts.view.plan import describe_view
-from fedanon.core.parts.view.report.view import view_part
+from fedanon.core.parts import parts_of
 from fedanon.core.release.manifest import NAME
 from fedanon.core.release.report.members import (
     MOST_FILES,
@@ -31,28 +30,19 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     """`manifest` needs no hashes or signatures yet, and `files` are all the others that it will list."""
     sites, roster = manifest["sites"], Roster.model_validate(manifest["roster"])
     files = {name: data for name, data in files.items() if name != REPORT}
-    chapters, plans = [], []
-    # A release pays for importing only the parts that it has.
-    if release.view and release.view.private:
-        from fedanon.core.parts.private_view.plan import describe_sampled
-        from fedanon.core.parts.private_view.report import sample_part
-
-        chapters.append(sample_part(release, files))
-        plans.append(describe_sampled(release, len(sites)))
-    elif release.view:
-        chapters.append(view_part(release, files))
-        plans.append(describe_view(release, len(sites)))
-    if release.statistics:
-        from fedanon.core.parts.statistics.plan import describe_statistics
-        from fedanon.core.parts.statistics.report import statistics_part
-
-        chapters.append(statistics_part(release, files))
-        plans.append(describe_statistics(release, len(sites)))
-    promise = promise_of(release, plans, chapters)
+    parts = parts_of(release)
+    chapters = [part.report(files) for part in parts]
+    promise = promise_of(release, [part.plan(len(sites)) for part in parts], chapters)
     books = [chapter.books(manifest["notes"]) for chapter in chapters]
+    # What a part does not tell, the report says is missing. It never takes silence to mean that there was nothing.
+    untold = [part.demands.kind for part, chapter in zip(parts, chapters, strict=True) if chapter.members is None]
+    unaccounted = [
+        part.demands.kind for part, own in zip(parts, books, strict=True) if part.demands.is_private and not own.budgets
+    ]
     warnings = [
         *promise.warnings,
         *(warning for chapter in chapters for warning in chapter.warnings),
+        *(f"This report does not say what the members held and learned in making the {kind}." for kind in untold),
         *operator_warnings(roster, sites),
         *(warning for own in books for warning in own.warnings),
     ]
@@ -68,7 +58,8 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         promise=promise.lists,
         sections=[section for chapter in chapters for section in chapter.sections],
         roles=roles(roster, sites, [chapter.members for chapter in chapters if chapter.members]),
-        charged=False,
+        untold=untold,
+        unaccounted=unaccounted,
         budgets=budget_rows(books),
         overrides=override_rows(books),
         manifest_name=NAME,

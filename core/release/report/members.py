@@ -37,7 +37,7 @@ def roles(roster: Roster, sites: Sequence[str], parts: Sequence[Members]) -> lis
     site = _merged([_ANY_SITE, *(part.site for part in parts)])
     trustee = _merged([part.trustee for part in parts])
     coordinator = _merged([_ANY_COORDINATOR, *(part.coordinator for part in parts)])
-    trustee_held = " and ".join(trustee.held) or "nothing beyond what it held as a member"
+    trustee_held = " and ".join(trustee.held) or "nothing more than as a member"
     trustee_learned = [*(trustee.learned or ["Nothing more about the data."]), _OPENED]
     return [
         Role("Each site", ", ".join(sites), _sentence(", ".join(site.held)), " ".join(site.learned)),

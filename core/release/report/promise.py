@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fedanon.core.page.chapter import Chapter
+from fedanon.core.release.plan import ASSUMPTION, ASSUMPTIONS_HEADING
 from fedanon.core.spec.release import Release
 
-_ASSUMED = "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
 _WARNING = "Warning: "
 
 
@@ -32,7 +32,7 @@ def promise_of(release: Release, plans: Sequence[Mapping[str, list[str]]], chapt
             if not heading.startswith(tuple(chapter.supersedes)):
                 promise.add(heading, items, chapter.subject)
     assumptions = [assumption for chapter in chapters for assumption in chapter.assumptions]
-    promise.add("All of this assumes", [_ASSUMED, *assumptions, _persons(release)], "release")
+    promise.add(ASSUMPTIONS_HEADING, [ASSUMPTION, *assumptions, _persons(release)], "release")
     return promise
 
 

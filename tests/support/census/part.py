@@ -3,11 +3,14 @@
 import json
 import secrets
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from fedanon.core.errors import VerificationError
 from fedanon.core.page.chapter import Chapter
+from fedanon.core.page.charts import shares_chart
+from fedanon.core.page.templates import fragment, template
 from fedanon.core.parts.base import Demands, Findings, Part, Published
 from fedanon.core.protocol.context import Opening
 from fedanon.core.protocol.opening import open_secrets
@@ -17,6 +20,7 @@ from fedanon.core.spec.model import Strict, validate
 from fedanon.crypto.shares import Sums
 
 FILE = "census.json"
+SECTION = template(Path(__file__).with_name("report.jinja"))
 
 
 class Settings(Strict):
@@ -84,7 +88,10 @@ class Census(Part):
         return Findings([Opening(self.table, counts)], ["the census has a count for each value"], [])
 
     def report(self, files):
-        return Chapter({"counted in the census": str(sum(json.loads(files[FILE])))})
+        counts, column = json.loads(files[FILE]), self.columns[0]
+        chart = shares_chart([(column.domain.label(code), count) for code, count in enumerate(counts)])
+        section = fragment(SECTION, column=column.name, chart=chart)
+        return Chapter({"counted in the census": str(sum(counts))}, sections=[section])
 
     def summary(self, files):
         return {"Census": files[FILE].decode()}

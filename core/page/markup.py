@@ -1,5 +1,0 @@
-"""The former home of `counted`."""
-
-from fedanon.core.page.wording import counted
-
-__all__ = ["counted"]
