@@ -1,4 +1,7 @@
-"""Lists of different lengths, one for each class, kept flat so that a whole level is handled at once."""
+"""Lists of different lengths, one for each class, kept flat so that a whole level is handled at once.
+
+The lists [a, b], [] and [c] are the `lengths` [2, 0, 1] and the flat array of *items* [a, b, c].
+"""
 
 from __future__ import annotations
 
@@ -7,24 +10,29 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Ints = NDArray[Any]
+from fedanon.core.arrays import Ints, Mask
 
 
 def starts(lengths: Ints) -> Ints:
-    offsets: Ints = np.cumsum(lengths) - lengths
-    return offsets
+    """By list, where its first item stands in the flat array."""
+    return np.cumsum(lengths) - lengths
 
 
-def spread(lengths: Ints) -> tuple[Ints, Ints]:
-    """For every item of lists with these lengths: the list that it is in, and its place there."""
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    return owner, np.arange(len(owner)) - starts(lengths)[owner]
+def unroll(lengths: Ints) -> tuple[Ints, Ints]:
+    """By item: the list that it is in, and its place there."""
+    list_of = np.repeat(np.arange(len(lengths)), lengths)
+    return list_of, np.arange(len(list_of)) - starts(lengths)[list_of]
+
+
+def items(lengths: Ints, chosen: Ints | Mask) -> Ints:
+    """Where the items of the chosen lists stand in the flat array."""
+    list_of, place = unroll(lengths[chosen])
+    return starts(lengths)[chosen][list_of] + place
 
 
 def distinct(values: Ints) -> Ints:
-    """Sorted, without repeats. Much faster than `np.unique`, which hashes."""
+    """Values that are not negative, sorted and without repeats. Much faster than `np.unique`, which hashes."""
     values = np.sort(values)
     return values.compress(np.diff(values, prepend=-1) != 0)
 
@@ -33,9 +41,10 @@ def batches(costs: Ints, budget: int) -> Iterator[slice]:
     """Consecutive runs that each cost at most the budget, or hold one item."""
     totals, first = np.cumsum(costs), 0
     while first < len(costs):
-        last = max(first + 1, int(np.searchsorted(totals, totals[first] - costs[first] + budget, "right")))
-        yield slice(first, last)
-        first = last
+        spent = totals[first] - costs[first]
+        stop = max(first + 1, int(np.searchsorted(totals, spent + budget, "right")))
+        yield slice(first, stop)
+        first = stop
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +54,14 @@ class Records:
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
 
-    def take(self, index: Ints) -> Self:
+    def take(self, index: Ints | Mask) -> Self:
         """The records at these places, or where this mask is set."""
         values = (getattr(self, field.name) for field in fields(self))
         return type(self)(*(tuple(p.take(index) for p in v) if isinstance(v, tuple) else v[index] for v in values))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """The records of all parts, one part after another."""
         joined: list[Any] = []
         for field in fields(cls):
             values = [getattr(part, field.name) for part in parts]
@@ -60,10 +70,3 @@ class Records:
             else:
                 joined.append(np.concatenate(values))
         return cls(*joined)
-
-
-def items(lengths: Ints, index: Ints) -> Ints:
-    """Where the items of the chosen lists stand in the flat array."""
-    owner, place = spread(lengths[index])
-    found: Ints = starts(lengths)[index][owner] + place
-    return found

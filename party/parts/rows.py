@@ -10,21 +10,27 @@ from fedanon.party.tables.table import Table
 
 
 class SiteRows:
+    """One site's table, and the node at which each of its rows stands. None of this leaves the site."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
         self._nodes = np.zeros(len(table), np.int64)
 
     def start(self, most: int) -> None:
+        """Put all rows at the root. More than `most` persons are an error."""
         self._table.require_at_most(most)
         self._nodes[:] = 0
 
     def place(self, grid: Grid) -> NDArray[np.int64]:
+        """Each row's cell or NOWHERE, as (layers, rows)."""
         return grid.place(self._nodes, self._table.codes)
 
     def histogram(self, grid: Grid) -> NDArray[np.int64]:
+        """By cell, the site's persons."""
         return count_rows(grid, self._nodes, self._table.codes, self._table.counts)
 
     def follow(self, layout: ViewLayout, splits: Splits) -> None:
+        """Move the rows of each node that was split to the child for their answer."""
         rows, cut = locate(splits.nodes, self._nodes)
         column, position = splits.column[cut], np.zeros(len(rows), np.int64)
         for index, axis in enumerate(layout.axes):

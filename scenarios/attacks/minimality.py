@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
@@ -88,11 +88,13 @@ class _Backwards(_Replay):
         winners = await super().winners(step, judge, classes, cuts)
         # Where the trustees pool values, they may reject a cut that is diverse after all.
         exact = classes.held[0].lengths <= (pools(self._layout.requirements[0]) or np.inf)
-        edges = np.searchsorted(cuts.who, np.arange(len(classes) + 1))
-        for who in np.flatnonzero(exact & (classes.sizes <= LARGEST_NODE) & (np.diff(edges) > 0)):
-            persons = self._members[self._published[classes.nodes[who]]]
-            own = cuts.take(np.arange(edges[who], edges[who + 1]))
-            (self.beaten if winners[who] else self.uncut).extend(self._passed_over(persons, own, winners[who]))
+        edges = np.searchsorted(cuts.class_of, np.arange(len(classes) + 1))
+        for class_of in np.flatnonzero(exact & (classes.sizes <= LARGEST_NODE) & (np.diff(edges) > 0)):
+            persons = self._members[self._published[classes.nodes[class_of]]]
+            own = cuts.take(np.arange(edges[class_of], edges[class_of + 1]))
+            (self.beaten if winners[class_of] else self.uncut).extend(
+                self._passed_over(persons, own, winners[class_of])
+            )
         return winners
 
     def _passed_over(self, persons: NDArray[np.int64], cuts: Cuts, winner: int) -> Iterator[Sides]:
@@ -102,7 +104,7 @@ class _Backwards(_Replay):
         telling = (counts >= settings.k) & (len(persons) - counts >= settings.k)
         if winner:
             heaviest, sizes = max(axis.weight for axis in self._layout.axes), np.array([len(persons)])
-            table = score_table(0 * cuts.who, cuts.yes_drop, cuts.no_drop, sizes, settings.k, heaviest)
+            table = score_table(0 * cuts.class_of, cuts.yes_drop, cuts.no_drop, sizes, settings.k, heaviest)
             scores = table.scores[(counts >= table.edges).sum(axis=0), np.arange(len(cuts))].astype(int)
             telling &= scores >= scores[winner - 1] + 2 ** jitter_bits(settings.randomness)
         for side in np.unique(yes[telling], axis=0):

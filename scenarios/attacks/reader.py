@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.parts.ragged import spread
+from fedanon.core.arrays import Ints
+from fedanon.core.parts.ragged import unroll
 from fedanon.core.parts.view.files.read import View, intervals, read_view
 from fedanon.core.spec.release import Release
 
@@ -38,11 +39,11 @@ class Reader:
         found = np.searchsorted(self._cells, wanted).clip(max=len(self._cells) - 1)
         return np.where(self._cells[found] == wanted, found, -1)
 
-    def options(self, classes: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def options(self, classes: NDArray[Any]) -> tuple[Ints, Ints]:
         """For persons in these classes, every (place in `classes`, value) that the view leaves possible."""
         starts = np.searchsorted(self.cell_class, classes)
         lengths = np.searchsorted(self.cell_class, classes, side="right") - starts
-        places, within = spread(lengths)
+        places, within = unroll(lengths)
         return places, self.cell_value[starts[places] + within]
 
     def _positions(self, codes: Codes) -> Codes:

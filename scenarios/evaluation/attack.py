@@ -10,7 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints, items, spread, starts
+from fedanon.core.arrays import Floats, Ints
+from fedanon.core.parts.ragged import items, starts, unroll
 from fedanon.core.parts.view.state.axis import Axis
 from fedanon.core.spec.column import Column
 from fedanon.scenarios.evaluation.outcome import Baselines
@@ -58,18 +59,18 @@ def guess_from_view(reading: Reading, secret: Column, known: dict[str, Ints]) ->
     With w[c, b] the share of class c in bucket b, and lift[v, b] how much value v favours that bucket,
         P(v | c, b) ∝ persons[c, v] · Π lift[v, b] / Σ_b' w[c, b'] lift[v, b']      over the columns.
     """
-    who, value, count = reading.cells(secret)
+    class_of, value, count = reading.cells(secret)
     values, value = np.unique(value, return_inverse=True)
     # One more class, an empty one, is that of the persons for whom the view has none.
-    classes, lengths = reading.classes_of(known), np.bincount(who, minlength=len(reading.sizes) + 1)
+    classes, lengths = reading.classes_of(known), np.bincount(class_of, minlength=len(reading.sizes) + 1)
     if not len(values):
         return np.full(len(classes), -1)
-    target, cell = spread(lengths[classes])[0], items(lengths, classes)
+    target, cell = unroll(lengths[classes])[0], items(lengths, classes)
     scores = np.log(count[cell])
     for axis in reading.axes:
         edges = bucket_edges(axis)
         shares = [reading.spreads[axis.name].share(start, stop) for start, stop in pairwise(edges)]
-        lift, mean = _fit(shares, who, value, count)
+        lift, mean = _fit(shares, class_of, value, count)
         bucket = np.searchsorted(edges, known[axis.name], "right") - 1
         scores += np.log(lift[bucket[target], value[cell]] / mean[cell])
     guesses, some = np.full(len(classes), np.argmax(np.bincount(value, count))), lengths[classes] > 0
@@ -77,14 +78,16 @@ def guess_from_view(reading: Reading, secret: Column, known: dict[str, Ints]) ->
     return values[guesses]
 
 
-def _fit(shares: list[Ints], who: Ints, value: Ints, count: Ints) -> tuple[Ints, Ints]:
+def _fit(shares: list[Floats], class_of: Ints, value: Ints, count: Floats) -> tuple[Floats, Floats]:
     """The lift by bucket and value, and its mean in each cell. A round deals the rows to buckets by the last lift."""
     totals = np.bincount(value, count)
-    lift, mean = np.ones((len(shares), len(totals))), np.ones(len(who))
+    lift, mean = np.ones((len(shares), len(totals))), np.ones(len(class_of))
     for _ in range(ROUNDS):
-        seen = lift * np.array([np.bincount(value, count * share[who] / mean) for share in shares])
+        seen = lift * np.array([np.bincount(value, count * share[class_of] / mean) for share in shares])
         lift = (seen + CAUTION) / (np.outer(seen.sum(axis=1), totals / totals.sum()) + CAUTION)
-        mean = sum((share[who] * own[value] for share, own in zip(shares, lift, strict=True)), np.zeros(len(who)))
+        mean = sum(
+            (share[class_of] * own[value] for share, own in zip(shares, lift, strict=True)), np.zeros(len(class_of))
+        )
     return lift, mean
 
 

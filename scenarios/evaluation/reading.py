@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from fedanon.core.arrays import Floats, Ints
 from fedanon.core.parts.private_view.files import SampledView
-from fedanon.core.parts.ragged import Ints, spread
+from fedanon.core.parts.ragged import unroll
 from fedanon.core.parts.view.files.read import View
 from fedanon.core.parts.view.state.axis import Axis, axis_of
 from fedanon.core.parts.view.state.region import Region
@@ -21,30 +22,30 @@ class Spread:
     """Pieces of one column's axis, each with its class and the share of that class at each of its positions."""
 
     classes: int
-    who: Ints
+    class_of: Ints
     start: Ints
     stop: Ints
-    density: Ints
+    density: Floats
 
     @classmethod
     def of_labels(cls, axis: Axis, closure: Region) -> Self:
         """Missing counts as one more value of a label that allows it."""
         blank = np.flatnonzero(closure.missing)
-        who, at = np.append(closure.owner, blank), np.full(len(blank), axis.size)
-        density = 1 / (closure.count + closure.missing)[who]
-        return cls(len(closure), who, np.append(closure.start, at), np.append(closure.stop, at + 1), density)
+        class_of, at = np.append(closure.class_of, blank), np.full(len(blank), axis.size)
+        density = 1 / (closure.count + closure.missing)[class_of]
+        return cls(len(closure), class_of, np.append(closure.start, at), np.append(closure.stop, at + 1), density)
 
     @classmethod
     def of_values(cls, axis: Axis, sizes: Ints, codes: Ints) -> Self:
         keys = np.repeat(np.arange(len(sizes)), sizes) * (axis.size + 1) + axis.positions(codes)
         cells, counts = np.unique(keys, return_counts=True)
-        who, start = np.divmod(cells, axis.size + 1)
-        return cls(len(sizes), who, start, start + 1, counts / sizes[who])
+        class_of, start = np.divmod(cells, axis.size + 1)
+        return cls(len(sizes), class_of, start, start + 1, counts / sizes[class_of])
 
-    def share(self, start: int, stop: int) -> Ints:
+    def share(self, start: int, stop: int) -> Floats:
         """Of each class, between two positions."""
         overlap = (np.minimum(self.stop, stop) - np.maximum(self.start, start)).clip(0)
-        return np.bincount(self.who, self.density * overlap, self.classes)
+        return np.bincount(self.class_of, self.density * overlap, self.classes).astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Reading:
     """`sizes` estimate each class's persons. `classes_of` gives persons' classes from their positions, or -1."""
 
     axes: Sequence[Axis]
-    sizes: Ints
+    sizes: Ints | Floats
     spreads: dict[str, Spread]
     classes_of: Callable[[dict[str, Ints]], Ints]
 
@@ -90,8 +91,8 @@ class Reading:
         shares = [self.spreads[name].share(*span) for name, span in conditions.items()]
         return float(self.sizes @ np.prod(shares, axis=0))
 
-    def cells(self, column: Column) -> tuple[Ints, Ints, Ints]:
+    def cells(self, column: Column) -> tuple[Ints, Ints, Floats]:
         """The known values in each class, as (class, position, persons), sorted by class."""
         own = self.spreads[column.name]
-        piece, place = spread(np.minimum(own.stop, column.domain.size) - own.start)
-        return own.who[piece], own.start[piece] + place, (own.density * self.sizes[own.who])[piece]
+        piece, place = unroll(np.minimum(own.stop, column.domain.size) - own.start)
+        return own.class_of[piece], own.start[piece] + place, (own.density * self.sizes[own.class_of])[piece]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.statistics.calibration import NoisyQuery, calibrate
 from fedanon.core.parts.statistics.error import deviation
 from fedanon.core.parts.view.state.axis import Axis, axis_of

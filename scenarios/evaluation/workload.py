@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Floats, Ints
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis
 
 QUERIES = 500
@@ -20,13 +20,13 @@ class Workload:
     queries: list[dict[str, Span]]
     answers: list[int]
 
-    def errors(self, estimate: Callable[[dict[str, Span]], float]) -> Ints:
+    def errors(self, estimate: Callable[[dict[str, Span]], float]) -> Floats:
         return relative_errors([estimate(query) for query in self.queries], self.answers)
 
 
-def relative_errors(estimates: Sequence[float], answers: Sequence[int]) -> Ints:
+def relative_errors(estimates: Sequence[float], answers: Sequence[int]) -> Floats:
     """Every query is drawn around somebody, so no answer is zero."""
-    errors: Ints = np.abs(np.array(estimates) / np.array(answers) - 1)
+    errors: Floats = np.abs(np.array(estimates) / np.array(answers) - 1)
     return errors
 
 

@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fedanon.core.arrays import Ints
 from fedanon.core.errors import InputError
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain, NumberDomain
@@ -16,8 +15,6 @@ from fedanon.core.spec.limits import MAX_VALUES
 from fedanon.core.spec.model import printable, suggestion
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import PrivateSettings
-
-Ints = NDArray[Any]
 
 MAX_CELLS = 2**24
 

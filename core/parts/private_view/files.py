@@ -5,14 +5,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
+from fedanon.core.arrays import Ints
 from fedanon.core.errors import VerificationError
-from fedanon.core.parts.private_view.cells import Cells, Ints
+from fedanon.core.parts.private_view.cells import Cells
 from fedanon.core.parts.view.files.labels import spelled
+from fedanon.core.parts.view.files.quoting import csv_lines
 from fedanon.core.parts.view.files.read import VIEW
-from fedanon.core.parts.view.files.write import field
 from fedanon.core.protocol.context import Opening
 from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
@@ -55,8 +57,8 @@ class SampledView:
         losses = {}
         for recoding, groups in zip(self.cells.recodings, self.cells.split(self.kept), strict=True):
             if (column := recoding.column).role == "quasi":
-                spread = int(np.maximum(recoding.widths[groups] - 1, 0) @ self.counts)
-                losses[column.name] = spread / max(column.domain.size - 1, 1) / self.persons
+                excess = int(np.maximum(recoding.widths[groups] - 1, 0) @ self.counts)
+                losses[column.name] = excess / max(column.domain.size - 1, 1) / self.persons
         return losses
 
     @property
@@ -67,12 +69,9 @@ class SampledView:
 def write_sampled(cells: Cells, kept: Ints, counts: Ints) -> dict[str, bytes]:
     view = SampledView(cells, kept, counts)
     rows = zip(map(str, view.owners.tolist()), *view.labels.values(), strict=True)
-    lines = (_line(row) * count for row, count in zip(rows, counts.tolist(), strict=True))
-    return {VIEW: b"".join([_line(["class", *view.labels]), *lines])}
-
-
-def _line(labels: Sequence[str]) -> bytes:
-    return f"{','.join(map(field, labels))}\n".encode()
+    heading, *lines = (line.encode() for line in csv_lines(chain([["class", *view.labels]], rows)))
+    repeated = (line * count for line, count in zip(lines, counts.tolist(), strict=True))
+    return {VIEW: b"".join([heading, *repeated])}
 
 
 def read_sampled(release: Release, files: Mapping[str, bytes]) -> SampledView:

@@ -13,7 +13,7 @@ from fedanon.core.page.wording import counted, percent
 from fedanon.core.parts.private_view.cells import Recoding
 from fedanon.core.parts.private_view.files import read_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of, private_of
-from fedanon.core.parts.view.report.inference import Classes, add_inference, add_nothing_to_infer
+from fedanon.core.parts.view.report.inference import LabelledClasses, add_inference, add_nothing_to_infer
 from fedanon.core.parts.view.report.view import loss_section, sizes_chart
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import ROOT, CategoryDomain
@@ -32,7 +32,7 @@ def sample_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
         cell = np.searchsorted(view.owners, number)
         return {recoding.column.name: recoding.label(int(own[cell])) for recoding, own in groups[:quasi]}
 
-    classes = Classes(view.sizes, "sampled row", labels)
+    classes = LabelledClasses(view.sizes, "sampled row", labels)
     figures = {
         f"sampled rows in {counted(view.classes, 'class', 'classes')}": f"{view.persons:,}",
         f"for the view, δ = {delta_of(release.view):g}": f"ε = {private.epsilon:.15g}",

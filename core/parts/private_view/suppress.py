@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedanon.core.parts.private_view.cells import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.opening import open_places, open_secrets
 from fedanon.core.protocol.tally import NOWHERE, Rows, RowTally
@@ -26,7 +27,7 @@ class _Window:
     cells: int
     layers: int = 1
 
-    def place(self, nodes: Ints, codes: Mapping[str, Ints]) -> Ints:
+    def place(self, nodes: Ints, codes: Mapping[str, Ints]) -> NDArray[np.int64]:
         place = codes[CELL].astype(np.int64) - self.first
         return np.where((place >= 0) & (place < self.cells), place, NOWHERE)[None]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.parts.statistics.intervals import Floats
+from fedanon.core.arrays import Floats
 
 Value = int | float | str | None
 DECIMALS = 4

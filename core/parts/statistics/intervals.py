@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+
+from fedanon.core.arrays import Floats
 
 MAX_FANOUT = 16
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

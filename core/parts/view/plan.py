@@ -1,8 +1,8 @@
 """The view's part of a plan: what it promises, costs and reveals."""
 
-from fedanon.core.parts.view.requirements import beyond_domain
+from fedanon.core.parts.view.requirements import beyond_domain, requirements_of
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import Rules, ViewSettings
+from fedanon.core.spec.view import ViewSettings
 
 
 def describe_view(release: Release, sites: int) -> dict[str, list[str]]:
@@ -20,8 +20,8 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
     quasi = ", ".join(column.name for column in release.quasi)
     items = [f"Persons are grouped into classes by {quasi}. Every class has at least k = {view.k} persons."]
     for column in release.sensitive:
-        if rules := _rules(column.rules):
-            items.append(f"In every class, for {column.name}: {'; '.join(rules)}. A missing value never counts.")
+        if promises := [requirement.promise for requirement in requirements_of(column)]:
+            items.append(f"In every class, for {column.name}: {'; '.join(promises)}. A missing value never counts.")
         else:
             items.append(f"Warning: no rule protects {column.name}, so a whole class may share one value. Consider l.")
         if cause := beyond_domain(column):
@@ -46,27 +46,6 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
     if view.persons == "new":
         items.append("Nobody who is in an earlier view of these data sets is in this one.")
     return items
-
-
-def _rules(rules: Rules) -> list[str]:
-    said = []
-    if rules.l is not None:
-        said.append(
-            {
-                "distinct": f"at least {rules.l:.8g} different values occur",
-                "frequency": f"no value makes up more than 1/{rules.l:.8g}",
-                "entropy": f"the values are at least as varied, by entropy, as {rules.l:.8g} equally common ones",
-                "recursive": f"the commonest value has fewer than {rules.c or 0:.8g} times the persons of all values "
-                f"from rank {rules.l:.8g} down",
-            }[rules.diversity]
-        )
-    if rules.alpha is not None:
-        said.append(f"no value makes up more than {100 * rules.alpha:g}%")
-    if rules.t is not None:
-        said.append(f"the distribution is within t = {rules.t:g} of the whole view's")
-    if rules.beta is not None:
-        said.append(f"no value's share is over {1 + rules.beta:.8g} times its share in the whole view")
-    return said
 
 
 def _costs(release: Release, view: ViewSettings, sites: int) -> list[str]:

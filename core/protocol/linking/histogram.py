@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.arrays import Mask
 from fedanon.core.errors import InputError, MemberError
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.tally import NOWHERE, Grid
@@ -29,7 +30,7 @@ class WeightedHistogram:
     helper: str
     grid: Grid
     size: int  # the site's padded number of tokens
-    vectors: int
+    vectors: int  # how many of its vectors of weights are secret from the site
     dtype: np.dtype[Any]
 
     def __post_init__(self) -> None:
@@ -48,8 +49,8 @@ class WeightedHistogram:
     def _linker(self) -> str:
         return self.ctx.seating.coordinator
 
-    async def offer(self, weights: NDArray[np.bool_]) -> None:
-        """The linker's first move."""
+    async def offer(self, weights: Mask) -> None:
+        """The linker's first move, from the site's weights as (vectors, tokens)."""
         extended = np.zeros(self._shape, self.dtype)
         for layer in range(self.grid.layers):
             extended[:, layer * self.size : (layer + 1) * self.size] = weights
@@ -74,11 +75,11 @@ class WeightedHistogram:
         )
 
     async def markers(self) -> NDArray[np.uint32]:
-        """The linker hears from the site,"""
+        """The linker's second move: by cell, where to pick its marker from what the helper will send."""
         return await self.ctx.receive(self.site, np.uint32, (self.grid.cells,))
 
     async def collect(self, markers: NDArray[np.uint32]) -> NDArray[Any]:
-        """and then from the helper. Returns its share."""
+        """The linker's last move. Returns its share, as (vectors, cells)."""
         return _differences(self._pick(await self.ctx.receive(self.helper, self.dtype, self._shape), markers))
 
     def _cell_order(self, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[np.int64]:

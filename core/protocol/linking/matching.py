@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.arrays import Mask
 from fedanon.core.errors import MemberError
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.crypto.permutation import random_permutation
@@ -35,10 +36,11 @@ class Matching:
     sizes: dict[str, int]  # padded: a site knows its own and that of the site it helps, the linker all
     rows: NDArray[np.int64] | None = field(default=None, repr=False)  # at a site: the rows offered,
     slots: NDArray[np.int64] | None = field(default=None, repr=False)  # and where their tokens stand in its list
-    weights: dict[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)  # at the linker: see `weigh`
+    weights: dict[str, Mask] = field(default_factory=dict, repr=False)  # at the linker: see `weigh`
 
 
 def helper_of(seating: Seating, site: str) -> str:
+    """The site that helps to count this site's persons: the next one, and after the last the first."""
     return seating.sites[(seating.sites.index(site) + 1) % len(seating.sites)]
 
 
@@ -73,26 +75,29 @@ async def _link(ctx: Context, insiders: int, only_new: bool) -> Matching:
     return Matching({site: len(own) for site, own in offered.items()}, weights=dict(zip(offered, weights, strict=True)))
 
 
-def weigh(offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[NDArray[np.bool_]]:
+def weigh(offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
     """Each site's weights, as (vectors, tokens).
 
     Vector 0 marks the persons whose row the site supplies: no earlier site holds them, and no earlier view. With an
     insider, one more vector for each *later* site marks those of them whom that site does not hold.
     """
     lists = [*offered, *released]
-    numbers = np.split(_number(np.concatenate(lists)), np.cumsum([len(tokens) for tokens in lists])[:-1])
-    taken = np.zeros(sum(map(len, lists)), bool)
-    for persons in numbers[len(offered) :]:
-        taken[persons] = True
-    weights: list[list[NDArray[np.bool_]]] = []
-    for persons in numbers[: len(offered)]:
+    ends = np.cumsum([len(tokens) for tokens in lists])
+    persons_by_list = np.split(_number(np.concatenate(lists)), ends[:-1])
+    by_site, in_earlier_views = persons_by_list[: len(offered)], persons_by_list[len(offered) :]
+    is_taken = np.zeros(ends[-1], bool)
+    for persons in in_earlier_views:
+        is_taken[persons] = True
+    weights: list[list[Mask]] = []
+    for persons in by_site:
         if insiders:
-            held = np.zeros_like(taken)
-            held[persons] = True
-            for vectors, theirs in zip(weights, numbers, strict=False):
-                vectors.append(vectors[0] & ~held[theirs])
-        weights.append([~taken[persons]])
-        taken[persons] = True
+            is_held_here = np.zeros_like(is_taken)
+            is_held_here[persons] = True
+            # So far only the earlier sites have weights.
+            for vectors, their_persons in zip(weights, by_site, strict=False):
+                vectors.append(vectors[0] & ~is_held_here[their_persons])
+        weights.append([~is_taken[persons]])
+        is_taken[persons] = True
     return [np.array(vectors) for vectors in weights]
 
 

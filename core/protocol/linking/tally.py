@@ -33,6 +33,10 @@ class LinkedTally:
         self._calls = 0
 
     async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> NDArray[Any] | None:
+        """At the first two trustees, a share of the histogram as (groups, cells). Elsewhere None.
+
+        Without `remainders` the only group is everyone.
+        """
         self._calls += 1
         sites, kind = ctx.seating.sites, np.dtype(dtype)
         groups = self.groups if remainders else 1
@@ -108,6 +112,9 @@ def _add_to_groups(groups: NDArray[Any], index: int, share: NDArray[Any]) -> Non
         groups += share
         return
     sites = len(groups) // 2
-    groups[: 1 + index] += share[0]
-    groups[2 + index : sites + max(index, 1)] += share[0]
-    groups[sites + index + 1 :] += share[1:]
+    supplied, not_held_by_later_sites = share[0], share[1:]
+    # Everyone, and the rows that each earlier site did not supply.
+    groups[: 1 + index] += supplied
+    # The rows that each later site did not supply, and the persons whom each earlier site but the first does not hold.
+    groups[2 + index : sites + max(index, 1)] += supplied
+    groups[sites + index + 1 :] += not_held_by_later_sites

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.arrays import Floats
 from fedanon.core.parts.statistics.error import spread
-from fedanon.core.parts.statistics.intervals import Floats
 from fedanon.core.parts.statistics.queries.base import amount
 from fedanon.core.parts.statistics.queries.blocks import Block, Rows
 from fedanon.core.parts.statistics.queries.number import NumberKind

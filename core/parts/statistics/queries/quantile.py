@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.arrays import Floats
 from fedanon.core.errors import InputError
 from fedanon.core.parts.statistics.error import spread
 from fedanon.core.parts.statistics.estimates import Estimates
-from fedanon.core.parts.statistics.intervals import Floats
 from fedanon.core.parts.statistics.queries.base import ChartStyle, amount
 from fedanon.core.parts.statistics.queries.number import narrowest_first
 from fedanon.core.parts.statistics.queries.tree import TreeKind

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fedanon.core.parts.statistics.intervals import Floats, IntervalTree
+from fedanon.core.arrays import Floats
+from fedanon.core.parts.statistics.intervals import IntervalTree
 from fedanon.core.parts.statistics.queries.blocks import Block, Rows, Totals
 from fedanon.core.parts.statistics.queries.number import NumberKind
 

@@ -5,33 +5,37 @@ from decimal import Decimal
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints, Labels
 from fedanon.core.parts.view.state.axis import Axis, NumberAxis
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, DateDomain, plain
 
-_PLACES = Decimal("0.01")
+# By category and then by class, the values in its set.
+Sets = dict[str, list[list[str]]]
+
+_HUNDREDTH = Decimal("0.01")
 
 
-def spelled(spell: Callable[..., str], *keys: Ints) -> Ints:
+def spelled(spell: Callable[..., str], *keys: Ints) -> Labels:
     """`spell(*key)` for each key, worked out once for each distinct one."""
     mixed = np.ravel_multi_index(keys, [int(key.max()) + 1 for key in keys])
     _, first, inverse = np.unique(mixed, return_index=True, return_inverse=True)
     return np.array(list(map(spell, *(key[first].tolist() for key in keys))), object)[inverse]
 
 
-def closure_labels(axis: Axis, region: Region) -> Ints:
+def closure_labels(axis: Axis, region: Region) -> Labels:
     """The interval or the lowest node that covers each region."""
     if isinstance(axis, NumberAxis):
         return _with_missing(spelled(axis.domain.span_label, *region.hull), region)
     return _with_missing(spelled(axis.name_of, axis.ancestor(*region.hull)), region)
 
 
-def set_labels(sets: list[list[str]], region: Region) -> Ints:
+def set_labels(sets: list[list[str]], region: Region) -> Labels:
+    """By class, the values of its set with bars between them."""
     return _with_missing(np.array(list(map("|".join, sets)), object), region)
 
 
-def centroid_labels(axis: NumberAxis, region: Region, moments: Ints) -> tuple[Ints, Ints]:
+def centroid_labels(axis: NumberAxis, region: Region, moments: Ints) -> tuple[Labels, Labels]:
     """Each class's mean, and how far from it a member can be. A bin counts as its middle, to a hundredth of a step."""
     domain = axis.domain
     half = Decimal("0.5") if domain.stepped else Decimal(0)
@@ -40,7 +44,7 @@ def centroid_labels(axis: NumberAxis, region: Region, moments: Ints) -> tuple[In
         if not known:
             return MISSING_LABEL, MISSING_LABEL
         dated = isinstance(domain, DateDomain)
-        mean = (Decimal(total) / known).quantize(Decimal(1) if dated else _PLACES)
+        mean = (Decimal(total) / known).quantize(Decimal(1) if dated else _HUNDREDTH)
         radius = plain((max(mean - first, last - mean) + half) * domain.step)
         if domain.top_coded and last == domain.size - 1:
             radius = "inf"
@@ -50,6 +54,6 @@ def centroid_labels(axis: NumberAxis, region: Region, moments: Ints) -> tuple[In
     return _with_missing(means, region), radii
 
 
-def _with_missing(labels: Ints, region: Region) -> Ints:
+def _with_missing(labels: Labels, region: Region) -> Labels:
     perhaps = np.where(region.missing & (labels != ROOT), labels + f"|{MISSING_LABEL}", labels)
     return np.where(region.pieces > 0, perhaps, MISSING_LABEL)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from fedanon.core.arrays import Ints
 from fedanon.core.errors import VerificationError
-from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, axis_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS
 from fedanon.core.parts.view.state.region import Region
@@ -40,10 +40,12 @@ class View:
 
     @property
     def persons(self) -> int:
+        """The persons in all classes."""
         return int(self.sizes.sum())
 
     @property
     def classes(self) -> int:
+        """How many classes there are."""
         return len(self.sizes)
 
     @property
@@ -56,6 +58,7 @@ class View:
 
     @property
     def loss(self) -> float:
+        """The mean of `losses`."""
         return sum(self.losses.values()) / len(self.axes)
 
     @cached_property
@@ -97,6 +100,7 @@ def _codes_of(domain: Domain, labels: list[str]) -> list[int]:
 
 
 def read_view(release: Release, files: Mapping[str, bytes]) -> View:
+    """The view in these files. Whether it follows the release's rules is for `check_view` to say."""
     document = json.loads(files[PARTITION])
     if document["format"] != PARTITION_FORMAT:
         raise VerificationError(f"{PARTITION} has a format that this version cannot read. Upgrade fedanon.")
@@ -112,7 +116,9 @@ def read_view(release: Release, files: Mapping[str, bytes]) -> View:
 def _closures(axis: Axis, states: list[dict[str, Any]]) -> Region:
     spans = [intervals(axis, state["closure"][axis.name]) for state in states]
     start, stop = np.array([span for own in spans for span in own], np.int64).reshape(-1, 2).T
-    return Region(np.array(list(map(len, spans))), np.array([axis.name in s["missing"] for s in states]), start, stop)
+    pieces = np.array(list(map(len, spans)))
+    missing = np.array([axis.name in state["missing"] for state in states])
+    return Region(pieces, missing, start, stop)
 
 
 def intervals(axis: Axis, named: dict[str, Any] | None) -> list[tuple[int, int]]:

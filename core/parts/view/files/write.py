@@ -2,21 +2,21 @@
 
 import hashlib
 import json
-from typing import Any
 
 import numpy as np
 
+from fedanon.core.arrays import Ints, Labels
 from fedanon.core.errors import RefusedError
-from fedanon.core.parts.ragged import Ints, spread, starts
-from fedanon.core.parts.view.files.labels import centroid_labels, closure_labels, set_labels, spelled
+from fedanon.core.parts.ragged import starts, unroll
+from fedanon.core.parts.view.files.labels import Sets, centroid_labels, closure_labels, set_labels, spelled
+from fedanon.core.parts.view.files.nodes import published_nodes
+from fedanon.core.parts.view.files.quoting import csv_cells
 from fedanon.core.parts.view.files.read import PARTITION, PARTITION_FORMAT, VIEW
-from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, NumberAxis
+from fedanon.core.parts.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import ViewLayout
 from fedanon.core.parts.view.state.partition import Partition
-from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.domain import ROOT
 from fedanon.core.spec.view import radius_heading
-from fedanon.core.text import as_text
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import Prg
 
@@ -25,137 +25,96 @@ _SETS_BYTES, _VALUE_BYTES = 2**31, 64
 
 
 def write_view(layout: ViewLayout, partition: Partition) -> dict[str, bytes]:
+    """The bytes of both files, by name."""
     sets = _sets(layout, partition)
-    table = _permuted if layout.settings.form == "permuted" else _generalized
-    headings, lines = table(layout, partition, sets)
-    text = "\n".join([",".join(map(field, ["class", *headings])), *lines.tolist(), ""])
-    nodes = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, _nodes(layout, partition, sets)))
-    return {VIEW: text.encode(), PARTITION: f'{{"format": {PARTITION_FORMAT}, "nodes": [\n{nodes}\n]}}\n'.encode()}
+    if layout.settings.form == "permuted":
+        headings, lines = _permuted(layout, partition)
+    else:
+        headings, lines = _generalized(layout, partition, sets)
+    table = "\n".join(["class" + "".join(csv_cells(headings)), *lines.tolist(), ""])
+    nodes = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, published_nodes(layout, partition, sets)))
+    tree = f'{{"format": {PARTITION_FORMAT}, "nodes": [\n{nodes}\n]}}\n'
+    return {VIEW: table.encode(), PARTITION: tree.encode()}
 
 
-def field(label: str) -> str:
-    text = as_text(label)
-    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text or "\n" in text else text
+def _label_cells(labels: Labels) -> Labels:
+    """Each label's cell, with the comma before it."""
+    different = set(labels.tolist())
+    cell_of = dict(zip(different, csv_cells(different), strict=True))
+    return np.array(list(map(cell_of.__getitem__, labels.tolist())), object)
 
 
-def _fields(labels: Ints) -> Ints:
-    known = {label: f",{field(label)}" for label in set(labels.tolist())}
-    return np.array(list(map(known.__getitem__, labels.tolist())), object)
+def _value_cells(layout: ViewLayout, name: str, codes: Ints) -> Labels:
+    """Each code's cell in the named column, with the comma before it."""
+    different, index = np.unique(codes, return_inverse=True)
+    labels = map(layout.release.columns[name].domain.label, different.tolist())
+    return np.array(csv_cells(labels), object)[index]
 
 
-def _values(layout: ViewLayout, name: str, codes: Ints) -> Ints:
-    domain = layout.release.columns[name].domain
-    return spelled(lambda code: f",{field(domain.label(code))}", codes)
-
-
-def _generalized(layout: ViewLayout, partition: Partition, sets: dict[str, list[list[str]]]) -> tuple[list[str], Ints]:
+def _generalized(layout: ViewLayout, partition: Partition, sets: Sets) -> tuple[list[str], Labels]:
+    """The headings after "class", and each person's line: the class's labels, then the sensitive values."""
     classes, contents = partition.classes, partition.contents
-    labels: dict[str, Ints] = {}
+    labels: dict[str, Labels] = {}
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis) and axis.name in contents.moments:
-            labels[axis.name], labels[radius_heading(axis.name)] = centroid_labels(
-                axis, region, contents.moments[axis.name]
-            )
+            means, radii = centroid_labels(axis, region, contents.moments[axis.name])
+            labels[axis.name], labels[radius_heading(axis.name)] = means, radii
         elif isinstance(axis, CategoryAxis) and axis.name in sets:
             labels[axis.name] = set_labels(sets[axis.name], region)
         else:
             labels[axis.name] = closure_labels(axis, region)
-    lines = sum(map(_fields, labels.values()), spelled(str, np.arange(len(classes))))
-    (rows,) = contents.columns
-    lines = sum((_values(layout, name, codes) for name, codes in rows.codes.items()), lines[rows.who])
-    return [*labels, *rows.codes], np.repeat(lines, rows.counts)
+    by_class = spelled(str, np.arange(len(classes)))
+    for column in labels.values():
+        by_class = by_class + _label_cells(column)
+    (combinations,) = contents.columns
+    by_combination = by_class[combinations.class_of]
+    for name, codes in combinations.codes.items():
+        by_combination = by_combination + _value_cells(layout, name, codes)
+    return [*labels, *combinations.codes], np.repeat(by_combination, combinations.counts)
 
 
-def _permuted(layout: ViewLayout, partition: Partition, sets: object) -> tuple[list[str], Ints]:
+def _permuted(layout: ViewLayout, partition: Partition) -> tuple[list[str], Labels]:
     """Each column's values in an order of its own. The order depends on public counts alone, so it shows nothing."""
-    who = spread(partition.classes.sizes)[0]
-    lines, headings = spelled(str, who), []
+    class_of, _ = unroll(partition.classes.sizes)
+    lines, headings = spelled(str, class_of), []
     for column in partition.contents.columns:
         ((name, codes),) = column.codes.items()
         seed = hashlib.sha256(layout.release.digest + name.encode() + column.counts.astype("<i8").tobytes()).digest()
-        order = np.lexsort((random_permutation(Prg(seed), len(who)), who))
-        lines = lines + np.repeat(_values(layout, name, codes), column.counts)[order]
+        shuffled_within_class = np.lexsort((random_permutation(Prg(seed), len(class_of)), class_of))
+        lines = lines + np.repeat(_value_cells(layout, name, codes), column.counts)[shuffled_within_class]
         headings.append(name)
     return headings, lines
 
 
-def _sets(layout: ViewLayout, partition: Partition) -> dict[str, list[list[str]]]:
+def _sets(layout: ViewLayout, partition: Partition) -> Sets:
     """With `labels = "sets"`: by category, each class's values in declared order, or the root if no cut narrows it."""
-    sets, sizes, cost = {}, partition.classes.sizes, 0
+    sets, cost = {}, 0
     for axis, region in zip(layout.axes, partition.classes.regions, strict=True):
-        if layout.settings.labels == "sets" and isinstance(axis, CategoryAxis):
-            if present := partition.contents.sets.get(axis.name):
-                known, whole = present.codes[axis.name] < axis.size, np.zeros(len(region), bool)
-                listed = np.bincount(present.who[known], minlength=len(region))
-            else:
-                whole = (region.count == axis.size) & (axis.size > 1)
-                listed = region.count * ~whole
-            letters = sum(map(len, axis.domain.values)) // axis.size + 1
-            cost += int(listed @ sizes) * letters + int(listed.sum()) * _VALUE_BYTES
-            if cost > _SETS_BYTES:
-                raise RefusedError(
-                    f'columns.{axis.name}: with labels = "sets", the view would take over {_SETS_BYTES >> 30} GiB. '
-                    'Use labels = "hierarchy". The partition was opened, so each ledger will ask for an override.'
-                )
-            who, place = spread(listed)
-            if present:
-                codes = present.codes[axis.name][known]
-            else:
-                codes = axis.codes(region.select(starts(region.count)[who] + place))
-            values = spelled(axis.domain.label, codes[np.lexsort((codes, who))]) if len(who) else codes
-            parts = zip(np.split(values, starts(listed)[1:]), whole.tolist(), strict=True)
-            sets[axis.name] = [[ROOT] if root else part.tolist() for part, root in parts]
+        if layout.settings.labels != "sets" or not isinstance(axis, CategoryAxis):
+            continue
+        # With tight bounds a set holds the values that are present. Otherwise it holds all that the cuts leave.
+        if present := partition.contents.sets.get(axis.name):
+            is_known, is_root = present.codes[axis.name] < axis.size, np.zeros(len(region), bool)
+            lengths: Ints = np.bincount(present.class_of[is_known], minlength=len(region))
+        else:
+            is_root = (region.count == axis.size) & (axis.size > 1)
+            lengths = region.count * ~is_root
+
+        letters_per_value = sum(map(len, axis.domain.values)) // axis.size + 1
+        cost += int(lengths @ partition.classes.sizes) * letters_per_value + int(lengths.sum()) * _VALUE_BYTES
+        if cost > _SETS_BYTES:
+            raise RefusedError(
+                f'columns.{axis.name}: with labels = "sets", the view would take over {_SETS_BYTES >> 30} GiB. '
+                'Use labels = "hierarchy". The partition was opened, so each ledger will ask for an override.'
+            )
+
+        class_of, place = unroll(lengths)
+        if present:
+            codes = present.codes[axis.name][is_known]
+        else:
+            codes = axis.codes(region.select(starts(region.count)[class_of] + place))
+        as_declared = codes[np.lexsort((codes, class_of))]
+        values = spelled(axis.domain.label, as_declared) if len(codes) else np.zeros(0, object)
+        by_class = zip(np.split(values, starts(lengths)[1:]), is_root.tolist(), strict=True)
+        sets[axis.name] = [[ROOT] if root else own.tolist() for own, root in by_class]
     return sets
-
-
-def _nodes(layout: ViewLayout, partition: Partition, sets: dict[str, list[list[str]]]) -> list[dict[str, Any]]:
-    place, nodes = partition.tree.preorder(), [dict[str, Any]()] * partition.tree.size
-    for splits in partition.tree.splits:
-        columns = (
-            place[splits.nodes],
-            splits.column,
-            splits.level,
-            splits.start,
-            splits.stop,
-            place[splits.yes],
-            place[splits.no],
-        )
-        for node, column, level, start, stop, yes, no in zip(*(values.tolist() for values in columns), strict=True):
-            axis = layout.axes[column]
-            nodes[node] = {"column": axis.name, **_question(axis, level, start, stop), "yes": yes, "no": no}
-    classes, names = partition.classes, [axis.name for axis in layout.axes]
-    closures = [
-        _closures(axis, region, sets.get(axis.name)) for axis, region in zip(layout.axes, classes.regions, strict=True)
-    ]
-    missing = np.column_stack([region.missing for region in classes.regions]).tolist()
-    moments = {name: moments.T.tolist() for name, moments in partition.contents.moments.items()}
-    for number, (node, size, *closure) in enumerate(
-        zip(place[classes.nodes].tolist(), classes.sizes.tolist(), *closures, strict=True)
-    ):
-        state = {"size": size, "closure": dict(zip(names, closure, strict=True))}
-        state["missing"] = [name for name, flag in zip(names, missing[number], strict=True) if flag]
-        if moments:
-            state["moments"] = {name: values[number] for name, values in moments.items()}
-        nodes[node] = {"class": number, "state": state}
-    return nodes
-
-
-def _question(axis: Axis, level: int, start: int, stop: int) -> dict[str, Any]:
-    if start == axis.size:
-        return {"missing": True}
-    if isinstance(axis, NumberAxis):
-        return {"below": axis.domain.edge(stop)}
-    return {"level": level, "in": axis.names(level, start, stop)}
-
-
-def _closures(axis: Axis, region: Region, sets: list[list[str]] | None) -> list[Any]:
-    closures: list[Any]
-    if isinstance(axis, NumberAxis):
-        closures = [{"bins": bins} for bins in np.column_stack(region.hull).tolist()]
-    elif sets is not None:
-        closures = [{"level": int(axis.level[-1]) * (values == [ROOT]), "in": values} for values in sets]
-    else:
-        nodes = axis.ancestor(*region.hull).tolist()
-        known = {node: {"level": int(axis.level[node]), "in": [axis.name_of(node)]} for node in set(nodes)}
-        closures = list(map(known.__getitem__, nodes))
-    return [closure if some else None for closure, some in zip(closures, region.pieces.tolist(), strict=True)]

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedanon.core.parts.ragged import Ints, distinct
+from fedanon.core.arrays import Ints
+from fedanon.core.parts.ragged import distinct
 from fedanon.core.parts.view.state.axis import Axis
 from fedanon.core.parts.view.state.region import SHIFT
 from fedanon.core.protocol.tally import NOWHERE, Grid
@@ -19,7 +21,7 @@ _PLACES = 2**22
 
 @dataclass(frozen=True)
 class Layer:
-    """`place(who, codes)` gives each row's cell or NOWHERE, from the number of its class and its codes.
+    """`place(class_of, codes)` gives each row's cell or NOWHERE, from the number of its class and its codes.
 
     With linking, a site also places rows that do not count, and cannot tell which. Their values may lie outside all
     that is public about their class. Any cell will do for them, but an error would show that they exist.
@@ -37,12 +39,13 @@ class Histogram:
         self._offsets = np.cumsum([0, *(layer.cells for layer in layers)]).tolist()
         self.cells, self.layers = int(self._offsets[-1]), len(layers)
 
-    def place(self, nodes: Ints, codes: Codes) -> Ints:
-        rows, who = locate(self._nodes, nodes)
+    def place(self, nodes: Ints, codes: Codes) -> NDArray[np.int64]:
+        """Each row's cell or NOWHERE, as (layers, rows), from the node that it is at and its codes."""
+        rows, class_of = locate(self._nodes, nodes)
         theirs = {name: column[rows] for name, column in codes.items()}
         places = np.full((self.layers, len(nodes)), NOWHERE)
         for index, layer in enumerate(self._layers):
-            cell = layer.place(who, theirs)
+            cell = layer.place(class_of, theirs)
             places[index, rows] = np.where((cell < 0) | (cell >= layer.cells), NOWHERE, cell + self._offsets[index])
         return places
 
@@ -53,48 +56,50 @@ class Histogram:
 
 def locate(wanted: Ints, nodes: Ints) -> tuple[Ints, Ints]:
     """The rows that are at one of the wanted nodes, and at which of them."""
-    slots = np.full(int(wanted.max()) + 2, -1)
-    slots[wanted] = np.arange(len(wanted))
-    who = slots.take(nodes, mode="clip")
-    rows = np.flatnonzero(who >= 0)
-    return rows, who[rows]
+    index_of = np.full(int(wanted.max()) + 2, -1)
+    index_of[wanted] = np.arange(len(wanted))
+    class_of = index_of.take(nodes, mode="clip")
+    rows = np.flatnonzero(class_of >= 0)
+    return rows, class_of[rows]
 
 
 def by_class(classes: int) -> Layer:
     """One cell for each of the first so many classes."""
-    return Layer(classes, lambda who, codes: np.where(who < classes, who, NOWHERE))
+    return Layer(classes, lambda class_of, codes: np.where(class_of < classes, class_of, NOWHERE))
 
 
 class Bins:
     """One quasi-identifier, binned just finely enough to count the persons between any two given edges of a class.
 
-    `edges[i][j]` is the cell that starts at the i-th edge given for the j-th entry of `who`.
+    `edges[i][j]` is the cell that starts at the i-th edge given for the j-th entry of `class_of`.
     """
 
-    def __init__(self, axis: Axis, who: Ints, *edges: Ints | int) -> None:
-        keys = [who << SHIFT | edge for edge in edges]
+    def __init__(self, axis: Axis, class_of: Ints, *edges: Ints | int) -> None:
+        keys = [class_of << SHIFT | edge for edge in edges]
         # Neighbouring entries often share an edge, which is then sorted and looked up only once.
         fresh = [np.flatnonzero(np.diff(key, prepend=-1)) for key in keys]
         keys = [key[first] for key, first in zip(keys, fresh, strict=True)]
         self._axis, self._keys = axis, distinct(np.concatenate(keys))
         self.edges = [
-            np.repeat(np.searchsorted(self._keys, key), np.diff(first, append=len(who)))
+            np.repeat(np.searchsorted(self._keys, key), np.diff(first, append=len(class_of)))
             for key, first in zip(keys, fresh, strict=True)
         ]
         self.layer = Layer(len(self._keys), self._place)
 
-    def _place(self, who: Ints, codes: Codes) -> Ints:
-        cell = np.searchsorted(self._keys, who << SHIFT | self._axis.positions(codes[self._axis.name]), "right") - 1
-        return np.where(self._keys[cell] >> SHIFT == who, cell, NOWHERE)
+    def _place(self, class_of: Ints, codes: Codes) -> Ints:
+        cell = (
+            np.searchsorted(self._keys, class_of << SHIFT | self._axis.positions(codes[self._axis.name]), "right") - 1
+        )
+        return np.where(self._keys[cell] >> SHIFT == class_of, cell, NOWHERE)
 
 
-def before(counts: Ints) -> Ints:
+def prefix_sums(counts: Ints) -> Ints:
     """The sum of all earlier cells, so that a difference of two counts the persons between them."""
     sums: Ints = np.cumsum(counts, axis=-1, dtype=counts.dtype) - counts
     return sums
 
 
-def count_rows(grid: Grid, nodes: Ints, codes: Codes, counts: Ints) -> Ints:
+def count_rows(grid: Grid, nodes: Ints, codes: Codes, counts: Ints) -> NDArray[np.int64]:
     """The histogram of rows at these nodes, each standing for so many persons."""
     histogram, stride = np.zeros(grid.cells, np.int64), max(_PLACES // grid.layers, 1)
     for first in range(0, len(nodes), stride):

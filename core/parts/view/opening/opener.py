@@ -10,13 +10,17 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.parts.view.opening.grids import Histogram, Layer
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits
 
 T = TypeVar("T")
+
+# The winner of a class that has no valid cut.
+NO_CUT = 0
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Question:
 
 
 # Yields questions, is sent their answers, and returns what it learned.
-Inquiry = Generator[Question, Ints, T]
+# An answer is `Ints`, or for `only_zero` a `Mask`.
+Inquiry = Generator[Question, NDArray[Any], T]
 
 
 class Questions:
@@ -44,23 +49,35 @@ class Questions:
         self._questions = questions
         self.grid = Histogram(nodes, [layer for question in questions for layer in question.layers])
         self.bound = max(question.bound for question in questions)
-        self.counted, self.tested = (sum(q.length for q in questions if q.only_zero == kind) for kind in (False, True))
+        self.counted = sum(question.length for question in questions if not question.only_zero)
+        self.tested = sum(question.length for question in questions if question.only_zero)
 
     def forms(self, histogram: Ints) -> Ints:
         """All forms: those to be counted, then those to be tested."""
         layers = iter(self.grid.split(histogram))
-        values = [(q.only_zero, q.forms(*(next(layers) for _ in q.layers))) for q in self._questions]
-        return np.concatenate([forms for _, forms in sorted(values, key=lambda value: value[0])])
-
-    def deal(self, values: Ints) -> list[Ints]:
-        left, answers = [values[: self.counted].astype(np.int64), values[self.counted :].astype(bool)], []
+        counted, tested = list[Ints](), list[Ints]()
         for question in self._questions:
-            answer, left[question.only_zero] = np.split(left[question.only_zero], [question.length])
-            answers.append(answer)
+            own_layers = [next(layers) for _ in question.layers]
+            (tested if question.only_zero else counted).append(question.forms(*own_layers))
+        return np.concatenate([*counted, *tested])
+
+    def deal(self, values: Ints) -> list[Ints | Mask]:
+        """Each question's answer, from the opened values in the order of `forms`."""
+        counted, tested = values[: self.counted].astype(np.int64), values[self.counted :].astype(bool)
+        answers: list[Ints | Mask] = []
+        for question in self._questions:
+            if question.only_zero:
+                answers.append(tested[: question.length])
+                tested = tested[question.length :]
+            else:
+                answers.append(counted[: question.length])
+                counted = counted[question.length :]
         return answers
 
 
 class Opener(ABC):
+    """Answers the questions of a growing view, and logs each answer under its step."""
+
     sites: int
 
     @abstractmethod
@@ -69,7 +86,7 @@ class Opener(ABC):
 
     @abstractmethod
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
-        """For each class, 0 for "none" or the place of its best valid cut, counting from 1."""
+        """By class, `NO_CUT` or the place of its best valid cut, counting from 1."""
 
     @abstractmethod
     async def answer(self, step: str, questions: Questions) -> Ints:
@@ -80,7 +97,8 @@ class Opener(ABC):
         """Move the rows down the cuts."""
 
     @abstractmethod
-    def progress(self, text: str) -> None: ...
+    def progress(self, text: str) -> None:
+        """Say how far the view has come."""
 
     async def inquire(self, step: str, nodes: Ints, inquiries: Sequence[Inquiry[Any]]) -> list[Any]:
         """Run inquiries about the same classes side by side, and return what each learned."""

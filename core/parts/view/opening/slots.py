@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints, spread
+from fedanon.core.arrays import Ints
+from fedanon.core.parts.ragged import unroll
 from fedanon.core.parts.view.opening.grids import Codes, Layer
 from fedanon.core.parts.view.requirements import Requirement
 from fedanon.core.parts.view.state.classes import Held
@@ -24,22 +25,22 @@ class Slots:
 
     def __init__(self, column: Column, held: Held, pools: int | None) -> None:
         self._column, self._held = column, held
-        who, self._slot = spread(held.lengths)
+        class_of, self._slot = unroll(held.lengths)
         self.width = int(held.lengths.max())
         if pools is not None and self.width > pools:
             # Dealt out from the commonest down, so that common values rarely share a pool.
             dealt = np.empty_like(self._slot)
-            dealt[np.lexsort((-held.counts, who))] = self._slot % pools
+            dealt[np.lexsort((-held.counts, class_of))] = self._slot % pools
             self._slot, self.width = dealt, pools
         self.codes = np.full((self.width, len(held)), column.domain.size)
-        self.codes[self._slot, who] = held.codes
+        self.codes[self._slot, class_of] = held.codes
 
     def across(self, layer: Layer) -> Layer:
         """The layer once for each slot, of shape (width + 1, layer.cells)."""
 
-        def place(who: Ints, codes: Codes) -> Ints:
-            code, cell = codes[self._column.name], layer.place(who, codes)
-            slot = self._slot.take(self._held.region.rank(who, code), mode="clip")
+        def place(class_of: Ints, codes: Codes) -> Ints:
+            code, cell = codes[self._column.name], layer.place(class_of, codes)
+            slot = self._slot.take(self._held.region.rank(class_of, code), mode="clip")
             slot[code == self._column.domain.size] = self.width
             return np.where(cell < 0, NOWHERE, slot * layer.cells + cell)
 
@@ -49,5 +50,5 @@ class Slots:
     def known(self) -> Ints:
         """The classes' own counts, of shape (width, classes)."""
         counts = np.zeros(self.codes.shape, np.int64)
-        np.add.at(counts, (self._slot, self._held.region.owner), self._held.counts)
+        np.add.at(counts, (self._slot, self._held.region.class_of), self._held.counts)
         return counts

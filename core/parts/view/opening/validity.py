@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.slots import Slots, pools
 from fedanon.core.parts.view.requirements import Counts
 from fedanon.core.parts.view.state.classes import Classes, ViewLayout
@@ -25,6 +25,7 @@ class Judge:
 
     @classmethod
     def of(cls, layout: ViewLayout, classes: Classes, overall: Sequence[Ints] | None) -> "Judge":
+        """The judge for these classes."""
         # The root is judged exactly, or a release that is possible could be refused.
         slots = [
             Slots(column, held, None if overall is None else pools(requirements))
@@ -34,22 +35,24 @@ class Judge:
 
     @property
     def dtype(self) -> np.dtype[np.unsignedinteger]:
+        """The narrowest shares in which no requirement's arithmetic wraps."""
         columns = zip(self.layout.requirements, self.overall, strict=True)
         reaches = [rule.reach(self.bound, overall) for rules, overall in columns for rule in rules]
         return ring(signed_bits(max([self.bound, *reaches])))
 
-    async def valid(self, engine: Engine, counts: Sequence[Sums], who: Ints, sides: int) -> Bits:
+    async def valid(self, engine: Engine, counts: Sequence[Sums], class_of: Ints, sides: int) -> Bits:
         """Whether, in each lane, every group passes, or is an empty remainder.
 
         Each ruled column has counts of shape (slots + 1, groups, lanes); with none, there is one array of one slot.
         The first groups are the `sides` themselves, and the others are what an insider is left with.
+        `class_of` gives each lane's class.
         """
         sizes = counts[0].sum()
         tests = [non_negative(engine, sizes - self.layout.settings.k, max(self.bound, self.layout.settings.k))]
         for column, slots, rules, overall in zip(
             counts, self.slots, self.layout.requirements, self.overall, strict=False
         ):
-            known = Counts(column[:-1], self.bound, slots.codes[:, who], overall, slots.known[:, who])
+            known = Counts(column[:-1], self.bound, slots.codes[:, class_of], overall, slots.known[:, class_of])
             tests += [rule.holds(engine, known) for rule in rules]
             if pools(rules) is None:
                 tests.append(non_negative(engine, known.values.sum() - 1, self.bound))

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fedanon.core.arrays import Ints
 from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.charts import BarChart, shares_chart
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted, percent, shortened
-from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.report.risk import Inference, Weakness
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import ROOT, NumberDomain
@@ -21,7 +21,7 @@ _TEMPLATE = template(Path(__file__).with_name("inference.jinja"))
 
 
 @dataclass(frozen=True)
-class Classes:
+class LabelledClasses:
     """A view's classes. `noun` is what their sizes count, and `labels` gives one class's quasi-identifiers."""
 
     sizes: Ints
@@ -29,7 +29,7 @@ class Classes:
     labels: Callable[[int], dict[str, str]]
 
 
-def add_inference(chapter: Chapter, classes: Classes, column: Column, codes: Ints) -> None:
+def add_inference(chapter: Chapter, classes: LabelledClasses, column: Column, codes: Ints) -> None:
     """`codes` has each row's value, in the order of classes."""
     if (codes == column.domain.size).all():
         add_nothing_to_infer(chapter, column, "Every value is missing.")
@@ -64,7 +64,7 @@ def add_nothing_to_infer(chapter: Chapter, column: Column, because: str) -> None
     chapter.sections.append(fragment(_TEMPLATE, column=column.name, nothing_because=because))
 
 
-def _extent(classes: Classes, weakness: Weakness) -> str:
+def _extent(classes: LabelledClasses, weakness: Weakness) -> str:
     size = int(classes.sizes[weakness.classes].sum())
     return (
         f"{counted(len(weakness.classes), 'class', 'classes')} with {counted(size, classes.noun)} "
@@ -72,7 +72,7 @@ def _extent(classes: Classes, weakness: Weakness) -> str:
     )
 
 
-def _examples(classes: Classes, weaknesses: list[Weakness]) -> list[list[str]]:
+def _examples(classes: LabelledClasses, weaknesses: list[Weakness]) -> list[list[str]]:
     return [
         [str(number), _who(classes.labels(number)), f"{classes.sizes[number]:,}", finding]
         for weakness in weaknesses

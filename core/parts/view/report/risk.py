@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.page.wording import percent, shortened
-from fedanon.core.parts.ragged import Ints
 from fedanon.core.parts.view.state.axis import CategoryAxis, axis_of
 from fedanon.core.spec.column import Column
 
@@ -29,7 +29,7 @@ class Inference:
     """A cell is one known value in one class. Cells are sorted by class, and `first` starts each class that has any."""
 
     column: Column
-    who: Ints
+    class_of: Ints
     value: Ints
     count: Ints
     first: Ints
@@ -39,8 +39,8 @@ class Inference:
         size = column.domain.size
         keys = np.repeat(np.arange(len(sizes)), sizes) * size + codes
         cells, counts = np.unique(keys[codes < size], return_counts=True)
-        who, value = np.divmod(cells, size)
-        return cls(column, who, value, counts, np.flatnonzero(np.diff(who, prepend=-1)))
+        class_of, value = np.divmod(cells, size)
+        return cls(column, class_of, value, counts, np.flatnonzero(np.diff(class_of, prepend=-1)))
 
     @cached_property
     def overall(self) -> Ints:
@@ -56,13 +56,13 @@ class Inference:
 
     @cached_property
     def distinct(self) -> Ints:
-        return np.diff(self.first, append=len(self.who))
+        return np.diff(self.first, append=len(self.class_of))
 
     def weaknesses(self, examples: int) -> list[Weakness]:
         found = (self._uniform(examples), self._alike(examples), self._skewed(examples))
         return [weakness for weakness in found if len(weakness.classes)]
 
-    def _largest_first(self, chosen: Ints) -> Ints:
+    def _largest_first(self, chosen: Mask) -> Ints:
         places = np.flatnonzero(chosen)
         return places[np.argsort(-self.known[places], kind="stable")]
 
@@ -72,7 +72,7 @@ class Inference:
     def _uniform(self, examples: int) -> Weakness:
         cells = self.first[self._largest_first(self.distinct == 1)]
         findings = [f"only {self._label(cell)}" for cell in cells[:examples]]
-        return Weakness("all known values are the same", self.who[cells], findings)
+        return Weakness("all known values are the same", self.class_of[cells], findings)
 
     def _alike(self, examples: int) -> Weakness:
         axis = axis_of(self.column)
@@ -87,7 +87,7 @@ class Inference:
             places = self._largest_first((low < high) & ((high - low) * NARROW_PARTS <= high.max() - low.min()))
             what = f"the known values differ, but by at most 1/{NARROW_PARTS} of their range in the whole view"
             findings = [f"all in {axis.domain.span_label(low[place], high[place])}" for place in places[:examples]]
-        return Weakness(what, self.who[self.first[places]], findings)
+        return Weakness(what, self.class_of[self.first[places]], findings)
 
     def _skewed(self, examples: int) -> Weakness:
         known, total = np.repeat(self.known, self.distinct), int(self.known.sum())
@@ -95,11 +95,11 @@ class Inference:
         excess = (self.count * float(total) - self.overall[self.value] * known.astype(float)) / (known * float(total))
         cells = np.flatnonzero((excess >= SKEW_POINTS / 100) & (self.count < known))
         cells = cells[np.argsort(-excess[cells], kind="stable")]
-        cells = cells[np.sort(np.unique(self.who[cells], return_index=True)[1])]
+        cells = cells[np.sort(np.unique(self.class_of[cells], return_index=True)[1])]
         findings = [
             f"{percent(int(self.count[cell]), int(known[cell]))} {self._label(cell)}, against "
             f"{percent(int(self.overall[self.value[cell]]), total)} in the view"
             for cell in cells[:examples]
         ]
         what = f"the values are skewed: the share of one is at least {SKEW_POINTS} points above that in the whole view"
-        return Weakness(what, self.who[cells], findings)
+        return Weakness(what, self.class_of[cells], findings)

@@ -14,7 +14,7 @@ from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted, percent
 from fedanon.core.parts.view.files.labels import closure_labels
 from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.report.inference import Classes, add_inference
+from fedanon.core.parts.view.report.inference import LabelledClasses, add_inference
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
 
@@ -32,7 +32,7 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
         return {axis.name: closure_labels(axis, closure.take(np.array([number])))[0] for axis, closure in closures}
 
     # Without ids, rows are all that was counted.
-    classes = Classes(view.sizes, "person" if release.person else "row", labels)
+    classes = LabelledClasses(view.sizes, "person" if release.person else "row", labels)
     figures = {
         f"{classes.noun}s in {counted(view.classes, 'class', 'classes')}": f"{view.persons:,}",
         "highest risk of re-identification by an outsider": f"1 in {view.sizes.min():,}",
@@ -82,7 +82,7 @@ def _books(notes: Mapping[str, Any]) -> Books:
     return books
 
 
-def _reidentification(classes: Classes, settings: ViewSettings) -> Markup:
+def _reidentification(classes: LabelledClasses, settings: ViewSettings) -> Markup:
     sizes = classes.sizes
     smallest, everyone, exposed = int(sizes.min()), int(sizes.sum()), int(sizes[sizes == sizes.min()].sum())
     rows = [
@@ -97,7 +97,7 @@ def _reidentification(classes: Classes, settings: ViewSettings) -> Markup:
     return fragment(_RISK, settings=settings, facts=rows, noun=classes.noun, chart=sizes_chart(classes))
 
 
-def sizes_chart(classes: Classes) -> BarChart:
+def sizes_chart(classes: LabelledClasses) -> BarChart:
     """The smallest size alone, then bands that widen, and one for all the rest."""
     smallest, largest = int(classes.sizes.min()), int(classes.sizes.max())
     edges = sorted({smallest + 1, *(smallest * halves // 2 for halves in (2, 3, 4, 6, 10, 20, 40))})

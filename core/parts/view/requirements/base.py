@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Generic, TypeVar
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints, Mask
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
 
@@ -37,8 +37,9 @@ class Requirement:
     # The most persons with a known value for whom its arithmetic fits 64 bits. It fails a root that has more.
     most_persons: int | None = None
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, promise: str) -> None:
+        self.name = name  # for errors, such as "distinct l = 3"
+        self.promise = promise  # for the plan, where it follows "In every class, for diagnosis: "
 
     def reach(self, bound: int, overall: Ints | None) -> int:
         """The largest magnitude that `holds` computes with, which decides the width of the shares."""
@@ -48,8 +49,8 @@ class Requirement:
         """The verdicts in secret, of shape (groups, lanes)."""
         raise NotImplementedError
 
-    def shown(self, counts: Counts[Ints]) -> Ints:
-        """The verdicts on published counts, for `verify`."""
+    def shown(self, counts: Counts[Ints]) -> Mask:
+        """The verdicts on published counts, of shape (groups, lanes), for `verify`."""
         raise NotImplementedError
 
 
@@ -58,7 +59,7 @@ def pools_for(values: Fraction | int) -> int:
     return max(64, math.ceil(8 * values))
 
 
-def pieces(rows: int, row: int) -> list[slice]:
+def slices(rows: int, row: int) -> list[slice]:
     """Runs of rows, of `row` secrets each, to take one after another."""
     stride = max(_PIECE // row, 1)
     return [slice(first, first + stride) for first in range(0, rows, stride)]

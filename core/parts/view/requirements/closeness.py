@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
-from fedanon.core.parts.view.requirements.base import Counts, Requirement, pieces
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.parts.view.requirements.base import Counts, Requirement, slices
 from fedanon.core.parts.view.requirements.relative import WIDEST, Relative, by_slot, cross_products
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
@@ -24,7 +24,8 @@ class Closeness(Relative):
 
     def __init__(self, t: Fraction, steps: int = 1) -> None:
         self.t, (self._top, self._bottom) = t, (t * steps).as_integer_ratio()
-        super().__init__(f"t = {float(t):g}", steps * self._bottom)
+        promise = f"the distribution is within t = {float(t):g} of the whole view's"
+        super().__init__(f"t = {float(t):g}", promise, steps * self._bottom)
 
     async def at_root(self, engine: Engine, values: Sums) -> Bits:
         known = values.sum()
@@ -36,30 +37,34 @@ class Closeness(Relative):
         slack = counts.values.sum() * (int(overall.sum()) * self._top) - distance * self._bottom
         return await non_negative(engine, slack, self.reach(counts.bound, overall))
 
-    def shown(self, counts: Counts[Ints]) -> Ints:
+    def shown(self, counts: Counts[Ints]) -> Mask:
         assert counts.overall is not None
         allowed = counts.values.sum(axis=0) * int(counts.overall.sum()) * self._top
-        close: Ints = self.shown_distance(counts, counts.overall) * self._bottom <= allowed
+        close: Mask = self.shown_distance(counts, counts.overall) * self._bottom <= allowed
         return close
 
     async def root_distance(self, engine: Engine, values: Sums, known: Sums) -> Sums:
+        """By group and lane, its distance from the first group, whose counts are secret too."""
         distance = known * 0
-        for piece in pieces(len(values), known.share.size):
-            own, usual = await cross_products(engine, values[piece], known)
+        for part in slices(len(values), known.share.size):
+            own, usual = await cross_products(engine, values[part], known)
             distance += (await positive_part(engine, own - usual, WIDEST)).sum()
         return distance
 
     async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums:
+        """By group and lane, its secret distance from the whole view's public counts."""
         everyone = int(overall.sum())
         gaps = counts.values * everyone - counts.values.sum() * by_slot(counts.codes, overall)
         return (await positive_part(engine, gaps, counts.bound * everyone)).sum()
 
     def shown_distance(self, counts: Counts[Ints], overall: Ints) -> Ints:
+        """The same distance, from published counts."""
         gaps = counts.values * int(overall.sum()) - counts.values.sum(axis=0) * by_slot(counts.codes, overall)
         distance: Ints = np.maximum(gaps, 0).sum(axis=0)
         return distance
 
 
 def asked(column: Column) -> list[Requirement]:
+    """This module's requirements, if the column's rules ask for them."""
     t = column.rules.t
     return [Closeness(exact(t))] if t is not None and isinstance(column.domain, CategoryDomain) else []

@@ -1,6 +1,6 @@
 """Distinct ℓ-diversity, or p-sensitivity: at least ℓ values occur."""
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.parts.view.requirements.base import Counts, Requirement
 from fedanon.core.spec.column import Column
 from fedanon.crypto.circuits import at_least, is_zero
@@ -9,8 +9,10 @@ from fedanon.crypto.shares import Bits, Sums
 
 
 class Distinct(Requirement):
+    """Counts the slots that are not empty."""
+
     def __init__(self, l: int) -> None:
-        super().__init__(f"distinct l = {l}")
+        super().__init__(f"distinct l = {l}", f"at least {l} different values occur")
         self._l = l
         # ℓ occupied pools hold at least ℓ values.
         self.pooled = max(16, 4 * l)
@@ -18,11 +20,12 @@ class Distinct(Requirement):
     async def holds(self, engine: Engine, counts: Counts[Sums]) -> Bits:
         return await at_least(engine, ~await is_zero(engine, counts.values, counts.bound), self._l)
 
-    def shown(self, counts: Counts[Ints]) -> Ints:
-        enough: Ints = (counts.values > 0).sum(axis=0) >= self._l
+    def shown(self, counts: Counts[Ints]) -> Mask:
+        enough: Mask = (counts.values > 0).sum(axis=0) >= self._l
         return enough
 
 
 def asked(column: Column) -> list[Requirement]:
+    """This module's requirements, if the column's rules ask for them."""
     rules = column.rules
     return [Distinct(int(rules.l))] if rules.l and rules.diversity == "distinct" else []

@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
-from fedanon.core.parts.view.requirements.base import Counts, Requirement, pieces, pools_for
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.parts.view.requirements.base import Counts, Requirement, pools_for, slices
 from fedanon.core.parts.view.requirements.relative import WIDEST
-from fedanon.core.parts.view.requirements.share import Share
+from fedanon.core.parts.view.requirements.share import frequency
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.view import exact
 from fedanon.crypto.arithmetic import multiply, to_bits, to_sums
@@ -25,9 +25,13 @@ TABLED = 2**DIGITS - 1
 
 
 class Entropy(Requirement):
+    """Takes logarithms from tables for a group of up to `TABLED` persons, and bounds them for a larger one."""
+
     def __init__(self, l: Fraction) -> None:
-        super().__init__(f"entropy l = {float(l):.8g}")
-        self._l, self._log, self._even = l, log(l.numerator) - log(l.denominator), Share(self.name, 1 / l)
+        promise = f"the values are at least as varied, by entropy, as {float(l):.8g} equally common ones"
+        super().__init__(f"entropy l = {float(l):.8g}", promise)
+        self._l, self._log = l, log(l.numerator) - log(l.denominator)
+        self._even = frequency(l)
         # Pooling can only lower the entropy.
         self.pooled = pools_for(l)
 
@@ -61,19 +65,19 @@ class Entropy(Requirement):
         rows, shape = Sums.join([counts.values.sum()[None], counts.values]), counts.values.shape[1:]
         rows, cells = rows.map(lambda share: share.reshape(len(share), -1)), math.prod(shape)
         slack = Sums(engine.seat, np.zeros(cells, np.uint64))
-        for piece in pieces(len(rows), 4 * cells):
-            is_part = np.repeat(np.arange(len(rows))[piece] > 0, cells)
-            bits = await to_bits(engine, rows[piece].map(np.ravel), counts.bound.bit_length())
+        for part in slices(len(rows), 4 * cells):
+            is_part = np.repeat(np.arange(len(rows))[part] > 0, cells)
+            bits = await to_bits(engine, rows[part].map(np.ravel), counts.bound.bit_length())
             wide, logged = await together(to_sums(engine, bits), log_bound(engine, bits, engine.public(is_part)))
             # Six units cover the rounding of the three logarithms.
             terms = await multiply(engine, wide, logged - np.where(is_part, 0, (self._log >> FINE - COARSE) + 6))
             slack += (terms * np.where(is_part, -1, 1)).map(lambda share: share.reshape(-1, cells)).sum()
         return await non_negative(engine, (slack - 1).map(lambda share: share.reshape(shape)), WIDEST)
 
-    def shown(self, counts: Counts[Ints]) -> Ints:
+    def shown(self, counts: Counts[Ints]) -> Mask:
         shares = counts.values / counts.values.sum(axis=0)
         entropy = -(shares * np.log(np.where(shares > 0, shares, 1))).sum(axis=0)
-        diverse: Ints = entropy >= math.log(self._l) - 2e-10
+        diverse: Mask = entropy >= math.log(self._l) - 2e-10
         return diverse
 
 
@@ -91,10 +95,10 @@ async def _terms(engine: Engine, values: Sums, most: Ints, less: int | None) -> 
     if less is None:
         widths[most < 2] = 0  # 0 log 0 = 1 log 1 = 0
     total = Sums(engine.seat, np.zeros(values.shape[1:], np.uint64))
-    for piece in pieces(len(values), total.share.size):
-        used = {bits: np.nonzero(widths[piece] == bits) for bits in np.unique(widths[piece]).tolist() if bits}
-        asked = (look_up(engine, _table(bits, less), values[piece][at[0], :, at[1]]) for bits, at in used.items())
-        terms = np.zeros(values[piece].shape, np.uint64)
+    for part in slices(len(values), total.share.size):
+        used = {bits: np.nonzero(widths[part] == bits) for bits in np.unique(widths[part]).tolist() if bits}
+        asked = (look_up(engine, _table(bits, less), values[part][at[0], :, at[1]]) for bits, at in used.items())
+        terms = np.zeros(values[part].shape, np.uint64)
         for (slot, lane), found in zip(used.values(), await together(*asked), strict=True):
             terms[slot, :, lane] = found.share
         total += Sums(engine.seat, terms).sum()
@@ -102,5 +106,6 @@ async def _terms(engine: Engine, values: Sums, most: Ints, less: int | None) -> 
 
 
 def asked(column: Column) -> list[Requirement]:
+    """This module's requirements, if the column's rules ask for them."""
     rules = column.rules
     return [Entropy(exact(rules.l))] if rules.l and rules.diversity == "entropy" else []

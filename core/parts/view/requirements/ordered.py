@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
-from fedanon.core.parts.view.requirements.base import Counts, Requirement, pieces
+from fedanon.core.arrays import Ints
+from fedanon.core.parts.view.requirements.base import Counts, Requirement, slices
 from fedanon.core.parts.view.requirements.closeness import Closeness
 from fedanon.core.parts.view.requirements.relative import cross_products
 from fedanon.core.spec.column import Column
@@ -39,11 +39,11 @@ class OrderedCloseness(Closeness):
         passed = np.searchsorted((codes + lanes * len(overall)).T.ravel(), bins + lanes * len(overall), "right")
         running, known = Sums.join([counts.values[:1] * 0, counts.values.map(_running)]), counts.values.sum()
         distance = known * int(np.abs(usual - true)[:-1].sum())
-        for piece in pieces(len(bins), known.share.size // 2 + 1):
-            own = running[passed[piece] - lanes * len(codes), :, lanes].map(lambda share: share.swapaxes(1, 2))
-            gaps = own * everyone - known * usual[bins[piece]][:, None]
+        for part in slices(len(bins), known.share.size // 2 + 1):
+            own = running[passed[part] - lanes * len(codes), :, lanes].map(lambda share: share.swapaxes(1, 2))
+            gaps = own * everyone - known * usual[bins[part]][:, None]
             excess = await positive_part(engine, gaps, counts.bound * everyone)
-            distance += ((excess * 2 - gaps) * widths[piece]).sum()
+            distance += ((excess * 2 - gaps) * widths[part]).sum()
         return distance
 
     def shown_distance(self, counts: Counts[Ints], overall: Ints) -> Ints:
@@ -65,6 +65,7 @@ def _running(counts: Ints) -> Ints:
 
 
 def asked(column: Column) -> list[Requirement]:
+    """This module's requirements, if the column's rules ask for them."""
     t, domain = column.rules.t, column.domain
     if t is None or not isinstance(domain, NumberDomain):
         return []

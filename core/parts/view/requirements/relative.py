@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.requirements.base import Counts, Requirement
 from fedanon.crypto.arithmetic import multiply
 from fedanon.crypto.circuits import non_negative
@@ -20,8 +20,8 @@ class Relative(Requirement):
 
     most_persons: int
 
-    def __init__(self, name: str, factor: int) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, promise: str, factor: int) -> None:
+        super().__init__(name, promise)
         self._factor = factor
         self.most_persons = math.isqrt(WIDEST // factor)
 
@@ -45,6 +45,7 @@ class Relative(Requirement):
         raise NotImplementedError
 
     async def below_root(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Bits:
+        """The verdicts once the whole view's count of each value, `overall`, is public."""
         raise NotImplementedError
 
 

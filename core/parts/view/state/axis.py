@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Floats, Ints
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain, NumberDomain
 
@@ -19,6 +19,8 @@ _LN2 = 0.6931471805599453
 
 
 class NumberAxis:
+    """A number or a date. Its positions are its codes."""
+
     def __init__(self, column: Column, domain: NumberDomain) -> None:
         self.name, self.weight, self.domain, self.size = column.name, float(column.weight), domain, domain.size
         # A log scale counts in steps from zero, or from one step below a minimum that is less than a step.
@@ -26,26 +28,28 @@ class NumberAxis:
         self._whole = float(np.diff(self._scale(np.array([0, max(self.size - 1, 1)])))[0]) or 1.0
 
     def positions(self, codes: Ints) -> Ints:
+        """Each code's position."""
         return codes
 
     def codes(self, positions: Ints) -> Ints:
+        """Each position's code."""
         return positions
 
-    def width(self, first: Ints, last: Ints) -> Ints:
+    def width(self, first: Ints, last: Ints) -> Floats:
         """The share of the domain that a label spans, on the column's scale."""
-        share: Ints = (self._scale(last) - self._scale(first)) / self._whole
+        share: Floats = (self._scale(last) - self._scale(first)) / self._whole
         return share
 
     def between(self, start: Ints, stop: Ints, part: Ints, parts: Ints) -> Ints:
         """The position that is so many parts of the way from start to stop, on the column's scale."""
         if self._origin is None:
-            even: Ints = start + (stop - start) * part // parts
-            return even
+            offset: Ints = np.floor_divide((stop - start) * part, parts)
+            return start + offset
         low, high = self._scale(start), self._scale(stop)
         return (_exp2(low + (high - low) * part / parts) - self._origin).astype(np.int64)
 
-    def _scale(self, positions: Ints) -> Ints:
-        return positions if self._origin is None else _log2(positions + self._origin)
+    def _scale(self, positions: Ints) -> Ints | Floats:
+        return positions if self._origin is None else _log2(positions.astype(np.float64) + self._origin)
 
 
 class CategoryAxis:
@@ -63,9 +67,11 @@ class CategoryAxis:
         self.stop = self.start + np.bincount(self.node.ravel())
 
     def positions(self, codes: Ints) -> Ints:
+        """Each code's position."""
         return self._positions[codes]
 
     def codes(self, positions: Ints) -> Ints:
+        """Each position's code."""
         return self._codes[positions]
 
     def ancestor(self, first: Ints, last: Ints) -> Ints:
@@ -74,9 +80,10 @@ class CategoryAxis:
         node: Ints = self.node[level, first]
         return node
 
-    def width(self, first: Ints, last: Ints) -> Ints:
+    def width(self, first: Ints, last: Ints) -> Floats:
+        """The share of the domain that the lowest node above both positions spans."""
         node = self.ancestor(first, last)
-        share: Ints = (self.stop[node] - self.start[node] - 1) / max(self.size - 1, 1)
+        share: Floats = (self.stop[node] - self.start[node] - 1) / max(self.size - 1, 1)
         return share
 
     def breadth(self, first: Ints, last: Ints) -> Ints:
@@ -96,6 +103,7 @@ class CategoryAxis:
         return found
 
     def name_of(self, node: int) -> str:
+        """The node's name in the hierarchy."""
         level = self.level[node]
         return str(self.domain.names[level][self._ancestors[level, self.start[node]]])
 
@@ -114,25 +122,26 @@ Axis = NumberAxis | CategoryAxis
 
 
 def axis_of(column: Column) -> Axis:
+    """The axis for the column's kind of domain."""
     domain = column.domain
     return NumberAxis(column, domain) if isinstance(domain, NumberDomain) else CategoryAxis(column, domain)
 
 
-def _log2(values: Ints) -> Ints:
+def _log2(values: Floats) -> Floats:
     """A logarithm from the four basic operations, which unlike `np.log2` round alike on every platform."""
     mantissa, exponent = np.frexp(values)
     ratio = (mantissa - 1) / (mantissa + 1)
     series = np.zeros_like(ratio)
     for odd in range(33, 0, -2):
         series = series * ratio * ratio + 1 / odd
-    result: Ints = exponent + series * ratio * 2 / _LN2
+    result: Floats = exponent + series * ratio * 2 / _LN2
     return result
 
 
-def _exp2(values: Ints) -> Ints:
+def _exp2(values: Floats) -> Floats:
     whole = np.floor(values)
     power, series = (values - whole) * _LN2, np.ones_like(values)
     for term in range(17, 0, -1):
         series = series * power / term + 1
-    result: Ints = np.ldexp(series, whole.astype(np.int32))
+    result: Floats = np.ldexp(series, whole.astype(np.int32))
     return result

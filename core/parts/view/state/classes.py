@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from fedanon.core.arrays import Floats, Ints, Mask
 from fedanon.core.errors import InputError
-from fedanon.core.parts.ragged import Ints, Records, items
+from fedanon.core.parts.ragged import Records, items, starts
 from fedanon.core.parts.view.requirements import Requirement, requirements_of
 from fedanon.core.parts.view.state.axis import Axis, axis_of
 from fedanon.core.parts.view.state.region import Region
@@ -33,6 +34,7 @@ class ViewLayout:
 
     @classmethod
     def of(cls, release: Release) -> Self:
+        """The layout of a release that has a view made by cuts."""
         if release.view is None:
             raise ValueError("the release has no view")
         if release.view.private:
@@ -46,26 +48,31 @@ class ViewLayout:
 class Held(Records):
     """For each class, the known values of one sensitive column that it holds, in order, and their counts."""
 
-    lengths: Ints
-    codes: Ints
-    counts: Ints
+    lengths: Ints  # by class
+    codes: Ints  # by value held, class after class
+    counts: Ints  # likewise
 
-    def take(self, index: Ints) -> Self:
+    def take(self, index: Ints | Mask) -> Self:
         kept = items(self.lengths, index)
         return type(self)(self.lengths[index], self.codes[kept], self.counts[kept])
 
     @cached_property
     def region(self) -> Region:
+        """The values held, each as a piece of its own, so that `rank` finds a value's place in `codes`."""
         return Region(self.lengths, np.ones(len(self), bool), self.codes, self.codes + 1)
 
     def recounted(self, counts: Ints) -> Self:
+        """With a new count for each entry of `codes`, and without the values that nobody has."""
         kept = counts > 0
-        return type(self)(np.bincount(self.region.owner[kept], minlength=len(self)), self.codes[kept], counts[kept])
+        lengths = np.bincount(self.region.class_of[kept], minlength=len(self))
+        return type(self)(lengths, self.codes[kept], counts[kept])
 
 
 @dataclass(frozen=True, eq=False)
 class Classes(Records):
-    nodes: Ints
+    """What is public about some classes. Every array is by class."""
+
+    nodes: Ints  # each one's node in the tree
     paths: Ints  # a hash of the cuts that lead to each class
     sizes: Ints
     attempts: Ints  # how often each has answered "none"
@@ -84,25 +91,29 @@ class Classes(Records):
 
 @dataclass(frozen=True, eq=False)
 class Cuts(Records):
-    """Each asks of class `who`: is the position on `column` in [start, stop)? Drops are of the label's width."""
+    """Candidates. Each asks of one class: is the position on `column` in [start, stop)? Every array is by cut."""
 
-    who: Ints
-    column: Ints
-    level: Ints
+    class_of: Ints
+    column: Ints  # the number of a quasi-identifier
+    level: Ints  # the level of the hierarchy whose nodes name the interval, or 0
     start: Ints
     stop: Ints
-    yes_drop: Ints
-    no_drop: Ints
+    yes_drop: Floats  # how much narrower the label gets for those who answer yes, times the column's weight
+    no_drop: Floats
 
     @property
-    def names(self) -> Ints:
-        """A number that tells a cut from any other."""
+    def fingerprints(self) -> Ints:
+        """By cut, a number that tells its question from any other."""
         return np.asarray(self.column << 54 | self.start << 27 | self.stop, np.uint64)
+
+    def first_of_class(self, classes: int) -> Ints:
+        """By class, where its cuts begin. The cuts must be in the order of their classes."""
+        return starts(np.bincount(self.class_of, minlength=classes))
 
 
 @dataclass(frozen=True, eq=False)
 class Splits(Records):
-    """Cuts that were made, by the nodes of the tree."""
+    """Cuts that were made. By cut: the node that it splits, its question as in `Cuts`, and the two new nodes."""
 
     nodes: Ints
     column: Ints

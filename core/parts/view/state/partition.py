@@ -4,16 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.state.classes import Classes, ViewLayout
 from fedanon.core.parts.view.state.tree import CutTree
 
 
 @dataclass(frozen=True)
 class Combinations:
-    """The combinations of some columns' codes that occur, by class. Counts are 1 where only presence is opened."""
+    """The combinations of some columns' codes that occur. Every array is by combination, class after class.
 
-    who: Ints
+    Counts are 1 where only presence is opened.
+    """
+
+    class_of: Ints
     codes: dict[str, Ints]
     counts: Ints
 

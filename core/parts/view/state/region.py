@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints, Records, items, starts
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.parts.ragged import Records, items, starts
 
 # Class and position share one sort key, so a single search serves all classes.
 SHIFT = 32
@@ -18,48 +19,52 @@ SHIFT = 32
 class Region(Records):
     """For each class, `pieces` disjoint intervals of positions in order, and whether a value can be missing."""
 
-    pieces: Ints
-    missing: Ints
-    start: Ints
-    stop: Ints
+    pieces: Ints  # by class
+    missing: Mask  # by class
+    start: Ints  # by piece, class after class
+    stop: Ints  # by piece: one past its last position
 
     @classmethod
     def whole(cls, size: int, classes: int = 1) -> Self:
+        """For each class, every position and missing."""
         ones = np.ones(classes, np.int64)
         return cls(ones, np.ones(classes, bool), 0 * ones, size * ones)
 
-    def take(self, index: Ints) -> Self:
+    def take(self, index: Ints | Mask) -> Self:
         kept = items(self.pieces, index)
         return type(self)(self.pieces[index], self.missing[index], self.start[kept], self.stop[kept])
 
     @cached_property
-    def owner(self) -> Ints:
+    def class_of(self) -> Ints:
+        """By piece, its class."""
         return np.repeat(np.arange(len(self)), self.pieces)
 
     @cached_property
     def _index(self) -> tuple[Ints, Ints, Ints]:
-        keys = np.append(-1, self.owner << SHIFT | self.start)
+        """By piece, after a dummy that precedes all: its sort key, its length, and the positions in earlier pieces."""
+        keys = np.append(-1, self.class_of << SHIFT | self.start)
         lengths = np.append(0, self.stop - self.start)
         return keys, lengths, starts(lengths)
 
-    def rank(self, who: Ints, position: Ints | int) -> Ints:
+    def rank(self, class_of: Ints, position: Ints | int) -> Ints:
         """How many of the region's positions come before this one, counting those of earlier classes."""
-        keys, lengths, before = self._index
-        key = who << SHIFT | position
+        keys, lengths, earlier = self._index
+        key = class_of << SHIFT | position
         piece = np.searchsorted(keys, key, "right") - 1
-        found: Ints = before[piece] + np.minimum(key - keys[piece], lengths[piece])
+        found: Ints = earlier[piece] + np.minimum(key - keys[piece], lengths[piece])
         return found
 
     def select(self, rank: Ints) -> Ints:
         """The position with this rank."""
-        keys, _, before = self._index
-        piece = np.searchsorted(before, rank, "right") - 1
-        found: Ints = (keys[piece] + rank - before[piece]) & (1 << SHIFT) - 1
+        keys, _, earlier = self._index
+        piece = np.searchsorted(earlier, rank, "right") - 1
+        found: Ints = (keys[piece] + rank - earlier[piece]) & (1 << SHIFT) - 1
         return found
 
     @cached_property
     def count(self) -> Ints:
-        return np.bincount(self.owner, self.stop - self.start, len(self)).astype(np.int64)
+        """By class, how many positions it has. Missing is not one."""
+        return np.bincount(self.class_of, self.stop - self.start, len(self)).astype(np.int64)
 
     @cached_property
     def hull(self) -> tuple[Ints, Ints]:
@@ -69,15 +74,22 @@ class Region(Records):
         first[some], last[some] = self.start[begin[some]], self.stop[(begin + self.pieces - 1)[some]] - 1
         return first, last
 
-    def inside(self, start: Ints, stop: Ints, missing: Ints) -> Self:
-        low, high = np.maximum(self.start, start[self.owner]), np.minimum(self.stop, stop[self.owner])
-        return self._remade(self.owner, low, high, missing)
+    def hull_of(self, classes: Ints) -> tuple[Ints, Ints]:
+        """The first and last position of each of these classes."""
+        first, last = self.hull
+        return first[classes], last[classes]
 
-    def outside(self, start: Ints, stop: Ints, missing: Ints) -> Self:
-        low = np.column_stack([self.start, np.maximum(self.start, stop[self.owner])])
-        high = np.column_stack([np.minimum(self.stop, start[self.owner]), self.stop])
-        return self._remade(np.repeat(self.owner, 2), low.ravel(), high.ravel(), missing)
+    def inside(self, start: Ints, stop: Ints, missing: Mask) -> Self:
+        """Each class's part within [start, stop). All three arrays are by class."""
+        low, high = np.maximum(self.start, start[self.class_of]), np.minimum(self.stop, stop[self.class_of])
+        return self._remade(self.class_of, low, high, missing)
 
-    def _remade(self, owner: Ints, start: Ints, stop: Ints, missing: Ints) -> Self:
+    def outside(self, start: Ints, stop: Ints, missing: Mask) -> Self:
+        """Each class's part before `start` or from `stop` on. All three arrays are by class."""
+        low = np.column_stack([self.start, np.maximum(self.start, stop[self.class_of])])
+        high = np.column_stack([np.minimum(self.stop, start[self.class_of]), self.stop])
+        return self._remade(np.repeat(self.class_of, 2), low.ravel(), high.ravel(), missing)
+
+    def _remade(self, class_of: Ints, start: Ints, stop: Ints, missing: Mask) -> Self:
         kept = start < stop
-        return type(self)(np.bincount(owner[kept], minlength=len(self)), missing, start[kept], stop[kept])
+        return type(self)(np.bincount(class_of[kept], minlength=len(self)), missing, start[kept], stop[kept])

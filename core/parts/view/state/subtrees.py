@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints, Records, spread
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.parts.ragged import Records, unroll
 from fedanon.core.parts.view.state.axis import CategoryAxis
 from fedanon.core.parts.view.state.region import Region
 
@@ -14,35 +15,36 @@ from fedanon.core.parts.view.state.region import Region
 class Subtrees(Records):
     """Nodes under classes' closures, each with the first and last of its positions in the class's region."""
 
-    who: Ints
+    class_of: Ints
     node: Ints
     first: Ints
     last: Ints
-    expanded: Ints
+    expanded: Mask  # whether its children are listed too
 
     @classmethod
-    def closures(cls, axis: CategoryAxis, region: Region, who: Ints) -> Self:
-        first, last = (side[who] for side in region.hull)
-        return cls(who, axis.ancestor(first, last), first, last, np.zeros(len(who), bool))
+    def closures(cls, axis: CategoryAxis, region: Region, class_of: Ints) -> Self:
+        """For each of these classes, the lowest node above its region."""
+        first, last = region.hull_of(class_of)
+        return cls(class_of, axis.ancestor(first, last), first, last, np.zeros(len(class_of), bool))
 
     def children(self, axis: CategoryAxis, region: Region) -> Self:
         """The children of the lowest node above each subtree's positions, in order."""
-        parent, place = spread(axis.breadth(self.first, self.last))
+        parent, place = unroll(axis.breadth(self.first, self.last))
         below = axis.level[axis.ancestor(self.first, self.last)] - 1
-        who, node = self.who[parent], axis.node[below, self.first][parent] + place
-        low, high = region.rank(who, axis.start[node]), region.rank(who, axis.stop[node])
+        class_of, node = self.class_of[parent], axis.node[below, self.first][parent] + place
+        low, high = region.rank(class_of, axis.start[node]), region.rank(class_of, axis.stop[node])
         some = low < high
         first, last = region.select(low[some]), region.select(high[some] - 1)
-        return type(self)(who[some], node[some], first, last, np.zeros(len(first), bool))
+        return type(self)(class_of[some], node[some], first, last, np.zeros(len(first), bool))
 
     def with_descendants(self, axis: CategoryAxis, region: Region, limit: int) -> Self:
         """These, and whole generations beneath them for as long as a class has at most `limit` in all."""
-        found, generation, total = [], self, np.bincount(self.who, minlength=len(region))
+        found, generation, total = [], self, np.bincount(self.class_of, minlength=len(region))
         while True:
-            more = np.bincount(generation.who, axis.breadth(generation.first, generation.last), len(region))
-            expanded = (total + more <= limit)[generation.who]
+            more = np.bincount(generation.class_of, axis.breadth(generation.first, generation.last), len(region))
+            expanded = (total + more <= limit)[generation.class_of]
             found.append(replace(generation, expanded=expanded))
             generation = generation.take(expanded).children(axis, region)
             if not len(generation):
                 return self.join(found)
-            total += np.bincount(generation.who, minlength=len(region))
+            total += np.bincount(generation.class_of, minlength=len(region))

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.parts.view.state.axis import Axis
 from fedanon.core.parts.view.state.classes import Classes, Cuts, Held, Splits, ViewLayout
 from fedanon.core.parts.view.state.region import Region
 
 
 class CutTree:
+    """`splits` holds the cuts in the order they were made, and `size` counts the nodes. The root is node 0."""
+
     def __init__(self) -> None:
         self.splits: list[Splits] = []
         self.size = 1
@@ -18,15 +21,15 @@ class CutTree:
         splits = Splits(parents.nodes, cuts.column, cuts.level, cuts.start, cuts.stop, *nodes.reshape(2, -1))
         self.splits.append(splits)
         self.size += len(nodes)
-        regions = []
-        for column, (axis, region) in enumerate(zip(layout.axes, parents.regions, strict=True)):
-            cut, on_missing = cuts.column == column, cuts.start == axis.size
-            start, stop = cuts.start * cut, cuts.stop * cut
-            yes = region.inside(start, np.where(cut, stop, axis.size), region.missing & (~cut | on_missing))
-            regions.append(Region.join([yes, region.outside(start, stop, region.missing & ~(cut & on_missing))]))
-        paths = _mix(np.concatenate([_mix(parents.paths) + cuts.names, ~_mix(parents.paths) + cuts.names]))
+        regions = tuple(
+            _child_regions(axis, region, cuts, cuts.column == column)
+            for column, (axis, region) in enumerate(zip(layout.axes, parents.regions, strict=True))
+        )
+        mixed = _mix(parents.paths)
+        paths = _mix(np.concatenate([mixed + cuts.fingerprints, ~mixed + cuts.fingerprints]))
         held = tuple(Held.join([column, column]) for column in parents.held)
-        return splits, Classes(nodes, paths, np.tile(parents.sizes, 2), 0 * nodes, tuple(regions), held)
+        sizes, attempts = np.tile(parents.sizes, 2), np.zeros_like(nodes)
+        return splits, Classes(nodes, paths, sizes, attempts, regions, held)
 
     def preorder(self) -> Ints:
         """Each node's place when a node comes before its children, and yes before no."""
@@ -37,6 +40,15 @@ class CutTree:
             place[splits.yes] = place[splits.nodes] + 1
             place[splits.no] = place[splits.yes] + below[splits.yes]
         return place
+
+
+def _child_regions(axis: Axis, region: Region, cuts: Cuts, on_axis: Mask) -> Region:
+    """On one axis, the regions of all who answer yes, then of all who answer no. A cut on another changes neither."""
+    on_missing = on_axis & (cuts.start == axis.size)
+    start, stop = cuts.start * on_axis, cuts.stop * on_axis
+    yes = region.inside(start, np.where(on_axis, stop, axis.size), region.missing & (~on_axis | on_missing))
+    no = region.outside(start, stop, region.missing & ~on_missing)
+    return Region.join([yes, no])
 
 
 def _mix(values: Ints) -> Ints:

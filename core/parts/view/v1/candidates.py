@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints, distinct, spread, starts
+from fedanon.core.arrays import Floats, Ints, Mask
+from fedanon.core.parts.ragged import distinct, starts, unroll
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.parts.view.state.region import SHIFT, Region
@@ -20,31 +21,30 @@ LARGE, UNFINISHED = 256, 0.75
 
 
 def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
-    """Every class's candidates, by class and then by column."""
+    """Every class's candidates, by class and then by column. After its first attempt, only new thresholds."""
+    first_attempt = classes.attempts == 0
     found = []
     for column, (axis, region) in enumerate(zip(layout.axes, classes.regions, strict=True)):
-        fresh = classes.attempts == 0
         if isinstance(axis, NumberAxis):
-            found.append(_thresholds(column, axis, region, classes))
+            found.append(_threshold_cuts(column, axis, region, classes))
         else:
-            closures = Subtrees.closures(axis, region, np.flatnonzero(fresh))
+            closures = Subtrees.closures(axis, region, np.flatnonzero(first_attempt))
             children = closures.children(axis, region)
-            found += [_nodes(layout, column, axis, classes, children), _ranges(layout, column, axis, classes, children)]
-        who = np.flatnonzero(fresh & region.missing & (region.pieces > 0))
-        drop = _width(layout, axis, *region.hull, region.count)[who]
-        found.append(_cuts(column, axis, who, 0, axis.size, axis.size + 1, drop, 0.0))
+            found.append(_node_cuts(layout, column, axis, classes, children))
+            found.append(_range_cuts(layout, column, axis, classes, children))
+        found.append(_missing_cuts(layout, column, axis, region, first_attempt))
     cuts = Cuts.join(found)
-    return cuts.take(np.argsort(cuts.who, kind="stable"))
+    return cuts.take(np.argsort(cuts.class_of, kind="stable"))
 
 
-def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Ints:
-    """Whether a class that has just answered "none" has more thresholds to try."""
+def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Mask:
+    """By class that has just answered "none", whether it has more thresholds to try."""
     finer = np.zeros(len(classes), bool)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
-            finer |= _how_many(region, classes.sizes, classes.attempts + 1) > _how_many(
-                region, classes.sizes, classes.attempts
-            )
+            this_time = _threshold_count(region, classes.sizes, classes.attempts)
+            next_time = _threshold_count(region, classes.sizes, classes.attempts + 1)
+            finer |= next_time > this_time
     return finer
 
 
@@ -53,7 +53,7 @@ def breadths(layout: ViewLayout, classes: Classes) -> Ints:
     total = np.zeros(len(classes), np.int64)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
-            total += _how_many(region, classes.sizes, classes.attempts) + 2
+            total += _threshold_count(region, classes.sizes, classes.attempts) + 2
         else:
             # A child's closure may turn out to lie under any node beneath, and takes a question for each child there.
             widest = np.maximum(axis.breadth(*region.hull), axis.widest_below[axis.ancestor(*region.hull)])
@@ -61,87 +61,150 @@ def breadths(layout: ViewLayout, classes: Classes) -> Ints:
     return total
 
 
-def _cuts(column: int, axis: Axis, who: Ints, *fields: Ints | float) -> Cuts:
-    level, start, stop, yes, no = (np.broadcast_to(field, who.shape) for field in fields)
-    return Cuts(who, np.full(len(who), column), level, start, stop, yes * axis.weight, no * axis.weight)
+def _cuts(
+    column: int,
+    axis: Axis,
+    class_of: Ints,
+    *,
+    start: Ints | int,
+    stop: Ints | int,
+    yes_drop: Floats,
+    no_drop: Floats,
+    level: Ints | int = 0,
+) -> Cuts:
+    """Cuts on one column, with its weight applied. A single number stands for all cuts."""
+    level, start, stop = (np.broadcast_to(value, class_of.shape) for value in (level, start, stop))
+    columns = np.full(len(class_of), column)
+    return Cuts(class_of, columns, level, start, stop, yes_drop * axis.weight, no_drop * axis.weight)
 
 
-def _width(layout: ViewLayout, axis: Axis, first: Ints, last: Ints, count: Ints) -> Ints:
+def _width(layout: ViewLayout, axis: Axis, first: Ints, last: Ints, count: Ints) -> Floats:
+    """The share of the domain in the label for `count` positions that reach from `first` to `last`."""
     if layout.settings.labels == "sets" and isinstance(axis, CategoryAxis):
-        share: Ints = (count - 1) / max(axis.size - 1, 1)
-        return share
+        return (count - 1) / max(axis.size - 1, 1)
     return axis.width(first, last)
 
 
-def _how_many(region: Region, sizes: Ints, attempts: Ints) -> Ints:
-    """Sixteen times as many at each attempt, but never many more than the class has persons."""
-    wanted = np.minimum(THRESHOLDS ** np.minimum(attempts + 1, ATTEMPTS), np.maximum(4 * sizes, THRESHOLDS))
-    many: Ints = np.minimum(np.maximum(region.count - 1, 0), wanted)
-    return many
+def _missing_cuts(layout: ViewLayout, column: int, axis: Axis, region: Region, wanted: Mask) -> Cuts:
+    """Missing against known, for each wanted class that may hold both. Only the missing side's label narrows."""
+    class_of = np.flatnonzero(wanted & region.missing & (region.pieces > 0))
+    width = _width(layout, axis, *region.hull, region.count)[class_of]
+    no_drop = np.zeros(len(class_of))
+    return _cuts(column, axis, class_of, start=axis.size, stop=axis.size + 1, yes_drop=width, no_drop=no_drop)
 
 
-def _spaced(axis: NumberAxis, region: Region, how_many: Ints) -> Ints:
-    """Thresholds spread evenly over each closure, on the column's scale, as sorted keys."""
-    who, place = spread(how_many)
-    first, last = (side[who] for side in region.hull)
-    even = axis.between(first, last + 1, place + 1, how_many[who] + 1)
-    every = how_many[who] == last - first
-    return distinct(who << SHIFT | np.where(every, first + 1 + place, np.clip(even, first + 1, last)))
+def _threshold_count(region: Region, sizes: Ints, attempts: Ints) -> Ints:
+    """By class: sixteen times as many at each attempt, but never many more than it has persons."""
+    for_attempt = THRESHOLDS ** np.minimum(attempts + 1, ATTEMPTS)
+    for_size = np.maximum(4 * sizes, THRESHOLDS)
+    possible = np.maximum(region.count - 1, 0)
+    count: Ints = np.minimum(possible, np.minimum(for_attempt, for_size))
+    return count
 
 
-def _thresholds(column: int, axis: NumberAxis, region: Region, classes: Classes) -> Cuts:
-    keys = _spaced(axis, region, _how_many(region, classes.sizes, classes.attempts))
+def _threshold_keys(axis: NumberAxis, region: Region, how_many: Ints) -> Ints:
+    """Thresholds at even distances over each closure, on the column's scale, as sorted keys of class and position."""
+    class_of, place = unroll(how_many)
+    first, last = region.hull_of(class_of)
+    evenly = np.clip(axis.between(first, last + 1, place + 1, how_many[class_of] + 1), first + 1, last)
+    takes_every_position = how_many[class_of] == last - first
+    threshold = np.where(takes_every_position, first + 1 + place, evenly)
+    return distinct(class_of << SHIFT | threshold)
+
+
+def _threshold_cuts(column: int, axis: NumberAxis, region: Region, classes: Classes) -> Cuts:
+    """Below a threshold against the rest, without the thresholds of the class's last attempt."""
+    keys = _threshold_keys(axis, region, _threshold_count(region, classes.sizes, classes.attempts))
     if classes.attempts.any():
-        tried = _how_many(region, classes.sizes, np.maximum(classes.attempts - 1, 0)) * (classes.attempts > 0)
-        keys = keys[~np.isin(keys, _spaced(axis, region, tried), assume_unique=True)]
-    who, below = keys >> SHIFT, keys & (1 << SHIFT) - 1
-    first, last = (side[who] for side in region.hull)
-    now = axis.width(first, last)
-    yes, no = now - axis.width(first, below - 1), now - axis.width(below, last)
-    return _cuts(column, axis, who, 0, 0, below, yes * PATIENCE, no * PATIENCE)
+        last_attempt = np.maximum(classes.attempts - 1, 0)
+        tried = _threshold_count(region, classes.sizes, last_attempt) * (classes.attempts > 0)
+        keys = keys[~np.isin(keys, _threshold_keys(axis, region, tried), assume_unique=True)]
+    class_of, threshold = keys >> SHIFT, keys & ((1 << SHIFT) - 1)
+    first, last = region.hull_of(class_of)
+    width = axis.width(first, last)
+    yes_drop = (width - axis.width(first, threshold - 1)) * PATIENCE
+    no_drop = (width - axis.width(threshold, last)) * PATIENCE
+    return _cuts(column, axis, class_of, start=0, stop=threshold, yes_drop=yes_drop, no_drop=no_drop)
 
 
-def _nodes(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
+def _offered_nodes(axis: CategoryAxis, region: Region, children: Subtrees) -> Subtrees:
+    """The children of each closure, unless they are too many, and the generations beneath them that fit."""
+    child_count = np.bincount(children.class_of, minlength=len(region))
+    children = children.take(child_count[children.class_of] <= TOO_MANY_CHILDREN)
+    nodes = children.with_descendants(axis, region, NODES)
+    # Of two children, the second against the rest is the first cut again.
+    is_one_of_two = ((child_count == 2) & ~region.missing)[children.class_of]
+    is_last = children.last == region.hull[1][children.class_of]
+    kept = np.ones(len(nodes), bool)
+    kept[: len(children)] = ~(is_one_of_two & is_last)
+    return nodes.take(kept)
+
+
+def _node_cuts(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
     """One node against the rest."""
     region = classes.regions[column]
-    siblings = np.bincount(children.who, minlength=len(region))
-    offered = children.take(siblings[children.who] <= TOO_MANY_CHILDREN)
-    nodes = offered.with_descendants(axis, region, NODES)
-    # Of two children, the second against the rest is the first cut again.
-    mirror = ((siblings == 2) & ~region.missing)[offered.who] & (offered.last == region.hull[1][offered.who])
-    nodes = nodes.take(np.append(~mirror, np.ones(len(nodes) - len(offered), bool)))
-    who, count = nodes.who, region.count[nodes.who]
-    first, last = (side[who] for side in region.hull)
-    low, high = region.rank(who, nodes.first), region.rank(who, nodes.last + 1)
-    rest_first = np.where(nodes.first == first, region.select(high), first)
-    rest_last = np.where(nodes.last == last, region.select(low - 1), last)
-    now = _width(layout, axis, first, last, count)
-    yes = now - _width(layout, axis, nodes.first, nodes.last, high - low)
-    yes[(nodes.first < nodes.last) & (classes.sizes[who] > LARGE * layout.settings.k)] *= UNFINISHED
-    no = now - _width(layout, axis, rest_first, rest_last, count - (high - low))
-    return _cuts(column, axis, who, axis.level[nodes.node], axis.start[nodes.node], axis.stop[nodes.node], yes, no)
+    nodes = _offered_nodes(axis, region, children)
+    class_of = nodes.class_of
+    first, last = region.hull_of(class_of)
+    count = region.count[class_of]
+    width = _width(layout, axis, first, last, count)
+
+    start_rank, stop_rank = region.rank(class_of, nodes.first), region.rank(class_of, nodes.last + 1)
+    in_node = stop_rank - start_rank
+    yes_drop = width - _width(layout, axis, nodes.first, nodes.last, in_node)
+    has_several_values = nodes.first < nodes.last
+    is_large = classes.sizes[class_of] > LARGE * layout.settings.k
+    yes_drop[has_several_values & is_large] *= UNFINISHED
+
+    # The rest loses an end only where the node holds that end.
+    rest_first = np.where(nodes.first == first, region.select(stop_rank), first)
+    rest_last = np.where(nodes.last == last, region.select(start_rank - 1), last)
+    no_drop = width - _width(layout, axis, rest_first, rest_last, count - in_node)
+
+    level, start, stop = axis.level[nodes.node], axis.start[nodes.node], axis.stop[nodes.node]
+    return _cuts(column, axis, class_of, level=level, start=start, stop=stop, yes_drop=yes_drop, no_drop=no_drop)
 
 
-def _ranges(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
+def _offered_ranges(child_count: Ints, sizes: Ints, k: int) -> tuple[Ints, Ints]:
+    """By range: its class, and how many children it takes. Each side gets at least two; one alone is a node's cut."""
+    has_room = sizes >= k * child_count
+    gets_ranges = (child_count >= MANY_CHILDREN) & (has_room | (child_count > TOO_MANY_CHILDREN))
+    how_many = np.minimum(child_count - 3, THRESHOLDS) * gets_ranges
+    class_of, place = unroll(how_many)
+    evenly = 1 + (child_count[class_of] - 2) * (place + 1) // (how_many[class_of] + 1)
+    return class_of, np.maximum(evenly, 2 + place)
+
+
+def _range_cuts(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
     """The first so many children against the rest. Without these, a flat list of 200 takes 200 levels."""
     region, k = classes.regions[column], layout.settings.k
-    siblings = np.bincount(children.who, minlength=len(region))
-    offered = (siblings >= MANY_CHILDREN) & ((classes.sizes >= k * siblings) | (siblings > TOO_MANY_CHILDREN))
-    how_many = np.minimum(siblings - 3, THRESHOLDS) * offered
-    who, place = spread(how_many)
-    many, sizes = siblings[who], classes.sizes[who]
-    taken = 1 + (many - 2) * (place + 1) // (how_many[who] + 1)
-    taken = np.maximum(taken, 2 + place)
-    first_child, last_child = starts(siblings)[who], starts(siblings)[who] + taken - 1
-    first, last, count = (*(side[who] for side in region.hull), region.count[who])
-    now = _width(layout, axis, first, last, count)
-    start, stop = axis.start[children.node[first_child]], axis.stop[children.node[last_child]]
+    child_count = np.bincount(children.class_of, minlength=len(region))
+    class_of, taken = _offered_ranges(child_count, classes.sizes, k)
+    first_child = starts(child_count)[class_of]
+    first_node, last_node = children.node[first_child], children.node[first_child + taken - 1]
+    level, start, stop = axis.level[first_node], axis.start[first_node], axis.stop[last_node]
+
+    first, last = region.hull_of(class_of)
+    count = region.count[class_of]
+    width = _width(layout, axis, first, last, count)
     if layout.settings.labels == "sets":
-        inside = region.rank(who, stop) - region.rank(who, start)
-        yes, no = (now - _width(layout, axis, first, last, side) for side in (inside, count - inside))
+        in_range = region.rank(class_of, stop) - region.rank(class_of, start)
+        yes_drop = width - _width(layout, axis, first, last, in_range)
+        no_drop = width - _width(layout, axis, first, last, count - in_range)
     else:
-        # A range narrows no label by itself. It earns its share of the halvings that lead to a single child,
-        # and less when the class is too small to get there.
-        halvings, share = np.frexp(many - 1)[1], taken / many
-        yes = no = now * (1 - 1 / many) * 4 * share * (1 - share) / halvings * np.minimum(1, sizes / (2 * k * many))
-    return _cuts(column, axis, who, axis.level[children.node[first_child]], start, stop, yes, no)
+        yes_drop = no_drop = _range_credit(width, taken, child_count[class_of], classes.sizes[class_of], k)
+    return _cuts(column, axis, class_of, level=level, start=start, stop=stop, yes_drop=yes_drop, no_drop=no_drop)
+
+
+def _range_credit(width: Floats, taken: Ints, children: Ints, sizes: Ints, k: int) -> Floats:
+    """By range, what stands in for its drop, since it narrows no label of a hierarchy by itself.
+
+    It earns its share of the halvings that lead to a single child, and less when the class is too small to get there.
+    """
+    drop_to_one_child = width * (1 - 1 / children)
+    halvings = np.frexp(children - 1)[1]
+    share = taken / children
+    room = np.minimum(1, sizes / (2 * k * children))
+    # 4 × share × (1 − share) is 1 for an even split. Another order of these factors would round differently.
+    credit: Floats = drop_to_one_child * 4 * share * (1 - share) / halvings * room
+    return credit

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Floats, Ints
 
 # A score is a gain's floating-point form, cut to 5 bits of exponent and 8 of mantissa.
 SCORE_BITS, MANTISSA_BITS = 13, 8
@@ -30,21 +30,30 @@ def jitter_bits(randomness: float) -> int:
     return max(int(randomness * 2**MANTISSA_BITS + 1).bit_length() - 1, 1) if randomness else 0
 
 
-def score_table(who: Ints, yes_drop: Ints, no_drop: Ints, sizes: Ints, k: int, heaviest: float) -> ScoreTable:
-    """The table for cuts of classes with these sizes. `heaviest` is the greatest weight of a column."""
+def score_table(class_of: Ints, yes_drop: Floats, no_drop: Floats, sizes: Ints, k: int, heaviest: float) -> ScoreTable:
+    """The table for some cuts. `sizes` is by class, and the other arrays are by cut.
+
+    `heaviest` is the greatest weight of a column.
+    """
     bounds, worth = _brackets(sizes, k)
+    # As (brackets, classes): the share that answers yes in the middle of the bracket.
     share = (bounds[:-1] + bounds[1:] - 1) / (2 * sizes)
-    spread = share * (1 - share)
-    worth = worth / np.sqrt(np.sqrt(np.sqrt(spread * spread * spread))) / heaviest
-    gains = (share * worth)[:, who] * yes_drop + ((1 - share) * worth)[:, who] * no_drop
-    scores = (gains.view(np.int64) >> 52 - MANTISSA_BITS) - (_LOWEST_EXPONENT << MANTISSA_BITS)
+    variance = share * (1 - share)
+    spent = np.sqrt(np.sqrt(np.sqrt(variance * variance * variance)))
+    worth = worth / spent / heaviest
+    yes_worth, no_worth = share * worth, (1 - share) * worth
+    gains = yes_worth[:, class_of] * yes_drop + no_worth[:, class_of] * no_drop
+    scores = (gains.view(np.int64) >> (52 - MANTISSA_BITS)) - (_LOWEST_EXPONENT << MANTISSA_BITS)
     # The top octave is left free for the jitter.
     scores = np.clip(scores, 0, 2**SCORE_BITS - 2**MANTISSA_BITS - 1).astype(np.uint16)
-    return ScoreTable(bounds[1:-1, who], scores)
+    return ScoreTable(bounds[1:-1, class_of], scores)
 
 
-def _brackets(sizes: Ints, k: int) -> tuple[Ints, Ints]:
-    """Bounds that divide each class's counts from k to n − k into brackets, and each bracket's factor."""
+def _brackets(sizes: Ints, k: int) -> tuple[Ints, Floats]:
+    """Bounds that divide each class's counts from k to n − k into brackets, and each bracket's factor.
+
+    They are of shape (brackets + 1, classes) and (brackets, classes).
+    """
     room, spare = np.divmod(sizes, k)
     small = room <= _STEPS
     step = np.arange(2 * _STEPS + 1 if not small.all() else 2 * int(room.max()) - 2)[:, None]
@@ -55,5 +64,6 @@ def _brackets(sizes: Ints, k: int) -> tuple[Ints, Ints]:
         # In a large one, brackets grow geometrically from both ends to the middle.
         ratio = np.sqrt(np.sqrt(np.sqrt(np.sqrt(sizes / (2 * k)))))
         low = (k * np.cumprod(np.where(step[:_STEPS] > 0, ratio, 1.0), axis=0)).astype(np.int64)
-        bounds = np.where(small, bounds, np.concatenate([low, [(sizes + 1) // 2], sizes + 1 - low[::-1]]))
+        middle, high = (sizes + 1) // 2, sizes + 1 - low[::-1]
+        bounds = np.where(small, bounds, np.concatenate([low, middle[None], high]))
     return np.minimum(bounds, sizes - k + 1), worth

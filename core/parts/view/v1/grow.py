@@ -1,12 +1,15 @@
 """Top-down partitioning, one level at a time. This is public work: all that it learns comes through the opener."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from fedanon.core.parts.ragged import Ints, batches, starts
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.parts.ragged import batches
 from fedanon.core.parts.view.algorithm import RootRefusal
-from fedanon.core.parts.view.opening.opener import Opener
+from fedanon.core.parts.view.opening.opener import NO_CUT, Opener
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.requirements import beyond_domain
@@ -15,7 +18,7 @@ from fedanon.core.parts.view.state.partition import Partition, overall_counts
 from fedanon.core.parts.view.state.tree import CutTree
 from fedanon.core.parts.view.v1.candidates import breadths, candidate_cuts, has_finer_cuts
 from fedanon.core.parts.view.v1.contents import open_contents
-from fedanon.core.parts.view.v1.describe import describe
+from fedanon.core.parts.view.v1.states import open_states
 
 # The cells of one batch's histogram, and its bins alone. Both bound a member's memory.
 _CELLS, _BINS = 2**25, 2**20
@@ -26,57 +29,72 @@ async def grow(layout: ViewLayout, opener: Opener) -> Partition:
     root = Classes.root(layout)
     if not await opener.feasible("root", Judge.of(layout, root, None), root):
         raise RootRefusal(_refusal(layout))
-    classes = await describe(opener, "root state", layout, root, counted=1)
-    overall = overall_counts(layout, classes)
-    tree, final, level, persons = CutTree(), [], 0, int(classes.sizes[0])
-    while True:
-        large = classes.sizes >= 2 * layout.settings.k
-        final.append(classes.take(~large))
-        if not large.any():
+    classes = await open_states(opener, "root state", layout, root, counted=1)
+    overall, persons = overall_counts(layout, classes), int(classes.sizes[0])
+    tree, final = CutTree(), list[Classes]()
+    for level in itertools.count(1):
+        can_split = classes.sizes >= 2 * layout.settings.k
+        final.append(classes.take(~can_split))
+        if not can_split.any():
             break
-        level += 1
-        opener.progress(f"view: level {level}, {1 - classes.sizes[large].sum() / persons:.0%} of persons placed")
-        # By size, so that a batch of small classes gets narrow shares.
-        order, following = np.flatnonzero(large)[np.argsort(classes.sizes[large], kind="stable")], []
-        for number, part in enumerate(batches(_costs(layout, classes, opener.sites)[order], _CELLS)):
-            step = f"level {level}" + (f" batch {number + 1}" if number else "")
-            done, *more = await _split(layout, opener, step, tree, classes.take(order[part]), overall)
-            final.append(done)
-            following += more
-        classes = Classes.join(following)
-    classes = Classes.join(final)
-    classes = classes.take(np.argsort(tree.preorder()[classes.nodes]))
-    return Partition(tree, classes, await open_contents(opener, layout, classes))
+        placed = 1 - classes.sizes[can_split].sum() / persons
+        opener.progress(f"view: level {level}, {placed:.0%} of persons placed")
+        next_level = []
+        for number, batch in enumerate(_batches(layout, classes, can_split, opener.sites), 1):
+            step = f"level {level}" if number == 1 else f"level {level} batch {number}"
+            finished, still_open = await _split(layout, opener, step, tree, batch, overall)
+            final.append(finished)
+            next_level += still_open
+        classes = Classes.join(next_level)
+    leaves = Classes.join(final)
+    left_to_right = np.argsort(tree.preorder()[leaves.nodes])
+    leaves = leaves.take(left_to_right)
+    return Partition(tree, leaves, await open_contents(opener, layout, leaves))
 
 
 async def _split(
     layout: ViewLayout, opener: Opener, step: str, tree: CutTree, classes: Classes, overall: list[Ints]
-) -> list[Classes]:
-    """The classes that are final, then those for the next level."""
-    cuts, winners = candidate_cuts(layout, classes), np.zeros(len(classes), np.int64)
+) -> tuple[Classes, list[Classes]]:
+    """Offer each class its cuts. Returns the classes that are final, and those for the next level."""
+    cuts = candidate_cuts(layout, classes)
+    winners = np.full(len(classes), NO_CUT, np.int64)
     if len(cuts):
-        winners += await opener.winners(f"{step} winners", Judge.of(layout, classes, overall), classes, cuts)
-    uncut = classes.take(winners == 0)
-    finer = has_finer_cuts(layout, uncut)
-    found = [uncut.take(~finer), replace(uncut, attempts=uncut.attempts + 1).take(finer)]
-    if winners.any():
-        won = cuts.take((starts(np.bincount(cuts.who, minlength=len(classes))) + winners - 1)[winners > 0])
-        splits, children = tree.split(layout, classes.take(won.who), won)
+        winners[:] = await opener.winners(f"{step} winners", Judge.of(layout, classes, overall), classes, cuts)
+    is_cut = winners != NO_CUT
+
+    uncut = classes.take(~is_cut)
+    tries_again = has_finer_cuts(layout, uncut)
+    still_open = [replace(uncut, attempts=uncut.attempts + 1).take(tries_again)]
+
+    if is_cut.any():
+        won = cuts.take(cuts.first_of_class(len(classes))[is_cut] + winners[is_cut] - 1)
+        splits, children = tree.split(layout, classes.take(won.class_of), won)
         opener.follow(splits)
-        found.append(await describe(opener, f"{step} state", layout, children, counted=len(won)))
-    return found
+        still_open.append(await open_states(opener, f"{step} state", layout, children, counted=len(won)))
+    return uncut.take(~tries_again), still_open
+
+
+def _batches(layout: ViewLayout, classes: Classes, wanted: Mask, sites: int) -> Iterator[Classes]:
+    """The wanted classes in batches that fit in memory: by size, so that a batch of small ones gets narrow shares."""
+    by_size = np.flatnonzero(wanted)[np.argsort(classes.sizes[wanted], kind="stable")]
+    for batch in batches(_costs(layout, classes, sites)[by_size], _CELLS):
+        yield classes.take(by_size[batch])
 
 
 def _costs(layout: ViewLayout, classes: Classes, sites: int) -> Ints:
-    """Roughly the cells that each class adds to a histogram, which is as wide as its widest class."""
-    slots, groups = 0, 1 + sites * layout.settings.insiders
+    """By class, roughly the cells that it adds to a histogram, which is as wide as its widest class."""
+    groups = 1 + sites * layout.settings.insiders
+    slots = np.zeros(len(classes), np.int64)
+    by_size = np.argsort(classes.sizes, kind="stable")
     for held, rules in zip(classes.held, layout.requirements, strict=True):
-        order = np.argsort(classes.sizes, kind="stable")
-        widest = np.maximum.accumulate(np.minimum(held.lengths, pools(rules) or held.lengths)[order])
+        pooled = pools(rules)
+        needed = np.minimum(held.lengths, pooled) if pooled else held.lengths
+        # A class shares its batch with smaller ones, any of which may be wider.
+        widest = np.maximum.accumulate(needed[by_size])
         # A value with a slot of its own also takes wider shares.
-        slots += (widest[np.argsort(order)] + 1) * (1 if pools(rules) else 4)
-    costs: Ints = breadths(layout, classes) * np.maximum(slots * groups, _CELLS // _BINS)
-    return costs
+        slots[by_size] += (widest + 1) * (1 if pooled else 4)
+    cells_per_bin = np.maximum(slots * groups, _CELLS // _BINS)
+    return breadths(layout, classes) * cells_per_bin
 
 
 def _refusal(layout: ViewLayout) -> str:

@@ -7,14 +7,17 @@ No trustee knows it, and a retry draws the same: fresh jitter would open a secon
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.protocol.context import Context
 from fedanon.crypto.prg import derive
 from fedanon.crypto.shares import Bits, to_planes
 
 
 def jitter(ctx: Context, release: bytes, paths: Ints, cuts: Ints, bits: int, width: int) -> Bits:
-    """Uniform integers of `bits` bits, padded to `width`."""
+    """By cut, a uniform integer of `bits` bits, padded to `width`.
+
+    `paths` tells the cuts' classes apart, and `cuts` holds their fingerprints.
+    """
     seat, inputs = ctx.trustees.index(ctx.me), np.column_stack([paths, cuts]).astype("<u8").tobytes()
     parts = []
     for peer in (ctx.trustees[seat - 1], ctx.trustees[(seat + 1) % 3]):

@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from fedanon.core.arrays import Ints
 from fedanon.core.errors import RefusedError, VerificationError
-from fedanon.core.parts.ragged import Ints, batches, spread, starts
+from fedanon.core.parts.ragged import batches, starts, unroll
 from fedanon.core.parts.view.files.read import PARTITION, VIEW, View, intervals, read_view
 from fedanon.core.parts.view.files.write import write_view
 from fedanon.core.parts.view.opening.grids import count_rows, locate
-from fedanon.core.parts.view.opening.opener import Opener, Questions
+from fedanon.core.parts.view.opening.opener import NO_CUT, Opener, Questions
 from fedanon.core.parts.view.opening.slots import Slots
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.requirements import Counts
@@ -65,13 +66,14 @@ class _Replay(Opener):
     def __init__(self, layout: ViewLayout, view: View, sites: int) -> None:
         self.sites, self.openings = sites, list[Opening]()
         self._layout, self._codes = layout, dict(view.codes)
-        who, place = spread(view.sizes)
+        class_of, place = unroll(view.sizes)
         leaves = np.array([index for index, node in enumerate(view.nodes) if "class" in node])
         for axis, closure in zip(layout.axes, view.closures, strict=True):
             if axis.name not in self._codes:
                 moments = [view.nodes[leaf]["state"].get("moments", {}).get(axis.name) for leaf in leaves.tolist()]
-                self._codes[axis.name] = axis.codes(_stand_ins(axis, closure, moments, who, place))
-        self._leaf, self._at = leaves[who], np.zeros(len(who), np.int64)
+                self._codes[axis.name] = axis.codes(_stand_ins(axis, closure, moments, class_of, place))
+        # By row: its class's node in partition.json, and the node of the growing tree at which it stands.
+        self._leaf, self._at = leaves[class_of], np.zeros(len(class_of), np.int64)
         # By node of partition.json: its cut's column, start and stop, and its children.
         self._cuts = np.full((len(view.nodes), 5), -1)
         columns = {axis.name: column for column, axis in enumerate(layout.axes)}
@@ -79,6 +81,7 @@ class _Replay(Opener):
             if "class" not in node:
                 spans = intervals(layout.axes[columns[node["column"]]], node)
                 self._cuts[index] = columns[node["column"]], spans[0][0], spans[-1][1], node["yes"], node["no"]
+        # By node of the growing tree, the same node in partition.json.
         self._published = np.zeros(len(view.nodes), np.int64)
 
     def grown(self) -> Partition:
@@ -94,10 +97,12 @@ class _Replay(Opener):
         return bool(self._log(step, np.ones(1, bool))[0])
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
-        column, start, stop = self._cuts[self._published[classes.nodes], :3][cuts.who].T
-        taken = np.flatnonzero((cuts.column == column) & (cuts.start == start) & (cuts.stop == stop))
-        winners = np.zeros(len(classes), np.int64)
-        winners[cuts.who[taken]] = taken + 1 - starts(np.bincount(cuts.who))[cuts.who[taken]]
+        published = self._cuts[self._published[classes.nodes]]
+        column, start, stop = published[cuts.class_of, :3].T
+        made = np.flatnonzero((cuts.column == column) & (cuts.start == start) & (cuts.stop == stop))
+        class_of = cuts.class_of[made]
+        winners = np.full(len(classes), NO_CUT, np.int64)
+        winners[class_of] = made - cuts.first_of_class(len(classes))[class_of] + 1
         return self._log(step, winners)
 
     async def answer(self, step: str, questions: Questions) -> Ints:
@@ -120,15 +125,18 @@ class _Replay(Opener):
         return values
 
 
-def _stand_ins(axis: Axis, closure: Region, moments: list[list[int] | None], who: Ints, place: Ints) -> Ints:
+def _stand_ins(axis: Axis, closure: Region, moments: list[list[int] | None], class_of: Ints, place: Ints) -> Ints:
     """Positions for each class's rows that span its closure exactly, and have its published count and sum, if any."""
-    first, last = (side[who] for side in closure.hull)
+    first, last = closure.hull_of(class_of)
     if isinstance(axis, NumberAxis) and moments[0] is not None:
-        known, total = np.array(moments, np.int64)[who].T
+        known, total = np.array(moments, np.int64)[class_of].T
+        # Two rows stand at the ends. The other known ones share the rest of the sum evenly, and any more are missing.
         rest, others = total - first - last, np.maximum(known - 2, 1)
-        inner = np.clip(rest // others + (place - 2 < rest % others), first, last)
+        takes_one_more = place - 2 < rest % others
+        inner = np.clip(rest // others + takes_one_more, first, last)
         return np.select([place >= known, place == 0, place == 1], [axis.size, first, last], inner)
     # A missing value if there is one, then one value of each piece, and the very last for all further rows.
-    piece = place - closure.missing[who]
-    begins = np.append(closure.start, 0).take(starts(closure.pieces)[who] + piece, mode="clip")
-    return np.select([(piece < 0) | (closure.pieces[who] == 0), piece < closure.pieces[who]], [axis.size, begins], last)
+    piece, pieces = place - closure.missing[class_of], closure.pieces[class_of]
+    is_missing = (piece < 0) | (pieces == 0)
+    piece_start = np.append(closure.start, 0).take(starts(closure.pieces)[class_of] + piece, mode="clip")
+    return np.select([is_missing, piece < pieces], [axis.size, piece_start], last)

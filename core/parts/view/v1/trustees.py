@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fedanon.core.parts.ragged import Ints
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.algorithm import TreeRows
 from fedanon.core.parts.view.opening.grids import Histogram, by_class
 from fedanon.core.parts.view.opening.opener import Opener, Questions
