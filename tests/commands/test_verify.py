@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.errors import InputError, MemberError, VerificationError
 from fedanon.core.protocol.context import Context, Opening
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import write_folder
@@ -82,7 +82,7 @@ def test_sites_sign_nothing_unless_all_saw_the_same_openings(tmp_path, monkeypat
 
     monkeypatch.setattr(Context, "open", open_another)
     federation = Federation(tmp_path)
-    with pytest.raises(Exception, match="different files, so nothing was signed"):
+    with pytest.raises(MemberError, match="different files, so nothing was signed"):
         federation.test(federation.release)
     assert not any(federation.copies().values())
 

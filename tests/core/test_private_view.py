@@ -236,6 +236,7 @@ def test_no_share_leaves_until_all_have_paid_and_a_stopped_run_resumes(tmp_path,
     assert not any("cells" in sent.step for sent in federation.world.traffic)
     assert federation.spent() == [1, 1, 0]
     federation.publish(private_release())
+    assert any("cells" in sent.step for sent in federation.world.traffic)
     assert federation.spent() == [1, 1, 1]
 
 

@@ -12,7 +12,8 @@ from fedanon.core.parts.statistics.queries.blocks import Block
 from fedanon.core.parts.statistics.queries.number import NumberKind
 from fedanon.core.parts.statistics.queries.totals import estimate_totals
 from fedanon.core.parts.statistics.report import statistics_part
-from tests.support.statistics_world import Federation, queries_in, release_of
+from tests.support.releases import statistics_release
+from tests.support.statistics_world import Federation, queries_in
 
 PARITY = {"kind": "parity", "column": "x", "by": ["g"]}
 
@@ -42,7 +43,7 @@ def registered(monkeypatch):
 
 def test_an_unregistered_kind_is_refused_with_those_that_exist():
     with pytest.raises(InputError, match=r"query\[1\].kind: must be 'count', 'sum', .* or 'ranges'\.$"):
-        release_of(PARITY)
+        statistics_release(PARITY)
 
 
 @pytest.mark.parametrize(
@@ -50,17 +51,17 @@ def test_an_unregistered_kind_is_refused_with_those_that_exist():
 )
 def test_a_new_kind_is_checked(registered, change, message):
     with pytest.raises(InputError, match=message):
-        release_of(PARITY | change)
+        statistics_release(PARITY | change)
 
 
 @pytest.mark.parametrize(("neighbours", "scale"), [("add-remove", 2), ("replace", 4)])
 def test_a_new_kind_is_calibrated_and_planned(registered, neighbours, scale):
-    plan = describe_statistics(release_of(PARITY, epsilon=0.5, neighbours=neighbours), 3)
+    plan = describe_statistics(statistics_release(PARITY, epsilon=0.5, neighbours=neighbours), 3)
     assert [f"q0 (parity of x by g; 6 cells; 100% of the budget): scale {scale}."] in plan.values()
 
 
 def test_a_new_kind_is_run_verified_and_reported_with_its_own_rows(registered, tmp_path):
-    release = release_of(PARITY, epsilon=1e6)
+    release = statistics_release(PARITY, epsilon=1e6)
     files = Federation(tmp_path, budget=1e7).publish(release).files
     assert files["statistics-q0.csv"].decode().splitlines()[:5] == [
         "g,parity,value,low,high",

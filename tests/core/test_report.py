@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.page.charts import Scale
@@ -28,18 +28,8 @@ from fedanon.party.prepare.preview import local_view
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import grouped
 from tests.support.joint import cases, joint_view
-from tests.support.report_world import (
-    COLUMNS,
-    PERSON,
-    ROSTER,
-    Page,
-    patients,
-    publish,
-    report_of,
-    roster_of,
-    statistics_of,
-    write_study,
-)
+from tests.support.releases import PERSON, REPORT_COLUMNS, statistics_of
+from tests.support.report_world import ROSTER, Page, patients, publish, report_of, roster_of, write_study
 
 COUNT = {"kind": "count", "by": ["diagnosis"]}
 MEAN = {"kind": "mean", "column": "age", "by": ["sex"]}
@@ -49,7 +39,7 @@ OPEN = "[view]\nk = 10\ninsiders = 0\n"
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
-    text = PERSON + COLUMNS + "[view]\nk = 5\nl = 2\n" + statistics_of(COUNT, MEAN, epsilon=2.0)
+    text = PERSON + REPORT_COLUMNS + "[view]\nk = 5\nl = 2\n" + statistics_of(COUNT, MEAN, epsilon=2.0)
     files = publish(*write_study(folder, text, patients(300)))
     return folder, files, Page(files["report.html"])
 
@@ -130,7 +120,7 @@ assert not {"pandas", "matplotlib"} & set(sys.modules)
 def test_it_warns_of_uniform_alike_and_skewed_classes(tmp_path):
     even = ["angina", "infarct", "asthma", "flu", ""] * 2
     groups = [even, ["flu"] * 9 + [""], ["angina", "infarct"] * 5, ["asthma"] * 9 + ["angina"], even]
-    page = page_of(tmp_path, COLUMNS + OPEN, classes_of(*groups))
+    page = page_of(tmp_path, REPORT_COLUMNS + OPEN, classes_of(*groups))
     assert page.warns("in 1 class with 10 rows (20.0% of the view), all known values are the same")
     assert page.warns("in 1 class with 10 rows (20.0% of the view), the known values differ, but all lie in one branch")
     assert page.warns("in 1 class with 10 rows (20.0% of the view), the values are skewed")
@@ -142,7 +132,7 @@ def test_it_warns_of_uniform_alike_and_skewed_classes(tmp_path):
 
 
 def test_even_classes_draw_no_warning(tmp_path):
-    page = page_of(tmp_path, COLUMNS + OPEN, classes_of(*[["angina", "infarct", "asthma", "flu", ""] * 2] * 3))
+    page = page_of(tmp_path, REPORT_COLUMNS + OPEN, classes_of(*[["angina", "infarct", "asthma", "flu", ""] * 2] * 3))
     assert not page.warns("diagnosis: in")
     assert "No class has a single value" in page.text
 
@@ -151,22 +141,22 @@ def test_even_classes_draw_no_warning(tmp_path):
 def test_a_skew_counts_from_exactly_forty_points(tmp_path, flu, skewed):
     others = ["angina", "asthma", "infarct"] * 4
     groups = [["flu"] * own + others[: 10 - own] for own in (flu, 1, 8 - flu)]
-    assert page_of(tmp_path, COLUMNS + OPEN, classes_of(*groups)).warns("skewed") == skewed
+    assert page_of(tmp_path, REPORT_COLUMNS + OPEN, classes_of(*groups)).warns("skewed") == skewed
 
 
 def test_sensitive_numbers_that_lie_close_are_alike(tmp_path):
-    columns = COLUMNS.replace('"category"\nhierarchy = "diagnosis.csv"', '"number"\nmin = 0\nmax = 1000')
+    columns = REPORT_COLUMNS.replace('"category"\nhierarchy = "diagnosis.csv"', '"number"\nmin = 0\nmax = 1000')
     page = page_of(tmp_path, columns + OPEN, classes_of(range(0, 100, 10), range(40, 50), range(40, 60, 2)))
     assert page.warns("in 1 class with 10 rows (33.3% of the view), the known values differ, but by at most 1/10")
     assert "all in [40, 49]" in page.text
 
 
 def test_a_column_with_no_known_value(tmp_path):
-    assert "Every value is missing." in page_of(tmp_path, COLUMNS + OPEN, classes_of([""] * 10)).text
+    assert "Every value is missing." in page_of(tmp_path, REPORT_COLUMNS + OPEN, classes_of([""] * 10)).text
 
 
 def test_claims_follow_the_settings(tmp_path, study):
-    weak, strong = page_of(tmp_path, COLUMNS + OPEN + "randomness = 0\n", patients(40)), study[2]
+    weak, strong = page_of(tmp_path, REPORT_COLUMNS + OPEN + "randomness = 0\n", patients(40)), study[2]
     for warning in ("each row is taken as a different person", "insiders = 0", "randomness = 0", "protects diagnosis"):
         assert weak.warns(warning) and not strong.warns(warning)
     for claim in ("for a site these figures do not hold", "No differential-privacy budget", "rows in"):
@@ -179,7 +169,7 @@ def test_claims_follow_the_settings(tmp_path, study):
 @pytest.mark.parametrize("option", ['labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"'])
 def test_every_form_is_named_with_its_losses(tmp_path, option):
     rows = [(n, n % 2 * 50 + n % 4 // 2 * 33, "FM"[n % 2], "flu") for n in range(24)]
-    page = page_of(tmp_path, COLUMNS + OPEN + option, rows)
+    page = page_of(tmp_path, REPORT_COLUMNS + OPEN + option, rows)
     assert option in page.text
     losses = {row[0]: row[2] for row in page.rows if row[0] in ("age", "sex")}
     if option == 'bounds = "cuts"':
@@ -190,7 +180,7 @@ def test_every_form_is_named_with_its_losses(tmp_path, option):
 
 
 def test_overrides_shared_operators_and_simulations_are_warned_of(tmp_path):
-    path, sites = write_study(tmp_path, COLUMNS + OPEN, patients(90))
+    path, sites = write_study(tmp_path, REPORT_COLUMNS + OPEN, patients(90))
     release = load_release(path)
     files = local_view(release, read_site(release, sites["a"]).view)
     notes = {"overrides": [{"site": "b", "reason": "the first <view> was never handed out"}]}
@@ -248,7 +238,7 @@ def test_many_cells_and_queries_leave_the_page_small(tmp_path):
 
 
 def test_many_classes_leave_the_page_small(tmp_path):
-    release = load_release(write_study(tmp_path, COLUMNS.replace("99", "9999") + "[view]\nk = 2\n", [])[0])
+    release = load_release(write_study(tmp_path, REPORT_COLUMNS.replace("99", "9999") + "[view]\nk = 2\n", [])[0])
     ages = np.arange(10_000, dtype=np.int32)
     table = grouped({"age": ages, "sex": ages * 0, "diagnosis": ages % 4}, len(ages), np.full(len(ages), 2))
     html = report_of(release, local_view(release, table))
@@ -278,7 +268,9 @@ def test_an_axis_covers_its_range_with_few_ticks(low, width):
     ],
 )
 def test_a_private_view_makes_only_its_own_claims(tmp_path, sensitive, labels, finding):
-    columns = COLUMNS.replace('"category"\nhierarchy = "diagnosis.csv"', sensitive) if sensitive else COLUMNS
+    columns = (
+        REPORT_COLUMNS.replace('"category"\nhierarchy = "diagnosis.csv"', sensitive) if sensitive else REPORT_COLUMNS
+    )
     view = "[view]\nk = 20\n[view.private]\nepsilon = 2\nrate = 0.5\nsites_per_person = 1\n"
     release = load_release(write_study(tmp_path, PERSON + columns + view + labels, [])[0])
     cells = Cells(release)
@@ -301,8 +293,9 @@ def test_a_private_view_makes_only_its_own_claims(tmp_path, sensitive, labels, f
 def test_any_view_gets_a_report_that_counts_all_its_rows(case):
     # A fault here would come after the ledgers have recorded the view.
     release, rows = case
-    if files := joint_view(release, rows):
-        assert Page(report_of(release, files)).row("Average risk")[0].endswith(f" in {len(rows)}")
+    files = joint_view(release, rows)
+    assume(files)  # a refused case is no example, and Hypothesis fails the test if all are refused
+    assert Page(report_of(release, files)).row("Average risk")[0].endswith(f" in {len(rows)}")
 
 
 def test_ranges_are_shown_in_whole_levels_with_intervals_rounded_outward(tmp_path):
@@ -310,7 +303,7 @@ def test_ranges_are_shown_in_whole_levels_with_intervals_rounded_outward(tmp_pat
     files = publish(*write_study(tmp_path, text + statistics_of({"kind": "ranges", "column": "age"}), patients(90)))
     page, cells = Page(files["report.html"]), json.loads(files["statistics.json"])["queries"][0]["cells"]
     wide = [cell for cell in cells if cell["level"]]
-    assert f"{len(wide)} of {len(cells)} cells" in page.text
+    assert wide and f"{len(wide)} of {len(cells)} cells" in page.text
     for cell in wide:
         value, low, _, high = page.row(cell["range"])[0].split()
         assert abs(float(value) - cell["value"]) <= 0.5

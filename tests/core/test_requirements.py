@@ -189,7 +189,9 @@ def test_pooling_never_passes_what_the_rule_fails(rules):
     exact = np.array(central(asked, groups, overall))
     for pools in (2, 4, 5):
         pooled = groups @ np.eye(6, dtype=int)[np.arange(6) % pools]
-        assert exact[asked.rule.shown(counts_of(pooled, overall))[0]].all()
+        passed = asked.rule.shown(counts_of(pooled, overall))[0]
+        assert exact[passed].all()
+    assert passed.any() == exact.any()
 
 
 @pytest.mark.parametrize(("rules", "ordered"), cases(EACH))
@@ -214,6 +216,7 @@ def received(rule, overall, count):
 
     world = World(3, seed=count, record=True)
     world.run(trustee, world.seating.trustees)
+    assert world.traffic
     bits = [np.unpackbits(np.frombuffer(sent.data, np.uint8)) for sent in world.traffic]
     sizes = sorted((sent.sender, sent.to, len(sent.data)) for sent in world.traffic)
     return sizes, all(abs(ones.mean() - 0.5) < 3 / len(ones) ** 0.5 for ones in bits)

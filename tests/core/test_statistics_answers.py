@@ -15,7 +15,8 @@ from fedanon.core.parts.statistics.counters import layouts_of
 from fedanon.core.parts.statistics.files import write_statistics
 from fedanon.core.parts.statistics.intervals import IntervalTree
 from fedanon.party.parts.statistics import SiteStatistics, exact_counters
-from tests.support.statistics_world import COUNT, queries_in, release_of, table_of
+from tests.support.releases import COUNT, statistics_release
+from tests.support.statistics_world import queries_in, table_of
 
 EVERY_KIND = [
     COUNT,
@@ -47,8 +48,10 @@ def test_with_slight_noise_every_kind_gives_the_plain_answer(delta):
     columns = {"x": {"type": "number", "min": -7, "max": 300}, "g": {"type": "category", "values": ["a", "b"]}}
     rng = np.random.default_rng(1)
     x, g, counts = rng.integers(0, 309, 500), rng.integers(0, 3, 500), rng.integers(1, 9, 500) * 1000
-    release = release_of(*EVERY_KIND, columns=columns, epsilon=1e9, delta=delta, insiders=1)
-    for query in queries_in(files_of(release, table_of(counts, x=x, g=g), sites=2)):
+    release = statistics_release(*EVERY_KIND, columns=columns, epsilon=1e9, delta=delta, insiders=1)
+    queries = queries_in(files_of(release, table_of(counts, x=x, g=g), sites=2))
+    assert [query["kind"] for query in queries] == [query["kind"] for query in EVERY_KIND]
+    for query in queries:
         assert list(dict.fromkeys(cell["key"][0] for cell in query["cells"])) == ["a", "b", "?"]
         groups = {key: (g == n) & ((x < 308) | (query["kind"] == "count")) for n, key in enumerate("ab?")}
         values = {key: np.repeat(x[rows] - 7, counts[rows]) for key, rows in groups.items()}
@@ -61,7 +64,7 @@ def test_with_slight_noise_every_kind_gives_the_plain_answer(delta):
 def test_a_stepped_value_counts_as_its_bins_lower_edge():
     columns = {"x": {"type": "number", "min": -0.3, "max": 9.7, "step": 0.5}}
     queries = [{"kind": "sum"}, {"kind": "mean"}, {"kind": "variance"}, {"kind": "quantile", "q": [0.5]}]
-    release = release_of(*({**query, "column": "x"} for query in queries), columns=columns, epsilon=1e9)
+    release = statistics_release(*({**query, "column": "x"} for query in queries), columns=columns, epsilon=1e9)
     answers = [query["cells"][0]["value"] for query in queries_in(files_of(release, table_of(x=[0, 1, 5])))]
     assert answers == pytest.approx([2.1, 0.7, np.var([-0.3, 0.2, 2.2]), 0.2], abs=1e-5)
 
@@ -71,7 +74,9 @@ def test_quantiles_of_dates_and_of_wide_domains():
         "d": {"type": "date", "min": "2020-01-01", "max": "2020-12-31"},
         "x": {"type": "number", "min": 0, "max": 10**6},
     }
-    release = release_of(*({"kind": "quantile", "column": c, "q": [0.5]} for c in "dx"), columns=columns, epsilon=1e9)
+    release = statistics_release(
+        *({"kind": "quantile", "column": c, "q": [0.5]} for c in "dx"), columns=columns, epsilon=1e9
+    )
     date, number = (
         q["cells"][0] for q in queries_in(files_of(release, table_of(d=[0, 31, 99], x=[5, 123_456, 10**6])))
     )
@@ -81,14 +86,14 @@ def test_quantiles_of_dates_and_of_wide_domains():
 
 def test_a_sum_beyond_64_bits_is_exact():
     columns = {"x": {"type": "number", "min": 10**14, "max": 10**14 + 5}}
-    [layout] = layouts_of(release_of({"kind": "sum", "column": "x"}, columns=columns))
+    [layout] = layouts_of(statistics_release({"kind": "sum", "column": "x"}, columns=columns))
     assert exact_counters(layout, table_of([2**32 - 1], x=[3]))[0].tolist() == [(2**32 - 1) * (10**14 + 3)]
 
 
 def test_an_empty_group_has_no_mean_and_an_interval_of_everything():
     cells = {
         q["kind"]: q["cells"][-1]
-        for q in queries_in(files_of(release_of(*EVERY_KIND, epsilon=1e9), table_of(x=[3], g=[0])))
+        for q in queries_in(files_of(statistics_release(*EVERY_KIND, epsilon=1e9), table_of(x=[3], g=[0])))
     }
     assert [cells[kind]["value"] for kind in ("count", "sum", "mean", "variance", "quantile")] == [
         0,
@@ -126,7 +131,7 @@ def test_intervals_cover_the_truth_without_being_much_too_wide(query, settings, 
     table = table_of(
         np.tile(counts, groups + 1), x=np.tile(np.arange(20), groups + 1), g=np.arange(groups + 1).repeat(20)
     )
-    [answer] = queries_in(files_of(release_of(query, columns=columns, **settings), table))
+    [answer] = queries_in(files_of(statistics_release(query, columns=columns, **settings), table))
     values, each = np.arange(20).repeat(counts), len(answer["cells"]) // (groups + 1)
     truths = np.tile([truth(query["kind"], values, cell) for cell in answer["cells"][:each]], groups + 1)
     low, high = np.array([cell["interval"] for cell in answer["cells"]]).T
@@ -141,7 +146,7 @@ def test_intervals_cover_the_truth_without_being_much_too_wide(query, settings, 
 def test_tables_are_tidy_safely_named_and_inert():
     columns = {"value": {"type": "category", "values": ["=SUM(A1)", "-5", "-x", 'a, "b"']}}
     queries = [{"name": name, "kind": "count", "by": ["value"]} for name in ("../View", "view", "é")]
-    files = files_of(release_of(*queries, columns=columns, epsilon=1e9), table_of(value=[0, 3, 3]))
+    files = files_of(statistics_release(*queries, columns=columns, epsilon=1e9), table_of(value=[0, 3, 3]))
     assert list(files) == ["statistics.json", "statistics-View.csv", "statistics-view-2.csv", "statistics-query.csv"]
     header, *rows = csv.reader(io.StringIO(files["statistics-View.csv"].decode()))
     assert header == ["value", "value_", "low", "high"]
@@ -151,7 +156,7 @@ def test_tables_are_tidy_safely_named_and_inert():
 
 @pytest.fixture(scope="module")
 def published():
-    release = release_of(*EVERY_KIND, delta=1e-6)
+    release = statistics_release(*EVERY_KIND, delta=1e-6)
     return release, files_of(release, table_of([900, 800], x=[3, 30], g=[0, 1]))
 
 
@@ -188,7 +193,7 @@ def test_a_newer_format_is_refused_by_name(published):
 @pytest.mark.parametrize(("delta", "digest"), [(0, "3a6f9008cbe6a9f3"), (1e-6, "d8814afcc77f7685")])
 def test_the_same_counters_give_the_same_bytes_on_every_platform_and_version(delta, digest):
     """Published releases are verified by these bytes. A change here needs a new format, with the old one kept."""
-    release = release_of(*EVERY_KIND, delta=delta)
+    release = statistics_release(*EVERY_KIND, delta=delta)
     calibration = calibrate(release, 3, 0.02 if delta else None)  # as `verify` does, with the published ρ
     counters = [n * 7919 % 5000 - 100 for n in range(sum(block.counters for block in calibration.blocks))]
     assert (

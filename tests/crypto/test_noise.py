@@ -21,7 +21,8 @@ from fedanon.crypto import noise
 from fedanon.crypto.noise import GaussianShares, LaplaceShares
 from fedanon.crypto.prg import Prg
 from fedanon.party.parts.statistics import exact_counters
-from tests.support.statistics_world import release_of, table_of
+from tests.support.releases import statistics_release
+from tests.support.statistics_world import table_of
 
 CHANCE = 1e-7
 KINDS = ["count", "sum", "mean", "variance", "quantile", "ranges"]
@@ -107,7 +108,7 @@ def test_the_bound_for_sums_of_discrete_gaussians_holds(scale, honest, shift):
 
 
 def test_gaussian_noise_keeps_shrinking_below_the_scale_at_which_the_bound_for_sums_ends():
-    [block] = calibrate(release_of(query_of("count"), epsilon=100, delta=1e-6), 5).blocks
+    [block] = calibrate(statistics_release(query_of("count"), epsilon=100, delta=1e-6), 5).blocks
     assert block.noise.scale < 0.2
     assert block.noise.measurement().map(1) <= largest_rho(100, 1e-6)
 
@@ -128,7 +129,7 @@ def test_combined_spreads_cover_noise_that_comes_in_coarse_steps(kind):
 def test_opendp_finds_that_all_parts_together_spend_the_budget(neighbours, delta):
     queries = [{**query_of(kind, ["g"]), "weight": weight} for weight, kind in enumerate(KINDS, 1)]
     calibration = calibrate(
-        release_of(*queries, epsilon=0.9, delta=delta, neighbours=neighbours, sites_per_person=2), 4
+        statistics_release(*queries, epsilon=0.9, delta=delta, neighbours=neighbours, sites_per_person=2), 4
     )
     assert [query.share * 21 for query in calibration.queries] == [1, 2, 3, 4, 5, 6]
     if delta:
@@ -167,7 +168,7 @@ def test_no_neighbours_differ_by_more_than_the_sensitivity(kind, neighbours, dat
     if data.draw(st.booleans()):
         columns["x"] |= {"step": 0.25, "min": low + 0.1, "max": low + span + 0.1}
     rows, by = data.draw(st.integers(1, 3)), data.draw(st.sampled_from([[], ["g"]]))
-    release = release_of(
+    release = statistics_release(
         query_of(kind, by), query_of("sum", ["g"]), columns=columns, neighbours=neighbours, sites_per_person=rows
     )
     size = release.columns["x"].domain.size
@@ -185,7 +186,7 @@ def test_no_neighbours_differ_by_more_than_the_sensitivity(kind, neighbours, dat
 @pytest.mark.parametrize("low", [-30, -9, 5])
 def test_the_worst_neighbours_reach_the_sensitivity_exactly(kind, by, neighbours, low):
     columns = {"x": {"type": "number", "min": low, "max": low + 20}, "g": {"type": "category", "values": ["a", "b"]}}
-    release = release_of(query_of(kind, by), columns=columns, neighbours=neighbours, sites_per_person=2)
+    release = statistics_release(query_of(kind, by), columns=columns, neighbours=neighbours, sites_per_person=2)
     persons = [[(x, g)] * 2 for x in (0, 10, 20, 21) for g in (0, 1)]
     pairs = itertools.product(persons, [[], *persons] if neighbours == "replace" else [[]])
     for block in zip(*(moved(release, *pair) for pair in pairs), strict=True):

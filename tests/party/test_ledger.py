@@ -256,6 +256,7 @@ def test_a_site_writes_before_it_sends_and_a_stopped_run_counts(tmp_path):
     with pytest.raises(RefusedError):
         publish(tmp_path, FINER, JANUARY)
     publish(tmp_path, spec, JANUARY, world=(retried := World(3)))
+    assert len(retried.runs["a"].openings) > len(stopped.runs["a"].openings) > 8
     for before, after in zip(stopped.runs["a"].openings, retried.runs["a"].openings, strict=False):
         assert before.step == after.step and np.array_equal(before.values, after.values)
 
@@ -337,6 +338,7 @@ def test_two_runs_admitted_together_cannot_both_be_recorded(tmp_path):
 def test_admission_shows_neither_a_lasting_key_nor_whose_rows_changed(tmp_path):
     publish(tmp_path, ALL, JANUARY, world=(world := World(3, record=True)))
     traffic = b"".join(message.data for message in world.traffic)
+    assert traffic
     for site, other in ("ab", "bc", "ca"):
         ledger = Ledger(tmp_path / site, "data")
         assert world.runs[site].keys.lasting(other) not in traffic + ledger.path.read_bytes()
