@@ -70,6 +70,7 @@ async def select(engine: Engine, flags: Bits, x: Sums) -> Sums:
 
 
 async def to_bits(engine: Engine, x: Sums, bits: int) -> Bits:
+    """The lowest so many bits of each secret, as bit planes."""
     return await add(engine, *await engine.inputs(x, bits))
 
 

@@ -32,16 +32,20 @@ class Ephemeral:
 
 
 class Channel:
+    """One member's end. Each direction has its own key, and numbers its chunks."""
+
     def __init__(self, secret: bytes, mine: bytes, theirs: bytes) -> None:
         self.session_key = derive(secret, "session")
         self._out, self._in = AESGCM(derive(secret, b"from " + mine)), AESGCM(derive(secret, b"from " + theirs))
         self._sealed = self._opened = 0
 
     def seal(self, chunk: bytes, last: bool) -> bytes:
+        """Encrypt the next chunk. `last` marks the end of a message, and is authenticated with it."""
         self._sealed += 1
         return self._out.encrypt(_nonce(self._sealed, last), chunk, None)
 
     def open(self, sealed: bytes, last: bool) -> bytes:
+        """Decrypt the next chunk. One that was changed, repeated or moved raises `BrokenSeal`."""
         self._opened += 1
         try:
             return self._in.decrypt(_nonce(self._opened, last), sealed, None)

@@ -16,6 +16,7 @@ async def all_of(engine: Engine, x: Bits) -> Bits:
 
 
 async def either(engine: Engine, x: Bits, y: Bits) -> Bits:
+    """x OR y, for the price of one AND."""
     return ~await engine.both(~x, ~y)
 
 

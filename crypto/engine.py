@@ -55,12 +55,15 @@ async def together(*circuits: Circuit[T]) -> list[T]:
 
 
 class Engine:
+    """One trustee's side of computing on shares. It sends a circuit's messages, round by round."""
+
     def __init__(self, peers: Peers) -> None:
         self._peers = peers
         self.seat = peers.trustees.index(peers.me)
         self.next, self.previous = (self.seat + 1) % 3, (self.seat + 2) % 3
 
     async def run(self, circuit: Circuit[T]) -> T:
+        """Take a circuit through all its rounds, and return its result."""
         reply: list[NDArray[Any]] | None = None
         while True:
             try:
@@ -93,9 +96,11 @@ class Engine:
         return await _Round(list(sends.items()), [(seat, np.dtype(dtype), shape) for seat in senders])
 
     def shared(self, seat: int) -> Prg:
+        """The random stream that this trustee shares with the one in that seat."""
         return self._peers.shared(self._peers.trustees[seat])
 
     def public(self, flags: NDArray[Any]) -> Bits:
+        """Shares of bits that every trustee knows. The last axis is the lanes."""
         return Bits.public(self.seat, pack(flags), flags.shape[-1])
 
     async def inputs(self, x: Sums, bits: int) -> tuple[Bits, Bits]:

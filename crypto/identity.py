@@ -32,6 +32,7 @@ class Identity:
 
     @classmethod
     def generate(cls) -> Self:
+        """New keys from the operating system's randomness."""
         key = ec.generate_private_key(ec.SECP256R1())
         pem = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -40,10 +41,12 @@ class Identity:
 
     @property
     def public_signing_key(self) -> str:
+        """The Ed25519 key that checks this member's signatures, in hexadecimal."""
         return self._signer.public_key().public_bytes_raw().hex()
 
     @property
     def public_exchange_key(self) -> str:
+        """The X25519 key with which others agree on secrets with this member, in hexadecimal."""
         return self._exchanger.public_key().public_bytes_raw().hex()
 
     def sign(self, purpose: str, data: bytes) -> bytes:
@@ -65,6 +68,7 @@ class Identity:
 
 
 def is_signed(public_signing_key: str, purpose: str, data: bytes, signature: bytes) -> bool:
+    """Whether the key's holder signed this data for this purpose."""
     key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_signing_key))
     try:
         key.verify(signature, _labelled(purpose, data))

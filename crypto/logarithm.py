@@ -34,6 +34,7 @@ def log(number: int) -> int:
 
 
 def logs(size: int) -> NDArray[np.int64]:
+    """`log` of each integer below `size`."""
     return np.array(list(map(log, range(size))), np.int64)
 
 

@@ -31,9 +31,11 @@ class LaplaceShares:
         return math.ceil(100 * self.scale)
 
     def measurement(self) -> Any:
+        """The OpenDP measurement that draws the samples."""
         return _opendp("laplace", "l1_distance", self.scale)
 
     def draw(self, count: int) -> NDArray[np.int64]:
+        """One site's share of the noise, for each of so many counters."""
         laplace = _sample(self.measurement(), 2 * count)
         # Folding −1 − x onto x keeps the ratio of neighbouring probabilities, which the absolute value does not.
         geometric = np.where(laplace < 0, -1 - laplace, laplace)
@@ -55,9 +57,11 @@ class GaussianShares:
         return math.ceil(14 * self.scale * math.sqrt(self.sites))
 
     def measurement(self) -> Any:
+        """The OpenDP measurement that draws the samples."""
         return _opendp("gaussian", "l2_distance", self.scale)
 
     def draw(self, count: int) -> NDArray[np.int64]:
+        """One site's share of the noise, for each of so many counters."""
         return _sample(self.measurement(), count)
 
 

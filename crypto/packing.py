@@ -36,6 +36,7 @@ class Packing:
         return len(self._plaintexts)
 
     def pack(self, counters: Sequence[SupportsIndex]) -> list[int]:
+        """Signed counters, side by side in plaintexts."""
         if len(counters) != sum(map(len, self._plaintexts)):
             raise ValueError("the wrong number of counters")
         remaining, plaintexts = map(operator.index, counters), []
@@ -50,6 +51,7 @@ class Packing:
         return plaintexts
 
     def unpack(self, plaintexts: Sequence[int]) -> list[int]:
+        """The counters in these plaintexts, or in sums of such plaintexts."""
         counters = []
         for widths, plaintext in zip(self._plaintexts, plaintexts, strict=True):
             for width in widths:

@@ -72,9 +72,11 @@ class KeyShare:
 
     @property
     def parts(self) -> dict[int, int]:
+        """The two parts of the key that this trustee holds, by their number."""
         return {self.seat: self.own, (self.seat + 1) % 3: self.following}
 
     def decrypt_part(self, ciphertext: int, part: int) -> int:
+        """The ciphertext raised to one of this trustee's parts of the key."""
         import gmpy2
 
         if gmpy2.gcd(ciphertext, self.public.modulus) != 1:

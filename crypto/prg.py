@@ -30,6 +30,7 @@ class Prg:
         return cls(secrets.token_bytes(KEY_BYTES))
 
     def read(self, count: int) -> bytes:
+        """The stream's next so many bytes."""
         return self._stream.update(bytes(count))
 
     def array(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

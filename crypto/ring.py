@@ -21,11 +21,13 @@ def width_below(modulus: int) -> int:
 
 
 def to_bytes(numbers: Sequence[int], modulus: int) -> bytes:
+    """Numbers below the modulus, big-endian and all of one width."""
     width = width_below(modulus)
     return b"".join(int(number).to_bytes(width, "big") for number in numbers)
 
 
 def from_bytes(data: bytes, count: int, modulus: int) -> list[int]:
+    """The inverse of `to_bytes`. A wrong count, or a number that is not below the modulus, is a fault."""
     width = width_below(modulus)
     numbers = [int.from_bytes(data[start : start + width], "big") for start in range(0, len(data), width)]
     if len(data) != count * width or any(number >= modulus for number in numbers):
@@ -64,9 +66,11 @@ class Ring:
         return [(share + a - b) % self.modulus for share, a, b in zip(shares, plus, minus, strict=True)]
 
     async def send(self, to: str, numbers: Sequence[int]) -> None:
+        """Send numbers below the modulus to one trustee."""
         await self.peers.send_bytes(to, to_bytes(numbers, self.modulus))
 
     async def receive(self, sender: str, count: int) -> list[int]:
+        """Exactly so many numbers below the modulus, from one trustee."""
         data = await self.peers.receive_bytes(sender, count * width_below(self.modulus))
         return from_bytes(data, count, self.modulus)
 
@@ -87,4 +91,5 @@ class Ring:
         return Replicated(own[:count], following[:count]).times(Replicated(own[count:], following[count:]))
 
     async def open(self, shares: Sequence[int]) -> list[int]:
+        """Reveal to all trustees the sums of their shares. Shares are masked before they travel."""
         return [sum(parts) % self.modulus for parts in zip(*await self.exchange(self.mask(shares)), strict=True)]

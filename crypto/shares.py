@@ -31,6 +31,7 @@ def pack(flags: NDArray[Any]) -> Words:
 
 
 def unpack(words: Words, lanes: int) -> NDArray[np.uint8]:
+    """The inverse of `pack`: a 0 or 1 for each lane, on the last axis."""
     return np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=-1, count=lanes, bitorder="little")
 
 
@@ -46,6 +47,7 @@ def to_planes(values: NDArray[Any], bits: int) -> Words:
 
 
 def from_planes(planes: Words, lanes: int) -> NDArray[Any]:
+    """The inverse of `to_planes`: an integer for each lane, from its bits with the lowest first."""
     values = np.zeros((*planes.shape[1:-1], lanes), ring(len(planes)))
     for plane in planes[::-1]:
         values += values
@@ -87,6 +89,7 @@ class Sums(_Secret):
         return Sums(self.seat, linear(self.share).astype(self.share.dtype, copy=False))
 
     def sum(self, axis: int = 0) -> Sums:
+        """The secrets' sums along an axis, which need no message."""
         return self.map(lambda share: share.sum(axis, share.dtype))
 
     def __getitem__(self, index: Any) -> Sums:
@@ -128,6 +131,7 @@ class Bits(_Secret):
 
     @classmethod
     def public(cls, seat: int, words: Words, lanes: int) -> Bits:
+        """Shares of packed bits that every trustee knows."""
         return cls(seat, np.zeros((2, *words.shape), np.uint64), lanes) ^ words
 
     @property
@@ -135,6 +139,7 @@ class Bits(_Secret):
         return (*self.parts.shape[1:-1], self.lanes)
 
     def like(self, parts: Words) -> Bits:
+        """Other shares, for the same seat and lanes."""
         return Bits(self.seat, parts, self.lanes)
 
     def __getitem__(self, index: Any) -> Bits:
@@ -155,6 +160,7 @@ class Bits(_Secret):
         return self.like(self.parts & public)
 
     def parity(self, axis: int = 0) -> Bits:
+        """The XOR along an axis, which needs no message."""
         return self.like(np.bitwise_xor.reduce(self.parts, axis + 1))
 
     def rearrange(self, move: Callable[[NDArray[np.uint8]], NDArray[np.uint8]]) -> Bits:
@@ -163,6 +169,7 @@ class Bits(_Secret):
         return Bits(self.seat, np.stack([pack(first), pack(second)]), first.shape[-1])
 
     def take(self, lanes: NDArray[Any]) -> Bits:
+        """The bits in these lanes, which may repeat."""
         return self.rearrange(lambda bits: bits.take(lanes, axis=-1))
 
     @staticmethod
@@ -172,6 +179,7 @@ class Bits(_Secret):
 
     @staticmethod
     def stack(rows: Sequence[Bits]) -> Bits:
+        """Secrets of one shape, along a new first axis."""
         return rows[0].like(np.stack([row.parts for row in rows], 1))
 
     @staticmethod
