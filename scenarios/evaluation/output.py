@@ -8,6 +8,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from markupsafe import Markup
+from tabulate import tabulate
 
 from fedanon.core.page.lines import line_chart
 from fedanon.core.page.templates import page, template
@@ -31,9 +32,8 @@ def as_terminal(evaluation: Evaluation) -> str:
     blocks = [_wrapped(f"Evaluation of {evaluation.name}, on {evaluation.persons:,} persons")]
     for title, outcomes in _parts(evaluation):
         headings, rows = _table(outcomes)
-        widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-        lines = ("  ".join(map(str.rjust, row, widths)).rstrip() for row in (headings, *rows))
-        blocks.append("\n  ".join([title, *lines]))
+        table = tabulate(rows, headings, "plain", disable_numparse=True, stralign="right")
+        blocks.append("\n  ".join([title, *table.splitlines()]))
     blocks += ["\n".join(_wrapped(text, "  ") for text in _legend(evaluation)), _wrapped(NO_RELEASE)]
     return "\n\n".join(blocks)
 
