@@ -11,7 +11,8 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.report.members import budget_rows
 from fedanon.scenarios.federation.caller import simulate
 from tests.support.census.part import Census
-from tests.support.report_world import COLUMNS, PERSON, Page, patients, report_of, statistics_of, write_study
+from tests.support.releases import PERSON, REPORT_COLUMNS, statistics_of
+from tests.support.report_world import Page, patients, report_of, write_study
 
 CENSUS = 'name = "toy"\n[columns.sex]\nrole = "statistic"\ntype = "category"\nvalues = ["F", "M"]\n'
 CENSUS += '[census]\ncolumn = "sex"\nepsilon = 2.0\n'
@@ -61,7 +62,7 @@ def test_of_two_charges_the_later_balance_is_shown(spent):
 
 
 def test_help_plan_and_the_summary_do_not_import_jinja(tmp_path):
-    text = PERSON + COLUMNS + "[view]\nk = 5\n" + statistics_of({"kind": "count", "by": ["sex"]})
+    text = PERSON + REPORT_COLUMNS + "[view]\nk = 5\n" + statistics_of({"kind": "count", "by": ["sex"]})
     release, sites = write_study(tmp_path, text, patients(60))
     simulate(release, sites, tmp_path / "out")
     summary = "import pathlib, fedanon._cli.display as d; d.print_summary(pathlib.Path('out'), 1, {'a': 1})"

@@ -192,13 +192,3 @@ class _Tampering(Relay):
 
         pipe.send = tampered
         super().join(site, pipe)
-
-
-# Earlier names.
-# isort: off
-from tests.support.releases import COLUMNS  # noqa: E402, F401
-from tests.support.releases import VIEW  # noqa: E402, F401
-from tests.support.releases import PERSON  # noqa: E402, F401
-from tests.support.releases import STATISTICS  # noqa: E402, F401
-from tests.support.commands import COMMAND  # noqa: E402, F401
-from tests.support.commands import fedanon  # noqa: E402, F401

@@ -56,12 +56,3 @@ def cases(draw, options, rules=RULES):
     release = view_release(quasi, sensitive, "\n".join([*view, draw(st.sampled_from(rules)) if sensitive else ""]))
     persons, sites = draw(st.sampled_from([120, 60, 25, 9, 250, 1])), draw(st.integers(2, 5))
     return release, random_rows(release, persons, sites, draw(st.integers(0, 2**32)))
-
-
-# Earlier names.
-# isort: off
-from tests.support.releases import QUASI as COLUMNS  # noqa: E402, F401
-from tests.support.releases import PLACE  # noqa: E402, F401
-from tests.support.releases import ZIP  # noqa: E402, F401
-from tests.support.releases import DEEP  # noqa: E402, F401
-from tests.support.releases import view_release as release_of  # noqa: E402, F401

@@ -124,11 +124,3 @@ class Page(HTMLParser):
 
     def warns(self, text):
         return any(text in warning for warning in self.warnings)
-
-
-# Earlier names.
-# isort: off
-from tests.support.releases import DIAGNOSIS_HIERARCHY as HIERARCHY  # noqa: E402, F401
-from tests.support.releases import REPORT_COLUMNS as COLUMNS  # noqa: E402, F401
-from tests.support.releases import PERSON  # noqa: E402, F401
-from tests.support.commands import site_options  # noqa: E402, F401

@@ -55,12 +55,3 @@ def read_cells(folder, keys, cells, separator=",", **mapping):
     rows = [["id", "x"], *([f"p{at:04}", cell] for at, cell in enumerate(cells))]
     table = read(folder, release, as_csv(rows, delimiter=separator), **mapping).view
     return [label for (label,) in labels(release, table)]
-
-
-# Earlier names.
-# isort: off
-from tests.support.releases import SAMPLE_COLUMNS as COLUMNS  # noqa: E402, F401
-from tests.support.releases import PERSON  # noqa: E402, F401
-from tests.support.releases import release_of  # noqa: E402, F401
-from tests.support.commands import in_process as command  # noqa: E402, F401
-from tests.support.releases import column  # noqa: E402, F401

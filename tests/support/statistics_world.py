@@ -48,11 +48,3 @@ class Federation:
 
 def queries_in(files):
     return json.loads(files["statistics.json"])["queries"]
-
-
-# Earlier names.
-# isort: off
-from tests.support.releases import QUERY_COLUMNS as COLUMNS  # noqa: E402, F401
-from tests.support.releases import COUNT  # noqa: E402, F401
-from tests.support.releases import statistics_text as toml_of  # noqa: E402, F401
-from tests.support.releases import statistics_release as release_of  # noqa: E402, F401
