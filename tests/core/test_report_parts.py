@@ -7,12 +7,13 @@ import pytest
 
 from fedanon.core import parts
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
+from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.report.members import budget_rows
-from fedanon.scenarios.federation.caller import simulate
 from tests.support.census.part import Census
-from tests.support.releases import PERSON, REPORT_COLUMNS, statistics_of
-from tests.support.report_world import Page, patients, report_of, write_study
+from tests.support.federation import Federation
+from tests.support.releases import STATISTICS, STUDY
+from tests.support.report_world import Page, report_of
 
 CENSUS = 'name = "toy"\n[columns.sex]\nrole = "statistic"\ntype = "category"\nvalues = ["F", "M"]\n'
 CENSUS += '[census]\ncolumn = "sex"\nepsilon = 2.0\n'
@@ -62,9 +63,9 @@ def test_of_two_charges_the_later_balance_is_shown(spent):
 
 
 def test_help_plan_and_the_summary_do_not_import_jinja(tmp_path):
-    text = PERSON + REPORT_COLUMNS + "[view]\nk = 5\n" + statistics_of({"kind": "count", "by": ["sex"]})
-    release, sites = write_study(tmp_path, text, patients(60))
-    simulate(release, sites, tmp_path / "out")
+    federation = Federation(tmp_path / "members")
+    write_folder(tmp_path / "out", federation.test(lambda: federation.release(STUDY + STATISTICS)))
+    (tmp_path / "release.toml").write_text(STUDY + STATISTICS)
     summary = "import pathlib, fedanon._cli.display as d; d.print_summary(pathlib.Path('out'), 1, {'a': 1})"
     for arguments in (["-m", "fedanon", "--help"], ["-m", "fedanon", "plan", "release.toml"], ["-c", summary]):
         command = [sys.executable, "-X", "importtime", *arguments]
