@@ -11,10 +11,13 @@ from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import ID_BYTES, Job, read_offer
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import save_file
 from fedanon.protos.relay_pb2 import Offer, Outcome, State
 
 log = logging.getLogger("fedanon")
+
+# Of the folder of requests, which has it in its name.
+FORMAT = 1
 
 STOPPED = "The coordinator stopped during the run. Run it again."
 UNWRITABLE = "The coordinator cannot write its state. Tell its operator."
@@ -40,7 +43,7 @@ class Docket:
 
     def __init__(self, member: Member) -> None:
         self._roster = member.roster
-        self._folder = member.home.state / f"requests-{stored.FORMAT}"
+        self._folder = member.home.state / f"requests-{FORMAT}"
         self.pending: dict[bytes, Entry] = {}
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -58,7 +61,7 @@ class Docket:
         if entry.job.request.launcher != launcher or self.state(run) is not None:
             raise MemberError("This request is another member's, or has been made before. Launch a new one.")
         try:
-            stored.save(self._folder / f"{run.hex()}.offer", offer.SerializeToString())
+            save_file(self._folder / f"{run.hex()}.offer", offer.SerializeToString())
         except InputError as error:
             log.error("%s", error)
             raise MemberError(UNWRITABLE) from None
@@ -95,7 +98,7 @@ class Docket:
             log.error("%s", error)
 
     def _store(self, state: State) -> None:
-        stored.save(self._folder / f"{state.id.hex()}.state", state.SerializeToString())
+        save_file(self._folder / f"{state.id.hex()}.state", state.SerializeToString())
         (self._folder / f"{state.id.hex()}.offer").unlink(missing_ok=True)
 
     def _entry(self, run: bytes, offer: Offer) -> Entry:

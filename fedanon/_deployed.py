@@ -8,7 +8,7 @@ from fedanon.core.members.home import Home
 from fedanon.core.members.roster import Role
 from fedanon.core.net.launcher import Launcher
 from fedanon.core.net.settings import CoordinatorSettings, Settings
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import load_file
 
 if TYPE_CHECKING:
     from fedanon.party.node.config import SiteSettings
@@ -24,7 +24,7 @@ def home_with(role: Role, folder: Path) -> Home:
 def site_settings(home: Home) -> "SiteSettings":
     from fedanon.party.node.config import SiteSettings
 
-    return stored.load(SiteSettings, home.node_file)
+    return load_file(SiteSettings, home.node_file)
 
 
 def launcher_at(folder: Path) -> Launcher:
@@ -34,7 +34,7 @@ def launcher_at(folder: Path) -> Launcher:
     if role == "site":
         settings: Settings = site_settings(home)
     else:
-        settings = stored.load(CoordinatorSettings if role == "coordinator" else Settings, home.node_file)
+        settings = load_file(CoordinatorSettings if role == "coordinator" else Settings, home.node_file)
     return Launcher(member, settings.route, settings.timeout)
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from fedanon.core.errors import InputError
 from fedanon.core.members.roster import Card, Role, Roster, check_name
 from fedanon.core.spec.model import Strict
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import load_file, save_file, sync_folder
 from fedanon.crypto.identity import Identity
 
 
@@ -60,8 +60,8 @@ class Home:
             self.state.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise InputError(f"{self.path} cannot be made: {error.strerror}. Choose another folder.") from None
-        stored.save(self.card_file, keys.card, public=True)
-        stored.save(self.key_file, keys)
+        save_file(self.card_file, keys.card, public=True)
+        save_file(self.key_file, keys)
         return keys.card
 
     def card(self) -> Card:
@@ -71,16 +71,16 @@ class Home:
         """Make the next keys, unless some already wait. The old ones serve until a roster with the new is accepted."""
         if self.roster_file.exists():
             with suppress(InputError):  # a member that was removed can rotate too
-                self._promote(self._keys_on(stored.load(Roster, self.roster_file)))
+                self._promote(self._keys_on(load_file(Roster, self.roster_file)))
         current, *waiting = self._keys()
         keys = waiting[0] if waiting else KeyFile.generate(current.card.name, current.card.role, current.card.operator)
-        stored.save(self._next_key_file, keys)
-        stored.save(self.card_file, keys.card, public=True)
+        save_file(self._next_key_file, keys)
+        save_file(self.card_file, keys.card, public=True)
         return keys.card
 
     def accept(self, roster: Roster) -> None:
         keys = self._keys_on(roster)
-        if self.roster_file.exists() and (old := stored.load(Roster, self.roster_file)).digest != roster.digest:
+        if self.roster_file.exists() and (old := load_file(Roster, self.roster_file)).digest != roster.digest:
             if old.federation != roster.federation:
                 raise InputError(
                     f"{self.path} belongs to another federation. To change a roster, use `fedanon roster amend`."
@@ -90,14 +90,14 @@ class Home:
                     f"This roster is number {roster.serial}, and {self.path} has already accepted number {old.serial}. "
                     "Ask for a roster that amends that one."
                 )
-        stored.save(self.roster_file, roster, public=True)
+        save_file(self.roster_file, roster, public=True)
         self._promote(keys)
 
     def member(self) -> Member:
         self._keys()
         if not self.roster_file.exists():
             raise InputError(f"{self.path} has no roster yet. Run `fedanon roster accept` first.")
-        roster = stored.load(Roster, self.roster_file)
+        roster = load_file(Roster, self.roster_file)
         keys = self._keys_on(roster)
         return Member(self, keys.card.name, keys.identity, roster)
 
@@ -127,7 +127,7 @@ class Home:
         """Let the waiting keys replace the old, if they are the ones on the roster."""
         if keys.card != self.card():
             self._next_key_file.replace(self.key_file)
-            stored.sync_folder(self.path)
+            sync_folder(self.path)
 
     def _keys(self) -> list[KeyFile]:
         paths = [self.key_file, self._next_key_file]
@@ -142,12 +142,12 @@ class Home:
                     path.chmod(0o600)
         # In this order, keys that are promoted meanwhile are found under one name or the other.
         try:
-            waiting = [stored.load(KeyFile, self._next_key_file)]
+            waiting = [load_file(KeyFile, self._next_key_file)]
         except InputError:
             if self._next_key_file.exists():
                 raise
             waiting = []
-        return [stored.load(KeyFile, self.key_file), *waiting]
+        return [load_file(KeyFile, self.key_file), *waiting]
 
     def _keys_on(self, roster: Roster) -> KeyFile:
         candidates = self._keys()

@@ -4,16 +4,32 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from fedanon.core.errors import InputError
 
-FORMAT = 1
+
+@dataclass(frozen=True)
+class Schema:
+    """A database's formats. `migrations[n]` is the statements that take format n to n + 1, and an empty file has 0.
+
+    Users hold files that a released migration made, so never edit one: append another.
+    """
+
+    migrations: Sequence[Sequence[str]]
+
+    @property
+    def format(self) -> int:
+        return len(self.migrations)
 
 
 @contextmanager
-def transaction(path: Path, tables: Sequence[str]) -> Iterator[sqlite3.Connection]:
-    """Hold the file's write lock, so that reading and then writing is one act. It is on disk when the block ends."""
+def transaction(path: Path, schema: Schema) -> Iterator[sqlite3.Connection]:
+    """Hold the file's write lock, so that reading and then writing is one act. It is on disk when the block ends.
+
+    An older file is migrated within the same transaction, so a failure leaves it as it was.
+    """
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
@@ -25,12 +41,7 @@ def transaction(path: Path, tables: Sequence[str]) -> Iterator[sqlite3.Connectio
             database.execute("PRAGMA synchronous = EXTRA")
             database.execute("PRAGMA secure_delete = ON")
             database.execute("BEGIN IMMEDIATE")
-            [version] = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                raise InputError(f"{path} has format {version}, from a newer fedanon. Upgrade fedanon to use it.")
-            if version == 0:
-                for statement in (*tables, f"PRAGMA user_version = {FORMAT}"):
-                    database.execute(statement)
+            _migrate(database, schema, path)
             yield database
             database.execute("COMMIT")
     except (sqlite3.Error, OSError) as error:
@@ -38,3 +49,15 @@ def transaction(path: Path, tables: Sequence[str]) -> Iterator[sqlite3.Connectio
             f"{path} cannot be used: {error}. Check the disk and the file's owner, or restore its latest backup. "
             "Do not delete it: it records what has been released."
         ) from None
+
+
+def _migrate(database: sqlite3.Connection, schema: Schema, path: Path) -> None:
+    [found] = database.execute("PRAGMA user_version").fetchone()
+    if found > schema.format:
+        raise InputError(f"{path} has format {found}, from a newer fedanon. Upgrade fedanon to use it.")
+    if found < 0:
+        raise sqlite3.DatabaseError(f"no fedanon writes format {found}")
+    for version in range(found, schema.format):
+        for statement in schema.migrations[version]:
+            database.execute(statement)
+        database.execute(f"PRAGMA user_version = {version + 1}")

@@ -1,4 +1,7 @@
-"""The small files that a member keeps: read with clear errors, written whole or not at all."""
+"""The small files that a member keeps: read with clear errors, written whole or not at all.
+
+Each kind of file has its own format version. Its model lists those that it reads, as `format: Literal[1, 2]`.
+"""
 
 import json
 import os
@@ -6,7 +9,7 @@ import tempfile
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel
 
@@ -19,7 +22,7 @@ LARGEST = 2**24
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def load(model: type[Model], path: Path) -> Model:
+def load_file(model: type[Model], path: Path) -> Model:
     """A TOML or JSON file, by its suffix."""
     try:
         with path.open("rb") as file:
@@ -32,14 +35,22 @@ def load(model: type[Model], path: Path) -> Model:
     return validated(model, document, str(path))
 
 
-def require_known_format(document: Any, place: str) -> None:
+def require_known_format(document: Any, place: str, newest: int = FORMAT) -> None:
+    """Refuse a newer file before its keys are looked at, since they would only be called unknown."""
     version = document.get("format") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        raise InputError(f"{place} has format {version}, and this fedanon reads format {FORMAT}. Upgrade fedanon.")
+    if isinstance(version, int) and version > newest:
+        raise InputError(f"{place} has format {version}, and this fedanon reads format {newest}. Upgrade fedanon.")
+
+
+def newest_format(model: type[BaseModel]) -> int:
+    """The highest version that the model's `format` field lists."""
+    versions: tuple[int, ...] = get_args(model.model_fields["format"].annotation)
+    return max(versions)
 
 
 def validated(model: type[Model], document: Any, place: str) -> Model:
-    require_known_format(document, place)
+    """A parsed file as its model, or an InputError that starts with `place`."""
+    require_known_format(document, place, newest_format(model))
     try:
         return validate(model, document)
     except InputError as error:
@@ -56,7 +67,7 @@ def sync_folder(folder: Path) -> None:
             os.close(handle)
 
 
-def save(path: Path, content: bytes | BaseModel, *, public: bool = False) -> None:
+def save_file(path: Path, content: bytes | BaseModel, *, public: bool = False) -> None:
     """Replace a file in one step. Only its owner can read it, unless it is public."""
     data = content if isinstance(content, bytes) else content.model_dump_json(indent=2).encode() + b"\n"
     draft = None

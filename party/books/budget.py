@@ -8,14 +8,15 @@ from fractions import Fraction
 from pathlib import Path
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.storage.database import transaction
+from fedanon.core.storage.database import Schema, transaction
 
-_TABLES = (
+_FORMAT_1 = (
     """CREATE TABLE charges (
         dataset TEXT NOT NULL, run BLOB NOT NULL, release TEXT NOT NULL, kind TEXT NOT NULL,
         epsilon TEXT NOT NULL, delta TEXT NOT NULL, time TEXT NOT NULL, payload BLOB NOT NULL,
         PRIMARY KEY (dataset, run))""",
 )
+_SCHEMA = Schema(migrations=[_FORMAT_1])
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Budget:
 
     def charges(self) -> list[Charge]:
         """Oldest first."""
-        with transaction(self._path, _TABLES) as database:
+        with transaction(self._path, _SCHEMA) as database:
             return self._charges(database)
 
     def spent(self) -> tuple[Fraction, Fraction]:
@@ -59,7 +60,7 @@ class Budget:
 
     def stored(self, run: bytes) -> bytes | None:
         """The payload that was kept when this run was charged."""
-        with transaction(self._path, _TABLES) as database:
+        with transaction(self._path, _SCHEMA) as database:
             return self._stored(database, run)
 
     def check(self, *costs: Cost) -> None:
@@ -73,7 +74,7 @@ class Budget:
 
     def charge(self, cost: Cost, payload: bytes) -> bytes:
         """Check, charge and keep the payload, as one act. Use the payload returned: for a retry it is the first one."""
-        with transaction(self._path, _TABLES) as database:
+        with transaction(self._path, _SCHEMA) as database:
             if (stored := self._stored(database, cost.run)) is not None:
                 return stored
             self._check(self._charges(database), (cost,))

@@ -13,11 +13,11 @@ from fedanon.core.members.roster import Roster
 from fedanon.core.net import limits
 from fedanon.core.net.outcome import DONE, outcome_of
 from fedanon.core.net.request import DAY, Job, read_offer
-from fedanon.core.storage.database import transaction
+from fedanon.core.storage.database import Schema, transaction
 from fedanon.party.books import audit
 from fedanon.protos.relay_pb2 import Offer, Outcome
 
-TABLES = (
+_FORMAT_1 = (
     audit.TABLE,
     "CREATE TABLE pending (id BLOB PRIMARY KEY, subject TEXT NOT NULL, offer BLOB NOT NULL)",
     # `seen` is the newest hold at the time. An approval can lift only the holds that its officer could know of.
@@ -27,6 +27,7 @@ TABLES = (
     # `unfinished` is the subject of a run, and null for the latest refusal.
     "CREATE TABLE holds (number INTEGER PRIMARY KEY AUTOINCREMENT, unfinished TEXT UNIQUE, why TEXT NOT NULL)",
 )
+_SCHEMA = Schema(migrations=[_FORMAT_1])
 
 
 class DeskError(InputError):
@@ -143,7 +144,7 @@ class Desk:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with transaction(self._path, TABLES) as database:
+            with transaction(self._path, _SCHEMA) as database:
                 yield database
         except InputError as error:
             raise DeskError(str(error)) from None

@@ -14,12 +14,12 @@ from typing import Literal
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.parts.view.admission import MAX_REASON, Proposal
-from fedanon.core.storage.database import transaction
+from fedanon.core.storage.database import Schema, transaction
 
 FILE_NAME = "views.sqlite"
 
 # A view's persons have their own table, so that a change of state does not rewrite them.
-_TABLES = (
+_FORMAT_1 = (
     "CREATE TABLE secret (key BLOB NOT NULL)",
     """CREATE TABLE views (
         id TEXT NOT NULL, proposal TEXT NOT NULL, earlier TEXT NOT NULL, dataset TEXT NOT NULL, source TEXT NOT NULL,
@@ -30,6 +30,7 @@ _TABLES = (
     """CREATE TABLE overrides (
         dataset TEXT NOT NULL, release TEXT NOT NULL, reason TEXT NOT NULL, PRIMARY KEY (dataset, release))""",
 )
+_SCHEMA = Schema(migrations=[_FORMAT_1])
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Ledger:
         return db.execute(query, (self.dataset, release)).rowcount > 0
 
     def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
-        return transaction(self.path, _TABLES)
+        return transaction(self.path, _SCHEMA)
 
 
 def _entries(db: sqlite3.Connection) -> list[Entry]:

@@ -18,7 +18,7 @@ from fedanon.core.errors import FedanonError
 from fedanon.core.net.dial import Route
 from fedanon.core.net.request import Job
 from fedanon.core.net.seat import for_others
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import load_file
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
@@ -111,7 +111,7 @@ def _die_with_host(orders: IO[bytes], tell: Tell) -> NoReturn:
 
 async def _serve(order: dict[str, Any], tell: Tell) -> None:
     state, name = Path(order["state"]), order["name"]
-    simulation, home = stored.load(Simulation, state / FILE_NAME), home_of(state, name)
+    simulation, home = load_file(Simulation, state / FILE_NAME), home_of(state, name)
     home.accept(simulation.roster)
     if name == COORDINATOR:
         async with listening(Relay(home.member(), TIMEOUT), "127.0.0.1:0") as port:

@@ -11,7 +11,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
 from fedanon.core.members.roster import MOST_MEMBERS, Card, Role, Roster, check_name
 from fedanon.core.spec.model import Strict
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import load_file, save_file
 
 COORDINATOR = "coordinator"
 DATASET = "patients"
@@ -52,7 +52,7 @@ def make_folder(state: Path) -> None:
 def set_up(state: Path, sites: Collection[str], budget: float | None, key_bits: int) -> Simulation:
     """Make the federation, or add the sites that it lacks. Keys, seats and budgets stay as they were first made."""
     path = state / FILE_NAME
-    old = stored.load(Simulation, path) if path.exists() else None
+    old = load_file(Simulation, path) if path.exists() else None
     known = (*old.roster.sites, COORDINATOR) if old else ()
     spellings: dict[str, str] = {}
     for name in (*known, *sites):
@@ -70,7 +70,7 @@ def set_up(state: Path, sites: Collection[str], budget: float | None, key_bits: 
     else:
         simulation = old.model_copy(update={"roster": old.roster.amended(cards)}) if cards else old
     if simulation is not old:
-        stored.save(path, simulation)
+        save_file(path, simulation)
     # A request that an interrupted call left with the coordinator must not run now, on other sources.
     for request in home_of(state, COORDINATOR).state.glob("requests-*/*"):
         request.unlink()

@@ -7,7 +7,7 @@ import pytest
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home, KeyFile
 from fedanon.core.members.roster import Card, Roster, same_fingerprint
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import load_file, save_file
 from fedanon.crypto.channel import BrokenSeal, Ephemeral
 from fedanon.crypto.identity import Identity, is_signed
 from tests.support.commands import fedanon
@@ -82,14 +82,14 @@ def test_old_keys_serve_until_a_roster_lists_the_new(tmp_path):
 def test_a_rotation_that_was_cut_short_is_completed_by_the_next(tmp_path):
     home = Home(tmp_path / "c")
     roster = Roster.assemble([HUB, A, B, home.create("c", "site", "c")])
-    stored.save(home.roster_file, roster.amended([new := home.rotate()]))
+    save_file(home.roster_file, roster.amended([new := home.rotate()]))
     assert home.rotate() != new and home.member().identity.certificate == new.certificate
 
 
 def test_accept_needs_the_whole_fingerprint_and_a_real_key_length(tmp_path):
     home = Home(tmp_path / "c")
     roster = Roster.assemble([HUB, A, B, home.create("c", "site", "c")], key_bits=512)
-    stored.save(tmp_path / "roster.json", roster)
+    save_file(tmp_path / "roster.json", roster)
     accept = ("roster", "accept", home.path, tmp_path / "roster.json", "--fingerprint")
     assert "another fingerprint" in fedanon(*accept, "0" * 64, code=2).stderr
     assert "512 bits" in fedanon(*accept, roster.fingerprint, code=2).stderr
@@ -114,7 +114,7 @@ def test_an_operator_cannot_hide_a_character_in_its_name(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "card.json").write_text(json.dumps(A.model_dump() | {"format": 2, "new": 1}))
     with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        stored.load(Card, tmp_path / "card.json")
+        load_file(Card, tmp_path / "card.json")
 
 
 def test_signatures_repeat_and_serve_one_purpose():

@@ -11,7 +11,7 @@ from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.protocol.context import Context
 from fedanon.core.release.load import release_from_toml
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import load_file
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.policy import Policy
 from fedanon.protos.relay_pb2 import Frame, Outcome
@@ -79,7 +79,7 @@ def test_a_bad_node_file_is_refused_with_its_place(tmp_path, line, complaint):
     file = tmp_path / "node.toml"
     file.write_text(f'coordinator = "hub:1"\n[datasets.p]\nsource = "p.csv"\n[datasets.p.policy]\n{line}')
     with pytest.raises(InputError, match=f"node.toml.*{complaint}"):
-        stored.load(SiteSettings, file)
+        load_file(SiteSettings, file)
 
 
 async def waits_for_officers(federation, text=STUDY, **options):

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from fedanon.core.storage.database import transaction
+from fedanon.core.storage.database import Schema, transaction
 
-_TABLES = ("CREATE TABLE runs (run BLOB PRIMARY KEY, samples BLOB NOT NULL)",)
+_FORMAT_1 = ("CREATE TABLE runs (run BLOB PRIMARY KEY, samples BLOB NOT NULL)",)
+_SCHEMA = Schema(migrations=[_FORMAT_1])
 
 
 class Record:
@@ -12,12 +13,12 @@ class Record:
         self._path = Path(state) / "samples.sqlite"
 
     def has(self, run: bytes) -> bool:
-        with transaction(self._path, _TABLES) as database:
+        with transaction(self._path, _SCHEMA) as database:
             return database.execute("SELECT 1 FROM runs WHERE run = ?", (run,)).fetchone() is not None
 
     def bind(self, run: bytes, samples: bytes) -> bool:
         """Tie the run to these names of samples for good. False if it is already tied to others."""
-        with transaction(self._path, _TABLES) as database:
+        with transaction(self._path, _SCHEMA) as database:
             database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", (run, samples))
             [bound] = database.execute("SELECT samples FROM runs WHERE run = ?", (run,)).fetchone()
         return bool(bound == samples)

@@ -7,7 +7,7 @@ from fedanon._deployed import home_with, site_settings
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
 from fedanon.core.release.load import load_release
-from fedanon.core.storage import files as stored
+from fedanon.core.storage.files import load_file
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.desk import Desk
 from fedanon.party.books.ledger import Ledger
@@ -51,7 +51,7 @@ class Book:
 
 def books_in(folder: Path, site: str | None, dataset: str | None) -> list[Book]:
     if (folder / FILE_NAME).exists():
-        simulation = stored.load(Simulation, folder / FILE_NAME)
+        simulation = load_file(Simulation, folder / FILE_NAME)
         budget = simulation.budget_epsilon, simulation.budget_delta
         books = [Book(home_of(folder, name), DATASET, *budget) for name in simulation.roster.sites]
     else:

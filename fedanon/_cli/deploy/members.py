@@ -39,7 +39,7 @@ def init(
     """Make a member's keys, its public card and a commented node file."""
     from fedanon.core.members.home import Home
     from fedanon.core.net.settings import check_address
-    from fedanon.core.storage import files as stored
+    from fedanon.core.storage.files import save_file
 
     try:
         check_address(coordinator)
@@ -51,7 +51,7 @@ def init(
     if taken := [path for path in (home.key_file, home.node_file, home.card_file) if path.exists()]:
         raise InputError(f"{taken[0]} exists, and is never overwritten. Choose another folder.")
     card = home.create(name or folder.resolve().name, role.value, operator)
-    stored.save(home.node_file, node_file(card.name, card.role, coordinator).encode())
+    save_file(home.node_file, node_file(card.name, card.role, coordinator).encode())
     print(f"Made the {card.role} {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
     print(f"Send {home.card_file} to whoever assembles the roster, and look over {home.node_file}.")
 
@@ -68,11 +68,11 @@ def create(
 ) -> None:
     """Assemble a new federation's roster."""
     from fedanon.core.members.roster import KEY_BITS, Card, Roster
-    from fedanon.core.storage import files as stored
+    from fedanon.core.storage.files import load_file
 
     if key_bits not in KEY_BITS:
         raise InputError("--key-bits must be 2048, 3072 or 4096.")
-    _write(Roster.assemble([stored.load(Card, card) for card in cards], trustee or (), key_bits), out)
+    _write(Roster.assemble([load_file(Card, card) for card in cards], trustee or (), key_bits), out)
 
 
 @roster_app.command()
@@ -87,12 +87,12 @@ def amend(
 ) -> None:
     """Write the next roster: add or remove members, replace keys, or move seats."""
     from fedanon.core.members.roster import Card, Roster
-    from fedanon.core.storage import files as stored
+    from fedanon.core.storage.files import load_file
 
     if not (add or remove or trustee):
         raise InputError("Nothing would change. Give --add, --remove or --trustee.")
-    cards = [stored.load(Card, card) for card in add or ()]
-    _write(stored.load(Roster, roster).amended(cards, remove or (), trustee or ()), out)
+    cards = [load_file(Card, card) for card in add or ()]
+    _write(load_file(Roster, roster).amended(cards, remove or (), trustee or ()), out)
 
 
 @roster_app.command()
@@ -102,9 +102,9 @@ def show(
     """Show a roster's members, seats and fingerprint."""
     from fedanon.core.members.home import Home
     from fedanon.core.members.roster import Roster
-    from fedanon.core.storage import files as stored
+    from fedanon.core.storage.files import load_file
 
-    _show(stored.load(Roster, Home(roster).roster_file if roster.is_dir() else roster))
+    _show(load_file(Roster, Home(roster).roster_file if roster.is_dir() else roster))
 
 
 @roster_app.command()
@@ -116,9 +116,9 @@ def accept(
     """Make a roster this member's own. A running node or coordinator takes it up by itself."""
     from fedanon.core.members.home import Home
     from fedanon.core.members.roster import KEY_BITS, Roster, same_fingerprint
-    from fedanon.core.storage import files as stored
+    from fedanon.core.storage.files import load_file
 
-    home, new = Home(folder), stored.load(Roster, roster)
+    home, new = Home(folder), load_file(Roster, roster)
     if not same_fingerprint(fingerprint, new.fingerprint):
         raise InputError(f"{roster} has another fingerprint. Do not accept it: ask the other operators for theirs.")
     if new.key_bits not in KEY_BITS:
@@ -144,11 +144,11 @@ def rotate(folder: Folder) -> None:
 
 
 def _write(roster: "Roster", out: Path) -> None:
-    from fedanon.core.storage import files as stored
+    from fedanon.core.storage.files import save_file
 
     if out.exists():
         raise InputError(f"{out} exists, and is never overwritten. Choose another --out.")
-    stored.save(out, roster, public=True)
+    save_file(out, roster, public=True)
     _show(roster)
 
 

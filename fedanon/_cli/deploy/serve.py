@@ -20,10 +20,10 @@ def coordinator(folder: Folder, json_logs: JsonLogs = False) -> None:
     from fedanon.coordinator.server import listening
     from fedanon.core.members.home import Member
     from fedanon.core.net.settings import CoordinatorSettings
-    from fedanon.core.storage import files as stored
+    from fedanon.core.storage.files import load_file
 
     home = home_with("coordinator", folder)
-    settings = stored.load(CoordinatorSettings, home.node_file)
+    settings = load_file(CoordinatorSettings, home.node_file)
 
     async def serve(member: Member) -> None:
         import asyncio
