@@ -8,10 +8,11 @@ from fedanon.core.errors import MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.links import Links
-from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of, printable
+from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of
 from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.seat import take_seat
 from fedanon.core.release.make import SIGNATURE_BYTES
+from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Frame, Outcome, Signal
 
 # A member that has not said that it is idle for this many ticks is busy, or stuck.
@@ -63,7 +64,7 @@ class Running:
 
     def tell_progress(self, text: str) -> None:
         self._last_traffic = self._ticks
-        self.entry.tell(printable(text))
+        self.entry.tell(printable(text[: limits.TEXT]))
 
     def leave(self, member: str, outcome: Outcome) -> None:
         if member not in self.present:

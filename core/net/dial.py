@@ -8,7 +8,7 @@ import grpc
 
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
-from fedanon.core.net.outcome import printable
+from fedanon.core.text import printable
 from fedanon.crypto.identity import TLS_NAME
 
 # gRPC's own threads send and answer these pings, so a member that is busy computing is not taken for dead.
@@ -60,7 +60,7 @@ def turned_away(error: grpc.aio.AioRpcError) -> bool:
 
 def explain(error: grpc.aio.AioRpcError, route: Route) -> str:
     # gRPC can quote the proxy's URL, which may hold a password.
-    details = re.sub(r"//[^/\s]*@", "//", printable(error.details() or "no details")).rstrip(".")
+    details = re.sub(r"//[^/\s]*@", "//", printable((error.details() or "no details")[: limits.TEXT])).rstrip(".")
     if turned_away(error):
         return f"The coordinator at {route.address} turned this member away. {details}."
     return (

@@ -13,11 +13,12 @@ from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.dial import Route, explain, greeting, open_channel, turned_away
-from fedanon.core.net.outcome import error_of, printable
+from fedanon.core.net.outcome import error_of
 from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.core.net.request import id_for, is_receipt, make_offer
 from fedanon.core.release import manifest
 from fedanon.core.spec.release import Release
+from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Frame, Overview, Signal, State
 from fedanon.protos.relay_pb2_grpc import RelayStub
 
@@ -61,10 +62,10 @@ class Launcher:
                     if state.running:
                         patience.reschedule(None)
                     if state.text and state.text != told:
-                        progress(printable(told := state.text))
+                        progress(printable((told := state.text)[: limits.TEXT]))
         except TimeoutError:
             raise MemberError(
-                f"After {wait:g} s the release is still {printable(state.text)}. It stays pending: "
+                f"After {wait:g} s the release is still {printable(state.text[: limits.TEXT])}. It stays pending: "
                 f"use `fedanon fetch` or `fedanon cancel` with the id {run.hex()}."
             ) from None
         if state.outcome.code:

@@ -10,8 +10,9 @@ from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.build import BUILD
-from fedanon.core.net.outcome import REFUSED, error_of, printable
+from fedanon.core.net.outcome import REFUSED, error_of
 from fedanon.core.net.request import Job
+from fedanon.core.text import printable
 from fedanon.crypto.channel import BrokenSeal, Channel, Ephemeral
 from fedanon.crypto.identity import is_signed
 from fedanon.protos.relay_pb2 import Frame, Hello, Signal

@@ -11,6 +11,7 @@ from fedanon.core.spec.model import Strict
 
 
 def check_address(address: str) -> str:
+    # Not urlsplit, which lets spaces and quotes through, and `init` writes this into a node file.
     match = re.fullmatch(r"(?:[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", address)
     if not match or not 0 < int(match[1]) < 2**16:
         raise ValueError("must be a host and a port, such as coordinator.example.org:7443")
@@ -18,7 +19,7 @@ def check_address(address: str) -> str:
 
 
 def _check_proxy(proxy: str) -> str:
-    # gRPC would ignore any other kind, and dial directly.
+    # gRPC would ignore any other kind, and dial directly. Not urlsplit, which refuses some passwords.
     if proxy and not re.fullmatch(r"http://[^/\s]+/?", proxy):
         raise ValueError('must be like http://proxy.example.org:3128, or "" for none')
     return proxy
@@ -28,7 +29,7 @@ Address = Annotated[str, AfterValidator(check_address)]
 
 
 class Settings(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     coordinator: Address
     proxy: Annotated[str, AfterValidator(_check_proxy)] | None = Field(default=None, repr=False)
     timeout: float = Field(default=limits.TIMEOUT, ge=5)

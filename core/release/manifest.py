@@ -14,9 +14,10 @@ from fedanon.core.parts.view.algorithms import require_known
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
-from fedanon.core.storage.files import FORMAT, require_known_format, validated
+from fedanon.core.storage.files import newest_format, require_known_format, validated
 from fedanon.crypto.identity import is_signed
 
+FORMAT = 1
 NAME = "manifest.json"
 FILE_NAME = r"^[a-z][A-Za-z0-9_-]{0,200}\.[a-z]{1,8}$"
 
@@ -92,7 +93,7 @@ def read_manifest(data: bytes) -> Manifest:
         document = json.loads(data, object_pairs_hook=_once_each)
     except (ValueError, RecursionError) as error:
         raise VerificationError(f"{NAME} cannot be read: {error}. Ask a site for its copy.") from None
-    require_known_format(document, NAME)
+    require_known_format(document, NAME, newest_format(_Document))
     if isinstance(document, dict) and type(algorithm := document.get("algorithm")) is int and algorithm > 0:
         require_known(algorithm, NAME)
     try:

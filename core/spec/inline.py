@@ -11,8 +11,9 @@ from fedanon.core.spec.builtin.safe_harbor import apply_preset
 from fedanon.core.spec.hierarchy import Lines
 from fedanon.core.spec.hierarchy_file import read_hierarchy
 from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_RELEASE_BYTES
-from fedanon.core.spec.model import printable, suggestion
+from fedanon.core.spec.model import suggestion
 from fedanon.core.spec.text_file import read_text
+from fedanon.core.text import excerpt
 
 ZIP, PREFIX = "us-zip-v1", "prefix-v1"
 
@@ -21,7 +22,7 @@ def inline(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     columns = document.get("columns")
     for name, table in columns.items() if isinstance(columns, dict) and len(columns) <= MAX_COLUMNS else ():
         if isinstance(table, dict):
-            _inline_column(f"columns.{printable(name)}", table, folder)
+            _inline_column(f"columns.{excerpt(name)}", table, folder)
     return document
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fedanon.core.errors import InputError
+from fedanon.core.text import excerpt
 
 MAX_FAULTS_SHOWN = 8
 # Control characters, and those that reorder text, could make a terminal show an officer something else.
@@ -33,14 +34,8 @@ class Strict(BaseModel):
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def printable(text: str, limit: int = 60) -> str:
-    """Somebody else's text, made short and harmless for a message."""
-    short = text if len(text) <= limit else text[:limit] + "..."
-    return UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), short)
-
-
 def quoted(text: str) -> str:
-    return f'"{printable(text)}"'
+    return f'"{excerpt(text)}"'
 
 
 def nearest(text: str, known: Iterable[str]) -> str | None:
@@ -56,7 +51,7 @@ def suggestion(text: str, known: Iterable[str]) -> str:
     names = list(known)
     if close := nearest(text, names):
         return f"Did you mean {quoted(close)}?"
-    return f"Choose from: {', '.join(map(printable, names[:30]))}{', ...' * (len(names) > 30)}."
+    return f"Choose from: {', '.join(map(excerpt, names[:30]))}{', ...' * (len(names) > 30)}."
 
 
 def validate(model: type[Model], data: object, place: str = "") -> Model:
@@ -72,7 +67,7 @@ def validate(model: type[Model], data: object, place: str = "") -> Model:
 
 
 def _explain(model: type[BaseModel], place: str, fault: dict[str, Any]) -> str:
-    steps = (f"[{step + 1}]" if isinstance(step, int) else f".{printable(step)}" for step in fault["loc"])
+    steps = (f"[{step + 1}]" if isinstance(step, int) else f".{excerpt(step)}" for step in fault["loc"])
     where, kind = (place + "".join(steps)).lstrip(".") or "the file", fault["type"]
     if kind == "extra_forbidden":
         return f"{where}: unknown key. {suggestion(str(fault['loc'][-1]), _keys(model, fault['loc'][:-1]))}"

@@ -16,7 +16,6 @@ from pydantic import BaseModel
 from fedanon.core.errors import InputError
 from fedanon.core.spec.model import validate
 
-FORMAT = 1
 LARGEST = 2**24
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -35,7 +34,7 @@ def load_file(model: type[Model], path: Path) -> Model:
     return validated(model, document, str(path))
 
 
-def require_known_format(document: Any, place: str, newest: int = FORMAT) -> None:
+def require_known_format(document: Any, place: str, newest: int) -> None:
     """Refuse a newer file before its keys are looked at, since they would only be called unknown."""
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > newest:

@@ -1,8 +1,9 @@
 """A site's node file: where the coordinator is, and each data set with its policy."""
 
 from pathlib import Path
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Settings
@@ -11,6 +12,9 @@ from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.sources.address import locate
 from fedanon.party.sources.mapping import Mapping
+
+# The keys of a policy whose default in `format = 2` is not `Policy`'s own, which are those of format 1.
+FORMAT_2_POLICY: dict[str, Any] = {}
 
 
 class DatasetSettings(Strict):
@@ -22,9 +26,25 @@ class DatasetSettings(Strict):
 class SiteSettings(Settings):
     datasets: dict[Name, DatasetSettings] = Field(min_length=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, document: Any) -> Any:
+        match document:
+            case {"format": 2, "datasets": dict(datasets)}:
+                return document | {"datasets": {name: _in_format_2(table) for name, table in datasets.items()}}
+        return document
+
     def served(self, folder: Path) -> dict[str, Dataset]:
         """Paths are relative to the node file's folder."""
         return {
             name: Dataset(name, locate(dataset.source, folder), dataset.policy, dataset.mapping)
             for name, dataset in self.datasets.items()
         }
+
+
+def _in_format_2(dataset: Any) -> Any:
+    """A data set's table with format 2's defaults. One of the wrong shape is left for validation to explain."""
+    match dataset:
+        case {"policy": dict(policy)}:
+            return dataset | {"policy": FORMAT_2_POLICY | policy}
+    return dataset

@@ -11,10 +11,11 @@ from fedanon.core.errors import FedanonError, MemberError, RefusedError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.links import Links
-from fedanon.core.net.outcome import outcome_of, printable
+from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.request import ID_BYTES, Job, is_stale, read_offer
 from fedanon.core.net.seat import Ending, for_others, take_seat
+from fedanon.core.text import printable
 from fedanon.party.books.desk import Desk, DeskError, Standing
 from fedanon.party.node.dataset import Dataset
 from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome
@@ -54,7 +55,7 @@ class Session:
                 self._start(run)
             elif frame.HasField("stop") and (job := self._offers.get(run)):
                 self._drop(run)
-                self._desk.withdraw(job, printable(frame.stop.reason))
+                self._desk.withdraw(job, printable(frame.stop.reason[: limits.TEXT]))
         except Exception as error:  # whatever a request does to this node, the next one must find it serving
             self._give_up(run, error)
 

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.model import printable, quoted
+from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Person
+from fedanon.core.text import excerpt
 from fedanon.party.sources.address import Address
 from fedanon.party.sources.cells import Cells, Extract, as_numpy, typed_as_text
 from fedanon.party.sources.engines import engine_of, open_table
@@ -42,7 +43,7 @@ def read_database(address: Address, wanted: Sequence[str] | None, mapping: Mappi
     except DataError:
         raise
     except Exception as error:  # each driver has its own classes
-        cause = printable(" ".join(str(error).split()), 300) or type(error).__name__
+        cause = excerpt(" ".join(str(error).split()), 300) or type(error).__name__
         raise DataError(f"{name}: cannot be read ({cause}). Check the source and the credentials.") from None
 
 

@@ -11,7 +11,8 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.model import printable, quoted, suggestion
+from fedanon.core.spec.model import quoted, suggestion
+from fedanon.core.text import excerpt
 from fedanon.party.sources.address import ENGINES, Address
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.mapping import Mapping
@@ -106,7 +107,7 @@ def _spark_table(name: str, address: Address, mapping: Mapping) -> Any:
     if not address.place:
         return _table(backend, name, address.part or mapping.table)
     if address.part:
-        raise DataError(f"{name}: give either a Parquet path or #{printable(address.part)}, not both.")
+        raise DataError(f"{name}: give either a Parquet path or #{excerpt(address.part)}, not both.")
     view = "fedanon_" + hashlib.sha256(address.place.encode()).hexdigest()[:16]
     session.read.parquet(address.place).createOrReplaceTempView(view)
     return backend.table(view)

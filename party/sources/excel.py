@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.model import printable
+from fedanon.core.text import excerpt
 from fedanon.party.sources import workbook
 from fedanon.party.sources.cells import FREE_EXPANSION, MAX_EXPANSION, Extract
 from fedanon.party.sources.delimited import read_delimited
@@ -62,7 +62,7 @@ def _output(path: Path, run: "subprocess.Popen[bytes]", request: bytes, limit: i
         yield chunk
     message = run.stderr.read().decode(errors="replace")
     if run.wait() == workbook.EXPLAINED:
-        raise DataError(f"{path}: {printable(message, 1000)}")
+        raise DataError(f"{path}: {excerpt(message, 1000)}")
     if run.returncode:
         raise DataError(
             f"{path}: the workbook is damaged, or needs more than the limit of {workbook.MAX_MEMORY // 2**30} GiB "

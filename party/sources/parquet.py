@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.model import printable, quoted
+from fedanon.core.spec.model import quoted
+from fedanon.core.text import excerpt
 from fedanon.party.sources.cells import FREE_EXPANSION, MAX_EXPANSION, MAX_ROWS, Cells, Extract, typed_as_text
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.mapping import Mapping
@@ -44,7 +45,7 @@ def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> 
             for name, heading in flat.items():
                 chunks.setdefault(name, []).extend(typed_as_text(one, mapping.decimal) for one in table[heading].chunks)
         except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
-            cause = printable(str(error), 200)
+            cause = excerpt(str(error), 200)
             raise DataError(f"{part}: cannot be read as Parquet ({cause}). Export it again.") from None
     columns = {name: Cells.of(chunks.pop(name)) for name in list(chunks)}
     return Extract(str(path), headings or [], columns, size, np.arange(1, size + 1, dtype=np.int32))

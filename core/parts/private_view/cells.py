@@ -12,9 +12,10 @@ from fedanon.core.errors import InputError
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain, NumberDomain
 from fedanon.core.spec.limits import MAX_VALUES
-from fedanon.core.spec.model import printable, suggestion
+from fedanon.core.spec.model import suggestion
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import PrivateSettings
+from fedanon.core.text import excerpt
 
 MAX_CELLS = 2**24
 
@@ -96,7 +97,7 @@ def _check_names(private: PrivateSettings, columns: Mapping[str, Column]) -> Non
         ("edges", private.edges, NumberDomain, "a category. Give it a level under levels"),
     ):
         for name in names:
-            place = f"view.private.{key}.{printable(name)}"
+            place = f"view.private.{key}.{excerpt(name)}"
             if name not in columns:
                 raise InputError(f"{place}: the view has no such column. {suggestion(name, columns)}")
             if not isinstance(columns[name].domain, kind):
@@ -122,7 +123,7 @@ def _recoding(column: Column, private: PrivateSettings) -> Recoding:
             code = 0
         if not starts[-1] < code < domain.size:
             raise InputError(
-                f"view.private.edges.{name}: {printable(repr(edge))} does not fit. List, in rising order, where each "
+                f"view.private.edges.{name}: {excerpt(repr(edge))} does not fit. List, in rising order, where each "
                 f"interval after the first starts: lower edges of bins, such as {domain.edge(domain.size // 2)!r}."
             )
         starts.append(code)

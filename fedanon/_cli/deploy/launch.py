@@ -79,7 +79,7 @@ def status(folder: Folder) -> None:
     """Show who is connected, and which releases wait or run."""
     from fedanon._blocking import block_on
     from fedanon._deployed import launcher_at
-    from fedanon.core.net.outcome import printable
+    from fedanon.core.text import printable
 
     launcher = launcher_at(folder)
     overview, roster = block_on(launcher.overview()), launcher.member.roster

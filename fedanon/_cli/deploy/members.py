@@ -153,7 +153,7 @@ def _write(roster: "Roster", out: Path) -> None:
 
 
 def _show(roster: "Roster") -> None:
-    from fedanon.core.net.outcome import printable
+    from fedanon.core.text import printable
 
     print(f"Roster number {roster.serial}, with a Paillier key of {roster.key_bits} bits")
     width = max(map(len, roster.cards))

@@ -112,7 +112,7 @@ def audit(
 ) -> None:
     """Check a site's audit log, and print it."""
     from fedanon._deployed import home_with
-    from fedanon.core.net.outcome import printable
+    from fedanon.core.text import printable
     from fedanon.party.books.desk import Desk
 
     home = home_with("site", folder)
