@@ -20,7 +20,8 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
     quasi = ", ".join(column.name for column in release.quasi)
     items = [f"Persons are grouped into classes by {quasi}. Every class has at least k = {view.k} persons."]
     for column in release.sensitive:
-        if promises := [requirement.promise for requirement in requirements_of(column)]:
+        requirements = sorted(requirements_of(column), key=lambda requirement: not requirement.is_diversity)
+        if promises := [requirement.promise for requirement in requirements]:
             items.append(f"In every class, for {column.name}: {'; '.join(promises)}. A missing value never counts.")
         else:
             items.append(f"Warning: no rule protects {column.name}, so a whole class may share one value. Consider l.")

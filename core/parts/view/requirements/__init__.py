@@ -12,7 +12,7 @@ _MODULES = (distinct, share, entropy, recursive, closeness, ordered, likeness)
 
 
 def requirements_of(column: Column) -> tuple[Requirement, ...]:
-    """What the column's rules ask for, in the order in which the plan words them and the trustees test them."""
+    """What the column's rules ask for, in the order in which the trustees test them."""
     return tuple(requirement for module in _MODULES for requirement in module.asked(column))
 
 

@@ -36,6 +36,8 @@ class Requirement:
     pooled: int | None = None
     # The most persons with a known value for whom its arithmetic fits 64 bits. It fails a root that has more.
     most_persons: int | None = None
+    # Whether it is a form of ℓ-diversity, which the plan words first.
+    is_diversity = False
 
     def __init__(self, name: str, promise: str) -> None:
         self.name = name  # for errors, such as "distinct l = 3"

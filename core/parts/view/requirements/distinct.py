@@ -11,6 +11,8 @@ from fedanon.crypto.shares import Bits, Sums
 class Distinct(Requirement):
     """Counts the slots that are not empty."""
 
+    is_diversity = True
+
     def __init__(self, l: int) -> None:
         super().__init__(f"distinct l = {l}", f"at least {l} different values occur")
         self._l = l

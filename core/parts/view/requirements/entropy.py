@@ -27,6 +27,8 @@ TABLED = 2**DIGITS - 1
 class Entropy(Requirement):
     """Takes logarithms from tables for a group of up to `TABLED` persons, and bounds them for a larger one."""
 
+    is_diversity = True
+
     def __init__(self, l: Fraction) -> None:
         promise = f"the values are at least as varied, by entropy, as {float(l):.8g} equally common ones"
         super().__init__(f"entropy l = {float(l):.8g}", promise)

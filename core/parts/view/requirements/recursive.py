@@ -17,6 +17,8 @@ from fedanon.crypto.shares import Bits, Sums
 class Recursive(Requirement):
     """Finds the ℓ − 1 largest counts in secret. The rest is the total less those."""
 
+    is_diversity = True
+
     def __init__(self, c: Fraction, l: int) -> None:
         promise = (
             f"the commonest value has fewer than {float(c):.8g} times the persons of all values from rank {l} down"

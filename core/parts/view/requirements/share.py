@@ -35,7 +35,9 @@ class Share(Requirement):
 
 def frequency(l: Fraction) -> Share:
     """Frequency ℓ-diversity."""
-    return Share(f"frequency l = {float(l):.8g}", f"no value makes up more than 1/{float(l):.8g}", 1 / l)
+    requirement = Share(f"frequency l = {float(l):.8g}", f"no value makes up more than 1/{float(l):.8g}", 1 / l)
+    requirement.is_diversity = True
+    return requirement
 
 
 def asked(column: Column) -> list[Requirement]:
