@@ -1,8 +1,7 @@
 """A member's own folder: its keys, the roster that it accepted, its state and its copies of releases."""
 
-import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -105,23 +104,25 @@ class Home:
     def exclusive(self, wait: Callable[[], bool] = lambda: False) -> Iterator[None]:
         """Keep a second process from serving this folder. While another does, try again for as long as `wait` says so.
 
-        SQLite's lock works everywhere and dies with its holder.
+        The lock is the operating system's, and dies with its holder.
         """
-        try:
-            database = sqlite3.connect(self.path / ".lock", timeout=0, isolation_level=None)
-        except sqlite3.Error:
-            raise InputError(f"{self.path} cannot be written. Check who owns it.") from None
-        with closing(database):
-            while True:
-                try:
-                    database.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-                    break
-                except sqlite3.Error as error:
-                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                        raise InputError(f"{self.path / '.lock'} cannot be locked: {error}. Remove it.") from None
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / ".lock", blocking=False)
+        while not lock.is_locked:
+            try:
+                lock.acquire()
+            except Timeout:
                 if not wait():
-                    raise InputError(f"Another fedanon process is using {self.path}. Stop it, or wait for it.")
+                    raise InputError(
+                        f"Another fedanon process is using {self.path}. Stop it, or wait for it."
+                    ) from None
+            except OSError as error:
+                raise InputError(f"{lock.lock_file} cannot be locked: {error.strerror}. Check who owns it.") from None
+        try:
             yield
+        finally:
+            lock.release()
 
     def _promote(self, keys: KeyFile) -> None:
         """Let the waiting keys replace the old, if they are the ones on the roster."""

@@ -2,12 +2,13 @@
 
 import asyncio
 import datetime
-import json
 import logging
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
 
 from fedanon.core.members.home import Home, Member
 
@@ -18,25 +19,32 @@ ROSTER_SECONDS = 0.5
 Service = Callable[[Member], Coroutine[Any, Any, None]]
 
 
+def _fields(record: logging.LogRecord) -> dict[str, Any]:
+    """All that an entry holds. A `private` one may quote a cell, and must not leave the site."""
+    return {
+        "time": datetime.datetime.fromtimestamp(record.created, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "level": record.levelname.lower(),
+        "private": getattr(record, "private", False),
+        "message": record.getMessage(),
+    }
+
+
+class _Json(JsonFormatter):
+    def add_fields(self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]) -> None:
+        log_data.update(_fields(record))
+
+
 class _Lines(logging.Formatter):
-    """A `private` entry may quote a cell, and must not leave the site."""
-
-    def __init__(self, as_json: bool) -> None:
-        super().__init__()
-        self._as_json = as_json
-
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.datetime.fromtimestamp(record.created, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        level, private, message = record.levelname.lower(), getattr(record, "private", False), record.getMessage()
-        if self._as_json:
-            return json.dumps({"time": time, "level": level, "private": private, "message": message})
-        return "\n".join(f"{time} {level}{' (private)' * private}: {line}" for line in message.split("\n"))
+        entry = _fields(record)
+        start = f"{entry['time']} {entry['level']}{' (private)' * entry['private']}"
+        return "\n".join(f"{start}: {line}" for line in entry["message"].split("\n"))
 
 
 def run_service(home: Home, serve: Service, json_logs: bool) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Lines(json_logs))
+    handler.setFormatter(_Json() if json_logs else _Lines())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
