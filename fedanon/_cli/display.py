@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from fedanon.core.page.terminal import aligned
+
 LINE_SECONDS = 2.0
 
 
@@ -48,5 +50,4 @@ def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds
     size = f"{sum(bytes_sent.values()) / 1e6:,.1f} MB in " if bytes_sent else ""
     lines["Traffic"] = f"{size}{rounds:,} rounds"
     lines["Files"] = f"{out}: {', '.join(sorted([*files, 'manifest.json']))}"
-    for label, text in lines.items():
-        print(f"{label:<12}{text}")
+    print(*aligned(lines.items()), sep="\n")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedanon.core.errors import DataError, RefusedError
+from fedanon.core.page.terminal import aligned
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
@@ -52,15 +53,14 @@ def _unused(release: Release, mapping: Mapping) -> Iterator[str]:
 
 
 def _missing(release: Release, tables: list[Table]) -> Iterator[str]:
-    shares: dict[str, str] = {}
+    shares: dict[str, tuple[str, str, str]] = {}
     for table in tables:
         for name, codes in table.codes.items():
             count = int(table.counts[codes == release.columns[name].domain.size].sum())
-            shares.setdefault(name, f"{count:>9,}  {count / max(int(table.counts.sum()), 1):6.1%}")
+            shares.setdefault(name, (name, f"{count:,}", f"{count / max(int(table.counts.sum()), 1):.1%}"))
     if shares:
         yield "Missing values"
-    for name, share in shares.items():
-        yield f"  {name:<{max(map(len, shares))}}  {share}"
+    yield from aligned(shares.values(), ("left", "right", "right"), indent="  ")
 
 
 def _preview(release: Release, table: Table) -> str:

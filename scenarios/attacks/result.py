@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fedanon.core.page.terminal import aligned
+
 
 @dataclass(frozen=True)
 class Share:
@@ -37,6 +39,5 @@ class Result:
         for name, cells in self.rows.items():
             texts = [format(cell, {int: ",", float: ".3f"}.get(type(cell), "")) for cell in cells]
             lines.append((name, *texts, *["-"] * (len(self.headings) - len(texts))))
-        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-        table = "\n".join("   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
+        table = "\n".join(aligned(lines, ["left", *["right"] * len(self.headings)]))
         return "\n\n".join(filter(None, [textwrap.fill(self.story, 100), table, textwrap.fill(self.remark, 100)]))

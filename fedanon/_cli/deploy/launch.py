@@ -10,6 +10,7 @@ import typer
 from fedanon._cli.deploy.members import Folder
 from fedanon._cli.display import print_summary, progress_display
 from fedanon.core.errors import InputError
+from fedanon.core.page.terminal import aligned
 
 if TYPE_CHECKING:
     from fedanon.core.net.launcher import Launcher
@@ -83,9 +84,8 @@ def status(folder: Folder) -> None:
 
     launcher = launcher_at(folder)
     overview, roster = block_on(launcher.overview()), launcher.member.roster
-    width = max(map(len, roster.sites))
-    for site in roster.sites:
-        print(f"{site:<{width}}  {'connected' if site in overview.connected else 'not connected'}")
+    rows = [(site, "connected" if site in overview.connected else "not connected") for site in roster.sites]
+    print(*aligned(rows), sep="\n")
     print(f"\nPending releases: {len(overview.pending)}")
     for state in overview.pending:
         print(printable(f"  {state.id.hex()}  {state.name}, from {state.launcher}: {state.text}"))

@@ -9,6 +9,7 @@ import typer
 
 from fedanon._cli.deploy.node_file import node_file
 from fedanon.core.errors import InputError
+from fedanon.core.page.terminal import aligned
 
 if TYPE_CHECKING:
     from fedanon.core.members.roster import Roster
@@ -153,13 +154,11 @@ def _write(roster: "Roster", out: Path) -> None:
 
 
 def _show(roster: "Roster") -> None:
-    from fedanon.core.text import printable
 
     print(f"Roster number {roster.serial}, with a Paillier key of {roster.key_bits} bits")
-    width = max(map(len, roster.cards))
-    for card in roster.members:
-        seat = "trustee" if card.name in roster.trustees else ""
-        print(
-            f"  {card.name:<{width}}  {card.role:<11}  {seat:<7}  {card.fingerprint[:16]}  {printable(card.operator)}"
-        )
+    rows = [
+        (card.name, card.role, "trustee" if card.name in roster.trustees else "", card.fingerprint[:16], card.operator)
+        for card in roster.members
+    ]
+    print(*aligned(rows, indent="  "), sep="\n")
     print(f"Fingerprint: {roster.fingerprint}")

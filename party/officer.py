@@ -1,0 +1,119 @@
+"""What a site's officer can see and decide, as data. It works on the site's folder alone, and prints nothing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fedanon.core.errors import InputError, RefusedError, VerificationError
+from fedanon.core.members.home import Home
+from fedanon.core.net.request import Job
+from fedanon.core.storage.files import load_file
+from fedanon.party.books.book import Book
+from fedanon.party.books.desk import Desk
+from fedanon.party.books.ledger import Ledger
+
+# A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
+CODE_DIGITS = 40
+_UNKNOWN_CODE = (
+    "No pending release has this code. `fedanon approve DIR` lists the codes while the node is connected. "
+    "They differ from requests' ids."
+)
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A request that waits. `hold` is an earlier refusal or failure that the officer should know of."""
+
+    code: str
+    job: Job
+    approved_by: str | None
+    hold: str | None
+
+
+@dataclass(frozen=True)
+class Approval:
+    """An approval for which no request waits: its release runs, or would start if asked for again."""
+
+    code: str
+    subject: str
+    release: str
+    approved_by: str
+
+
+class Officer:
+    """`name` goes into the audit log with each decision."""
+
+    def __init__(self, home: Home, name: str) -> None:
+        self._home, self.name, self.site = home, name, home.card().name
+        self._desk = Desk(home.state, self.site)
+
+    def pending(self, code: str | None = None) -> list[Pending]:
+        """The requests that wait, oldest first. With a code, those for that one release, and at least one."""
+        found = []
+        for job in self._desk.pending(self._home.member().roster):
+            if code is None or job.subject[:CODE_DIGITS] == code.lower():
+                standing = self._desk.standing(job)
+                found.append(Pending(job.subject[:CODE_DIGITS], job, standing.officer, standing.hold))
+        if code is not None and len({request.job.subject for request in found}) != 1:
+            raise InputError(_UNKNOWN_CODE)
+        return found
+
+    def approvals(self) -> list[Approval]:
+        """The approvals that `revoke` can take back."""
+        waiting = {request.job.subject for request in self.pending()}
+        return [
+            Approval(subject[:CODE_DIGITS], subject, release, officer)
+            for subject, (release, officer) in self._desk.approvals().items()
+            if subject not in waiting
+        ]
+
+    def approve(self, code: str) -> Job:
+        """Let the waiting release with this code start, once."""
+        job = self.pending(code)[0].job
+        self._desk.approve(job, self.name)
+        return job
+
+    def decline(self, code: str, reason: str) -> Job:
+        """Refuse every waiting request for this release. The launcher is told the reason."""
+        requests = self.pending(code)
+        refusal = RefusedError(f"{self.site}'s officer declined this release: {reason}")
+        for request in requests:
+            self._desk.refuse(request.job, refusal, by=self.name)
+        return requests[0].job
+
+    def revoke(self, code: str, reason: str) -> Approval | None:
+        """Take back one of `approvals`, or return None if none has this code. A run that has started goes on."""
+        for approval in self.approvals():
+            if approval.code == code.lower():
+                self._desk.revoke(approval.subject, self.name, reason)
+                return approval
+        return None
+
+    def books(self) -> list[Book]:
+        """One for each data set of the node file."""
+        from fedanon.party.node.config import SiteSettings
+
+        datasets = load_file(SiteSettings, self._home.node_file).datasets
+        return [
+            Book.at(self._home, name, dataset.policy.budget_epsilon, dataset.policy.budget_delta)
+            for name, dataset in datasets.items()
+        ]
+
+    def override(self, book: Book, release: bytes, reason: str) -> None:
+        """Allow one further view, of the release with this digest. The reason is published with it."""
+        Ledger(self._home.state, book.dataset).override(release, reason)
+        self._desk.note("override", dataset=book.dataset, release=release.hex(), by=self.name, reason=reason)
+
+    def withdraw_override(self, book: Book, release: bytes) -> bool:
+        """Take back an unused override. Returns whether there was one."""
+        if found := Ledger(self._home.state, book.dataset).withdraw(release):
+            self._desk.note("override withdrawn", dataset=book.dataset, release=release.hex(), by=self.name)
+        return found
+
+    def audit(self, head: str | None = None) -> list[dict[str, Any]]:
+        """The audit log. Raises VerificationError if its chain is broken, or lacks a `head` noted earlier."""
+        entries = self._desk.entries()
+        if head is not None and head.lower() not in {entry["hash"] for entry in entries}:
+            raise VerificationError(
+                "No entry has this hash, so the log was cut short or rewritten. Compare with a backup."
+            )
+        return entries
