@@ -52,6 +52,7 @@ class Docket:
             raise InputError(f"{self._folder} cannot be used: {error.strerror}. Check who owns it.") from None
 
     def add(self, launcher: str, run: bytes, offer: Offer) -> Entry:
+        """Store a new request, once it has passed the checks and if there is room."""
         if len(self.pending) >= limits.PENDING:
             raise RefusedError(
                 f"{limits.PENDING} releases are already pending, which is the limit. "
@@ -85,6 +86,7 @@ class Docket:
         entry.state.running = True
 
     def settle(self, entry: Entry, outcome: Outcome) -> None:
+        """End a pending request and wake its watchers. Only the first outcome counts."""
         if self.pending.pop(entry.job.id, None) is None:
             return
         entry.state.running = False

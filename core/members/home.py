@@ -51,6 +51,7 @@ class Home:
         self.state, self.releases = path / "state", path / "releases"
 
     def create(self, name: str, role: Role, operator: str) -> Card:
+        """Make the folder and the first keys. Existing keys are never replaced."""
         keys = KeyFile.generate(name, role, operator)
         if self.key_file.exists():
             raise InputError(f"{self.path} already holds a member's keys. Choose another folder.")
@@ -78,6 +79,7 @@ class Home:
         return keys.card
 
     def accept(self, roster: Roster) -> None:
+        """Make this roster the member's own. It must list its keys, and be no older than the one it replaces."""
         keys = self._keys_on(roster)
         if self.roster_file.exists() and (old := load_file(Roster, self.roster_file)).digest != roster.digest:
             if old.federation != roster.federation:
@@ -93,6 +95,7 @@ class Home:
         self._promote(keys)
 
     def member(self) -> Member:
+        """This member, with the keys that its accepted roster lists."""
         self._keys()
         if not self.roster_file.exists():
             raise InputError(f"{self.path} has no roster yet. Run `fedanon roster accept` first.")

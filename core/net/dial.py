@@ -55,10 +55,12 @@ def greeting(member: Member) -> tuple[tuple[str, str], ...]:
 
 
 def turned_away(error: grpc.aio.AioRpcError) -> bool:
+    """Whether the coordinator was reached, and refused this member."""
     return error.code() in (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.FAILED_PRECONDITION)
 
 
 def explain(error: grpc.aio.AioRpcError, route: Route) -> str:
+    """A failed call in an operator's words, with the next step."""
     # gRPC can quote the proxy's URL, which may hold a password.
     details = re.sub(r"//[^/\s]*@", "//", printable((error.details() or "no details")[: limits.TEXT])).rstrip(".")
     if turned_away(error):

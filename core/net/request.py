@@ -103,6 +103,7 @@ def is_receipt(card: Card, run: bytes, manifest: bytes, receipt: bytes) -> bool:
 
 
 def is_stale(request: Request) -> bool:
+    """Whether a request has lapsed, or is dated more than a day ahead."""
     return not -DAY < time.time() - request.created < limits.REQUEST_DAYS * DAY
 
 

@@ -51,6 +51,7 @@ class Budget:
             return self._charges(database)
 
     def spent(self) -> tuple[Fraction, Fraction]:
+        """The exact sums of ε and of δ."""
         return _total(self.charges())
 
     def balance(self) -> dict[str, float]:

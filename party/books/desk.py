@@ -56,6 +56,7 @@ class Desk:
         return Standing(over and Outcome(code=over[0], reason=over[1]), officer and officer[0], hold and hold[0])
 
     def pending(self, roster: Roster) -> list[Job]:
+        """The requests that wait and are still valid under this roster, oldest first."""
         with self._transaction() as database:
             rows = database.execute("SELECT id, offer FROM pending ORDER BY rowid").fetchall()
         jobs = []
@@ -76,6 +77,7 @@ class Desk:
             audit.append(database, "requested", **_about(job))
 
     def approve(self, job: Job, officer: str) -> None:
+        """Approve the job's subject, so that a retry under a new id needs no second approval."""
         row = (job.subject, job.release.name, officer, time.time() + limits.REQUEST_DAYS * DAY)
         with self._transaction() as database:
             database.execute("REPLACE INTO approvals VALUES (?, ?, ?, ?, (SELECT max(number) FROM holds))", row)
@@ -93,6 +95,7 @@ class Desk:
             audit.append(database, "revoked", subject=subject, by=by, reason=reason)
 
     def refuse(self, job: Job, error: RefusedError, by: str) -> None:
+        """Close the request, drop its approval, and put automatic approval on hold."""
         with self._transaction() as database:
             self._close(database, job, outcome_of(error))
             database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
@@ -113,6 +116,7 @@ class Desk:
             audit.append(database, "started", request=job.id.hex(), approved_by=approved_by)
 
     def finish(self, job: Job, outcome: Outcome, sent: Mapping[str, Any], folder: Path | None) -> None:
+        """Record how a run ended. Success lifts its own hold, and those that its officer knew of."""
         with self._transaction() as database:
             if outcome.code == DONE:
                 known = "number <= (SELECT seen FROM approvals WHERE subject = :subject)"
