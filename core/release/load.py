@@ -140,5 +140,7 @@ def _check_names(columns: dict[str, Column], person: Person | None) -> None:
             raise InputError(f"columns.{name}: view.csv uses this name itself. Rename the column.")
         if (first := seen.setdefault(heading_key(name), name)) != name:
             raise InputError(f"columns.{first} and columns.{name} would match the same heading. Rename one.")
+        if column.over_all_rows and not person:
+            raise InputError(f"columns.{name}.take: needs [person], to tell whose each row is. Add it, or remove take.")
         if person and heading_key(person.id) in (heading_key(name), heading_key(column.source)):
             raise InputError(f"columns.{name}: this is the person's id, which is never published. Remove the column.")

@@ -14,6 +14,13 @@ ASSUMPTIONS_HEADING = "All of this assumes"
 ASSUMPTION = "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
 _WIDTH = 100
 _ROLES = {"quasi": "quasi-identifier", "sensitive": "sensitive", "statistic": "only in statistics"}
+_TAKEN = {
+    "min": "the smallest value",
+    "max": "the largest value",
+    "count": "the number of values",
+    "first": "the first known value",
+    "last": "the last known value",
+}
 
 
 def describe(release: Release, sites: int | None = None) -> str:
@@ -39,10 +46,18 @@ def _overview(release: Release, sites: int | None) -> list[str]:
         )
     else:
         items.append(f"Each site keeps one row for each {release.person.id}. The ids are never published.")
+    columns = release.columns.values()
     return [
         *items,
-        *(f"{column.name} ({_ROLES[column.role]}): {_values(column)}" for column in release.columns.values()),
+        *(f"{column.name} ({_ROLES[column.role]}): {_values(column)}{_origin(column)}" for column in columns),
     ]
+
+
+def _origin(column: Column) -> str:
+    take = column.settings.take
+    if take is None:
+        return f", read from {column.source}" if column.settings.read_from else ""
+    return f". It is {_TAKEN[take]} of {column.source} over all of a person's rows at one site"
 
 
 def _values(column: Column) -> str:

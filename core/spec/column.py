@@ -18,6 +18,7 @@ from fedanon.core.spec.spelling import Spelling, check_spellings
 from fedanon.core.spec.view import Parameter, Rules, ViewSettings
 
 Role = Literal["quasi", "sensitive", "statistic"]
+Take = Literal["min", "max", "count", "first", "last"]
 
 
 def _printable(text: str) -> str:
@@ -55,6 +56,8 @@ Bound = Annotated[float, Field(gt=-(10**MAX_DIGITS), lt=10**MAX_DIGITS)]
 class ColumnSettings(Rules):
     role: Role
     type: Literal["number", "category", "date"]
+    read_from: Name | None = Field(default=None, alias="from")
+    take: Take | None = None
     aliases: dict[Text, Text] = Field(default_factory=dict, max_length=MAX_LISTED)
     missing: list[Text] = Field(default_factory=list, max_length=MAX_LISTED)
     outside: Literal["refuse", "missing"] = "refuse"
@@ -103,7 +106,13 @@ class Column:
     @property
     def source(self) -> str:
         """The column of a site's data that this one is read from."""
-        return self.settings.birth_date or self.name if isinstance(self.settings, NumberSettings) else self.name
+        birth_date = self.settings.birth_date if isinstance(self.settings, NumberSettings) else None
+        return birth_date or self.settings.read_from or self.name
+
+    @property
+    def over_all_rows(self) -> bool:
+        """Whether a person's value comes from all of their rows at a site, and not from the one that is kept."""
+        return self.settings.take is not None
 
 
 def make_column(name: str, table: dict[str, Any], view: ViewSettings | None) -> Column:
@@ -114,6 +123,7 @@ def make_column(name: str, table: dict[str, Any], view: ViewSettings | None) -> 
         raise InputError(f"{place}.{next(iter(own))}: only a sensitive column of a view takes this rule. Remove it.")
     if "weight" in table and settings.role != "quasi":
         raise InputError(f"{place}.weight: only a quasi-identifier has a weight. Remove it.")
+    _check_source(place, settings)
     rules = view.rules_for(settings) if view and settings.role == "sensitive" else Rules()
     domain: Domain
     if isinstance(settings, NumberSettings):
@@ -129,14 +139,28 @@ def make_column(name: str, table: dict[str, Any], view: ViewSettings | None) -> 
     return column
 
 
+def _check_source(place: str, settings: ColumnSettings) -> None:
+    is_age = isinstance(settings, NumberSettings) and settings.birth_date is not None
+    if is_age and settings.read_from is not None:
+        raise InputError(f"{place}.from: an age is read from its birth_date. Remove from.")
+    if settings.take == "count" and (settings.type != "number" or is_age):
+        raise InputError(f'{place}.take: a count is a plain number. Use type = "number", without birth_date.')
+    if settings.take in ("min", "max") and settings.type == "category":
+        raise InputError(f'{place}.take: a category has no smallest or largest value. Use "first" or "last".')
+
+
+def _keys(model: type[ColumnSettings]) -> list[str]:
+    return [declared.alias or name for name, declared in model.model_fields.items()]
+
+
 def _settings(place: str, table: dict[str, Any]) -> ColumnSettings:
     kind = table.get("type")
-    known = {key: name for name, model in SETTINGS.items() for key in model.model_fields}
+    known = {key: name for name, model in SETTINGS.items() for key in _keys(model)}
     if not isinstance(kind, str) or kind not in SETTINGS:
         for key in sorted(table.keys() - known.keys()):
             raise InputError(f"{place}: unknown key {quoted(key)}. {suggestion(key, known)}")
         raise InputError(f'{place}.type: must be "number", "category" or "date".')
-    for key in sorted(table.keys() & known.keys() - SETTINGS[kind].model_fields.keys()):
+    for key in sorted(table.keys() & known.keys() - set(_keys(SETTINGS[kind]))):
         raise InputError(f"{place}.{key}: a {kind} has no such key. Remove it, or change the column's type.")
     return validate(SETTINGS[kind], table, place)
 

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from fedanon.core.parts import parts_of
 from fedanon.core.parts.base import Demands
+from fedanon.core.spec.column import Take
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings, exact
@@ -19,6 +20,7 @@ class Policy(Strict):
     approve: Literal["manual", "automatic"] = "manual"
     fewest_sites: int = Field(default=3, ge=2)
     columns: dict[str, list[Role]] = Field(default={})
+    takes: list[Take] = Field(default=[])
     person: str | None = None
     scopes: list[Literal["federation", "site"]] = Field(default=["federation"])
     allow_no_insiders: bool = False
@@ -74,6 +76,9 @@ class Policy(Strict):
         for name, role in dict.fromkeys([*uses, (order, "order")] if order else uses):
             if role not in self.columns.get(name, ()):
                 yield f'{name} may not have the role "{role}"'
+        for column in release.columns.values():
+            if column.settings.take and column.settings.take not in self.takes:
+                yield f'{column.name} has take = "{column.settings.take}", which is not allowed'
 
     def _to_person(self, release: Release) -> Iterator[str]:
         person = release.person

@@ -1,4 +1,10 @@
-"""Read a site's source into the tables that a release needs. Every check on data happens here, before any sharing."""
+"""Read a site's source into the tables that a release needs. Every check on data happens here, before any sharing.
+
+1. Extract the wanted columns of the rows that pass the site's filter (`_Site`).
+2. Find whose each row is, and choose the row that stands for each person (`Rows`).
+3. Encode each row's value as a code (`Values`).
+4. Reduce to persons: a column comes from the chosen row or, with `take`, from all of a person's rows (`Owners`).
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,50 +20,79 @@ from fedanon.core.spec.release import Person, Release
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
-from fedanon.party.tables import encode, persons
-from fedanon.party.tables.problems import Problem, problem
+from fedanon.party.tables import persons
+from fedanon.party.tables.choice import Rows
+from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.table import SiteData, Table, grouped
+from fedanon.party.tables.values import Values
+
+
+@dataclass(frozen=True)
+class Steps:
+    """How one part's table came about, for `check` to account for."""
+
+    values: Values
+    found: Extract  # the rows that passed the filter
+    rows: Rows | None  # with [person]
+    kept: NDArray[np.intp] | None  # with [person]: each person's row in `found`, in the order of the table
 
 
 @dataclass
-class Reading:
+class Reading(Findings):
     """All that was found. The tables mean nothing while there are errors."""
 
-    rows: int = 0
     tables: dict[str, Table] = field(default_factory=dict)  # by each part's table in the release file
-    errors: list[str] = field(default_factory=list, repr=False)
-    tolerated: list[tuple[Problem, str]] = field(default_factory=list, repr=False)  # and what became of the cells
-    remarks: list[str] = field(default_factory=list, repr=False)
+    steps: dict[str, Steps] = field(default_factory=dict, repr=False)  # likewise
+
+    @property
+    def rows(self) -> int:
+        """How many rows passed the site's filter."""
+        found = list(self.steps.values())[-1].found
+        return found.total or (found.size if found.counts is None else int(found.counts.sum()))
 
 
 def read_site(release: Release, source: str | Path, mapping: Mapping | None = None) -> SiteData:
-    reading = inspect_site(release, source, mapping)
+    """The site's tables for a run, and the notices for its operator. Raises DataError with every problem."""
+    reading = inspect_site(release, source, mapping, explain=False)
     if reading.errors:
         raise DataError("\n".join(reading.errors))
     notices = [*reading.remarks, *(found.notice(outcome) for found, outcome in reading.tolerated)]
     return SiteData(reading.tables, tuple(dict.fromkeys(notices)))
 
 
-def inspect_site(release: Release, source: str | Path, mapping: Mapping | None = None) -> Reading:
-    """Like `read_site`, but faults in columns and cells are returned. A source that is no table still raises."""
+def inspect_site(release: Release, source: str | Path, mapping: Mapping | None = None, explain: bool = True) -> Reading:
+    """Like `read_site`, but faults in columns and cells are returned. A source that is no table still raises.
+
+    To `explain`, a database also hands over the rows that a run would leave in the engine.
+    """
     source, mapping = resolve(source, mapping)
-    parts = parts_of(release)
-    site = _Site(release.person, [column for part in parts for column in part.columns], source, mapping)
+    parts, reading = parts_of(release), Reading(explain)
+    columns = [column for part in parts for column in part.columns]
+    site = _Site(release.person, columns, source, mapping, reading, every_row=explain)
     for part in parts:
-        site.reading.tables[part.table] = site.table(part.columns, part.table, strict=not part.demands.is_private)
-    return site.reading
+        values = Values(mapping, reading, part.table, strict=not part.demands.is_private)
+        reading.tables[part.table], reading.steps[part.table] = site.table(part.columns, values)
+    return reading
 
 
 def read_visits(release: Release, source: str | Path, mapping: Mapping | None = None) -> Table:
     """The view's codes for every row, each with its id and in no set order, before one row is kept per person."""
     assert release.person is not None
     source, mapping = resolve(source, mapping)
-    columns = [*release.quasi, *release.sensitive]
-    site = _Site(release.person, columns, source, mapping, every_row=True)
-    table = site.visits(columns)
-    if site.reading.errors:
-        raise DataError("\n".join(site.reading.errors))
+    columns, findings = [*release.quasi, *release.sensitive], Findings()
+    site = _Site(release.person, columns, source, mapping, findings, every_row=True)
+    table = site.visits(columns, Values(mapping, findings, "view", strict=True))
+    if findings.errors:
+        raise DataError("\n".join(findings.errors))
     return table
+
+
+def wanted_headings(person: Person | None, columns: list[Column], mapping: Mapping) -> list[str]:
+    """The site's own names for all that is read."""
+    names = [column.source for column in columns]
+    if person:
+        names += filter(None, (person.id, person.order_by))
+    return list(dict.fromkeys(map(mapping.heading, names)))
 
 
 def _no_columns(found: Extract, lacking: list[str], none: bool) -> list[str]:
@@ -74,105 +109,84 @@ def _no_columns(found: Extract, lacking: list[str], none: bool) -> list[str]:
 
 
 class _Site:
+    """One source, extracted once for all the parts of a release."""
+
     def __init__(
-        self, person: Person | None, columns: list[Column], source: str, mapping: Mapping, every_row: bool = False
+        self,
+        person: Person | None,
+        columns: list[Column],
+        source: str,
+        mapping: Mapping,
+        findings: Findings,
+        every_row: bool,
     ) -> None:
-        self.mapping, self.part = mapping, "view"
-        wanted = [mapping.heading(column.source) for column in columns]
+        self.mapping, self.findings = mapping, findings
+        wanted = wanted_headings(person, columns, mapping)
         if person:
             own = {"id": mapping.heading(person.id), "order_by": person.order_by and mapping.heading(person.order_by)}
             person = person.model_copy(update=own)
-            wanted += filter(None, own.values())
-        wanted = list(dict.fromkeys(wanted))
-        self.whole = found = extract(source, wanted, mapping, None if every_row else person)
-        self.reading = Reading(remarks=list(found.notices))
+        # Given the person, a database keeps only the rows that may stand for one.
+        every_row = every_row or any(column.over_all_rows for column in columns)
+        ranked = person if person and person.order_by and not every_row else None
+        self.whole = found = extract(source, wanted, mapping, ranked)
+        if person and not person.order_by and found.numbers is None and any(map(_needs_order, columns)):
+            raise DataError(
+                f"{found.name}: a database's rows have no order, so no row is a person's first or last yet. "
+                'Ask for order_by = "COLUMN" under [person] in the release file.'
+            )
+        findings.remarks += found.notices
         lacking = [name for name in wanted if name not in found.columns]
-        self.reading.errors += _no_columns(found, lacking, none=1 < len(lacking) == len(wanted))
+        findings.errors += _no_columns(found, lacking, none=1 < len(lacking) == len(wanted))
         self.person = person if person and person.id not in lacking else None
         self._use(found.without_notes())
 
     def _use(self, found: Extract) -> None:
         self.found = found
         self.ids = self.person and persons.read_ids(found.columns[self.person.id], self.mapping)
-        self.reading.rows = found.total or (found.size if found.counts is None else int(found.counts.sum()))
 
-    def _notes(self, strict: bool) -> None:
+    def _notes(self, values: Values) -> None:
         """Whether a row is a note depends on its neighbours, which is more than differential privacy allows for."""
-        outcome = "are left out of the view." if strict else f"count as rows in the {self.part}. Remove them."
-        self.reading.remarks.append(f"{self.whole.name}: the totals or notes from row {self.whole.notes} on {outcome}")
-        if not strict:
-            self.reading.errors += filter(None, [self.whole.notes_fault])
+        outcome = "are left out of the view." if values.strict else f"count as rows in the {values.part}. Remove them."
+        self.findings.remarks.append(f"{self.whole.name}: the totals or notes from row {self.whole.notes} on {outcome}")
+        if not values.strict:
+            self.findings.errors += filter(None, [self.whole.notes_fault])
             self._use(self.whole)
 
-    def table(self, columns: list[Column], part: str, strict: bool) -> Table:
-        """Unless `strict`, no cell fails: under differential privacy a refusal would be an exact answer."""
-        self.part = part
+    def table(self, columns: list[Column], values: Values) -> tuple[Table, Steps]:
+        """One part's table."""
         if self.whole.notes is not None:
-            self._notes(strict)
+            self._notes(values)
+        found = self.found
         if not self.person or not self.ids:
-            return grouped(self._codes(self.found, columns, strict), self.found.size, self.found.counts)
-        last, rows = self.person.keep == "last", self._candidates(self.person, self.ids, strict)
-        if self.found.numbers is not None:
-            rows = rows[persons.one_each(self.ids.cells.index[rows], [], last)]
-        codes = self._codes(self.found.at(rows), columns, strict)
-        if self.found.numbers is None:  # a database's rows have no order of their own
-            kept = persons.one_each(self.ids.cells.index[rows], list(codes.values()), last)
-            rows, codes = rows[kept], {name: column[kept] for name, column in codes.items()}
-        return Table(codes, np.ones(len(rows), np.int64), self.ids.of(rows))
+            codes = {column.name: values.codes(found, column) for column in columns}
+            return grouped(codes, found.size, found.counts), Steps(values, found, None, None)
+        rows = Rows(found, self.person, self.ids, values)
+        kept, codes = rows.choose([column for column in columns if not column.over_all_rows])
+        codes |= {column.name: _over_all_rows(rows, column, values) for column in columns if column.over_all_rows}
+        codes = {column.name: codes[column.name] for column in columns}
+        return Table(codes, np.ones(len(kept), np.int64), self.ids.of(kept)), Steps(values, found, rows, kept)
 
-    def visits(self, columns: list[Column]) -> Table:
-        found, ids = self.found, None
-        if self.person and self.ids:
-            self._candidates(self.person, self.ids, strict=True)
-            ids = self.ids.of(np.arange(found.size))
-        counts = np.ones(found.size, np.int64) if found.counts is None else found.counts
-        return Table(self._codes(found, columns, strict=True), counts, ids)
-
-    def _candidates(self, person: Person, ids: persons.Ids, strict: bool) -> NDArray[np.intp]:
-        ranks = None
-        if ids.unusable.any():
-            found = problem(self.found, person.id, ids.cells, ids.unusable, persons.NO_ID)
-            self._record(found, None if strict else f"left out of the {self.part}, with the whole row")
-        if person.order_by and (cells := self.found.columns.get(person.order_by)):
-            order = persons.read_order(cells, self.mapping, person.keep == "last", alone=not strict)
-            ranks = order.ranks
-            for faulty, fault, outcome in (
-                (order.unsure, encode.WHICH_ORDER, None if strict else f"taken as blank for the {self.part}"),
-                (order.textual, persons.AS_TEXT, f"sorted as text to choose a person's row for the {self.part}"),
-            ):
-                if faulty.any():
-                    self._record(problem(self.found, person.order_by, cells, faulty, fault), outcome)
-        return persons.best_rows(ids, ranks)
-
-    def _record(self, found: Problem, outcome: str | None) -> None:
-        if outcome is None:
-            self.reading.errors.append(str(found))
-        else:
-            self.reading.tolerated.append((found, outcome))
-
-    def _codes(self, found: Extract, columns: list[Column], strict: bool) -> dict[str, NDArray[np.int32]]:
-        return {column.name: self._column(found, column, strict) for column in columns}
-
-    def _column(self, found: Extract, column: Column, strict: bool) -> NDArray[np.int32]:
-        heading, missing = self.mapping.heading(column.source), column.domain.size
-        if heading not in found.columns:
-            return np.full(found.size, missing, np.int32)
-        encoder = encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not strict)
-        encoded = encoder.encode(found.columns[heading])
-        for number, fault in enumerate(encode.FAULTS):
-            if fault is None or not (faulty := encoded.faults == number).any():
-                continue
-            faults = problem(found, heading, encoded.cells, faulty, fault, encoder.near)
-            outcome: str | None
-            if strict:
-                excused = column.settings.outside == "missing" and fault not in encode.ALWAYS_REFUSED
-                if fault in encode.UNREADABLE and faults.rows >= 10 and not (encoded.codes < missing).any():
-                    excused = False  # not one cell could be read, so the column is misunderstood
-                outcome, encoded.codes[faulty] = "counted as missing in the view" if excused else None, missing
+    def visits(self, columns: list[Column], values: Values) -> Table:
+        """A row for each row. A column over all of a person's rows has that person's value on each."""
+        found, codes = self.found, {}
+        rows = Rows(found, self.person, self.ids, values) if self.person and self.ids else None
+        for column in columns:
+            if rows and column.over_all_rows:
+                codes[column.name] = _over_all_rows(rows, column, values)[rows.owners.of_row]
             else:
-                outcome = f"{'clamped' if fault is encode.OUTSIDE else 'counted as missing'} in the {self.part}"
-            if faults.rows:
-                self._record(faults, outcome)
-        if found.size and not encoded.faults.any() and (encoded.codes == missing).all():
-            self.reading.remarks.append(f"{found.name}, {heading}: every value is missing.")
-        return encoded.codes[encoded.cells.index]
+                codes[column.name] = values.codes(found, column)
+        counts = np.ones(found.size, np.int64) if found.counts is None else found.counts
+        return Table(codes, counts, rows.ids.of(np.arange(found.size)) if rows else None)
+
+
+def _needs_order(column: Column) -> bool:
+    return not column.over_all_rows or column.settings.take in ("first", "last")
+
+
+def _over_all_rows(rows: Rows, column: Column, values: Values) -> NDArray[np.int32]:
+    """A code for each person, in the order of their ids."""
+    how = column.settings.take
+    assert how is not None
+    if how == "count":
+        return values.of_counts(rows.found.name, column, rows.owners.count(values.known(rows.usable, column)))
+    return rows.owners.take(how, values.codes(rows.usable, column), column.domain.size)

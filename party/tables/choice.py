@@ -1,0 +1,75 @@
+"""Whose each row is, and which row stands for a person."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.release import Person
+from fedanon.party.sources.cells import Extract
+from fedanon.party.tables import encode, persons
+from fedanon.party.tables.problems import problem
+from fedanon.party.tables.take import Codes, Owners
+from fedanon.party.tables.values import Values
+
+
+class Rows:
+    """A site's rows under `[person]`, for one part. `person` names the site's own headings."""
+
+    def __init__(self, found: Extract, person: Person, ids: persons.Ids, values: Values) -> None:
+        self.found, self.person, self.ids, self.values = found, person, ids, values
+        self.last = person.keep == "last"
+        if ids.unusable.any():
+            outcome = None if values.strict else f"left out of the {values.part}, with the whole row"
+            values.findings.record(problem(found, person.id, ids.cells, ids.unusable, persons.NO_ID), outcome)
+        self.ranks = self._ranks(self.last, record=True)
+
+    @cached_property
+    def with_id(self) -> NDArray[np.intp]:
+        """The places in `found` of the rows that have a usable id."""
+        return np.flatnonzero(~self.ids.unusable[self.ids.cells.index])
+
+    @cached_property
+    def usable(self) -> Extract:
+        """Those rows. `owners` says whose each is."""
+        return self.found if len(self.with_id) == self.found.size else self.found.at(self.with_id)
+
+    @cached_property
+    def owners(self) -> Owners:
+        """The persons of the `usable` rows, in the order in which `choose` gives them."""
+        ids = self.ids.cells.index[self.with_id]
+        held = np.bincount(ids, minlength=len(self.ids.unusable)) > 0
+        numbers = np.cumsum(held, dtype=np.int32) - 1
+
+        def ranks(last: bool) -> Codes | None:
+            found = self.ranks if last == self.last else self._ranks(last, record=False)
+            return None if found is None else found[self.with_id]
+
+        return Owners(numbers[ids], int(held.sum()), self.usable.counts, ranks, self.found.numbers is not None)
+
+    def choose(self, columns: list[Column]) -> tuple[NDArray[np.intp], dict[str, Codes]]:
+        """Each person's row in `found`, in the order of their ids, and that row's code in each column."""
+        rows, owner = persons.best_rows(self.ids, self.ranks), self.ids.cells.index
+        if self.found.numbers is not None:
+            rows = rows[persons.one_each(owner[rows], [], self.last)]
+        chosen = self.found.at(rows)
+        codes = {column.name: self.values.codes(chosen, column) for column in columns}
+        if self.found.numbers is None:  # a database's rows have no order of their own
+            kept = persons.one_each(owner[rows], list(codes.values()), self.last)
+            rows, codes = rows[kept], {name: column[kept] for name, column in codes.items()}
+        return rows, codes
+
+    def _ranks(self, last: bool, record: bool) -> Codes | None:
+        heading, values = self.person.order_by, self.values
+        if heading is None or heading not in self.found.columns:
+            return None
+        cells = self.found.columns[heading]
+        order = persons.read_order(cells, values.mapping, last, alone=not values.strict)
+        for faulty, fault, outcome in (
+            (order.unsure, encode.WHICH_ORDER, None if values.strict else f"taken as blank for the {values.part}"),
+            (order.textual, persons.AS_TEXT, f"sorted as text to choose a person's row for the {values.part}"),
+        ):
+            if record and faulty.any():
+                values.findings.record(problem(self.found, heading, cells, faulty, fault), outcome)
+        return order.ranks

@@ -1,0 +1,104 @@
+"""Each row's value in one declared column, and what becomes of the cells that do not fit."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import NumberDomain
+from fedanon.party.sources.cells import Cells, Extract, as_arrow
+from fedanon.party.sources.mapping import Mapping
+from fedanon.party.tables import encode
+from fedanon.party.tables.findings import Findings
+from fedanon.party.tables.problems import Fault, Problem, problem
+
+COUNT_OUTSIDE = Fault(
+    "is a person's count, and is outside min and max", "Ask for wider bounds or top_coded = true in the release file."
+)
+
+
+@dataclass(frozen=True)
+class Values:
+    """Reads columns for one part of a release.
+
+    Unless `strict`, no cell fails and none bears on another: under differential privacy a refusal would be an exact
+    answer, and the noise allows for one person changing only their own row.
+    """
+
+    mapping: Mapping
+    findings: Findings
+    part: str  # its table in the release file, for messages
+    strict: bool
+
+    def codes(self, found: Extract, column: Column) -> NDArray[np.int32]:
+        """A code for each row. The domain's size stands for missing."""
+        heading, missing = self.mapping.heading(column.source), column.domain.size
+        if heading not in found.columns:
+            return np.full(found.size, missing, np.int32)
+        encoder = self.encoder(found, column)
+        encoded = encoder.encode(found.columns[heading])
+        if self.strict or self.findings.explain:
+            self._explain(found, heading, encoder, encoded)
+        else:
+            self._count(found, heading, encoded)
+        if found.size and not encoded.faults.any() and (encoded.codes == missing).all():
+            self.findings.remarks.append(f"{found.name}, {heading}: every value is missing.")
+        return encoded.codes[encoded.cells.index]
+
+    def known(self, found: Extract, column: Column) -> NDArray[np.bool_]:
+        """For each row, whether its cell holds anything but a blank or a listed word for missing."""
+        heading = self.mapping.heading(column.source)
+        if heading not in found.columns:
+            return np.zeros(found.size, np.bool_)
+        encoded = self.encoder(found, column).encode(found.columns[heading])
+        known: NDArray[np.bool_] = (encoded.codes != column.domain.size) | (encoded.faults != 0)
+        return known[encoded.cells.index]
+
+    def of_counts(self, source: str, column: Column, counts: NDArray[np.int64]) -> NDArray[np.int32]:
+        """A code for each person's count. One outside the domain is treated as a cell that held it would be."""
+        domain = column.domain
+        assert isinstance(domain, NumberDomain)
+        distinct, index = np.unique(counts, return_inverse=True)
+        bins = np.array([min(max(domain.bin(Decimal(one)), -1), domain.size) for one in distinct.tolist()], np.int32)
+        outside = (bins < 0) | ((bins == domain.size) & (not domain.top_coded))
+        codes = bins.clip(0, domain.size - 1)
+        if outside.any():
+            cells = Cells(as_arrow(list(map(str, distinct.tolist()))), index.astype(np.int32))
+            faults = problem(Extract(source, [], {}, len(counts)), column.name, cells, outside, COUNT_OUTSIDE)
+            self.findings.record(faults, self._outcome(encode.OUTSIDE, column.settings.outside == "missing"))
+        if self.strict:
+            codes[outside] = domain.size
+        return codes[index]
+
+    def encoder(self, found: Extract, column: Column) -> encode.Encoder:
+        """What turns the column's texts into codes for this part. It records nothing."""
+        return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
+
+    def _outcome(self, fault: Fault, excused: bool) -> str | None:
+        if self.strict:
+            return "counted as missing in the view" if excused else None
+        return f"{'clamped' if fault is encode.OUTSIDE else 'counted as missing'} in the {self.part}"
+
+    def _explain(self, found: Extract, heading: str, encoder: encode.Encoder, encoded: encode.Encoded) -> None:
+        for number, fault in enumerate(encode.FAULTS):
+            if fault is None or not (faulty := encoded.faults == number).any():
+                continue
+            faults = problem(found, heading, encoded.cells, faulty, fault, encoder.near)
+            excused = encoder.settings.outside == "missing" and fault not in encode.ALWAYS_REFUSED
+            if fault in encode.UNREADABLE and faults.rows >= 10 and not (encoded.codes < encoder.missing).any():
+                excused = False  # not one cell could be read, so the column is misunderstood
+            if self.strict:
+                encoded.codes[faulty] = encoder.missing
+            if faults.rows:
+                self.findings.record(faults, self._outcome(fault, excused))
+
+    def _count(self, found: Extract, heading: str, encoded: encode.Encoded) -> None:
+        """The same passes over the rows whether or not a cell fits, since others can see how long a node takes."""
+        rows = np.bincount(encoded.faults[encoded.cells.index], found.counts, len(encode.FAULTS))
+        values = np.bincount(encoded.faults, minlength=len(encode.FAULTS))
+        for number, fault in enumerate(encode.FAULTS):
+            if fault is not None and rows[number]:
+                faults = Problem(found.name, heading, fault, int(rows[number]), int(values[number]), [])
+                self.findings.record(faults, self._outcome(fault, excused=True))
