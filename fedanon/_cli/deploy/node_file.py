@@ -30,6 +30,7 @@ approve = "manual"              # or "automatic"
 fewest_sites = 3
 # person = "patient_id"         # every release must name this id in [person]. Without it, none may
 scopes = ["federation"]         # add "site" if ids are local record numbers
+takes = []                      # of "min", "max", "count", "first" and "last": values over all of a patient's rows
 allow_no_insiders = false       # whether insiders = 0 is acceptable
 
 least_k = 10
