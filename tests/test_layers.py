@@ -28,7 +28,7 @@ ORDERS = {
     ],
     "core.parts": ["private_view", "statistics", "view", "base ragged"],
     "core.parts.view": ["part", "run", "report", "v1", "algorithm", "files", "opening", "state", "requirements"],
-    "party": ["officer", "node", "prepare", "parts", "books", "tables", "sources"],
+    "party": ["officer", "node", "policy", "prepare", "parts", "books", "tables", "sources"],
 }
 
 

@@ -1,0 +1,54 @@
+"""How much a view may show."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from fedanon.core.spec.model import Strict
+from fedanon.core.spec.release import Release
+from fedanon.core.spec.view import ViewSettings
+
+
+class ViewPolicy(Strict):
+    least_k: int = Field(default=10, ge=2)
+    forms: list[str] = Field(default=["generalized"])
+    labels: list[Literal["hierarchy", "sets"]] = Field(default=["hierarchy", "sets"])
+    bounds: list[Literal["tight", "cuts"]] = Field(default=["tight", "cuts"])
+    persons: list[Literal["all", "new"]] = Field(default=["all", "new"])
+    algorithms: list[int] = Field(default=[1])
+    # None stands for the randomness that a format 2 release has by default.
+    least_randomness: float | None = Field(default=0, ge=0, le=1)
+
+    @field_validator("forms")
+    @classmethod
+    def _known_forms(cls, forms: list[str]) -> list[str]:
+        for form in forms:
+            try:
+                ViewSettings.model_validate({"k": 2, "form": form})
+            except ValueError:
+                raise ValueError(f"{form!r} is not a form of view") from None
+        return forms
+
+    def to_view(self, release: Release, view: ViewSettings) -> Iterator[str]:
+        """Objections to a view of either kind."""
+        if view.form not in self.forms:
+            yield f'form = "{view.form}" is not allowed'
+        if view.k < self.least_k:
+            yield f"k is {view.k}, and the least allowed is {self.least_k}"
+        if not view.private:
+            yield from self._to_cuts(release, view)
+
+    def _to_cuts(self, release: Release, view: ViewSettings) -> Iterator[str]:
+        if view.labels not in self.labels:
+            yield f'labels = "{view.labels}" is not allowed'
+        if view.bounds not in self.bounds:
+            yield f'bounds = "{view.bounds}" is not allowed'
+        if view.persons not in self.persons:
+            yield f'persons = "{view.persons}" is not allowed'
+        if view.algorithm not in self.algorithms:
+            yield f"algorithm = {view.algorithm} is not allowed"
+        usual = 1 if any(column.rules.asked for column in release.sensitive) else 0.125
+        least = usual if self.least_randomness is None else self.least_randomness
+        if view.randomness < least:
+            yield f"randomness is {view.randomness:g}, and the least allowed is {least:g}"

@@ -1,0 +1,85 @@
+"""Every key of a release file has a stated standing in the policy, and each key of the policy refuses what it says."""
+
+from typing import get_args
+
+import pytest
+from pydantic import BaseModel
+
+from fedanon.core.parts import KINDS
+from fedanon.core.release import load
+from fedanon.core.spec.coarsening import OWN_KEYS
+from fedanon.core.spec.column import SETTINGS
+from fedanon.core.spec.view import Rules
+from fedanon.party.node.policy import Policy
+from fedanon.party.policy.standing import STANDING
+from tests.support.federation import POLICY
+from tests.support.releases import STATISTICS, STUDY
+
+SECOND = STUDY.replace('role = "quasi"\ntype = "category"', 'role = "sensitive"\ntype = "category"')
+BOTH = {"columns": POLICY["columns"] | {"sex": ["sensitive"]}}
+
+
+def models_in(annotation):
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for inner in get_args(annotation) for model in models_in(inner)]
+
+
+def keys_of(model, prefix=""):
+    for name, field in model.model_fields.items():
+        key = f"rules.{name}" if issubclass(model, Rules) and name in Rules.model_fields else None
+        key = key or prefix + (field.alias or name)
+        inner = SETTINGS.values() if key == "columns" else models_in(field.annotation)
+        yield from [found for one in inner for found in keys_of(one, f"{key}.")] or [key]
+
+
+def test_every_key_of_a_release_file_has_a_standing():
+    keys = set(keys_of(load._File))
+    assert {"view.k", "rules.l", "columns.aliases", "statistics.query.by"} <= keys
+    assert keys - STANDING.keys() == set(), "say in party/policy/standing.py how these stand to the policy"
+    assert {kind.table for kind in KINDS} <= {key.split(".")[0] for key in STANDING}
+
+
+def test_a_standing_names_real_keys_or_gives_a_reason():
+    for key, standing in STANDING.items():
+        assert set(standing.keys) <= Policy.model_fields.keys(), key
+        assert standing.keys or standing.in_dictionary or standing.why, key
+        if key.startswith("columns."):
+            assert standing.in_dictionary == (key.removeprefix("columns.") not in OWN_KEYS), key
+
+
+def objections(text, policy):
+    return list(Policy.model_validate(POLICY | policy).objections(load.release_from_toml(text), "hub", 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "policy", "objection"),
+    [
+        (STUDY + 'labels = "sets"', {"labels": ["hierarchy"]}, 'labels = "sets" is not'),
+        (STUDY, {"bounds": ["cuts"]}, 'bounds = "tight" is not'),
+        (STUDY, {"persons": ["new"]}, 'persons = "all" is not'),
+        (STUDY, {"algorithms": [2]}, "algorithm = 1 is not"),
+        (STUDY + "randomness = 0", {"least_randomness": 0.1}, "randomness is 0, and the least allowed is 0.1"),
+        (STUDY, {"diversities": ["entropy"]}, 'diagnosis needs a diversity other than "distinct"'),
+        (STUDY + 'diversity = "recursive"\nc = 4', {"largest_c": 3}, "needs c = 3 or less"),
+        (STUDY + "alpha = 0.9", {"largest_alpha": 0.8}, "needs alpha = 0.8 or less"),
+        (STUDY, {"largest_t": 0.2}, "needs t = 0.2 or less"),
+        (STUDY + "beta = 3", {"largest_beta": 2}, "needs beta = 2 or less"),
+        (STUDY, {"finest": {"age": {"step": 5}}}, "age needs step = 5 or more"),
+        (STUDY, {"finest": {"sex": {"level": 1}}}, "sex needs finest = 1 or more"),
+        (STUDY, {"finest": {"sex": {"unit": "year"}}}, 'sex needs a type other than "category"'),
+        (STUDY + STATISTICS, {"neighbours": ["replace"]}, 'neighbours = "add-remove" is not'),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_key_refuses_once_it_is_set_and_a_format_1_policy_without_it_does_not(text, policy, objection):
+    [found] = objections(text, policy)
+    assert objection in found
+    assert not objections(text, {})
+
+
+def test_columns_go_together_only_within_one_allowed_group():
+    assert not objections(SECOND, BOTH)
+    assert not objections(SECOND, BOTH | {"together": [["diagnosis", "age", "sex"]]})
+    for groups in ([], [["sex", "age"], ["diagnosis", "age"]]):
+        assert objections(SECOND, BOTH | {"together": groups}) == ["sex, diagnosis may not be published together"]
