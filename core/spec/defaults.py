@@ -5,16 +5,21 @@ in the travelling form a key that is absent always means what it does in format 
 therefore changes no manifest, and no request that is under way.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from fedanon.core.errors import InputError
 from fedanon.core.spec.release import Release
 
 
 @dataclass(frozen=True)
 class Default:
-    """`value` gets the release as its file states it. It returns None where the key does not apply."""
+    """`value` gets the release as its file states it. It returns None where the key does not apply.
+
+    It raises InputError where the file must choose.
+    """
 
     table: str
     key: str
@@ -25,8 +30,28 @@ def _by_cuts(release: Release) -> bool:
     return release.view is not None and release.view.private is None
 
 
+def _randomness(release: Release) -> float | None:
+    """Under a rule on sensitive values, a cut that was not taken hints at those values, so more jitter is worth it."""
+    if not _by_cuts(release):
+        return None
+    return 1 if any(column.rules.asked for column in release.sensitive) else 0.125
+
+
+def _together(release: Release) -> None:
+    """Neither choice is safe to assume: one discloses more, and the other silently breaks an analysis."""
+    if _by_cuts(release) and len(names := [column.name for column in release.sensitive]) > 1:
+        raise InputError(
+            f"view.together: with several sensitive columns ({', '.join(names)}), say which are published as linked "
+            "rows. Write together = [] to publish each column's counts apart, which is safer. Or name the groups that "
+            f"an analysis needs side by side, as in together = {json.dumps([names[:2]], ensure_ascii=False)}: whoever "
+            "knows one of a person's values in a group may then find their row, and read the others."
+        )
+
+
 FORMAT_2 = [
     Default("view", "algorithm", lambda release: 1 if _by_cuts(release) else None),
+    Default("view", "randomness", _randomness),
+    Default("view", "together", _together),
 ]
 
 

@@ -57,6 +57,12 @@ class PrivateSettings(Strict):
     edges: dict[str, list[Annotated[int | float | str, BeforeValidator(_edge)]]] = Field(default={})
 
 
+def _groups(groups: object) -> object:
+    if not isinstance(groups, list) or not all(isinstance(group, list) for group in groups):
+        raise ValueError('must be a list of groups, as in [["time", "event"]], or [] for none')
+    return groups
+
+
 class ViewSettings(Rules):
     k: int = Field(ge=2, le=MAX_K)
     insiders: int = Field(default=1, ge=0)
@@ -65,6 +71,7 @@ class ViewSettings(Rules):
     bounds: Literal["tight", "cuts"] = "tight"
     persons: Literal["all", "new"] = "all"
     form: Literal["generalized", "centroid", "permuted"] = "generalized"
+    together: Annotated[list[list[str]], BeforeValidator(_groups)] | None = None
     algorithm: int = Field(default=1, ge=1)
     private: PrivateSettings | None = None
 

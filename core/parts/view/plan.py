@@ -1,6 +1,7 @@
 """The view's part of a plan: what it promises, costs and reveals."""
 
 from fedanon.core.parts.view.requirements import beyond_domain, requirements_of
+from fedanon.core.parts.view.together import describe_groups
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
 
@@ -69,6 +70,7 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
         "The tree of cuts, and each class's exact size"
         + (f" and exact counts of {sensitive}" if sensitive else "")
         + ". Someone who knows a person's class learns that much about them. This is not differential privacy.",
+        *describe_groups(release),
         _labels(view),
     ]
     if view.insiders:
@@ -108,7 +110,8 @@ def _labels(view: ViewSettings) -> str:
         return (
             'form = "permuted" publishes every exact value in each class, with each column shuffled on its own. That '
             "is more than a generalized view tells: a rare value shows that its holder is in the data, and a site can "
-            "subtract its own values to see the others'. Which values belong together stays hidden."
+            "subtract its own values to see the others'. Which values belong together stays hidden"
+            + (", except within the groups of `together`." if view.together else ".")
         )
     if view.bounds == "cuts":
         return (

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from fedanon.core.errors import MemberError
 from fedanon.core.parts.base import Published
 from fedanon.core.parts.view.admission import Admitted, Ledgered, Proposal, admit
 from fedanon.core.parts.view.algorithm import RootRefusal, TreeRows
 from fedanon.core.parts.view.algorithms import algorithm_of
 from fedanon.core.parts.view.files.write import write_view
+from fedanon.core.parts.view.finished import first_fault
 from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.protocol.context import Context
@@ -77,4 +79,11 @@ async def make_view(ctx: Context, release: Release, tally: Tally, rows: TreeRows
     layout = ViewLayout.of(release)
     if rows is not None:
         rows.start(MOST_PERSONS // len(ctx.seating.sites))
-    return write_view(layout, await algorithm_of(release).grow(ctx, layout, tally, rows))
+    partition = await algorithm_of(release).grow(ctx, layout, tally, rows)
+    if fault := first_fault(layout, partition):
+        raise MemberError(
+            f"{ctx.me} will not sign the view: {fault}. Members that follow the protocol cannot arrive at that, and "
+            "all members have seen these counts. Tell every site's officer, and find the member at fault before any "
+            "other run."
+        )
+    return write_view(layout, partition)

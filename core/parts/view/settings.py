@@ -1,6 +1,7 @@
 """Refusing a `[view]` whose settings make no sense together."""
 
 from fedanon.core.errors import InputError
+from fedanon.core.parts.view.together import check_together
 from fedanon.core.spec.limits import MAX_VALUES
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules, ViewSettings, radius_heading
@@ -28,6 +29,7 @@ def check_view_settings(release: Release) -> None:
         raise InputError('[view] sets a rule for sensitive values, but no column has role = "sensitive". Add one.')
     if view.form != "generalized" and (view.labels != "hierarchy" or view.bounds != "tight"):
         raise InputError(f'view.form = "{view.form}" does not go with labels or bounds. Remove those keys.')
+    check_together(release)
     if not release.sensitive:
         _check_rules("view", view)
     for column in release.sensitive:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fedanon.core.parts.view.files.quoting import csv_cells
 from fedanon.core.parts.view.files.read import PARTITION, PARTITION_FORMAT, VIEW
 from fedanon.core.parts.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import ViewLayout
-from fedanon.core.parts.view.state.partition import Partition
+from fedanon.core.parts.view.state.partition import Combinations, Partition
 from fedanon.core.spec.domain import ROOT
 from fedanon.core.spec.view import radius_heading
 from fedanon.crypto.permutation import random_permutation
@@ -66,6 +67,9 @@ def _generalized(layout: ViewLayout, partition: Partition, sets: Sets) -> tuple[
     by_class = spelled(str, np.arange(len(classes)))
     for column in labels.values():
         by_class = by_class + _label_cells(column)
+    if len(contents.columns) > 1:
+        headings, cells = _shuffled(layout, partition)
+        return [*labels, *headings], np.repeat(by_class, classes.sizes) + cells
     (combinations,) = contents.columns
     by_combination = by_class[combinations.class_of]
     for name, codes in combinations.codes.items():
@@ -74,16 +78,29 @@ def _generalized(layout: ViewLayout, partition: Partition, sets: Sets) -> tuple[
 
 
 def _permuted(layout: ViewLayout, partition: Partition) -> tuple[list[str], Labels]:
-    """Each column's values in an order of its own. The order depends on public counts alone, so it shows nothing."""
+    """The headings after "class", and each person's line of exact values."""
     class_of, _ = unroll(partition.classes.sizes)
-    lines, headings = spelled(str, class_of), []
-    for column in partition.contents.columns:
-        ((name, codes),) = column.codes.items()
-        seed = hashlib.sha256(layout.release.digest + name.encode() + column.counts.astype("<i8").tobytes()).digest()
-        shuffled_within_class = np.lexsort((random_permutation(Prg(seed), len(class_of)), class_of))
-        lines = lines + np.repeat(_value_cells(layout, name, codes), column.counts)[shuffled_within_class]
-        headings.append(name)
-    return headings, lines
+    headings, cells = _shuffled(layout, partition)
+    return headings, spelled(str, class_of) + cells
+
+
+def _shuffled(layout: ViewLayout, partition: Partition) -> tuple[list[str], Labels]:
+    """The counted columns' headings, and each line's cells for them, with each group in an order of its own."""
+    class_of, _ = unroll(partition.classes.sizes)
+    cells: dict[str, Labels] = {}
+    for group in partition.contents.columns:
+        order = _order_within_classes(layout, group, class_of)
+        for name, codes in group.codes.items():
+            cells[name] = np.repeat(_value_cells(layout, name, codes), group.counts)[order]
+    headings = [column.name for column in (*layout.release.quasi, *layout.release.sensitive) if column.name in cells]
+    return headings, reduce(np.add, (cells[name] for name in headings))
+
+
+def _order_within_classes(layout: ViewLayout, group: Combinations, class_of: Ints) -> Ints:
+    """A shuffle that depends on public counts alone, so it shows nothing. Sorted columns would look correlated."""
+    first_name = next(iter(group.codes))
+    seed = hashlib.sha256(layout.release.digest + first_name.encode() + group.counts.astype("<i8").tobytes()).digest()
+    return np.lexsort((random_permutation(Prg(seed), len(class_of)), class_of))
 
 
 def _sets(layout: ViewLayout, partition: Partition) -> Sets:

@@ -13,12 +13,14 @@ from fedanon.core.page.charts import Bar, BarChart, shares_chart
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted, percent
 from fedanon.core.parts.view.files.labels import closure_labels
-from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.parts.view.files.read import View, read_view
 from fedanon.core.parts.view.report.inference import LabelledClasses, add_inference
+from fedanon.core.parts.view.together import describe_groups, linked_groups
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
 
 _RISK = template(Path(__file__).with_name("reidentification.jinja"))
+_TOGETHER = template(Path(__file__).with_name("together.jinja"))
 _LOSS = template(Path(__file__).with_name("loss.jinja"))
 
 
@@ -46,6 +48,8 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
         members=_members(release, settings),
         books=_books,
     )
+    if sentences := describe_groups(release):
+        chapter.sections.append(_together(view, sentences, classes.noun))
     for column in release.sensitive:
         add_inference(chapter, classes, column, view.codes[column.name])
     remark = None
@@ -95,6 +99,16 @@ def _reidentification(classes: LabelledClasses, settings: ViewSettings) -> Marku
         ],
     ]
     return fragment(_RISK, settings=settings, facts=rows, noun=classes.noun, chart=sizes_chart(classes))
+
+
+def _together(view: View, sentences: list[str], noun: str) -> Markup:
+    class_of, rows = np.repeat(np.arange(view.classes), view.sizes), []
+    for group in linked_groups(view.release):
+        combinations = np.column_stack([class_of, *(view.codes[column.name] for column in group)])
+        unique = int((np.unique(combinations, axis=0, return_counts=True)[1] == 1).sum())
+        names = ", ".join(column.name for column in group)
+        rows.append([f"{noun.capitalize()}s alone in their class with their {names}", percent(unique, view.persons)])
+    return fragment(_TOGETHER, sentences=sentences, facts=rows)
 
 
 def sizes_chart(classes: LabelledClasses) -> BarChart:

@@ -23,7 +23,7 @@ class Combinations:
 
 @dataclass(frozen=True)
 class Contents:
-    """`columns` holds the sensitive columns' combinations, or with `form = "permuted"` each column's counts apart."""
+    """`columns` has an entry for each group of sensitive columns and, if permuted, for each quasi-identifier."""
 
     columns: list[Combinations]
     sets: dict[str, Combinations]  # the values present, by category

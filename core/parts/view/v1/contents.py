@@ -14,6 +14,7 @@ from fedanon.core.parts.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import Classes, Held, ViewLayout
 from fedanon.core.parts.view.state.partition import Combinations, Contents
 from fedanon.core.parts.view.state.region import Region
+from fedanon.core.parts.view.together import sensitive_groups
 from fedanon.core.protocol.tally import NOWHERE
 
 _WAYS = 16
@@ -50,14 +51,15 @@ class _Column:
 async def open_contents(opener: Opener, layout: ViewLayout, classes: Classes) -> Contents:
     """Open what the view's form publishes about the final classes, beyond their state."""
     settings, sizes = layout.settings, classes.sizes
-    sensitive = _sensitive_columns(layout, classes)
+    sensitive = {column.name: column for column in _sensitive_columns(layout, classes)}
+    groups = [[sensitive[column.name] for column in group] for group in sensitive_groups(layout.release)]
     quasi = [
         _Column(axis.name, axis.size, region, None, axis.positions, axis.codes)
         for axis, region in zip(layout.axes, classes.regions, strict=True)
     ]
-    counted_together, categories, numbers = [sensitive], [], []
+    counted_together, categories, numbers = groups or [[]], [], []
     if settings.form == "permuted":
-        counted_together = [[column] for column in (*quasi, *sensitive)]
+        counted_together = [*([column] for column in quasi), *groups]
     elif settings.form == "centroid":
         numbers = [column for axis, column in zip(layout.axes, quasi, strict=True) if isinstance(axis, NumberAxis)]
     elif settings.labels == "sets" and settings.bounds == "tight":

@@ -10,17 +10,16 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import RefusedError, VerificationError
-from fedanon.core.parts.ragged import batches, starts, unroll
+from fedanon.core.parts.ragged import starts, unroll
 from fedanon.core.parts.view.files.read import PARTITION, VIEW, View, intervals, read_view
 from fedanon.core.parts.view.files.write import write_view
+from fedanon.core.parts.view.finished import first_fault
 from fedanon.core.parts.view.opening.grids import count_rows, locate
 from fedanon.core.parts.view.opening.opener import NO_CUT, Opener, Questions
-from fedanon.core.parts.view.opening.slots import Slots
 from fedanon.core.parts.view.opening.validity import Judge
-from fedanon.core.parts.view.requirements import Counts
 from fedanon.core.parts.view.state.axis import Axis, NumberAxis
 from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLayout
-from fedanon.core.parts.view.state.partition import Partition, overall_counts
+from fedanon.core.parts.view.state.partition import Partition
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.parts.view.v1.grow import grow
 from fedanon.core.protocol.context import Opening
@@ -39,25 +38,9 @@ def check_view(release: Release, sites: Sequence[str], files: Mapping[str, bytes
     for name in (PARTITION, VIEW):
         if again[name] != files[name]:
             raise VerificationError(f"{name} is not what the release's rules give for the published cuts and counts.")
-    _check_requirements(layout, partition.classes)
+    if fault := first_fault(layout, partition):
+        raise VerificationError(f"{VIEW}: {fault}.")
     return replay.openings
-
-
-def _check_requirements(layout: ViewLayout, classes: Classes) -> None:
-    if len(small := np.flatnonzero(classes.sizes < layout.settings.k)):
-        raise VerificationError(f"{VIEW}: class {small[0]} has fewer than k = {layout.settings.k} persons.")
-    columns = zip(layout.ruled, classes.held, layout.requirements, overall_counts(layout, classes), strict=True)
-    for column, held, requirements, overall in columns:
-        if len(empty := np.flatnonzero(held.lengths == 0)):
-            raise VerificationError(f"{VIEW}: class {empty[0]} has no known value of {column.name}.")
-        for part in batches(np.full(len(held), held.lengths.max()), 2**22):
-            slots = Slots(column, held.take(np.arange(part.start, part.stop)), None)
-            counts = Counts(slots.known[:, None], int(classes.sizes.max()), slots.codes, overall)
-            for rule in requirements:
-                if len(broken := np.flatnonzero(~rule.shown(counts))):
-                    raise VerificationError(
-                        f"{VIEW}: class {part.start + broken[0]} breaks {rule.name} on {column.name}."
-                    )
 
 
 class _Replay(Opener):
