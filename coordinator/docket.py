@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
@@ -28,6 +30,7 @@ class Entry:
     job: Job
     offer: Offer
     state: State
+    offered: set[str] = field(default_factory=set)
     approved: set[str] = field(default_factory=set)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -58,7 +61,10 @@ class Docket:
                 f"{limits.PENDING} releases are already pending, which is the limit. "
                 "See them with `fedanon status`, and withdraw one with `fedanon cancel`."
             )
-        entry = self._entry(run, offer)
+        try:
+            entry = self._entry(run, offer)
+        except (InputError, MemberError) as error:
+            raise type(error)(f"The coordinator cannot take the request. {error}") from None
         if entry.job.request.launcher != launcher or self.state(run) is not None:
             raise MemberError("This request is another member's, or has been made before. Launch a new one.")
         try:
@@ -77,6 +83,13 @@ class Docket:
         except (OSError, DecodeError):
             return None
 
+    def ended(self) -> Iterator[State]:
+        """The requests that are over, newest first."""
+        paths = self._folder.glob("[0-9a-f]" * 2 * ID_BYTES + ".state")
+        for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True):
+            if (run := bytes.fromhex(path.stem)) not in self.pending and (state := self.state(run)):
+                yield state
+
     def start(self, entry: Entry) -> None:
         """Write down a failure first. That is what a launcher finds if this process does not see the run out."""
         stopped = State()
@@ -89,7 +102,7 @@ class Docket:
         """End a pending request and wake its watchers. Only the first outcome counts."""
         if self.pending.pop(entry.job.id, None) is None:
             return
-        entry.state.running = False
+        entry.state.running, entry.state.ended = False, int(time.time())
         entry.state.outcome.CopyFrom(outcome)
         entry.state.outcome.SetInParent()
         entry.tell("")
@@ -118,4 +131,4 @@ class Docket:
                 self.pending[run] = self._entry(run, Offer.FromString(path.read_bytes()))
             except (FedanonError, DecodeError):
                 lapsed = MemberError("The request lapsed: the roster changed, or it is too old. Run it again.")
-                self._store(State(id=run, outcome=outcome_of(lapsed)))
+                self._store(State(id=run, name="a release", outcome=outcome_of(lapsed), ended=int(time.time())))

@@ -1,7 +1,9 @@
 """What members ask of the coordinator: to launch, watch, fetch or cancel a release, and who is connected."""
 
 import asyncio
+import time
 from contextlib import suppress
+from itertools import islice
 
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import InputError, MemberError, RefusedError
@@ -16,8 +18,7 @@ async def answer(relay: Relay, asker: str, question: Frame, pipe: Pipe) -> None:
     if kind == "offer":
         relay.submit(asker, run, question.offer)
     elif kind == "survey":
-        pending = [_shown(relay, asker, entry.state) for entry in relay.docket.pending.values()]
-        pipe.send(Frame(overview=Overview(connected=sorted(relay.nodes), pending=pending).SerializeToString()))
+        pipe.send(Frame(overview=_overview(relay, asker).SerializeToString()))
     elif kind == "watch":
         await _watch(relay, asker, _state(relay, asker, run), pipe)
     elif kind == "fetch":
@@ -28,6 +29,18 @@ async def answer(relay: Relay, asker: str, question: Frame, pipe: Pipe) -> None:
         relay.withdraw(relay.docket.pending[run], outcome_of(RefusedError(f"{asker} cancelled the release.")))
     else:
         raise Garbled("a frame that is no question")
+
+
+def _overview(relay: Relay, asker: str) -> Overview:
+    """Why a release was refused is told only to those who took part in it."""
+    own = (state for state in relay.docket.ended() if _involved(relay, asker, state))
+    return Overview(
+        connected=sorted(relay.nodes),
+        pending=[_shown(relay, asker, entry.state) for entry in relay.docket.pending.values()],
+        recent=[_shown(relay, asker, state) for state in islice(own, limits.RECENT)],
+        members=relay.presences,
+        time=int(time.time()),
+    )
 
 
 def _state(relay: Relay, asker: str, run: bytes) -> State:

@@ -7,9 +7,10 @@ from fedanon.coordinator.docket import STOPPED, UNWRITABLE, Docket, Entry
 from fedanon.coordinator.running import Running
 from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Member
+from fedanon.core.net.abilities import mismatch, own_abilities
 from fedanon.core.net.outcome import error_of, outcome_of
 from fedanon.core.net.pipe import Garbled, Pipe
-from fedanon.protos.relay_pb2 import Frame, Offer, Outcome
+from fedanon.protos.relay_pb2 import Frame, Offer, Outcome, Presence
 
 log = logging.getLogger("fedanon")
 
@@ -21,9 +22,21 @@ class Relay:
         self.member, self._timeout = member, timeout
         self.docket = Docket(member)
         self.nodes: dict[str, Pipe] = {}
+        self._presences = {member.name: Presence(abilities=own_abilities())}
         self._running: Running | None = None
         self._closed = False
         self._advance()
+
+    @property
+    def presences(self) -> dict[str, Presence]:
+        """What the connected members have told of themselves."""
+        return {name: told for name, told in self._presences.items() if name in (*self.nodes, self.member.name)}
+
+    def introduce(self, site: str, presence: Presence | None) -> None:
+        """Note what a node says of itself, just before it joins."""
+        self._presences.pop(site, None)
+        if presence:
+            self._presences[site] = presence
 
     def join(self, site: str, pipe: Pipe) -> None:
         """A new stream replaces the old, whose end may have died without a word."""
@@ -31,9 +44,6 @@ class Relay:
             self.part(site, old)
         self.nodes[site] = pipe
         log.info("%s is connected", site)
-        for entry in self.docket.pending.values():
-            if site in entry.job.seating.sites:
-                pipe.send(Frame(run=entry.job.id, offer=entry.offer))
         self._advance()
 
     def part(self, site: str, pipe: Pipe) -> None:
@@ -44,6 +54,7 @@ class Relay:
         log.info("%s is no longer connected", site)
         for entry in self.docket.pending.values():
             entry.approved.discard(site)
+            entry.offered.discard(site)
         if self._running:
             lost = MemberError(f"{site} stopped or lost its connection during the run. Check it, then run again.")
             self._running.leave(site, outcome_of(lost))
@@ -76,7 +87,6 @@ class Relay:
     def submit(self, launcher: str, run: bytes, offer: Offer) -> None:
         entry = self.docket.add(launcher, run, offer)
         log.info("%s asks for %s as request %s", launcher, entry.job.release.name, run.hex())
-        self._tell_sites(entry, Frame(run=run, offer=offer))
         self._advance()
 
     def withdraw(self, entry: Entry, outcome: Outcome) -> None:
@@ -99,9 +109,25 @@ class Relay:
             if pipe := self.nodes.get(site):
                 pipe.send(frame)
 
+    def _mismatch(self, entry: Entry) -> str | None:
+        """While there is one, the request is offered to nobody, so no officer is asked for what cannot run."""
+        members = entry.job.seating.members
+        known = {name: told.abilities for name, told in self.presences.items() if name in members}
+        return mismatch(known, entry.job.release)
+
+    def _offer(self, entry: Entry) -> None:
+        for site in entry.job.seating.sites:
+            if site in self.nodes and site not in entry.offered:
+                entry.offered.add(site)
+                self.nodes[site].send(Frame(run=entry.job.id, offer=entry.offer))
+
     def _advance(self) -> None:
         for entry in [entry for entry in self.docket.pending.values() if not entry.state.running]:
             sites = entry.job.seating.sites
+            if fault := self._mismatch(entry):
+                entry.tell(f"waiting for an upgrade: {fault}")
+                continue
+            self._offer(entry)
             if absent := [site for site in sites if site not in self.nodes]:
                 entry.tell(f"waiting for {', '.join(absent)} to connect")
             elif undecided := [site for site in sites if site not in entry.approved]:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import re
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -15,10 +17,11 @@ from fedanon.coordinator.questions import answer
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import FedanonError, InputError
 from fedanon.core.net import limits
+from fedanon.core.net.abilities import package_version, read_abilities
 from fedanon.core.net.dial import KEEPALIVE, greeting
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.pipe import Garbled, Pipe
-from fedanon.protos.relay_pb2 import Frame, Signal
+from fedanon.protos.relay_pb2 import Frame, Presence, Signal
 from fedanon.protos.relay_pb2_grpc import add_RelayServicer_to_server
 
 log = logging.getLogger("fedanon")
@@ -74,6 +77,13 @@ async def _until_closed(pipe: Pipe, talk: Awaitable[None]) -> None:
         talking.result()
 
 
+def _presence(metadata: dict[str, Any]) -> Presence | None:
+    if "fedanon-abilities-bin" not in metadata or not re.fullmatch("[0-9]{1,12}", metadata.get("fedanon-time", "")):
+        return None
+    ahead = int(metadata["fedanon-time"]) - int(time.time())
+    return Presence(abilities=read_abilities(metadata["fedanon-abilities-bin"]), clock_ahead=ahead)
+
+
 class _Service:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
@@ -93,10 +103,11 @@ class _Service:
             log.warning("turned away %s, whose certificate is not on the roster for this call", context.peer())
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Its certificate is not on the roster for this call")
             return
-        if not set(greeting(self._relay.member)) <= {tuple(item) for item in context.invocation_metadata()}:
-            advice = (
-                "It has another roster or version of fedanon. Compare `fedanon roster show` and `fedanon --version`"
-            )
+        metadata = dict(tuple(item) for item in context.invocation_metadata())
+        if differing := [key for key, value in greeting(self._relay.member) if metadata.get(key) != value]:
+            advice = "It has another roster. Compare `fedanon roster show` at both"
+            if "fedanon-wire" in differing:
+                advice = f"Its fedanon cannot talk to the coordinator's, {package_version()}. Upgrade the older one"
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, advice)
         if self._streams[card.name] >= limits.STREAMS:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"It has {limits.STREAMS} calls open. End some")
@@ -106,6 +117,8 @@ class _Service:
             await context.send_initial_metadata(())
             async with Pipe(context) as pipe:
                 pipe.send(Frame(welcome=Signal()))
+                if sites_only:
+                    self._relay.introduce(card.name, _presence(metadata))
                 await _until_closed(pipe, talk(card.name, pipe))
         except Garbled as fault:
             log.warning("dropped %s, which sent %s", card.name, fault)

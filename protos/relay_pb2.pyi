@@ -273,28 +273,92 @@ class Hello(_message.Message):
     BINDING_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
-    BUILD_FIELD_NUMBER: _builtins.int
+    ABILITIES_FIELD_NUMBER: _builtins.int
     binding: _builtins.bytes
     """The hash of the request as this member saw it."""
     key: _builtins.bytes
     signature: _builtins.bytes
-    build: _builtins.str
-    """A digest of the code that all members must have in common."""
+    abilities: _builtins.bytes
+    """Its Abilities, serialised as they were signed."""
     def __init__(
         self,
         *,
         binding: _builtins.bytes = ...,
         key: _builtins.bytes = ...,
         signature: _builtins.bytes = ...,
-        build: _builtins.str = ...,
+        abilities: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "build", b"build", "key", b"key", "signature", b"signature"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "binding", b"binding", "key", b"key", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Hello: _TypeAlias = Hello  # noqa: Y015
+
+@_typing.final
+class Abilities(_message.Message):
+    """What a member's fedanon can run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PACKAGE_FIELD_NUMBER: _builtins.int
+    PROTOCOLS_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
+    ALGORITHMS_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    package: _builtins.str
+    """The package's version, for people to read. Nothing depends on it."""
+    @_builtins.property
+    def protocols(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def algorithms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def outputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        package: _builtins.str = ...,
+        protocols: _abc.Iterable[_builtins.int] | None = ...,
+        reports: _abc.Iterable[_builtins.int] | None = ...,
+        algorithms: _abc.Iterable[_builtins.int] | None = ...,
+        outputs: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithms", b"algorithms", "outputs", b"outputs", "package", b"package", "protocols", b"protocols", "reports", b"reports"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Abilities: _TypeAlias = Abilities  # noqa: Y015
+
+@_typing.final
+class Presence(_message.Message):
+    """What a member told the coordinator of itself when it connected."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ABILITIES_FIELD_NUMBER: _builtins.int
+    CLOCK_AHEAD_FIELD_NUMBER: _builtins.int
+    clock_ahead: _builtins.int
+    """Seconds by which its clock was ahead of the coordinator's."""
+    @_builtins.property
+    def abilities(self) -> Global___Abilities: ...
+    def __init__(
+        self,
+        *,
+        abilities: Global___Abilities | None = ...,
+        clock_ahead: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "clock_ahead", b"clock_ahead"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Presence: _TypeAlias = Presence  # noqa: Y015
 
 @_typing.final
 class Outcome(_message.Message):
@@ -385,6 +449,7 @@ class State(_message.Message):
     RUNNING_FIELD_NUMBER: _builtins.int
     FOLDER_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
+    ENDED_FIELD_NUMBER: _builtins.int
     id: _builtins.bytes
     name: _builtins.str
     launcher: _builtins.str
@@ -393,6 +458,8 @@ class State(_message.Message):
     running: _builtins.bool
     folder: _builtins.str
     """The coordinator's folder of the release, once it is done."""
+    ended: _builtins.int
+    """When it ended, in seconds since 1970."""
     @_builtins.property
     def outcome(self) -> Global___Outcome:
         """Set once it is over."""
@@ -418,10 +485,11 @@ class State(_message.Message):
         running: _builtins.bool = ...,
         folder: _builtins.str = ...,
         receipts: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        ended: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "folder", b"folder", "id", b"id", "launcher", b"launcher", "name", b"name", "outcome", b"outcome", "receipts", b"receipts", "running", b"running", "sites", b"sites", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "ended", b"ended", "folder", b"folder", "id", b"id", "launcher", b"launcher", "name", b"name", "outcome", b"outcome", "receipts", b"receipts", "running", b"running", "sites", b"sites", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -453,21 +521,58 @@ Global___FilePart: _TypeAlias = FilePart  # noqa: Y015
 class Overview(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class MembersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Presence: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Presence | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CONNECTED_FIELD_NUMBER: _builtins.int
     PENDING_FIELD_NUMBER: _builtins.int
+    RECENT_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    time: _builtins.int
+    """The coordinator's clock, in seconds since 1970."""
     @_builtins.property
     def connected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def pending(self) -> _containers.RepeatedCompositeFieldContainer[Global___State]: ...
+    @_builtins.property
+    def recent(self) -> _containers.RepeatedCompositeFieldContainer[Global___State]:
+        """Newest first."""
+
+    @_builtins.property
+    def members(self) -> _containers.MessageMap[_builtins.str, Global___Presence]:
+        """The connected sites, and the coordinator."""
+
     def __init__(
         self,
         *,
         connected: _abc.Iterable[_builtins.str] | None = ...,
         pending: _abc.Iterable[Global___State] | None = ...,
+        recent: _abc.Iterable[Global___State] | None = ...,
+        members: _abc.Mapping[_builtins.str, Global___Presence] | None = ...,
+        time: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connected", b"connected", "pending", b"pending"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connected", b"connected", "members", b"members", "pending", b"pending", "recent", b"recent", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

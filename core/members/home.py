@@ -91,8 +91,13 @@ class Home:
                     f"This roster is number {roster.serial}, and {self.path} has already accepted number {old.serial}. "
                     "Ask for a roster that amends that one."
                 )
+            save_file(self.path / f"roster.earlier-{old.serial}.json", old, public=True)
         save_file(self.roster_file, roster, public=True)
         self._promote(keys)
+
+    def earlier_fingerprints(self) -> set[str]:
+        """Those of the rosters that this member accepted before the one in force."""
+        return {load_file(Roster, path).fingerprint for path in self.path.glob("roster.earlier-*.json")}
 
     def member(self) -> Member:
         """This member, with the keys that its accepted roster lists."""

@@ -1,6 +1,7 @@
 """Reaching the coordinator. Members only ever dial out."""
 
 import re
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ import grpc
 
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
+from fedanon.core.net.abilities import own_abilities
+from fedanon.core.net.proxy import proxy_from_environment, proxy_options
 from fedanon.core.text import printable
 from fedanon.crypto.identity import TLS_NAME
 
@@ -28,6 +31,11 @@ class Route:
     address: str
     proxy: str | None = None
 
+    @property
+    def proxy_url(self) -> str:
+        """The proxy that is used, or "" for none."""
+        return proxy_from_environment(self.address) if self.proxy is None else self.proxy
+
 
 def open_channel(member: Member, route: Route) -> grpc.aio.Channel:
     """A channel that trusts the coordinator's certificate on the roster, and nothing else."""
@@ -43,15 +51,19 @@ def open_channel(member: Member, route: Route) -> grpc.aio.Channel:
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.enable_retries", 0),
         ("grpc.service_config_disable_resolution", 1),
+        *proxy_options(route.proxy_url),
     ]
-    if route.proxy is not None:
-        options.append(("grpc.http_proxy", route.proxy) if route.proxy else ("grpc.enable_http_proxy", 0))
     return grpc.aio.secure_channel(f"dns:///{route.address}", credentials, options)
 
 
 def greeting(member: Member) -> tuple[tuple[str, str], ...]:
     """Metadata that lets the coordinator turn a mismatch away with a reason."""
     return ("fedanon-wire", str(limits.WIRE)), ("fedanon-roster", member.roster.fingerprint)
+
+
+def introduction() -> tuple[tuple[str, str | bytes], ...]:
+    """Metadata for `status`, and for keeping back what a node cannot run. A run relies only on the signed hellos."""
+    return ("fedanon-abilities-bin", own_abilities().SerializeToString()), ("fedanon-time", str(int(time.time())))
 
 
 def turned_away(error: grpc.aio.AioRpcError) -> bool:

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Member
+from fedanon.core.members.roster import Roster, same_fingerprint
 from fedanon.core.net import limits
 from fedanon.core.net.dial import Route, explain, greeting, open_channel, turned_away
 from fedanon.core.net.outcome import error_of
@@ -72,8 +73,11 @@ class Launcher:
             raise error_of(state.outcome)
         return state
 
-    async def fetch(self, run: bytes) -> dict[str, bytes]:
-        """The files of a finished release, once they are shown to be what the sites signed for this request."""
+    async def fetch(self, run: bytes, fingerprint: str | None = None) -> dict[str, bytes]:
+        """The files of a finished release, once they are shown to be what the sites signed for this request.
+
+        `fingerprint` vouches for an earlier roster of which this member has no copy.
+        """
         parts: dict[str, list[bytes]] = defaultdict(list)
         frames = await self._ask(Frame(run=run, fetch=Signal()))
         receipts = _parsed(State, frames[0].state if frames else b"").receipts
@@ -87,15 +91,24 @@ class Launcher:
             raise MemberError(f"The coordinator sent files that do not hold together: {error}") from None
         if id_for(run, signed.release, signed.sites) != run:
             raise MemberError("The coordinator sent the files of another release. Ask a site for its copy.")
-        if signed.roster.digest != self.member.roster.digest:
+        if not self._trusts(signed.roster, run, fingerprint):
             raise MemberError(
-                "These files were signed under another roster than the one in force. If it has changed since, take a "
-                "member's copy from its releases/ folder, and verify it with the fingerprint of that time."
+                "These files were signed under another roster than this member has accepted. If the roster has changed "
+                "since, give `fedanon fetch` the --fingerprint of that time."
             )
         for site in signed.sites:
             if not is_receipt(signed.roster.cards[site], run, files[manifest.NAME], receipts.get(site, b"")):
                 raise MemberError(f"The coordinator sent files that {site} did not make for this request. Ask {site}.")
         return {name: files[name] for name in (*signed.hashes, manifest.NAME)}
+
+    def _trusts(self, roster: Roster, run: bytes, fingerprint: str | None) -> bool:
+        if roster.digest == self.member.roster.digest:
+            return True
+        if run in self._asked:  # a request that was just made cannot have been answered with retired keys
+            return False
+        if fingerprint is not None:
+            return same_fingerprint(fingerprint, roster.fingerprint)
+        return roster.fingerprint in self.member.home.earlier_fingerprints()
 
     async def _states(self, run: bytes) -> AsyncGenerator[State, None]:
         """Every change up to the outcome, through a restart of the coordinator."""

@@ -4,10 +4,11 @@ from fedanon.core.spec.limits import MAX_RELEASE_BYTES
 
 MIB = 2**20
 
-# Members that differ in this cannot talk to each other.
-WIRE = 1
+# The frames between a member and the coordinator. Members that differ in this cannot talk to each other.
+WIRE = 2
 
 PENDING = 16
+RECENT = 10
 STREAMS = 32
 REQUEST_DAYS = 30
 TEXT = 2000

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable
 from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
-from fedanon.core.net.build import BUILD
+from fedanon.core.net.abilities import agree, own_abilities, read_abilities
 from fedanon.core.net.outcome import REFUSED, error_of
 from fedanon.core.net.request import Job
-from fedanon.core.text import printable
+from fedanon.core.protocol.versions import Versions
 from fedanon.crypto.channel import BrokenSeal, Channel, Ephemeral
 from fedanon.crypto.identity import is_signed
 from fedanon.protos.relay_pb2 import Frame, Hello, Signal
@@ -67,14 +67,14 @@ class Links:
         self.failure = self.failure or error
         self._arrival.set()
 
-    async def shake_hands(self) -> None:
-        """Agree on fresh keys. They depend on every member's hello, so they match only if all saw the same run."""
+    async def shake_hands(self) -> Versions:
+        """Agree on versions and fresh keys. The keys depend on every hello, so they match only if all saw the same."""
         mine, binding = Ephemeral(), self.job.binding
-        hello = Hello(binding=binding, key=mine.public, build=BUILD)
+        hello = Hello(binding=binding, key=mine.public, abilities=own_abilities().SerializeToString())
         hello.signature = self.member.identity.sign(f"hello {self.member.name}", _signed_part(hello))
         for peer in self.peers:
             await self._emit(Frame(run=self._run, member=peer, hello=hello))
-        keys = {self.member.name: mine.public}
+        hellos = {self.member.name: hello}
         for peer in self.peers:
             while peer not in self._hellos:
                 await self._wait_for(peer)
@@ -83,18 +83,16 @@ class Links:
                 raise self._tampered(peer, "holds a key that it did not sign")
             if theirs.binding != binding:
                 raise self._tampered(peer, "is for another run, release or roster")
-            if theirs.build != BUILD:
-                raise MemberError(
-                    f"{peer} runs build {printable(theirs.build):.12} of fedanon, and {self.member.name} runs {BUILD}. "
-                    "No data was read. Install the same one everywhere, restart the services, and run it again."
-                )
-            keys[peer] = theirs.key
-        transcript = hashlib.sha256(binding + b"".join(keys[name] for name in self.job.seating.members)).digest()
+            hellos[peer] = theirs
+        members = self.job.seating.members
+        versions = agree({name: read_abilities(hellos[name].abilities) for name in members}, self.job.release)
+        transcript = hashlib.sha256(b"".join(_signed_part(hellos[name]) for name in members)).digest()
         for peer in self.peers:
             try:
-                self._channels[peer] = mine.channel(keys[peer], transcript)
+                self._channels[peer] = mine.channel(hellos[peer].key, transcript)
             except ValueError:
                 raise self._tampered(peer, "holds a key that cannot be used") from None
+        return versions
 
     async def send(self, to: str, payload: bytes) -> None:
         if len(payload) > limits.MESSAGE:
@@ -189,4 +187,4 @@ class Links:
 
 
 def _signed_part(hello: Hello) -> bytes:
-    return b"".join(hashlib.sha256(part).digest() for part in (hello.binding, hello.key, hello.build.encode()))
+    return b"".join(hashlib.sha256(part).digest() for part in (hello.binding, hello.key, hello.abilities))

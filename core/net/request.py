@@ -83,7 +83,11 @@ def read_offer(roster: Roster, run: bytes, offer: Offer) -> Job:
     if request.id != run or len(run) != ID_BYTES:
         raise MemberError("The request came under another's id. Tell the coordinator's operator.")
     if is_stale(request):
-        raise MemberError(f"The request is not from the last {limits.REQUEST_DAYS} days. Check the clocks, and retry.")
+        days = (request.created - time.time()) / DAY
+        raise MemberError(
+            f"The request is not from the last {limits.REQUEST_DAYS} days: by its clock, {request.launcher} dated it "
+            f"{abs(days):,.1f} days {'ahead' if days > 0 else 'ago'}. Check both clocks, and retry."
+        )
     check_name(request.dataset[:100], "The data set")
     seating = roster.seating(request.sites)
     release = parse_release(offer.release)

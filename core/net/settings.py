@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from fedanon.core.net import limits
 from fedanon.core.net.dial import Route
+from fedanon.core.net.proxy import URL
 from fedanon.core.spec.model import Strict
 
 
@@ -19,8 +20,8 @@ def check_address(address: str) -> str:
 
 
 def _check_proxy(proxy: str) -> str:
-    # gRPC would ignore any other kind, and dial directly. Not urlsplit, which refuses some passwords.
-    if proxy and not re.fullmatch(r"http://[^/\s]+/?", proxy):
+    # gRPC would ignore any other kind, and dial directly.
+    if proxy and not URL.fullmatch(proxy):
         raise ValueError('must be like http://proxy.example.org:3128, or "" for none')
     return proxy
 

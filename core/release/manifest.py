@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -11,23 +11,30 @@ from pydantic import Field
 from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
 from fedanon.core.parts.view.algorithms import require_known
+from fedanon.core.protocol.versions import Versions
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import newest_format, require_known_format, validated
 from fedanon.crypto.identity import is_signed
 
-FORMAT = 1
+FORMAT = 2
 NAME = "manifest.json"
 FILE_NAME = r"^[a-z][A-Za-z0-9_-]{0,200}\.[a-z]{1,8}$"
 
 
+class _Versions(Strict):
+    protocol: int = Field(ge=1)
+    report: int = Field(ge=1)
+
+
 class _Document(Strict):
-    format: Literal[1]
+    format: Literal[1, 2]
     release: dict[str, Any]
     roster: Roster
     sites: list[str]
     algorithm: int = Field(ge=1)
+    versions: _Versions = _Versions(protocol=1, report=1)  # which format 1 does not state
     notes: dict[str, Any]
     files: dict[Annotated[str, Field(pattern=FILE_NAME)], str]
     signatures: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
@@ -43,6 +50,7 @@ class Manifest:
     algorithm: int
     notes: dict[str, Any]
     hashes: dict[str, str]
+    versions: Versions
 
     def check_files(self, files: Mapping[str, bytes]) -> None:
         for name, digest in self.hashes.items():
@@ -58,7 +66,12 @@ def algorithm_in(release: Release) -> int:
 
 
 def draft(
-    release: Release, roster: Roster, sites: Sequence[str], algorithm: int, notes: Mapping[str, Any]
+    release: Release,
+    roster: Roster,
+    sites: Sequence[str],
+    algorithm: int,
+    notes: Mapping[str, Any],
+    versions: Versions | None = None,
 ) -> dict[str, Any]:
     """A manifest without its hashes and signatures."""
     return {
@@ -67,6 +80,7 @@ def draft(
         "roster": roster.model_dump(),
         "sites": list(sites),
         "algorithm": algorithm,
+        "versions": asdict(versions or Versions()),
         "notes": json.loads(json.dumps(notes, sort_keys=True)),
     }
 
@@ -110,7 +124,8 @@ def read_manifest(data: bytes) -> Manifest:
             raise VerificationError(f"{NAME} names another algorithm than its release asks for. Do not publish it.")
     except FedanonError as error:
         raise VerificationError(str(error)) from None
-    return Manifest(release, fields.roster, sites, fields.algorithm, fields.notes, fields.files)
+    versions = Versions(fields.versions.protocol, fields.versions.report)
+    return Manifest(release, fields.roster, sites, fields.algorithm, fields.notes, fields.files, versions)
 
 
 def _compact(document: Any) -> bytes:

@@ -24,11 +24,9 @@ for commands in (local, data, plan, verify, evaluate, scenario, deploy):
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from fedanon.core.net.abilities import in_words, own_abilities
 
-        from fedanon.core.net.build import BUILD
-
-        print(f"fedanon {version('fedanon')}, build {BUILD}")
+        print(in_words(own_abilities()))
         raise typer.Exit
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 
 from fedanon.core.members.home import Member
-from fedanon.core.net.dial import Route, explain, greeting, open_channel
+from fedanon.core.net.dial import Route, explain, greeting, introduction, open_channel
 from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.party.books.desk import Desk, DeskError
 from fedanon.party.node.dataset import Dataset
@@ -47,7 +47,7 @@ class Node:
 
     async def _connect(self) -> None:
         async with open_channel(self.member, self.route) as channel:
-            call: Any = RelayStub(channel).Connect(metadata=greeting(self.member))
+            call: Any = RelayStub(channel).Connect(metadata=(*greeting(self.member), *introduction()))
             async with Pipe(call) as pipe, aclosing(pipe.frames()) as frames:
                 session = Session(self.site, pipe)
                 try:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from fedanon.core.errors import FedanonError, MemberError, RefusedError
+from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.links import Links
@@ -38,6 +38,7 @@ class Session:
         self._site, self._pipe, self._desk, self._me = site, pipe, site.desk, site.member.name
         self._offers: dict[bytes, Job] = {}
         self._answers: dict[bytes, bool] = {}
+        self._judged_by: dict[bytes, Dataset | None] = {}
         self._rejected = False
         self._links: Links | None = None
         self._run: asyncio.Task[None] | None = None
@@ -74,15 +75,26 @@ class Session:
             return
         if len(self._offers) >= limits.PENDING:
             raise RefusedError(f"{self._me} has {limits.PENDING} releases pending, which is the limit. Cancel one.")
-        job = read_offer(self._site.member.roster, run, offer)
+        try:
+            job = read_offer(self._site.member.roster, run, offer)
+        except (InputError, MemberError) as error:
+            raise type(error)(f"{self._me} cannot take the request. {error}") from None
         if self._desk.standing(job).over is None:
             self._desk.receive(job, offer)
             log.info("%s asks for %s as request %s", job.request.launcher, job.release.name, run.hex())
-            if reasons := self._objections(job):
-                refusal = RefusedError(f"{self._me}'s policy refuses this release: {'; '.join(reasons)}.")
-                self._desk.refuse(job, refusal, by="policy")
+            self._judge(job)
         self._offers[run] = job
         self._answer()
+
+    def _judge(self, job: Job) -> None:
+        """Apply the policy to a request that waits: once, and again whenever the node has reread it."""
+        dataset = self._site.datasets.get(job.request.dataset)
+        if job.id in self._judged_by and self._judged_by[job.id] is dataset:
+            return
+        if self._desk.standing(job).over is None and (reasons := self._objections(job)):
+            refusal = RefusedError(f"{self._me}'s policy refuses this release: {'; '.join(reasons)}.")
+            self._desk.refuse(job, refusal, by="policy")
+        self._judged_by[job.id] = dataset
 
     def _objections(self, job: Job) -> list[str]:
         if self._me not in job.seating.sites:
@@ -98,6 +110,7 @@ class Session:
     def _answer(self) -> None:
         """Tell the coordinator whatever has changed at the desk."""
         for run, job in list(self._offers.items()):
+            self._judge(job)
             standing = self._desk.standing(job)
             if standing.over:
                 self._end(run, standing.over)
@@ -120,7 +133,8 @@ class Session:
 
     def _start(self, run: bytes) -> None:
         # The coordinator's word that everyone has approved is worth nothing: the desk is asked again.
-        job = self._offers.get(run)
+        if job := self._offers.get(run):
+            self._judge(job)
         standing = job and self._desk.standing(job)
         if not job or not standing or standing.over or not (approver := self._approver(job, standing)):
             raise MemberError(f"{self._me} was told to start a release that it has not approved. Run it again.")
@@ -129,11 +143,11 @@ class Session:
         self._desk.start(job, approver)
         self._drop(run)
         self._links = Links(self._site.member, job, self._emit)
-        self._run = asyncio.create_task(self._take_part(self._links))
+        self._run = asyncio.create_task(self._take_part(self._links, self._site.datasets[job.request.dataset]))
 
-    async def _take_part(self, links: Links) -> None:
+    async def _take_part(self, links: Links, dataset: Dataset) -> None:
         job, site = links.job, self._site
-        prepare = partial(site.datasets[job.request.dataset].prepare, job.release, site.member.home.state)
+        prepare = partial(dataset.prepare, job.release, site.member.home.state)
         ending = Ending(outcome_of(MemberError(f"{self._me} was shut down during the run.")))
         try:
             ending = await take_seat(links, site.timeout, prepare)
@@ -186,6 +200,7 @@ class Session:
     def _drop(self, run: bytes) -> None:
         self._offers.pop(run, None)
         self._answers.pop(run, None)
+        self._judged_by.pop(run, None)
 
     def _public(self, error: Exception) -> FedanonError:
         if isinstance(error, DeskError):

@@ -1,10 +1,9 @@
-"""In a template a value stays text, a missing one is an error, and the file itself belongs to the build."""
+"""In a template a value stays text, and a missing one is an error."""
 
 import pytest
 from jinja2 import UndefinedError
 from markupsafe import Markup
 
-from fedanon.core.net.build import digest_of
 from fedanon.core.page.templates import ENVIRONMENT, fragment, page, template
 
 HOSTILE = '"><i>\u202e\x1b'
@@ -42,10 +41,3 @@ def test_a_template_in_any_folder_gives_the_same_page_whatever_its_line_endings(
 def test_a_footer_cannot_leave_the_style_sheet():
     with pytest.raises(ValueError, match="footer"):
         page(ENVIRONMENT.from_string(""), title="t", footer='"; }')
-
-
-def test_a_changed_template_is_another_build(tmp_path):
-    (tmp_path / "report.jinja").write_text("one")
-    before = digest_of(tmp_path)
-    (tmp_path / "report.jinja").write_text("two")
-    assert digest_of(tmp_path) != before

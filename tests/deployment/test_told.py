@@ -1,18 +1,12 @@
-"""What members tell each other about a run, beside its messages: builds, failures, traffic and files."""
-
-import asyncio
-import shutil
+"""What members tell each other about a run, beside its messages: failures, traffic and files."""
 
 import pytest
 
 from fedanon.core.errors import InputError, MemberError
 from fedanon.core.members.home import Home
-from fedanon.core.net import limits, links
-from fedanon.core.net.build import digest_of
+from fedanon.core.net import limits
 from fedanon.core.net.launcher import Launcher
-from fedanon.core.net.links import Links
 from fedanon.core.release.folder import keep_copy
-from fedanon.party.node import dataset
 from tests.support.federation import Federation, soon
 from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY
 
@@ -20,44 +14,6 @@ from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY
 @pytest.fixture
 def federation(tmp_path):
     return Federation(tmp_path)
-
-
-def test_another_build_is_found_before_any_data_is_read(federation, monkeypatch):
-    shake_hands, ours, reads = Links.shake_hands, links.BUILD, []
-
-    async def as_built(self):
-        # A hello is made before the first await, so this changes only what west says of itself.
-        monkeypatch.setattr(links, "BUILD", "0" * 12 if self.member.name == "west" else ours)
-        asyncio.get_running_loop().call_soon(setattr, links, "BUILD", ours)
-        await shake_hands(self)
-
-    monkeypatch.setattr(Links, "shake_hands", as_built)
-    monkeypatch.setattr(dataset, "read_site", lambda release, source, mapping: reads.append(source.stem))
-    with pytest.raises(MemberError, match=r"runs build .* No data was read"):
-        federation.test(federation.release)
-    assert not {"north", "south"} & set(reads)
-
-
-def test_the_relay_cannot_change_a_build(federation):
-    def change(site, frame):
-        if frame.HasField("hello"):
-            frame.hello.build = "\x1b[2J"
-        return [frame]
-
-    federation.tamper = change
-    with pytest.raises(MemberError, match="did not sign"):
-        federation.test(federation.release)
-
-
-def test_a_build_follows_the_code_and_not_its_place_or_line_endings(tmp_path):
-    (tmp_path / "one/view").mkdir(parents=True)
-    (tmp_path / "one/view/cuts.py").write_bytes(b"k = 1\n")
-    other = shutil.copytree(tmp_path / "one", tmp_path / "other")
-    (other / "view/cuts.py").write_bytes(b"k = 1\r\n")
-    (other / "view/cuts.pyc").touch()
-    assert digest_of(other) == digest_of(tmp_path / "one")
-    (other / "view/cuts.py").write_bytes(b"k = 2\n")
-    assert digest_of(other) != digest_of(tmp_path / "one")
 
 
 def test_a_site_does_not_record_anothers_fault_as_its_own(federation):
@@ -150,15 +106,23 @@ def test_the_coordinator_cannot_answer_a_request_with_an_earlier_run_of_the_same
     federation.test(scenario)
 
 
-def test_fetching_after_a_change_of_roster_points_to_the_copies(federation, tmp_path):
+def test_a_release_is_fetched_after_a_change_of_roster_if_its_roster_is_known(federation, tmp_path):
     async def made():
         await federation.collect(run := await federation.submit())
         return run
 
-    run = federation.test(made)
+    async def fetched():
+        launcher = federation.launcher()
+        files = await launcher.fetch(run)
+        (federation.homes["hub"].path / "roster.earlier-1.json").unlink()
+        for wrong in (None, "0" * 64):
+            with pytest.raises(MemberError, match=r"another roster .* --fingerprint"):
+                await launcher.fetch(run, wrong)
+        assert "view.csv" in files and await launcher.fetch(run, first) == files
+
+    run, first = federation.test(made), federation.roster.fingerprint
     federation.accept(federation.roster.amended([federation.homes["west"].rotate()]))
-    with pytest.raises(MemberError, match=r"another roster .* releases/ folder"):
-        federation.test(lambda: federation.launcher().fetch(run), ["hub"])
+    federation.test(fetched, ["hub"])
 
 
 def test_a_launcher_tells_a_long_wait_from_a_coordinator_that_hangs(federation, monkeypatch):

@@ -2,8 +2,8 @@
 
 import typer
 
-from fedanon._cli.deploy import launch, members, officer, serve
+from fedanon._cli.deploy import launch, members, officer, serve, status
 
 app = typer.Typer()
-for commands in (members, serve, launch, officer):
+for commands in (members, serve, launch, status, officer):
     app.add_typer(commands.app)

@@ -1,4 +1,4 @@
-"""`fedanon run`, `fetch`, `cancel` and `status`: what a member asks of the coordinator."""
+"""`fedanon run`, `fetch` and `cancel`: what a member asks of the coordinator."""
 
 import math
 import sys
@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedanon._cli.deploy.members import Folder
-from fedanon._cli.display import print_summary, progress_display
+from fedanon._cli.display import print_notice, print_summary, progress_display
 from fedanon.core.errors import InputError
-from fedanon.core.page.terminal import aligned
 
 if TYPE_CHECKING:
     from fedanon.core.net.launcher import Launcher
@@ -57,12 +56,15 @@ def fetch(
     request: RequestId,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the release.")],
     wait: Wait = None,
+    fingerprint: Annotated[
+        str | None, typer.Option(metavar="HEX", help="Of an earlier roster, if this member has no copy of it.")
+    ] = None,
 ) -> None:
     """Wait for a release that was launched earlier, and fetch its files."""
     from fedanon._deployed import launcher_at, request_id
 
     _check(out, wait)
-    _collect(launcher_at(folder), request_id(request), out, wait)
+    _collect(launcher_at(folder), request_id(request), out, wait, fingerprint)
 
 
 @app.command()
@@ -75,22 +77,6 @@ def cancel(folder: Folder, request: RequestId) -> None:
     print("Cancelled.")
 
 
-@app.command()
-def status(folder: Folder) -> None:
-    """Show who is connected, and which releases wait or run."""
-    from fedanon._blocking import block_on
-    from fedanon._deployed import launcher_at
-    from fedanon.core.text import printable
-
-    launcher = launcher_at(folder)
-    overview, roster = block_on(launcher.overview()), launcher.member.roster
-    rows = [(site, "connected" if site in overview.connected else "not connected") for site in roster.sites]
-    print(*aligned(rows), sep="\n")
-    print(f"\nPending releases: {len(overview.pending)}")
-    for state in overview.pending:
-        print(printable(f"  {state.id.hex()}  {state.name}, from {state.launcher}: {state.text}"))
-
-
 def _check(out: Path, wait: float | None) -> None:
     from fedanon.core.release.folder import require_free
 
@@ -99,11 +85,17 @@ def _check(out: Path, wait: float | None) -> None:
     require_free(out)
 
 
-def _collect(launcher: "Launcher", request: bytes, out: Path, wait: float | None) -> None:
+def _collect(
+    launcher: "Launcher", request: bytes, out: Path, wait: float | None, fingerprint: str | None = None
+) -> None:
     from fedanon._blocking import block_on
+    from fedanon.core.release import manifest
     from fedanon.core.release.folder import write_folder
 
     with progress_display() as progress:
         state = block_on(launcher.follow(request, progress, wait))
-        write_folder(out, block_on(launcher.fetch(request)))
+        files = block_on(launcher.fetch(request, fingerprint))
+        write_folder(out, files)
+    if (roster := manifest.read_manifest(files[manifest.NAME]).roster).digest != launcher.member.roster.digest:
+        print_notice(f"it was signed under roster number {roster.serial}. Verify it with {roster.fingerprint}.")
     print_summary(out, state.outcome.rounds, state.bytes_sent)

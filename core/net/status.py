@@ -1,0 +1,79 @@
+"""The coordinator's overview as plain data, in which every text is safe to show."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from fedanon.core.members.roster import Roster
+from fedanon.core.net import limits
+from fedanon.core.net.abilities import in_words, mismatch
+from fedanon.core.net.outcome import DONE, REFUSED
+from fedanon.core.text import printable
+from fedanon.protos.relay_pb2 import Overview, State
+
+# Seconds. Requests bear a day's difference, but logs that are to be compared do not.
+CLOCK_TOLERANCE = 300
+_LAST_SECOND = 2**34
+
+
+@dataclass(frozen=True)
+class MemberStatus:
+    name: str
+    connected: bool
+    software: str  # its versions, in words, if it is connected
+
+
+@dataclass(frozen=True)
+class RequestStatus:
+    id: str
+    name: str
+    launcher: str
+    text: str  # what it waits for, its progress, or how it ended
+    running: bool
+    exit_code: int | None
+    ended: datetime | None
+
+
+@dataclass(frozen=True)
+class Status:
+    members: list[MemberStatus]
+    warnings: list[str]
+    pending: list[RequestStatus]
+    recent: list[RequestStatus]  # newest first, and only those that the asker launched or takes part in
+
+
+def status_of(roster: Roster, overview: Overview) -> Status:
+    names = (*roster.sites, roster.coordinator)
+    known = {name: overview.members[name] for name in names if name in overview.members}
+    members = [
+        MemberStatus(
+            name,
+            name == roster.coordinator or name in overview.connected,
+            in_words(known[name].abilities) if name in known else "",
+        )
+        for name in names
+    ]
+    warnings = [
+        f"{name}'s clock was {clock_gap(presence.clock_ahead)} {roster.coordinator}'s when it connected. "
+        "Set the one that is wrong."
+        for name, presence in known.items()
+        if abs(presence.clock_ahead) > CLOCK_TOLERANCE
+    ]
+    if known and (fault := mismatch({name: presence.abilities for name, presence in known.items()})):
+        warnings.append(f"{fault}. Upgrade fedanon there.")
+    return Status(members, warnings, list(map(_request, overview.pending)), list(map(_request, overview.recent)))
+
+
+def clock_gap(ahead: float) -> str:
+    """Such as "2 days behind"."""
+    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    unit, length = next((pair for pair in units if abs(ahead) >= 1.5 * pair[1]), units[-1])
+    return f"{abs(ahead) / length:,.0f} {unit} {'ahead of' if ahead > 0 else 'behind'}"
+
+
+def _request(state: State) -> RequestStatus:
+    code, text = state.outcome.code if state.HasField("outcome") else None, state.text
+    if code is not None:
+        text = "done" if code == DONE else f"{'refused' if code == REFUSED else 'failed'}. {state.outcome.reason}"
+    ended = datetime.fromtimestamp(state.ended, UTC) if 0 < state.ended < _LAST_SECOND else None
+    name, launcher, text = (printable(words[: limits.TEXT]) for words in (state.name, state.launcher, text))
+    return RequestStatus(state.id.hex(), name, launcher, text, state.running, code, ended)

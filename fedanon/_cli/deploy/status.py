@@ -1,0 +1,31 @@
+"""`fedanon status`."""
+
+import typer
+
+from fedanon._cli.deploy.members import Folder
+from fedanon.core.page.terminal import aligned
+
+app = typer.Typer()
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show who is connected, which releases wait or run, and how the last ones ended."""
+    from fedanon._blocking import block_on
+    from fedanon._deployed import launcher_at
+    from fedanon.core.net.status import status_of
+
+    launcher = launcher_at(folder)
+    found = status_of(launcher.member.roster, block_on(launcher.overview()))
+    rows = [(one.name, "connected" if one.connected else "not connected", one.software) for one in found.members]
+    print(*aligned(rows), sep="\n")
+    for warning in found.warnings:
+        print(f"warning: {warning}")
+    print(f"\nPending releases: {len(found.pending)}")
+    for request in found.pending:
+        print(f"  {request.id}  {request.name}, from {request.launcher}: {request.text}")
+    if found.recent:
+        print("\nRecent outcomes, newest first:")
+    for request in found.recent:
+        when = f"{request.ended:%Y-%m-%d %H:%M} UTC" if request.ended else "earlier"
+        print(f"  {request.id}  {when}  {request.name}, from {request.launcher}: {request.text}")
