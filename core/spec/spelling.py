@@ -58,6 +58,10 @@ class Lookup:
                 found[loose] = None
         return found
 
+    def prepare(self) -> None:
+        """Build now what the first inexact text would, so that the time taken does not show whether one came."""
+        _ = self._loose, self._by_number
+
     def find(self, text: str) -> int | None:
         return None if (name := self.spelled(text)) is None else self.exact[name]
 

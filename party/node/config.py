@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Settings
 from fedanon.core.spec.model import Strict
+from fedanon.party.node.clock import DEFAULT_STEP
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.sources.address import locate
@@ -25,6 +26,7 @@ class DatasetSettings(Strict):
 
 class SiteSettings(Settings):
     datasets: dict[Name, DatasetSettings] = Field(min_length=1)
+    ready_every: float | None = Field(default=None, ge=0.1, le=3600)
 
     @model_validator(mode="before")
     @classmethod
@@ -36,8 +38,10 @@ class SiteSettings(Settings):
 
     def served(self, folder: Path) -> dict[str, Dataset]:
         """Paths are relative to the node file's folder."""
+        # A federation with a short time-out must not take the wait for a hang.
+        step = self.ready_every or min(DEFAULT_STEP, self.timeout / 2)
         return {
-            name: Dataset(name, locate(dataset.source, folder), dataset.policy, dataset.mapping)
+            name: Dataset(name, locate(dataset.source, folder), dataset.policy, dataset.mapping, ready_every=step)
             for name, dataset in self.datasets.items()
         }
 

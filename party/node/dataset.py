@@ -13,6 +13,7 @@ from fedanon.core.release.make import Holdings
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
+from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.policy import Policy
 from fedanon.party.parts.holdings import holdings_of
 from fedanon.party.sources.mapping import Mapping
@@ -27,6 +28,7 @@ class Dataset:
     source: str | Path = field(repr=False)
     policy: Policy
     mapping: Mapping | None = None
+    ready_every: float | None = None  # seconds. A simulation has none, since its user holds all the rows
 
     def objections(self, job: Job) -> list[str]:
         return list(self.policy.objections(job.release, job.request.launcher, len(job.seating.sites)))
@@ -36,7 +38,9 @@ class Dataset:
         return "policy" if self.policy.approve == "automatic" and not held else None
 
     async def prepare(self, release: Release, state: Path) -> Holdings:
-        return await _in_background(lambda: self._read(release, state))
+        """Read the data. The result, or the error, comes on the node's coarse clock."""
+        reading = _in_background(lambda: self._read(release, state))
+        return await (on_the_clock(self.ready_every, reading) if self.ready_every else reading)
 
     def _read(self, release: Release, state: Path) -> Holdings:
         data = read_site(release, self.source, self.mapping)

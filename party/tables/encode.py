@@ -74,6 +74,8 @@ class Encoder:
         self.aliases = _Renaming(self._as_cells(self.settings.aliases), self.settings.aliases.values(), self._key)
         self.absent = {"", MISSING_LABEL, *self.settings.missing}
         self.absent_keys = set(map(self._key, self._as_cells([*self.absent, *mapping.missing])))
+        if isinstance(self.domain, CategoryDomain):
+            self.lookup.prepare()
 
     @cached_property
     def lookup(self) -> Lookup:

@@ -7,7 +7,7 @@ from fedanon.party.tables.problems import Problem
 
 @dataclass
 class Findings:
-    """`explain` asks for examples and near spellings of tolerated cells, which a run has no reader for."""
+    """`explain` asks for near spellings, and for examples of tolerated cells. A run must not spend time on them."""
 
     explain: bool = True
     errors: list[str] = field(default_factory=list, repr=False)

@@ -55,7 +55,7 @@ def problem(
     cells: Cells,
     faulty: NDArray[np.bool_],
     fault: Fault,
-    near: Callable[[str], str | None] = lambda text: None,
+    near: Callable[[str], str | None] | None = None,
 ) -> Problem:
     """`faulty` marks the distinct texts that have the fault. The most frequent are the examples."""
     rows = np.flatnonzero(faulty[cells.index])
@@ -70,5 +70,5 @@ def problem(
             shown = np.sort(found.numbers[rows[held == place]])[:ROWS_SHOWN].tolist()
             more = f" and {count - len(shown):,} more" if count > len(shown) else ""
             where = f" row{'s' * (count > 1)} {', '.join(map(str, shown))}{more}"
-        examples.append((text, where, near(text)))
+        examples.append((text, where, near(text) if near else None))
     return Problem(found.name, column, fault, int(counts.sum()), int(np.count_nonzero(counts)), examples)

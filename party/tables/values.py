@@ -85,7 +85,9 @@ class Values:
         for number, fault in enumerate(encode.FAULTS):
             if fault is None or not (faulty := encoded.faults == number).any():
                 continue
-            faults = problem(found, heading, encoded.cells, faulty, fault, encoder.near)
+            # The search grows with a list that the launcher wrote, so in a run its time would give the cell away.
+            near = encoder.near if self.findings.explain else None
+            faults = problem(found, heading, encoded.cells, faulty, fault, near)
             excused = encoder.settings.outside == "missing" and fault not in encode.ALWAYS_REFUSED
             if fault in encode.UNREADABLE and faults.rows >= 10 and not (encoded.codes < encoder.missing).any():
                 excused = False  # not one cell could be read, so the column is misunderstood

@@ -58,7 +58,8 @@ class Reader:
     def offer_data(self, site, dataset):
         write_patients(self.root / site / "patients.csv", seed=site)
         file = self.root / site / site / "node.toml"
-        file.write_text(file.read_text().split("[datasets.patients]")[0] + dataset)
+        settings = file.read_text().split("[datasets.patients]")[0].replace("# ready_every = 5", "ready_every = 0.1")
+        file.write_text(settings + dataset)
 
     def type(self, place, line, code=None):
         program, *words = [(self.words | {"MEMBER": place}).get(word, word) for word in shlex.split(line)]

@@ -115,7 +115,7 @@ def test_age_from_a_birth_date(tmp_path):
         (DAY, ["03/04/2015", "13/04/2015", "04/13/2015"], ",", "day or the month first"),
         *((DAY, [cell], ",", "not a date") for cell in ("03/04/15", "2015-02-30", "42067", "Foo 2015")),
         (DAY, ["2015-03"], ",", "not precise enough"),
-        (SEX, ["Male", "Femle"], ",", 'row 3, x: "Femle" is not a declared value. The nearest known value is "Female"'),
+        (SEX, ["Male", "Femle"], ",", 'row 3, x: "Femle" is not a declared value. Fix it'),
         ('type = "category"; values = ["Kk", "kk"]', ["KK"], ",", "not a declared value"),
     ],
 )

@@ -127,7 +127,7 @@ class Federation:
         if name != "hub":
             route, policy = self.routes[name], self.policies[name].model_dump(exclude_none=True)
             tables = {
-                "": {"coordinator": route.address, "proxy": route.proxy, "timeout": self.timeout},
+                "": {"coordinator": route.address, "proxy": route.proxy, "timeout": self.timeout, "ready_every": 0.1},
                 "[datasets.patients]": {"source": str(self.sources[name])},
                 "[datasets.patients.policy.columns]": policy.pop("columns"),
                 "[datasets.patients.policy]": policy,

@@ -18,7 +18,10 @@ listen = "{listen}"
 # health = "127.0.0.1:7444"
 """
 
-_SITE = """
+_SITE = """\
+# The node says that it has read its data only at multiples of so many seconds. Set it above the time that takes.
+# ready_every = 5
+
 # The ledger of views and the budget are kept under this name, so never rename a data set.
 [datasets.patients]
 source = "patients.csv"         # relative to this file; or a database
