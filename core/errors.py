@@ -33,3 +33,7 @@ class MemberError(FedanonError):
     """A member failed, could not be reached, or sent something that the protocol does not allow."""
 
     exit_code = 4
+
+
+class Interrupted(MemberError):
+    """A member has died or is out of reach. The request stays pending, and its run resumes when all are back."""

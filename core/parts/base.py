@@ -94,6 +94,13 @@ class Part(ABC, Generic[Site, Admitted]):
     async def admit(self, ctx: Context, site: Site | None, roster: Roster, state: Path) -> Admitted:
         """Every member agrees, or all raise one RefusedError. Nothing is opened or charged. `state` is the member's."""
 
+    def basis(self, admitted: Admitted) -> bytes:
+        """What the part's openings rest on beside the release. A stopped run resumes only while it is the same.
+
+        All members get a digest of it, so it must tell nothing of one site's rows.
+        """
+        return b""
+
     @abstractmethod
     async def publish(self, ctx: Context, site: Site | None, admitted: Admitted) -> Published:
         """Awaited by every member, once all parts are admitted."""

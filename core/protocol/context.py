@@ -1,14 +1,17 @@
 """All that a protocol knows of the world: who it is, its links, named steps and shared randomness."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import json
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.errors import MemberError
+from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.crypto.prg import Prg, derive
 from fedanon.protos.message_pb2 import Message
 
@@ -57,6 +60,21 @@ class Opening:
     step: str
     values: NDArray[Any] | Sequence[int]
 
+    def record(self) -> bytes:
+        """As a checkpoint keeps it. Members that opened the same values get the same bytes."""
+        if isinstance(array := self.values, np.ndarray):
+            message = Message(step=self.step, dtype=array.dtype.str, shape=array.shape, data=array.tobytes())
+        else:
+            message = Message(step=self.step, data=json.dumps([int(value) for value in self.values]).encode())
+        return message.SerializeToString(deterministic=True)
+
+    @classmethod
+    def from_record(cls, record: bytes) -> Self:
+        message = Message.FromString(record)
+        if not message.dtype:
+            return cls(message.step, json.loads(message.data))
+        return cls(message.step, np.frombuffer(message.data, message.dtype).reshape(tuple(message.shape)).copy())
+
 
 @dataclass
 class Run:
@@ -71,6 +89,8 @@ class Run:
     openings: list[Opening] = field(default_factory=list)
     rounds: int = 0
     bytes_sent: int = 0
+    checkpoint: Checkpoint | None = None  # a run in memory has none
+    logged: deque[Opening] = field(default_factory=deque)  # by earlier attempts, and not replayed yet
 
 
 class Context:
@@ -110,11 +130,31 @@ class Context:
         """Show public progress. It may leave the site."""
         self.run.progress(text)
 
+    @property
+    def is_logged(self) -> bool:
+        """Whether `open` will answer this step from the log. Then skip, at every member, what only leads up to it."""
+        return any(opening.step == self.path for opening in self.run.logged)
+
     async def open(self, reveal: Awaitable[Values]) -> Values:
-        """Make values public and log them, as one act. Every member logs the same, and `verify` recomputes the log."""
-        values = await reveal
-        self.run.openings.append(Opening(self.path, values))
-        return values
+        """Make values public and log them, as one act. Every member logs the same, and `verify` recomputes the log.
+
+        If an earlier attempt logged them, `reveal` never runs. So it must leave nothing behind that later steps need.
+        """
+        if self.run.logged:
+            if isinstance(reveal, Coroutine):
+                reveal.close()
+            opening = self.run.logged.popleft()
+            if opening.step != self.path:
+                raise MemberError(
+                    f"The log of the stopped run does not fit step {self.path!r}. "
+                    "Finish it with the version of fedanon that began it."
+                )
+        else:
+            opening = Opening(self.path, await reveal)
+            if self.run.checkpoint:
+                self.run.checkpoint.append(opening.record())
+        self.run.openings.append(opening)
+        return cast(Values, opening.values)
 
     async def send(self, to: str, array: NDArray[Any]) -> None:
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "uib":

@@ -10,6 +10,7 @@ from fedanon.core.members.roster import Roster
 from fedanon.core.parts import parts_of
 from fedanon.core.parts.base import Published
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.resuming import resume
 from fedanon.core.release import manifest, openings
 from fedanon.core.release.report import REPORT, render
 from fedanon.core.spec.release import Release
@@ -45,6 +46,7 @@ async def _publish(ctx: Context, release: Release, roster: Roster, holdings: Hol
         admitted[part.table] = await part.admit(
             ctx.step(f"admit {part.table}"), holdings.get(part.table), roster, state
         )
+    await resume(ctx.step("resume"), b" ".join(part.basis(admitted[part.table]) for part in parts))
     return [await part.publish(ctx.step(part.table), holdings.get(part.table), admitted[part.table]) for part in parts]
 
 

@@ -55,6 +55,9 @@ class PrivateViewPart(Part["SampleSite", "Admitted"]):
 
         return await admit_sampled(ctx, self.release, site, state)
 
+    def basis(self, admitted: Admitted) -> bytes:
+        return admitted.run
+
     async def publish(self, ctx: Context, site: SampleSite | None, admitted: Admitted) -> Published:
         from fedanon.core.parts.private_view.run import publish_sampled
 

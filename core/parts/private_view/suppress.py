@@ -37,7 +37,9 @@ async def open_common(ctx: Context, size: int, k: int, sample: Rows | None) -> t
     tally = RowTally(len(ctx.seating.sites), 0, sample)
     windows = [slice(first, min(first + _WINDOW, size)) for first in range(0, size, _WINDOW)]
     totals = np.zeros(size, np.uint32)  # this member's share of each cell's total
-    for cells in windows:
+    flags_step, counts_step = ctx.step("kept"), ctx.step("counts")
+    # Both openings need the totals, so they are gathered unless the later one is logged.
+    for cells in [] if counts_step.is_logged else windows:
         step, window = ctx.step(f"cells from {cells.start}"), _Window(cells.start, cells.stop - cells.start)
         if (share := await tally.gather(step.step("tally"), window, np.uint32, False)) is not None:
             totals[cells] = share[0]
@@ -45,12 +47,12 @@ async def open_common(ctx: Context, size: int, k: int, sample: Rows | None) -> t
     async def reach_k(engine: Engine) -> list[Bits]:
         return [await _reaches(engine, Sums(engine.seat, totals[cells]), k) for cells in windows]
 
-    kept = await open_places(ctx.step("kept"), reach_k, size)
+    kept = await open_places(flags_step, reach_k, size)
 
     async def kept_totals(engine: Engine) -> list[Sums]:
         return [Sums(engine.seat, totals[kept])]
 
-    counts = await open_secrets(ctx.step("counts"), kept_totals, np.uint32, len(kept))
+    counts = await open_secrets(counts_step, kept_totals, np.uint32, len(kept))
     return kept, counts.astype(np.int64)
 
 

@@ -52,6 +52,9 @@ class StatisticsPart(Part["StatisticsSite", "Admitted"]):
 
         return await admit_statistics(ctx, self.release, site, state, roster.key_bits)
 
+    def basis(self, admitted: Admitted) -> bytes:
+        return admitted.run
+
     async def publish(self, ctx: Context, site: StatisticsSite | None, admitted: Admitted) -> Published:
         from fedanon.core.parts.statistics.run import publish_statistics
 

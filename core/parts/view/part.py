@@ -47,6 +47,9 @@ class ViewPart(Part["ViewSite", "Admitted"]):
 
         return await admit_view(ctx, self.release, site)
 
+    def basis(self, admitted: Admitted) -> bytes:
+        return admitted.proposal.id.encode() if admitted.proposal else b""
+
     async def publish(self, ctx: Context, site: ViewSite | None, admitted: Admitted) -> Published:
         from fedanon.core.parts.view.run import publish_view
 

@@ -75,7 +75,7 @@ class Trustees(Opener):
     ) -> Ints:
         """Gather a histogram in `shares`, run a circuit on it, and open the `length` secrets that it returns."""
         ctx = self._ctx.step(step)
-        share = await self._tally.gather(ctx.step("tally"), grid, shares, remainders)
+        share = None if ctx.is_logged else await self._tally.gather(ctx.step("tally"), grid, shares, remainders)
 
         def compute(engine: Engine) -> Circuit[Sequence[Secret]]:
             shape = (self._tally.groups if remainders else 1, grid.cells)
