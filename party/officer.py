@@ -57,6 +57,17 @@ class Officer:
             raise InputError(_UNKNOWN_CODE)
         return found
 
+    def plan(self, request: Pending) -> dict[str, list[str]]:
+        """What to read before deciding, as sentences by heading. They quote the launcher, so escape them."""
+        from fedanon.party.node.brief import brief
+        from fedanon.party.node.config import SiteSettings
+
+        name, dataset = request.job.request.dataset, None
+        if self._home.node_file.exists():
+            settings = load_file(SiteSettings, self._home.node_file)
+            dataset = settings.dataset(name, self._home.path) if name in settings.datasets else None
+        return brief(request.job, self._home.member().roster, dataset, request.hold)
+
     def approvals(self) -> list[Approval]:
         """The approvals that `revoke` can take back."""
         waiting = {request.job.subject for request in self.pending()}

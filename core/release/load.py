@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from fedanon.core.spec.folding import fold, heading_key
 from fedanon.core.spec.model import UNPRINTABLE, Strict, quoted, validate
 from fedanon.core.spec.release import Person, Release
 from fedanon.core.spec.statistics import StatisticsSettings
+from fedanon.core.spec.study import Study
 from fedanon.core.spec.view import ViewSettings
 
 FORMAT = 2
@@ -25,6 +27,7 @@ class _File(Strict):
     format: Literal[1, 2] = 1
     name: Name
     purpose: str = Field(default="", max_length=4000)
+    study: Study | None = None
     person: Person | None = None
     columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
     view: ViewSettings | None = None
@@ -55,7 +58,15 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
     from fedanon.core.spec.inline import inline
     from fedanon.core.spec.text_file import parse_toml
 
-    release = _declared(inline(parse_toml(text), folder or Path()))
+    document, folder = parse_toml(text), folder or Path()
+    if "dictionary" in document:
+        from fedanon.core.spec.dictionary import with_definitions
+
+        document = with_definitions(document, folder)
+    match document:
+        case {"study": {"date": date() as day} as study}:
+            study["date"] = day.isoformat()
+    release = _declared(inline(document, folder))
     if release.format == 2:
         release = _declared(with_defaults(release), release.columns)
     return _checked(release)

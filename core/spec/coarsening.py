@@ -18,6 +18,7 @@ OWN_KEYS = frozenset({"role", "weight", "scale", *Rules.model_fields})
 _BY_MEANING = frozenset(
     {"aliases", "missing", "min", "max", "step", "unit", "values", "hierarchy", "finest", "spelling"}
 )
+_ALWAYS_MISSING = frozenset({"", MISSING_LABEL})
 _MADE_OF = {
     "day": ("day",),
     "week": ("day", "week"),
@@ -46,6 +47,20 @@ def differences(asked: Column, agreed: Column) -> Iterator[str]:
         yield from _in_categories(asked, agreed)
 
 
+def meaning(column: Column) -> dict[str, Any]:
+    """A definition without its spelling: two that are each other's coarsening have the same meaning."""
+    settings, domain = column.settings, column.domain
+    found = settings.model_dump(by_alias=True, exclude_defaults=True, exclude={*OWN_KEYS, *_BY_MEANING})
+    found |= {"from": settings.read_from or column.name, "aliases": settings.aliases}
+    found["missing"] = sorted(set(settings.missing) - _ALWAYS_MISSING)
+    if isinstance(settings, CategorySettings):
+        lines = "ZIP" if _zip_level(settings) is not None else sorted(_lines(settings))
+        return found | {"lines": lines, "level": level_of(settings), "spelling": _spelling(column)}
+    assert isinstance(domain, NumberDomain)
+    found["bins"] = [plain(domain.minimum), plain(domain.step), domain.size, domain.stepped]
+    return found | ({"unit": settings.unit, "year": settings.max.year} if isinstance(settings, DateSettings) else {})
+
+
 def unequal(key: str, asked: Any, agreed: Any) -> str:
     """A difference in one key, in words."""
     return f"{key} is {_shown(asked)}, and in the dictionary {_shown(agreed)}"
@@ -72,10 +87,9 @@ def _in_aliases(asked: dict[str, str], agreed: dict[str, str]) -> Iterator[str]:
 
 
 def _in_missing(asked: set[str], agreed: set[str]) -> Iterator[str]:
-    always = {"", MISSING_LABEL}
-    if added := asked - agreed - always:
+    if added := asked - agreed - _ALWAYS_MISSING:
         yield f"missing lists {quoted(min(added))}, and the dictionary's does not"
-    elif dropped := agreed - asked - always:
+    elif dropped := agreed - asked - _ALWAYS_MISSING:
         yield f"missing lacks the dictionary's {quoted(min(dropped))}"
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from fedanon.core.spec.column import Column, Name
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.statistics import StatisticsSettings
+from fedanon.core.spec.study import Study
 from fedanon.core.spec.view import ViewSettings
 
 
@@ -36,6 +37,10 @@ class Release:
     @property
     def format(self) -> int:
         return int(self.document.get("format", 1))
+
+    @cached_property
+    def study(self) -> Study:
+        return Study.model_validate(self.document.get("study", {}))
 
     @property
     def linked(self) -> bool:

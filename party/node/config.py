@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Settings
+from fedanon.core.spec.dictionary import load_dictionary
 from fedanon.core.spec.model import Strict
 from fedanon.party.node.clock import DEFAULT_STEP
 from fedanon.party.node.dataset import Dataset
@@ -15,12 +16,18 @@ from fedanon.party.sources.address import locate
 from fedanon.party.sources.mapping import Mapping
 
 # The keys of a policy whose default in `format = 2` is not `Policy`'s own, which are those of format 1.
-FORMAT_2_POLICY: dict[str, Any] = {}
+FORMAT_2_POLICY: dict[str, Any] = {
+    "labels": ["hierarchy"],
+    "algorithms": [1, 2],
+    "least_randomness": None,
+    "together": [],
+}
 
 
 class DatasetSettings(Strict):
     source: str = Field(min_length=1, repr=False)
     policy: Policy
+    dictionary: str | None = Field(default=None, min_length=1)
     mapping: Mapping | None = None
 
 
@@ -38,12 +45,34 @@ class SiteSettings(Settings):
 
     def served(self, folder: Path) -> dict[str, Dataset]:
         """Paths are relative to the node file's folder."""
+        return {name: self.dataset(name, folder) for name in self.datasets}
+
+    def dataset(self, name: str, folder: Path) -> Dataset:
+        """One data set with its dictionary. Its source is not opened."""
+        own = self.datasets[name]
         # A federation with a short time-out must not take the wait for a hang.
         step = self.ready_every or min(DEFAULT_STEP, self.timeout / 2)
-        return {
-            name: Dataset(name, locate(dataset.source, folder), dataset.policy, dataset.mapping, ready_every=step)
-            for name, dataset in self.datasets.items()
-        }
+        return Dataset(
+            name,
+            locate(own.source, folder),
+            own.policy,
+            own.mapping,
+            ready_every=step,
+            dictionary=load_dictionary(folder / own.dictionary.replace("\\", "/")) if own.dictionary else None,
+            needs_dictionary=self.format > 1,
+        )
+
+    def warnings(self) -> list[str]:
+        """What the node file lacks, a line each, for the node's start."""
+        bare = ", ".join(name for name, own in self.datasets.items() if not own.dictionary)
+        if self.format > 1:
+            return [f"No dictionary is set for {bare}, so every release of it waits for an officer."] if bare else []
+        stated = set.intersection(*(own.policy.model_fields_set for own in self.datasets.values()))
+        lacking = [f"a dictionary for {bare}"] * bool(bare)
+        if unset := [key for key in ("labels", "least_randomness", "together") if key not in stated]:
+            lacking.append(f"format 2's limits on {', '.join(key.removeprefix('least_') for key in unset)}")
+        line = f"This node file is of format 1, and lacks {' and '.join(lacking)}. So a launcher chooses those."
+        return [line] if lacking else []
 
 
 def _in_format_2(dataset: Any) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fedanon.core.net.request import Job
 from fedanon.core.release.make import Holdings
+from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
@@ -29,12 +30,18 @@ class Dataset:
     policy: Policy
     mapping: Mapping | None = None
     ready_every: float | None = None  # seconds. A simulation has none, since its user holds all the rows
+    dictionary: Dictionary | None = None
+    needs_dictionary: bool = False  # to approve a release without an officer
 
     def objections(self, job: Job) -> list[str]:
-        return list(self.policy.objections(job.release, job.request.launcher, len(job.seating.sites)))
+        """Every way in which a request is outside the policy or the dictionary. No data is read."""
+        found = list(self.policy.objections(job.release, job.request.launcher, len(job.seating.sites)))
+        return [*found, *self.dictionary.objections(job.release)] if self.dictionary else found
 
     def approver(self, held: bool) -> str | None:
         """Who approves a release that is inside the policy, if no officer has. `held` follows a refusal or failure."""
+        if self.needs_dictionary and not self.dictionary:
+            return None
         return "policy" if self.policy.approve == "automatic" and not held else None
 
     async def prepare(self, release: Release, state: Path) -> Holdings:

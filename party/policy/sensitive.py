@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fedanon.core.parts.view.together import linked_groups
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
@@ -26,9 +27,8 @@ class SensitivePolicy(Strict):
         """Objections to the sensitive columns of a view that is not differentially private."""
         for column in release.sensitive:
             yield from (f"{column.name} needs {lack}" for lack in self._lacks(column))
-        named = release.document["view"].get("together", [[column.name for column in release.sensitive]])
-        for group in (tuple(release.columns[name] for name in names) for names in named):
-            if len(group) > 1 and not self._may_link(group):
+        for group in linked_groups(release):
+            if not self._may_link(group):
                 yield f"{', '.join(column.name for column in group)} may not be published together"
 
     def _lacks(self, column: Column) -> Iterator[str]:

@@ -34,6 +34,10 @@ STANDING = {
     "format": harmless("it only chooses defaults, and the policy sees those"),
     "name": _WORDS,
     "purpose": _WORDS,
+    "study.investigator": _WORDS,
+    "study.ethics": _WORDS,
+    "study.recipient": _WORDS,
+    "study.date": _WORDS,
     # Persons
     "person.id": defined("person"),
     "person.scope": defined("scopes"),

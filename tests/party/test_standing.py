@@ -10,6 +10,7 @@ from fedanon.core.release import load
 from fedanon.core.spec.coarsening import OWN_KEYS
 from fedanon.core.spec.column import SETTINGS
 from fedanon.core.spec.view import Rules
+from fedanon.party.node.config import FORMAT_2_POLICY
 from fedanon.party.node.policy import Policy
 from fedanon.party.policy.standing import STANDING
 from tests.support.federation import POLICY
@@ -83,3 +84,9 @@ def test_columns_go_together_only_within_one_allowed_group():
     assert not objections(SECOND, BOTH | {"together": [["diagnosis", "age", "sex"]]})
     for groups in ([], [["sex", "age"], ["diagnosis", "age"]]):
         assert objections(SECOND, BOTH | {"together": groups}) == ["sex, diagnosis may not be published together"]
+
+
+def test_a_format_2_policy_allows_the_default_and_no_more():
+    assert not objections(STUDY + "randomness = 1", FORMAT_2_POLICY)
+    assert len(objections(STUDY + 'labels = "sets"', FORMAT_2_POLICY)) == 2
+    assert "together" in objections(SECOND + "randomness = 1", FORMAT_2_POLICY | BOTH)[0]

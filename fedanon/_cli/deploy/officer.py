@@ -11,7 +11,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.page.terminal import aligned
 
 if TYPE_CHECKING:
-    from fedanon.party.officer import Officer, Pending
+    from fedanon.party.officer import Officer
 
 app = typer.Typer()
 
@@ -27,6 +27,7 @@ def approve(
 ) -> None:
     """List the releases that wait at this site, or read one's plan and decide."""
     from fedanon._deployed import home_with
+    from fedanon.core.release.plan import as_text
     from fedanon.party.officer import Officer
 
     if (yes and decline is not None) or (code is None and (yes or decline is not None)):
@@ -41,7 +42,7 @@ def approve(
         else:
             print(f"Declined {officer.decline(code, decline).release.name}.")
         return
-    _present(officer.pending(code)[0])
+    print(as_text(officer.plan(officer.pending(code)[0])))
     if not yes and not sys.stdin.isatty():
         raise InputError("Nothing was approved, as there is no terminal to ask on. Add --yes to approve.")
     if not yes and not typer.confirm("Approve this release?"):
@@ -112,18 +113,6 @@ def _list(officer: "Officer") -> None:
         print("Approved, and running or free to start if asked for again. --decline takes an approval back:")
     for approval in approvals:
         print(f"  {approval.code}  {approval.release} (approved by {approval.approved_by})")
-
-
-def _present(request: "Pending") -> None:
-    from fedanon.core.release.plan import describe
-
-    job = request.job
-    print(describe(job.release, len(job.seating.sites)).rstrip())
-    print(f"\nAsked for by: {job.request.launcher}\nData set:     {job.request.dataset}")
-    print(f"Sites:        {', '.join(job.seating.sites)}\nTrustees:     {', '.join(job.seating.trustees)}")
-    print(f"Release hash: {job.release.digest.hex()}")
-    if hold := request.hold:
-        print(f"\nTake care: before this, {hold}. Trying again with small changes is a way to probe a site's data.")
 
 
 def _officer() -> str:

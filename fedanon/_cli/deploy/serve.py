@@ -38,11 +38,18 @@ def coordinator(folder: Folder, json_logs: JsonLogs = False) -> None:
 @app.command()
 def node(folder: Folder, json_logs: JsonLogs = False) -> None:
     """Run a site's node. It only dials out, and reconnects by itself."""
-    from fedanon._cli.deploy.service import run_service
+    from fedanon._cli.deploy.service import log, run_service
     from fedanon._deployed import home_with, site_settings
+    from fedanon.core.members.home import Member
     from fedanon.party.node.serve import Node
 
     home = home_with("site", folder)
     settings = site_settings(home)
     datasets = settings.served(folder)
-    run_service(home, lambda member: Node(member, settings.route, datasets, settings.timeout).serve(), json_logs)
+
+    async def serve(member: Member) -> None:
+        for warning in settings.warnings():
+            log.warning("%s", warning)
+        await Node(member, settings.route, datasets, settings.timeout).serve()
+
+    run_service(home, serve, json_logs)

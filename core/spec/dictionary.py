@@ -1,0 +1,117 @@
+"""The dictionary: the definitions of columns and persons that a consortium has agreed on. Each site keeps a copy."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from fedanon.core.errors import InputError
+from fedanon.core.spec import limits
+from fedanon.core.spec.coarsening import OWN_KEYS, differences, level_of, meaning, unequal
+from fedanon.core.spec.column import CategorySettings, Column, Name, make_column
+from fedanon.core.spec.inline import inline
+from fedanon.core.spec.model import Strict, suggestion, validate
+from fedanon.core.spec.release import Person, Release
+from fedanon.core.spec.text_file import parse_toml, read_text
+from fedanon.core.text import excerpt
+
+MAX_COLUMNS = 1000
+
+
+class _File(Strict):
+    format: Literal[1, 2] = 1  # both mean the same, so that all of a consortium's files can start alike
+    person: Person | None = None
+    columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=MAX_COLUMNS)
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """`tables` are the file's own, with hierarchies inside. A column's role means nothing here."""
+
+    person: Person | None
+    columns: dict[str, Column] = field(repr=False)
+    tables: dict[str, dict[str, Any]] = field(repr=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for two files that differ only in layout, order, comments or the spelling of defaults."""
+        columns = {name: meaning(column) for name, column in self.columns.items()}
+        person = self.person and self.person.model_dump(exclude_defaults=True)
+        return fingerprint_of({"columns": columns, "person": person})
+
+    def objections(self, release: Release) -> Iterator[str]:
+        """Each way in which a release is neither these definitions nor a coarsening of them."""
+        for name, column in release.columns.items():
+            if name not in self.columns:
+                yield f"column {name} is not in the dictionary"
+            else:
+                yield from (f"column {name}: {found}" for found in differences(column, self.columns[name]))
+        if release.person and self.person:
+            asked, agreed = release.person.model_dump(), self.person.model_dump()
+            changed = [key for key in asked if asked[key] != agreed[key]]
+            yield from (f"[person]: {unequal(key, asked[key], agreed[key])}" for key in changed)
+        elif release.person:
+            yield "[person] is not in the dictionary"
+        elif self.person:
+            yield "it lacks the dictionary's [person]"
+
+
+def fingerprint_of(definitions: object) -> str:
+    """160 bits, since whoever writes two definitions could otherwise search for a pair with one fingerprint."""
+    return hashlib.sha256(json.dumps(definitions, sort_keys=True, default=str).encode()).hexdigest()[:40]
+
+
+def load_dictionary(path: Path) -> Dictionary:
+    """Read a dictionary, and the hierarchies that it names."""
+    text = read_text(path, limits.MAX_RELEASE_BYTES)
+    try:
+        return dictionary_from_toml(text, path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
+    """Paths are relative to `folder`."""
+    document = parse_toml(text)
+    if type(version := document.get("format")) is int and version > 2:
+        raise InputError("format: this fedanon reads formats up to 2, and the dictionary is newer. Upgrade fedanon.")
+    file, columns = validate(_File, document), {}
+    for name, table in file.columns.items():
+        for key in sorted(table.keys() & OWN_KEYS - {"scale"}):
+            raise InputError(f"columns.{name}.{key}: each release chooses this. Move it to the release file.")
+        inline({"columns": {name: table}}, folder)
+        columns[name] = make_column(name, table | {"role": "statistic"}, None)
+    return Dictionary(file.person, columns, file.columns)
+
+
+def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A release file's tables, with what its `dictionary` supplies: `[person]`, and each column that has no type."""
+    path = document.pop("dictionary")
+    if not isinstance(path, str):
+        raise InputError('dictionary: must be a file\'s name in quotes, such as "columns.toml".')
+    dictionary = load_dictionary(folder / path.replace("\\", "/"))
+    if dictionary.person and isinstance(own := document.get("person", {}), dict):
+        document["person"] = dictionary.person.model_dump(exclude_unset=True, by_alias=True) | own
+    columns = document.get("columns")
+    for name, table in columns.items() if isinstance(columns, dict) else ():
+        if isinstance(table, dict) and "type" not in table:
+            document["columns"][name] = _defined(name, table, dictionary)
+    return document
+
+
+def _defined(name: str, own: dict[str, Any], dictionary: Dictionary) -> dict[str, Any]:
+    if name not in dictionary.columns:
+        advice = suggestion(name, dictionary.columns)
+        raise InputError(f"columns.{excerpt(name)}: has no type, and is not in the dictionary. {advice}")
+    table, agreed = dictionary.tables[name] | own, dictionary.columns[name].settings
+    if isinstance(agreed, CategorySettings) and type(own.get("finest")) is int:
+        if own["finest"] < (first := level_of(agreed) - agreed.finest):
+            raise InputError(f"columns.{name}.finest: the dictionary's is {level_of(agreed)}. Use that or more.")
+        # The built-in ZIP codes start at the dictionary's level, and levels are counted from five digits.
+        table["finest"] -= first
+    return table

@@ -1,0 +1,74 @@
+"""A waiting request as its officer reads it: sentences by heading, for a terminal or a page."""
+
+from fedanon.core.members.roster import Roster
+from fedanon.core.net.request import Job
+from fedanon.core.release.definitions import in_full, values_of
+from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
+from fedanon.core.release.plan import Sections, details
+from fedanon.core.spec.coarsening import meaning
+from fedanon.core.spec.release import Release
+from fedanon.party.node.dataset import Dataset
+
+STANDING = "How this stands with this site's rules"
+DEFINITIONS = "Definitions that the sites have not agreed on"
+_PROBING = "Trying again with small changes is a way to probe a site's data."
+
+
+def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -> Sections:
+    """`dataset` is as the node file has it now. `hold` is an earlier refusal or failure at this site."""
+    release, launcher, sites = job.release, job.request.launcher, job.seating.sites
+    standing = _standing(job, dataset)
+    if hold:
+        standing.append(f"Take care: before this, {hold}. {_PROBING}")
+    sections = {
+        "Who asks, and why": [
+            f"Asked for by: {launcher} ({roster.cards[launcher].operator}), whose signature has been checked. "
+            "The rest of this section is in their own words, which nobody has checked.",
+            f"Release: {release.name}",
+            *purpose_of(release),
+        ],
+        "What is read": [f"The data set {job.request.dataset}, at {', '.join(sites)}.", *what_is_read(release)],
+        "What is published": what_is_published(release),
+        STANDING: standing,
+    }
+    if not dataset or not dataset.dictionary or any(dataset.dictionary.objections(release)):
+        sections[DEFINITIONS] = in_full(release) or ["It reads no column."]
+    record = [f"Trustees: {', '.join(job.seating.trustees)}", f"Release hash: {release.digest.hex()}"]
+    return sections | details(release, len(sites)) | {"For the record": record}
+
+
+def _standing(job: Job, dataset: Dataset | None) -> list[str]:
+    if dataset is None:
+        return ["Warning: the node file has no such data set now. Restart the node, and it will refuse this release."]
+    if objections := dataset.objections(job):
+        return [
+            f"Warning: as the node file stands now, it is outside this site's rules: {'; '.join(objections)}. "
+            "Restart the node, and it will refuse this release."
+        ]
+    return ["It is inside this site's policy.", *_limits(job.release, dataset), *_definitions(job.release, dataset)]
+
+
+def _limits(release: Release, dataset: Dataset) -> list[str]:
+    view, policy = release.view, dataset.policy
+    items = [f"Its groups have at least {view.k} persons, and this site asks for {policy.least_k}."] if view else []
+    if release.statistics or (view and view.private):
+        items.append(
+            f"It draws on this site's privacy budget, which is ε = {policy.budget_epsilon:g} for all releases "
+            "together. The run is refused if too little is left."
+        )
+    return items
+
+
+def _definitions(release: Release, dataset: Dataset) -> list[str]:
+    if (dictionary := dataset.dictionary) is None:
+        return [
+            "Warning: this site has no dictionary, so whoever asks has also decided how each cell is read. That can "
+            "single out one patient, for example by reading one birth date as another. Read the definitions below."
+        ]
+    coarser = [
+        f"{name} is read in less detail than the dictionary allows: {values_of(column)}, where the dictionary has "
+        f"{values_of(dictionary.columns[name])}."
+        for name, column in release.columns.items()
+        if meaning(column) != meaning(dictionary.columns[name])
+    ]
+    return [*coarser, f"Every {'other ' * bool(coarser)}column is read as this site's dictionary defines it."]
