@@ -51,6 +51,7 @@ def simulate(
     out: str | Path | None = None,
     state: str | Path | None = None,
     budget: float | None = None,
+    classes: str | Path | None = None,
 ) -> Result:
     """Make a release on this machine, with a real coordinator and one node process for each site.
 
@@ -63,7 +64,9 @@ def simulate(
         paths = {name: Path(folder) / f"site-{number}.parquet" for number, name in enumerate(sites, 1)}
         sources = {name: _source(loaded, name, data, paths[name]) for name, data in sites.items()}
         out = Path(folder) / "out" if out is None else out
-        caller.simulate(loaded, sources, out, state, budget, notice=lambda text: log.warning("%s", text))
+        caller.simulate(
+            loaded, sources, out, state, budget, classes=classes, notice=lambda text: log.warning("%s", text)
+        )
         return load(out)
 
 

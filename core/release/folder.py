@@ -18,25 +18,28 @@ def unused_path(name: str) -> Path:
     return next(path for path in _numbered(Path(name)) if not path.exists())
 
 
-def require_free(out: Path) -> None:
+def require_free(out: Path, option: str = "--out") -> None:
     """Fail before a run whose files could not be written after it."""
     try:
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise InputError(f"{out} exists and is not an empty folder. Choose another --out: nothing is overwritten.")
+            raise InputError(
+                f"{out} exists and is not an empty folder. Choose another {option}: nothing is overwritten."
+            )
         target = out.resolve()
         if target == Path.cwd() or os.path.ismount(target):
-            raise InputError(f"{out} cannot be replaced in one step. Give --out a new folder inside it.")
+            raise InputError(f"{out} cannot be replaced in one step. Give {option} a new folder inside it.")
         above = next(folder for folder in target.parents if folder.exists())
     except (OSError, RuntimeError) as error:
-        raise InputError(f"{out} cannot be used: {error}. Choose another --out.") from None
+        raise InputError(f"{out} cannot be used: {error}. Choose another {option}.") from None
     if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
-        raise InputError(f"{out} cannot be made, because {above} is not a writable folder. Choose another --out.")
+        raise InputError(f"{out} cannot be made, because {above} is not a writable folder. Choose another {option}.")
 
 
-def write_folder(out: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(out: Path, files: Mapping[str, bytes], private: bool = False) -> None:
+    """Only its owner can enter a `private` folder."""
     require_free(out)
     try:
-        _write(out.resolve(), files)
+        _write(out.resolve(), files, private)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}. Check the folder and its disk.") from None
 
@@ -60,11 +63,11 @@ def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:
     return all((folder / name).is_file() and (folder / name).read_bytes() == data for name, data in files.items())
 
 
-def _write(target: Path, files: Mapping[str, bytes]) -> None:
+def _write(target: Path, files: Mapping[str, bytes], private: bool = False) -> None:
     draft = target.with_name(f".draft-{secrets.token_hex(8)}")
     try:
-        draft.mkdir(parents=True)
-        if target.is_dir():
+        draft.mkdir(0o700 if private else 0o777, parents=True)
+        if target.is_dir() and not private:
             shutil.copymode(target, draft)
         for name, data in files.items():
             with (draft / name).open("xb") as file:

@@ -42,16 +42,26 @@ def simulate(
     budget: Annotated[
         float | None, typer.Option(metavar="EPSILON", help="Each site's budget when the state is made. By default, 10.")
     ] = None,
+    classes: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also list each site's rows by class. As secret as the data.")
+    ] = None,
 ) -> None:
     """Make a release with a real coordinator and one node process per site, all on this machine."""
-    _simulate(release, parse_sites(site), out, state, budget)
+    _simulate(release, parse_sites(site), out, state, budget, classes)
 
 
 def _simulate(
-    release: Path, sites: Mapping[str, str | Path], out: Path, state: Path | None = None, budget: float | None = None
+    release: Path,
+    sites: Mapping[str, str | Path],
+    out: Path,
+    state: Path | None = None,
+    budget: float | None = None,
+    classes: Path | None = None,
 ) -> None:
     from fedanon.scenarios.federation import caller
 
     with progress_display() as progress:
-        summary = caller.simulate(release, sites, out, state, budget, progress=progress, notice=print_notice)
+        summary = caller.simulate(
+            release, sites, out, state, budget, classes=classes, progress=progress, notice=print_notice
+        )
     print_summary(out, summary.rounds, summary.bytes_sent, summary.seconds)

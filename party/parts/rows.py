@@ -1,8 +1,11 @@
 """A site's rows while a view is made: which node of the tree each is at, and their histograms."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.grids import count_rows, locate
 from fedanon.core.parts.view.state.classes import Splits, ViewLayout
 from fedanon.core.protocol.tally import Grid
@@ -15,6 +18,8 @@ class SiteRows:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._nodes = np.zeros(len(table), np.int64)
+        # Only a simulation listens, whose user holds every site's rows. It is given each row's class.
+        self.on_finish: Callable[[Ints], None] | None = None
 
     def start(self, most: int) -> None:
         """Put all rows at the root. More than `most` persons are an error."""
@@ -38,3 +43,8 @@ class SiteRows:
             position[asked] = axis.positions(self._table.codes[axis.name][rows[asked]])
         yes = (splits.start[cut] <= position) & (position < splits.stop[cut])
         self._nodes[rows] = np.where(yes, splits.yes[cut], splits.no[cut])
+
+    def finish(self, leaves: Ints) -> None:
+        """The tree is whole. `leaves` gives each class's node."""
+        if self.on_finish is not None:
+            self.on_finish(locate(leaves, self._nodes)[1])

@@ -50,12 +50,13 @@ def simulate(
     state: str | Path | None = None,
     budget: float | None = None,
     *,
+    classes: str | Path | None = None,
     progress: Callable[[str], None] = lambda text: None,
     notice: Callable[[str], None] = lambda text: None,
     _key_bits: int = KEY_BITS,
     _dial: Callable[[str], str] = lambda address: address,
 ) -> Summary:
-    """Make a release of these sources in `out`.
+    """Make a release of these sources in `out`, and list each site's rows by class in `classes`.
 
     `_key_bits` lets tests use short Paillier keys. `_dial` maps the coordinator's address to the one that nodes dial.
     """
@@ -69,10 +70,13 @@ def simulate(
 
         release = release if isinstance(release, Release) else load_release(release)
         require_free(out)
+        if classes is not None:
+            _check_classes(release, Path(classes), out, state)
         order = {
             "release": release.canonical.decode(),
             "sites": {name: str(source) for name, source in sites.items()},
             "out": str(out),
+            "classes": None if classes is None else str(classes),
             "state": str(scratch if state is None else state),
             "budget": budget,
             "key_bits": _key_bits,
@@ -89,6 +93,21 @@ def simulate(
             elif kind == "done":
                 return Summary(out, time.perf_counter() - started, **body)
     raise MemberError("The process that hosts the simulated members was stopped. Run it again.")
+
+
+def _check_classes(release: Release, classes: Path, out: Path, state: str | Path | None) -> None:
+    from fedanon.core.release.folder import require_free
+
+    if release.view is None or release.view.private:
+        raise InputError("--classes needs a view that is made by cuts, and this release has none. Leave it out.")
+    if classes.resolve().is_relative_to(out.resolve()):
+        raise InputError(
+            f"The classes are as secret as the data, so they cannot be in {out}. Choose another --classes."
+        )
+    for other in filter(None, (out, state)):
+        if Path(other).resolve().is_relative_to(classes.resolve()):
+            raise InputError(f"{other} cannot be inside {classes}. Choose another --classes.")
+    require_free(classes, "--classes")
 
 
 @contextmanager

@@ -40,6 +40,7 @@ class Host:
         self._listeners: list[threading.Thread] = []
         self._faults: dict[str, dict[str, Any]] = {}
         self.memory: dict[str, int] = {}
+        self.classes: dict[str, bytes] = {}  # by file name
 
     def start(self, close: list[IO[bytes]]) -> None:
         """Nothing of gRPC's, and no thread, may exist yet."""
@@ -87,8 +88,9 @@ class Host:
         address = await self._addresses.get()
         self._tell("address", address)
         dialled = await self._addresses.get()
+        common = {"state": str(self._state), "address": dialled, "classes": self._order["classes"] is not None}
         for name, source in self._order["sites"].items():
-            self._members[name].order(state=str(self._state), name=name, source=source, address=dialled)
+            self._members[name].order(name=name, source=source, **common)
         launcher = Launcher(home_of(self._state, COORDINATOR).member(), Route(address, proxy=""), TIMEOUT)
         run = await launcher.submit(release, list(self._order["sites"]), DATASET)
         state = await launcher.follow(run, self._progress, START_SECONDS)
@@ -112,6 +114,8 @@ class Host:
                 self._tell("notice", f"{name}: {body['text']}")
             elif kind == "fault":
                 self._faults.setdefault(name, body)
+            elif kind == "classes":
+                self.classes[f"{name}.csv"] = body.encode()
             elif kind == "memory":
                 self.memory[name] = body
         self._soon(partial(self._lost.put_nowait, name))
@@ -146,6 +150,8 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
         except FedanonError as error:
             raise host.explain(error) from None
     write_folder(Path(order["out"]), files)
+    if order["classes"] is not None:
+        write_folder(Path(order["classes"]), host.classes, private=True)
     return cost | {"peak_memory": dict(sorted(host.memory.items())) | {"(launcher)": peak_memory()}}
 
 

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -18,10 +19,13 @@ from fedanon.core.errors import FedanonError
 from fedanon.core.net.dial import Route
 from fedanon.core.net.request import Job
 from fedanon.core.net.seat import for_others
+from fedanon.core.release.make import Holdings
+from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import load_file
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
+from fedanon.scenarios.federation.classes import SourceRows
 from fedanon.scenarios.federation.state import COORDINATOR, DATASET, FILE_NAME, Simulation, home_of
 
 # A death is noticed at once on one machine, so silence only ever means a large computation.
@@ -30,14 +34,24 @@ TIMEOUT = 6 * 3600.0
 Tell = Callable[[str, Any], None]
 
 
+@dataclass(frozen=True)
 class Simulated(Dataset):
     """The user is every site's officer, and approves by asking. Ledgers and budgets still apply."""
+
+    tell_classes: Tell | None = None
 
     def objections(self, job: Job) -> list[str]:
         return []
 
     def approver(self, held: bool) -> str:
         return "simulate"
+
+    def _read(self, release: Release, state: Path) -> Holdings:
+        holdings = super()._read(release, state)
+        if tell := self.tell_classes:
+            source = SourceRows(release, self.source)
+            holdings["view"].rows.on_finish = lambda classes: tell("classes", source.listing(classes))
+        return holdings
 
 
 class _Operator(logging.Handler):
@@ -118,7 +132,7 @@ async def _serve(order: dict[str, Any], tell: Tell) -> None:
             tell("address", f"127.0.0.1:{port}")
             await asyncio.Event().wait()
     budget = Policy(budget_epsilon=simulation.budget_epsilon, budget_delta=simulation.budget_delta)
-    datasets = {DATASET: Simulated(DATASET, order["source"], budget)}
+    datasets = {DATASET: Simulated(DATASET, order["source"], budget, tell_classes=tell if order["classes"] else None)}
     await Node(home.member(), Route(order["address"], proxy=""), datasets, TIMEOUT).serve()
 
 

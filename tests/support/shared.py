@@ -31,8 +31,9 @@ def release_text(name):
     return (SHARED / f"releases/{name}.toml").read_text().replace("../data", str(SHARED / "data"))
 
 
-def judge(release, out, sites):
+def judge(release, out, sites, classes=None):
     command = [sys.executable, SHARED / "tools/check_view.py", release, out, *(f"{n}={p}" for n, p in sites.items())]
+    command += [f"--classes={classes}"] if classes else []
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)

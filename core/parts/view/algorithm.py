@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from fedanon.core.arrays import Ints
 from fedanon.core.errors import RefusedError
 from fedanon.core.parts.view.state.classes import Splits, ViewLayout
 from fedanon.core.parts.view.state.partition import Partition
@@ -24,6 +25,9 @@ class TreeRows(Rows, Protocol):
 
     def follow(self, layout: ViewLayout, splits: Splits) -> None:
         """Move the rows down the cuts."""
+
+    def finish(self, leaves: Ints) -> None:
+        """The tree is whole. `leaves` gives each class's node."""
 
 
 class ViewAlgorithm(ABC):

@@ -86,4 +86,6 @@ async def make_view(ctx: Context, release: Release, tally: Tally, rows: TreeRows
             "all members have seen these counts. Tell every site's officer, and find the member at fault before any "
             "other run."
         )
+    if rows is not None:
+        rows.finish(partition.classes.nodes)
     return write_view(layout, partition)
