@@ -110,10 +110,12 @@ hierarchy = "diagnosis.csv"
 """
 
 
-def write_demo(folder: Path, patients: int = 3000, *, yes_or_no: bool = False) -> tuple[Path, dict[str, Path]]:
+def write_demo(
+    folder: Path, patients: int = 3000, *, yes_or_no: bool = False, format: int = 1
+) -> tuple[Path, dict[str, Path]]:
     """Three hospitals that share patients. Returns the release file, and the sites' files by name.
 
-    With `yes_or_no`, a diagnosis says only whether it is a mental illness.
+    With `yes_or_no`, a diagnosis says only whether it is a mental illness. The attacks' figures are of `format` 1.
     """
     zips = [f"0{area}{block}{last}" for area in (21, 22, 23) for block in range(4) for last in range(1, 6)]
     visits = generate_visits(patients, len(NAMES), len(zips), shared=0.25, repeats=0.3, seed=1)
@@ -122,6 +124,7 @@ def write_demo(folder: Path, patients: int = 3000, *, yes_or_no: bool = False) -
     if yes_or_no:
         codes = np.array([line[1] != "Mental" for line in diagnoses], int)[codes]
         diagnoses, text = [("Mental illness", "*"), ("Other", "*")], _DEMO.replace("l = 3", "l = 2")
+    text = text if format == 1 else f"format = {format}\n{text}"
     release = _write_release(Path(folder), text, zips, 2, diagnoses)
     return release, _write_sites(release.parent, NAMES, visits, zips, [line[0] for line in diagnoses], codes)
 

@@ -2,7 +2,7 @@
 
 _EVERY_MEMBER = """\
 # The node file of {name}. It stays on this machine. Restart the {service} after a change.
-format = 1
+format = 2
 
 coordinator = "{address}"
 # An HTTP CONNECT proxy. Without this key, https_proxy and no_proxy apply. "" means none.
@@ -25,24 +25,40 @@ _SITE = """\
 # The ledger of views and the budget are kept under this name, so never rename a data set.
 [datasets.patients]
 source = "patients.csv"         # relative to this file; or a database
+# dictionary = "columns.toml"   # the agreed definitions. Without them, every release waits for an officer
 
 # A release outside the policy is refused. As it stands, that is every release: fill in launchers and columns.
 [datasets.patients.policy]
 launchers = []                  # the members who may ask for a release
-approve = "manual"              # or "automatic"
+approve = "manual"              # or "automatic", which needs a dictionary
 fewest_sites = 3
 # person = "patient_id"         # every release must name this id in [person]. Without it, none may
 scopes = ["federation"]         # add "site" if ids are local record numbers
 takes = []                      # of "min", "max", "count", "first" and "last": values over all of a patient's rows
+# finest = {{ age = {{ step = 5 }}, admitted = {{ unit = "month" }}, zip = {{ level = 2 }} }}
 allow_no_insiders = false       # whether insiders = 0 is acceptable
 
 least_k = 10
-least_l = 2                     # for each sensitive column; 1 asks for nothing
 forms = ["generalized"]
+labels = ["hierarchy"]          # "sets" lists the exact categories of each class
+bounds = ["tight", "cuts"]      # with "tight", a range ends at someone's value
+persons = ["all", "new"]
+algorithms = [1, 2]
+# least_randomness = 1.0        # without this key: 1 under a rule on sensitive values, else 0.125
 allow_private_view = false      # a differentially private view: it has no l, and draws on the budget
+
+# For each sensitive column of a view.
+least_l = 2                     # 1 asks for nothing
+diversities = ["distinct", "frequency", "entropy", "recursive"]
+# largest_c = 3                 # under recursive diversity
+# largest_alpha = 0.8           # each of these three makes its rule compulsory
+# largest_t = 0.3
+# largest_beta = 2
+together = []                   # groups that may be published as linked rows, as in [["days", "died"]]
 
 largest_epsilon = 1.0           # of one release
 least_sites_per_person = 1
+neighbours = ["add-remove", "replace"]
 budget_epsilon = 0.0            # of all releases together; 0 allows no statistics
 budget_delta = 0.0
 
