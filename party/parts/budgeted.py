@@ -1,5 +1,6 @@
 """A site's side of any differentially private part: its rows, and its account with the budget."""
 
+from dataclasses import replace
 from typing import Any
 
 from fedanon.core.parts.base import Part
@@ -34,6 +35,10 @@ class BudgetedSite:
     def pay(self, run: bytes, payload: bytes) -> bytes:
         """Charge the run, and keep what it will send. Returns the first payload kept, which is the one to send."""
         return self.budget.charge(self._cost(run), payload)
+
+    def keep(self, run: bytes, payload: bytes) -> bytes:
+        """As `pay`, at no cost: for a later round of a run whose first round paid for all."""
+        return self.budget.charge(replace(self._cost(run), epsilon=0, delta=0), payload)
 
     def balance(self) -> dict[str, float]:
         return self.budget.balance()

@@ -30,7 +30,7 @@ class Signed:
 class Total:
     """One member's side of adding and decrypting the sites' packed counters."""
 
-    run: bytes  # names the release, the sites, their data sets and the key
+    run: bytes  # names the release, the sites, their data sets, the keys and the round
     key: Key
     packing: Packing
     store: TrusteeStore
@@ -80,7 +80,8 @@ class Total:
                 raise ProtocolFault(f"a ciphertext that {site} did not sign for this run")
         if self._add(signed) != total:
             raise ProtocolFault("a request to decrypt something other than the sum of all sites")
-        if not self.store.bind(self.run, hashlib.sha256(total).digest()):
+        allowed = self.store.is_bound if self.key.retired else self.store.bind
+        if not allowed(self.run, hashlib.sha256(total).digest()):
             raise RefusedError(f"this release was already decrypted from other ciphertexts. {START_AFRESH}")
 
     async def _decrypt(self, ctx: Context, total: bytes | None) -> list[int]:
