@@ -10,6 +10,7 @@ from fedanon.core.storage.files import load_file
 from fedanon.party.books.book import Book
 from fedanon.party.books.desk import Desk
 from fedanon.party.books.ledger import Ledger
+from fedanon.party.books.mixing import mixing_warnings
 
 # A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
 CODE_DIGITS = 40
@@ -66,7 +67,10 @@ class Officer:
         if self._home.node_file.exists():
             settings = load_file(SiteSettings, self._home.node_file)
             dataset = settings.dataset(name, self._home.path) if name in settings.datasets else None
-        return brief(request.job, self._home.member().roster, dataset, request.hold)
+        first, *rest = brief(request.job, self._home.member().roster, dataset, request.hold).items()
+        # Only what was spent is read, so the budget's limits do not matter.
+        warnings = mixing_warnings(Book.at(self._home, name, 0, 0), request.job.release)
+        return dict([first, *([("Take care: earlier releases of this data", warnings)] if warnings else []), *rest])
 
     def approvals(self) -> list[Approval]:
         """The approvals that `revoke` can take back."""

@@ -76,6 +76,12 @@ def test_the_plan_bounds_an_attackers_belief_and_gives_the_error():
     assert "standard deviation 1.92" in words(statistics_text(COUNT), sites=2)
 
 
+@pytest.mark.parametrize(("neighbours", "sure"), [("add-remove", "88.1%"), ("replace", "73.2%")])
+def test_the_plan_bounds_the_belief_in_a_known_patients_value(neighbours, sure):
+    plan = words(statistics_text(COUNT, neighbours=neighbours))
+    assert f"which of two values they have, can become at most {sure} sure" in plan
+
+
 def test_the_plan_says_whether_the_promise_counts_sites_or_rows():
     text = statistics_text(COUNT, sites_per_person=2, epsilon=0.1234567)
     assert "no more than 2 rows at all sites together" in words(text) and "ε = 0.1234567," in words(text)

@@ -33,6 +33,8 @@ def _promises(view: ViewSettings) -> list[str]:
         f"Differential privacy with ε = {private.epsilon:.15g} and δ = {delta:g}, for adding or removing one person "
         f"who is at no more than {rows} site{'s' * (rows > 1)}. Nothing checks that limit: persons are not linked, and "
         "someone at two sites may be sampled at both.",
+        f"For changing the values of a person who is known to be in the data, ε is {2 * private.epsilon:g} and δ is "
+        "larger. Neither bounds what this view reveals when it is read with an ordinary view of the same persons.",
         f"Each site samples every person with probability {private.rate:g}, in secret. A combination of labels, the "
         f"sensitive ones included, is published only if it has at least k = {view.k} sampled persons.",
         "The promise rests on the samples staying secret, and on levels and edges that were not chosen by looking at "

@@ -38,6 +38,7 @@ def _promises(release: Release, calibration: Calibration) -> list[str]:
         f"{_percent(belief_bound(epsilon, 0.5))} sure. One who is 1% sure can reach "
         f"{_percent(belief_bound(epsilon, 0.01))}. This is differential identifiability."
         + (" With δ, a rare result can take the attacker further." if delta else ""),
+        _known_patient(release),
         f"This holds for a person who is at no more than {rows} site{'s' * (rows > 1)}. Nothing checks that. "
         "Someone at more sites is protected less, and everyone is counted once at each of their sites."
         if release.person
@@ -52,13 +53,36 @@ def _promises(release: Release, calibration: Calibration) -> list[str]:
     if delta > WEAK_DELTA:
         items.append(f"Warning: δ = {delta:g} is large. It should be far below 1 divided by the number of persons.")
     if release.view is not None and release.view.private is not None:
-        items.append("The view has an ε and a δ of its own. Read together with the statistics, the two add up.")
+        items.append(_with_private_view(release, release.view.private.epsilon))
     elif release.view is not None:
         items.append(
             "Warning: the view's exact counts are outside differential privacy. ε says nothing about the view, or "
-            "about the view and the statistics read together."
+            "about the view and the statistics read together. The view fixes the counts, and swapping the values of "
+            f"two persons in one class is hidden only at ε = {2 * _replacing(release):g}."
         )
     return items
+
+
+def _replacing(release: Release) -> float:
+    """The ε for changing one person's values. Under add-remove that is two steps: one removal and one addition."""
+    settings = settings_of(release)
+    return settings.epsilon * (2 if settings.neighbours == "add-remove" else 1)
+
+
+def _known_patient(release: Release) -> str:
+    return (
+        "An attacker who knows that a person is in the data, and is 50% sure which of two values they have, can become "
+        f"at most {_percent(belief_bound(_replacing(release), 0.5))} sure."
+        + (" With δ, here too, a rare result can go further." if settings_of(release).delta else "")
+    )
+
+
+def _with_private_view(release: Release, view_epsilon: float) -> str:
+    return (
+        "The view has an ε and a δ of its own. For adding or removing a person, the two add up, to "
+        f"ε = {settings_of(release).epsilon + view_epsilon:g}. For changing a person's values the view's ε counts "
+        f"twice, whatever `neighbours` says, and together they give ε = {_replacing(release) + 2 * view_epsilon:g}."
+    )
 
 
 def _price(release: Release) -> str:

@@ -27,6 +27,11 @@ class Admitted:
     calibration: Calibration
     sums: Sums
 
+    @property
+    def run(self) -> bytes:
+        """The id under which the run is charged, the same in every attempt."""
+        return self.sums.rounds[0]
+
 
 async def admit_statistics(
     ctx: Context, release: Release, site: StatisticsSite | None, state: Path, key_bits: int

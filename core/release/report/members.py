@@ -19,7 +19,8 @@ _ANY_COORDINATOR = Knowledge(
 )
 _OPENED = (
     "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
-    "could open what each site sent."
+    "could open what each site sent for a view, and so could one trustee alone that ran altered software: it could "
+    "read every site's rows. Of statistics they could open only the noisy sum over the sites other than their own."
 )
 
 
