@@ -1,53 +1,73 @@
 """The commands that a site runs on its own data, alone."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fedanon.core.errors import InputError
+from fedanon.core.errors import DataError, InputError
 
 app = typer.Typer()
 
-Source = Annotated[
-    str,
-    typer.Argument(
-        metavar="SOURCE",
-        help="A CSV, Excel or Parquet file, a table as in postgres://host/db#table, or a site's mapping file (.toml).",
-    ),
-]
+_SOURCE = "A file, a table as in postgres://host/db#table, or a site's mapping file (.toml)."
 
 
 @app.command()
 def check(
     release: Annotated[Path, typer.Argument(metavar="RELEASE.toml", help="The release file.")],
-    source: Source,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)],
     preview: Annotated[bool, typer.Option(help="Also compute the view that this site would get alone.")] = True,
 ) -> None:
     """Try a site's data against a release, and list every problem. Sends nothing."""
     from fedanon.core.release.load import load_release
-    from fedanon.party.prepare.check import check_site
+    from fedanon.party.prepare import check, wording
 
-    for line in check_site(load_release(release), source, preview):
-        print(line, flush=True)
+    study = load_release(release)
+    run = check.dry_run(study, source)
+    print(*wording.findings(study, run), sep="\n", flush=True)
+    if run.data is None:
+        raise DataError(wording.stopped(run))
+    if preview and study.view and not study.view.private:
+        print(wording.previewed(check.preview(study, run.data)))
+    print(wording.verdict(run))
 
 
 @app.command()
 def draft(
-    source: Source,
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help=f"{_SOURCE} The draft fits them all.")],
     out: Annotated[Path | None, typer.Option(help="Write to this new file, not to standard output.")] = None,
+    dictionary: Annotated[Path | None, typer.Option(help="Put the definitions in this new dictionary.")] = None,
+    quasi: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A column that others could know.")] = None,
+    sensitive: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A column to protect.")] = None,
 ) -> None:
     """Write a commented release file to start from."""
-    from fedanon.party.prepare.draft import WARNING, draft
+    from fedanon.party.prepare.draft import draft
 
-    text = draft(source).encode()
+    if both := sorted(set(quasi or ()) & set(sensitive or ())):
+        raise InputError(f"{both[0]} is given as --quasi and as --sensitive. Choose one.")
+    drafted = draft(sources, dict.fromkeys(quasi or (), "quasi") | dict.fromkeys(sensitive or (), "sensitive"))
+    # The release file names its dictionary from its own folder.
+    named = Path(os.path.relpath(dictionary, out.parent if out else ".")).as_posix() if dictionary else None
+    text = drafted.release(named)
+    files = {dictionary: drafted.dictionary()} if dictionary else {}
+    _write_new([*files.items(), (out, text)] if out else list(files.items()))
     if out is None:
-        sys.stdout.buffer.write(text)
-    else:
+        sys.stdout.buffer.write(text.encode())
+    for warning in drafted.warnings():
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def _write_new(files: list[tuple[Path, str]]) -> None:
+    """All of them or none."""
+    made: list[Path] = []
+    for path, text in files:
         try:
-            with out.open("xb") as file:
-                file.write(text)
+            with path.open("xb") as file:
+                made.append(path)
+                file.write(text.encode())
         except OSError as error:
-            raise InputError(f"{out}: cannot be written ({error.strerror}). Choose a new file.") from None
-    print(f"warning: {WARNING}", file=sys.stderr)
+            for own in made:
+                own.unlink()
+            raise InputError(f"{path}: cannot be written ({error.strerror}). Choose a new file.") from None

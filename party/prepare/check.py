@@ -1,77 +1,113 @@
-"""A site's dry run: what its data looks like to a release. Nothing is sent, and no ledger is touched."""
+"""A site's dry run: what its data looks like to a release, as data. Nothing is sent, and all of it stays here."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedanon.core.errors import DataError, RefusedError
-from fedanon.core.page.terminal import aligned
+from fedanon.core.parts import parts_of
 from fedanon.core.spec.folding import heading_key
+from fedanon.core.spec.format_1 import lacks
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
+from fedanon.party.prepare.account import Account, account, filtered
+from fedanon.party.prepare.identifiers import Repeat, repeats
+from fedanon.party.prepare.profile import Profile, profile
+from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
-from fedanon.party.tables.encode import TWO_MEANINGS
-from fedanon.party.tables.read import inspect_site
-from fedanon.party.tables.table import Table
+from fedanon.party.tables.dropped import Held
+from fedanon.party.tables.problems import Problem
+from fedanon.party.tables.read import Reading, Steps, inspect_site, wanted_headings
+from fedanon.party.tables.table import SiteData
 
 
-def check_site(release: Release, source: str | Path, preview: bool = True) -> Iterator[str]:
-    """Lines for the site's operator. After the last, raises DataError with every problem, if there is one."""
-    source, mapping = resolve(source, None)
+@dataclass
+class DryRun:
+    """All that `check` finds. While there are `errors`, there are no `columns` and no `data`."""
+
+    source: str
+    errors: list[str] = field(repr=False)  # each would stop the release
+    refused: list[Problem] = field(repr=False)  # those of them that are about cells, with the rows at fault
+    tolerated: list[tuple[Problem, str]] = field(repr=False)  # cells that do not fit, and what becomes of them
+    notes: list[str] = field(repr=False)
+    accounts: dict[str, Account] = field(repr=False)  # by each part's table in the release file
+    held: list[Held] = field(repr=False)  # by column, what the further rows of persons held
+    repeats: list[Repeat] = field(default_factory=list, repr=False)
+    columns: list[Profile] = field(default_factory=list, repr=False)
+    data: SiteData | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The view that this site would get alone, with insiders = 0."""
+
+    classes: int
+    loss: float
+
+
+def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None) -> DryRun:
+    """Read the source as a run would. Only a source that is no table raises DataError."""
+    source, mapping = resolve(source, mapping)
     reading = inspect_site(release, source, mapping)
-    for remark in dict.fromkeys([*_unused(release, mapping), *reading.remarks]):
-        yield f"Note: {remark}"
-    for found, outcome in reading.tolerated:
-        yield f"Note: {found.rows:,} {'cell is' if found.rows == 1 else 'cells are'} {outcome}.\n{found}\n"
-    table = next(iter(reading.tables.values()))
-    persons = int(table.counts.sum())
-    yield f"Rows     {reading.rows:,}"
-    if reading.errors:
-        count = f"{len(reading.errors)} problem{'s' * (len(reading.errors) > 1)}"
-        raise DataError(f"{count} would stop this release.\n\n" + "\n\n".join(reading.errors))
-    yield f"Persons  {persons:,}" + ("" if release.person else " (the release has no [person], so each row is one)")
-    yield from _missing(release, list(reading.tables.values()))
-    if preview and release.view and not release.view.private:
-        yield _preview(release, reading.tables["view"])
-    if unsettled := [found.column for found, _ in reading.tolerated if found.fault in TWO_MEANINGS]:
-        yield (
-            f"The release would run, but would lose cells of {', '.join(dict.fromkeys(unsettled))} that have two "
-            "meanings. Settle them in the site's mapping before you approve it. Nothing was sent."
-        )
-    else:
-        yield "The data fits the release. Nothing was sent."
+    wanted = wanted_headings(release.person, [one for part in parts_of(release) for one in part.columns], mapping)
+    before = filtered(source, wanted, mapping) if mapping.where or mapping.where_not else None
+    accounts = {
+        part: account(steps, int(reading.tables[part].counts.sum()), before) for part, steps in reading.steps.items()
+    }
+    first = next(iter(reading.steps.values()))
+    notes = list(dict.fromkeys([*filter(None, [lacks(release)]), *_unused(release, mapping), *reading.remarks]))
+    held = list(reading.held.values())
+    run = DryRun(first.found.name, reading.errors, reading.refused, reading.tolerated, notes, accounts, held)
+    if not reading.errors:
+        run.columns, run.data = _profiles(release, reading), SiteData(reading.tables)
+        try:
+            run.repeats = _repeats(source, mapping, wanted, first)
+        except DataError as error:
+            run.notes.append(f"the other columns were not searched for ids that repeat. {error}")
+    return run
+
+
+def preview(release: Release, data: SiteData) -> Preview | None:
+    """None if this site's rows alone cannot meet the requirements. The release must have a view made by cuts."""
+    from fedanon.core.parts.view.files.read import read_view
+    from fedanon.party.prepare.preview import local_view
+
+    try:
+        view = read_view(release, local_view(release, data.tables["view"]))
+    except RefusedError:
+        return None
+    return Preview(view.classes, view.loss)
 
 
 def _unused(release: Release, mapping: Mapping) -> Iterator[str]:
     """One mapping serves many releases, so this is no error. But codes under a misspelt name are not applied."""
-    names = [name for column in release.columns.values() for name in (column.name, column.source)]
-    if release.person:
-        names += filter(None, (release.person.id, release.person.order_by))
+    columns = list(release.columns.values())
+    names = [*release.columns, *wanted_headings(release.person, columns, Mapping())]
     used = set(map(heading_key, names))
     for key, table in (("columns", mapping.columns), ("codes", mapping.codes)):
         if unused := [quoted(name) for name in table if heading_key(name) not in used]:
             yield f"the mapping's `{key}` names {', '.join(unused)}, which this release does not have."
 
 
-def _missing(release: Release, tables: list[Table]) -> Iterator[str]:
-    shares: dict[str, tuple[str, str, str]] = {}
-    for table in tables:
-        for name, codes in table.codes.items():
-            count = int(table.counts[codes == release.columns[name].domain.size].sum())
-            shares.setdefault(name, (name, f"{count:,}", f"{count / max(int(table.counts.sum()), 1):.1%}"))
-    if shares:
-        yield "Missing values"
-    yield from aligned(shares.values(), ("left", "right", "right"), indent="  ")
+def _profiles(release: Release, reading: Reading) -> list[Profile]:
+    """Each column as the first part that reads it does."""
+    profiles: dict[str, Profile] = {}
+    for part, table in reading.tables.items():
+        for name in table.codes:
+            if name not in profiles:
+                profiles[name] = profile(release.columns[name], table, reading.steps[part])
+    return list(profiles.values())
 
 
-def _preview(release: Release, table: Table) -> str:
-    from fedanon.core.parts.view.files.read import read_view
-    from fedanon.party.prepare.preview import local_view
-
-    try:
-        view = read_view(release, local_view(release, table))
-    except RefusedError:
-        return "Preview  this site alone cannot meet the requirements. Together the sites may."
-    return (
-        f"Preview  {view.classes:,} classes and a loss of {view.loss:.3f}, for this site alone with insiders = 0. "
-        "The joint view will differ."
-    )
+def _repeats(source: str, mapping: Mapping, wanted: list[str], steps: Steps) -> list[Repeat]:
+    """Reads the source again, with all its columns. A database gives a sample."""
+    times = Counter(map(heading_key, steps.found.headings))
+    used = set(map(heading_key, wanted))
+    others = [one for one in steps.found.headings if one and times[heading_key(one)] == 1]
+    if not (others := [one for one in others if heading_key(one) not in used]):
+        return []
+    found = extract(source, None if steps.found.numbers is None else [*wanted, *others], mapping).without_notes()
+    names = {heading_key(name): name for name in found.columns}
+    person = names[heading_key(steps.rows.person.id)] if steps.rows else None
+    return repeats(found, mapping, [names[key] for key in used], person)

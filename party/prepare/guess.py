@@ -9,149 +9,173 @@ from decimal import Decimal
 import numpy as np
 
 from fedanon.core.spec.domain import plain
-from fedanon.core.spec.folding import fold
 from fedanon.core.spec.limits import MAX_NAME
 from fedanon.core.spec.model import UNPRINTABLE
 from fedanon.core.spec.spelling import spelling_of, text_key
-from fedanon.party.sources.cells import MAX_CELL, Cells, Extract, as_arrow, take
-from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables import dates, numbers
+from fedanon.party.prepare.headings import Heading
+from fedanon.party.prepare.identifiers import TOKEN
+from fedanon.party.prepare.survey import Seen
+from fedanon.party.tables import numbers, stand_ins
 
-MAX_VALUES, RARE, MAX_SEEN = 60, 5, 50_000
-_NOTHING = {"na", "n/a", "#n/a", "nan", "null", "unk", "unknown", "missing", "-", ".", "\\n", "*"}
-_IDENTIFIER = re.compile(
-    r"\b(id|ids|mrn|ssn|nhs|npi|uuid|guid|name|phone|tel|mobile|fax|e ?mail|address|street|url|ip|iban|passport|serial"
-    r"|licen[cs]e|account|initials|notes?|comments?|photo|lat|lon|latitude|longitude)\b|(sur|first|last|full)name"
-    r"|(patient|person|subject|member|record|stay|visit|encounter|hospital|insurance|security)"
-    r" ?(id|no|nr|num|number)\b|pid\b"
-)
-_IDENTIFYING = re.compile(
-    r"[^@\s]{1,64}@[^@\s]+\.\w+|\d{3}-\d\d-\d{4}|(\+\d+ ?)?\(?\d{3}\)?[-. ]\d{3}[-. ]\d{4}|\d{9,}"
-)
-_DATE_LIKE = re.compile(r"\d\d?([-/. ]+\w+[-/. ]+|[A-Za-z]{3})\d{2,4}\b.*")
-_BIRTH_DATE = re.compile(r"\bdob\b|birth ?da(te|y)|date of birth")
-_PERSON = re.compile(r"\b(mrn|ssn|nhs)\b|(patient|person|subject|member) ?(id|no|nr|num|number)\b|pid\b|^id$")
-_QUASI = re.compile(
-    r"\b(age|sex|dob|born|race|zip|city|town|state)\b|birth|gender|ethnic|zipcode|post(al)? ?code|county|country|region"
-    r"|marital|education|language|height"
-)
-_SENSITIVE = re.compile(r"diagnos|\bicd|dx\b|disease|condition|procedure|medication|drug|outcome|status|income|salary")
+MAX_VALUES, RARE, MOST = 60, 5, 0.8
+_IDENTIFYING = re.compile(rf"(?i){TOKEN}|(\+\d+ ?)?\(?\d{{3}}\)?[-. ]\d{{3}}[-. ]\d{{4}}")
+_DATE_LIKE = re.compile(r"\d\d?([-/. ]+\w+[-/. ]+|[A-Za-z]{3})\d{2,4}\b.*|\d{4}[-/.年]\d\d?[-/.月]\d.*")
+_TOP_AGE = re.compile(r"> ?89|>= ?90|90 ?\+")
 
 Keys = dict[str, object]
 
 
 @dataclass
 class Guess:
+    """Without a role, a column is written as a comment. Without keys, it is only named."""
+
     heading: str
-    keys: Keys = field(default_factory=dict)  # empty if the column is not offered
+    keys: Keys = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     role: str | None = None
     identifier: bool = False
-    person: bool = False
+    is_time: bool = False  # a date or a year
+    others: list[Keys] = field(default_factory=list)  # to try in turn, if `keys` do not fit the data
+
+    def leave_out(self, note: str) -> None:
+        """Offer nothing for this column."""
+        self.keys, self.role, self.notes = {}, None, [note]
 
 
-def guess(heading: str, cells: Cells, found: Extract, mapping: Mapping) -> Guess:
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).lower().strip()
-    counts = np.bincount(cells.index, found.counts, len(cells.texts))
-    seen: dict[str, int] = {}
-    places = np.arange(0, len(counts), len(counts) // MAX_SEEN + 1)
-    own = dict.fromkeys(mapping.missing, "") | mapping.codes_of(heading)
-    codes = {text_key(old): new for old, new in own.items()}
-    for text, count in zip(take(cells.texts, places).to_pylist(), counts[places].tolist(), strict=True):
-        text = text.strip()[:MAX_CELL]
-        if count and (text := codes.get(text_key(text), text) if codes else text) not in ("", "?"):
-            seen[text] = seen.get(text, 0) + int(count)
-    markers = sorted(text for text in seen if fold(text) in _NOTHING)
-    values = {text: count for text, count in seen.items() if text not in markers}
-    result = Guess(heading, role="quasi" if _QUASI.search(words) else "sensitive" if _SENSITIVE.search(words) else None)
-    zip_code = bool(re.search(r"\bzip|postal", words))
-    if _IDENTIFIER.search(words) or (not zip_code and _most(values, _IDENTIFYING)):
-        return Guess(heading, identifier=True, person=bool(_PERSON.search(words)))
-    if not values:
-        result.notes.append("It has no values here.")
-    elif zip_code and _most(values, re.compile(r"\d{4,5}(\.0|-?\d{4})?")):
-        result.keys = {"type": "category", "hierarchy": "builtin:us-zip-v1", "finest": 2}
-        result.notes.append('finest = 2 publishes three digits at most. See also preset = "safe-harbor-v1".')
+def guess(seen: Seen, role: str | None) -> Guess:
+    """`role` is the user's word, which outweighs the heading's but makes no identifier publishable."""
+    heading, values = Heading.of(seen.name), seen.values
+    result = Guess(seen.name, role=role or heading.role)
+    if _is_identifier(seen, heading) or (seen.is_id_like and (not role or heading.is_id)):
+        return Guess(seen.name, identifier=True)
+    if not seen.everywhere:
+        result.leave_out("Not every source has it. A site's mapping can give it this name.")
+    elif not values:
+        result.leave_out("It has no values here.")
+    elif heading.is_postcode:
+        _postcode(result, heading, seen)
     elif len(values) > 1 and spelling_of(values) == "code":
-        result.keys = {"type": "category", "hierarchy": "builtin:icd10cm-2026"}
-        result.notes.append("These look like ICD-10-CM codes. For the WHO's edition, use builtin:icd10-2019.")
-    elif not (_number(result, words, values, mapping) or _date(result, words, values, mapping)):
-        if _most(values, _DATE_LIKE) or _BIRTH_DATE.search(words):  # as a category it would list real dates
-            result.notes.append("It seems to hold dates. Set date_format in a mapping file, and draft from that.")
+        editions = ("builtin:icd10cm-2026", "builtin:icd10-2019")
+        result.keys = {"type": "category", "hierarchy": editions[0]}
+        result.others = [{"type": "category", "hierarchy": editions[1]}]
+        result.notes.append(f"These look like ICD-10 codes. Check the edition: the WHO's is {editions[1]}.")
+    elif not (_date(result, heading, seen) or _number(result, heading, seen)):
+        if heading.is_birth or any(map(_DATE_LIKE.fullmatch, values)):  # as a category it would list real dates
+            result.leave_out("It seems to hold dates. Set date_format in a mapping file, and draft from that.")
         else:
-            _category(result, values)
-    if result.keys and markers:
-        result.keys["missing"] = markers
+            _category(result, seen)
+    if result.is_time:  # an exact date beside the coarsened ones would undo them
+        result.role = role or "quasi"
+    if heading.is_part_of_date and (heading.is_birth or result.role == "sensitive") and not role and result.keys:
+        result.leave_out("It is part of a date.")
+    if result.role == "sensitive" and len(values) == 1 and not role:
+        result.leave_out("It has one value here, so no class could be diverse in it.")
+    for keys in filter(None, [result.keys, *result.others]):
+        if missing := [*seen.markers, *_listed(keys.get("missing"))]:
+            keys["missing"] = missing
     return result
 
 
-def _most(values: dict[str, int], pattern: re.Pattern[str]) -> bool:
-    return 2 * sum(map(bool, map(pattern.fullmatch, values))) > len(values)
+def _listed(texts: object) -> list[str]:
+    return texts if isinstance(texts, list) else []
 
 
-def _unreadable(result: Guess, count: int) -> None:
-    if count:
-        result.notes.append(f"{count} other spellings do not fit. `fedanon check` lists them, for aliases or missing.")
-
-
-def _number(result: Guess, words: str, values: dict[str, int], mapping: Mapping) -> bool:
-    read = {text: options for text in values if (options := numbers.readings(text))}
-    coded = any(re.match(r"0\d", text) for text in read) or all(re.fullmatch(r"(19|20)\d{6}", text) for text in read)
-    dated = _BIRTH_DATE.search(words)  # a spreadsheet's day numbers
-    if coded or dated or sum(values[text] for text in read) < 0.8 * sum(values.values()):
-        return False
-    mark = mapping.decimal or ("," if any("." not in options for options in read.values()) else ".")
-    found = [options.get(mark, next(iter(options.values()))) for options in read.values()]
-    low, high, whole = min(found), max(found), all(map(numbers.is_whole, found))
-    if max(-low, high) > 10**12:
-        return False
-    if "age" in words.split() and low >= 0 and high < 130:
-        result.keys = {"type": "number", "min": 0, "max": 90, "top_coded": True} | ({} if whole else {"step": 1})
-        if tops := [text for text in values if re.fullmatch(r"> ?89|>= ?90|90 ?\+", text)]:
-            result.keys["aliases"] = dict.fromkeys(sorted(tops), "90")
-        _unreadable(result, len(values) - len(read) - len(tops))
+def _is_identifier(seen: Seen, heading: Heading) -> bool:
+    """One e-mail address or UUID among the values is enough, since a list of values would quote it."""
+    if heading.is_personal or any(map(_IDENTIFYING.fullmatch, seen.values)):
         return True
-    # Both bounds move outward even from a round value, so that neither is somebody's own.
-    unit = Decimal(10) ** max(math.floor(math.log10(high - low or 1)), 1 if whole else -3)
-    bottom, top = (math.ceil(low / unit) - 1) * unit, (math.floor(high / unit) + 1) * unit
-    result.keys = {"type": "number", "min": max(bottom, Decimal(0)) if low >= 0 else bottom, "max": top}
-    if not whole or unit > 1000:
-        result.keys["step"] = Decimal(plain(unit / 100))
-    _unreadable(result, len(values) - len(read))
+    return not heading.is_postcode and _most(seen, r"(?!(19|20)\d\d[01]\d[0-3]\d)\d{9,}")
+
+
+def _most(seen: Seen, pattern: str) -> bool:
+    return 2 * sum(map(bool, map(re.compile(pattern).fullmatch, seen.values))) > len(seen.values)
+
+
+def _postcode(result: Guess, heading: Heading, seen: Seen) -> None:
+    digits = "{4,5}" if "zip" in heading.words else "{5}"  # elsewhere, four digits are all that there are
+    if _most(seen, rf"\d{digits}(\.0|-?\d{{4}})?"):
+        result.keys = {"type": "category", "hierarchy": "builtin:us-zip-v1", "finest": 2}
+        result.notes.append("finest = 2 publishes three digits at most. See also the Safe Harbor preset.")
+    else:
+        _category(result, seen)
+
+
+def _number(result: Guess, heading: Heading, seen: Seen) -> bool:
+    texts = {text for text, _ in seen.numbers}
+    tops = sorted(filter(_TOP_AGE.fullmatch, seen.values)) if heading.is_age else []
+    if not texts or seen.share({*texts, *tops}) < MOST or any(re.match(r"0\d", text) for text in texts):
+        return False
+    found = [number for _, number in seen.numbers]
+    whole = all(map(numbers.is_whole, found))
+    is_year = whole and all(1850 <= number <= 2100 for number in found) and (heading.is_year or heading.is_birth)
+    is_flag = set(found) <= {0, 1} and not heading.is_age
+    if not is_year and not heading.is_part_of_date and (heading.is_coded or heading.is_birth or is_flag):
+        return False
+    suspect = stand_ins.among_numbers(np.array(found, np.float64), 130 if heading.is_age else np.inf)
+    missing = sorted({plain(number) for number, is_one in zip(found, suspect, strict=True) if is_one})
+    found = [number for number, is_one in zip(found, suspect, strict=True) if not is_one]
+    if not found or max(map(abs, found)) > 10**12:
+        return False
+    result.is_time = is_year
+    if heading.is_age and min(found) >= 0 and max(found) < 130:
+        result.keys = {"type": "number", "min": 0, "max": 90, "top_coded": True} | ({} if whole else {"step": 1})
+        result.keys |= {"aliases": dict.fromkeys(tops, "90")} if tops else {}
+    else:
+        result.keys = _bounds(min(found), max(found), whole)
+    _set_missing(result, missing)
     return True
 
 
-def _date(result: Guess, words: str, values: dict[str, int], mapping: Mapping) -> bool:
-    today = date.today()
-    days = dates.without_clock(as_arrow(list(values))).to_pylist()
-    read = {text: dates.readings(day, mapping.date_format, today) for text, day in zip(values, days, strict=True)}
-    years = [span[0].year for options in read.values() for span in options.values() if 1800 < span[0].year < 2900]
-    if not years or sum(values[text] for text in values if read[text]) < 0.8 * sum(values.values()):
+def _bounds(low: Decimal, high: Decimal, whole: bool) -> Keys:
+    """Both move outward even from a round value, so that neither is somebody's own."""
+    unit = Decimal(10) ** max(math.floor(math.log10(high - low or 1)), 1 if whole else -3)
+    bottom, top = (math.ceil(low / unit) - 1) * unit, (math.floor(high / unit) + 1) * unit
+    keys: Keys = {"type": "number", "min": max(bottom, Decimal(0)) if low >= 0 else bottom, "max": top}
+    return keys | ({"step": Decimal(plain(unit / 100))} if not whole or unit > 1000 else {})
+
+
+def _set_missing(result: Guess, missing: list[str]) -> None:
+    if missing:
+        result.keys["missing"] = missing
+        result.notes.append("REVIEW: what `missing` lists looks like a stand-in for no value.")
+
+
+def _date(result: Guess, heading: Heading, seen: Seen) -> bool:
+    if _most(seen, r"\d{4}(\.0)?"):  # a code, a measure or a year: in any case no date
         return False
-    if re.search(r"birth|\bdob\b|\bborn\b", words):
-        result.keys = {"type": "number", "birth_date": result.heading, "age_on": date(today.year, 12, 31)}
+    days = [day for _, day in seen.days if not stand_ins.is_stand_in(day)]
+    if not days or seen.share({text for text, _ in seen.days}) < MOST:
+        return False
+    if _most(seen, r"[\d.,]{1,6}") and not heading.is_birth and not heading.is_date:  # it may as well be a measure
+        return False
+    if heading.is_birth:
+        age_on = date(max(date.today(), *days).year, 12, 31)
+        result.keys = {"type": "number", "birth_date": result.heading, "age_on": age_on}
         result.keys |= {"min": 0, "max": 90, "top_coded": True}
         result.notes.append("A date of birth, published as the age on the day below.")
     else:
-        first, last = (min(years) - 1) // 5 * 5, max(years) // 5 * 5 + 4
+        first, last = (min(days).year - 1) // 5 * 5, max(days).year // 5 * 5 + 4
         result.keys = {"type": "date", "min": date(first, 1, 1), "max": date(last, 12, 31), "unit": "year"}
-        result.role = result.role or "quasi"
-    _unreadable(result, sum(not options for options in read.values()))
+    # Only the well-known ones, since any other may be somebody's mistyped date.
+    ends = {day for _, day in seen.days if stand_ins.is_stand_in(day) and (day.month, day.day) in stand_ins.YEAR_ENDS}
+    _set_missing(result, sorted(day.isoformat() for day in ends))
+    result.is_time = True
     return True
 
 
-def _category(result: Guess, values: dict[str, int]) -> None:
-    if len(values) > 0.5 * sum(values.values()) and (len(values) > 10 or (len(values) > 2 and not result.role)):
-        result.identifier = True
-        return
-    if len(values) > MAX_VALUES:
-        result.notes.append(f"It has over {MAX_VALUES} values. Declare it with a hierarchy file made from a code list.")
-        return
-    names: dict[str, str] = {}
-    for text in sorted(values, key=lambda text: (-values[text], text)):
-        if "|" not in text and len(text) <= MAX_NAME and not UNPRINTABLE.search(text):
-            names.setdefault(text_key(text), text)
-    if names:
+def _category(result: Guess, seen: Seen) -> None:
+    values = seen.values
+    if len(values) > 0.5 * values.total() and (len(values) > 10 or (len(values) > 2 and not result.role)):
+        result.identifier, result.role = True, None
+    elif len(values) > MAX_VALUES:
+        result.leave_out(f"It has over {MAX_VALUES} values. Declare it with a hierarchy file made from a code list.")
+    else:
+        names: dict[str, str] = {}
+        for text in sorted(values, key=lambda text: (-values[text], text)):
+            if "|" not in text and len(text) <= MAX_NAME and not UNPRINTABLE.search(text):
+                names.setdefault(text_key(text), text)
         result.keys = {"type": "category", "values": sorted(names.values())}
-    if rare := sum(values[text] < RARE for text in names.values()):
-        result.notes.append(f"REVIEW: {rare} of these values are in fewer than {RARE} rows, and may point to a person.")
+        if not names:
+            result.leave_out("None of its values can be a label. Give them codes in the site's mapping.")
+        elif result.role and (rare := sum(values[text] < RARE for text in names.values())):
+            result.notes.append(f"REVIEW: {rare} of these values are in under {RARE} rows, and may point to a person.")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fedanon.core.spec.model import quoted
 from fedanon.party.sources.cells import Cells, Extract
 
-VALUES_SHOWN, ROWS_SHOWN = 5, 3
+VALUES_SHOWN, ROWS_SHOWN, ROWS_LISTED = 5, 3, 1000
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Problem:
     rows: int
     values: int
     examples: list[tuple[str, str, str | None]] = field(repr=False)  # a value, where it is, the nearest known one
+    numbers: tuple[int, ...] = field(default=(), repr=False)  # of the first ROWS_LISTED rows. A database has none
 
     def __str__(self) -> str:
         lines = []
@@ -71,4 +72,5 @@ def problem(
             more = f" and {count - len(shown):,} more" if count > len(shown) else ""
             where = f" row{'s' * (count > 1)} {', '.join(map(str, shown))}{more}"
         examples.append((text, where, near(text) if near else None))
-    return Problem(found.name, column, fault, int(counts.sum()), int(np.count_nonzero(counts)), examples)
+    numbers = () if found.numbers is None else tuple(np.sort(found.numbers[rows])[:ROWS_LISTED].tolist())
+    return Problem(found.name, column, fault, int(counts.sum()), int(np.count_nonzero(counts)), examples, numbers)

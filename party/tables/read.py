@@ -22,6 +22,7 @@ from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables import persons
 from fedanon.party.tables.choice import Rows
+from fedanon.party.tables.dropped import Held, held
 from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.table import SiteData, Table, grouped
 from fedanon.party.tables.values import Values
@@ -32,7 +33,8 @@ class Steps:
     """How one part's table came about, for `check` to account for."""
 
     values: Values
-    found: Extract  # the rows that passed the filter
+    whole: Extract  # the rows that passed the filter
+    found: Extract  # those that are not left out as totals or notes
     rows: Rows | None  # with [person]
     kept: NDArray[np.intp] | None  # with [person]: each person's row in `found`, in the order of the table
 
@@ -43,12 +45,7 @@ class Reading(Findings):
 
     tables: dict[str, Table] = field(default_factory=dict)  # by each part's table in the release file
     steps: dict[str, Steps] = field(default_factory=dict, repr=False)  # likewise
-
-    @property
-    def rows(self) -> int:
-        """How many rows passed the site's filter."""
-        found = list(self.steps.values())[-1].found
-        return found.total or (found.size if found.counts is None else int(found.counts.sum()))
+    held: dict[str, Held] = field(default_factory=dict, repr=False)  # by column, what dropped rows held
 
 
 def read_site(release: Release, source: str | Path, mapping: Mapping | None = None) -> SiteData:
@@ -72,6 +69,7 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     for part in parts:
         values = Values(mapping, reading, part.table, strict=not part.demands.is_private)
         reading.tables[part.table], reading.steps[part.table] = site.table(part.columns, values)
+        _note_dropped(reading, part.columns, part.table)
     return reading
 
 
@@ -93,6 +91,28 @@ def wanted_headings(person: Person | None, columns: list[Column], mapping: Mappi
     if person:
         names += filter(None, (person.id, person.order_by))
     return list(dict.fromkeys(map(mapping.heading, names)))
+
+
+def _note_dropped(reading: Reading, columns: list[Column], part: str) -> None:
+    """Say what is lost by keeping one row for each person."""
+    steps, table = reading.steps[part], reading.tables[part]
+    columns = [column for column in columns if not column.over_all_rows and column.name not in reading.held]
+    if steps.rows is None or reading.errors or not columns:
+        return
+    name, total = steps.found.name, steps.found.total
+    if total is not None:  # the engine kept the other rows
+        if total > len(table):
+            reading.remarks.append(
+                f"{name}: {len(table):,} of {total:,} rows stand for a person. `fedanon check` says what the others "
+                "held, and `take` in the release file reads them."
+            )
+        return
+    for column in columns if len(steps.rows.with_id) > len(table) else ():
+        kept = table.codes[column.name]
+        can_matter = column.role != "quasi" or not steps.values.strict or (kept == column.domain.size).any()
+        if reading.explain or can_matter:
+            reading.held[column.name] = found = held(steps.rows, column, kept, with_values=reading.explain)
+            reading.remarks += [found.notice(name)] if found.matters(column) else []
 
 
 def _no_columns(found: Extract, lacking: list[str], none: bool) -> list[str]:
@@ -159,12 +179,13 @@ class _Site:
         found = self.found
         if not self.person or not self.ids:
             codes = {column.name: values.codes(found, column) for column in columns}
-            return grouped(codes, found.size, found.counts), Steps(values, found, None, None)
+            return grouped(codes, found.size, found.counts), Steps(values, self.whole, found, None, None)
         rows = Rows(found, self.person, self.ids, values)
         kept, codes = rows.choose([column for column in columns if not column.over_all_rows])
         codes |= {column.name: _over_all_rows(rows, column, values) for column in columns if column.over_all_rows}
         codes = {column.name: codes[column.name] for column in columns}
-        return Table(codes, np.ones(len(kept), np.int64), self.ids.of(kept)), Steps(values, found, rows, kept)
+        table = Table(codes, np.ones(len(kept), np.int64), self.ids.of(kept))
+        return table, Steps(values, self.whole, found, rows, kept)
 
     def visits(self, columns: list[Column], values: Values) -> Table:
         """A row for each row. A column over all of a person's rows has that person's value on each."""

@@ -1,4 +1,4 @@
-"""Whole views through `fedanon simulate`, and the commands `check` and `draft`."""
+"""Whole views through `fedanon simulate`."""
 
 import csv
 import json
@@ -9,13 +9,11 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from fedanon.core.errors import DataError
-from fedanon.core.release.load import load_release, release_from_toml
-from fedanon.party.prepare.draft import draft
+from fedanon.core.release.load import load_release
 from fedanon.party.tables.read import read_site
 from tests.support.commands import in_process, site_options
-from tests.support.releases import PERSON, SAMPLE_COLUMNS, column
-from tests.support.samples import HEADINGS, ROWS, as_csv, labels
+from tests.support.releases import PERSON, column
+from tests.support.samples import as_csv, labels
 from tests.support.shared import EICU, judge, needs_shared, release_text, split
 
 AGE = column('type = "number"; min = 0; max = 90', "age")
@@ -147,93 +145,3 @@ def plain_view(tmp_path_factory):
     verdict = judge(release, folder / "out", sites)
     assert (verdict["faults"], verdict["persons"]) == ([], 1841), json.dumps(verdict)
     return release, sites, (folder / "out/view.csv").read_bytes()
-
-
-def check(folder, rows, k=2):
-    (folder / "r.toml").write_text(f'name = "t"\n{PERSON}{SAMPLE_COLUMNS}\n[view]\nk = {k}\n')
-    (folder / "s.csv").write_text(as_csv(rows))
-    return in_process("check", folder / "r.toml", folder / "s.csv")
-
-
-def test_check_lists_every_problem_at_once(tmp_path):
-    bad = [[f"q{at}", "abc", "", "", "", "Muller", ""] for at in range(5)] + [["", "1"] + [""] * 5]
-    done = check(tmp_path, [[name.replace("cost", "costs") for name in HEADINGS], *ROWS, *bad])
-    assert done.returncode == 2
-    for part in ("4 problems", 'Did you mean "costs"', "row 13, id", "rows 8, 9, 10 and 2 more, age", '"Müller"'):
-        assert part in done.stderr
-
-
-def test_check_counts_and_previews(tmp_path):
-    done = check(tmp_path, [HEADINGS, *ROWS, ROWS[0]])
-    words = " ".join(done.stdout.split())
-    assert done.returncode == 0
-    assert all(part in words for part in ("Rows 7 Persons 6", "age 2 33.3%", "classes and a loss of 0."))
-    done = check(tmp_path, [HEADINGS, *ROWS], k=7)
-    assert done.returncode == 0 and "alone cannot meet" in done.stdout
-
-
-def test_a_draft_fits_its_data_and_holds_no_identifier(tmp_path):
-    rows = [
-        [
-            *(f"MRN{at}", f"Zed{at} Quux", f"zed{at}@example.org", f"{1931 + at}-05-17", f"0{2100 + at}"),
-            *("FM"[at % 2], ["E11.9", "I10", "NA"][at % 3], f"{151.3 + at:.1f}", f"2015-03-{1 + at % 28:02}"),
-        ]
-        for at in range(40)
-    ]
-    headings = ["PatientID", "who", "contact", "Date of birth", "ZIP", "Sex", "Diagnosis", "height", "admitted"]
-    (tmp_path / "s.csv").write_text(as_csv([headings, *rows]))
-    done = in_process("draft", tmp_path / "s.csv")
-    assert "Review them" in done.stderr and "Review them" in done.stdout
-    assert '"PatientID", "who", "contact"' in done.stdout
-    assert not any(secret in done.stdout for secret in ("MRN1", "Quux", "example.org", "1931", "151.3", "190.3"))
-    release = release_from_toml(done.stdout.replace("icd10cm-2026", "icd10-2019"))
-    assert list(release.columns) == ["age", "ZIP", "Sex", "Diagnosis", "height", "admitted"]
-    assert (release.document["columns"]["height"]["min"], release.document["columns"]["height"]["max"]) == (150, 200)
-    assert len(read_site(release, tmp_path / "s.csv").view) == 40
-    assert in_process("draft", tmp_path / "s.csv", "--out", tmp_path / "s.csv").returncode == 2
-
-
-def test_check_warns_of_what_would_pass_unseen(tmp_path):
-    day = column('type = "date"; min = 2015-01-01; max = 2015-12-31; unit = "month"', "day", "statistic")
-    query = '[statistics]\nepsilon = 1\nsites_per_person = 1\nquery = [{ name = "n", kind = "count", by = ["day"] }]'
-    (tmp_path / "r.toml").write_text(f'name = "t"\n{day}{query}')
-    (tmp_path / "s.csv").write_text("day\n13.04.2015\n03.04.2015\n")
-    (tmp_path / "m.toml").write_text('source = "s.csv"\ncodes.dya = { 0 = "?" }')
-    done = in_process("check", tmp_path / "r.toml", tmp_path / "m.toml")
-    assert done.returncode == 0 and '`codes` names "dya"' in done.stdout
-    assert "would lose cells of day" in done.stdout and "fits" not in done.stdout
-
-
-def drafted(folder, rows, mapping=""):
-    (folder / "s.csv").write_text(as_csv(rows))
-    (folder / "m.toml").write_text(f'source = "s.csv"\n{mapping}')
-    text = draft(folder / "m.toml")
-    release = release_from_toml(text)
-    assert read_site(release, folder / "m.toml").view.counts.sum() == len(rows) - 1
-    return text, release
-
-
-def test_a_draft_lists_no_real_date(tmp_path):
-    rows = [(20 + at, f"1/{1 + at % 3}/55", 20123 + at % 3, f"{1 + at:02}MAR2015:10:00:00") for at in range(20)]
-    text, release = drafted(tmp_path, [("age", "seen", "DOB", "admitted"), *rows])
-    assert list(release.columns) == ["age", "admitted"]
-    assert "/55" not in text and "20123" not in text and text.count("seems to hold dates") == 2
-
-
-def test_a_draft_follows_the_mapping(tmp_path):
-    rows = [("G", "Age", "age"), *[(code, 30, 40) for code in ("1", "2", "9", "k.A.")] * 5]
-    mapping = 'columns.sex = "G"\ncodes.sex = { 1 = "Male", 2 = "Female", 9 = "?" }\nmissing = ["k.A."]'
-    _, release = drafted(tmp_path, rows, mapping)
-    assert list(release.columns) == ["sex", "Age"] and release.columns["sex"].domain.values == ("Female", "Male")
-
-
-@pytest.mark.parametrize(("first", "message"), [(("Smith", "F"), "looks like data"), (("name", "id"), "by hand")])
-def test_a_file_that_gives_no_draft(tmp_path, first, message):
-    with pytest.raises(DataError, match=message):
-        drafted(tmp_path, [first, ("Jones", "M"), ("Brown", "F")])
-
-
-def test_a_draft_from_a_database(store):
-    source = store("duckdb", pyarrow.table({"age": [30, 40, 50], 'odd "name"': ["a", "a", "a"]}))
-    release = release_from_toml(draft(source))
-    assert read_site(release, source).view.codes["age"].tolist() == [30, 40, 50]

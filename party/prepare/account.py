@@ -1,0 +1,94 @@
+"""Where every row of a source went: rows read are the persons offered plus the rows dropped, each for one cause."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.party.sources.cells import Cells, Extract
+from fedanon.party.sources.extract import extract
+from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.selection import passes
+from fedanon.party.tables.problems import ROWS_LISTED, VALUES_SHOWN
+from fedanon.party.tables.read import Steps
+
+Cause = Literal["where", "where_not", "notes", "no id", "further rows", "other"]
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """The rows that one filter or rule dropped, of those that the earlier ones left."""
+
+    cause: Cause
+    rows: int
+    heading: str = ""  # the column that decided
+    values: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # its commonest there, each with its rows
+    numbers: tuple[int, ...] = field(default=(), repr=False)  # of the first ROWS_LISTED. A database has none
+
+
+@dataclass(frozen=True)
+class Account:
+    """`read` leaves out empty rows, titles and repeated headings, which are no rows of the table."""
+
+    read: int
+    dropped: tuple[Dropped, ...]
+    persons: int
+
+
+def filtered(source: str, wanted: list[str], mapping: Mapping) -> tuple[int, list[Dropped]]:
+    """The source's rows before the site's filters, and what each filter drops. It reads the source again."""
+    headings = list(dict.fromkeys([*wanted, *mapping.where, *mapping.where_not]))
+    unfiltered = mapping.model_copy(update={"where": {}, "where_not": {}})
+    found = extract(source, headings, unfiltered)
+    left, dropped = np.ones(found.size, np.bool_), []
+    filters: dict[Cause, dict[str, list[str]]] = {"where": mapping.where, "where_not": mapping.where_not}
+    for key, table in filters.items():
+        for heading, listed in table.items():
+            cells, alone = found.columns[heading], unfiltered.model_copy(update={key: {heading: listed}})
+            passed = np.array(passes(heading, cells.texts.to_pylist(), alone), np.bool_)[cells.index]
+            dropped.append(_dropped(key, found, left & ~passed, heading, cells))
+            left &= passed
+    return rows_in(found), dropped
+
+
+def account(steps: Steps, persons: int, before: tuple[int, list[Dropped]] | None) -> Account:
+    """For one part. `before` is what `filtered` gave, if the site has a filter."""
+    whole, found = steps.whole, steps.found
+    read, dropped = (before[0], list(before[1])) if before else (rows_in(whole), [])
+    if found.size < whole.size and whole.numbers is not None and whole.notes is not None:
+        dropped.append(_dropped("notes", whole, whole.numbers >= whole.notes))
+    if steps.rows and steps.kept is not None:
+        ids, heading = steps.rows.ids, steps.rows.person.id
+        without_id = ids.unusable[ids.cells.index]
+        if without_id.any():
+            dropped.append(_dropped("no id", found, without_id, heading, ids.cells))
+        further = ~without_id
+        further[steps.kept] = False
+        rows = rows_in(found, ~without_id) - len(steps.kept)  # a database's kept row may stand for several
+        dropped.append(Dropped("further rows", rows, heading, numbers=_numbers(found, further)))
+    if rest := read - persons - sum(one.rows for one in dropped):
+        dropped.append(Dropped("other", rest))
+    return Account(read, tuple(dropped), persons)
+
+
+def rows_in(found: Extract, marked: NDArray[np.bool_] | None = None) -> int:
+    """How many of the source's rows the extract, or the marked part of it, stands for."""
+    if found.counts is None:
+        return found.size if marked is None else int(np.count_nonzero(marked))
+    return int(found.counts.sum() if marked is None else found.counts[marked].sum())
+
+
+def _dropped(
+    cause: Cause, found: Extract, marked: NDArray[np.bool_], heading: str = "", cells: Cells | None = None
+) -> Dropped:
+    values: list[tuple[str, int]] = []
+    if cells is not None:
+        counts = np.bincount(cells.index[marked], None if found.counts is None else found.counts[marked])
+        commonest = np.argsort(-counts, kind="stable")[: min(VALUES_SHOWN, np.count_nonzero(counts))]
+        values = [(cells.texts[place].as_py(), int(counts[place])) for place in commonest.tolist()]
+    return Dropped(cause, rows_in(found, marked), heading, tuple(values), _numbers(found, marked))
+
+
+def _numbers(found: Extract, marked: NDArray[np.bool_]) -> tuple[int, ...]:
+    return () if found.numbers is None else tuple(found.numbers[marked][:ROWS_LISTED].tolist())

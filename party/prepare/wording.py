@@ -1,0 +1,107 @@
+"""A dry run in words, for the site's own terminal."""
+
+from collections.abc import Iterator
+
+from fedanon.core.page.terminal import aligned
+from fedanon.core.spec.model import quoted
+from fedanon.core.spec.release import Release
+from fedanon.party.prepare.account import Account, Dropped
+from fedanon.party.prepare.check import DryRun, Preview
+from fedanon.party.prepare.identifiers import Repeat
+from fedanon.party.prepare.profile import Profile
+from fedanon.party.tables.dropped import Held
+from fedanon.party.tables.encode import TWO_MEANINGS
+
+_CAUSES = {
+    "where": "dropped by `where` on {}",
+    "where_not": "dropped by `where_not` on {}",
+    "notes": "dropped as totals or notes",
+    "no id": "dropped for want of a usable {}",
+    "further rows": "dropped as further rows of one {}",
+    "other": "dropped by another rule, or changed while they were read",
+}
+
+
+def findings(release: Release, run: DryRun) -> Iterator[str]:
+    """All but the errors, the preview and the verdict."""
+    yield from (f"Note: {note}" for note in run.notes)
+    for found, outcome in run.tolerated:
+        yield f"Note: {found.rows:,} {'cell is' if found.rows == 1 else 'cells are'} {outcome}.\n{found}\n"
+    alike = len(set(run.accounts.values())) == 1
+    for part, account in list(run.accounts.items())[: 1 if alike else None]:
+        yield from () if alike else [f"For the {part}"]
+        yield from _account(account, release, settled=not run.errors)
+    if changed := [one for one in run.held if one.lost or one.differing]:
+        yield "Dropped rows held"
+        yield from aligned(map(_held, changed), indent="  ")
+    if run.columns:
+        heads = ("Column", "Range", "Missing", "", "Top-coded", "Stand-ins")
+        yield from aligned([heads, *map(_profile, run.columns)], ("left", "left", *["right"] * 4))
+    yield from (f"Note: {one.stand_ins}" for one in run.columns if one.stand_ins)
+    yield from (f"Warning: {_repeat(one, release)}" for one in run.repeats)
+
+
+def previewed(view: Preview | None) -> str:
+    """One line."""
+    if view is None:
+        return "Preview  this site alone cannot meet the requirements. Together the sites may."
+    return (
+        f"Preview  {view.classes:,} classes and a loss of {view.loss:.3f}, for this site alone with insiders = 0. "
+        "The joint view will differ."
+    )
+
+
+def stopped(run: DryRun) -> str:
+    """Every error of a run that has some."""
+    count = f"{len(run.errors)} problem{'s' * (len(run.errors) > 1)}"
+    return f"{count} would stop this release.\n\n" + "\n\n".join(run.errors)
+
+
+def verdict(run: DryRun) -> str:
+    """The last line, for a run without errors."""
+    if unsettled := [found.column for found, _ in run.tolerated if found.fault in TWO_MEANINGS]:
+        return (
+            f"The release would run, but would lose cells of {', '.join(dict.fromkeys(unsettled))} that have two "
+            "meanings. Settle them in the site's mapping before you approve it. Nothing was sent."
+        )
+    if run.repeats:
+        return "The data fits the release, but may hold fewer persons than it counts: see above. Nothing was sent."
+    return "The data fits the release. Nothing was sent."
+
+
+def _account(account: Account, release: Release, settled: bool) -> Iterator[str]:
+    yield f"Rows     {account.read:,}"
+    yield from aligned(map(_dropped, account.dropped), ("right", "left"), indent="  ")
+    if settled:
+        alone = "" if release.person else " (the release has no [person], so each row is one)"
+        yield f"Persons  {account.persons:,}{alone}"
+
+
+def _dropped(dropped: Dropped) -> tuple[str, str]:
+    values = ", ".join(f"{quoted(text)} ({rows:,})" for text, rows in dropped.values)
+    rest = dropped.rows - sum(rows for _, rows in dropped.values)
+    held = f": {values}{', and others' * (rest > 0)}" if values else ""
+    return f"{dropped.rows:,}", _CAUSES[dropped.cause].format(dropped.heading) + held
+
+
+def _held(held: Held) -> tuple[str, str]:
+    counts = [f"the only value of {held.lost:,}"] * bool(held.lost)
+    counts += [f"a different value for {held.differing:,}"] * bool(held.differing)
+    values = [f"{quoted(label)} is kept for {kept:,} of {ever:,}" for label, kept, ever in held.values]
+    return held.column, f"{' and '.join(counts)} of the persons" + (f". {', '.join(values)}" if values else "")
+
+
+def _profile(one: Profile) -> tuple[str, ...]:
+    span = " to ".join(one.range) if one.range else f"{one.values:,} value{'s' * (one.values != 1)}"
+    top_coded = "" if one.top_coded is None else f"{one.top_coded:,}"
+    stand_ins = f"{one.stand_ins.rows:,}" if one.stand_ins else "0" if one.range else ""
+    return one.column, span, f"{one.missing:,}", f"{one.missing / max(one.persons, 1):.1%}", top_coded, stand_ins
+
+
+def _repeat(one: Repeat, release: Release) -> str:
+    name = quoted(one.heading)
+    return (
+        f"{name} looks like an id, and repeats: {one.persons:,} {'persons' if release.person else 'rows'} share its "
+        f"{one.values:,} value{'s' * (one.values != 1)}. If it identifies the patient, one patient counts as several, "
+        f"and the release protects less than it says. Then ask for id = {name} under [person]."
+    )
