@@ -20,6 +20,7 @@ from fedanon.core.release import manifest
 from fedanon.core.release.folder import require_free, write_folder
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.verify import Verified, read_folder, verify
+from fedanon.core.release.warnings import warnings_in
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.release import Release
 from fedanon.scenarios.federation import caller
@@ -38,6 +39,11 @@ class Result:
     statistics: dict[str, pd.DataFrame] = field(repr=False)
     manifest: dict[str, Any] = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The warnings at the top of the report. Notices about a site's own cells are not among them."""
+        return warnings_in(self.files)
 
     def save(self, out: str | Path) -> None:
         """Write the release's files to a new or empty folder."""
@@ -126,7 +132,7 @@ def _source(release: Release, name: str, data: object, path: Path) -> str | Path
         raise InputError(f"The site {name!r} needs a name in quotes, and a DataFrame, a path or a database's URL.")
     if not isinstance(data, pd.DataFrame):
         return data
-    person = (release.person.id, release.person.order_by) if release.person else ()
+    person = (release.person.id, release.person.order_by, *release.person.confirm) if release.person else ()
     wanted = {heading_key(key) for key in (*person, *(column.source for column in release.columns.values())) if key}
     frame = data.reset_index([level for level in data.index.names if level is not None and level not in data.columns])
     for place, heading in enumerate(frame.columns):

@@ -105,6 +105,9 @@ class Part(ABC, Generic[Site, Admitted]):
     async def publish(self, ctx: Context, site: Site | None, admitted: Admitted) -> Published:
         """Awaited by every member, once all parts are admitted."""
 
+    def conclude(self, site: Site | None) -> None:
+        """Called once the release is signed."""
+
     @abstractmethod
     def file_names(self) -> list[str]: ...
 

@@ -128,6 +128,8 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
     if columns is None:
         columns = {name: make_column(name, table, file.view) for name, table in file.columns.items()}
     _check_names(columns, file.person)
+    if file.person and file.person.confirm:
+        _check_confirm(file.person)
     try:
         canonical = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     except (TypeError, ValueError):
@@ -142,6 +144,13 @@ def _checked(release: Release) -> Release:
     for part in parts_of(release):
         part.check()
     return release
+
+
+def _check_confirm(person: Person) -> None:
+    if person.scope != "federation":
+        raise InputError('person.confirm tests ids that the sites share. Remove it, or set scope = "federation".')
+    if len({heading_key(name) for name in (person.id, *person.confirm)}) <= len(person.confirm):
+        raise InputError("person.confirm names a column twice, or the id, which cannot confirm itself. Remove it.")
 
 
 def _check_names(columns: dict[str, Column], person: Person | None) -> None:

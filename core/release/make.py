@@ -36,6 +36,8 @@ async def make_release(
     files[REPORT] = render(release, unsigned, files)
     unsigned["files"] = manifest.hashes(files)
     signatures = await _sign(ctx, manifest.statement(unsigned))
+    for kind in parts_of(release):
+        kind.conclude(holdings.get(kind.table))
     return files | {manifest.NAME: manifest.dump(unsigned, signatures)}
 
 

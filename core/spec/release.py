@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from pydantic import Field
+
 from fedanon.core.spec.column import Column, Name
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.statistics import StatisticsSettings
@@ -17,6 +19,7 @@ class Person(Strict):
     scope: Literal["federation", "site"]
     keep: Literal["first", "last"] = "first"
     order_by: Name | None = None
+    confirm: list[Name] = Field(default=[], max_length=0)  # columns that a person has everywhere
 
 
 @dataclass(frozen=True, eq=False)

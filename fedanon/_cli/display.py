@@ -39,6 +39,7 @@ def print_notice(text: str) -> None:
 def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds: float | None = None) -> None:
     from fedanon.core.parts import parts_of
     from fedanon.core.release.verify import read_folder
+    from fedanon.core.release.warnings import warnings_in
 
     manifest, files = read_folder(out)
     release = manifest.release
@@ -50,4 +51,5 @@ def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds
     size = f"{sum(bytes_sent.values()) / 1e6:,.1f} MB in " if bytes_sent else ""
     lines["Traffic"] = f"{size}{rounds:,} rounds"
     lines["Files"] = f"{out}: {', '.join(sorted([*files, 'manifest.json']))}"
-    print(*aligned(lines.items()), sep="\n")
+    warnings = [("Warning", warning) for warning in warnings_in(files)] or [("Warnings", "None")]
+    print(*aligned([*lines.items(), *warnings]), sep="\n")

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.storage.database import Schema, transaction
+from fedanon.party.books.witness import Seen, Witness
+
+FILE_NAME = "budget.sqlite"
 
 _FORMAT_1 = (
     """CREATE TABLE charges (
@@ -41,7 +44,7 @@ class Budget:
     def __init__(self, state: Path, dataset: str, epsilon: float, delta: float) -> None:
         if not (0 <= epsilon < float("inf") and 0 <= delta < 1):
             raise InputError(f"the budget of {dataset!r} needs a finite ε of 0 or more, and a δ from 0 to under 1.")
-        self._path, self.dataset = Path(state) / "budget.sqlite", dataset
+        self._path, self.dataset = Path(state) / FILE_NAME, dataset
         self.limit = (_exact(epsilon), _exact(delta))
         self._reserved: dict[str, Cost] = {}
 
@@ -84,6 +87,7 @@ class Budget:
                 "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 (self.dataset, cost.run, cost.release, cost.kind, str(cost.epsilon), str(cost.delta), time, payload),
             )
+        Witness(self._path.parent).note(Seen(FILE_NAME, self.dataset, cost.run.hex()))
         return payload
 
     def _charges(self, database: sqlite3.Connection) -> list[Charge]:
@@ -108,6 +112,15 @@ class Budget:
                     f"the release needs {symbol} = {float(need):.15g}, and the budget has {float(left):.15g} left of "
                     f"{float(limit):.15g}. Ask for less, or ask the site's officer for a larger budget."
                 )
+
+
+def release_names(state: Path) -> dict[Seen, str]:
+    """Every charge of every data set, with its release's name."""
+    if not (state / FILE_NAME).exists():
+        return {}
+    with transaction(state / FILE_NAME, _SCHEMA) as database:
+        rows = database.execute("SELECT dataset, run, release FROM charges")
+        return {Seen(FILE_NAME, dataset, run.hex()): name for dataset, run, name in rows}
 
 
 def _exact(number: float) -> Fraction:

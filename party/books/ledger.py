@@ -1,11 +1,11 @@
-"""A site's durable record of the views that it took part in, and of its officer's overrides."""
+"""A site's durable record of the views that it took part in, of their rows, and of its officer's overrides."""
 
 import hashlib
 import hmac
 import json
 import secrets
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ from typing import Literal
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.parts.view.admission import MAX_REASON, Proposal
 from fedanon.core.storage.database import Schema, transaction
+from fedanon.party.books.witness import Seen, Witness
 
 FILE_NAME = "views.sqlite"
 
@@ -30,12 +31,21 @@ _FORMAT_1 = (
     """CREATE TABLE overrides (
         dataset TEXT NOT NULL, release TEXT NOT NULL, reason TEXT NOT NULL, PRIMARY KEY (dataset, release))""",
 )
-_SCHEMA = Schema(migrations=[_FORMAT_1])
+# A view's rows are arrays by name, as `ViewRows` packs them. Format 2 also adds the state "abandoned".
+_FORMAT_2 = (
+    """CREATE TABLE arrays (
+        dataset TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL,
+        PRIMARY KEY (dataset, id, name))""",
+)
+_SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One view. A run that stopped stays "started" and counts. One that was "refused" at the root does not."""
+    """One view. It is "started" until every member has the signed release, or its officer has "abandoned" it.
+
+    Each counts as published, unless it was "refused" at the root.
+    """
 
     proposal: Proposal
     earlier: tuple[str, ...]  # the ids of this data set's views that counted when this one started
@@ -44,7 +54,7 @@ class Entry:
     name: str
     linked_by: str  # the id column, if persons were linked across sites
     override: str = ""
-    state: Literal["started", "finished", "refused"] = "started"
+    state: Literal["started", "finished", "refused", "abandoned"] = "started"
     time: str = ""
 
 
@@ -82,6 +92,36 @@ class Ledger:
             raise _changed()
         return bytes(found[0])
 
+    def store_rows(self, view: str, arrays: Mapping[str, bytes]) -> None:
+        """Keep arrays of a view, which need not be entered yet. One that is already kept stays as it is."""
+        with self._transaction() as db:
+            rows = [(self.dataset, view, name, data) for name, data in arrays.items()]
+            db.executemany("INSERT OR IGNORE INTO arrays VALUES (?, ?, ?, ?)", rows)
+
+    def rows(self, view: str) -> dict[str, bytes]:
+        """A view's arrays by name. There are none if they were dropped, or an earlier fedanon made the view."""
+        with self._transaction() as db:
+            query = "SELECT name, data FROM arrays WHERE dataset = ? AND id = ? ORDER BY rowid"
+            return dict(db.execute(query, (self.dataset, view)))
+
+    def with_rows(self) -> set[str]:
+        """The ids of the views whose rows are stored."""
+        with self._transaction() as db:
+            return {view for (view,) in db.execute("SELECT id FROM arrays WHERE dataset = ?", (self.dataset,))}
+
+    def drop_rows(self, view: str) -> None:
+        """Erase a view's rows. Its entry and its persons' fingerprints stay."""
+        with self._transaction() as db:
+            self._drop_rows(db, view)
+
+    def abandon(self, view: str) -> bool:
+        """Give a stopped view up for good, and erase its rows. Returns whether it was a stopped one."""
+        with self._transaction() as db:
+            query = "UPDATE views SET state = 'abandoned' WHERE dataset = ? AND id = ? AND state = 'started'"
+            if was_stopped := db.execute(query, (self.dataset, view)).rowcount > 0:
+                self._drop_rows(db, view)
+        return was_stopped
+
     def overrides(self) -> dict[str, str]:
         """The reasons of the overrides not yet used, by the release's digest in hexadecimal."""
         with self._transaction() as db:
@@ -114,6 +154,10 @@ class Ledger:
             details = (entry.dataset, entry.source, entry.name, entry.linked_by, entry.override, entry.state, now)
             db.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (view, *texts, *details))
             db.execute("REPLACE INTO persons VALUES (?, ?, ?)", (entry.dataset, view, persons))
+            # A run that stopped between storing its rows and entering its view has left them behind.
+            counted = "SELECT id FROM views WHERE dataset = ?1 AND state != 'refused'"
+            db.execute(f"DELETE FROM arrays WHERE dataset = ?1 AND id NOT IN ({counted})", (entry.dataset,))
+        Witness(self.path.parent).note(Seen(FILE_NAME, entry.dataset, view))
 
     def settle(self, view: str, state: Literal["finished", "refused"]) -> None:
         with self._transaction() as db:
@@ -125,12 +169,21 @@ class Ledger:
             if db.execute(query, (state, self.dataset, view)).rowcount and state == "refused":
                 db.execute("DELETE FROM persons WHERE dataset = ? AND id = ?", (self.dataset, view))
 
+    def _drop_rows(self, db: sqlite3.Connection, view: str) -> None:
+        db.execute("DELETE FROM arrays WHERE dataset = ? AND id = ?", (self.dataset, view))
+
     def _drop_override(self, db: sqlite3.Connection, release: str) -> bool:
         query = "DELETE FROM overrides WHERE dataset = ? AND release = ?"
         return db.execute(query, (self.dataset, release)).rowcount > 0
 
     def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         return transaction(self.path, _SCHEMA)
+
+
+def release_names(state: Path) -> dict[Seen, str]:
+    """Every view of every data set, with its release's name."""
+    entries = Ledger(state, "").all_entries() if (state / FILE_NAME).exists() else []
+    return {Seen(FILE_NAME, entry.dataset, entry.proposal.id): entry.name for entry in entries}
 
 
 def _entries(db: sqlite3.Connection) -> list[Entry]:

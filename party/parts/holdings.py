@@ -8,6 +8,7 @@ from fedanon.core.release.make import Holdings
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
+from fedanon.party.books.losses import require_whole
 from fedanon.party.parts.budgeted import BudgetedSite
 from fedanon.party.parts.view import SiteView
 from fedanon.party.tables.table import SiteData, Table
@@ -15,6 +16,7 @@ from fedanon.party.tables.table import SiteData, Table
 
 def holdings_of(release: Release, data: SiteData, ledger: Ledger, budget: Budget) -> Holdings:
     """The ledger and the budget must be new for this run, since they remember what it asks of them."""
+    require_whole(ledger.path.parent)
     return {part.table: _site_for(part, data.tables[part.table], ledger, budget) for part in parts_of(release)}
 
 

@@ -18,6 +18,7 @@ class SiteRows:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._nodes = np.zeros(len(table), np.int64)
+        self._leaves: Ints | None = None
         # Only a simulation listens, whose user holds every site's rows. It is given each row's class.
         self.on_finish: Callable[[Ints], None] | None = None
 
@@ -46,5 +47,11 @@ class SiteRows:
 
     def finish(self, leaves: Ints) -> None:
         """The tree is whole. `leaves` gives each class's node."""
+        self._leaves = leaves
         if self.on_finish is not None:
-            self.on_finish(locate(leaves, self._nodes)[1])
+            self.on_finish(self.classes())
+
+    def classes(self) -> Ints:
+        """Each row's class, once the tree is whole."""
+        assert self._leaves is not None
+        return locate(self._leaves, self._nodes)[1]

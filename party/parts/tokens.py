@@ -24,7 +24,17 @@ def make_tokens(key: bytes, persons: NDArray[np.bytes_], released: NDArray[np.by
     return Tokens(rows, _keyed(key, persons[rows]), _keyed(key, released))
 
 
-def _keyed(key: bytes, persons: NDArray[np.bytes_]) -> NDArray[Any]:
+def confirming_tokens(key: bytes, persons: NDArray[np.bytes_], marks: NDArray[np.uint64]) -> NDArray[Any]:
+    """As (persons, 4): the id's token, then a token of the id and its mark. Persons without a mark are left out."""
+    known = marks != 0
+    # CBC-MAC of two blocks, under a key of its own: the first block's output is never shown.
+    second_key = sha256(b"confirm" + key).digest()
+    chained = _keyed(second_key, persons[known]).copy()
+    chained[:, 0] ^= marks[known]
+    return np.hstack([_keyed(key, persons[known]), _keyed(second_key, chained)])
+
+
+def _keyed(key: bytes, persons: NDArray[Any]) -> NDArray[Any]:
     # AES on one hashed block is a pseudorandom function of the id, and takes a whole list in one call.
     blocks = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(persons.tobytes())
     return np.frombuffer(blocks, TOKEN).reshape(-1, 2)

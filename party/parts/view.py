@@ -2,48 +2,85 @@
 
 import hashlib
 import hmac
+import secrets
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.parts.view.admission import Objection, Proposal, Verdict
+from fedanon.core.parts.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.party.books.view_rows import CLASSES, ViewRows, pack
+from fedanon.party.parts import view_rules
+from fedanon.party.parts.numbering import counting_origin
 from fedanon.party.parts.rows import SiteRows
-from fedanon.party.parts.tokens import FINGERPRINT, fingerprints, make_tokens
+from fedanon.party.parts.tokens import FINGERPRINT, confirming_tokens, fingerprints, make_tokens
 from fedanon.party.tables.table import Table
+
+_NOBODY = np.empty(0, FINGERPRINT)
 
 
 class SiteView:
-    """Serves one run. The ledger is read here, so that a damaged one stops the site before it says that it is ready."""
+    """Serves one run. The ledger is read here, so that a damaged one stops the site before it says that it is ready.
 
-    def __init__(self, release: Release, table: Table, ledger: Ledger) -> None:
-        self.rows = SiteRows(table)
-        self._release, self._table, self._ledger = release, table, ledger
+    `export` is the table that the source gives now, or the error that it gives, which only a retry can get past.
+    """
+
+    def __init__(self, release: Release, export: Table | Exception, ledger: Ledger) -> None:
+        self._release, self._export, self._ledger = release, export, ledger
         self._seen, self._source = ledger.all_entries(), ledger.source()
         counted = [entry for entry in self._seen if entry.state != "refused"]
         self._own = [entry for entry in counted if entry.dataset == ledger.dataset]
         self._elsewhere = [entry for entry in counted if entry.dataset != ledger.dataset]
         self._only_new = release.view is not None and release.view.persons == "new"
-        self._linked_by = release.person.id if release.person and release.linked else ""
+        self._held = _rows_of(release, export) if isinstance(export, Table) else None
+        self._rows: SiteRows | None = None
         self._admitted: Entry | None = None
+        self._is_repeat = False
 
-    @cached_property
-    def _persons(self) -> NDArray[np.bytes_]:
-        """Local record numbers are left out: they decide nothing in a view, and no later view can use them."""
-        if not self._linked_by:
-            return np.empty(0, FINGERPRINT)
-        assert self._table.ids is not None
-        return fingerprints(self._table.ids)
+    @property
+    def held(self) -> ViewRows:
+        """The rows that this view is made from: the export's, unless `use_stored` has replaced them."""
+        if self._held is None:
+            assert isinstance(self._export, Exception)
+            raise self._export
+        return self._held
+
+    @property
+    def rows(self) -> SiteRows:
+        if self._rows is None:
+            self._rows = SiteRows(self.held.table)
+        return self._rows
+
+    @property
+    def numbering(self) -> str:
+        return self.held.numbering
+
+    def stopped_view(self, sites: tuple[str, ...]) -> str | None:
+        runs = view_rules.runs_of(self._release, sites, self._own)
+        return next((entry.proposal.id for entry in runs if entry.state == "started"), None)
+
+    def use_stored(self, view: str) -> bytes:
+        # Another site names the view, so it must not be able to have another release's rows read under this one.
+        is_foreign = any(e.proposal.id == view and e.proposal.release != self._release.digest.hex() for e in self._own)
+        if is_foreign or not (stored := self._ledger.rows(view)):
+            return bytes(DIGEST_BYTES)
+        exported = self.rows_digest() if self._held else b""
+        self._held = ViewRows.unpacked(stored)
+        if exported == self.rows_digest():
+            return bytes(DIGEST_BYTES)
+        self._rows = None
+        return secrets.token_bytes(DIGEST_BYTES)
 
     def rows_digest(self) -> bytes:
-        digest = hmac.new(self._ledger.key(), self._release.digest, hashlib.sha256)
+        digest, table = hmac.new(self._ledger.key(), self._release.digest, hashlib.sha256), self.held.table
         for column in (*self._release.quasi, *self._release.sensitive):
-            digest.update(self._table.codes[column.name].astype("<i4").tobytes())
-        digest.update(self._table.counts.astype("<i8").tobytes())
+            digest.update(table.codes[column.name].astype("<i4").tobytes())
+        digest.update(table.counts.astype("<i8").tobytes())
         digest.update(self._persons.tobytes())
         return digest.digest()
 
@@ -52,36 +89,62 @@ class SiteView:
         return hashlib.sha256(" ".join(sorted(common)).encode()).digest()
 
     def judge(self, proposal: Proposal, histories_agree: bool) -> Verdict:
-        if same := self._same(proposal):
-            self._admitted = same
+        same, earlier = self._same(proposal), self._earlier(proposal)
+        if same and same.state != "abandoned":
+            self._admitted, self._is_repeat = same, True
             return Verdict(override=same.override)
-        earlier = self._earlier(proposal)
-        objection = self._to_new(proposal, earlier, histories_agree) if self._only_new else _to_all(proposal, earlier)
-        objection = objection or self._to_other_data(earlier)
+        objection = Objection.ABANDONED if same else self._to_another(proposal, earlier, histories_agree)
         override = self._ledger.overrides().get(proposal.release, "") if objection else ""
         if objection and not override:
             return Verdict(objection)
-        before = tuple(entry.proposal.id for entry in earlier)
-        details = (self._ledger.dataset, self._source, self._release.name, self._linked_by, override)
-        self._admitted = Entry(proposal, before, *details)
+        before, linked_by = tuple(entry.proposal.id for entry in earlier), view_rules.linked_by(self._release)
+        self._admitted = Entry(
+            proposal, before, self._ledger.dataset, self._source, self._release.name, linked_by, override
+        )
         return Verdict(override=override)
 
-    def record(self, proposal: Proposal) -> None:
-        if self._admitted is None or self._admitted.proposal != proposal:
-            raise RuntimeError("this view was not admitted")
-        if not self._same(proposal):
-            self._ledger.record(self._admitted, self._persons.tobytes(), self._seen)
+    def store(self) -> None:
+        """A repeat stores nothing, so that rows which the officer has dropped stay dropped."""
+        if not self._is_repeat:
+            self._ledger.store_rows(self._entry.proposal.id, self.held.packed())
 
-    def settle(self, proposal: Proposal, refused: bool) -> None:
-        self._ledger.settle(proposal.id, "refused" if refused else "finished")
+    def record(self) -> None:
+        if not self._is_repeat:
+            self._ledger.record(self._entry, self._persons.tobytes(), self._seen)
+
+    def store_classes(self) -> None:
+        if (view := self._entry.proposal.id) in self._ledger.with_rows():
+            self._ledger.store_rows(view, {CLASSES: pack(self.rows.classes())})
+
+    def settle(self, refused: bool) -> None:
+        self._ledger.settle(self._entry.proposal.id, "refused" if refused else "finished")
+
+    def forget_refused(self) -> None:
+        view = self._entry.proposal.id
+        if any(entry.proposal.id == view and entry.state == "refused" for entry in self._ledger.entries()):
+            self._ledger.drop_rows(view)
 
     def tokens(self, key: bytes) -> Tokens:
-        assert self._admitted is not None
-        earlier = self._earlier(self._admitted.proposal) if self._only_new else []
+        earlier = self._earlier(self._entry.proposal) if self._only_new else []
         return make_tokens(key, self._persons, self._persons_in(earlier))
 
+    def confirming_tokens(self, key: bytes) -> NDArray[Any]:
+        assert self.held.table.marks is not None
+        return confirming_tokens(key, self._persons, self.held.table.marks)
+
+    @property
+    def _entry(self) -> Entry:
+        if self._admitted is None:
+            raise RuntimeError("this view was not admitted")
+        return self._admitted
+
+    @property
+    def _persons(self) -> NDArray[np.bytes_]:
+        """Local record numbers are left out: they decide nothing in a view, and recognise nobody elsewhere."""
+        return self.held.persons if self._release.linked else _NOBODY
+
     def _persons_in(self, entries: Sequence[Entry]) -> NDArray[np.bytes_]:
-        persons = np.empty(0, FINGERPRINT)
+        persons = _NOBODY
         for entry in entries:
             persons = np.union1d(persons, np.frombuffer(self._ledger.persons(entry), FINGERPRINT))
         return persons
@@ -94,32 +157,22 @@ class SiteView:
         same = self._same(proposal)
         return [entry for entry in self._own if same is None or entry.proposal.id in same.earlier]
 
-    def _to_new(self, proposal: Proposal, earlier: Sequence[Entry], histories_agree: bool) -> Objection:
-        if any(entry.linked_by != self._linked_by for entry in earlier):
-            return Objection.UNLINKED
-        if any(set(entry.proposal.sites) - set(proposal.sites) for entry in earlier):
-            return Objection.ABSENT
-        return Objection.NONE if histories_agree else Objection.HISTORY
-
-    def _to_other_data(self, earlier: Sequence[Entry]) -> Objection:
-        """A second name for a data set is no fresh start. Linked ids settle it; without them, the source does."""
-        for entry in self._elsewhere:
-            comparable = self._linked_by and entry.linked_by == self._linked_by
-            if self._source and entry.source == self._source and not comparable:
-                return Objection.OTHER_DATA
-        if not self._elsewhere or not len(self._persons):
-            return Objection.NONE
+    def _to_another(self, proposal: Proposal, earlier: Sequence[Entry], histories_agree: bool) -> Objection:
+        """What stands against a view that is not in the ledger yet."""
+        if self._only_new:
+            objection = view_rules.to_new_persons(self._release, proposal.sites, earlier)
+            objection = objection or (Objection.NONE if histories_agree else Objection.HISTORY)
+        else:
+            objection = view_rules.to_all_persons(proposal, earlier)
+        objection = objection or view_rules.to_same_source(self._release, self._source, self._elsewhere)
+        if objection or not self._elsewhere or not len(self._persons):
+            return objection
         shared = self._persons[np.isin(self._persons, self._persons_in(self._elsewhere))]
         return Objection.NONE if np.isin(shared, self._persons_in(earlier)).all() else Objection.OTHER_DATA
 
 
-def _to_all(proposal: Proposal, earlier: Sequence[Entry]) -> Objection:
-    """Any earlier view is an objection. Name what sets the proposal apart from the latest run of its release."""
-    runs = [entry.proposal for entry in earlier if entry.proposal.release == proposal.release]
-    if not runs:
-        return Objection.RELEASE if earlier else Objection.NONE
-    if runs[-1].sites != proposal.sites:
-        return Objection.SITES
-    if runs[-1].rows != proposal.rows:
-        return Objection.ROWS
-    return Objection.ALGORITHM if runs[-1].algorithm != proposal.algorithm else Objection.KEYS
+def _rows_of(release: Release, table: Table) -> ViewRows:
+    if release.person is None or table.ids is None:
+        return ViewRows(table, _NOBODY)
+    numbering = counting_origin(table.ids) if release.linked and not release.person.confirm else ""
+    return ViewRows(replace(table, ids=None), fingerprints(table.ids), numbering)

@@ -12,7 +12,7 @@ from fedanon.core.spec.domain import Unit
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 
-Role = Literal["quasi", "sensitive", "statistic", "order"]
+Role = Literal["quasi", "sensitive", "statistic", "order", "confirm"]
 
 
 class Finest(Strict):
@@ -51,6 +51,10 @@ class ReadingPolicy(Strict):
         for name, role in dict.fromkeys([*uses, (order, "order")] if order else uses):
             if role not in self.columns.get(name, ()):
                 yield f'{name} may not have the role "{role}"'
+        if release.person and any(demand.links_persons for demand in demands):
+            for name in release.person.confirm:
+                if "confirm" not in self.columns.get(name, ()):
+                    yield f'{name} may not have the role "confirm"'
         for column in release.columns.values():
             if column.settings.take and column.settings.take not in self.takes:
                 yield f'{column.name} has take = "{column.settings.take}", which is not allowed'

@@ -43,6 +43,7 @@ STANDING = {
     "person.scope": defined("scopes"),
     "person.keep": defined(),
     "person.order_by": defined("columns"),
+    "person.confirm": defined("columns"),
     # Columns
     "columns.role": bound_by("columns"),
     "columns.weight": harmless("it chooses among cuts, each of which meets every rule"),

@@ -22,6 +22,8 @@ class Table:
     codes: dict[str, NDArray[np.int32]] = field(repr=False)
     counts: NDArray[np.int64] = field(repr=False)
     ids: NDArray[Any] | None = field(default=None, repr=False)  # normalised, as Python strings
+    # With `confirm`, in a view's table: a hash of each person's values in those columns, or 0 if one is missing.
+    marks: NDArray[np.uint64] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
 from fedanon.core.parts.view.algorithm import RootRefusal
-from fedanon.core.parts.view.run import admit_view, publish_view
+from fedanon.core.parts.view.run import admit_view, conclude_view, publish_view
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.release.load import parse_release
@@ -124,7 +124,9 @@ class Stage:
                     ledger = Ledger((state or Path(scratch)) / str(sites.index(ctx.me)), "scenario")
                     site = SiteView(self.release, self.tables[ctx.me], ledger)
                 admitted = await admit_view(ctx.step("admit"), self.release, site)
-                return (await publish_view(ctx.step("view"), self.release, site, admitted)).files
+                published = await publish_view(ctx.step("view"), self.release, site, admitted)
+                conclude_view(site)
+                return published.files
 
             try:
                 files = run_among(sites, protocol)

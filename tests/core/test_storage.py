@@ -62,13 +62,14 @@ def test_a_newer_database_is_refused_untouched(old):
     assert old.read_bytes() == before
 
 
-def test_a_members_databases_have_format_1(tmp_path):
+def test_a_members_databases_have_their_formats(tmp_path):
     Ledger(tmp_path, "patients").entries()
     Budget(tmp_path, "patients", 1, 0).charges()
     Desk(tmp_path, "north").entries()
     TrusteeStore(tmp_path).share(b"")
     Record(tmp_path).has(b"")
-    assert [version_of(path) for path in tmp_path.glob("*.sqlite")] == [1] * 5
+    formats = {path.stem: version_of(path) for path in tmp_path.glob("*.sqlite")}
+    assert len(formats) == 5 and min(formats.values()) == 1 and formats["views"] == 2
 
 
 def test_one_files_new_format_is_not_anothers(tmp_path):

@@ -14,70 +14,27 @@ from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.parts.view import run
 from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.protocol.context import Context
-from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.parts.view import SiteView
 from fedanon.party.tables.table import Table
 from fedanon.protos.message_pb2 import Message
+from tests.support.ledger_world import (
+    ALL,
+    FEBRUARY,
+    FINER,
+    JANUARY,
+    NEW,
+    Stop,
+    persons_in,
+    publish,
+    release,
+    states,
+    stop_at,
+    table,
+)
 from tests.support.world import World
-
-COLUMNS = """
-[columns.age]
-role = "quasi"
-type = "number"
-min = 0
-max = 99
-[columns.diagnosis]
-role = "sensitive"
-type = "category"
-values = ["cold", "flu", "gout", "HIV"]
-"""
-
-
-def release(view="k = 5", scope="federation", id="id"):
-    person = f'[person]\nid = "{id}"\nscope = "{scope}"' if scope else ""
-    return release_from_toml(f'name = "test"\n{person}\n{COLUMNS}\n[view]\n{view}')
-
-
-ALL, FINER, NEW = release(), release("k = 4"), release('k = 5\npersons = "new"')
-
-
-def table(persons, diagnoses=None):
-    persons = np.array(persons, np.int32)
-    codes = {"age": persons * 37 % 100, "diagnosis": np.array(diagnoses, np.int32) if diagnoses else persons % 4}
-    return Table(codes, np.ones(len(persons), np.int64), np.array([f"p{n:04}" for n in persons], object))
-
-
-JANUARY = {"a": table(range(30)), "b": table(range(20, 50)), "c": table(range(50, 80))}
-# b's new patients 0 to 9 were in January's view through a.
-FEBRUARY = {
-    "a": table([*range(10, 30), *range(100, 110)]),
-    "b": table([*range(10), *range(20, 50), *range(110, 120)]),
-    "c": table([*range(50, 80), *range(120, 130)]),
-}
-
-
-def publish(state, spec, tables, dataset="data", source="", **options):
-    world = options.pop("world", None) or World(list(tables), **options)
-
-    async def protocol(ctx):
-        site = SiteView(spec, tables[ctx.me], Ledger(state / ctx.me, dataset, source)) if ctx.me in tables else None
-        admitted = await run.admit_view(ctx.step("admit"), spec, site)
-        return await run.publish_view(ctx.step("view"), spec, site, admitted)
-
-    first, *others = world.run(protocol).values()
-    assert all(other == first for other in others)
-    return first
-
-
-def persons_in(published):
-    return published.files["view.csv"].count(b"\n") - 1
-
-
-def states(state, site="a"):
-    return [entry.state for entry in Ledger(state / site, "data").entries()]
 
 
 @pytest.mark.parametrize("scope", ["federation", "site", None])
@@ -221,7 +178,7 @@ def test_a_node_tells_its_ledger_where_the_rows_come_from(tmp_path):
         async def protocol(ctx):
             site = None
             if ctx.me != "coordinator":
-                site = (await Dataset(dataset, source, Policy()).prepare(spec, tmp_path / ctx.me)).view
+                site = (await Dataset(dataset, source, Policy()).prepare(spec, tmp_path / ctx.me))["view"]
             await run.publish_view(ctx.step("view"), spec, site, await run.admit_view(ctx.step("admit"), spec, site))
 
         World(2).run(protocol)
@@ -237,15 +194,11 @@ def test_an_override_needs_a_printable_reason(tmp_path, reason):
         Ledger(tmp_path, "data").override(ALL.digest, reason)
 
 
-class Stop(Exception):
-    pass
-
-
 def test_a_site_writes_before_it_sends_and_a_stopped_run_counts(tmp_path):
     spec = release("k = 3\nrandomness = 1")
 
     def watch(sender, to, payload):
-        if sender != "coordinator" and Message.FromString(payload).step.startswith("view"):
+        if sender != "coordinator" and Message.FromString(payload).step.startswith("view/link"):
             assert states(tmp_path, sender) == ["started"]
         if len(stopped.runs["a"].openings) > 8:
             raise Stop
@@ -262,14 +215,11 @@ def test_a_site_writes_before_it_sends_and_a_stopped_run_counts(tmp_path):
 
 
 def test_a_late_refusal_of_a_stopped_run_does_not_change_the_view_that_followed_it(tmp_path):
-    def stop(sender, to, payload):
-        if Message.FromString(payload).step.startswith("view/root"):
-            raise Stop
-        return payload
-
     impossible = release("k = 500")
     with pytest.raises(Stop):
-        publish(tmp_path, impossible, JANUARY, alter=stop)
+        publish(tmp_path, impossible, JANUARY, alter=stop_at("view/root"))
+    for site in JANUARY:
+        Ledger(tmp_path / site, "data").override(NEW.digest, "It can wait")
     first = publish(tmp_path, NEW, FEBRUARY)
     assert persons_in(first) == 30
     with pytest.raises(RootRefusal):
@@ -291,7 +241,7 @@ def publish_until_killed(state, statement):
         return db
 
     async def send(self, to, message, send=Context._send):
-        if self.path.startswith("view") and self.me != "coordinator":
+        if self.path.startswith("view/link") and self.me != "coordinator":
             (state / f"{self.me}.sent").touch()
         await send(self, to, message)
 
@@ -353,7 +303,7 @@ def test_the_file_is_private_versioned_and_never_replaced(tmp_path):
     assert Ledger(tmp_path / "a", "other data").entries() == []
     assert ledger.path.stat().st_mode & 0o777 == 0o600
     with closing(sqlite3.connect(ledger.path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="Upgrade"):
         ledger.entries()
     ledger.path.write_bytes(b"damaged" * 200)

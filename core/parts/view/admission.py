@@ -43,6 +43,8 @@ class Objection(IntEnum):
     ABSENT = 7
     HISTORY = 8
     OTHER_DATA = 9
+    STOPPED = 10
+    ABANDONED = 11
 
 
 _AGAIN = (
@@ -74,6 +76,15 @@ _EXPLANATIONS = {
         "this data, or some of its persons, are in an earlier view under another data set's name",
         "use the data set of that view",
     ),
+    Objection.STOPPED: (
+        "an earlier view stopped before it was delivered, and its persons would be left out as published",
+        "run that release again with the same sites, which finishes it from the stored rows; where those are gone, "
+        "restore the export that it read; have the officers abandon it with `fedanon ledger DIR --abandon VIEW`",
+    ),
+    Objection.ABANDONED: (
+        "the officer has abandoned this view, which still counts as published",
+        'have the other sites\' officers abandon it too, then publish later persons with persons = "new" under [view]',
+    ),
 }
 
 
@@ -99,6 +110,7 @@ class Ledgered(Protocol):
 class Admitted:
     proposal: Proposal | None  # at a site
     overrides: dict[str, str]  # reasons, by site
+    from_stored_rows: bool = False  # a stopped view is finished, and an export has changed since it began
 
 
 async def admit(ctx: Context, release: bytes, algorithm: int, site: Ledgered | None) -> Admitted:
@@ -107,7 +119,7 @@ async def admit(ctx: Context, release: bytes, algorithm: int, site: Ledgered | N
     jitter = await _jitter_identifier(ctx)
     verdicts = {}
     if site is not None:
-        proposal = Proposal(release.hex(), sites, algorithm, jitter, await _joint_digest(ctx, site.rows_digest()))
+        proposal = Proposal(release.hex(), sites, algorithm, jitter, await joint_digest(ctx, site.rows_digest()))
         histories = {other: site.history_with(proposal, other) for other in sites if other != ctx.me}
         for other, history in histories.items():
             await ctx.send_bytes(other, history)
@@ -137,7 +149,7 @@ async def _jitter_identifier(ctx: Context) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-async def _joint_digest(ctx: Context, own: bytes) -> str:
+async def joint_digest(ctx: Context, own: bytes) -> str:
     """The XOR of the sites' digests. Pairwise masks cancel in it, so nobody sees which other site's rows changed."""
     masked = int.from_bytes(own)
     for site in ctx.seating.sites:
@@ -160,13 +172,18 @@ async def _receive_verdict(ctx: Context, site: str) -> Verdict:
     raise MemberError(f"{site} sent a ledger's answer that cannot be read. Check that all run the same version.")
 
 
+def explain(objection: Objection) -> str:
+    """The cause and the ways forward, to follow a colon."""
+    cause, ways = _EXPLANATIONS[objection]
+    return (
+        f"{cause}. Two views of one person can be intersected. Ways forward: {ways}; "
+        "or have the officer at each site that refuses record an override with `fedanon ledger`."
+    )
+
+
 def _refusal(objections: dict[str, Objection]) -> str:
     lines = []
     for objection in sorted(set(objections.values())):
-        cause, ways = _EXPLANATIONS[objection]
         names = ", ".join(name for name, own in objections.items() if own == objection)
-        lines.append(
-            f"The ledger of views at {names} refuses: {cause}. Two views of one person can be intersected. "
-            f"Ways forward: {ways}; or have the officer at each site named record an override with `fedanon ledger`."
-        )
+        lines.append(f"The ledger of views at {names} refuses: {explain(objection)}")
     return "\n".join(lines)

@@ -55,6 +55,11 @@ class ViewPart(Part["ViewSite", "Admitted"]):
 
         return await publish_view(ctx, self.release, site, admitted)
 
+    def conclude(self, site: ViewSite | None) -> None:
+        from fedanon.core.parts.view.run import conclude_view
+
+        conclude_view(site)
+
     def file_names(self) -> list[str]:
         return [VIEW, PARTITION]
 

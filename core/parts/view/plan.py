@@ -40,6 +40,7 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
         )
     if release.linked:
         items.append("A person whom several sites hold is in the view once, with the row of the first site by name.")
+        items.append(_test_of_ids(release))
     else:
         items.append(
             f"Persons are not linked across sites. Someone at two sites counts twice toward {view.k}, and may be in "
@@ -50,10 +51,36 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
     return items
 
 
+def _test_of_ids(release: Release) -> str:
+    assert release.person is not None
+    if not release.person.confirm:
+        return (
+            f"Nothing confirms that {release.person.id} is shared. If two patients have one id, one of them is left "
+            "out. The report warns only if the ids look like plain counting from the same start."
+        )
+    return (
+        f"The run stops first if over a fifth of the matched {release.person.id} values, and at least five, differ in "
+        f"{' or '.join(release.person.confirm)}. Nothing is then opened or entered in a ledger."
+    )
+
+
+def _revealed_by_test_of_ids(release: Release) -> str:
+    assert release.person is not None
+    if not release.person.confirm:
+        return "To the coordinator: which sites' ids are a plain count from the same start, but not what that start is."
+    columns = " and ".join(release.person.confirm)
+    return (
+        f"To the coordinator: the same sizes and overlaps for the persons who have {columns}, and at which sites the "
+        "values of each matched token agree. It sees no value, and cannot tell whose token it is. The sites learn "
+        "only whether the test passed."
+    )
+
+
 def _costs(release: Release, view: ViewSettings, sites: int) -> list[str]:
     items = [
         "Each site's ledger records the view. A different view of the same persons is then refused unless the site's "
-        "officer overrides that, since two views together can single a person out."
+        "officer overrides that, since two views together can single a person out.",
+        "Each site keeps its encoded rows of this view in its ledger, until its officer drops them.",
     ]
     if view.insiders:
         groups = 2 * sites if release.linked else 1 + sites
@@ -92,6 +119,7 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
             "To the coordinator, which links persons by keyed tokens: each site's padded size, and how many persons "
             "each group of sites has in common. A site that helps with linking learns one other site's padded size."
         )
+        items.append(_revealed_by_test_of_ids(release))
     if sites == 2:
         items.append("With two sites, each knows that whatever is not its own comes from the other.")
     items.append(

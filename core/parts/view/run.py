@@ -1,63 +1,132 @@
 """A view from start to end: the ledgers' consent, the entry in each ledger, linking, and then the tree."""
 
+import logging
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import replace
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
 
 from fedanon.core.errors import MemberError
 from fedanon.core.parts.base import Published
-from fedanon.core.parts.view.admission import Admitted, Ledgered, Proposal, admit
+from fedanon.core.parts.view.admission import Admitted, Ledgered, admit
 from fedanon.core.parts.view.algorithm import RootRefusal, TreeRows
 from fedanon.core.parts.view.algorithms import algorithm_of
 from fedanon.core.parts.view.files.write import write_view
 from fedanon.core.parts.view.finished import first_fault
+from fedanon.core.parts.view.ids import LOCAL_IDS, STORED_ROWS, not_shared, warnings_from
+from fedanon.core.parts.view.retry import Retrying, take_up_stopped
 from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.linking.confirm import ids_disagree
 from fedanon.core.protocol.linking.matching import Tokens, match
+from fedanon.core.protocol.linking.numbering import looks_local
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import RowTally, Tally
 from fedanon.core.spec.release import Release
 
-__all__ = ["Admitted", "ViewSite", "admit_view", "make_view", "publish_view", "tally_for"]
+log = logging.getLogger("fedanon")
+
+__all__ = ["Admitted", "ViewSite", "admit_view", "conclude_view", "make_view", "publish_view", "tally_for"]
 
 
-class ViewSite(Ledgered, Protocol):
+class ViewSite(Ledgered, Retrying, Protocol):
     """A site's side of one view. `fedanon.party.parts.view.SiteView` provides it."""
 
     @property
     def rows(self) -> TreeRows: ...
 
+    @property
+    def numbering(self) -> str:
+        """Where the site's ids start counting, or empty if they are no counter."""
+
     def tokens(self, key: bytes) -> Tokens: ...
 
-    def record(self, proposal: Proposal) -> None:
-        """Write the view in the ledger, durably."""
+    def confirming_tokens(self, key: bytes) -> NDArray[Any]: ...
 
-    def settle(self, proposal: Proposal, refused: bool) -> None:
-        """Note that the view was opened whole, or refused at the root."""
+    def store(self) -> None:
+        """Keep the admitted view's rows, durably."""
+
+    def record(self) -> None:
+        """Write the admitted view in the ledger, durably."""
+
+    def store_classes(self) -> None:
+        """Keep each row's class beside it, once the tree is whole."""
+
+    def settle(self, refused: bool) -> None:
+        """Note that the view was delivered, or refused at the root."""
+
+    def forget_refused(self) -> None:
+        """Erase the rows of a view that no longer counts."""
 
 
 async def admit_view(ctx: Context, release: Release, site: ViewSite | None) -> Admitted:
-    """Ask every ledger. No view is recorded yet, so a refusal here or elsewhere costs nothing."""
-    return await admit(ctx.step("ledgers"), release.digest, settings_of(release).algorithm, site)
+    """Ask every ledger, and test the ids. No view is recorded yet, so a refusal here or elsewhere costs nothing."""
+    from_stored_rows = await take_up_stopped(ctx.step("stopped"), site)
+    admitted = await admit(ctx.step("ledgers"), release.digest, settings_of(release).algorithm, site)
+    person, tokens = release.person, site.confirming_tokens if site else None
+    if person and person.confirm and await ids_disagree(ctx.step("confirm"), tokens):
+        raise not_shared(person)
+    return replace(admitted, from_stored_rows=from_stored_rows)
 
 
 async def publish_view(ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted) -> Published:
-    proposal, rows = admitted.proposal, site.rows if site else None
-    if site is not None and proposal is not None:
-        site.record(proposal)
+    """The view stays "started" in the ledgers, since the run may yet stop before it is signed."""
+    rows = site.rows if site else None
+    if site is not None:
+        site.store()
+        # So if any site has entered the view, every site has the rows to finish it.
+        await ctx.step("stored").exchange(b"", ctx.seating.sites, 0)
+        site.record()
     try:
         tally = await tally_for(ctx, release, rows, site.tokens if site else None)
+        ids_look_local = await _ids_look_local(ctx.step("numbering"), release, site, tally)
         files = await make_view(ctx, release, tally, rows)
-    except RootRefusal:
-        if site is not None and proposal is not None:
-            site.settle(proposal, refused=True)
-        # The first member to leave ends the run for all, and a site that missed the refusal would count the view.
-        await ctx.step("ledger").exchange(b"", ctx.seating.members, 0)
-        raise
-    if site is not None and proposal is not None:
-        site.settle(proposal, refused=False)
+    except RootRefusal as refusal:
+        await _leave_refused(ctx, site)
+        raise _explained(refusal, release, admitted) from None
+    if site is not None:
+        site.store_classes()
     overrides = [{"site": name, "reason": reason} for name, reason in admitted.overrides.items()]
-    return Published(files, {"overrides": overrides} if overrides else {})
+    notes = {"overrides": overrides, LOCAL_IDS: ids_look_local, STORED_ROWS: admitted.from_stored_rows}
+    notes = {key: note for key, note in notes.items() if note}
+    for warning in warnings_from(release.person, notes) if site else ():
+        log.warning("%s", warning, extra={"private": True})
+    return Published(files, notes)
+
+
+def conclude_view(site: ViewSite | None) -> None:
+    """The release is delivered, so the same release may now go on to later persons."""
+    if site is not None:
+        site.settle(refused=False)
+
+
+async def _ids_look_local(ctx: Context, release: Release, site: ViewSite | None, tally: Tally) -> bool:
+    if not isinstance(tally, LinkedTally) or (release.person and release.person.confirm):
+        return False
+    return await looks_local(ctx, site.numbering if site else None, tally.matching)
+
+
+async def _leave_refused(ctx: Context, site: ViewSite | None) -> None:
+    if site is not None:
+        site.settle(refused=True)
+    # The first member to leave ends the run for all, and a site that missed the refusal would count the view.
+    await ctx.step("ledger").exchange(b"", ctx.seating.members, 0)
+    if site is not None:
+        site.forget_refused()
+
+
+def _explained(refusal: RootRefusal, release: Release, admitted: Admitted) -> RootRefusal:
+    text = str(refusal)
+    if settings_of(release).persons == "new":
+        text = (
+            'too few persons may be new, or none: persons = "new" leaves out everyone who is in an earlier view. '
+            f"Those who are new stay so, and can come in a later run. Counting only them, {text}"
+        )
+    if admitted.from_stored_rows:
+        text += " These were the stored rows of a run that had stopped, and an export has changed since. Run it again."
+    return RootRefusal(text)
 
 
 async def tally_for(

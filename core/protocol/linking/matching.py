@@ -55,22 +55,27 @@ async def match(ctx: Context, tokens: Callable[[bytes], Tokens] | None, insiders
     if tokens is None:
         return await _link(ctx, insiders, only_new)
     sites, linker = ctx.seating.sites, ctx.seating.coordinator
-    parts = await ctx.exchange(secrets.token_bytes(KEY_BYTES), sites, KEY_BYTES)
-    own = tokens(hashlib.sha256(b"".join(parts.values())).digest())
-    slots = await _send_padded(ctx, linker, own.offered)
+    own = tokens(await token_key(ctx))
+    slots = await send_padded(ctx, linker, own.offered)
     if only_new:
-        await _send_padded(ctx, linker, own.released)
+        await send_padded(ctx, linker, own.released)
     size, helped = padded_size(len(slots)), sites[sites.index(ctx.me) - 1]
     await ctx.send(helper_of(ctx.seating, ctx.me), np.array([size], np.uint32))
-    return Matching({ctx.me: size, helped: await _receive_size(ctx, helped)}, own.rows, slots)
+    return Matching({ctx.me: size, helped: await receive_size(ctx, helped)}, own.rows, slots)
+
+
+async def token_key(ctx: Context) -> bytes:
+    """Awaited by every site: a fresh key to which each adds a part, and which the linker never sees."""
+    parts = await ctx.exchange(secrets.token_bytes(KEY_BYTES), ctx.seating.sites, KEY_BYTES)
+    return hashlib.sha256(b"".join(parts.values())).digest()
 
 
 async def _link(ctx: Context, insiders: int, only_new: bool) -> Matching:
     offered, released = {}, []
     for site in ctx.seating.sites:
-        offered[site] = await ctx.receive(site, TOKEN, (await _receive_size(ctx, site), 2))
+        offered[site] = await ctx.receive(site, TOKEN, (await receive_size(ctx, site), 2))
         if only_new:
-            released.append(await ctx.receive(site, TOKEN, (await _receive_size(ctx, site), 2)))
+            released.append(await ctx.receive(site, TOKEN, (await receive_size(ctx, site), 2)))
     weights = weigh(list(offered.values()), released, insiders)
     return Matching({site: len(own) for site, own in offered.items()}, weights=dict(zip(offered, weights, strict=True)))
 
@@ -83,7 +88,7 @@ def weigh(offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], ins
     """
     lists = [*offered, *released]
     ends = np.cumsum([len(tokens) for tokens in lists])
-    persons_by_list = np.split(_number(np.concatenate(lists)), ends[:-1])
+    persons_by_list = np.split(number_tokens(np.concatenate(lists)), ends[:-1])
     by_site, in_earlier_views = persons_by_list[: len(offered)], persons_by_list[len(offered) :]
     is_taken = np.zeros(ends[-1], bool)
     for persons in in_earlier_views:
@@ -101,7 +106,7 @@ def weigh(offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], ins
     return [np.array(vectors) for vectors in weights]
 
 
-def _number(tokens: NDArray[Any]) -> NDArray[np.int64]:
+def number_tokens(tokens: NDArray[Any]) -> NDArray[np.int64]:
     """Equal tokens get equal numbers."""
     order = np.lexsort(tokens.T)
     ranked = tokens[order]
@@ -110,18 +115,19 @@ def _number(tokens: NDArray[Any]) -> NDArray[np.int64]:
     return numbers
 
 
-async def _send_padded(ctx: Context, to: str, tokens: NDArray[Any]) -> NDArray[np.int64]:
+async def send_padded(ctx: Context, to: str, tokens: NDArray[Any]) -> NDArray[np.int64]:
     """Hide the tokens among random dummies, which match nothing. Returns where each went."""
     stream, size = Prg.fresh(), padded_size(len(tokens))
     slots = random_permutation(stream, size)[: len(tokens)]
-    padded = stream.array((size, 2), TOKEN).copy()
+    padded = stream.array((size, tokens.shape[1]), TOKEN).copy()
     padded[slots] = tokens
     await ctx.send(to, np.array([size], np.uint32))
     await ctx.send(to, padded)
     return slots
 
 
-async def _receive_size(ctx: Context, site: str) -> int:
+async def receive_size(ctx: Context, site: str) -> int:
+    """The padded length of the list that a site is about to send."""
     size = int((await ctx.receive(site, np.uint32, (1,)))[0])
     if size > MAX_PADDED or size != padded_size(size):
         raise MemberError(

@@ -29,7 +29,7 @@ class LinkedTally:
 
     def __init__(self, sites: int, insiders: int, only_new: bool, matching: Matching, rows: Rows | None) -> None:
         self.groups = 2 * sites if insiders else 1
-        self._only_new, self._matching, self._rows = only_new, matching, rows
+        self._only_new, self.matching, self._rows = only_new, matching, rows
         self._calls = 0
 
     async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> NDArray[Any] | None:
@@ -44,7 +44,7 @@ class LinkedTally:
         vectors = {site: len(sites) - index if groups > 1 else 1 for index, site in enumerate(sites)}
         jobs = {
             site: WeightedHistogram(steps[site], site, helper_of(ctx.seating, site), grid, size, secret, kind)
-            for site, size in self._matching.sizes.items()
+            for site, size in self.matching.sizes.items()
             if (secret := vectors[site] - self._known(ctx.seating, site))
         }
         if self._rows is None:
@@ -70,10 +70,10 @@ class LinkedTally:
     ) -> dict[str, NDArray[Any]]:
         parts = [rows.histogram(grid).astype(kind)[None]] if self._known(ctx.seating, ctx.me) else []
         if ctx.me in jobs:
-            assert self._matching.rows is not None and self._matching.slots is not None
+            assert self.matching.rows is not None and self.matching.slots is not None
             cells = rows.place(grid)
-            offered = cells.take(self._matching.rows, axis=1) if self._only_new else cells
-            parts.append(await jobs[ctx.me].direct(offered, self._matching.slots))
+            offered = cells.take(self.matching.rows, axis=1) if self._only_new else cells
+            parts.append(await jobs[ctx.me].direct(offered, self.matching.slots))
         for site, job in jobs.items():
             if site != ctx.me:
                 await job.assist()
@@ -86,7 +86,7 @@ class LinkedTally:
     ) -> dict[str, NDArray[Any]]:
         for site, job in jobs.items():
             known = self._known(job.ctx.seating, site)
-            await job.offer(self._matching.weights[site][known : known + job.vectors])
+            await job.offer(self.matching.weights[site][known : known + job.vectors])
         markers = {site: await job.markers() for site, job in jobs.items()}
         held: dict[str, NDArray[Any]] = {}
         for site, ctx in steps.items():

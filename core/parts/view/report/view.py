@@ -1,6 +1,7 @@
 """The view's part of the report: how exposed its persons are, and how much detail is left."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted, percent
 from fedanon.core.parts.view.files.labels import closure_labels
 from fedanon.core.parts.view.files.read import View, read_view
+from fedanon.core.parts.view.ids import warnings_from
 from fedanon.core.parts.view.report.inference import LabelledClasses, add_inference
 from fedanon.core.parts.view.together import describe_groups, linked_groups
 from fedanon.core.spec.release import Release
@@ -46,7 +48,7 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
         subject="view",
         assumptions=["Of the view's columns, an attacker knows only a person's quasi-identifiers."],
         members=_members(release, settings),
-        books=_books,
+        books=partial(_books, release),
     )
     if sentences := describe_groups(release):
         chapter.sections.append(_together(view, sentences, classes.noun))
@@ -70,14 +72,19 @@ def _members(release: Release, settings: ViewSettings) -> Members:
         coordinator.learned.append(
             "Each site's padded size, how many persons each group of sites shares, and so the sum of their sizes."
         )
+        coordinator.learned.append(
+            f"For each matched token, at which sites {' and '.join(release.person.confirm)} agree, but no value."
+            if release.person and release.person.confirm
+            else "Which sites' ids are a plain count from the same start."
+        )
     if settings.persons == "new":
         coordinator.learned.append("Padded sizes and overlaps for the persons of earlier views too.")
     return Members(site, Knowledge(held=["secret shares of counts"]), coordinator)
 
 
-def _books(notes: Mapping[str, Any]) -> Books:
+def _books(release: Release, notes: Mapping[str, Any]) -> Books:
     overrides = [(override["site"], override["reason"]) for override in notes.get("overrides", ())]
-    books = Books(overrides=overrides)
+    books = Books(overrides=overrides, warnings=warnings_from(release.person, notes))
     if overrides:
         books.warnings.append(
             f"The ledger of earlier views was overridden at {', '.join(site for site, _ in overrides)}. Two views of "

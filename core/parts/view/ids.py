@@ -1,0 +1,44 @@
+"""What is said of a view whose ids may not be shared, or that was finished from stored rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedanon.core.errors import FedanonError, InputError
+from fedanon.core.spec.release import Person
+
+# Keys of the manifest's notes. Each is there only when it is true.
+LOCAL_IDS, STORED_ROWS = "ids_look_local", "from_stored_rows"
+
+FROM_STORED_ROWS = (
+    "This run took up a view that had stopped, with the rows that the sites stored when it began. An export has "
+    'changed since, and that change is not in the view. With persons = "new", later persons come in the next run.'
+)
+
+
+class IdsNotShared(FedanonError):
+    """The input is wrong, but unlike an InputError every member knows of it, and it quotes no cell."""
+
+    exit_code = InputError.exit_code
+
+
+def not_shared(person: Person) -> IdsNotShared:
+    """The error when `confirm` fails. It names no site and no count."""
+    columns = " or ".join(person.confirm)
+    return IdsNotShared(
+        f"person.id: {person.id} does not mean the same person at every site. Of the ids that several sites hold, "
+        f"over a fifth differ in {columns}, at one site at least. Nothing was opened, charged or entered in a ledger. "
+        'If each site numbers its own patients, set scope = "site" under [person]. If the ids are shared, have the '
+        f"sites spell {columns} alike, with `codes` and `date_format` in their mappings."
+    )
+
+
+def warnings_from(person: Person | None, notes: Mapping[str, Any]) -> list[str]:
+    """The warnings that a view's notes stand for."""
+    warnings = [FROM_STORED_ROWS] if notes.get(STORED_ROWS) else []
+    if person and notes.get(LOCAL_IDS):
+        warnings.append(
+            f"{person.id} looks like a number that each site hands out itself: two sites count up from the same "
+            "start, and their ids overlap. If so, different patients were taken for one, and only one of them is in "
+            f'the view. Set confirm under [person] to test {person.id}, or scope = "site" if it is local.'
+        )
+    return warnings

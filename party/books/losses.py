@@ -1,0 +1,84 @@
+"""Noticing that the budget or the ledger of views was deleted, emptied, or restored from too old a backup."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedanon.core.errors import RefusedError
+from fedanon.core.members.home import Home
+from fedanon.party.books import budget, ledger
+from fedanon.party.books.desk import Desk
+from fedanon.party.books.witness import Seen, Witness
+
+_BOOKS = {ledger.FILE_NAME: "ledger of views", budget.FILE_NAME: "budget"}
+
+
+@dataclass(frozen=True)
+class Losses:
+    books: list[str]  # the names of the files that lack something
+    held: set[Seen]
+    lost: set[Seen]
+    witnessed: bool  # whether the witness already has all that is held
+
+
+def require_whole(state: Path) -> None:
+    """Raise RefusedError if a book in this state folder lacks an entry that it once had."""
+    losses = _find(state)
+    if losses.books:
+        names = " and ".join(_BOOKS[book] for book in losses.books)
+        files = " and ".join(f"state/{book}" for book in losses.books)
+        raise RefusedError(
+            f"{Home(state.parent).card().name} has lost entries of its {names}, and would forget what it has "
+            f"released. Stop its node, and restore {files} in its folder from the latest backup. If there is none, "
+            "its officer can go on without them: `fedanon ledger DIR --accept-loss --reason TEXT`."
+        )
+    if not losses.witnessed:
+        Witness(state).complete(losses.held)
+
+
+def accept_losses(state: Path, note: Callable[[list[str]], None]) -> list[str]:
+    """Go on with what the books now hold. Returns the files that had lost something, and first has them noted."""
+    losses = _find(state)
+    if losses.books:
+        note(losses.books)
+    Witness(state).complete(losses.held, losses.lost)
+    return losses.books
+
+
+def _find(state: Path) -> Losses:
+    # The witness is read first: an entry that a running node adds meanwhile is then held, and not missed.
+    seen, is_complete = Witness(state).read()
+    finished = [] if is_complete else _finished_releases(state)
+    names = ledger.release_names(state) | budget.release_names(state)
+    lost = seen - names.keys()
+    books = {entry.book for entry in lost}
+    for dataset, name, folder in finished:
+        entered_in = {entry.book for entry, own in names.items() if (entry.dataset, own) == (dataset, name)}
+        needed = _books_of(Home(state.parent).releases / folder)
+        if needed is None:  # all that is known is that the release was in one book at least
+            needed = entered_in or set(_BOOKS)
+        books |= needed - entered_in
+    return Losses(sorted(books), set(names), lost, is_complete and seen == names.keys())
+
+
+def _finished_releases(state: Path) -> list[tuple[str, str, str]]:
+    """From the audit log: each one's data set, name and folder. An earlier fedanon kept no witness."""
+    if not (state / "desk.sqlite").exists():
+        return []
+    entries = Desk(state, "").entries()
+    asked = {entry["request"]: entry for entry in entries if entry["event"] == "requested"}
+    done = [(asked[entry["request"]], entry["folder"]) for entry in entries if entry["event"] == "done"]
+    return [(request["dataset"], request["name"], folder) for request, folder in done]
+
+
+def _books_of(copy: Path) -> set[str] | None:
+    """The books that a release is entered in, or None if the site's copy was moved or edited."""
+    try:
+        release = json.loads((copy / "manifest.json").read_bytes())["release"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    books = {budget.FILE_NAME} if "statistics" in release else set()
+    if "view" in release:
+        books.add(budget.FILE_NAME if "private" in release["view"] else ledger.FILE_NAME)
+    return books
