@@ -60,7 +60,7 @@ def what_is_published(release: Release) -> list[str]:
 def _view(release: Release, view: ViewSettings) -> list[str]:
     quasi, sensitive = _names(list(release.quasi)), _names(list(release.sensitive))
     shown = {
-        "generalized": f"A row shows only its group's range or set of values for {quasi}.",
+        "generalized": f"For {quasi}, a row shows the range or set of values of its whole group.",
         "centroid": f"A row shows its group's range and average for {quasi}.",
         "permuted": f"Every exact value of {quasi} is shown, shuffled within the group.",
     }
