@@ -3,11 +3,15 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedanon.core.errors import DataError, InputError
+from fedanon.core.errors import DataError, InputError, RefusedError
+
+if TYPE_CHECKING:
+    from fedanon.core.members.home import Home
+    from fedanon.party.node.dataset import Dataset
 
 app = typer.Typer()
 
@@ -17,21 +21,46 @@ _SOURCE = "A file, a table as in postgres://host/db#table, or a site's mapping f
 @app.command()
 def check(
     release: Annotated[Path, typer.Argument(metavar="RELEASE.toml", help="The release file.")],
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=f"{_SOURCE} Or a site's folder.")],
     preview: Annotated[bool, typer.Option(help="Also compute the view that this site would get alone.")] = True,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Which data set of a site's folder.")] = None,
 ) -> None:
-    """Try a site's data against a release, and list every problem. Sends nothing."""
+    """Try a site's data against a release, and account for every row. Sends nothing."""
     from fedanon.core.release.load import load_release
+    from fedanon.party.node.dry_run import is_member, outlook
     from fedanon.party.prepare import check, wording
 
-    study = load_release(release)
-    run = check.dry_run(study, source)
+    study, refusals = load_release(release), list[str]()
+    if is_member(source):
+        home, served = _served(Path(source), dataset)
+        node = outlook(study, served, home)
+        refusals = node.refusals
+        print(wording.standing(served.name, served.dictionary is not None, refusals, node.notes), flush=True)
+        run = check.dry_run(study, served.source, served.mapping)
+    elif dataset is not None:
+        raise InputError("--dataset chooses among those of a site's folder, and SOURCE is none. Leave it out.")
+    else:
+        run = check.dry_run(study, source)
     print(*wording.findings(study, run), sep="\n", flush=True)
+    if refusals:  # as in a run, where they come before the data is read
+        raise RefusedError("\n\n".join([*refusals, wording.stopped(run)] if run.errors else refusals))
     if run.data is None:
         raise DataError(wording.stopped(run))
     if preview and study.view and not study.view.private:
         print(wording.previewed(check.preview(study, run.data)))
     print(wording.verdict(run))
+
+
+def _served(folder: Path, name: str | None) -> "tuple[Home, Dataset]":
+    from fedanon._deployed import home_with, site_settings
+
+    home = home_with("site", folder)
+    settings = site_settings(home)
+    if name is None and len(settings.datasets) == 1:
+        [name] = settings.datasets
+    if name is None or name not in settings.datasets:
+        raise InputError(f"{home.node_file}: choose a data set with --dataset. It has {', '.join(settings.datasets)}.")
+    return home, settings.dataset(name, folder)
 
 
 @app.command()

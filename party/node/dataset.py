@@ -35,8 +35,12 @@ class Dataset:
 
     def objections(self, job: Job) -> list[str]:
         """Every way in which a request is outside the policy or the dictionary. No data is read."""
-        found = list(self.policy.objections(job.release, job.request.launcher, len(job.seating.sites)))
-        return [*found, *self.dictionary.objections(job.release)] if self.dictionary else found
+        return self.objections_to(job.release, job.request.launcher, len(job.seating.sites))
+
+    def objections_to(self, release: Release, launcher: str, sites: int) -> list[str]:
+        """As `objections`, for a release that nobody has launched yet."""
+        found = list(self.policy.objections(release, launcher, sites))
+        return [*found, *self.dictionary.objections(release)] if self.dictionary else found
 
     def approver(self, held: bool) -> str | None:
         """Who approves a release that is inside the policy, if no officer has. `held` follows a refusal or failure."""

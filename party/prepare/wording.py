@@ -22,6 +22,13 @@ _CAUSES = {
 }
 
 
+def standing(dataset: str, has_dictionary: bool, refusals: list[str], notes: list[str]) -> str:
+    """What a site's own node would say. The refusals themselves come last, as the error."""
+    books = f"policy, {'dictionary, ' * has_dictionary}ledger and budget"
+    answer = "This node would refuse the release." if refusals else f"No objection from this node's {books}."
+    return "\n".join([f"Data set {dataset}. {answer}", *(f"Note: {note}" for note in notes)])
+
+
 def findings(release: Release, run: DryRun) -> Iterator[str]:
     """All but the errors, the preview and the verdict."""
     yield from (f"Note: {note}" for note in run.notes)
