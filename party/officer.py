@@ -1,7 +1,7 @@
 """What a site's officer can see and decide, as data. It works on the site's folder alone, and prints nothing."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedanon.core.errors import InputError, RefusedError, VerificationError
 from fedanon.core.members.home import Home
@@ -9,11 +9,25 @@ from fedanon.core.net.request import Job
 from fedanon.core.storage.files import load_file
 from fedanon.party.books.book import Book
 from fedanon.party.books.desk import Desk
-from fedanon.party.books.ledger import Ledger
+from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.party.books.losses import accept_losses, require_whole
 from fedanon.party.books.mixing import mixing_warnings
+
+if TYPE_CHECKING:
+    from fedanon.party.parts.forecast import Forecast
 
 # A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
 CODE_DIGITS = 40
+VIEW_DIGITS = 12
+PRICE_OF_DROPPING = (
+    "Without its stored rows, a view that stopped can be finished only from an unchanged export, and no later view "
+    "can add columns to it. Its entry and the hashes of its persons' ids stay. Copies in backups are not erased."
+)
+PRICE_OF_ABANDONING = (
+    "An abandoned view is never finished, and its stored rows are erased. Part of it may have been opened, so its "
+    'persons still count as published, and persons = "new" leaves them out for good. The officer of every site '
+    "that lists it as stopped must abandon it before the next view can run."
+)
 _UNKNOWN_CODE = (
     "No pending release has this code. `fedanon approve DIR` lists the codes while the node is connected. "
     "They differ from requests' ids."
@@ -38,6 +52,15 @@ class Approval:
     subject: str
     release: str
     approved_by: str
+
+
+@dataclass(frozen=True)
+class View:
+    """A view in the site's ledger. `code` is how an officer names it."""
+
+    code: str
+    entry: Entry
+    has_rows: bool
 
 
 class Officer:
@@ -70,7 +93,11 @@ class Officer:
         first, *rest = brief(request.job, self._home.member().roster, dataset, request.hold).items()
         # Only what was spent is read, so the budget's limits do not matter.
         warnings = mixing_warnings(Book.at(self._home, name, 0, 0), request.job.release)
-        return dict([first, *([("Take care: earlier releases of this data", warnings)] if warnings else []), *rest])
+        cautions = {
+            "Take care: this site's ledger and budget": [one.text for one in self.forecast(request.job)],
+            "Take care: earlier releases of this data": warnings,
+        }
+        return dict([first, *(section for section in cautions.items() if section[1]), *rest])
 
     def approvals(self) -> list[Approval]:
         """The approvals that `revoke` can take back."""
@@ -80,6 +107,19 @@ class Officer:
             for subject, (release, officer) in self._desk.approvals().items()
             if subject not in waiting
         ]
+
+    def forecast(self, job: Job) -> list["Forecast"]:
+        """What this site's ledger and budget will say to a request. Finding nothing is no promise that it will run."""
+        from fedanon.party.node.config import SiteSettings
+        from fedanon.party.parts.forecast import forecast
+
+        settings = load_file(SiteSettings, self._home.node_file) if self._home.node_file.exists() else None
+        if settings is None or job.request.dataset not in settings.datasets:
+            return []
+        dataset = settings.dataset(job.request.dataset, self._home.path)
+        book = Book.at(self._home, dataset.name, dataset.policy.budget_epsilon, dataset.policy.budget_delta)
+        ledger = Ledger(self._home.state, dataset.name, dataset.source)
+        return forecast(job.release, job.seating.sites, ledger, book.budget)
 
     def approve(self, code: str) -> Job:
         """Let the waiting release with this code start, once."""
@@ -123,6 +163,34 @@ class Officer:
         if found := Ledger(self._home.state, book.dataset).withdraw(release):
             self._desk.note("override withdrawn", dataset=book.dataset, release=release.hex(), by=self.name)
         return found
+
+    def require_whole_books(self) -> None:
+        """Raise RefusedError, with how to restore it, if the budget or the ledger of views has lost an entry."""
+        require_whole(self._home.state)
+
+    def accept_loss(self, reason: str) -> list[str]:
+        """Go on without entries that no backup has. Returns the files that had lost some."""
+        if not reason.strip():
+            raise InputError("Accepting a loss needs a reason, for the audit log.")
+        return accept_losses(
+            self._home.state, lambda files: self._desk.note("loss accepted", files=files, by=self.name, reason=reason)
+        )
+
+    def views(self, book: Book) -> list[View]:
+        """The data set's views, oldest first."""
+        stored = book.ledger.with_rows()
+        return [View(one.proposal.id[:VIEW_DIGITS], one, one.proposal.id in stored) for one in book.ledger.entries()]
+
+    def drop_rows(self, book: Book, view: View) -> None:
+        """Erase a view's stored rows, at PRICE_OF_DROPPING."""
+        book.ledger.drop_rows(view.entry.proposal.id)
+        self._desk.note("rows dropped", dataset=book.dataset, name=view.entry.name, view=view.code, by=self.name)
+
+    def abandon(self, book: Book, view: View) -> None:
+        """Give a stopped view up, at PRICE_OF_ABANDONING. A run that is under way goes on."""
+        if not book.ledger.abandon(view.entry.proposal.id):
+            raise InputError(f"View {view.code} is not a stopped one at {self.site}, so it cannot be abandoned.")
+        self._desk.note("view abandoned", dataset=book.dataset, name=view.entry.name, view=view.code, by=self.name)
 
     def audit(self, head: str | None = None) -> list[dict[str, Any]]:
         """The audit log. Raises VerificationError if its chain is broken, or lacks a `head` noted earlier."""

@@ -8,13 +8,18 @@ from fedanon.core.errors import InputError
 from fedanon.core.release.load import load_release
 from fedanon.core.storage.files import load_file
 from fedanon.party.books.book import Book
-from fedanon.party.officer import Officer
+from fedanon.party.officer import Officer, View
 from fedanon.scenarios.federation.state import DATASET, FILE_NAME, Simulation, home_of
 
-_STATES = {"started": "stopped or still running; counts", "finished": "done", "refused": "refused at the root"}
+_STATES = {
+    "started": "stopped or still running; counts",
+    "finished": "done",
+    "refused": "refused at the root",
+    "abandoned": "abandoned; counts",
+}
 
 
-def describe_book(book: Book) -> str:
+def describe_book(officer: Officer, book: Book) -> str:
     (epsilon, delta), (most_epsilon, most_delta) = map(float, book.budget.spent()), map(float, book.budget.limit)
     lines = [
         f"{book.site}, data set {book.dataset}",
@@ -22,12 +27,13 @@ def describe_book(book: Book) -> str:
     ]
     for charge in book.budget.charges():
         lines.append(f"    {charge.time}  {charge.release}: epsilon {charge.epsilon:g}, delta {charge.delta:g}")
-    entries = book.ledger.entries()
-    lines.append(f"  Views: {len(entries)}")
-    for entry in entries:
+    views = officer.views(book)
+    lines.append(f"  Views: {len(views)}")
+    for view in views:
+        entry, sites = view.entry, ", ".join(view.entry.proposal.sites)
+        state = _STATES[entry.state] + "; rows stored" * view.has_rows
         override = f"; override: {entry.override}" if entry.override else ""
-        sites = ", ".join(entry.proposal.sites)
-        lines.append(f"    {entry.time}  {entry.name} with {sites}: {_STATES[entry.state]}{override}")
+        lines.append(f"    {entry.time}  {view.code}  {entry.name} with {sites}: {state}{override}")
     lines += [f"  Unused override of {digest}: {reason}" for digest, reason in book.ledger.overrides().items()]
     return "\n".join(lines)
 
@@ -49,6 +55,14 @@ def books_in(folder: Path, site: str | None, dataset: str | None, name: str) -> 
         known = "; ".join(f"{book.site} with {book.dataset}" for _, book in books)
         raise InputError(f"{folder} has no such site or data set. It has {known}.")
     return chosen
+
+
+def views_named(books: list[tuple[Officer, Book]], code: str) -> list[tuple[Officer, Book, View]]:
+    """The view with this code in each of the books that has it, and at least one."""
+    every = [(officer, book, view) for officer, book in books for view in officer.views(book)]
+    if not (found := [(officer, book, view) for officer, book, view in every if view.code == code.lower()]):
+        raise InputError("No view has this code. `fedanon ledger DIR` lists the views, each with its code.")
+    return found
 
 
 def release_digest(given: str) -> bytes:

@@ -59,17 +59,30 @@ def ledger(
     override: Annotated[
         str | None, typer.Option(metavar="RELEASE", help="Allow one further view: a release file, or its hash.")
     ] = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. It is published with the view.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. An override's is published.")] = None,
     withdraw: Annotated[str | None, typer.Option(metavar="RELEASE", help="Take back an unused override.")] = None,
+    drop_rows: Annotated[str | None, typer.Option(metavar="VIEW", help="Erase a view's stored rows.")] = None,
+    abandon: Annotated[str | None, typer.Option(metavar="VIEW", help="Give up a view that stopped.")] = None,
+    accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Go on without lost entries.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Drop or abandon without being asked.")] = False,
 ) -> None:
-    """Show a site's budget and earlier views, or record an override."""
-    from fedanon._cli.deploy.ledger import books_in, describe_book, release_digest
+    """Show a site's budget and earlier views, record an override, drop stored rows, or abandon a stopped view."""
+    from fedanon._cli.deploy.ledger import books_in, describe_book, release_digest, views_named
+    from fedanon.party.officer import PRICE_OF_ABANDONING, PRICE_OF_DROPPING
 
-    if (override is None) != (reason is None) or (override and withdraw):
-        raise InputError("Give --override RELEASE together with --reason TEXT, or --withdraw RELEASE alone.")
+    actions = accept_loss + sum(given is not None for given in (override, withdraw, drop_rows, abandon))
+    if actions > 1 or (override is not None or accept_loss) != (reason is not None):
+        raise InputError(
+            "Give --override RELEASE together with --reason TEXT, or --withdraw RELEASE alone. "
+            "--accept-loss needs a reason too, and --drop-rows and --abandon each stand alone."
+        )
     books = books_in(folder, site, dataset, _officer())
     if (override or withdraw) and len({book.dataset for _, book in books}) > 1:
         raise InputError("This site has several data sets. Choose one with --dataset.")
+    for officer, _ in books:
+        if accept_loss and reason is not None and (lost := officer.accept_loss(reason)):
+            print(f"{officer.site} no longer counts what {' and '.join(lost)} lost. The audit log records that.")
+        officer.require_whole_books()
     if override is not None and reason is not None:
         digest = release_digest(override)
         for officer, book in books:
@@ -78,7 +91,28 @@ def ledger(
         digest = release_digest(withdraw)
         if not sum(officer.withdraw_override(book, digest) for officer, book in books):
             raise InputError("There is no unused override of this release. `fedanon ledger DIR` lists them.")
-    print("\n\n".join(describe_book(book) for _, book in books))
+    elif drop_rows is not None:
+        views = views_named(books, drop_rows)
+        if _agrees(PRICE_OF_DROPPING, "Erase the rows?", yes):
+            for officer, book, view in views:
+                officer.drop_rows(book, view)
+    elif abandon is not None:
+        views = views_named(books, abandon)
+        # In a simulation, some sites may have seen the view end.
+        stopped = [(officer, book, view) for officer, book, view in views if view.entry.state == "started"]
+        if not stopped:
+            raise InputError("This view is not a stopped one, so it cannot be abandoned.")
+        if _agrees(PRICE_OF_ABANDONING, "Abandon the view?", yes):
+            for officer, book, view in stopped:
+                officer.abandon(book, view)
+    print("\n\n".join(describe_book(officer, book) for officer, book in books))
+
+
+def _agrees(price: str, question: str, yes: bool) -> bool:
+    print(f"{price}\n")
+    if not yes and not sys.stdin.isatty():
+        raise InputError("Nothing was changed, as there is no terminal to ask on. Add --yes to go ahead.")
+    return yes or typer.confirm(question)
 
 
 @app.command()
@@ -108,6 +142,8 @@ def _list(officer: "Officer") -> None:
     print(f"Releases pending at {officer.site}: {len(requests)}")
     for request in requests:
         approved = f" (approved by {request.approved_by})" if request.approved_by else ""
+        if any(forecast.refuses for forecast in officer.forecast(request.job)):
+            approved += " (this site's ledger or budget will refuse it)"
         print(f"  {request.code}  {request.job.release.name}, from {request.job.request.launcher}{approved}")
     if approvals:
         print("Approved, and running or free to start if asked for again. --decline takes an approval back:")
