@@ -21,7 +21,6 @@ log = logging.getLogger("fedanon")
 # Of the folder of requests, which has it in its name.
 FORMAT = 1
 
-STOPPED = "The coordinator stopped during the run. Run it again."
 UNWRITABLE = "The coordinator cannot write its state. Tell its operator."
 
 
@@ -32,17 +31,19 @@ class Entry:
     state: State
     offered: set[str] = field(default_factory=set)
     approved: set[str] = field(default_factory=set)
+    interruption: str = ""  # why its last attempt stopped
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def tell(self, text: str) -> None:
         """Wake those who watch. Each change has an event of its own, so a slow watcher just skips ahead."""
-        self.state.text = text
+        is_paused = self.interruption and text and not self.state.running
+        self.state.text = f"{text} ({self.interruption})" if is_paused else text
         self.changed.set()
         self.changed = asyncio.Event()
 
 
 class Docket:
-    """A waiting request is the file ID.offer, and one that has started is ID.state. Memory holds only the pending."""
+    """A pending request is the file ID.offer, and one that is over is ID.state. Memory holds only the pending."""
 
     def __init__(self, member: Member) -> None:
         self._roster = member.roster
@@ -90,13 +91,13 @@ class Docket:
             if (run := bytes.fromhex(path.stem)) not in self.pending and (state := self.state(run)):
                 yield state
 
-    def start(self, entry: Entry) -> None:
-        """Write down a failure first. That is what a launcher finds if this process does not see the run out."""
-        stopped = State()
-        stopped.CopyFrom(entry.state)
-        stopped.outcome.CopyFrom(outcome_of(MemberError(STOPPED)))
-        self._store(stopped)
-        entry.state.running = True
+    def pause(self, entry: Entry, reason: str) -> None:
+        """Let an interrupted request wait again. Every site is asked anew, and answers from its own books."""
+        entry.state.running, entry.interruption = False, reason.rstrip(".")
+        entry.state.ClearField("receipts")
+        entry.offered.clear()
+        entry.approved.clear()
+        log.warning("request %s is interrupted: %s", entry.job.id.hex(), reason)
 
     def settle(self, entry: Entry, outcome: Outcome) -> None:
         """End a pending request and wake its watchers. Only the first outcome counts."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -22,7 +23,7 @@ async def answer(relay: Relay, asker: str, question: Frame, pipe: Pipe) -> None:
     elif kind == "watch":
         await _watch(relay, asker, _state(relay, asker, run), pipe)
     elif kind == "fetch":
-        await _fetch(relay, asker, _state(relay, asker, run), pipe)
+        await _fetch(relay, asker, _state(relay, asker, run), pipe, question.skip)
     elif kind == "cancel":
         if _state(relay, asker, run).HasField("outcome"):
             raise InputError(f"Request {run.hex()} is already over. `fedanon fetch` says how it ended.")
@@ -78,16 +79,25 @@ async def _watch(relay: Relay, asker: str, state: State, pipe: Pipe) -> None:
     pipe.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
 
 
-async def _fetch(relay: Relay, asker: str, state: State, pipe: Pipe) -> None:
+async def _fetch(relay: Relay, asker: str, state: State, pipe: Pipe, skip: int) -> None:
     if not state.HasField("outcome") or state.outcome.code:
         raise InputError(f"Request {state.id.hex()} has no files. `fedanon status` shows what is pending.")
-    pipe.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
     try:
-        for path in sorted((relay.member.home.releases / state.folder).iterdir()):
-            with path.open("rb") as file:
-                pipe.send(Frame(file=FilePart(name=path.name)))
-                while (data := file.read(limits.CHUNK)) and not pipe.closed:
-                    pipe.send(Frame(file=FilePart(name=path.name, data=data)))
-                    await pipe.drain()
+        for number, frame in enumerate(_files(relay, asker, state)):
+            if pipe.closed:
+                return
+            if number >= skip:
+                pipe.send(frame)
+                await pipe.drain()
     except OSError:
         raise MemberError("The coordinator no longer has these files. Ask a site for its copy.") from None
+
+
+def _files(relay: Relay, asker: str, state: State) -> Iterator[Frame]:
+    """The same frames each time, so that a launcher whose link broke can ask for the rest."""
+    yield Frame(state=_shown(relay, asker, state).SerializeToString())
+    for path in sorted((relay.member.home.releases / state.folder).iterdir()):
+        with path.open("rb") as file:
+            yield Frame(file=FilePart(name=path.name))
+            while data := file.read(limits.CHUNK):
+                yield Frame(file=FilePart(name=path.name, data=data))

@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+from functools import partial
 
-from fedanon.coordinator.docket import STOPPED, UNWRITABLE, Docket, Entry
+from fedanon.coordinator.docket import Docket, Entry
 from fedanon.coordinator.running import Running
-from fedanon.core.errors import FedanonError, MemberError
+from fedanon.core.errors import Interrupted, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net.abilities import mismatch, own_abilities
-from fedanon.core.net.outcome import error_of, outcome_of
+from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of
 from fedanon.core.net.pipe import Garbled, Pipe
+from fedanon.core.net.request import ID_BYTES
+from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.protos.relay_pb2 import Frame, Offer, Outcome, Presence
 
 log = logging.getLogger("fedanon")
@@ -19,7 +22,7 @@ RELAYED = frozenset({"last_chunk", "chunk", "hello", "waiting"})
 
 class Relay:
     def __init__(self, member: Member, timeout: float) -> None:
-        self.member, self._timeout = member, timeout
+        self.member, self.timeout = member, timeout
         self.docket = Docket(member)
         self.nodes: dict[str, Pipe] = {}
         self._presences = {member.name: Presence(abilities=own_abilities())}
@@ -38,8 +41,11 @@ class Relay:
         if presence:
             self._presences[site] = presence
 
+    def is_running_with(self, site: str) -> bool:
+        return self._running is not None and site in self._running.present
+
     def join(self, site: str, pipe: Pipe) -> None:
-        """A new stream replaces the old, whose end may have died without a word."""
+        """A new line replaces the old, whose end may have died without a word."""
         if old := self.nodes.get(site):
             self.part(site, old)
         self.nodes[site] = pipe
@@ -56,7 +62,7 @@ class Relay:
             entry.approved.discard(site)
             entry.offered.discard(site)
         if self._running:
-            lost = MemberError(f"{site} stopped or lost its connection during the run. Check it, then run again.")
+            lost = Interrupted(f"{site} stopped or lost its connection during the run.")
             self._running.leave(site, outcome_of(lost))
         self._advance()
 
@@ -68,6 +74,9 @@ class Relay:
             if running:
                 await running.forward(site, frame)
             return
+        if kind == "watch":
+            self._tell_ending(site, frame.run)
+            return
         if kind not in ("answer", "progress", "finished"):
             raise Garbled("a frame that no node sends")
         entry = self.docket.pending.get(frame.run)
@@ -78,13 +87,15 @@ class Relay:
         elif running:
             if kind == "progress":
                 running.tell_progress(frame.progress)
-        elif kind == "finished":
+        elif kind == "finished" and not frame.finished.interrupted:
             self.withdraw(entry, outcome_of(error_of(frame.finished)))
         elif kind == "answer":
             (entry.approved.add if frame.answer.approved else entry.approved.discard)(site)
             self._advance()
 
     def submit(self, launcher: str, run: bytes, offer: Offer) -> None:
+        if (known := self.docket.state(run)) and known.launcher == launcher:
+            return  # the launcher's link broke before it heard the answer
         entry = self.docket.add(launcher, run, offer)
         log.info("%s asks for %s as request %s", launcher, entry.job.release.name, run.hex())
         self._advance()
@@ -94,20 +105,38 @@ class Relay:
             self._running.stop(outcome)
         else:
             self.docket.settle(entry, outcome)
-            self._tell_sites(entry, Frame(run=entry.job.id, stop=outcome))
+            self._conclude(entry)
 
     async def close(self) -> None:
         self._closed = True
         if running := self._running:
-            running.stop(outcome_of(MemberError(STOPPED)))
+            running.stop(outcome_of(Interrupted("The coordinator stopped during the run.")))
             for task in running.tasks:
                 task.cancel()
             await asyncio.wait(running.tasks)
 
-    def _tell_sites(self, entry: Entry, frame: Frame) -> None:
+    def _conclude(self, entry: Entry) -> None:
+        """Members keep their checkpoints until they hear this, since one of them may still need the others."""
+        outcome = entry.state.outcome
+        if outcome.code in (DONE, REFUSED) and not self._is_wanted(entry.job.subject):
+            Checkpoint(self.member.home.state, entry.job.subject).discard()
         for site in entry.job.seating.sites:
             if pipe := self.nodes.get(site):
-                pipe.send(frame)
+                pipe.send(Frame(run=entry.job.id, stop=outcome))
+
+    def _tell_ending(self, site: str, run: bytes) -> None:
+        """For a node that was away when a run of its own ended."""
+        if run in self.docket.pending:
+            return
+        state = self.docket.state(run)
+        unknown = outcome_of(MemberError("The coordinator no longer knows the request. Launch it again."))
+        outcome = state.outcome if state and site in state.sites else unknown
+        self.nodes[site].send(Frame(run=run[:ID_BYTES], stop=outcome))
+
+    def _is_wanted(self, subject: str) -> bool:
+        """Whether another request for the same release has begun, and so uses the same checkpoint."""
+        begun = (entry for entry in self.docket.pending.values() if entry.state.running or entry.interruption)
+        return any(entry.job.subject == subject for entry in begun)
 
     def _mismatch(self, entry: Entry) -> str | None:
         """While there is one, the request is offered to nobody, so no officer is asked for what cannot run."""
@@ -138,16 +167,17 @@ class Relay:
                 self._start(entry)
 
     def _start(self, entry: Entry) -> None:
-        try:
-            self.docket.start(entry)
-        except (FedanonError, OSError) as error:
-            log.error("%s", error)
-            self.withdraw(entry, outcome_of(MemberError(UNWRITABLE)))
-            return
+        entry.state.running = True
         entry.tell("starting")
-        self._running = Running(self.member, entry, self.nodes, lambda end: self.docket.settle(entry, end), self._over)
-        self._running.start(self._timeout)
+        settle, over = partial(self.docket.settle, entry), partial(self._over, entry)
+        self._running = Running(self.member, entry, self.nodes, settle, over)
+        self._running.start(self.timeout)
 
-    def _over(self) -> None:
+    def _over(self, entry: Entry, outcome: Outcome) -> None:
         self._running = None
+        if outcome.interrupted:
+            self.docket.pause(entry, outcome.reason)
+        else:
+            self.docket.settle(entry, outcome)
+            self._conclude(entry)
         self._advance()

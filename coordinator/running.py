@@ -20,7 +20,7 @@ IDLE_TICKS = 3
 
 
 class Running:
-    """`settle` hears the outcome as soon as it is certain. `over` is called once every member has left the run."""
+    """One attempt. `settle` hears of a failure that ends the request, and `over` of any outcome once all have left."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class Running:
         entry: Entry,
         nodes: Mapping[str, Pipe],
         settle: Callable[[Outcome], None],
-        over: Callable[[], None],
+        over: Callable[[Outcome], None],
     ) -> None:
         self.entry, self.id, self._me = entry, entry.job.id, member.name
         self._nodes, self._settle, self._over = nodes, settle, over
@@ -78,18 +78,18 @@ class Running:
             self.stop(outcome_of(error_of(outcome)), member)
         if not self.present:
             self.tasks[1].cancel()
-            self._settle(self._failure or Outcome(rounds=self._rounds))
-            self._over()
+            self._over(self._failure or Outcome(rounds=self._rounds))
 
     def stop(self, outcome: Outcome, member: str = "") -> None:
         """A member's refusal lets the others come to it themselves. Anything else stops everyone at once."""
-        if self._stopped:
-            return
-        self._failure = self._failure or outcome
-        self._stopped = not (member and outcome.code == REFUSED)
-        for name in self.present:
-            self._deliver(name, Frame(run=self.id, member=member, stop=outcome))
-        if self._stopped:
+        # Whatever would end the request outranks an interruption.
+        if self._failure is None or (self._failure.interrupted and not outcome.interrupted):
+            self._failure = outcome
+        if not self._stopped:
+            self._stopped = not (member and outcome.code == REFUSED)
+            for name in self.present:
+                self._deliver(name, Frame(run=self.id, member=member, stop=outcome))
+        if self._stopped and not self._failure.interrupted:
             self._settle(self._failure)
 
     def _deliver(self, to: str, frame: Frame) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
+from fedanon.coordinator.lines import Lines
 from fedanon.coordinator.questions import answer
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import FedanonError, InputError
@@ -42,7 +43,9 @@ async def listening(relay: Relay, address: str, health_address: str | None = Non
     )
     async with AsyncExitStack() as stack:
         server = grpc.aio.server(options=OPTIONS)
-        add_RelayServicer_to_server(_Service(relay), server)  # type: ignore[arg-type]
+        lines = Lines(relay)
+        stack.push_async_callback(lines.close)
+        add_RelayServicer_to_server(_Service(relay, lines), server)  # type: ignore[arg-type]
         port = await _start(stack, server, partial(server.add_secure_port, address, credentials), address)
         stack.push_async_callback(relay.close)
         if health_address:
@@ -85,8 +88,8 @@ def _presence(metadata: dict[str, Any]) -> Presence | None:
 
 
 class _Service:
-    def __init__(self, relay: Relay) -> None:
-        self._relay = relay
+    def __init__(self, relay: Relay, lines: Lines) -> None:
+        self._relay, self._lines = relay, lines
         self._by_certificate = {card.certificate.encode(): card for card in relay.member.roster.members}
         self._streams: Counter[str] = Counter()
 
@@ -94,9 +97,9 @@ class _Service:
         await self._serve(context, self._node, sites_only=True)
 
     async def Ask(self, requests: object, context: Any) -> None:
-        await self._serve(context, self._question, sites_only=False)
+        await self._serve(context, self._caller, sites_only=False)
 
-    async def _serve(self, context: Any, talk: Callable[[str, Pipe], Awaitable[None]], sites_only: bool) -> None:
+    async def _serve(self, context: Any, talk: Callable[[str, Any], Awaitable[None]], sites_only: bool) -> None:
         # TLS also accepts a certificate that a member has issued, so only the very bytes on the roster will do.
         card = self._by_certificate.get(next(iter(context.auth_context().get("x509_pem_cert", ())), b""))
         if card is None or (sites_only and card.role != "site"):
@@ -115,27 +118,22 @@ class _Service:
         try:
             # Left to a write that is then cancelled, gRPC would send these again with the status, and lose both.
             await context.send_initial_metadata(())
-            async with Pipe(context) as pipe:
-                pipe.send(Frame(welcome=Signal()))
-                if sites_only:
-                    self._relay.introduce(card.name, _presence(metadata))
-                await _until_closed(pipe, talk(card.name, pipe))
+            await talk(card.name, context)
         except Garbled as fault:
             log.warning("dropped %s, which sent %s", card.name, fault)
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"It sent {fault}")
         finally:
             self._streams[card.name] -= 1
 
-    async def _node(self, site: str, pipe: Pipe) -> None:
-        self._relay.join(site, pipe)
-        try:
-            async with aclosing(pipe.frames()) as frames:
-                async for frame in frames:
-                    if pipe.closed:
-                        return
-                    await self._relay.handle(site, frame)
-        finally:
-            self._relay.part(site, pipe)
+    async def _node(self, site: str, context: Any) -> None:
+        metadata = dict(tuple(item) for item in context.invocation_metadata())
+        self._relay.introduce(site, _presence(metadata))
+        await self._lines.serve(site, context, metadata)
+
+    async def _caller(self, asker: str, context: Any) -> None:
+        async with Pipe(context) as pipe:
+            pipe.send(Frame(welcome=Signal()))
+            await _until_closed(pipe, self._question(asker, pipe))
 
     async def _question(self, asker: str, pipe: Pipe) -> None:
         try:

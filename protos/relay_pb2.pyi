@@ -27,8 +27,17 @@ class Batch(_message.Message):
     FRAMES_FIELD_NUMBER: _builtins.int
     PART_FIELD_NUMBER: _builtins.int
     LAST_PART_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
     part: _builtins.bytes
     last_part: _builtins.bool
+    number: _builtins.int
+    """The rest is for a node's line, which outlives its streams. Batches with contents count from 1 in each direction."""
+    acknowledged: _builtins.int
+    """How many of the other end's batches have been read."""
+    line: _builtins.str
+    """Only in the first batch of a stream: the line that it carries. If the node had another, that one is gone."""
     @_builtins.property
     def frames(self) -> _containers.RepeatedCompositeFieldContainer[Global___Frame]: ...
     def __init__(
@@ -37,10 +46,13 @@ class Batch(_message.Message):
         frames: _abc.Iterable[Global___Frame] | None = ...,
         part: _builtins.bytes = ...,
         last_part: _builtins.bool = ...,
+        number: _builtins.int = ...,
+        acknowledged: _builtins.int = ...,
+        line: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "last_part", b"last_part", "part", b"part"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "frames", b"frames", "last_part", b"last_part", "line", b"line", "number", b"number", "part", b"part"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -52,6 +64,7 @@ class Frame(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     MEMBER_FIELD_NUMBER: _builtins.int
+    SKIP_FIELD_NUMBER: _builtins.int
     HELLO_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
     LAST_CHUNK_FIELD_NUMBER: _builtins.int
@@ -75,6 +88,8 @@ class Frame(_message.Message):
     """The id of the request that this frame is about."""
     member: _builtins.str
     """On the way to the coordinator, whom the frame is for. On the way from it, who sent it."""
+    skip: _builtins.int
+    """In a question that is asked again after a break: how many frames of the answer had arrived."""
     chunk: _builtins.bytes
     last_chunk: _builtins.bytes
     progress: _builtins.str
@@ -97,7 +112,7 @@ class Frame(_message.Message):
 
     @_builtins.property
     def stop(self) -> Global___Outcome:
-        """The run is over for `member`, or the request is withdrawn."""
+        """The run is over for `member`. Without one, the run is stopped or the request is over."""
 
     @_builtins.property
     def answer(self) -> Global___Answer:
@@ -115,7 +130,7 @@ class Frame(_message.Message):
 
     @_builtins.property
     def watch(self) -> Global___Signal:
-        """Questions, and their answers."""
+        """Questions, and their answers. A node sends `watch` for a run that it began, and gets `stop` if that is over."""
 
     @_builtins.property
     def fetch(self) -> Global___Signal: ...
@@ -132,6 +147,7 @@ class Frame(_message.Message):
         *,
         run: _builtins.bytes = ...,
         member: _builtins.str = ...,
+        skip: _builtins.int = ...,
         hello: Global___Hello | None = ...,
         chunk: _builtins.bytes = ...,
         last_chunk: _builtins.bytes = ...,
@@ -154,7 +170,7 @@ class Frame(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "cancel", b"cancel", "chunk", b"chunk", "error", b"error", "fetch", b"fetch", "file", b"file", "finished", b"finished", "hello", b"hello", "kind", b"kind", "last_chunk", b"last_chunk", "offer", b"offer", "overview", b"overview", "progress", b"progress", "start", b"start", "state", b"state", "stop", b"stop", "survey", b"survey", "waiting", b"waiting", "watch", b"watch", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "cancel", b"cancel", "chunk", b"chunk", "error", b"error", "fetch", b"fetch", "file", b"file", "finished", b"finished", "hello", b"hello", "kind", b"kind", "last_chunk", b"last_chunk", "member", b"member", "offer", b"offer", "overview", b"overview", "progress", b"progress", "run", b"run", "start", b"start", "state", b"state", "stop", b"stop", "survey", b"survey", "waiting", b"waiting", "watch", b"watch", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "cancel", b"cancel", "chunk", b"chunk", "error", b"error", "fetch", b"fetch", "file", b"file", "finished", b"finished", "hello", b"hello", "kind", b"kind", "last_chunk", b"last_chunk", "member", b"member", "offer", b"offer", "overview", b"overview", "progress", b"progress", "run", b"run", "skip", b"skip", "start", b"start", "state", b"state", "stop", b"stop", "survey", b"survey", "waiting", b"waiting", "watch", b"watch", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hello", "chunk", "last_chunk", "welcome", "start", "stop", "answer", "progress", "finished", "waiting", "offer", "watch", "fetch", "cancel", "survey", "state", "file", "overview", "error"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
@@ -369,6 +385,7 @@ class Outcome(_message.Message):
     ROUNDS_FIELD_NUMBER: _builtins.int
     BYTES_SENT_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
+    INTERRUPTED_FIELD_NUMBER: _builtins.int
     code: _builtins.int
     """The exit code: 0 when done."""
     reason: _builtins.str
@@ -376,6 +393,8 @@ class Outcome(_message.Message):
     bytes_sent: _builtins.int
     receipt: _builtins.bytes
     """From a member that is done: its signature of the request's id and the manifest, which itself names no run."""
+    interrupted: _builtins.bool
+    """With code 4: only this attempt is over, and the request stays pending."""
     def __init__(
         self,
         *,
@@ -384,10 +403,11 @@ class Outcome(_message.Message):
         rounds: _builtins.int = ...,
         bytes_sent: _builtins.int = ...,
         receipt: _builtins.bytes = ...,
+        interrupted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "code", b"code", "reason", b"reason", "receipt", b"receipt", "rounds", b"rounds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "code", b"code", "interrupted", b"interrupted", "reason", b"reason", "receipt", b"receipt", "rounds", b"rounds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

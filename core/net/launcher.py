@@ -25,12 +25,18 @@ from fedanon.protos.relay_pb2_grpc import RelayStub
 
 # How long a launcher that follows a release waits for a coordinator to come back.
 RETURN_SECONDS = 60
+# One that has never been heard from is probably down, but a reset may have hit the very first call.
+FIRST_RETRIES = 2
 
 Status = TypeVar("Status", State, Overview)
 
 
 class Unreachable(MemberError):
     """The coordinator may yet come back."""
+
+
+class _Broken(Unreachable):
+    """The coordinator had answered, and then the link broke."""
 
 
 class Launcher:
@@ -55,13 +61,15 @@ class Launcher:
         return _parsed(Overview, frames[0].overview if frames else b"")
 
     async def follow(self, run: bytes, progress: Callable[[str], None], wait: float | None = None) -> State:
-        """Wait until the release is done, or raise what stopped it. `wait` limits the time until it starts."""
+        """Wait until the release is done, or raise what stopped it. `wait` limits each wait to start or resume."""
         state, told = State(text="waiting for the coordinator"), ""
         try:
             async with aclosing(self._states(run)) as states, asyncio.timeout(wait) as patience:
                 async for state in states:
                     if state.running:
                         patience.reschedule(None)
+                    elif wait is not None and patience.when() is None:
+                        patience.reschedule(asyncio.get_running_loop().time() + wait)
                     if state.text and state.text != told:
                         progress(printable((told := state.text)[: limits.TEXT]))
         except TimeoutError:
@@ -112,11 +120,12 @@ class Launcher:
 
     async def _states(self, run: bytes) -> AsyncGenerator[State, None]:
         """Every change up to the outcome, through a restart of the coordinator."""
-        tries = RETURN_SECONDS if run in self._asked else 0
+        tries = RETURN_SECONDS if run in self._asked else FIRST_RETRIES
         while True:
             try:
                 async with aclosing(self._answers(Frame(run=run, watch=Signal()))) as frames:
                     async for frame in frames:
+                        self._asked.add(run)
                         yield (state := _parsed(State, frame.state))
                         if state.HasField("outcome"):
                             return
@@ -125,33 +134,46 @@ class Launcher:
             except Unreachable as error:
                 if (tries := tries - 1) < 0:
                     raise MemberError(f"{error} Then use `fedanon fetch` with the id {run.hex()}.") from None
-            await asyncio.sleep(1)
+            await asyncio.sleep(1 if run in self._asked else 0.1)
 
     async def _ask(self, question: Frame) -> list[Frame]:
-        answers, size = [], 0
-        async with aclosing(self._answers(question)) as frames:
-            async for frame in frames:
-                answers.append(frame)
-                if (size := size + frame.ByteSize() + limits.OVERHEAD) > limits.FILES:
-                    raise MemberError(
-                        f"The coordinator sent over {limits.FILES // limits.MIB} MiB. Ask a site instead."
-                    )
-        return answers
+        """The whole answer. A coordinator that has been heard from is asked again when the link breaks."""
+        answers: list[Frame] = []
+        is_known, failures, size = question.run in self._asked, 0, 0
+        while True:
+            question.skip = len(answers)
+            try:
+                async with aclosing(self._answers(question)) as frames:
+                    async for frame in frames:
+                        answers.append(frame)
+                        failures = 0
+                        if (size := size + frame.ByteSize() + limits.OVERHEAD) > limits.FILES:
+                            raise MemberError(
+                                f"The coordinator sent over {limits.FILES // limits.MIB} MiB. Ask a site instead."
+                            )
+                return answers
+            except Unreachable as error:
+                is_known, failures = is_known or isinstance(error, _Broken), failures + 1
+                if failures > (RETURN_SECONDS if is_known else FIRST_RETRIES):
+                    raise
+            await asyncio.sleep(1 if failures > FIRST_RETRIES else 0.1)
 
     async def _answers(self, question: Frame) -> AsyncGenerator[Frame, None]:
+        failure = Unreachable
         try:
             async with open_channel(self.member, self._route) as channel:
                 call: Any = RelayStub(channel).Ask(metadata=greeting(self.member))
                 async with Pipe(call) as pipe, aclosing(pipe.frames()) as frames:
                     while (frame := await _next(frames, self._timeout)) is not None:
                         if frame.HasField("welcome"):
+                            failure = _Broken
                             pipe.send(question)
                         elif frame.HasField("error"):
                             raise error_of(frame.error)
                         else:
                             yield frame
         except grpc.aio.AioRpcError as error:
-            raise (MemberError if turned_away(error) else Unreachable)(explain(error, self._route)) from None
+            raise (MemberError if turned_away(error) else failure)(explain(error, self._route)) from None
         except Garbled as fault:
             raise MemberError(f"The coordinator sent {fault}. Tell its operator.") from None
 

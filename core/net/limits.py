@@ -26,9 +26,15 @@ FILES = 8192 * MIB
 QUEUE = 8 * MIB
 BACKLOG = (PENDING + 1) * FRAME
 
+# A line keeps what is unacknowledged, and sends no more past WINDOW. A peer that sends UNREAD regardless is dropped.
+WINDOW = 16 * MIB
+UNREAD = WINDOW + 4 * BATCH
+
 # What an item costs in a queue beside its bytes, so that empty items count too.
 OVERHEAD = 256
 
 # Seconds.
 TIMEOUT = 900.0
 TICK = 1.0
+# How long a run waits for a broken line. After that it is interrupted, and resumes later.
+HEAL = 120.0

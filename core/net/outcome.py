@@ -1,6 +1,6 @@
 """How a failure travels between members: an exit code and a line of text that is safe to show."""
 
-from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedError
+from fedanon.core.errors import FedanonError, InputError, Interrupted, MemberError, RefusedError
 from fedanon.core.net import limits
 from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Outcome
@@ -11,12 +11,14 @@ REFUSED = RefusedError.exit_code
 
 def outcome_of(error: FedanonError) -> Outcome:
     """An error as it travels to other members."""
-    return Outcome(code=error.exit_code, reason=printable(str(error)[: limits.TEXT]))
+    reason = printable(str(error)[: limits.TEXT])
+    return Outcome(code=error.exit_code, reason=reason, interrupted=isinstance(error, Interrupted))
 
 
 def error_of(outcome: Outcome) -> FedanonError:
     """Another member's failure as an error here. An unknown code counts as that member's fault."""
-    kind = {InputError.exit_code: InputError, REFUSED: RefusedError}.get(outcome.code, MemberError)
+    failure = Interrupted if outcome.interrupted else MemberError
+    kind = {InputError.exit_code: InputError, REFUSED: RefusedError}.get(outcome.code, failure)
     return kind(
         printable(outcome.reason[: limits.TEXT]) or "The run was stopped, and no reason was given. Run it again."
     )

@@ -1,4 +1,4 @@
-"""Frames over one gRPC stream, in both directions."""
+"""Frames over one gRPC stream or one line, in both directions."""
 
 import asyncio
 from collections import deque
@@ -22,6 +22,17 @@ class Stream(Protocol):
 
 class Garbled(Exception):
     """The peer broke the rules of the stream, which cannot go on."""
+
+
+async def read_batch(stream: Stream) -> Batch | None:
+    """The next message, or None at the stream's end."""
+    try:
+        batch = await stream.read()
+    except DecodeError:
+        batch = None  # which is how the client's side of gRPC says the same
+    if batch is None:
+        raise Garbled("a message that cannot be read")
+    return batch if isinstance(batch, Batch) else None
 
 
 class Pipe:
@@ -73,7 +84,7 @@ class Pipe:
 
     async def frames(self) -> AsyncGenerator[Frame, None]:
         parts = bytearray()
-        while (batch := await self._read()) is not None:
+        while (batch := await read_batch(self._stream)) is not None and not self.closed:
             for frame in batch.frames:
                 yield frame
             parts += batch.part
@@ -85,15 +96,6 @@ class Pipe:
                 except DecodeError:
                     raise Garbled("a frame that cannot be read") from None
                 yield frame
-
-    async def _read(self) -> Batch | None:
-        try:
-            batch = await self._stream.read()
-        except DecodeError:
-            batch = None  # which is how the client's side of gRPC says the same
-        if batch is None:
-            raise Garbled("a message that cannot be read")
-        return batch if isinstance(batch, Batch) and not self.closed else None
 
     async def _write(self) -> None:
         try:

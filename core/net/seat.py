@@ -10,6 +10,7 @@ from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedEr
 from fedanon.core.net.links import Links
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import make_receipt
+from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.context import Context, Run
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import keep_copy
@@ -32,6 +33,11 @@ async def take_seat(links: Links, timeout: float, prepare: Callable[[], Awaitabl
     run = Run(job.id, member.name, job.seating, links, links, links.progress)
     watch, folder = asyncio.create_task(links.keep_watch(timeout)), None
     try:
+        run.checkpoint = Checkpoint(member.home.state, job.subject)
+        if member.name in job.seating.sites:
+            run.checkpoint.begin()
+        else:
+            run.checkpoint.renew()  # the coordinator has no rows to guard, and no officer to wait for
         await links.shake_hands()
         links.progress("reading the data")
         holdings = await prepare() if prepare else {}

@@ -61,12 +61,7 @@ class Checkpoint:
 
     def begin(self) -> None:
         """Count an attempt, before anything of it is sent."""
-        _discard_old(self._folder.parent)
-        try:
-            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-        except OSError as error:
-            raise self._unusable(error) from None
+        self._make_folder()
         logged = len(self.read().records)
         save_file(self._attempts, _Attempts(begun=self._times_begun(logged), start=logged))
 
@@ -76,7 +71,8 @@ class Checkpoint:
         return self._load().is_blocked or max(self._times_begun(logged)[logged:], default=0) >= MOST_ATTEMPTS
 
     def renew(self) -> None:
-        """Count from nothing again. The caller has seen to it that the next attempt needs an officer."""
+        """Count from nothing again. A site first sees to it that the next attempt needs its officer."""
+        self._make_folder()
         save_file(self._attempts, _Attempts())
 
     def read(self) -> Log:
@@ -123,6 +119,14 @@ class Checkpoint:
         with suppress(OSError):
             self._log.unlink()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _make_folder(self) -> None:
+        _discard_old(self._folder.parent)
+        try:
+            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise self._unusable(error) from None
 
     def _load(self) -> _Attempts:
         return load_file(_Attempts, self._attempts) if self._attempts.exists() else _Attempts()

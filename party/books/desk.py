@@ -11,7 +11,7 @@ from typing import Any
 from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.members.roster import Roster
 from fedanon.core.net import limits
-from fedanon.core.net.outcome import DONE, outcome_of
+from fedanon.core.net.outcome import DONE, REFUSED, outcome_of
 from fedanon.core.net.request import DAY, Job, read_offer
 from fedanon.core.storage.database import Schema, transaction
 from fedanon.party.books import audit
@@ -27,7 +27,9 @@ _FORMAT_1 = (
     # `unfinished` is the subject of a run, and null for the latest refusal.
     "CREATE TABLE holds (number INTEGER PRIMARY KEY AUTOINCREMENT, unfinished TEXT UNIQUE, why TEXT NOT NULL)",
 )
-_SCHEMA = Schema(migrations=[_FORMAT_1])
+# Runs that may resume. Even one that is done here stays until the coordinator says that it is done everywhere.
+_BEGUN = ("CREATE TABLE begun (id BLOB PRIMARY KEY, subject TEXT NOT NULL, approved_by TEXT, is_done NOT NULL)",)
+_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN])
 
 
 class DeskError(InputError):
@@ -41,6 +43,7 @@ class Standing:
     over: Outcome | None
     officer: str | None
     hold: str | None
+    resumes: str | None = None  # who approved the run, if it has begun and may go on
 
 
 class Desk:
@@ -53,7 +56,9 @@ class Desk:
             query = "SELECT officer FROM approvals WHERE subject = ? AND expires > ?"
             officer = database.execute(query, (job.subject, time.time())).fetchone()
             hold = database.execute("SELECT why FROM holds ORDER BY number DESC").fetchone()
-        return Standing(over and Outcome(code=over[0], reason=over[1]), officer and officer[0], hold and hold[0])
+            begun = database.execute("SELECT approved_by FROM begun WHERE id = ?", (job.id,)).fetchone()
+        ending = over and Outcome(code=over[0], reason=over[1])
+        return Standing(ending, officer and officer[0], hold and hold[0], begun and begun[0])
 
     def pending(self, roster: Roster) -> list[Job]:
         """The requests that wait and are still valid under this roster, oldest first."""
@@ -92,12 +97,13 @@ class Desk:
     def revoke(self, subject: str, by: str, reason: str) -> None:
         with self._transaction() as database:
             database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
+            database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (subject,))
             audit.append(database, "revoked", subject=subject, by=by, reason=reason)
 
     def refuse(self, job: Job, error: RefusedError, by: str) -> None:
         """Close the request, drop its approval, and put automatic approval on hold."""
         with self._transaction() as database:
-            self._close(database, job, outcome_of(error))
+            self._close(database, job.id, outcome_of(error))
             database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
             database.execute("DELETE FROM holds WHERE unfinished IS NULL")
             database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
@@ -105,28 +111,66 @@ class Desk:
 
     def withdraw(self, job: Job, reason: str) -> None:
         with self._transaction() as database:
-            self._close(database, job, self._replayed())
+            self._close(database, job.id, self._replayed())
             audit.append(database, "withdrawn", request=job.id.hex(), reason=reason)
 
     def start(self, job: Job, approved_by: str) -> None:
         """The run counts as failed until it is done, so a crash leaves the hold in place."""
         with self._transaction() as database:
-            self._close(database, job, self._replayed())
+            again = database.execute("SELECT 1 FROM begun WHERE id = ?", (job.id,)).fetchone()
+            database.execute("REPLACE INTO begun VALUES (?, ?, ?, 0)", (job.id, job.subject, approved_by))
+            database.execute("DELETE FROM pending WHERE id = ?", (job.id,))
             _hold_for(database, job)
-            audit.append(database, "started", request=job.id.hex(), approved_by=approved_by)
+            audit.append(database, "resumed" if again else "started", request=job.id.hex(), approved_by=approved_by)
 
     def finish(self, job: Job, outcome: Outcome, sent: Mapping[str, Any], folder: Path | None) -> None:
-        """Record how a run ended. Success lifts its own hold, and those that its officer knew of."""
+        """Record how an attempt ended. Success lifts its own hold, and those that its officer knew of."""
         with self._transaction() as database:
             if outcome.code == DONE:
                 known = "number <= (SELECT seen FROM approvals WHERE subject = :subject)"
                 database.execute(f"DELETE FROM holds WHERE unfinished = :subject OR {known}", {"subject": job.subject})
+                database.execute("UPDATE begun SET is_done = 1 WHERE id = ?", (job.id,))
             else:
                 _hold_for(database, job)  # which makes it newer than any approval given during the run
+            if outcome.code != DONE and not outcome.interrupted:
+                self._close(database, job.id, outcome)
             if outcome.code != MemberError.exit_code:
                 database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
             facts = {"folder": folder.name} if folder else {"exit_code": outcome.code, "reason": outcome.reason}
-            audit.append(database, "done" if folder else "stopped", request=job.id.hex(), sent=sent, **facts)
+            event = "done" if folder else "interrupted" if outcome.interrupted else "stopped"
+            audit.append(database, event, request=job.id.hex(), sent=sent, **facts)
+
+    def begun(self) -> list[bytes]:
+        """The requests whose run has begun here, and whose end the coordinator has not told."""
+        with self._transaction() as database:
+            return [run for (run,) in database.execute("SELECT id FROM begun")]
+
+    def conclude(self, run: bytes, outcome: Outcome) -> tuple[str, int] | None:
+        """Close a request that has begun, on the coordinator's word. Returns its subject and its exit code here.
+
+        That word makes no run done, and lifts no hold.
+        """
+        with self._transaction() as database:
+            row = database.execute("SELECT subject, is_done FROM begun WHERE id = ?", (run,)).fetchone()
+            if row is None:
+                return None
+            subject, is_done = row
+            self._close(database, run, self._replayed())
+            if is_done:
+                return subject, DONE if outcome.code in (DONE, REFUSED) else outcome.code
+            code = outcome.code or MemberError.exit_code
+            if code != MemberError.exit_code:
+                database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
+            audit.append(database, "stopped", request=run.hex(), sent={}, exit_code=code, reason=outcome.reason)
+            return subject, code
+
+    def stall(self, job: Job, why: str) -> None:
+        """Take away every approval of the job's subject, so that its next attempt needs the officer."""
+        with self._transaction() as database:
+            database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
+            database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (job.subject,))
+            database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", (job.subject, why))
+            audit.append(database, "held", request=job.id.hex(), reason=why)
 
     def note(self, event: str, **facts: Any) -> None:
         with self._transaction() as database:
@@ -140,10 +184,11 @@ class Desk:
     def _replayed(self) -> Outcome:
         return outcome_of(MemberError(f"{self._site} has already dealt with this request. Launch a new one."))
 
-    def _close(self, database: sqlite3.Connection, job: Job, answer: Outcome) -> None:
+    def _close(self, database: sqlite3.Connection, run: bytes, answer: Outcome) -> None:
         """From now on, `answer` is all that this request gets."""
-        database.execute("INSERT OR IGNORE INTO over VALUES (?, ?, ?)", (job.id, answer.code, answer.reason))
-        database.execute("DELETE FROM pending WHERE id = ?", (job.id,))
+        database.execute("INSERT OR IGNORE INTO over VALUES (?, ?, ?)", (run, answer.code, answer.reason))
+        database.execute("DELETE FROM pending WHERE id = ?", (run,))
+        database.execute("DELETE FROM begun WHERE id = ?", (run,))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

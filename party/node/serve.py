@@ -4,22 +4,25 @@ import asyncio
 import logging
 import random
 from collections.abc import Mapping
-from contextlib import aclosing
 from typing import Any
 
 import grpc
 
 from fedanon.core.members.home import Member
 from fedanon.core.net.dial import Route, explain, greeting, introduction, open_channel
-from fedanon.core.net.pipe import Garbled, Pipe
+from fedanon.core.net.line import NAME_KEY, TAKEN_KEY
+from fedanon.core.net.pipe import Garbled, read_batch
 from fedanon.party.books.desk import Desk, DeskError
+from fedanon.party.node.connection import Connection
 from fedanon.party.node.dataset import Dataset
-from fedanon.party.node.session import Session, Site
+from fedanon.party.node.session import Site
 from fedanon.protos.relay_pb2_grpc import RelayStub
 
 log = logging.getLogger("fedanon")
 
-FIRST_DELAY, LONGEST_DELAY = 0.2, 30.0
+FIRST_DELAY, LONGEST_DELAY = 0.05, 30.0
+# While a run waits for the link.
+LONGEST_DELAY_IN_RUN = 1.0
 
 
 class Node:
@@ -28,9 +31,16 @@ class Node:
         self.site = Site(member, datasets, Desk(member.home.state, member.name), timeout)
         self.site.desk.forget_pending()
         self._delay = FIRST_DELAY
+        self._connection: Connection | None = None
 
     async def serve(self) -> None:
         """Stay connected until cancelled."""
+        try:
+            await self._dial_for_ever()
+        finally:
+            await self._disconnect()
+
+    async def _dial_for_ever(self) -> None:
         while True:
             try:
                 await self._connect()
@@ -39,26 +49,42 @@ class Node:
                 log.warning("%s", explain(error, self.route))
             except Garbled as fault:
                 log.warning("The coordinator sent %s, so the node hung up.", fault)
+                await self._disconnect()
             except DeskError as error:
                 log.error("%s", error, extra={"private": True, "code": error.exit_code})
+                await self._disconnect()
             # Jitter keeps a whole federation from returning at the same instant.
             await asyncio.sleep(self._delay * random.uniform(0.5, 1))
-            self._delay = min(2 * self._delay, LONGEST_DELAY)
+            is_in_run = self._connection is not None and self._connection.is_in_run
+            self._delay = min(2 * self._delay, LONGEST_DELAY_IN_RUN if is_in_run else LONGEST_DELAY)
 
     async def _connect(self) -> None:
+        """Carry the line for as long as one stream lasts. The coordinator says whether it still has the old one."""
+        if self._connection and self._connection.is_over:
+            await self._disconnect()
+        metadata = [*greeting(self.member), *introduction()]
+        if earlier := self._connection:
+            metadata += [(NAME_KEY, earlier.line.name), (TAKEN_KEY, str(earlier.line.let_go()))]
         async with open_channel(self.member, self.route) as channel:
-            call: Any = RelayStub(channel).Connect(metadata=(*greeting(self.member), *introduction()))
-            async with Pipe(call) as pipe, aclosing(pipe.frames()) as frames:
-                session = Session(self.site, pipe)
-                try:
-                    async for frame in frames:
-                        if frame.HasField("welcome"):
-                            self._delay = FIRST_DELAY
-                            self.site.desk.forget_pending()
-                            log.info("%s is connected to %s", self.member.name, self.route.address)
-                        else:
-                            session.handle(frame)
-                finally:
-                    pipe.close()
-                    call.cancel()
-                    await session.close()
+            call: Any = RelayStub(channel).Connect(metadata=tuple(metadata))
+            try:
+                if (first := await read_batch(call)) is None:
+                    return
+                if not (first.line.isascii() and first.line.isalnum() and len(first.line) <= 64):
+                    raise Garbled("no name for the line")
+                self._delay = FIRST_DELAY
+                if earlier and earlier.line.name == first.line:
+                    log.info("The link to the coordinator has healed.")
+                else:
+                    await self._disconnect()
+                    self.site.desk.forget_pending()
+                    log.info("%s is connected to %s", self.member.name, self.route.address)
+                self._connection = self._connection or Connection(self.site, first.line)
+                await self._connection.carry(call, first.acknowledged)
+            finally:
+                call.cancel()
+
+    async def _disconnect(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            await connection.close()

@@ -1,4 +1,4 @@
-"""One connection of a node: it answers offers as the policy and the officer say, and takes part in runs."""
+"""One line of a node: it answers offers as the policy and the officer say, and takes part in runs."""
 
 import asyncio
 import logging
@@ -7,18 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedError
+from fedanon.core.errors import FedanonError, InputError, Interrupted, MemberError, RefusedError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.links import Links
-from fedanon.core.net.outcome import outcome_of
+from fedanon.core.net.outcome import DONE, error_of, outcome_of
 from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.request import ID_BYTES, Job, is_stale, read_offer
 from fedanon.core.net.seat import Ending, for_others, take_seat
-from fedanon.core.text import printable
 from fedanon.party.books.desk import Desk, DeskError, Standing
+from fedanon.party.node.begun import discard_if_final, hold_if_exhausted
 from fedanon.party.node.dataset import Dataset
-from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome
+from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 
 log = logging.getLogger("fedanon")
 
@@ -36,6 +36,7 @@ class Site:
 class Session:
     def __init__(self, site: Site, pipe: Pipe) -> None:
         self._site, self._pipe, self._desk, self._me = site, pipe, site.desk, site.member.name
+        self._state = site.member.home.state
         self._offers: dict[bytes, Job] = {}
         self._answers: dict[bytes, bool] = {}
         self._judged_by: dict[bytes, Dataset | None] = {}
@@ -44,31 +45,48 @@ class Session:
         self._run: asyncio.Task[None] | None = None
         self._poll = asyncio.create_task(self._watch_desk())
 
+    @property
+    def is_in_run(self) -> bool:
+        return self._links is not None
+
     def handle(self, frame: Frame) -> None:
         run = frame.run
         if self._links and run == self._links.job.id:
             self._links.deliver(frame)
             return
         try:
-            if frame.HasField("offer"):
+            if frame.HasField("welcome"):
+                for begun in self._desk.begun():
+                    self._pipe.send(Frame(run=begun, watch=Signal()))
+            elif frame.HasField("offer"):
                 self._consider(run, frame.offer)
             elif frame.HasField("start"):
                 self._start(run)
-            elif frame.HasField("stop") and (job := self._offers.get(run)):
-                self._drop(run)
-                self._desk.withdraw(job, printable(frame.stop.reason[: limits.TEXT]))
+            elif frame.HasField("stop") and not frame.member and not frame.stop.interrupted:
+                self._hear_ending(run, frame.stop)
         except Exception as error:  # whatever a request does to this node, the next one must find it serving
             self._give_up(run, error)
 
     async def close(self) -> None:
         self._poll.cancel()
         if self._links:
-            self._links.fail(MemberError(f"{self._me} stopped or lost its connection during the run. Run it again."))
+            self._links.fail(Interrupted(f"{self._me} stopped or lost its connection during the run."))
         if self._run:
-            if (task := asyncio.current_task()) and task.cancelling():
-                # The node is shutting down, and must not wait for a long read of its data.
-                self._run.cancel()
             await asyncio.wait([self._run])
+
+    def break_off(self) -> None:
+        """The node is shutting down, and must not wait for a long read of its data."""
+        if self._run:
+            self._run.cancel()
+
+    def _hear_ending(self, run: bytes, outcome: Outcome) -> None:
+        job = self._offers.get(run)
+        self._drop(run)
+        outcome = Outcome() if outcome.code == DONE else outcome_of(error_of(outcome))
+        if begun := self._desk.conclude(run, outcome):
+            discard_if_final(self._state, *begun)
+        elif job:
+            self._desk.withdraw(job, outcome.reason)
 
     def _consider(self, run: bytes, offer: Offer) -> None:
         if run in self._offers:
@@ -81,6 +99,7 @@ class Session:
             raise type(error)(f"{self._me} cannot take the request. {error}") from None
         if self._desk.standing(job).over is None:
             self._desk.receive(job, offer)
+            hold_if_exhausted(self._desk, self._state, job)
             log.info("%s asks for %s as request %s", job.request.launcher, job.release.name, run.hex())
             self._judge(job)
         self._offers[run] = job
@@ -105,7 +124,9 @@ class Session:
         return dataset.objections(job)
 
     def _approver(self, job: Job, standing: Standing) -> str | None:
-        return standing.officer or self._site.datasets[job.request.dataset].approver(held=standing.hold is not None)
+        if approver := standing.officer or standing.resumes:
+            return approver
+        return self._site.datasets[job.request.dataset].approver(held=standing.hold is not None)
 
     def _answer(self) -> None:
         """Tell the coordinator whatever has changed at the desk."""
@@ -148,7 +169,7 @@ class Session:
     async def _take_part(self, links: Links, dataset: Dataset) -> None:
         job, site = links.job, self._site
         prepare = partial(dataset.prepare, job.release, site.member.home.state)
-        ending = Ending(outcome_of(MemberError(f"{self._me} was shut down during the run.")))
+        ending = Ending(outcome_of(Interrupted(f"{self._me} was shut down during the run.")))
         try:
             ending = await take_seat(links, site.timeout, prepare)
         finally:
@@ -162,6 +183,9 @@ class Session:
             log.info("%s is done. This site's copy is in %s", links.job.release.name, ending.folder)
         try:
             self._desk.finish(links.job, ending.outcome, sent, ending.folder)
+            if ending.outcome.code != DONE:
+                discard_if_final(self._state, links.job.subject, ending.outcome.code)
+                hold_if_exhausted(self._desk, self._state, links.job)
             # The coordinator starts the next run when it hears of this one's end, so changed answers go first.
             self._answer()
         except DeskError as error:
@@ -194,7 +218,8 @@ class Session:
     def _end(self, run: bytes, outcome: Outcome) -> None:
         self._drop(run)
         if outcome.code:
-            log.warning("request %s ended: %s", run[:ID_BYTES].hex(), outcome.reason)
+            how = "is interrupted" if outcome.interrupted else "ended"
+            log.warning("request %s %s: %s", run[:ID_BYTES].hex(), how, outcome.reason)
         self._pipe.send(Frame(run=run[:ID_BYTES], finished=outcome))
 
     def _drop(self, run: bytes) -> None:

@@ -183,7 +183,7 @@ def test_the_coordinator_outlives_whatever_a_member_sends(tmp_path):
                 frames = [
                     f for f in frames if f.WhichOneof("kind") in ("answer", "hello", "chunk", "last_chunk", "progress")
                 ]
-            messages = [Batch(frames=[frame]).SerializeToString() for frame in frames]
+            messages = [Batch(frames=[frame], number=n).SerializeToString() for n, frame in enumerate(frames, 1)]
             await say(federation, "north", "Connect", [damaged(rng, m) if rng.random() < 0.05 else m for m in messages])
             await say(federation, "north", "Ask", batches(random_frame(rng, [run], names)))
             await say(
@@ -192,13 +192,13 @@ def test_the_coordinator_outlives_whatever_a_member_sends(tmp_path):
             for state in (await federation.launcher().overview()).pending:
                 with suppress(InputError):
                     await federation.launcher().cancel(state.id)
-        endless = [Batch(part=bytes(limits.BATCH)).SerializeToString()] * 40
+        endless = [Batch(part=bytes(limits.BATCH), number=n).SerializeToString() for n in range(1, 41)]
         for method in ("Connect", "Ask"):
             for messages in (
                 endless,
                 [bytes(5 * 2**20)],
                 [b"\xff" * 9],
-                [Batch(part=b"\xff", last_part=True).SerializeToString()],
+                [Batch(part=b"\xff", last_part=True, number=1).SerializeToString()],
             ):
                 await say(federation, "north", method, messages)
         for bomb in bombs()[:-1]:
@@ -250,14 +250,16 @@ def test_a_sealed_message_that_breaks_the_protocol_stops_only_that_run(tmp_path,
     text = STUDY + PERSON + STATISTICS
 
     async def scenario():
-        for phase in PHASES:
-            journal = cast.journals["south"] = Journal()
-            cast.start("south", Fault("south", "garble", phase, rng.randint(1, 60 if phase == "view" else 2)))
+        for phase in [phase for phase, steps in PHASES.items() if steps]:
+            cast.journals["south"] = Journal()
+            cast.faults = [Fault("south", "garble", phase, rng.randint(1, 60 if phase == "view" else 2))]
+            cast.start("south")
             await cast.connected()
             with pytest.raises(FedanonError) as stopped:
                 await federation.release(text, approve=True)
-            assert journal.struck.value and isinstance(stopped.value, MemberError), stopped.value
+            assert cast.struck() and isinstance(stopped.value, MemberError), stopped.value
             cast.kill("south")
+        cast.faults = []
         cast.start("south")
         await still_serves(cast, text)
 

@@ -101,7 +101,8 @@ def test_the_relay_sees_only_ciphertext(federation, monkeypatch, leaky):
     assert len(sealed) > 50_000
     assert looks_random(sealed) != leaky
     assert (b"admit view" in sealed) == leaky
-    assert {frame.WhichOneof("kind") for _, frame in frames} <= {"offer", "start", "hello", "last_chunk", "waiting"}
+    kinds = {frame.WhichOneof("kind") for _, frame in frames}
+    assert kinds <= {"offer", "start", "hello", "last_chunk", "waiting", "stop"}
 
 
 @pytest.mark.parametrize("change", CHANGES)

@@ -85,9 +85,8 @@ def test_a_node_works_through_a_proxy_and_reconnects_when_the_link_drops(federat
             federation.routes["south"] = Route(federation.address, url if told_by == "node file" else None)
             await federation.start("south")
             in_mid_run(federation, proxy.cut)
-            with pytest.raises(MemberError, match="south stopped or lost its connection"):
-                await federation.release()
-            assert "view.csv" in await federation.release(approve=True)
+            assert "view.csv" in await federation.release()
+            assert federation.events("south") == ["requested", "started", "done"]
             return proxy.requests
 
     requests = federation.test(scenario, ["hub", "north", "west"])
@@ -134,7 +133,7 @@ def test_a_release_goes_on_when_its_launcher_is_interrupted(tmp_path):
 
 
 @pytest.mark.parametrize("member", ["hub", "north"])
-def test_a_member_that_shuts_down_in_a_run_stops_it_and_a_retry_finishes(federation, member):
+def test_a_member_that_shuts_down_in_a_run_interrupts_it_and_it_resumes(federation, member):
     async def scenario():
         reached = asyncio.Event()
         in_mid_run(federation, reached.set)
@@ -142,11 +141,9 @@ def test_a_member_that_shuts_down_in_a_run_stops_it_and_a_retry_finishes(federat
         await reached.wait()
         await federation.stop(member)
         await federation.start(member)
-        with pytest.raises(MemberError, match=r"stopped"):
-            await federation.collect(run)
-        assert not any(federation.copies().values())
-        assert "view.csv" in await federation.release(approve=True)
-        assert federation.events("north").count("stopped") == 1
+        assert "view.csv" in await federation.collect(run)
+        assert federation.events("north") == ["requested", "started", "interrupted", "requested", "resumed", "done"]
+        await soon(lambda: not list(federation.folder.glob("*/state/checkpoints/*")))
 
     federation.test(scenario)
 

@@ -1,4 +1,4 @@
-"""Members as real processes that run the real commands, and meet a planned fault at a chosen message."""
+"""Members as real processes that run the real commands, and meet planned faults at chosen messages."""
 
 import asyncio
 import hashlib
@@ -17,18 +17,21 @@ import psutil
 from fedanon._cli.main import main
 from fedanon.core.errors import MemberError
 from fedanon.core.protocol.context import Context
+from fedanon.core.release import make
 from fedanon.protos.message_pb2 import Message
 
 # Each phase with the start of its steps' paths. The first that fits counts.
 PHASES = {
     "key generation": ("admit statistics/make key",),
-    "admission": ("ready", "admit"),
+    "admission": ("ready", "admit", "resume"),
+    "resumption": (),  # admission and linking, once some member has been killed
     "linking": ("view/link",),
     "view": ("view",),
     "statistics": ("statistics",),
     "signing": ("agree", "sign"),
 }
 HEADROOM = 2**30
+MOST_FAULTS = 64
 
 # Members are forked from one process that has done the imports, or starting them would be most of the time.
 _processes = multiprocessing.get_context("forkserver")
@@ -40,6 +43,10 @@ _processes.set_forkserver_preload(
         "fedanon.party.parts.statistics",
         "fedanon.core.parts.statistics.run",
         "opendp.prelude",
+        "fedanon.core.parts.view.run",
+        "fedanon.core.parts.view.v1.run",
+        "fedanon.core.parts.view.report.view",
+        "fedanon.core.parts.statistics.report",
     ]
 )
 
@@ -59,7 +66,8 @@ class Journal:
 
     def __init__(self):
         self._events, self._sends = (_processes.RawArray("i", len(PHASES)) for _ in range(2))
-        self.struck = _processes.RawValue("b")
+        self.struck = _processes.RawArray("b", MOST_FAULTS)  # by the place of a fault in the plan
+        self.logged, self.went_back = _processes.RawValue("i"), _processes.RawValue("b")
         self.ciphertexts = _processes.RawArray("q", 8)
 
     def events(self, phase):
@@ -68,13 +76,16 @@ class Journal:
     def sends(self, phase):
         return self._sends[list(PHASES).index(phase)]
 
-    def note(self, path, message):
+    def note(self, path, message, is_resumed):
         index, phase = next((i, phase) for i, (phase, starts) in enumerate(PHASES.items()) if path.startswith(starts))
-        self._events[index] += 1
         self._sends[index] += message is not None
+        if is_resumed and phase in ("admission", "linking"):
+            phase = "resumption"
+        self._events[list(PHASES).index(phase)] += 1
         if message is not None and path == "statistics/gather" and len(message.data) > 64:
             digest = int.from_bytes(hashlib.sha256(message.data).digest()[:7]) + 1
-            self.ciphertexts[min(sum(map(bool, self.ciphertexts)), 7)] = digest
+            if digest not in self.ciphertexts:
+                self.ciphertexts[min(sum(map(bool, self.ciphertexts)), 7)] = digest
         return phase
 
 
@@ -82,21 +93,22 @@ class Cast:
     """The processes of a `tests.support.federation.Federation`."""
 
     def __init__(self, federation):
-        self.federation, self.children = federation, {}
+        self.federation, self.children, self.faults = federation, {}, []
         self.journals = {name: Journal() for name in federation.homes}
 
     @contextmanager
-    def playing(self, fault=None, names=None):
+    def playing(self, faults=(), names=None):
+        self.faults = list(faults)
         try:
             for name in names or ("hub", *self.federation.sites):
-                self.start(name, fault if fault and fault.member == name else None)
+                self.start(name)
             yield self
         finally:
             for name in list(self.children):
                 self.kill(name)
 
-    def start(self, name, fault=None):
-        arguments = self.federation.command_of(name), self.log_file(name), self.journals[name], fault
+    def start(self, name):
+        arguments = self.federation.command_of(name), self.log_file(name), name, self.journals, self.faults
         self.children[name] = _processes.Process(target=_member, args=arguments, daemon=True)
         self.children[name].start()
 
@@ -105,11 +117,18 @@ class Cast:
         child.kill()
         child.join()
 
+    def restart(self, name):
+        self.kill(name)
+        self.start(name)
+
+    def struck(self, *kinds):
+        return _struck(self.journals, self.faults, *kinds)
+
     def log_file(self, name):
         return self.federation.folder / f"{name}.log"
 
     async def connected(self, sites=None):
-        async with asyncio.timeout(90):
+        async with asyncio.timeout(max(90, self.federation.timeout)):
             while True:
                 with suppress(MemberError):
                     overview = await self.federation.launcher().overview()
@@ -118,24 +137,51 @@ class Cast:
                 await asyncio.sleep(0.15)
 
 
-def _member(command, log, journal, fault):
+def _struck(journals, faults, *kinds):
+    """The faults that have struck, of these kinds or of any."""
+    struck = [fault for place, fault in enumerate(faults) if journals[fault.member].struck[place]]
+    return [fault for fault in struck if fault.kind in kinds or not kinds]
+
+
+def _watch_the_log(journal, journals):
+    """Note if a run goes on from an earlier step than two members had logged."""
+    resume, open_values = make.resume, Context.open
+
+    async def resuming(ctx, basis):
+        shared = sorted(other.logged.value for other in journals.values())[-2]
+        await resume(ctx, basis)
+        journal.went_back.value |= len(ctx.run.logged) < shared
+
+    async def opening(ctx, reveal):
+        values = await open_values(ctx, reveal)
+        journal.logged.value = max(journal.logged.value, len(ctx.run.openings))
+        return values
+
+    make.resume, Context.open = resuming, opening
+
+
+def _member(command, log, name, journals, faults):
+    journal = journals[name]
+    _watch_the_log(journal, journals)
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
     if sys.platform == "linux":
         cap = psutil.Process().memory_info().data + HEADROOM
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     send, receive = Context._send, Context._receive
 
+    own = [(place, fault) for place, fault in enumerate(faults) if fault.member == name]
+
     def due(ctx, message):
-        phase = journal.note(ctx.path, message)
-        if not fault or journal.struck.value or phase != fault.phase or journal.events(phase) < fault.event:
-            return False
-        if fault.kind == "garble" and message is None:
-            return False
-        journal.struck.value = True
-        return True
+        phase = journal.note(ctx.path, message, bool(_struck(journals, faults, "kill", "kill all")))
+        for place, fault in own:
+            is_reached = phase == fault.phase and journal.events(phase) >= fault.event
+            if is_reached and not journal.struck[place] and (message is not None or fault.kind != "garble"):
+                journal.struck[place] = True
+                return fault
+        return None
 
     async def sending(ctx, to, message):
-        if due(ctx, message):
+        if fault := due(ctx, message):
             if fault.kind == "garble":
                 return await _garble(ctx, to, message, random.Random(repr(fault)))
             STRIKES[fault.kind]()
@@ -143,7 +189,7 @@ def _member(command, log, journal, fault):
 
     async def receiving(ctx, sender):
         message = await receive(ctx, sender)
-        if due(ctx, None):
+        if fault := due(ctx, None):
             STRIKES[fault.kind]()
         return message
 
@@ -161,6 +207,7 @@ def _cut():
 
 STRIKES = {
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "kill all": lambda: os.kill(os.getpid(), signal.SIGKILL),  # whoever watches the cast kills the others
     "cut": _cut,
     "full disk": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
 }

@@ -1,0 +1,31 @@
+"""A site's runs that have begun and are not over for everyone: when one may resume, and when its checkpoint goes."""
+
+import logging
+from pathlib import Path
+
+from fedanon.core.errors import InputError
+from fedanon.core.net.outcome import DONE, REFUSED
+from fedanon.core.net.request import Job
+from fedanon.core.protocol.checkpoint import MOST_ATTEMPTS, Checkpoint
+from fedanon.party.books.desk import Desk, DeskError
+
+log = logging.getLogger("fedanon")
+
+
+def hold_if_exhausted(desk: Desk, state: Path, job: Job) -> None:
+    """Repeating a step with altered counts would tell a member more each time, so that takes an officer."""
+    checkpoint = Checkpoint(state, job.subject)
+    try:
+        if checkpoint.is_exhausted():
+            why = f"{job.release.name} has begun one step {MOST_ATTEMPTS} times without finishing it"
+            log.warning("%s", why)
+            desk.stall(job, why)
+            checkpoint.renew()
+    except InputError as error:  # it names a path, which must stay in this site's log
+        raise DeskError(str(error)) from None
+
+
+def discard_if_final(state: Path, subject: str, code: int) -> None:
+    """After any other ending the release can be launched again, and then resumes."""
+    if code in (DONE, REFUSED):
+        Checkpoint(state, subject).discard()
