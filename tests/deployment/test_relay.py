@@ -41,8 +41,8 @@ def federation(tmp_path):
 @pytest.fixture
 def opened(monkeypatch):
     """The step of every opening at any member."""
-    steps, record = [], Context.record
-    monkeypatch.setattr(Context, "record", lambda ctx, values: (steps.append(ctx.path), record(ctx, values))[1])
+    steps, open_values = [], Context.open
+    monkeypatch.setattr(Context, "open", lambda ctx, reveal: steps.append(ctx.path) or open_values(ctx, reveal))
     return steps
 
 
@@ -193,6 +193,7 @@ def test_a_replayed_run_is_detected_even_after_a_restart(federation, caplog, ope
 
     async def scenario():
         await federation.release()
+        await soon(lambda: not federation.desk("north").begun())
         old, before = [frame for site, frame in frames if site == "north"], federation.events("north")
         await federation.stop("north")
         await soon(lambda: "north" not in federation.relay.nodes)
