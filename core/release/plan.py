@@ -5,6 +5,7 @@ import textwrap
 from fedanon.core.errors import InputError
 from fedanon.core.parts import parts_of
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
+from fedanon.core.spec.builtin.safe_harbor import preset_warnings
 from fedanon.core.spec.format_1 import lacks
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
@@ -35,6 +36,8 @@ def details(release: Release, sites: int) -> Sections:
     sections: Sections = {}
     for part in parts_of(release):
         sections |= part.plan(sites)
+    if warnings := preset_warnings(release):
+        sections["ZIP codes"] = [f"Warning: {warning}" for warning in warnings]
     return sections | {ASSUMPTIONS_HEADING: [ASSUMPTION]}
 
 

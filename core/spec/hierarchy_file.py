@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from fedanon.core.errors import InputError
-from fedanon.core.spec.domain import ROOT
+from fedanon.core.spec.domain import MISSING_LABEL, ROOT
 from fedanon.core.spec.hierarchy import Lines, category_domain
 from fedanon.core.spec.limits import MAX_RELEASE_BYTES
 from fedanon.core.spec.text_file import read_text
@@ -16,7 +16,11 @@ from fedanon.core.spec.text_file import read_text
 def read_hierarchy(path: Path) -> Lines:
     """Checked here, so that a fault names the file's own lines."""
     text = read_text(path, MAX_RELEASE_BYTES)
-    rows = _rows(path, text)
+    before_root = Counter(re.findall(r"""([;,\t|]) *"?\*+"? *[;,\t| ]*$""", text[:200_000], re.MULTILINE))
+    # Not csv.Sniffer: it fails on a title above lines of uneven depth, and prefers a comma inside the names.
+    rows = _rows(path, text, before_root.most_common(1)[0][0]) if before_root else _under_named_root(path, text)
+    # A cell that holds ? is missing in every column, so it needs no line.
+    rows = {number: cells for number, cells in rows.items() if cells[0] != MISSING_LABEL}
     # Titles and a row of headings are the lines at the top that do not end at the root.
     start = next((number for number, cells in rows.items() if len(cells) > 1 and _is_root(cells[-1])), None)
     if start is None:
@@ -35,11 +39,20 @@ def read_hierarchy(path: Path) -> Lines:
     return lines
 
 
-def _rows(path: Path, text: str) -> dict[int, list[str]]:
-    """The cells of each line that has any, by line number. The separator is what stands before the root."""
-    # Not csv.Sniffer: it fails on a title above lines of uneven depth, and prefers a comma inside the names.
-    before_root = Counter(re.findall(r"""([;,\t|]) *"?\*+"? *[;,\t| ]*$""", text[:200_000], re.MULTILINE))
-    separator = before_root.most_common(1)[0][0] if before_root else ";"
+def _under_named_root(path: Path, text: str) -> dict[int, list[str]]:
+    """The rows with * in place of the one name that all lines end with, but for titles and headings, if any."""
+    for separator in ";\t|,":
+        rows = _rows(path, text, separator)
+        lines = [cells for cells in rows.values() if len(cells) > 1]
+        # A first line that ends otherwise is a row of headings only if two more agree on the root.
+        ends = {cells[-1] for cells in lines[len(lines) > 2 :]}
+        if len(ends) == 1:
+            return {at: [*cells[:-1], ROOT] if cells[-1] in ends else cells for at, cells in rows.items()}
+    return _rows(path, text, ";")
+
+
+def _rows(path: Path, text: str, separator: str) -> dict[int, list[str]]:
+    """The cells of each line that has any, by line number."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = {}
     try:

@@ -1,5 +1,6 @@
 """Turn the user's own release file into the travelling form, which names no file, preset or built-in."""
 
+import json
 from datetime import date, time
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from fedanon.core.spec.builtin.prefix import prefix_lines, zip_lines
 from fedanon.core.spec.builtin.safe_harbor import apply_preset
 from fedanon.core.spec.hierarchy import Lines
 from fedanon.core.spec.hierarchy_file import read_hierarchy
-from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_RELEASE_BYTES
+from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_LISTS, MAX_RELEASE_BYTES
 from fedanon.core.spec.model import suggestion
 from fedanon.core.spec.text_file import read_text
 from fedanon.core.text import excerpt
@@ -19,11 +20,27 @@ ZIP, PREFIX = "us-zip-v1", "prefix-v1"
 
 
 def inline(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    columns = document.get("columns")
+    """The same document, with each file, preset and built-in written out."""
+    columns, sizes, lines = document.get("columns"), dict[str, int](), 0
     for name, table in columns.items() if isinstance(columns, dict) and len(columns) <= MAX_COLUMNS else ():
         if isinstance(table, dict):
             _inline_column(f"columns.{excerpt(name)}", table, folder)
+            listed = [table[key] for key in ("hierarchy", "values") if isinstance(table.get(key), list)]
+            sizes[name] = len(json.dumps(listed, separators=(",", ":"), default=str))
+            lines += len(table["hierarchy"]) if isinstance(table.get("hierarchy"), list) else 0
+            if sum(sizes.values()) > MAX_RELEASE_BYTES or lines > MAX_LISTS:
+                raise _too_large(sizes)
     return document
+
+
+def _too_large(sizes: dict[str, int]) -> InputError:
+    """`sizes` has the bytes of each column so far. The rest are not expanded, which could take minutes."""
+    largest = sorted(sizes, key=lambda name: -sizes[name])[:6]
+    named = ", ".join(f"{excerpt(name)} ({sizes[name] / 2**20:.1f} MiB)" for name in largest if sizes[name] > 2**16)
+    return InputError(
+        f"With its hierarchies, a release may have {MAX_RELEASE_BYTES // 2**20} MiB and {MAX_LISTS:,} lines. "
+        f"These columns already take it past that: {named}. Use fewer or smaller hierarchies."
+    )
 
 
 def _inline_column(place: str, table: dict[str, Any], folder: Path) -> None:

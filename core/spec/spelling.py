@@ -10,6 +10,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.spec.domain import MISSING_LABEL, CategoryDomain
 from fedanon.core.spec.folding import fold
 from fedanon.core.spec.model import quoted, suggestion
+from fedanon.core.spec.truth import TRUTH
 
 Spelling = Literal["text", "code", "zip"]
 _ICD = re.compile(r"[A-Za-z]\d[0-9ABab](\.?[0-9A-Za-z]{1,4})?")
@@ -29,6 +30,13 @@ def text_key(text: str) -> str:
 
 def code_key(text: str) -> str:
     return fold(text).translate(_PUNCTUATION)
+
+
+def _is_dot_misplaced(text: str, name: str) -> bool:
+    """E880.9 is a fall in ICD-9, and E88.09 a disorder of plasma proteins in ICD-10-CM."""
+    written, declared = ([len(code_key(part)) for part in fold(one).rstrip(".").split(".")] for one in (text, name))
+    is_category = len(name) == 3 and name[0].isalpha()
+    return len(written) > 1 and (len(declared) > 1 or is_category) and written != declared
 
 
 def spelling_of(values: Iterable[str]) -> Spelling:
@@ -60,7 +68,20 @@ class Lookup:
 
     def prepare(self) -> None:
         """Build now what the first inexact text would, so that the time taken does not show whether one came."""
-        _ = self._loose, self._by_number
+        _ = self._loose, self._by_number, self.is_icd10
+
+    @cached_property
+    def is_icd10(self) -> bool:
+        """Whether the values have the shape of ICD-10 codes."""
+        names = list(self.domain.finer or self.domain.values)[-1000:]
+        return self.spelling == "code" and spelling_of(names) == "code" and any(name[0] not in "EV" for name in names)
+
+    def ancestor(self, text: str) -> str | None:
+        """For an ICD-10 code that is not declared, the longest start of it that is."""
+        if not self.is_icd10 or not _ICD.fullmatch(text):
+            return None
+        key = code_key(text)
+        return next(filter(None, (self._loose.get(key[:length]) for length in range(len(key) - 1, 2, -1))), None)
 
     def find(self, text: str) -> int | None:
         return None if (name := self.spelled(text)) is None else self.exact[name]
@@ -69,7 +90,9 @@ class Lookup:
         """For a text that was not found: whether that is because it could stand for several values."""
         if self.spelling == "zip":
             return bool(re.fullmatch(r"\d{3}", text))
-        return (code_key if self.spelling == "code" else text_key)(text) in self._loose
+        key = (code_key if self.spelling == "code" else text_key)(text)
+        is_misplaced = self.spelling == "code" and _is_dot_misplaced(text, self._loose.get(key) or text)
+        return key in self._loose and not is_misplaced
 
     def spelled(self, text: str) -> str | None:
         """The declared name that a text is a spelling of."""
@@ -81,7 +104,15 @@ class Lookup:
             return self._code(text)
         if (found := _THOUSANDS.fullmatch(text)) and f"{found[1]}000" in self._loose:
             return None if found[1] in self._loose else self._loose[f"{found[1]}000"]
-        return self._loose.get(text_key(text))
+        return self._loose.get(key := text_key(text)) or self._truth(key)
+
+    def _truth(self, key: str) -> str | None:
+        """A source's booleans come as true and false, or as whatever an export makes of them."""
+        if key not in TRUTH or len(self.exact) > 3:
+            return None
+        alike = [name for name in self.exact if TRUTH.get(text_key(name)) == TRUTH[key]]
+        is_pair = len(alike) == 1 and any(TRUTH.get(text_key(name)) == (not TRUTH[key]) for name in self.exact)
+        return alike[0] if is_pair and {key, text_key(alike[0])} & {"true", "false"} else None
 
     @cached_property
     def _by_number(self) -> dict[Decimal, list[str]]:
@@ -93,6 +124,8 @@ class Lookup:
     def _code(self, text: str) -> str | None:
         """A code of digits may have been saved as a number, so 38.9 can be 038.9 as well as 389, and 470.0 be 470."""
         name = self._loose.get(code_key(text))
+        if name is not None and _is_dot_misplaced(text, name):
+            return None
         alike = self._by_number.get(Decimal(text), []) if _NUMERIC.fullmatch(text) else []
         if name is None:
             return alike[0] if len(alike) == 1 and "." not in alike[0] else None

@@ -17,6 +17,7 @@ from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack
 from fedanon.party.parts import view_rules
 from fedanon.party.parts.numbering import counting_origin
+from fedanon.party.parts.respelled import require_same_spelling
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.tokens import FINGERPRINT, confirming_tokens, fingerprints, make_tokens
 from fedanon.party.tables.table import Table
@@ -41,6 +42,9 @@ class SiteView:
         self._rows: SiteRows | None = None
         self._admitted: Entry | None = None
         self._is_repeat = False
+        if release.linked and isinstance(export, Table) and export.ids is not None:
+            # A view of all persons is judged by its digest against this data set's earlier ones.
+            require_same_spelling(export.ids, self._persons_in(counted if self._only_new else self._elsewhere))
 
     @property
     def held(self) -> ViewRows:

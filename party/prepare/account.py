@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fedanon.party.sources.cells import Cells, Extract
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.sources.selection import passes
+from fedanon.party.sources.selection import select
 from fedanon.party.tables.problems import ROWS_LISTED, VALUES_SHOWN
 from fedanon.party.tables.read import Steps
 
@@ -36,17 +36,18 @@ class Account:
     persons: int
 
 
-def filtered(source: str, wanted: list[str], mapping: Mapping) -> tuple[int, list[Dropped]]:
+def filtered(source: str, wanted: list[str], mapping: Mapping, alone: bool) -> tuple[int, list[Dropped]]:
     """The source's rows before the site's filters, and what each filter drops. It reads the source again."""
     headings = list(dict.fromkeys([*wanted, *mapping.where, *mapping.where_not]))
     unfiltered = mapping.model_copy(update={"where": {}, "where_not": {}})
-    found = extract(source, headings, unfiltered)
+    found = extract(source, headings, unfiltered, alone=alone)
     left, dropped = np.ones(found.size, np.bool_), []
     filters: dict[Cause, dict[str, list[str]]] = {"where": mapping.where, "where_not": mapping.where_not}
     for key, table in filters.items():
         for heading, listed in table.items():
-            cells, alone = found.columns[heading], unfiltered.model_copy(update={key: {heading: listed}})
-            passed = np.array(passes(heading, cells.texts.to_pylist(), alone), np.bool_)[cells.index]
+            cells, only = found.columns[heading], unfiltered.model_copy(update={key: {heading: listed}})
+            selection = select(found.name, heading, cells.texts.to_pylist(), cells.stored, only, alone)
+            passed = np.array(selection.passes, np.bool_)[cells.index]
             dropped.append(_dropped(key, found, left & ~passed, heading, cells))
             left &= passed
     return rows_in(found), dropped

@@ -18,7 +18,7 @@ from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.dropped import Held
 from fedanon.party.tables.problems import Problem
-from fedanon.party.tables.read import Reading, Steps, inspect_site, wanted_headings
+from fedanon.party.tables.read import Reading, Steps, inspect_site, reads_alone, wanted_headings
 from fedanon.party.tables.table import SiteData
 
 
@@ -51,7 +51,7 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     source, mapping = resolve(source, mapping)
     reading = inspect_site(release, source, mapping)
     wanted = wanted_headings(release.person, [one for part in parts_of(release) for one in part.columns], mapping)
-    before = filtered(source, wanted, mapping) if mapping.where or mapping.where_not else None
+    before = filtered(source, wanted, mapping, reads_alone(release)) if mapping.where or mapping.where_not else None
     accounts = {
         part: account(steps, int(reading.tables[part].counts.sum()), before) for part, steps in reading.steps.items()
     }
@@ -107,7 +107,8 @@ def _repeats(source: str, mapping: Mapping, wanted: list[str], steps: Steps) -> 
     others = [one for one in steps.found.headings if one and times[heading_key(one)] == 1]
     if not (others := [one for one in others if heading_key(one) not in used]):
         return []
-    found = extract(source, None if steps.found.numbers is None else [*wanted, *others], mapping).without_notes()
+    headings = None if steps.found.numbers is None else [*wanted, *others]
+    found = extract(source, headings, mapping, alone=not steps.values.strict).without_notes()
     names = {heading_key(name): name for name in found.columns}
     person = names[heading_key(steps.rows.person.id)] if steps.rows else None
     return repeats(found, mapping, [names[key] for key in used], person)

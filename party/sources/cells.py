@@ -5,6 +5,7 @@ pyarrow imports pandas whenever it converts a Python or numpy object, so arrays 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,7 @@ class Cells:
 
     texts: pa.Array = field(repr=False)
     index: NDArray[np.int32] = field(repr=False)
+    stored: dict[str, str] = field(default_factory=dict, repr=False)  # for a text that is a value label, its code
 
     @classmethod
     def of(cls, chunks: Iterable[pa.Array]) -> "Cells":
@@ -66,13 +68,23 @@ class Cells:
     def respelled(self, texts: pa.Array) -> "Cells":
         """The same rows with a new text for each old one. Texts that became equal are merged."""
         merged = texts.dictionary_encode()
-        return Cells(merged.dictionary, as_numpy(merged.indices, np.int32)[self.index])
+        return Cells(merged.dictionary, as_numpy(merged.indices, np.int32)[self.index], self.stored)
 
     def at(self, rows: NDArray[np.intp]) -> "Cells":
         """Some of the rows, with only the texts that they hold."""
         index, held = self.index[rows], np.zeros(len(self.texts), np.bool_)
         held[index] = True
-        return Cells(take(self.texts, np.flatnonzero(held)), (np.cumsum(held, dtype=np.int32) - 1)[index])
+        if held.all():
+            return Cells(self.texts, index, self.stored)
+        texts = take(self.texts, np.flatnonzero(held))
+        return Cells(texts, (np.cumsum(held, dtype=np.int32) - 1)[index], self.stored)
+
+    def unlabelled(self) -> "Cells":
+        """The same rows, with its code in place of each value label."""
+        if not self.stored:
+            return self
+        codes = self.respelled(as_arrow([self.stored.get(text, text) for text in self.texts.to_pylist()]))
+        return Cells(codes.texts, codes.index)
 
 
 def typed_as_text(array: pa.Array, decimal: str | None) -> pa.Array:
@@ -89,6 +101,8 @@ def typed_as_text(array: pa.Array, decimal: str | None) -> pa.Array:
         whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
         texts = pc.if_else(whole, pc.if_else(whole, values, 0.0).cast(pa.int64()).cast(pa.string()), texts)
         texts = pc.if_else(pc.is_nan(values), "", texts)
+        if kind == pa.float32():
+            texts = _marked_as_rounded(texts, values)
     if decimal == "," and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         texts = pc.replace_substring(texts, ".", ",")
     indices = encoded.indices.cast(pa.int32())
@@ -96,6 +110,13 @@ def typed_as_text(array: pa.Array, decimal: str | None) -> pa.Array:
         indices, texts = indices.fill_null(len(texts)), pa.concat_arrays([texts, as_arrow([""])])
     merged = texts.dictionary_encode()
     return pa.DictionaryArray.from_arrays(merged.indices.take(indices), merged.dictionary)
+
+
+def _marked_as_rounded(texts: pa.Array, values: pa.Array) -> pa.Array:
+    """A float32 has lost the last digits of a long id. With an exponent it is the same number, and no usable id."""
+    is_long = pc.and_(pc.greater_equal(pc.abs(values), 2.0**24), pc.less(pc.abs(values), 2.0**53)).fill_null(False)
+    marked = [f"{Decimal(value):e}" for value in values.filter(is_long).to_pylist()]
+    return pc.replace_with_mask(texts, is_long, as_arrow(marked))
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,15 @@ from fedanon.party.sources.cells import Cells, Extract, as_numpy, typed_as_text
 from fedanon.party.sources.engines import engine_of, open_table
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.sources.selection import filter_columns, passes, unmatched
+from fedanon.party.sources.selection import filter_columns, select
 
 SAMPLE_ROWS = 100_000  # when every column is wanted, as for a draft
 MAX_FILTER_VALUES = 10_000
 
 
-def read_database(address: Address, wanted: Sequence[str] | None, mapping: Mapping, person: Person | None) -> Extract:
+def read_database(
+    address: Address, wanted: Sequence[str] | None, mapping: Mapping, person: Person | None, alone: bool
+) -> Extract:
     """The distinct rows of the wanted columns, each with its count. With `wanted` None, of a sample."""
     engine = engine_of(address)
     name = f"{engine}:{'//' * (engine == 'postgres')}{address.place}{'#' + address.part if address.part else ''}"
@@ -38,7 +40,7 @@ def read_database(address: Address, wanted: Sequence[str] | None, mapping: Mappi
         )
     try:
         with warnings.catch_warnings(action="ignore"), open_table(engine, name, address, mapping) as table:
-            query = _Query(name, engine, table, mapping)
+            query = _Query(name, engine, table, mapping, alone)
             return replace(query.run(wanted, person), mixed=engine == "sqlite", notices=tuple(query.notices))
     except DataError:
         raise
@@ -48,8 +50,9 @@ def read_database(address: Address, wanted: Sequence[str] | None, mapping: Mappi
 
 
 class _Query:
-    def __init__(self, name: str, engine: str, table: Any, mapping: Mapping) -> None:
+    def __init__(self, name: str, engine: str, table: Any, mapping: Mapping, alone: bool) -> None:
         self.name, self.engine, self.table, self.mapping = name, engine, table, mapping
+        self.alone = alone
         self.headings, self.notices = list(table.columns), list[str]()
 
     def run(self, wanted: Sequence[str] | None, person: Person | None) -> Extract:
@@ -84,6 +87,8 @@ class _Query:
         """Text, but for floats, which each engine spells its own way."""
         if self.engine == "sqlite":  # whose cells can be of any type, whatever the column says
             return column.cast("string").concat("")
+        if self.engine == "spark" and getattr(column.type(), "timezone", None):
+            return column.cast("string").concat("Z")  # Ibis runs the session in UTC, and Spark does not say so
         return column if column.type().is_floating() else column.cast("string")
 
     def _cells(self, column: pa.ChunkedArray, numeric: bool) -> Cells:
@@ -104,8 +109,9 @@ class _Query:
                     f"{self.name}: the row filter's column {quoted(heading)} has over {MAX_FILTER_VALUES:,} values. "
                     "Filter in a database view instead."
                 )
-            self.notices += unmatched(self.name, heading, texts, self.mapping)
-            kept = [one for one, ok in zip(texts, passes(heading, texts, self.mapping), strict=True) if ok]
+            selection = select(self.name, heading, texts, {}, self.mapping, self.alone)
+            self.notices += selection.notices
+            kept = [one for one, ok in zip(texts, selection.passes, strict=True) if ok]
             table = table.filter(text.isin(kept)) if kept else table.limit(0)
         return table
 

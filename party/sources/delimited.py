@@ -17,17 +17,30 @@ from numpy.typing import NDArray
 from fedanon.core.errors import DataError
 from fedanon.party.sources.cells import MAX_LINE, MAX_ROWS, TEXT, Cells, Extract, as_arrow, as_numpy, matches, take
 from fedanon.party.sources.headings import find_columns
-from fedanon.party.sources.layout import CsvLayout, filled, find_layout, footer, records, too_long
+from fedanon.party.sources.layout import (
+    NO_SEPARATOR,
+    CsvLayout,
+    filled,
+    find_layout,
+    footer,
+    records,
+    stated_layout,
+    too_long,
+)
 from fedanon.party.sources.mapping import Mapping
 
 # The chunks of each wanted column, which rows they are, and how many rows the block had.
 Block = tuple[list[list[pa.Array]], NDArray[np.intp], int]
 
 
-def read_delimited(name: str, chunks: Iterator[bytes], wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
+def read_delimited(
+    name: str, chunks: Iterator[bytes], wanted: Sequence[str] | None, mapping: Mapping, alone: bool = False
+) -> Extract:
     """The wanted columns of a text that comes as chunks of UTF-8. Empty rows and repeated headings are skipped."""
     pending = next(chunks, b"")
-    layout = find_layout(name, pending, wanted or (), mapping.separator, mapping.header_row)
+    hints = wanted or (), mapping.separator, mapping.header_row
+    # Without all the wanted names the release stops anyway, and the search only words the message.
+    layout = (stated_layout(pending, *hints) if alone else None) or find_layout(name, pending, *hints)
     places = find_columns(name, layout.headings, wanted)
     if wanted and not places:
         return Extract(name, layout.headings, {}, 0, np.zeros(0, np.int32))
@@ -55,7 +68,7 @@ def read_delimited(name: str, chunks: Iterator[bytes], wanted: Sequence[str] | N
             fault = str(error)
     columns = {heading: Cells.of(reader.chunks.pop(0)) for heading in places}
     numbers = np.concatenate(reader.numbers)
-    point = {",": True, ";": False}.get(layout.separator)  # every locale writes tabs and bars
+    point = {",": True, NO_SEPARATOR: True, ";": False}.get(layout.separator)  # every locale writes tabs and bars
     return Extract(name, layout.headings, columns, len(numbers), numbers, point=point, notes=notes, notes_fault=fault)
 
 

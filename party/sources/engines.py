@@ -52,8 +52,11 @@ def open_table(engine: str, name: str, address: Address, mapping: Mapping) -> It
         yield _spark_table(name, address, mapping)
         return
     backend = _connect(engine, name, address.place)
+    before = _written(address.place) if engine == "sqlite" and _is_sealed(address.place) else None
     try:
         yield _table(backend, name, address.part or mapping.table)
+        if before is not None and _written(address.place) != before:
+            raise DataError(f"{name}: was written to while it was read. Try again, or read a copy.")
     finally:
         backend.disconnect()
 
@@ -73,15 +76,47 @@ def _connect(engine: str, name: str, place: str) -> Any:
         raise DataError(f"{name}: there is no such file. Check the path.")
     if engine == "duckdb":
         return ibis.duckdb.connect(place, read_only=True)
-    return ibis.sqlite.from_connection(sqlite3.connect(f"{Path(place).resolve().as_uri()}?mode=ro", uri=True))
+    options = "mode=ro"
+    if _is_sealed(place):
+        if _written(place)[1]:
+            raise DataError(
+                f"{name}: has changes in its -wal file, which SQLite cannot read in a read-only folder. "
+                "Run PRAGMA wal_checkpoint(TRUNCATE) on it, or copy both files to a folder that can be written."
+            )
+        options += "&immutable=1"
+    return ibis.sqlite.from_connection(sqlite3.connect(f"{Path(place).resolve().as_uri()}?{options}", uri=True))
+
+
+def _is_sealed(place: str) -> bool:
+    """Whether a SQLite file is in WAL mode, and the -shm file that its readers need is absent and cannot be made."""
+    path = Path(place).resolve()
+    with path.open("rb") as file:
+        in_wal_mode = file.read(20)[18:] == b"\2\2"
+    return in_wal_mode and not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-shm")
+
+
+def _written(place: str) -> tuple[int, int]:
+    """When a SQLite file last changed, and how many bytes wait in its log."""
+    path = Path(place).resolve()
+    log = Path(f"{path}-wal")
+    return path.stat().st_mtime_ns, log.stat().st_size if log.exists() else 0
+
+
+def _tables(backend: Any, database: Any = None) -> list[str]:
+    tables = list(backend.list_tables(database=database))
+    if backend.name == "postgres":  # whose information schema leaves out materialized views
+        schema = database[-1] if isinstance(database, tuple) else database
+        query = "SELECT matviewname FROM pg_matviews WHERE schemaname = coalesce(%s, current_schema())"
+        tables += [name for (name,) in backend.con.execute(query, [schema]) if name not in tables]
+    return tables
 
 
 def _table(backend: Any, name: str, wanted: str | None) -> Any:
     *within, table = (wanted or "").split(".")
-    if within and wanted in backend.list_tables():  # the dot is part of its name
+    if within and wanted in _tables(backend):  # the dot is part of its name
         return backend.table(wanted)
     database = tuple(within) if len(within) > 1 else next(iter(within), None)
-    tables = backend.list_tables(database=database)
+    tables = _tables(backend, database)
     if not wanted and len(tables) == 1:
         return backend.table(tables[0])
     if table in (found := find_columns(name, tables, [table] if wanted else [])):

@@ -19,7 +19,7 @@ from fedanon.party.sources.mapping import Mapping
 from fedanon.party.sources.stream import CHUNK, expands
 
 
-def read_excel(path: Path, sheet: str | None, wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
+def read_excel(path: Path, sheet: str | None, wanted: Sequence[str] | None, mapping: Mapping, alone: bool) -> Extract:
     """The wanted columns of `sheet` or, if that is None, of the sheet whose headings fit best."""
     limit = max(FREE_EXPANSION, MAX_EXPANSION * path.stat().st_size)
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
@@ -30,7 +30,7 @@ def read_excel(path: Path, sheet: str | None, wanted: Sequence[str] | None, mapp
     with subprocess.Popen([sys.executable, "-P", "-m", workbook.__name__], stdin=pipe, stdout=pipe, stderr=pipe) as run:
         try:
             chunks = _output(path, run, json.dumps(request).encode(), limit)
-            found = read_delimited(str(path), chunks, wanted, mapping.model_copy(update={"separator": ","}))
+            found = read_delimited(str(path), chunks, wanted, mapping.model_copy(update={"separator": ","}), alone)
         finally:
             run.kill()
     notices = (f"{path}: some cells show an error such as #N/A. They are read as empty.",) * _has_errors(path)

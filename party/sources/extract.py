@@ -12,21 +12,27 @@ from fedanon.core.spec.release import Person
 from fedanon.party.sources.address import Address
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.delimited import read_delimited
+from fedanon.party.sources.labelled import kind_of, read_labelled
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.sources.selection import filter_columns, passes, unmatched
+from fedanon.party.sources.selection import filter_columns, select
 from fedanon.party.sources.stream import as_utf8, unpacked
 
 
-def extract(source: str, wanted: Sequence[str] | None, mapping: Mapping, person: Person | None = None) -> Extract:
-    """The wanted columns (None: all) of the rows that pass the site's filter. Names here are the site's own."""
+def extract(
+    source: str, wanted: Sequence[str] | None, mapping: Mapping, person: Person | None = None, alone: bool = False
+) -> Extract:
+    """The wanted columns (None: all) of the rows that pass the site's filter. Names here are the site's own.
+
+    With `alone`, as differential privacy needs, no cell bears on how another row is split or filtered.
+    """
     address = Address.of(source)
     filters = list(dict.fromkeys([*mapping.where, *mapping.where_not]))
     try:
         if engine := address.scheme or _engine_of(Path(address.place)):
             from fedanon.party.sources.database import read_database
 
-            return read_database(Address(engine, address.place, address.part), wanted, mapping, person)
-        found = _file(address, None if wanted is None else list(dict.fromkeys([*wanted, *filters])), mapping)
+            return read_database(Address(engine, address.place, address.part), wanted, mapping, person, alone)
+        found = _file(address, None if wanted is None else list(dict.fromkeys([*wanted, *filters])), mapping, alone)
     except OSError as error:
         raise DataError(f"{address.place}: cannot be read ({error.strerror or error}). Check the path.") from None
     if not filters:
@@ -34,9 +40,9 @@ def extract(source: str, wanted: Sequence[str] | None, mapping: Mapping, person:
     names, kept, notices = list(found.columns), np.ones(found.size, np.bool_), list(found.notices)
     for heading, place in filter_columns(found.name, names, mapping).items():
         cells = found.columns[names[place]]
-        texts = cells.texts.to_pylist()
-        kept &= np.array(passes(heading, texts, mapping), np.bool_)[cells.index]
-        notices += unmatched(found.name, heading, texts, mapping)
+        selection = select(found.name, heading, cells.texts.to_pylist(), cells.stored, mapping, alone)
+        kept &= np.array(selection.passes, np.bool_)[cells.index]
+        notices += selection.notices
     return replace(found.at(np.flatnonzero(kept)), notices=tuple(notices))
 
 
@@ -48,22 +54,25 @@ def _engine_of(path: Path) -> str | None:
     return "sqlite" if start == b"SQLite format 3\0" else "duckdb" if start[8:12] == b"DUCK" and 0 in start else None
 
 
-def _file(address: Address, wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
+def _file(address: Address, wanted: Sequence[str] | None, mapping: Mapping, alone: bool) -> Extract:
     path, name = Path(address.place), address.place
     if path.exists() and not path.is_file() and not path.is_dir():
         raise DataError(f"{name}: is a pipe or a device. Save the table as a file.")
     if not path.is_dir():
         with path.open("rb") as file:
-            start = file.read(8)
-            if start == b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" or (start[:4] == b"PK\x03\x04" and _is_workbook(file)):
+            start = file.read(32)
+            if start[:8] == b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" or (start[:4] == b"PK\x03\x04" and _is_workbook(file)):
                 from fedanon.party.sources.excel import read_excel
 
-                return read_excel(path, address.part or mapping.sheet, wanted, mapping)
+                return read_excel(path, address.part or mapping.sheet, wanted, mapping, alone)
             if address.part:
                 raise DataError(f"{name}: is one table, with no sheet or table inside. Remove #{address.part}.")
+            if kind := kind_of(start):
+                return read_labelled(path, kind, wanted, mapping)
             if not start.startswith(b"PAR1\x15"):
                 file.seek(0)
-                return read_delimited(name, as_utf8(name, unpacked(name, file), mapping.encoding), wanted, mapping)
+                chunks = as_utf8(name, unpacked(name, file), mapping.encoding)
+                return read_delimited(name, chunks, wanted, mapping, alone)
     from fedanon.party.sources.parquet import read_parquet
 
     return read_parquet(path, wanted, mapping)

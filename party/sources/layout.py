@@ -7,13 +7,14 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.folding import heading_key
 from fedanon.party.sources.cells import MAX_FILE_COLUMNS, MAX_LINE
 
 SEPARATORS = ",;\t|"
+NO_SEPARATOR = "\x1f"  # for a file of one column
 SAMPLE_ROWS = 50
 _TOTAL = re.compile(
     r"((grand )?total[es]?|totaal|sum(m[ae])?|somme|gesamt(summe|ergebnis)?|insgesamt):?", re.IGNORECASE
@@ -53,6 +54,28 @@ def too_long(name: str, row: int) -> DataError:
     )
 
 
+def stated_layout(head: bytes, wanted: Sequence[str], separator: str | None, row: int | None) -> CsvLayout | None:
+    """The first row that has all the wanted names, split where it gives most. No cell beneath it has a say."""
+    text, keys = head[: 2 * MAX_LINE].decode(errors="ignore"), set(map(heading_key, wanted))
+    found = []
+    for mark in separator or SEPARATORS:
+        with contextlib.suppress(csv.Error):
+            for number, (cells, end) in enumerate(itertools.islice(records(text, mark), row or SAMPLE_ROWS), 1):
+                if row in (None, number) and filled(cells) and keys <= set(map(heading_key, filled(cells))):
+                    found.append(CsvLayout(mark, cells, number, len(text[:end].encode())))
+                    break
+    best = min(found, key=lambda layout: (layout.start, -len(layout.headings)), default=None)
+    if best is None or best.start > MAX_LINE or len(best.headings) > MAX_FILE_COLUMNS:
+        return None
+    if len(best.headings) == 1 and not separator:
+        return replace(best, separator=NO_SEPARATOR)
+    # R's row numbers are in quotes, and make every row one cell longer than the headings, whatever the cells hold.
+    rows = head[best.start : best.start + MAX_LINE].decode(errors="ignore")
+    if re.match(r'"\d+"', rows) and len(next(records(rows, best.separator))[0]) == len(best.headings) + 1:
+        return replace(best, headings=["", *best.headings])
+    return best
+
+
 def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | None, row: int | None) -> CsvLayout:
     """The headings are the row that has most of the wanted names or, failing that, the first full one."""
     text, keys = head[: 2 * MAX_LINE].decode(errors="ignore"), set(map(heading_key, wanted))
@@ -76,6 +99,9 @@ def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | 
                 if best is None or score > best[0]:
                     headings = _with_row_names(cells, [cells for cells, _ in sample[number:] if cells])
                     best = score, CsvLayout(mark, headings, number, len(text[:end].encode()))
+    is_binary = sum(byte < 9 or 13 < byte < 26 for byte in head[:4096]) > 2 + min(len(head), 4096) // 100
+    if is_binary and (best is None or not best[0][0]):  # under the wanted headings, such bytes are somebody's cell
+        raise DataError(f"{name}: is not a table. Give a CSV, Excel or Parquet file, or a database.")
     if best is None and (row or len(text) < MAX_LINE):
         raise DataError(f"{name}: has no row of headings{f' at row {row}' if row else ''}. Check `header_row`.")
     if best is None or best[1].start > MAX_LINE:

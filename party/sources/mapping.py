@@ -3,9 +3,9 @@
 import codecs
 import re
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.spec.column import Name, Text
@@ -14,7 +14,11 @@ from fedanon.core.spec.model import Strict, validate
 from fedanon.party.sources.address import locate
 
 MAX_MAPPING_BYTES = 16 * 2**20
+DEFAULT_ZONE = "Etc/UTC"  # of a release of format 2. Spelled so that a site's own "UTC" can be told from it
+DAY_NUMBERS = ("excel", "sas", "stata", "unix")
 T = TypeVar("T")
+# True and false may be written without quotes.
+Listed = Annotated[Text, BeforeValidator(lambda value: str(value).lower() if type(value) is bool else value)]
 
 
 def _entry(table: dict[str, T], name: str) -> T | None:
@@ -28,9 +32,11 @@ class Mapping(Strict):
     columns: dict[Name, Name] = Field(default_factory=dict)  # the release's name -> the site's heading
     codes: dict[Name, dict[Text, Text]] = Field(default_factory=dict)  # by the release's name: own code -> value
     missing: list[Text] = Field(default_factory=list)
-    where: dict[Name, list[Text]] = Field(default_factory=dict)  # by the site's heading
-    where_not: dict[Name, list[Text]] = Field(default_factory=dict)
+    where: dict[Name, list[Listed]] = Field(default_factory=dict)  # by the site's heading
+    where_not: dict[Name, list[Listed]] = Field(default_factory=dict)
     date_format: str | None = None
+    timezone: str | None = None
+    retired_codes: Literal["ancestor"] | None = None
     decimal: Literal[".", ","] | None = None
     separator: str | None = Field(default=None, pattern=r"^[\t !#-/:-@\[-`{-~]$")
     encoding: str | None = None
@@ -47,6 +53,20 @@ class Mapping(Strict):
         """From the site's own codes to the release's values, for one column."""
         return _entry(self.codes, name) or {}
 
+    def for_format(self, version: int) -> "Mapping":
+        """With the defaults of a release of this format. In format 1 each source keeps the zone that it has."""
+        return self if self.timezone or version < 2 else self.model_copy(update={"timezone": DEFAULT_ZONE})
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        import zoneinfo
+
+        try:
+            return None if name is None else zoneinfo.ZoneInfo(name).key
+        except (LookupError, ValueError, OSError):
+            raise ValueError('is no known time zone. Use a name such as "Europe/Berlin" or "UTC"') from None
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:
@@ -61,12 +81,15 @@ class Mapping(Strict):
     @field_validator("date_format")
     @classmethod
     def _whole_date(cls, form: str | None) -> str | None:
-        if form is None or form == "excel":
+        if form is None or form in DAY_NUMBERS:
             return form
         day = re.sub(r"[ T:,]*%[HI].*", "", form)  # a time of day is recognised without help
         fields = "".join(sorted(re.findall("%(.?)", day))).lower().replace("b", "m")
         if "".join(sorted(fields)) != "dmy":
-            raise ValueError('must have a day, a month and a year, as "%d/%m/%Y" has, or be "excel" for day numbers')
+            raise ValueError(
+                'must have a day, a month and a year, as "%d/%m/%Y" has, or be "excel", "sas", "stata" or "unix" '
+                "for day numbers"
+            )
         return day
 
 

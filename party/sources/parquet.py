@@ -1,7 +1,9 @@
 """A Parquet file, or the folder of them that Spark writes."""
 
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +12,16 @@ import pyarrow.parquet
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted
 from fedanon.core.text import excerpt
-from fedanon.party.sources.cells import FREE_EXPANSION, MAX_EXPANSION, MAX_ROWS, Cells, Extract, typed_as_text
+from fedanon.party.sources.cells import (
+    FREE_EXPANSION,
+    MAX_EXPANSION,
+    MAX_ROWS,
+    Cells,
+    Extract,
+    as_arrow,
+    take,
+    typed_as_text,
+)
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.sources.stream import expands
@@ -25,9 +36,10 @@ def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> 
         try:
             metadata = pyarrow.parquet.read_metadata(part)
             schema = metadata.schema.to_arrow_schema()
-            if headings not in (None, schema.names):
+            partition = {key: text for key, text in _partition(path, part).items() if key not in schema.names}
+            if headings not in (None, [*schema.names, *partition]):
                 raise DataError(f"{part}: has other columns than {parts[0].name}. Keep one table in the folder.")
-            headings, size = schema.names, size + metadata.num_rows
+            headings, size = [*schema.names, *partition], size + metadata.num_rows
             if size > MAX_ROWS:
                 raise DataError(f"{path}: has over {MAX_ROWS:,} rows, the limit for a file. Read it from a database.")
             groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -35,15 +47,22 @@ def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> 
             if unpacked > max(FREE_EXPANSION, MAX_EXPANSION * part.stat().st_size):
                 raise expands(str(part))
             places = find_columns(str(part), headings, wanted)
+            for name in [name for name, at in places.items() if headings[at] in partition]:
+                text = as_arrow([partition[headings[places.pop(name)]]]).dictionary_encode()
+                chunks.setdefault(name, []).append(take(text, np.zeros(metadata.num_rows, np.int64)))
             flat = {name: headings[at] for name, at in places.items() if not pa.types.is_nested(schema.types[at])}
             for name in () if wanted is None else sorted(places.keys() - flat.keys()):
                 raise DataError(f"{part}: column {quoted(name)} holds lists or records. Export one value a row.")
             own = list(dict.fromkeys(flat.values()))
             # As a dictionary, a long text that many rows repeat is held once.
-            with pyarrow.parquet.ParquetFile(part, metadata=metadata, read_dictionary=own) as file:
+            # In nanoseconds, Spark's 9999-12-31 would overflow to a day in 1816.
+            options = {"read_dictionary": own, "coerce_int96_timestamp_unit": "us"}
+            with pyarrow.parquet.ParquetFile(part, metadata=metadata, **options) as file:
                 table = file.read(own)
+            stored = {column.path: column for column in metadata.schema}
             for name, heading in flat.items():
-                chunks.setdefault(name, []).extend(typed_as_text(one, mapping.decimal) for one in table[heading].chunks)
+                arrays = (_as_meant(one, stored[heading]) for one in table[heading].chunks)
+                chunks.setdefault(name, []).extend(typed_as_text(one, mapping.decimal) for one in arrays)
         except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
             cause = excerpt(str(error), 200)
             raise DataError(f"{part}: cannot be read as Parquet ({cause}). Export it again.") from None
@@ -51,9 +70,39 @@ def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> 
     return Extract(str(path), headings or [], columns, size, np.arange(1, size + 1, dtype=np.int32))
 
 
+def _as_meant(array: pa.Array, stored: pyarrow.parquet.ColumnSchema) -> pa.Array:
+    """Two types that Arrow does not turn into the text that a database would give."""
+    if stored.physical_type == "INT96":  # Spark stores these in UTC
+        return array.cast(pa.timestamp("us", "UTC"))
+    if stored.logical_type.type == "UUID":
+        encoded = getattr(array, "storage", array).dictionary_encode()
+        texts = as_arrow([str(uuid.UUID(bytes=one)) for one in encoded.dictionary.to_pylist()])
+        return pa.DictionaryArray.from_arrays(encoded.indices, texts)
+    return array
+
+
+def _partition(folder: Path, part: Path) -> dict[str, str]:
+    """The columns that Hive's layout keeps in the names of folders, as in year=2024/part-0.parquet."""
+    pairs = (name.split("=", 1) for name in part.relative_to(folder).parts[:-1])
+    return {unquote(key): "" if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in pairs}
+
+
+def _files(folder: Path) -> list[Path]:
+    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
+    partitions = [entry for entry in entries if "=" in entry.name and entry.is_dir()]
+    own = [entry for entry in entries if entry.suffix == ".parquet" and entry not in partitions]
+    return own + [part for partition in partitions for part in _files(partition)]
+
+
 def _parts(folder: Path) -> list[Path]:
-    if not (parts := sorted(part for part in folder.glob("*.parquet") if not part.name.startswith((".", "_")))):
-        raise DataError(f"{folder}: is a folder with no Parquet file directly in it. Name the table's own file.")
+    for log in ("_delta_log", ".hoodie"):
+        if (folder / log).exists():
+            raise DataError(f"{folder}: has a {log}, so its files may hold deleted rows. Export it as plain Parquet.")
+    if not (parts := _files(folder)):
+        raise DataError(
+            f"{folder}: is a folder with no Parquet file directly in it, or in folders such as year=2024. "
+            "Name the table's own file."
+        )
     if any(part.is_dir() for part in parts):
         raise DataError(f"{folder}: holds several Parquet folders. Name the table's own.")
     return parts

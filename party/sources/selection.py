@@ -1,10 +1,12 @@
 """The site's row filter. It is decided on distinct texts, so that a file and a database agree."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.spelling import text_key
+from fedanon.core.spec.truth import TRUTH
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.mapping import Mapping
 
@@ -20,18 +22,45 @@ def filter_columns(source: str, headings: Sequence[str], mapping: Mapping) -> di
     return found
 
 
-def unmatched(source: str, heading: str, texts: Sequence[str], mapping: Mapping) -> list[str]:
-    """Notices of listed values that no row has. One spelled otherwise here would let in patients who opted out."""
-    held = set(map(text_key, texts))
-    return [
-        f"{source}, {heading}: no row has {', '.join(map(quoted, lacking))}, which `{key}` lists. Check the spelling."
-        for key, table in (("where", mapping.where), ("where_not", mapping.where_not))
-        if (lacking := [value for value in table.get(heading, ()) if text_key(value) not in held])
-    ]
+@dataclass(frozen=True)
+class Selection:
+    """What the filter makes of one column."""
+
+    passes: list[bool]  # for each distinct text, whether the rows that hold it are kept
+    notices: list[str]
 
 
-def passes(heading: str, texts: Sequence[str], mapping: Mapping) -> list[bool]:
-    """For each of a column's distinct texts, whether the filter keeps the rows that hold it."""
-    only = set(map(text_key, mapping.where[heading])) if heading in mapping.where else None
-    barred = set(map(text_key, mapping.where_not.get(heading, ())))
-    return [(only is None or key in only) and key not in barred for key in map(text_key, texts)]
+def select(
+    source: str, heading: str, texts: Sequence[str], stored: dict[str, str], mapping: Mapping, alone: bool
+) -> Selection:
+    """A listed value matches a text, the code that is `stored` for a label, or another spelling of true or false.
+
+    In a column of codes such as 1, 2 and T, 1 is not T. With `alone`, other cells may not settle that.
+    """
+    spellings = [{text_key(text), text_key(stored.get(text, text))} for text in texts]
+    held = set[str]().union(*spellings)
+    are_codes = any(len(key) == 1 and key.isalnum() and key not in TRUTH for key in held)
+    passes, notices = [True] * len(texts), []
+    for name, table in (("where", mapping.where), ("where_not", mapping.where_not)):
+        if heading not in table:
+            continue
+        matched = {value: _matched(text_key(value), held, are_codes and not alone) for value in table[heading]}
+        listed = set[str]().union(*matched.values())
+        passes = [ok and bool(own & listed) == (name == "where") for ok, own in zip(passes, spellings, strict=True)]
+        # A value that is spelled otherwise here would let in patients who opted out.
+        if lacking := [value for value, keys in matched.items() if not keys]:
+            values = ", ".join(map(quoted, lacking))
+            notices.append(f"{source}, {heading}: no row has {values}, which `{name}` lists. Check the spelling.")
+        if are_codes and (others := listed - set(map(text_key, matched))):
+            notices.append(
+                f"{source}, {heading}: `{name}` also matches {', '.join(map(quoted, sorted(others)))}, as another "
+                "spelling of true or false. If that is wrong, filter the rows when you export them."
+            )
+    return Selection(passes, notices)
+
+
+def _matched(key: str, held: set[str], are_codes: bool) -> set[str]:
+    if key not in TRUTH or (are_codes and key in held and len(key) == 1):
+        # Among codes, only the word itself is sure to mean the same.
+        return held & ({key, str(TRUTH[key]).lower()} if key in TRUTH else {key})
+    return held & {other for other, truth in TRUTH.items() if truth == TRUTH[key]}

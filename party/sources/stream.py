@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import itertools
+import re
 import zlib
 from collections.abc import Iterator
 from typing import IO
@@ -73,10 +74,16 @@ def _archive(name: str, file: IO[bytes], start: bytes) -> IO[bytes]:
     return archive.open(members[0])
 
 
+def _encoding(start: bytes) -> str:
+    """Zero bytes are a sign of UTF-16 only if the first line has one. Further down they may be one person's cell."""
+    first_line = re.split(rb"[\r\n]", start.lstrip(b"\r\n"), maxsplit=1)[0]
+    return encoding_of(start if 0 in first_line else first_line)
+
+
 def as_utf8(name: str, chunks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
     """The chunks in UTF-8, without a byte order mark. `encoding` is the mapping's, if it states one."""
     first = next(chunks, b"")
-    seen = encoding or encoding_of(first[:4096])
+    seen = encoding or _encoding(first[:4096])
     lenient = encoding is None and seen in ("utf-8", "utf-8-sig", "cp1252")
     decoder = codecs.getincrementaldecoder("utf-8" if lenient else seen)("fedanon-1252" if lenient else "replace")
     for number, chunk in enumerate(itertools.chain([first], chunks)):
@@ -87,7 +94,5 @@ def as_utf8(name: str, chunks: Iterator[bytes], encoding: str | None) -> Iterato
                 raise DataError(f"{name}: is not in {seen}. Correct `encoding` in the site's mapping.") from None
         if number == 0:
             chunk = chunk.removeprefix(codecs.BOM_UTF8)
-            if sum(byte < 9 or 13 < byte < 26 for byte in chunk[:4096]) > 2 + min(len(chunk), 4096) // 100:
-                raise DataError(f"{name}: is not a table. Give a CSV, Excel or Parquet file, or a database.")
         yield chunk
     yield decoder.decode(b"", True).encode(errors="replace")

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedanon.core.spec.folding import fold, heading_key
+from fedanon.party.sources.padding import has_padding, padded
 
 MAX_MEMORY = 2**31
 EXPLAINED = 2  # the exit code when standard error holds a message for the user
@@ -70,7 +71,10 @@ def main() -> None:
         with open(request["path"], "rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         with open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", newline="", closefd=False) as out:
-            rows = _rows(book, _choose(book, request["sheet"], request["wanted"]))
+            name = _choose(book, request["sheet"], request["wanted"])
+            rows = _rows(book, name)
+            if has_padding(request["path"]) and (start := book.get_sheet_by_name(name).start):
+                rows = padded(request["path"], name, rows, first_column=start[1])
             csv.writer(out).writerows([_text(cell, request["mark"]) for cell in row] for row in rows)
     except (Unreadable, CalamineError) as error:
         damaged = f"cannot be read as a workbook ({error}). Remove any password, or save it as CSV."

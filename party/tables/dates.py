@@ -23,6 +23,7 @@ _NAMES = "january february march april may june july august september october no
 _MONTHS = {name[:cut]: at for at, name in enumerate(_NAMES.split(), 1) for cut in (3, 9)} | {"sept": 9}
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _EXCEL_ZERO = date(1899, 12, 30)
+_DAY_ZERO = {"sas": date(1960, 1, 1), "stata": date(1960, 1, 1), "unix": date(1970, 1, 1)}
 
 
 def with_usual_clock(texts: pa.Array) -> pa.Array:
@@ -34,7 +35,7 @@ def with_usual_clock(texts: pa.Array) -> pa.Array:
 
 
 def without_clock(texts: pa.Array) -> pa.Array:
-    """A date counts as it is written, whatever its time of day and zone."""
+    """Each date as it is written, whatever its time of day and zone."""
     return pc.replace_substring_regex(with_usual_clock(texts), CLOCK, "")
 
 
@@ -71,6 +72,9 @@ def _stated(text: str, form: str, latest: date) -> date | None:
             found = re.fullmatch(r"(\d{1,6})([.,]\d+)?", text)
             # Excel counts a 29 February 1900, so earlier day numbers are one off.
             return _EXCEL_ZERO + timedelta(int(found[1]) + (int(found[1]) < 60)) if found else None
+        if form in _DAY_ZERO:
+            found = re.fullmatch(r"(-?\d{1,5})([.,]0+)?", text)
+            return _DAY_ZERO[form] + timedelta(int(found[1])) if found else None
         if re.fullmatch("(%[dmyY])+", form):
             # A spreadsheet drops the zero of 01032015, and strptime would take the rest for 10 March.
             text, width = text.removesuffix(".0"), 8 if "%Y" in form else 6

@@ -20,7 +20,7 @@ from fedanon.core.spec.model import nearest
 from fedanon.core.spec.spelling import Lookup, text_key
 from fedanon.party.sources.cells import MAX_CELL, Cells, as_arrow, matches, take
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables import dates, numbers
+from fedanon.party.tables import dates, numbers, zones
 from fedanon.party.tables.problems import TOO_LONG, Fault
 
 _LIST_IT = "Fix it, or list it under `missing` or `codes` in the site's mapping."
@@ -29,12 +29,17 @@ DOUBTFUL = Fault(
     "is not a declared value, and could stand for more than one",
     "Export it as text with all its digits, five for a ZIP code, or list it under `codes` in the site's mapping.",
 )
+RETIRED = Fault(
+    "is not a declared value, though a shorter code is",
+    'If it has been retired, set retired_codes = "ancestor" in the site\'s mapping. Or list it under `codes` there.',
+)
 NOT_A_NUMBER = Fault("is not a number", _LIST_IT)
 NOT_WHOLE = Fault("is not a whole number", "Fix it, or ask for a `step` in the release file.")
 OUTSIDE = Fault("is outside min and max", 'Fix it, or ask for wider bounds or outside = "missing" in the release file.')
 NOT_A_DATE = Fault(
     "is not a date in a known spelling",
-    'Fix it, or set date_format = "%d/%m/%y", "excel" or the like in the site\'s mapping.',
+    'Fix it, or set date_format = "%d/%m/%y" or the like in the site\'s mapping. For day numbers, set it to the '
+    'program that wrote them: "excel" counts from 1900, "sas" and "stata" from 1960, and "unix" from 1970.',
 )
 VAGUE = Fault("is not precise enough for this column", _LIST_IT)
 WHICH_MARK = Fault(
@@ -47,7 +52,7 @@ TWO_MEANINGS = (WHICH_MARK, WHICH_ORDER)
 # These say that the file is not understood, so outside = "missing" does not excuse them.
 ALWAYS_REFUSED = (*TWO_MEANINGS, TOO_LONG)
 UNREADABLE = (NOT_A_NUMBER, NOT_A_DATE)
-FAULTS = (None, OUTSIDE, UNKNOWN, DOUBTFUL, NOT_WHOLE, VAGUE, *UNREADABLE, *ALWAYS_REFUSED)
+FAULTS = (None, OUTSIDE, UNKNOWN, DOUBTFUL, RETIRED, NOT_WHOLE, VAGUE, *UNREADABLE, *ALWAYS_REFUSED)
 
 Outcome = tuple[int, Fault | None]  # the code is the nearest bin for OUTSIDE, and missing for any other fault
 
@@ -72,6 +77,7 @@ class Encoder:
         own_codes = mapping.codes_of(column.source) | mapping.codes_of(column.name)
         self.own_codes = _Renaming(self._as_cells(own_codes), own_codes.values(), self._key)
         self.aliases = _Renaming(self._as_cells(self.settings.aliases), self.settings.aliases.values(), self._key)
+        self.lifted: set[str] = set()  # the retired codes that were read as an ancestor
         self.absent = {"", MISSING_LABEL, *self.settings.missing}
         self.absent_keys = set(map(self._key, self._as_cells([*self.absent, *mapping.missing])))
         if isinstance(self.domain, CategoryDomain):
@@ -86,6 +92,8 @@ class Encoder:
     def near(self, text: str) -> str | None:
         """The declared value that a text may be a slip for."""
         if not isinstance(self.domain, CategoryDomain) or self.lookup.doubtful(text.strip()):
+            return None
+        if self.lookup.spelling != "text":  # a code that looks alike is another disease, drug or place
             return None
         return nearest(text, self.lookup.exact)
 
@@ -107,8 +115,10 @@ class Encoder:
 
     def encode(self, cells: Cells) -> Encoded:
         """A code and a fault for each of the column's distinct texts."""
+        if cells.stored:
+            cells = cells.respelled(as_arrow([self._label_or_code(text, cells) for text in cells.texts.to_pylist()]))
         if self.dated:
-            cells = cells.respelled(dates.without_clock(cells.texts))
+            cells = cells.respelled(zones.local_days(cells.texts, self.mapping.timezone, self._day_to_move))
         codes, faults = np.full(len(cells.texts), self.missing, np.int32), np.zeros(len(cells.texts), np.int8)
         todo, marks = np.ones(len(codes), np.bool_), set[str]()
         if isinstance(self.domain, NumberDomain) and not self.dated and self.mapping.decimal != ",":
@@ -122,6 +132,23 @@ class Encoder:
         codes[places] = [code for code, _ in results]
         faults[places] = [FAULTS.index(fault) for _, fault in results]
         return Encoded(cells, codes, faults)
+
+    def _label_or_code(self, text: str, cells: Cells) -> str:
+        """A value label counts if the release or the mapping knows it. Otherwise the code beneath it does."""
+        code = cells.stored.get(text)
+        if code is None or code in self.own_codes.exact or (meant := self._meant(code)) is None:
+            return code or text
+        label = self._meant(text)
+        if label is None or label != text.strip():
+            return text
+        if isinstance(self.domain, CategoryDomain):
+            return text if self._declared(label) or not self._declared(meant) else code
+        return code
+
+    def _day_to_move(self, text: str) -> date | None:
+        """The one day that a text names. A marker for missing stays as it is, in every zone."""
+        spans = set(self._days(text[:MAX_CELL]).values())
+        return spans.pop()[0] if len(spans) == 1 and self._meant(text) == text.strip() else None
 
     def _meant(self, text: str) -> str | None:
         """The text after the site's codes and the release's aliases, or None if it is missing."""
@@ -143,10 +170,19 @@ class Encoder:
         return isinstance(self.domain, CategoryDomain) and text in self.lookup.exact
 
     def _categories(self, texts: list[str]) -> list[Outcome]:
-        return [
-            (self.missing, DOUBTFUL if self.lookup.doubtful(text) else UNKNOWN) if code is None else (code, None)
-            for text, code in zip(texts, map(self.lookup.find, texts), strict=True)
-        ]
+        return [self._category(text) for text in texts]
+
+    def _category(self, text: str) -> Outcome:
+        if (code := self.lookup.find(text)) is not None:
+            return code, None
+        if self.lookup.doubtful(text):
+            return self.missing, DOUBTFUL
+        if (ancestor := self.lookup.ancestor(text)) is None:
+            return self.missing, UNKNOWN
+        if not self.mapping.retired_codes:
+            return self.missing, RETIRED
+        self.lifted.add(text)
+        return self.lookup.exact[ancestor], None
 
     def _binned(self, code: int) -> Outcome:
         assert isinstance(self.domain, NumberDomain)
@@ -155,6 +191,7 @@ class Encoder:
 
     def _number(self, value: Decimal) -> Outcome:
         assert isinstance(self.domain, NumberDomain)
+        value = numbers.without_noise(value, self.domain)
         code, fault = self._binned(self.domain.bin(value))
         return (code, fault) if fault or self.domain.stepped or numbers.is_whole(value) else (self.missing, NOT_WHOLE)
 

@@ -47,6 +47,24 @@ def is_whole(value: Decimal) -> bool:
     return value == value.to_integral_value()
 
 
+def without_noise(value: Decimal, domain: NumberDomain) -> Decimal:
+    """The number that was meant, where binary floating point has clearly left its mark.
+
+    That is 0 for 5.4e-79, 36.6 for a float32's 36.599998474121094 and, among whole numbers, 34 for 33.999999999999996.
+    """
+    if abs(value) < Decimal("1e-30"):
+        return Decimal(0)
+    digits = len(value.normalize().as_tuple().digits)
+    if not 13 <= digits <= 17 or abs(value) >= 10**13:
+        return value
+    single = float(np.float32(float(value)))
+    short = Decimal(f"{single:.7g}")
+    is_widened = Decimal(f"{single:.{digits}g}") == value and float(np.float32(float(short))) == single
+    if is_widened and abs(short - value) * 100 < domain.step:
+        return short
+    return value if domain.stepped else Decimal(f"{value:.15g}")
+
+
 def plain_bins(
     texts: pa.Array, domain: NumberDomain
 ) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.bool_]]:
@@ -63,4 +81,7 @@ def plain_bins(
     bins += values >= (start + (bins + 1) * width) / scale
     short = matches(texts, r"-?(?:[\d.]{1,15})")
     on_edge = values == (start + bins * width) / scale
-    return values, bins.clip(-1, domain.size), np.where(on_edge, short, domain.stepped)
+    # Within a float32's error of an edge, a text may be that edge with noise.
+    edges = (start + np.stack([bins, bins + 1]) * width) / scale
+    near_edge = (np.abs(edges - values) <= np.abs(values) * 2.0**-23).any(axis=0)
+    return values, bins.clip(-1, domain.size), np.where(on_edge, short, domain.stepped & ~near_edge)

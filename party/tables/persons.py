@@ -26,7 +26,7 @@ _NOTHING = (
     *("", "?", ".", "-", "--", "\\n", "na", "n/a", "<na>", "nan", "nat", "none", "unknown", "missing"),
     *("null", "(null)", "[null]", "<null>", "#n/a", "#nv", "#null!", "#ref!", "#value!"),
 )
-_ROUNDED = r"\d(?:[.,]\d+)?e\+\d+"  # what a spreadsheet makes of a long number
+_ROUNDED = r"[-+−]?\d(?:(?:[.,]\d+)?e\+\d+|[.,]\d+e\d+)"  # what a spreadsheet makes of a long number
 _PADDED = r"(\d+)[.,]00?"  # what pandas and a decimal column make of a whole one
 _NUMBER, _DATE, _TEXT, _BLANK = range(4)
 
@@ -74,6 +74,7 @@ class Order:
 
 def read_order(cells: Cells, mapping: Mapping, last: bool, alone: bool) -> Order:
     """Numbers come before dates, and dates before other text. A row with no value loses to any other."""
+    cells = cells.unlabelled()
     texts = pc.utf8_trim_whitespace(cells.texts)
     kinds, values = np.full(len(texts), _TEXT, np.int8), np.zeros(len(texts))
     plain = matches(texts, r"-?\d{1,30}(?:\.\d{1,30})?")

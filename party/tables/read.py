@@ -63,9 +63,9 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     To `explain`, a database also hands over the rows that a run would leave in the engine.
     """
     source, mapping = resolve(source, mapping)
-    parts, reading = parts_of(release), Reading(explain)
+    mapping, parts, reading = mapping.for_format(release.format), parts_of(release), Reading(explain)
     columns = [column for part in parts for column in part.columns]
-    site = _Site(release.person, columns, source, mapping, reading, every_row=explain)
+    site = _Site(release.person, columns, source, mapping, reading, every_row=explain, alone=reads_alone(release))
     for part in parts:
         values = Values(mapping, reading, part.table, strict=not part.demands.is_private)
         reading.tables[part.table], reading.steps[part.table] = site.table(part.columns, values)
@@ -77,12 +77,17 @@ def read_visits(release: Release, source: str | Path, mapping: Mapping | None = 
     """The view's codes for every row, each with its id and in no set order, before one row is kept per person."""
     assert release.person is not None
     source, mapping = resolve(source, mapping)
-    columns, findings = [*release.quasi, *release.sensitive], Findings()
-    site = _Site(release.person, columns, source, mapping, findings, every_row=True)
+    mapping, columns, findings = mapping.for_format(release.format), [*release.quasi, *release.sensitive], Findings()
+    site = _Site(release.person, columns, source, mapping, findings, every_row=True, alone=reads_alone(release))
     table = site.visits(columns, Values(mapping, findings, "view", strict=True))
     if findings.errors:
         raise DataError("\n".join(findings.errors))
     return table
+
+
+def reads_alone(release: Release) -> bool:
+    """Whether a part is differentially private, so that no row may bear on how the source is split and filtered."""
+    return any(part.demands.is_private for part in parts_of(release))
 
 
 def wanted_headings(person: Person | None, columns: list[Column], mapping: Mapping) -> list[str]:
@@ -139,6 +144,7 @@ class _Site:
         mapping: Mapping,
         findings: Findings,
         every_row: bool,
+        alone: bool,
     ) -> None:
         self.mapping, self.findings = mapping, findings
         wanted = wanted_headings(person, columns, mapping)
@@ -148,7 +154,7 @@ class _Site:
         # Given the person, a database keeps only the rows that may stand for one.
         every_row = every_row or any(column.over_all_rows for column in columns)
         ranked = person if person and person.order_by and not every_row else None
-        self.whole = found = extract(source, wanted, mapping, ranked)
+        self.whole = found = extract(source, wanted, mapping, ranked, alone)
         if person and not person.order_by and found.numbers is None and any(map(_needs_order, columns)):
             raise DataError(
                 f"{found.name}: a database's rows have no order, so no row is a person's first or last yet. "

@@ -13,6 +13,7 @@ from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables import encode
 from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.problems import Fault, Problem, problem
+from fedanon.party.tables.remarks import remarks_on, stand_ins_in
 
 COUNT_OUTSIDE = Fault(
     "is a person's count, and is outside min and max", "Ask for wider bounds or top_coded = true in the release file."
@@ -43,6 +44,9 @@ class Values:
             self._explain(found, heading, encoder, encoded)
         else:
             self._count(found, heading, encoded)
+        self.findings.remarks += remarks_on(found, heading, encoder, encoded)
+        if not self.findings.explain:  # `check` quotes them
+            self.findings.remarks += stand_ins_in(found, heading, encoder, encoded)
         if found.size and not encoded.faults.any() and (encoded.codes == missing).all():
             self.findings.remarks.append(f"{found.name}, {heading}: every value is missing.")
         return encoded.codes[encoded.cells.index]

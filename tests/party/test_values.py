@@ -170,8 +170,7 @@ def test_a_view_refuses_what_statistics_clamp(tmp_path):
 
 
 ODD = st.sampled_from(["", "1,234", "1.234", "2,5", "2.5", "03/04/2015", "13/04/2015", "04/13/2015", "7", "x" * 1001])
-BINARY = [chr(code) for code in (*range(9), *range(14, 26))]
-CELL = ODD | st.text(st.characters(codec="utf-8", exclude_characters=BINARY), max_size=8)
+CELL = ODD | st.text(st.characters(codec="utf-8"), max_size=8)
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), ODD, ODD, ODD), max_size=6), st.tuples(CELL, CELL, CELL))
@@ -190,7 +189,6 @@ def test_one_person_changes_one_row_of_the_statistics(tmp_path_factory, rows, ce
 QUERY_Y = '[[statistics.query]]\nname = "m"\nkind = "count"\nby = ["y"]\n'
 
 
-@pytest.mark.xfail(raises=DataError, strict=True, reason="control characters in the first 4 KiB make a file binary")
 def test_one_persons_control_characters_do_not_stop_the_statistics(tmp_path):
     release = release_of(column(AGE) + COUNT.format('["x"]'), view="")
     assert read(tmp_path, release, "x\n39\n\b\b\b\n").statistics.counts.sum() == 2
@@ -306,7 +304,7 @@ def test_a_sites_mapping(tmp_path):
 
 def test_a_filter_that_matches_nothing_is_noticed(tmp_path):
     release, text = release_of(column(AGE)), "x,opted out\n1,TRUE\n2,FALSE\n"
-    assert 'no row has "yes"' in read(tmp_path, release, text, where_not={"opted out": ["yes"]}).notices[0]
+    assert 'no row has "out"' in read(tmp_path, release, text, where_not={"opted out": ["out"]}).notices[0]
     assert not read(tmp_path, release, text, where_not={"opted out": ["true"]}).notices
 
 

@@ -81,6 +81,7 @@ def store(request, tmp_path):
 
             connection, mark = psycopg.connect(source), "%s"
         kinds = {"int64": "bigint", "double": "double precision", "string": "text", "date32[day]": "date"}
+        kinds |= {"bool": "boolean", "timestamp[us, tz=America/New_York]": "timestamptz" if mark != "?" else "text"}
         columns = ", ".join('"{}" {}'.format(one.name.replace('"', '""'), kinds[str(one.type)]) for one in table.schema)
         connection.execute(f"CREATE TABLE {name} ({columns})")
         rows = [[str(v) if hasattr(v, "isoformat") else v for v in row.values()] for row in table.to_pylist()]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from fedanon.core.page.chapter import Chapter
 from fedanon.core.release.plan import ASSUMPTION, ASSUMPTIONS_HEADING
+from fedanon.core.spec.builtin.safe_harbor import preset_warnings
 from fedanon.core.spec.release import Release
 
 _WARNING = "Warning: "
@@ -26,7 +27,7 @@ class Promise:
 
 def promise_of(release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter]) -> Promise:
     """`plans` and `chapters` have one entry for each part."""
-    promise = Promise()
+    promise = Promise(warnings=preset_warnings(release))
     for plan, chapter in zip(plans, chapters, strict=True):
         for heading, items in plan.items():
             if not heading.startswith(tuple(chapter.supersedes)):
