@@ -12,7 +12,10 @@ from fedanon.core.text import printable
 
 ASSUMED_SITES = 3
 ASSUMPTIONS_HEADING = "All of this assumes"
-ASSUMPTION = "Every member follows the protocol, no two operators pool what they see, and no site lies about its data."
+ASSUMPTION = (
+    "Every member follows the protocol, no two operators pool what they see, and no site lies about its data. While a "
+    "view is made, one trustee that runs altered software can read every site's rows."
+)
 _WIDTH = 100
 
 Sections = dict[str, list[str]]  # sentences by heading, in the order in which they are read
