@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fedanon.core.errors import DataError
 from fedanon.core.net.request import Job
 from fedanon.core.release.make import Holdings
 from fedanon.core.spec.dictionary import Dictionary
@@ -16,7 +17,7 @@ from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts.holdings import holdings_of
+from fedanon.party.parts.holdings import holdings_of, holdings_without_export
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 
@@ -54,11 +55,17 @@ class Dataset:
         return await (on_the_clock(self.ready_every, reading) if self.ready_every else reading)
 
     def _read(self, release: Release, state: Path) -> Holdings:
-        data = read_site(release, self.source, self.mapping)
+        ledger = Ledger(state, self.name, self.source)
+        try:
+            data = read_site(release, self.source, self.mapping)
+        except DataError as fault:
+            holdings = holdings_without_export(release, fault, ledger)
+            log.warning("the stopped view goes on from stored rows, though %s", fault, extra={"private": True})
+            return holdings
         for notice in data.notices:
             log.warning("%s", notice, extra={"private": True})
         budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
-        return holdings_of(release, data, Ledger(state, self.name, self.source), budget)
+        return holdings_of(release, data, ledger, budget)
 
 
 def _in_background(work: Callable[[], Holdings]) -> asyncio.Future[Holdings]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fedanon.core.errors import DataError
 from fedanon.core.parts import parts_of
 from fedanon.core.parts.base import Part
 from fedanon.core.release.make import Holdings
@@ -18,6 +19,16 @@ def holdings_of(release: Release, data: SiteData, ledger: Ledger, budget: Budget
     """The ledger and the budget must be new for this run, since they remember what it asks of them."""
     require_whole(ledger.path.parent)
     return {part.table: _site_for(part, data.tables[part.table], ledger, budget) for part in parts_of(release)}
+
+
+def holdings_without_export(release: Release, fault: DataError, ledger: Ledger) -> Holdings:
+    """A view that stopped is finished even if the export has become unreadable. Anything else raises the fault."""
+    stored, digest = ledger.with_rows(), release.digest.hex()
+    stopped = [one.proposal for one in ledger.entries() if one.state == "started" and one.proposal.release == digest]
+    if len(parts_of(release)) > 1 or not any(proposal.id in stored for proposal in stopped):
+        raise fault
+    require_whole(ledger.path.parent)
+    return {"view": SiteView(release, fault, ledger)}
 
 
 def _site_for(part: Part[Any, Any], table: Table, ledger: Ledger, budget: Budget) -> object:

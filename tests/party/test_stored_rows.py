@@ -1,7 +1,9 @@
 """A view that stopped is finished from the rows that the ledgers stored."""
 
 import io
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -12,7 +14,21 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows
 from fedanon.party.parts.tokens import fingerprints
 from fedanon.party.parts.view import SiteView
-from tests.support.ledger_world import ALL, FEBRUARY, JANUARY, NEW, Stop, persons_in, publish, release, states, stop_at
+from tests.support.commands import in_process, site_options
+from tests.support.ledger_world import (
+    ALL,
+    COLUMNS,
+    FEBRUARY,
+    JANUARY,
+    NEW,
+    Stop,
+    persons_in,
+    publish,
+    release,
+    states,
+    stop_at,
+)
+from tests.support.releases import PERSON
 
 
 def ledgers(state):
@@ -101,3 +117,27 @@ def test_when_nobody_is_new_the_refusal_says_so_and_no_rows_stay(tmp_path):
     with pytest.raises(RootRefusal, match="too few persons may be new"):
         publish(tmp_path, NEW, JANUARY)
     assert [len(ledger.with_rows()) for ledger in ledgers(tmp_path)] == [1, 1, 1]
+
+
+def test_the_command_finishes_a_stopped_view_though_one_export_has_grown_and_one_is_gone(tmp_path):
+    (spec := tmp_path / "r.toml").write_text(f'name = "n"\n{PERSON}{COLUMNS}[view]\nk = 5\npersons = "new"')
+    sites, state = {"a": tmp_path / "a.csv", "b": tmp_path / "b.csv"}, tmp_path / "state"
+
+    def export(site, persons):
+        sites[site].write_text("id,age,diagnosis\n" + "".join(f"{one},{one % 100},flu\n" for one in persons))
+
+    def simulate(out):
+        return in_process("simulate", spec, *site_options(sites), "--state", state, "--out", tmp_path / out).stdout
+
+    export("a", range(20))
+    export("b", range(100, 120))
+    assert "40 persons" in simulate("lost")
+    # As if a had been killed just before it saw the signatures.
+    with closing(sqlite3.connect(state / "members/a/state/views.sqlite")) as database, database:
+        database.execute("UPDATE views SET state = 'started'")
+    export("b", range(100, 130))
+    sites["a"].unlink()
+    assert "40 persons" in (summary := simulate("retry")) and "later persons come in the next run" in summary
+    assert (tmp_path / "retry/view.csv").read_bytes() == (tmp_path / "lost/view.csv").read_bytes()
+    export("a", range(27))
+    assert "17 persons" in simulate("next")
