@@ -17,7 +17,7 @@ from fedanon.coordinator.lines import Lines
 from fedanon.coordinator.questions import answer
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import FedanonError, InputError
-from fedanon.core.net import limits
+from fedanon.core.net import dictionaries, limits
 from fedanon.core.net.abilities import package_version, read_abilities
 from fedanon.core.net.dial import KEEPALIVE, greeting
 from fedanon.core.net.outcome import outcome_of
@@ -84,7 +84,8 @@ def _presence(metadata: dict[str, Any]) -> Presence | None:
     if "fedanon-abilities-bin" not in metadata or not re.fullmatch("[0-9]{1,12}", metadata.get("fedanon-time", "")):
         return None
     ahead = int(metadata["fedanon-time"]) - int(time.time())
-    return Presence(abilities=read_abilities(metadata["fedanon-abilities-bin"]), clock_ahead=ahead)
+    abilities = read_abilities(metadata["fedanon-abilities-bin"])
+    return Presence(abilities=abilities, clock_ahead=ahead, dictionaries=dictionaries.heard(metadata))
 
 
 class _Service:

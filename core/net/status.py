@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from fedanon.core.members.roster import Roster
 from fedanon.core.net import limits
 from fedanon.core.net.abilities import in_words, mismatch
+from fedanon.core.net.dictionaries import compared
 from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Overview, State
@@ -39,6 +40,7 @@ class Status:
     warnings: list[str]
     pending: list[RequestStatus]
     recent: list[RequestStatus]  # newest first, and only those that the asker launched or takes part in
+    dictionaries: list[str]  # for each data set, whether the connected sites hold the same one
 
 
 def status_of(roster: Roster, overview: Overview) -> Status:
@@ -60,7 +62,9 @@ def status_of(roster: Roster, overview: Overview) -> Status:
     ]
     if known and (fault := mismatch({name: presence.abilities for name, presence in known.items()})):
         warnings.append(f"{fault}. Upgrade fedanon there.")
-    return Status(members, warnings, list(map(_request, overview.pending)), list(map(_request, overview.recent)))
+    held = compared({name: presence.dictionaries for name, presence in known.items()})
+    pending, recent = list(map(_request, overview.pending)), list(map(_request, overview.recent))
+    return Status(members, warnings, pending, recent, list(map(printable, held)))
 
 
 def clock_gap(ahead: float) -> str:

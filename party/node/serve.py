@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 
 from fedanon.core.members.home import Member
+from fedanon.core.net import dictionaries
 from fedanon.core.net.dial import Route, explain, greeting, introduction, open_channel
 from fedanon.core.net.line import NAME_KEY, TAKEN_KEY
 from fedanon.core.net.pipe import Garbled, read_batch
@@ -28,6 +29,9 @@ LONGEST_DELAY_IN_RUN = 1.0
 class Node:
     def __init__(self, member: Member, route: Route, datasets: Mapping[str, Dataset], timeout: float) -> None:
         self.member, self.route = member, route
+        self._dictionaries = dictionaries.told(
+            {name: dataset.dictionary.fingerprint if dataset.dictionary else "" for name, dataset in datasets.items()}
+        )
         self.site = Site(member, datasets, Desk(member.home.state, member.name), timeout)
         self.site.desk.forget_pending()
         self._delay = FIRST_DELAY
@@ -62,7 +66,7 @@ class Node:
         """Carry the line for as long as one stream lasts. The coordinator says whether it still has the old one."""
         if self._connection and self._connection.is_over:
             await self._disconnect()
-        metadata = [*greeting(self.member), *introduction()]
+        metadata = [*greeting(self.member), *introduction(), self._dictionaries]
         if earlier := self._connection:
             metadata += [(NAME_KEY, earlier.line.name), (TAKEN_KEY, str(earlier.line.let_go()))]
         async with open_channel(self.member, self.route) as channel:

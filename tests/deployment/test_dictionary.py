@@ -7,6 +7,7 @@ import pytest
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.net.request import make_offer, read_offer
+from fedanon.core.net.status import status_of
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import as_text, describe
 from fedanon.core.storage.files import load_file
@@ -74,6 +75,21 @@ def test_an_aimed_definition_is_refused_unread_and_a_coarsening_runs(tmp_path, m
         command = ("run", tmp_path / "hub", tmp_path / "aimed.toml", "--out", tmp_path / "out")
         assert difference in (await asyncio.to_thread(fedanon, *command, code=3)).stderr
         assert len(reads) == 3
+
+    federation.test(scenario, ["hub"])
+
+
+def test_status_shows_whether_the_sites_hold_the_same_dictionary(tmp_path):
+    federation = Federation(tmp_path)
+
+    async def scenario():
+        await serve(federation, "north")
+        await serve(federation, "south", DICTIONARY.replace(SEXES, 'values = ["M", "F"]  # the same'))
+        [same] = status_of(federation.roster, await federation.launcher().overview()).dictionaries
+        assert re.fullmatch("Dictionary of patients: the same, [0-9a-f]{40} at north, south.", same)
+        await serve(federation, "west", DICTIONARY.replace("max = 99", "max = 98"))
+        shown = (await asyncio.to_thread(fedanon, "status", tmp_path / "hub")).stdout
+        assert re.search("they differ: [0-9a-f]{40} at north, south; [0-9a-f]{40} at west.", shown)
 
     federation.test(scenario, ["hub"])
 

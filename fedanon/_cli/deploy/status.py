@@ -18,7 +18,7 @@ def status(folder: Folder) -> None:
     launcher = launcher_at(folder)
     found = status_of(launcher.member.roster, block_on(launcher.overview()))
     rows = [(one.name, "connected" if one.connected else "not connected", one.software) for one in found.members]
-    print(*aligned(rows), sep="\n")
+    print(*aligned(rows), *found.dictionaries, sep="\n")
     for warning in found.warnings:
         print(f"warning: {warning}")
     print(f"\nPending releases: {len(found.pending)}")
