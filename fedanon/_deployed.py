@@ -27,14 +27,16 @@ def site_settings(home: Home) -> "SiteSettings":
     return load_file(SiteSettings, home.node_file)
 
 
+def settings_of(home: Home) -> Settings:
+    if (role := home.card().role) == "site":
+        return site_settings(home)
+    return load_file(CoordinatorSettings if role == "coordinator" else Settings, home.node_file)
+
+
 def launcher_at(folder: Path) -> Launcher:
     """Any member can ask the coordinator. Each site's policy says whose releases it takes."""
     home = Home(folder)
-    member, role = home.member(), home.card().role
-    if role == "site":
-        settings: Settings = site_settings(home)
-    else:
-        settings = load_file(CoordinatorSettings if role == "coordinator" else Settings, home.node_file)
+    member, settings = home.member(), settings_of(home)
     return Launcher(member, settings.route, settings.timeout)
 
 

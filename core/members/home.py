@@ -12,6 +12,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.members.roster import Card, Role, Roster, check_name
 from fedanon.core.spec.model import Strict
 from fedanon.core.storage.files import load_file, save_file, sync_folder
+from fedanon.core.storage.system import make_private, rename
 from fedanon.crypto.identity import Identity
 
 
@@ -57,6 +58,7 @@ class Home:
             raise InputError(f"{self.path} already holds a member's keys. Choose another folder.")
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private(self.path)
             self.state.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise InputError(f"{self.path} cannot be made: {error.strerror}. Choose another folder.") from None
@@ -135,7 +137,7 @@ class Home:
     def _promote(self, keys: KeyFile) -> None:
         """Let the waiting keys replace the old, if they are the ones on the roster."""
         if keys.card != self.card():
-            self._next_key_file.replace(self.key_file)
+            rename(self._next_key_file, self.key_file)
             sync_folder(self.path)
 
     def _keys(self) -> list[KeyFile]:

@@ -38,7 +38,7 @@ async def take_seat(links: Links, timeout: float, prepare: Callable[[], Awaitabl
             run.checkpoint.begin()
         else:
             run.checkpoint.renew()  # the coordinator has no rows to guard, and no officer to wait for
-        await links.shake_hands()
+        run.versions = await links.shake_hands()
         links.progress("reading the data")
         holdings = await prepare() if prepare else {}
         files = await make_release(Context(run), job.release, member.roster, holdings, member.home.state)

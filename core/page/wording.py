@@ -17,6 +17,13 @@ def percent(part: float, whole: float = 1) -> str:
     return f"{tenths / 10:g}%" if tenths in (0, 1000) else f"{tenths / 10:,.1f}%"
 
 
+def duration(seconds: float) -> str:
+    """In whole units, of the largest kind that it has two of: "40 seconds", "3 hours"."""
+    units = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+    unit, length = next((pair for pair in units if seconds >= 2 * pair[1]), units[-1])
+    return counted(max(round(seconds / length), 1), unit)
+
+
 def shortened(text: str, length: int = 80) -> str:
     """At most `length` characters, of which the last shows that some were cut."""
     return text if len(text) <= length else text[: length - 1] + "…"

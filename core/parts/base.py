@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.spec.column import Column, Role
 from fedanon.core.spec.release import Release
 
@@ -86,6 +87,10 @@ class Part(ABC, Generic[Site, Admitted]):
     @abstractmethod
     def plan(self, sites: int) -> dict[str, list[str]]:
         """What it promises, costs and reveals among so many sites, as sentences by heading."""
+
+    def cost(self, scale: Scale) -> Cost | None:
+        """What making it is expected to cost. Without an estimate, `plan` says that the part is not counted."""
+        return None
 
     def preload(self) -> None:
         """Import what a run needs. Members that are forked from one process then share it."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fedanon.core.errors import InputError
 from fedanon.core.storage.files import sync_folder
+from fedanon.core.storage.system import flush_to_disk, rename
 
 
 def unused_path(name: str) -> Path:
@@ -73,11 +74,11 @@ def _write(target: Path, files: Mapping[str, bytes], private: bool = False) -> N
             with (draft / name).open("xb") as file:
                 file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
+                flush_to_disk(file.fileno())
         sync_folder(draft)
         if target.is_dir():
             target.rmdir()  # fails if anything has appeared in it
-        draft.rename(target)
+        rename(draft, target)
         sync_folder(target.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -39,6 +39,7 @@ def transaction(path: Path, schema: Schema) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
             # EXTRA also syncs the folder, or a power cut could undo a commit.
             database.execute("PRAGMA synchronous = EXTRA")
+            database.execute("PRAGMA fullfsync = ON")  # only macOS needs it
             database.execute("PRAGMA secure_delete = ON")
             database.execute("BEGIN IMMEDIATE")
             _migrate(database, schema, path)

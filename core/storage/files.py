@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.model import validate
+from fedanon.core.storage.system import flush_to_disk, rename
 
 LARGEST = 2**24
 
@@ -61,7 +62,7 @@ def sync_folder(folder: Path) -> None:
     with suppress(OSError):
         handle = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(handle)
+            flush_to_disk(handle)
         finally:
             os.close(handle)
 
@@ -75,10 +76,10 @@ def save_file(path: Path, content: bytes | BaseModel, *, public: bool = False) -
         with open(handle, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(handle)
+            flush_to_disk(handle)
         if public:
             os.chmod(draft, 0o644)
-        os.replace(draft, path)
+        rename(draft, path)
         sync_folder(path.parent)
     except OSError as error:
         if draft:

@@ -135,6 +135,9 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
 
     def wait() -> bool:
         tell("progress", f"waiting for another call that is using {state}")
+        if sys.platform == "win32":  # which cannot select on a pipe, so there it waits until the state is free
+            time.sleep(LOCK_SECONDS)
+            return True
         # The caller sends nothing until the members start, so anything to read means that it has gone.
         return not select.select([caller], [], [], LOCK_SECONDS)[0]
 

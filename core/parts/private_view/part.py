@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.page.wording import counted
 from fedanon.core.parts.base import Demands, Findings, Part, Published
+from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.parts.private_view.files import check_sampled, read_sampled
 from fedanon.core.parts.private_view.guarantee import delta_of, private_of
 from fedanon.core.parts.private_view.plan import describe_sampled
@@ -45,6 +46,15 @@ class PrivateViewPart(Part["SampleSite", "Admitted"]):
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_sampled(self.release, sites)
+
+    def cost(self, scale: Scale) -> Cost:
+        from fedanon.core.parts.private_view.cells import Cells
+
+        # Every combination is tallied and compared with k, about a million at a time, whoever is in it.
+        cells = Cells(self.release).size
+        traffic = cells * (4 * scale.sites + 35) + 1500 * (scale.sites + 1) ** 2
+        computing = traffic / 100e6 + 1e-6 * scale.persons
+        return Cost(16 + 8 * cells / 2**20, traffic, computing, memory=20 * cells + 100 * scale.persons)
 
     def preload(self) -> None:
         import_module("fedanon.core.parts.private_view.run")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.page.wording import counted
 from fedanon.core.parts.base import Demands, Findings, Part, Published
+from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.parts.statistics.check import check_statistics
 from fedanon.core.parts.statistics.counters import settings_of
 from fedanon.core.parts.statistics.files import STATISTICS, table_names
@@ -42,6 +43,12 @@ class StatisticsPart(Part["StatisticsSite", "Admitted"]):
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_statistics(self.release, sites)
+
+    def cost(self, scale: Scale) -> Cost:
+        from fedanon.core.parts.statistics.calibration import calibrate
+        from fedanon.core.parts.statistics.cost import total_cost
+
+        return total_cost(len(calibrate(self.release, scale.sites).packing(scale.key_bits)), scale)
 
     def preload(self) -> None:
         import_module("fedanon.core.parts.statistics.run")

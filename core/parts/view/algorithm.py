@@ -6,6 +6,8 @@ from typing import Protocol
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import RefusedError
+from fedanon.core.parts.cost import Cost, Scale
+from fedanon.core.parts.view.cost import tree_cost
 from fedanon.core.parts.view.state.classes import Splits, ViewLayout
 from fedanon.core.parts.view.state.partition import Partition
 from fedanon.core.protocol.context import Context, Opening
@@ -34,6 +36,10 @@ class ViewAlgorithm(ABC):
     """Once released, an algorithm never changes: a ledger relies on a retry giving the same tree, and `verify` on
     the same openings. Any change to the cuts offered or chosen, to the batches or to what is opened is a new one.
     """
+
+    def cost(self, layout: ViewLayout, scale: Scale) -> Cost:
+        """What growing is expected to cost. The default is that of a tree with one cut for each class and level."""
+        return tree_cost(layout, scale)
 
     @abstractmethod
     async def grow(self, ctx: Context, layout: ViewLayout, tally: Tally, rows: TreeRows | None) -> Partition:

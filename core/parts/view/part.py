@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.page.wording import counted
 from fedanon.core.parts.base import Demands, Findings, Part, Published
+from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.parts.view.algorithms import algorithm_of, require_known
 from fedanon.core.parts.view.files.read import PARTITION, VIEW, read_view
 from fedanon.core.parts.view.plan import describe_view
@@ -36,6 +37,11 @@ class ViewPart(Part["ViewSite", "Admitted"]):
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_view(self.release, sites)
+
+    def cost(self, scale: Scale) -> Cost:
+        from fedanon.core.parts.view.state.classes import ViewLayout
+
+        return algorithm_of(self.release).cost(ViewLayout.of(self.release), scale)
 
     def preload(self) -> None:
         import_module("fedanon.core.parts.view.run")

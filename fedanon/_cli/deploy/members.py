@@ -12,7 +12,9 @@ from fedanon.core.errors import InputError
 from fedanon.core.page.terminal import aligned
 
 if TYPE_CHECKING:
-    from fedanon.core.members.roster import Roster
+    from fedanon.core.members.home import Home
+    from fedanon.core.members.roster import Card, Roster
+    from fedanon.core.members.roster import Role as RoleName
 
 app = typer.Typer()
 roster_app = typer.Typer(no_args_is_help=True, help="Assemble, change, show and accept the list of members.")
@@ -38,7 +40,6 @@ def init(
     name: Annotated[str | None, typer.Option(help="The member's name. By default, the folder's.")] = None,
 ) -> None:
     """Make a member's keys, its public card and a commented node file."""
-    from fedanon.core.members.home import Home
     from fedanon.core.net.settings import check_address
     from fedanon.core.storage.files import save_file
 
@@ -46,15 +47,22 @@ def init(
         check_address(coordinator)
     except ValueError as error:
         raise InputError(f"--coordinator {error}.") from None
+    home, card = new_member(folder, name, role.value, operator)
+    save_file(home.node_file, node_file(card.name, card.role, coordinator).encode())
+    print(f"Made the {card.role} {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
+    print(f"Send {home.card_file} to whoever assembles the roster, and look over {home.node_file}.")
+
+
+def new_member(folder: Path, name: str | None, role: "RoleName", operator: str) -> tuple["Home", "Card"]:
+    """A folder with keys and a card, which still lacks its node file."""
+    from fedanon.core.members.home import Home
+
     if not (0 < len(operator.strip()) <= 200 and operator.isprintable()):
         raise InputError("--operator must name the institution, in 1 to 200 visible characters.")
     home = Home(folder)
     if taken := [path for path in (home.key_file, home.node_file, home.card_file) if path.exists()]:
         raise InputError(f"{taken[0]} exists, and is never overwritten. Choose another folder.")
-    card = home.create(name or folder.resolve().name, role.value, operator)
-    save_file(home.node_file, node_file(card.name, card.role, coordinator).encode())
-    print(f"Made the {card.role} {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
-    print(f"Send {home.card_file} to whoever assembles the roster, and look over {home.node_file}.")
+    return home, home.create(name or folder.resolve().name, role, operator)
 
 
 app.add_typer(roster_app, name="roster")
@@ -112,7 +120,9 @@ def show(
 def accept(
     folder: Folder,
     roster: RosterFile,
-    fingerprint: Annotated[str, typer.Option(metavar="HEX", help="As you compared it with every other operator.")],
+    fingerprint: Annotated[
+        str | None, typer.Option(metavar="HEX", help="As you compared it with every other operator. Else it asks.")
+    ] = None,
 ) -> None:
     """Make a roster this member's own. A running node or coordinator takes it up by itself."""
     from fedanon.core.members.home import Home
@@ -120,6 +130,9 @@ def accept(
     from fedanon.core.storage.files import load_file
 
     home, new = Home(folder), load_file(Roster, roster)
+    if fingerprint is None:
+        _show(new)
+        fingerprint = _ask_fingerprint()
     if not same_fingerprint(fingerprint, new.fingerprint):
         raise InputError(f"{roster} has another fingerprint. Do not accept it: ask the other operators for theirs.")
     if new.key_bits not in KEY_BITS:
@@ -142,6 +155,13 @@ def rotate(folder: Folder) -> None:
     card = home.rotate()
     print(f"{card.name} has new keys waiting. Send {home.card_file} to whoever assembles the roster, who runs:")
     print(f"  fedanon roster amend ROSTER --add {shlex.quote(str(home.card_file))} --out FILE")
+
+
+def _ask_fingerprint() -> str:
+    try:
+        return input("Compare it with every other operator, by telephone or in person. Type the one that they have: ")
+    except EOFError:
+        raise InputError("No fingerprint was typed, so the roster is not accepted. Give --fingerprint.") from None
 
 
 def _write(roster: "Roster", out: Path) -> None:

@@ -38,18 +38,25 @@ def coordinator(folder: Folder, json_logs: JsonLogs = False) -> None:
 @app.command()
 def node(folder: Folder, json_logs: JsonLogs = False) -> None:
     """Run a site's node. It only dials out, and reconnects by itself."""
+    import asyncio
+
     from fedanon._cli.deploy.service import log, run_service
-    from fedanon._deployed import home_with, site_settings
+    from fedanon._deployed import home_with
     from fedanon.core.members.home import Member
+    from fedanon.party.node.reread import Served
     from fedanon.party.node.serve import Node
 
     home = home_with("site", folder)
-    settings = site_settings(home)
-    datasets = settings.served(folder)
+    served = Served(home)
 
     async def serve(member: Member) -> None:
-        for warning in settings.warnings():
+        for warning in served.settings.warnings():
             log.warning("%s", warning)
-        await Node(member, settings.route, datasets, settings.timeout).serve()
+        own = Node(member, served.settings.route, served, served.settings.timeout)
+        following = asyncio.create_task(served.follow(own.site.desk))
+        try:
+            await own.serve()
+        finally:
+            following.cancel()
 
     run_service(home, serve, json_logs)

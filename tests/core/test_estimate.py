@@ -1,0 +1,59 @@
+"""`plan --persons`, and the time left in a run."""
+
+import re
+
+import numpy as np
+import pytest
+
+from fedanon.core.parts.cost import Scale
+from fedanon.core.parts.view.pace import Pace
+from fedanon.core.release.estimate import estimate
+from fedanon.core.release.load import load_release, release_from_toml
+from fedanon.scenarios.hospitals import write_large
+from tests.support.commands import in_process
+from tests.support.releases import STATISTICS, STUDY, private_release
+
+
+@pytest.mark.parametrize(
+    ("options", "persons", "rounds", "megabytes"),
+    [
+        ({"view": "k = 10\nl = 3"}, 1_000_000, 4050, 4420),
+        ({"view": "k = 10\nl = 3", "sites": 20}, 100_000, 2214, 2496),
+        ({"linked": True}, 300_000, 1578, 1256),
+    ],
+)
+def test_the_large_runs_of_the_docs_are_within_a_factor_of_2(tmp_path, options, persons, rounds, megabytes):
+    path, sites = write_large(tmp_path, 200, **options)
+    found = estimate(load_release(path), Scale(persons, len(sites)))
+    assert 0.5 < found.rounds / rounds < 2 and 0.5 < found.traffic / 1e6 / megabytes < 2
+
+
+@pytest.mark.parametrize("persons", [1, 5000, 2**32])
+def test_every_part_has_an_estimate_and_the_round_trip_adds_to_the_time(persons):
+    for release in (release_from_toml(STUDY + STATISTICS), private_release()):
+        near, far = (estimate(release, Scale(persons, round_trip=seconds)) for seconds in (0, 0.1))
+        assert near.rounds > 10 and not any("no estimate" in remark for remark in near.remarks)
+        assert far.seconds - near.seconds == pytest.approx(0.1 * near.rounds, abs=0.1)
+
+
+def test_the_plan_shows_it_only_when_asked(tmp_path):
+    (path := tmp_path / "study.toml").write_text(STUDY)
+    assert "Rounds:" not in in_process("plan", path).stdout
+    shown = in_process("plan", path, "--persons", 50000, "--round-trip", 100).stdout
+    assert all(f"{label}: about" in shown for label in ("Time", "Traffic", "Rounds", "Memory")) and "100 ms" in shown
+    for wrong in (["--persons", 0], ["--persons", 9, "--round-trip", "nan"], ["--round-trip", 5]):
+        assert in_process("plan", path, *wrong).returncode == 2
+
+
+def test_the_time_left_is_about_right_when_every_level_takes_as_long():
+    persons, levels, now, ratios = 30_000, 18, [0.0], []
+    pace = Pace(persons, 10, lambda: now[0])
+    assert "left" not in pace.at_level(1, np.array([persons]))
+    sizes = np.array([persons])
+    for level in range(2, levels - 3):
+        now[0] += 3
+        sizes = np.concatenate([sizes * 0.63, sizes * 0.37]).astype(int)
+        sizes = sizes[sizes >= 20]
+        [seconds] = re.findall(r"about (\d+) seconds left", pace.at_level(level, sizes))
+        ratios.append(int(seconds) / (3 * (levels - level)))
+    assert min(ratios) > 0.4 and max(ratios) < 2.5

@@ -1,0 +1,80 @@
+"""A site's folder from an invitation, which the site need not trust."""
+
+import base64
+import json
+
+import pytest
+
+from fedanon._deployed import site_settings
+from fedanon.core.members.home import Home
+from fedanon.core.release.load import load_release
+from tests.support.commands import in_process
+
+COLUMNS = """
+[person]
+id = "patient id"
+scope = "federation"
+[columns."âge"]
+type = "number"
+min = 0
+max = 99
+[columns.ward]  # as agreed in March
+type = "category"
+hierarchy = "lists/ward.csv"
+"""
+STUDY = """
+name = "study"
+dictionary = "columns.toml"
+columns."âge".role = "quasi"
+columns.ward.role = "sensitive"
+view = { k = 10, l = 2, randomness = 1.0 }
+"""
+INVITE = ("invite", "hub", "--dictionary", "columns.toml", "--release", "study.toml", "--out", "invitation.json")
+JOIN = ("join", "invitation.json", "north", "--operator", "North", "--source", "patients.csv")
+
+
+@pytest.fixture(autouse=True)
+def hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/ward.csv").write_text("a;x;*\nb;x;*\nc;y;*\n")
+    (tmp_path / "columns.toml").write_text(COLUMNS, encoding="utf-8-sig")
+    (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
+    in_process("init", "hub", "--role", "coordinator", "--operator", "Hub", "--coordinator", "127.0.0.1:7443")
+
+
+def test_a_joined_site_allows_the_proposed_release_but_only_with_an_officer(tmp_path):
+    invited, joined = in_process(*INVITE), in_process(*JOIN)
+    assert joined.returncode == 0, invited.stderr + joined.stderr
+    assert invited.stdout.splitlines()[-1] == joined.stdout.splitlines()[-1] and "ward as sensitive" in joined.stdout
+    settings, release = site_settings(Home(tmp_path / "north")), load_release("study.toml")
+    dataset = settings.served(tmp_path / "north")["patients"]
+    assert (settings.coordinator, dataset.source) == ("127.0.0.1:7443", str(tmp_path / "patients.csv"))
+    assert not [*dataset.policy.objections(release, "hub", 3), *dataset.dictionary.objections(release)]
+    assert dataset.policy.approve == "manual" and list(dataset.policy.objections(release, "other", 3))
+    assert (tmp_path / "north/dictionary/columns.toml").read_bytes() == (tmp_path / "columns.toml").read_bytes()
+    assert "never overwritten" in in_process(*JOIN).stderr
+
+
+def naming(path):
+    return base64.b64encode(f'[columns.x]\ntype = "category"\nvalues = "{path}"\n'.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda folder: {"files": {"../node.toml": ""}}, "which is refused"),
+        (lambda folder: {"files": {"columns.toml": naming(folder / "lists/ward.csv")}}, "which it does not hold"),
+        (lambda folder: {"files": {"columns.toml": "?"}}, "damaged"),
+        (lambda folder: {"files": {}}, "ask for a new one"),
+        (lambda folder: {"approve": "automatic"}, "unknown key"),
+        (lambda folder: {"coordinator": 'a:1"\nproxy = "'}, "a host and a port"),
+        (lambda folder: {"format": 99}, "Upgrade"),
+    ],
+)
+def test_a_faulty_invitation_leaves_nothing_behind(tmp_path, change, message):
+    in_process(*INVITE)
+    file = tmp_path / "invitation.json"
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | change(tmp_path)))
+    done = in_process(*JOIN)
+    assert done.returncode == 2 and message in done.stderr and not (tmp_path / "north").exists()
