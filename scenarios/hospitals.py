@@ -124,7 +124,8 @@ def write_demo(
     if yes_or_no:
         codes = np.array([line[1] != "Mental" for line in diagnoses], int)[codes]
         diagnoses, text = [("Mental illness", "*"), ("Other", "*")], _DEMO.replace("l = 3", "l = 2")
-    text = text if format == 1 else f"format = {format}\n{text}"
+    if format > 1:
+        text = f"format = {format}\n" + text.replace(_PERSON, f'{_PERSON}confirm = ["birth_date", "sex"]\n')
     release = _write_release(Path(folder), text, zips, 2, diagnoses)
     return release, _write_sites(release.parent, NAMES, visits, zips, [line[0] for line in diagnoses], codes)
 

@@ -68,8 +68,17 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
             study["date"] = day.isoformat()
     release = _declared(inline(document, folder))
     if release.format == 2:
+        _require_confirm(release)
         release = _declared(with_defaults(release), release.columns)
     return _checked(release)
+
+
+def _require_confirm(release: Release) -> None:
+    if release.linked and "confirm" not in release.document["person"]:
+        raise InputError(
+            'person.confirm: with scope = "federation", name columns that a person has at every site, as in '
+            'confirm = ["dob", "sex"]. They test that the ids are shared. confirm = [] waives the test.'
+        )
 
 
 def parse_release(data: bytes) -> Release:

@@ -19,7 +19,7 @@ class Person(Strict):
     scope: Literal["federation", "site"]
     keep: Literal["first", "last"] = "first"
     order_by: Name | None = None
-    confirm: list[Name] = Field(default=[], max_length=0)  # columns that a person has everywhere
+    confirm: list[Name] = Field(default=[], max_length=8)  # columns that a person has everywhere
 
 
 @dataclass(frozen=True, eq=False)

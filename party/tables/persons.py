@@ -97,6 +97,19 @@ def read_order(cells: Cells, mapping: Mapping, last: bool, alone: bool) -> Order
     return Order(dense[cells.index], unsure, kinds == _TEXT)
 
 
+def meanings(texts: pa.Array, mapping: Mapping) -> list[str | None]:
+    """One spelling for each day, number or word, however a site writes it. None for a blank or an unclear day."""
+    texts = pc.utf8_trim_whitespace(texts)
+    kinds, values, _ = _moments(texts, mapping, alone=False)
+    # A long number keeps its digits, which a float would round.
+    is_word = (kinds == _TEXT) | ((kinds == _NUMBER) & (np.abs(values) >= 2**53))
+    values = np.where(kinds == _DATE, values // 86400, values)
+    return [
+        None if kind == _BLANK else f"word {fold(text)}" if word else f"{'day' if kind == _DATE else 'number'} {value}"
+        for text, kind, value, word in zip(texts.to_pylist(), kinds, values.tolist(), is_word, strict=True)
+    ]
+
+
 def _moments(texts: pa.Array, mapping: Mapping, alone: bool) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     texts = dates.with_usual_clock(texts)
     everyone = Cells(texts, np.arange(len(texts), dtype=np.int32))

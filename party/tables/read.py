@@ -6,7 +6,7 @@
 4. Reduce to persons: a column comes from the chosen row or, with `take`, from all of a person's rows (`Owners`).
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ from fedanon.party.tables import persons
 from fedanon.party.tables.choice import Rows
 from fedanon.party.tables.dropped import Held, held
 from fedanon.party.tables.findings import Findings
+from fedanon.party.tables.marks import read_marks
 from fedanon.party.tables.table import SiteData, Table, grouped
 from fedanon.party.tables.values import Values
 
@@ -65,11 +66,15 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     source, mapping = resolve(source, mapping)
     mapping, parts, reading = mapping.for_format(release.format), parts_of(release), Reading(explain)
     columns = [column for part in parts for column in part.columns]
-    site = _Site(release.person, columns, source, mapping, reading, every_row=explain, alone=reads_alone(release))
+    site = _Site(
+        _person_read(release), columns, source, mapping, reading, every_row=explain, alone=reads_alone(release)
+    )
     for part in parts:
         values = Values(mapping, reading, part.table, strict=not part.demands.is_private)
         reading.tables[part.table], reading.steps[part.table] = site.table(part.columns, values)
         _note_dropped(reading, part.columns, part.table)
+        if part.demands.links_persons and (rows := reading.steps[part.table].rows) and rows.person.confirm:
+            reading.tables[part.table] = replace(reading.tables[part.table], marks=read_marks(rows, part.columns))
     return reading
 
 
@@ -94,8 +99,15 @@ def wanted_headings(person: Person | None, columns: list[Column], mapping: Mappi
     """The site's own names for all that is read."""
     names = [column.source for column in columns]
     if person:
-        names += filter(None, (person.id, person.order_by))
+        names += filter(None, (person.id, person.order_by, *person.confirm))
     return list(dict.fromkeys(map(mapping.heading, names)))
+
+
+def _person_read(release: Release) -> Person | None:
+    """Only a view that links persons tests the ids, so no other release reads the `confirm` columns."""
+    if release.person is None or any(part.demands.links_persons for part in parts_of(release)):
+        return release.person
+    return release.person.model_copy(update={"confirm": []})
 
 
 def _note_dropped(reading: Reading, columns: list[Column], part: str) -> None:

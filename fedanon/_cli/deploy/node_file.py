@@ -62,7 +62,8 @@ neighbours = ["add-remove", "replace"]
 budget_epsilon = 0.0            # of all releases together; 0 allows no statistics
 budget_delta = 0.0
 
-# The roles that each column may have: "quasi", "sensitive", "statistic", and "order" for person.order_by.
+# The roles that each column may have: "quasi", "sensitive", "statistic", "order" for person.order_by, and
+# "confirm" for person.confirm.
 [datasets.patients.policy.columns]
 # age = ["quasi", "statistic"]
 # diagnosis = ["sensitive", "statistic"]
