@@ -7,6 +7,7 @@ from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.party.node.policy import Policy
+from fedanon.party.tables import persons
 from fedanon.party.tables.read import read_site
 from tests.support.samples import as_csv, labels, read
 
@@ -101,3 +102,17 @@ def test_the_plan_and_the_policy_see_what_is_read():
 
     assert 'take = "max"' in objections(takes=["min"]) and "take" not in objections(takes=["max"])
     assert "puls may not" in objections(columns={"max": ["quasi"]})
+
+
+def test_one_persons_dates_do_not_order_anothers_rows(tmp_path, monkeypatch):
+    study = release(ORDERED, taking("last", "statistic"), STATISTICS, 'by = ["last"]\n')
+    own = "id,day,puls\na,03/04/2015,1\na,04/03/2015,2\n"
+
+    def moved():
+        without, with_z = (read(tmp_path, study, own + more).statistics for more in ("", "z,13/04/2015,3\n"))
+        return without.codes["last"][0] != with_z.codes["last"][0]
+
+    assert not moved()
+    honest = persons.read_order
+    monkeypatch.setattr(persons, "read_order", lambda *given, alone: honest(*given, alone=False))
+    assert moved()
