@@ -49,6 +49,7 @@ class Preview:
 def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None) -> DryRun:
     """Read the source as a run would. Only a source that is no table raises DataError."""
     source, mapping = resolve(source, mapping)
+    mapping = mapping.for_format(release.format)
     reading = inspect_site(release, source, mapping)
     wanted = wanted_headings(release.person, [one for part in parts_of(release) for one in part.columns], mapping)
     before = filtered(source, wanted, mapping, reads_alone(release)) if mapping.where or mapping.where_not else None

@@ -24,7 +24,9 @@ from fedanon.party.tables import dates, numbers, zones
 from fedanon.party.tables.problems import TOO_LONG, Fault
 
 _LIST_IT = "Fix it, or list it under `missing` or `codes` in the site's mapping."
-UNKNOWN = Fault("is not a declared value", _LIST_IT)
+UNKNOWN = Fault(
+    "is not a declared value", f"{_LIST_IT} If it is a valid one, ask for it under `values` in the release file."
+)
 DOUBTFUL = Fault(
     "is not a declared value, and could stand for more than one",
     "Export it as text with all its digits, five for a ZIP code, or list it under `codes` in the site's mapping.",

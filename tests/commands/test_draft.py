@@ -179,3 +179,10 @@ def test_several_sources_give_one_release_and_its_dictionary(tmp_path):
 def test_a_database_gets_a_person_too(store):
     source = store("sqlite", pyarrow.table({"patient_id": [1, 1, 2], "age": [30, 31, 50]}))
     assert len(read_site(release_from_toml(draft([source]).release()), source).view) == 2
+
+
+def test_a_value_of_a_site_that_was_not_drafted_from_points_to_values(tmp_path):
+    through_check(tmp_path, [("Sprache",), *[("de",), ("tr",)] * 5])
+    (tmp_path / "other.csv").write_text("Sprache\nuk\n")
+    done = in_process("check", tmp_path / "r.toml", tmp_path / "other.csv")
+    assert done.returncode == 2 and "under `values`" in done.stderr
