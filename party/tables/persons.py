@@ -146,6 +146,10 @@ def best_rows(ids: Ids, ranks: NDArray[np.int32] | None) -> NDArray[np.intp]:
 
 def one_each(persons: NDArray[np.int32], ties: list[NDArray[np.int32]], last: bool) -> NDArray[np.intp]:
     """Each person's first or last place, by the keys in `ties` and then by place, in the order of the persons."""
+    if not ties:  # no sort is needed
+        places = np.full(int(persons.max(initial=-1)) + 1, -1 if last else len(persons), np.intp)
+        (np.maximum if last else np.minimum).at(places, persons, np.arange(len(persons)))
+        return places[(places >= 0) & (places < len(persons))]
     order = np.lexsort([*reversed(ties), persons])
     edges = np.diff(persons[order], append=-1) if last else np.diff(persons[order], prepend=-1)
     return order[np.flatnonzero(edges)]
