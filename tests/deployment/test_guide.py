@@ -37,6 +37,8 @@ class Reader:
         self.services, self.said = {}, {}
         for place in PLACES["each member"]:
             (root / place).mkdir()
+        for site in SITES:
+            write_patients(root / site / "patients.csv", seed=site)
 
     def follow(self):
         for language, text in STEPS:
@@ -45,31 +47,32 @@ class Reader:
                 for place in PLACES.get(where.removeprefix("# at "), [where.removeprefix("# at ")]):
                     for line in lines:
                         self.type(place, line)
-            elif text.startswith("[datasets"):
+            elif text.startswith("fewest_sites"):
                 for site in SITES:
-                    self.offer_data(site, text)
+                    self.change_policy(site, "fewest_sites = 3", text.strip())
+                eventually(lambda: all("its policy is in force" in self.log(site) for site in SITES))
             elif language == "toml":
-                (self.root / "hub/study.toml").write_text(text)
+                (self.root / "hub" / ("columns.toml" if text.startswith("[columns") else "study.toml")).write_text(text)
             else:
                 assert text.replace("north", "south") in self.said["run", "hub"].stderr.replace("north", "south")
-                study = self.root / "hub/study.toml"
-                study.write_text(study.read_text().replace("k = 5", "k = 10"))
 
-    def offer_data(self, site, dataset):
-        write_patients(self.root / site / "patients.csv", seed=site)
+    def change_policy(self, site, old, new):
         file = self.root / site / site / "node.toml"
-        settings = file.read_text().split("[datasets.patients]")[0].replace("# ready_every = 5", "ready_every = 0.1")
-        file.write_text(settings + dataset)
+        file.write_text(file.read_text().replace(old, new))
 
     def type(self, place, line, code=None):
         program, *words = [(self.words | {"MEMBER": place}).get(word, word) for word in shlex.split(line)]
         assert program == "fedanon"
         if words[-1] == "&":
             return self.start(place, words[:-1])
-        refused = words[0] == "run" and "k = 5" in (self.root / "hub/study.toml").read_text()
+        if words[:2] == ["roster", "accept"] and "--fingerprint" not in words:
+            typed = {"input": self.words["FINGERPRINT"], "cwd": self.root / place, "text": True}
+            assert self.words["FINGERPRINT"] in subprocess.check_output([*COMMAND, *words], **typed)
+            return None
+        refused = words[0] == "run" and "--out" in words
 
         def attempt():
-            patient = words[0] == "status"
+            patient = words[0] in ("status", "doctor")
             done = fedanon(*words, cwd=self.root / place, env=LOCAL, code=None if patient else code or 3 * refused)
             unready = done.returncode * patient or "not connected" in done.stdout or f"{place}: 0" in done.stdout
             return None if unready else done
@@ -79,7 +82,11 @@ class Reader:
         return done
 
     def note(self, place, words, output):
-        if words[0] == "init":
+        if words[0] == "invite":
+            for site in SITES:
+                shutil.copy(self.root / "hub" / words[-1], self.root / site)
+        elif words[0] in ("init", "join"):
+            self.change_policy(place, "# ready_every = 5", "ready_every = 0.1")
             shutil.copy(self.root / place / place / "card.json", self.root / f"hub/{place}.json")
         elif words[:2] in (["roster", "create"], ["roster", "amend"]):
             self.words["FINGERPRINT"] = output.split()[-1]
@@ -120,6 +127,10 @@ def reader(tmp_path_factory):
                 service.wait()
 
 
+def connected(status):
+    return re.findall(r"^(\w+) +connected", status.stdout, re.MULTILINE)
+
+
 def test_the_guide_leads_to_a_signed_release_that_every_site_holds(reader):
     assert "the roster has the fingerprint that you gave" in reader.said["verify", "hub"].stdout
     result = reader.root / "hub/result"
@@ -130,7 +141,8 @@ def test_the_guide_leads_to_a_signed_release_that_every_site_holds(reader):
         assert "Diagnoses by age and sex" in reader.said["approve", site].stdout
         assert "study with north, south: done" in reader.said["ledger", site].stdout
         events = [line.split()[2] for line in reader.said["audit", site].stdout.splitlines()[:-1]]
-        assert events == ["roster", "requested", "refused", "requested", "approved", "started", "done"]
+        assert "fault" not in reader.said["doctor", site].stdout
+        assert events == ["roster", "requested", "refused", "policy-reread", "requested", "approved", "started", "done"]
 
 
 def test_keys_and_state_are_the_owners_alone(reader):
@@ -160,13 +172,14 @@ def test_the_roster_changes_under_running_services_and_ledgers_stay(reader):
     reader.type("hub", "fedanon roster amend roster.json --add east.json --add north.json --out two.json")
     reader.accept("two.json", ["hub", *SITES, "east"])
     reader.start("east", ["node", "east", "--json-logs"])
-    assert reader.type("east", "fedanon status east").stdout.count(" connected") == 3
+    assert connected(reader.type("east", "fedanon status east")) == ["east", *SITES, "hub"]
+    assert "roster number 1" in reader.type("hub", "fedanon fetch hub ID --out earlier").stderr
     assert "study with north, south: done" in reader.type("north", "fedanon ledger north").stdout
     assert "may not launch" in reader.type("hub", "fedanon run hub study.toml --out again", code=3).stderr
 
     reader.type("hub", "fedanon roster amend two.json --remove east --out three.json")
     reader.accept("three.json", ["hub", *SITES])
-    assert reader.type("hub", "fedanon status hub").stdout.count(" connected") == 2
+    assert connected(reader.type("hub", "fedanon status hub")) == [*SITES, "hub"]
     assert "cannot be reached" in fedanon("status", reader.root / "east/east", code=4).stderr
     assert {json.loads(line)["level"] for line in reader.log("east").splitlines()} == {"info", "warning"}
 

@@ -1,7 +1,7 @@
 """The commented node file that `fedanon init` writes."""
 
 _EVERY_MEMBER = """\
-# The node file of {name}. It stays on this machine. Restart the {service} after a change.
+# The node file of {name}. It stays on this machine.{advice}
 format = 2
 
 coordinator = "{address}"
@@ -78,6 +78,5 @@ def node_file(name: str, role: str, address: str) -> str:
     host, _, port = address.rpartition(":")
     listen = address if host in ("localhost", "127.0.0.1", "[::1]") else f"0.0.0.0:{port}"
     text = _EVERY_MEMBER + {"site": _SITE, "coordinator": _COORDINATOR}.get(role, "")
-    if role == "launcher":
-        text = text.replace(" Restart the {service} after a change.", "")
-    return text.format(name=name, address=address, listen=listen, service="node" if role == "site" else role)
+    advice = {"site": " The node takes up a changed policy by itself.", "coordinator": " Restart it after a change."}
+    return text.format(name=name, address=address, listen=listen, advice=advice.get(role, ""))
