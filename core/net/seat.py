@@ -14,7 +14,7 @@ from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.context import Context, Run
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import keep_copy
-from fedanon.core.release.make import Holdings, make_release
+from fedanon.core.release.make import Holdings, conclude_release, make_release
 from fedanon.core.unexpected import describe
 from fedanon.protos.relay_pb2 import Outcome
 
@@ -42,7 +42,9 @@ async def take_seat(links: Links, timeout: float, prepare: Callable[[], Awaitabl
         links.progress("reading the data")
         holdings = await prepare() if prepare else {}
         files = await make_release(Context(run), job.release, member.roster, holdings, member.home.state)
-        folder = keep_copy(member.home.releases, job.release.name, files)
+        copy = keep_copy(member.home.releases, job.release.name, files)
+        conclude_release(job.release, holdings)
+        folder = copy
         outcome = Outcome(receipt=make_receipt(member, job.id, files[manifest.NAME]))
     except Exception as error:
         outcome = outcome_of(_cause(error, links))

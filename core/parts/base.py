@@ -111,7 +111,7 @@ class Part(ABC, Generic[Site, Admitted]):
         """Awaited by every member, once all parts are admitted."""
 
     def conclude(self, site: Site | None) -> None:
-        """Called once the release is signed."""
+        """Called once the member has kept its copy of the signed release."""
 
     @abstractmethod
     def file_names(self) -> list[str]: ...

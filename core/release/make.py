@@ -38,9 +38,13 @@ async def make_release(
     files[REPORT] = render(release, unsigned, files)
     unsigned["files"] = manifest.hashes(files)
     signatures = await _sign(ctx, manifest.statement(unsigned))
-    for kind in parts_of(release):
-        kind.conclude(holdings.get(kind.table))
     return files | {manifest.NAME: manifest.dump(unsigned, signatures)}
+
+
+def conclude_release(release: Release, holdings: Holdings) -> None:
+    """Call this once the member has kept its copy. Until then, a retry must make the same release again."""
+    for part in parts_of(release):
+        part.conclude(holdings.get(part.table))
 
 
 async def _publish(ctx: Context, release: Release, roster: Roster, holdings: Holdings, state: Path) -> list[Published]:

@@ -18,6 +18,7 @@ _CODES = "codes of "
 class ViewRows:
     """Patient data. Every array is by row of the table, and no id is among them."""
 
+    release: str  # its digest, in hexadecimal
     table: Table = field(repr=False)
     persons: NDArray[np.bytes_] = field(repr=False)  # the ids' fingerprints, or empty without [person]
     numbering: str = field(default="", repr=False)  # where the ids start counting, if they look like a counter
@@ -29,6 +30,7 @@ class ViewRows:
         """Each array by name, but for the classes, which are stored when they are known."""
         arrays: dict[str, NDArray[Any]] = {_CODES + name: codes for name, codes in self.table.codes.items()}
         arrays |= {"counts": self.table.counts, "persons": self.persons, "numbering": np.array(self.numbering)}
+        arrays["release"] = np.array(self.release)
         if self.table.marks is not None:
             arrays["marks"] = self.table.marks
         return {name: pack(array) for name, array in arrays.items()}
@@ -39,7 +41,7 @@ class ViewRows:
         codes = {name.removeprefix(_CODES): arrays[name].astype(np.int32) for name in arrays if name.startswith(_CODES)}
         classes = arrays[CLASSES].astype(np.int64) if CLASSES in arrays else None
         table = Table(codes, arrays["counts"].astype(np.int64), marks=arrays.get("marks"))
-        return cls(table, arrays["persons"], str(arrays["numbering"]), classes)
+        return cls(str(arrays["release"]), table, arrays["persons"], str(arrays["numbering"]), classes)
 
 
 def pack(array: NDArray[Any]) -> bytes:

@@ -69,12 +69,12 @@ class SiteView:
         return next((entry.proposal.id for entry in runs if entry.state == "started"), None)
 
     def use_stored(self, view: str) -> bytes:
+        stored = ViewRows.unpacked(arrays) if (arrays := self._ledger.rows(view)) else None
         # Another site names the view, so it must not be able to have another release's rows read under this one.
-        is_foreign = any(e.proposal.id == view and e.proposal.release != self._release.digest.hex() for e in self._own)
-        if is_foreign or not (stored := self._ledger.rows(view)):
+        if stored is None or stored.release != self._release.digest.hex():
             return bytes(DIGEST_BYTES)
         exported = self.rows_digest() if self._held else b""
-        self._held = ViewRows.unpacked(stored)
+        self._held = stored
         if exported == self.rows_digest():
             return bytes(DIGEST_BYTES)
         self._rows = None
@@ -177,6 +177,6 @@ class SiteView:
 
 def _rows_of(release: Release, table: Table) -> ViewRows:
     if release.person is None or table.ids is None:
-        return ViewRows(table, _NOBODY)
+        return ViewRows(release.digest.hex(), table, _NOBODY)
     numbering = counting_origin(table.ids) if release.linked and not release.person.confirm else ""
-    return ViewRows(replace(table, ids=None), fingerprints(table.ids), numbering)
+    return ViewRows(release.digest.hex(), replace(table, ids=None), fingerprints(table.ids), numbering)

@@ -112,6 +112,14 @@ def test_the_ledger_keeps_each_persons_values_fingerprint_and_class_until_they_a
     assert found == Counter(zip(view["class"], view["diagnosis"], strict=True))
 
 
+def test_a_site_cannot_be_told_to_read_the_rows_of_another_release(tmp_path):
+    view = stop(tmp_path, step="view/link")
+    for spec, expected in ((NEW, JANUARY), (ALL, FEBRUARY)):
+        site = SiteView(spec, FEBRUARY["b"], ledgers(tmp_path)[1])
+        site.use_stored(view)
+        assert len(site.held.table) == len(expected["b"])
+
+
 def test_when_nobody_is_new_the_refusal_says_so_and_no_rows_stay(tmp_path):
     publish(tmp_path, ALL, JANUARY)
     with pytest.raises(RootRefusal, match="too few persons may be new"):
