@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT
+from fedanon.core.spec.folding import fold
 from fedanon.core.spec.hierarchy import Lines, category_domain
 from fedanon.core.spec.limits import MAX_RELEASE_BYTES
 from fedanon.core.spec.text_file import read_text
@@ -45,9 +46,9 @@ def _under_named_root(path: Path, text: str) -> dict[int, list[str]]:
         rows = _rows(path, text, separator)
         lines = [cells for cells in rows.values() if len(cells) > 1]
         # A first line that ends otherwise is a row of headings only if two more agree on the root.
-        ends = {cells[-1] for cells in lines[len(lines) > 2 :]}
+        ends = {fold(cells[-1]) for cells in lines[len(lines) > 2 :]}
         if len(ends) == 1:
-            return {at: [*cells[:-1], ROOT] if cells[-1] in ends else cells for at, cells in rows.items()}
+            return {at: [*cells[:-1], ROOT] if fold(cells[-1]) in ends else cells for at, cells in rows.items()}
     return _rows(path, text, ";")
 
 
