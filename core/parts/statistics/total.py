@@ -37,6 +37,9 @@ class Total:
 
     async def open(self, ctx: Context, ciphertext: bytes | None) -> list[int]:
         """Awaited by every member, with its ciphertext if it is a site. Returns the counters' totals, and logs them."""
+        return await ctx.open(self._reveal(ctx, ciphertext))
+
+    async def _reveal(self, ctx: Context, ciphertext: bytes | None) -> list[int]:
         held = await self._gather(ctx.step("gather"), ciphertext)
 
         def approve() -> Answer:
@@ -46,7 +49,7 @@ class Total:
 
         # Any trustee could finish a decryption with one other's part, so none starts before all three approve.
         await roll_call(ctx.step("approve"), Answer, approve)
-        return await ctx.open(self._decrypt(ctx.step("decrypt"), None if held is None else held[1]))
+        return await self._decrypt(ctx.step("decrypt"), None if held is None else held[1])
 
     def statement(self, ctx: Context, site: str, ciphertext: bytes) -> bytes:
         """What a site signs."""
