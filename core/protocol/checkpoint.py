@@ -33,7 +33,9 @@ class _Attempts(Strict):
     format: Literal[1] = 1
     begun: list[int] = Field(default_factory=list)  # by step, in how many attempts before the latest it was begun
     start: int | None = None  # the first step that the latest attempt did not replay
-    is_blocked: bool = False  # the others would go back to a step that has been begun too often
+    is_blocked: bool = False  # what the others would do next takes an officer
+    request: str = ""  # the latest that got as far as agreeing on a log,
+    basis: str = ""  # and what that log rests on
 
 
 @dataclass
@@ -63,10 +65,10 @@ class Checkpoint:
         """Count an attempt, before anything of it is sent."""
         self._make_folder()
         logged = len(self.read().records)
-        save_file(self._attempts, _Attempts(begun=self._times_begun(logged), start=logged))
+        self._save(begun=self._times_begun(logged), start=logged)
 
     def is_exhausted(self) -> bool:
-        """Whether the next attempt would begin a step more often than one approval allows."""
+        """Whether the next attempt would do more than one approval allows."""
         logged = len(self.read().records)
         return self._load().is_blocked or max(self._times_begun(logged)[logged:], default=0) >= MOST_ATTEMPTS
 
@@ -91,17 +93,20 @@ class Checkpoint:
                 return log.first(len(log.records) - 1)
         return log
 
-    def replace(self, log: Log, member: str) -> None:
+    def replace(self, log: Log, member: str, request: bytes) -> None:
         """Keep the log that the members have agreed on. `append` carries on from it.
 
         It may be shorter than this member's, so the count is asked again: going back must not gain anyone an attempt.
         """
-        attempts, start = self._load(), len(log.records)
-        if max(attempts.begun[start:], default=0) >= MOST_ATTEMPTS:
-            save_file(self._attempts, attempts.model_copy(update={"is_blocked": True}))
-            raise Interrupted(f"{member} has begun one step {MOST_ATTEMPTS} times, and now needs its officer.")
-        if start != attempts.start:
-            save_file(self._attempts, _Attempts(begun=attempts.begun, start=start))
+        attempts, start, basis = self._load(), len(log.records), log.chain[0].hex()
+        is_too_often = max(attempts.begun[start:], default=0) >= MOST_ATTEMPTS
+        # Or a coordinator could keep a request open until the exports have grown, and get two views on one approval.
+        is_other_data = attempts.request == request.hex() and attempts.basis != basis
+        if is_too_often or is_other_data:
+            self._save(is_blocked=True)
+            why = f"a step has been begun {MOST_ATTEMPTS} times" if is_too_often else "the run's data has changed"
+            raise Interrupted(f"{member} needs its officer to go on, because {why}.")
+        self._save(start=start, request=request.hex(), basis=basis)
         entries = [_entry(*pair) for pair in zip(log.records, log.chain[1:], strict=True)]
         save_file(self._log, b"".join([log.chain[0], *entries]))
         self._head = log.chain[-1]
@@ -130,6 +135,9 @@ class Checkpoint:
 
     def _load(self) -> _Attempts:
         return load_file(_Attempts, self._attempts) if self._attempts.exists() else _Attempts()
+
+    def _save(self, **changes: object) -> None:
+        save_file(self._attempts, self._load().model_copy(update=changes))
 
     def _times_begun(self, logged: int) -> list[int]:
         """By step. The latest attempt began each that it logged, and perhaps one more."""

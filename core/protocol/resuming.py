@@ -38,7 +38,7 @@ async def resume(ctx: Context, basis: bytes) -> None:
         log.add(await ctx.receive_bytes(source, _LARGEST_RECORD))
     if log.chain[-1] != head:
         raise MemberError(f"{source} sent a log of openings that no second member holds. Tell its operator.")
-    checkpoint.replace(log, ctx.me)
+    checkpoint.replace(log, ctx.me, ctx.run.id)
     ctx.run.logged.extend(map(Opening.from_record, log.records))
     if length:
         ctx.progress(f"resuming after {length} logged steps")

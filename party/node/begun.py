@@ -17,7 +17,7 @@ def hold_if_exhausted(desk: Desk, state: Path, job: Job) -> None:
     checkpoint = Checkpoint(state, job.subject)
     try:
         if checkpoint.is_exhausted():
-            why = f"{job.release.name} has begun one step {MOST_ATTEMPTS} times without finishing it"
+            why = f"{job.release.name} has begun one step {MOST_ATTEMPTS} times, or would resume on other data"
             log.warning("%s", why)
             desk.stall(job, why)
             checkpoint.renew()

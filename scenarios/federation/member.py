@@ -15,8 +15,9 @@ from typing import IO, Any, NoReturn
 
 from fedanon.coordinator.relay import Relay
 from fedanon.coordinator.server import listening
-from fedanon.core.errors import FedanonError
+from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.net.dial import Route
+from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import Job
 from fedanon.core.net.seat import for_others
 from fedanon.core.release.make import Holdings
@@ -128,7 +129,11 @@ async def _serve(order: dict[str, Any], tell: Tell) -> None:
     simulation, home = load_file(Simulation, state / FILE_NAME), home_of(state, name)
     home.accept(simulation.roster)
     if name == COORDINATOR:
-        async with listening(Relay(home.member(), TIMEOUT), "127.0.0.1:0") as port:
+        relay = Relay(home.member(), TIMEOUT)
+        # An earlier call that was stopped must not go on unasked. The same release, asked for again, still resumes.
+        for entry in list(relay.docket.pending.values()):
+            relay.withdraw(entry, outcome_of(MemberError("The call that asked for this release was stopped.")))
+        async with listening(relay, "127.0.0.1:0") as port:
             tell("address", f"127.0.0.1:{port}")
             await asyncio.Event().wait()
     budget = Policy(budget_epsilon=simulation.budget_epsilon, budget_delta=simulation.budget_delta)

@@ -89,9 +89,9 @@ def test_a_resumed_run_gives_the_same_files_and_sends_nothing_for_a_logged_step(
     second, files = attempt(tmp_path, protocol)
 
     def within(traffic):
-        return {step for step in logged for sent in traffic if sent.step in (step, f"{step}/decrypt")} | {
-            step for step in logged for sent in traffic if sent.step.startswith(f"{step}/tally")
-        }
+        # Budgets are asked in every attempt, since the manifest gives their balances.
+        steps = {sent.step for sent in traffic if not sent.step.endswith("/charge")}
+        return {step for step in logged for sent in steps if f"{sent}/".startswith(f"{step}/")}
 
     assert logged and within(first.traffic) == logged and not within(second.traffic)
     for name in MEMBERS:
@@ -125,7 +125,7 @@ VALUES = [0, 1, 2 << 70, 3]
 
 def rewrite(folder, name, change):
     checkpoint = checkpoint_of(folder, name)
-    checkpoint.replace(change(checkpoint.read()), name)
+    checkpoint.replace(change(checkpoint.read()), name, b"request")
 
 
 @pytest.mark.parametrize(
@@ -158,6 +158,21 @@ def test_a_log_counts_for_nothing_once_any_members_basis_has_changed(tmp_path):
     opened = []
     attempt(tmp_path, counting(basis=lambda name: b"other rows" * (name == "c"), opened=opened))
     assert opened == [0, 1, 2, 3]
+
+
+def test_one_request_does_not_go_on_to_other_data_without_an_officer(tmp_path):
+    async def same_request(ctx, basis):
+        ctx.run.id = b"request"
+        return await counting(basis=lambda name: basis)(ctx)
+
+    for _ in range(2):
+        attempt(tmp_path, lambda ctx: same_request(ctx, b"rows"))
+    with pytest.raises(Interrupted, match="data has changed"):
+        attempt(tmp_path, lambda ctx: same_request(ctx, b"more rows"))
+    assert any(checkpoint_of(tmp_path, name).is_exhausted() for name in MEMBERS)
+    for name in MEMBERS:
+        checkpoint_of(tmp_path, name).renew()
+    assert attempt(tmp_path, lambda ctx: same_request(ctx, b"more rows"))[1] == VALUES
 
 
 def test_a_log_that_does_not_fit_the_protocol_stops_the_run(tmp_path):
