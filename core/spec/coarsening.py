@@ -16,7 +16,7 @@ from fedanon.core.text import excerpt
 OWN_KEYS = frozenset({"role", "weight", "scale", *Rules.model_fields})
 # These are compared by their meaning. Every other key, one that is added later too, must be equal.
 _BY_MEANING = frozenset(
-    {"aliases", "missing", "min", "max", "step", "unit", "values", "hierarchy", "finest", "spelling"}
+    {"aliases", "missing", "min", "max", "step", "unit", "values", "hierarchy", "finest", "spelling", "strata"}
 )
 _ALWAYS_MISSING = frozenset({"", MISSING_LABEL})
 _MADE_OF = {
@@ -52,6 +52,8 @@ def meaning(column: Column) -> dict[str, Any]:
     settings, domain = column.settings, column.domain
     found = settings.model_dump(by_alias=True, exclude_defaults=True, exclude={*OWN_KEYS, *_BY_MEANING})
     found |= {"from": settings.read_from or column.name, "aliases": settings.aliases}
+    if column.strata:
+        found["strata"] = column.strata
     found["missing"] = sorted(set(settings.missing) - _ALWAYS_MISSING)
     if isinstance(settings, CategorySettings):
         lines = "ZIP" if _zip_level(settings) is not None else sorted(_lines(settings))
@@ -59,6 +61,14 @@ def meaning(column: Column) -> dict[str, Any]:
     assert isinstance(domain, NumberDomain)
     found["bins"] = [plain(domain.minimum), plain(domain.step), domain.size, domain.stepped]
     return found | ({"unit": settings.unit, "year": settings.max.year} if isinstance(settings, DateSettings) else {})
+
+
+def has_own_strata(asked: Column, agreed: Column | None) -> bool:
+    """Whether a column has strata that were not agreed. They move no value, so an officer may still allow them."""
+    own, standing = (getattr(column and column.settings, "strata", None) for column in (asked, agreed))
+    if isinstance(own, list) and isinstance(standing, list):
+        return not set(own) <= set(standing)
+    return bool(own) and own != standing
 
 
 def unequal(key: str, asked: Any, agreed: Any) -> str:

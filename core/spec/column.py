@@ -15,6 +15,7 @@ from fedanon.core.spec.hierarchy import Lines, category_domain, coarsened
 from fedanon.core.spec.limits import MAX_BINS, MAX_DIGITS, MAX_LEVELS, MAX_LISTED, MAX_NAME, MAX_VALUES
 from fedanon.core.spec.model import UNPRINTABLE, quoted, suggestion, validate
 from fedanon.core.spec.spelling import Spelling, check_spellings
+from fedanon.core.spec.strata import strata_starts
 from fedanon.core.spec.view import Parameter, Rules, ViewSettings
 
 Role = Literal["quasi", "sensitive", "statistic"]
@@ -70,6 +71,7 @@ class NumberSettings(ColumnSettings):
     step: Annotated[Bound, Field(gt=0)] | None = None
     top_coded: bool = False
     scale: Literal["linear", "log"] = "linear"
+    strata: list[Bound] = Field(default_factory=list)
     birth_date: Name | None = None
     age_on: Day | None = None
 
@@ -78,6 +80,7 @@ class DateSettings(ColumnSettings):
     min: Day
     max: Day
     unit: Unit = "day"
+    strata: list[Day] = Field(default_factory=list)
 
 
 class CategorySettings(ColumnSettings):
@@ -85,6 +88,7 @@ class CategorySettings(ColumnSettings):
     hierarchy: Annotated[Lines, PlainValidator(_lines)] | None = None
     finest: int = Field(default=0, ge=0, lt=MAX_LEVELS)
     spelling: Spelling | None = None
+    strata: bool = False
 
 
 SETTINGS: dict[str, type[ColumnSettings]] = {
@@ -102,6 +106,7 @@ class Column:
     weight: float
     rules: Rules  # of a sensitive column: the view's, with its own overrides
     settings: ColumnSettings = field(repr=False)
+    strata: tuple[int, ...] = ()  # where each stratum but the first starts
 
     @property
     def source(self) -> str:
@@ -115,7 +120,7 @@ class Column:
         return self.settings.take is not None
 
 
-def make_column(name: str, table: dict[str, Any], view: ViewSettings | None) -> Column:
+def make_column(name: str, table: dict[str, Any], view: ViewSettings | None, in_dictionary: bool = False) -> Column:
     place = f"columns.{name}"
     settings = _settings(place, table)
     own = {key: table[key] for key in Rules.model_fields if key in table}
@@ -133,7 +138,10 @@ def make_column(name: str, table: dict[str, Any], view: ViewSettings | None) -> 
     else:
         assert isinstance(settings, CategorySettings)
         domain = _category(place, settings)
-    column = Column(name, settings.role, domain, settings.weight, rules, settings)
+    strata = strata_starts(place, settings.strata, domain)
+    if strata and not in_dictionary and (settings.role != "quasi" or view is None or view.private):
+        raise InputError(f"{place}.strata: only a quasi-identifier of a view made by cuts has them. Remove it.")
+    column = Column(name, settings.role, domain, settings.weight, rules, settings, strata)
     if isinstance(settings, CategorySettings) and isinstance(domain, CategoryDomain):
         check_spellings(place, domain, settings.spelling, settings.aliases, settings.missing)
     return column

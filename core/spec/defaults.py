@@ -37,6 +37,11 @@ def _randomness(release: Release) -> float | None:
     return 1 if any(column.rules.asked for column in release.sensitive) else 0.125
 
 
+def _means(release: Release) -> bool | None:
+    view = release.view
+    return view.form == "generalized" and view.bounds == "tight" if view and _by_cuts(release) else None
+
+
 def _together(release: Release) -> None:
     """Neither choice is safe to assume: one discloses more, and the other silently breaks an analysis."""
     if _by_cuts(release) and len(names := [column.name for column in release.sensitive]) > 1:
@@ -51,6 +56,7 @@ def _together(release: Release) -> None:
 FORMAT_2 = [
     Default("view", "algorithm", lambda release: 1 if _by_cuts(release) else None),
     Default("view", "randomness", _randomness),
+    Default("view", "means", _means),
     Default("view", "together", _together),
 ]
 

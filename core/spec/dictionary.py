@@ -85,7 +85,7 @@ def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
         for key in sorted(table.keys() & OWN_KEYS - {"scale"}):
             raise InputError(f"columns.{name}.{key}: each release chooses this. Move it to the release file.")
         inline({"columns": {name: table}}, folder)
-        columns[name] = make_column(name, table | {"role": "statistic"}, None)
+        columns[name] = make_column(name, table | {"role": "statistic"}, None, in_dictionary=True)
     return Dictionary(file.person, columns, file.columns)
 
 
@@ -98,9 +98,12 @@ def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     if dictionary.person and isinstance(own := document.get("person", {}), dict):
         document["person"] = dictionary.person.model_dump(exclude_unset=True, by_alias=True) | own
     columns = document.get("columns")
+    is_cut = isinstance(view := document.get("view"), dict) and "private" not in view
     for name, table in columns.items() if isinstance(columns, dict) else ():
         if isinstance(table, dict) and "type" not in table:
-            document["columns"][name] = _defined(name, table, dictionary)
+            defined = document["columns"][name] = _defined(name, table, dictionary)
+            if "strata" not in table and not (is_cut and table.get("role") == "quasi"):
+                defined.pop("strata", None)
     return document
 
 

@@ -47,6 +47,8 @@ def _inline_column(place: str, table: dict[str, Any], folder: Path) -> None:
     for key, value in table.items():
         if isinstance(value, date | time):
             table[key] = value.isoformat()
+    if isinstance(strata := table.get("strata"), list):
+        table["strata"] = [limit.isoformat() if isinstance(limit, date | time) else limit for limit in strata]
     if "preset" in table:
         apply_preset(place, table)
     hierarchy = table.get("hierarchy")

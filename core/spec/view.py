@@ -72,6 +72,7 @@ class ViewSettings(Rules):
     persons: Literal["all", "new"] = "all"
     form: Literal["generalized", "centroid", "permuted"] = "generalized"
     together: Annotated[list[list[str]], BeforeValidator(_groups)] | None = None
+    means: bool = False
     algorithm: int = Field(default=1, ge=1)
     private: PrivateSettings | None = None
 

@@ -21,6 +21,7 @@ FORMAT_2_POLICY: dict[str, Any] = {
     "algorithms": [1, 2],
     "least_randomness": None,
     "together": [],
+    "allow_means": True,
 }
 
 

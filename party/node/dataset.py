@@ -11,6 +11,7 @@ from pathlib import Path
 from fedanon.core.errors import DataError
 from fedanon.core.net.request import Job
 from fedanon.core.release.make import Holdings
+from fedanon.core.spec.coarsening import has_own_strata
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
@@ -42,6 +43,15 @@ class Dataset:
         """As `objections`, for a release that nobody has launched yet."""
         found = list(self.policy.objections(release, launcher, sites))
         return [*found, *self.dictionary.objections(release)] if self.dictionary else found
+
+    def unagreed(self, release: Release) -> list[str]:
+        """What a release asks that can be aimed at a person and is not the dictionary's. Only an officer allows it."""
+        agreed = self.dictionary.columns if self.dictionary else {}
+        return [
+            f"the strata of {name}"
+            for name, column in release.columns.items()
+            if has_own_strata(column, agreed.get(name))
+        ]
 
     def approver(self, held: bool) -> str | None:
         """Who approves a release that is inside the policy, if no officer has. `held` follows a refusal or failure."""

@@ -126,7 +126,8 @@ class Session:
     def _approver(self, job: Job, standing: Standing) -> str | None:
         if approver := standing.officer or standing.resumes:
             return approver
-        return self._site.datasets[job.request.dataset].approver(held=standing.hold is not None)
+        dataset = self._site.datasets[job.request.dataset]
+        return dataset.approver(held=standing.hold is not None or bool(dataset.unagreed(job.release)))
 
     def _answer(self) -> None:
         """Tell the coordinator whatever has changed at the desk."""

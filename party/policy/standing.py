@@ -64,6 +64,7 @@ STANDING = {
     "columns.values": defined(),
     "columns.hierarchy": defined(),
     "columns.finest": defined("finest"),
+    "columns.strata": defined("strata"),
     "columns.spelling": defined(),
     # Rules on sensitive values, in [view] or in a column
     "rules.l": bound_by("least_l"),
@@ -81,6 +82,7 @@ STANDING = {
     "view.persons": bound_by("persons"),
     "view.form": bound_by("forms"),
     "view.algorithm": bound_by("algorithms"),
+    "view.means": bound_by("allow_means"),
     "view.together": bound_by("together"),
     # A differentially private view
     "view.private.epsilon": bound_by("allow_private_view", "largest_epsilon", "budget_epsilon"),

@@ -17,6 +17,8 @@ class ViewPolicy(Strict):
     bounds: list[Literal["tight", "cuts"]] = Field(default=["tight", "cuts"])
     persons: list[Literal["all", "new"]] = Field(default=["all", "new"])
     algorithms: list[int] = Field(default=[1])
+    allow_means: bool = False
+    strata: list[str] = Field(default=[])  # by the name that is read
     # None stands for the randomness that a format 2 release has by default.
     least_randomness: float | None = Field(default=0, ge=0, le=1)
 
@@ -48,6 +50,11 @@ class ViewPolicy(Strict):
             yield f'persons = "{view.persons}" is not allowed'
         if view.algorithm not in self.algorithms:
             yield f"algorithm = {view.algorithm} is not allowed"
+        if view.means and not self.allow_means:
+            yield "means = true is not allowed"
+        for column in release.quasi:
+            if column.strata and column.source not in self.strata:
+                yield f"{column.name} may not have strata"
         usual = 1 if any(column.rules.asked for column in release.sensitive) else 0.125
         least = usual if self.least_randomness is None else self.least_randomness
         if view.randomness < least:

@@ -15,7 +15,8 @@ from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
-from fedanon.core.parts.view.v1.gains import jitter_bits, score_table
+from fedanon.core.parts.view.strata import is_stratum
+from fedanon.core.parts.view.v1.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.parts.view.v1.replay import _Replay
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules, ViewSettings
@@ -51,8 +52,10 @@ def _distinct_only(stage: Stage) -> Stage:
         for name, own in stage.release.document["columns"].items()
         if own["role"] == "quasi" or name == stage.secret
     }
-    return stage.with_tables(columns=columns).with_view(
-        **dict.fromkeys(Rules.model_fields) | {"l": stage.ell, "insiders": 0}
+    return (
+        stage.with_view(together=None)
+        .with_tables(columns=columns)
+        .with_view(**dict.fromkeys(Rules.model_fields) | {"l": stage.ell, "insiders": 0})
     )
 
 
@@ -106,6 +109,8 @@ class _Backwards(_Replay):
             heaviest, sizes = max(axis.weight for axis in self._layout.axes), np.array([len(persons)])
             table = score_table(0 * cuts.class_of, cuts.yes_drop, cuts.no_drop, sizes, settings.k, heaviest)
             scores = table.scores[(counts >= table.edges).sum(axis=0), np.arange(len(cuts))].astype(int)
+            # A stratum comes before any gain and jitter.
+            scores += is_stratum(self._layout, cuts) << (SCORE_BITS + 1)
             telling &= scores >= scores[winner - 1] + 2 ** jitter_bits(settings.randomness)
         for side in np.unique(yes[telling], axis=0):
             yield persons[side], persons[~side]

@@ -26,6 +26,7 @@ POLICY = {
     "fewest_sites": 2,
     "columns": {"age": ["quasi"], "sex": ["quasi"], "diagnosis": ["sensitive", "statistic"]},
     "budget_epsilon": 10.0,
+    "allow_means": True,
 }
 
 

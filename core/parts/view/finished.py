@@ -24,6 +24,9 @@ def first_fault(layout: ViewLayout, partition: Partition) -> str | None:
     for rows in partition.contents.columns:
         if len(uneven := np.flatnonzero(np.bincount(rows.class_of, rows.counts, len(sizes)) != sizes)):
             return f"class {uneven[0]} has counts of {', '.join(rows.codes)} that do not add up to its size"
+    for name, means in (partition.means or {}).items():
+        if len(negative := np.nonzero(means < 0)[0]):
+            return f"class {negative[0]} has a negative share of {name}"
     rows_with = {name: rows for rows in partition.contents.columns for name in rows.codes}
     for column, requirements in zip(layout.ruled, layout.requirements, strict=True):
         held = _held(column, rows_with[column.name], len(sizes))

@@ -11,6 +11,7 @@ from fedanon.core.page.wording import counted
 from fedanon.core.parts.base import Demands, Findings, Part, Published
 from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.parts.view.algorithms import algorithm_of, require_known
+from fedanon.core.parts.view.files.means import MEANS
 from fedanon.core.parts.view.files.read import PARTITION, VIEW, read_view
 from fedanon.core.parts.view.plan import describe_view
 from fedanon.core.parts.view.settings import UNCHECKED_INSIDERS, check_view_settings, settings_of
@@ -67,10 +68,12 @@ class ViewPart(Part["ViewSite", "Admitted"]):
         conclude_view(site)
 
     def file_names(self) -> list[str]:
-        return [VIEW, PARTITION]
+        return [VIEW, PARTITION, MEANS] if settings_of(self.release).means else [VIEW, PARTITION]
 
     def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
         unchecked = [UNCHECKED_INSIDERS] if self.demands.insiders else []
+        if settings_of(self.release).means:
+            unchecked.append("that each rounded mean is the true one, which takes the rows")
         return Findings(
             algorithm_of(self.release).replay(self.release, sites, files),
             ["the view follows from the tree of cuts, and meets the requirements that it can show"],

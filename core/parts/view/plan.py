@@ -1,6 +1,8 @@
 """The view's part of a plan: what it promises, costs and reveals."""
 
 from fedanon.core.parts.view.requirements import beyond_domain, requirements_of
+from fedanon.core.parts.view.state.means import MOST_STEPS, MOST_VALUES
+from fedanon.core.parts.view.strata import describe_strata, stratified
 from fedanon.core.parts.view.together import describe_groups
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
@@ -100,6 +102,18 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
         *describe_groups(release),
         _labels(view),
     ]
+    if view.means:
+        items.append(
+            "means = true adds each class's average of every number and date that groups persons, and its shares of "
+            f"every such category of up to {MOST_VALUES} values. They are rounded in secret to at most {MOST_STEPS} "
+            "steps. That can show that a value occurs in a class, and roughly how often. Whoever knows the rest of a "
+            "class, as a site knows its own patients, can narrow down the others' values."
+        )
+    if strata := "; ".join(map(describe_strata, stratified(release))):
+        items.append(
+            f"These cuts are tried first, as strata: {strata}. Where one is made, both sides meet every rule and their "
+            "exact sizes show. Where none is, a reader learns that each failed the test, and no randomness hides that."
+        )
     if view.insiders:
         items.append(
             "To a site, despite insiders = 1: which values in a class are not its own"

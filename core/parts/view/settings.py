@@ -29,6 +29,8 @@ def check_view_settings(release: Release) -> None:
         raise InputError('[view] sets a rule for sensitive values, but no column has role = "sensitive". Add one.')
     if view.form != "generalized" and (view.labels != "hierarchy" or view.bounds != "tight"):
         raise InputError(f'view.form = "{view.form}" does not go with labels or bounds. Remove those keys.')
+    if view.means and (view.form != "generalized" or view.bounds != "tight"):
+        raise InputError('view.means goes only with form = "generalized" and bounds = "tight". Remove it.')
     check_together(release)
     if not release.sensitive:
         _check_rules("view", view)

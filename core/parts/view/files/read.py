@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from fedanon.core.arrays import Ints
+from fedanon.core.arrays import Floats, Ints
 from fedanon.core.errors import VerificationError
+from fedanon.core.parts.view.files.means import as_numbers, read_steps
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, axis_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS
+from fedanon.core.parts.view.state.means import Means
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.domain import Domain, NumberDomain
 from fedanon.core.spec.release import Release
@@ -37,6 +39,7 @@ class View:
     sizes: Ints
     closures: tuple[Region, ...]
     table: bytes
+    steps: Means  # the rounded means in whole steps. Empty if the release has none
 
     @property
     def persons(self) -> int:
@@ -60,6 +63,15 @@ class View:
     def loss(self) -> float:
         """The mean of `losses`."""
         return sum(self.losses.values()) / len(self.axes)
+
+    @cached_property
+    def means(self) -> dict[str, Floats]:
+        """By quasi-identifier that has them, its classes' means or shares as numbers: see `as_numbers`."""
+        return {
+            axis.name: as_numbers(axis, closure, self.sizes, self.steps[axis.name])
+            for axis, closure in zip(self.axes, self.closures, strict=True)
+            if axis.name in self.steps
+        }
 
     @cached_property
     def codes(self) -> dict[str, Ints]:
@@ -110,7 +122,8 @@ def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     sizes = np.array([state["size"] for state in states], np.int64)
     if not 0 < sizes.min() <= sizes.max() <= MOST_PERSONS:
         raise VerificationError(f"{PARTITION} gives a class a size that no class can have.")
-    return View(release, axes, document["nodes"], sizes, closures, files[VIEW])
+    steps = read_steps(axes, files) if release.view and release.view.means else {}
+    return View(release, axes, document["nodes"], sizes, closures, files[VIEW], steps)
 
 
 def _closures(axis: Axis, states: list[dict[str, Any]]) -> Region:

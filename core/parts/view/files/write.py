@@ -10,6 +10,7 @@ from fedanon.core.arrays import Ints, Labels
 from fedanon.core.errors import RefusedError
 from fedanon.core.parts.ragged import starts, unroll
 from fedanon.core.parts.view.files.labels import Sets, centroid_labels, closure_labels, set_labels, spelled
+from fedanon.core.parts.view.files.means import MEANS, write_means
 from fedanon.core.parts.view.files.nodes import published_nodes
 from fedanon.core.parts.view.files.quoting import csv_cells
 from fedanon.core.parts.view.files.read import PARTITION, PARTITION_FORMAT, VIEW
@@ -26,7 +27,7 @@ _SETS_BYTES, _VALUE_BYTES = 2**31, 64
 
 
 def write_view(layout: ViewLayout, partition: Partition) -> dict[str, bytes]:
-    """The bytes of both files, by name."""
+    """The bytes of its files, by name."""
     sets = _sets(layout, partition)
     if layout.settings.form == "permuted":
         headings, lines = _permuted(layout, partition)
@@ -35,7 +36,10 @@ def write_view(layout: ViewLayout, partition: Partition) -> dict[str, bytes]:
     table = "\n".join(["class" + "".join(csv_cells(headings)), *lines.tolist(), ""])
     nodes = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, published_nodes(layout, partition, sets)))
     tree = f'{{"format": {PARTITION_FORMAT}, "nodes": [\n{nodes}\n]}}\n'
-    return {VIEW: table.encode(), PARTITION: tree.encode()}
+    files = {VIEW: table.encode(), PARTITION: tree.encode()}
+    if partition.means is not None:
+        files[MEANS] = write_means(layout.axes, partition.classes.sizes, partition.means)
+    return files
 
 
 def _label_cells(labels: Labels) -> Labels:

@@ -6,7 +6,7 @@ published files do. If the two logs agree, nothing was opened that the release d
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.parts.view.opening.grids import Histogram, Layer
+from fedanon.core.parts.view.opening.rounding import Rounding
 from fedanon.core.parts.view.opening.validity import Judge
-from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits
+from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLayout
+from fedanon.core.parts.view.state.partition import Partition
 
 T = TypeVar("T")
 
@@ -93,12 +95,24 @@ class Opener(ABC):
         """The values of the forms to be counted, then 1 for each form to be tested that is zero, or else 0."""
 
     @abstractmethod
+    async def rounded(self, step: str, rounding: Rounding) -> Ints:
+        """By fraction, its nearest number of steps."""
+
+    @abstractmethod
     def follow(self, splits: Splits) -> None:
         """Move the rows down the cuts."""
 
     @abstractmethod
     def progress(self, text: str) -> None:
         """Say how far the view has come."""
+
+    async def with_means(self, layout: ViewLayout, partition: Partition) -> Partition:
+        """A finished view with its rounded means, if the release asks for them."""
+        if not layout.settings.means:
+            return partition
+        rounding = Rounding(layout, partition)
+        rounded = await self.rounded("means", rounding) if rounding.length else np.zeros(0, np.int64)
+        return replace(partition, means=rounding.means(rounded))
 
     async def inquire(self, step: str, nodes: Ints, inquiries: Sequence[Inquiry[Any]]) -> list[Any]:
         """Run inquiries about the same classes side by side, and return what each learned."""

@@ -17,12 +17,14 @@ from fedanon.core.parts.view.files.labels import closure_labels
 from fedanon.core.parts.view.files.read import View, read_view
 from fedanon.core.parts.view.ids import warnings_from
 from fedanon.core.parts.view.report.inference import LabelledClasses, add_inference
+from fedanon.core.parts.view.strata import describe_strata, exact_shares, stratified
 from fedanon.core.parts.view.together import describe_groups, linked_groups
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
 
 _RISK = template(Path(__file__).with_name("reidentification.jinja"))
 _TOGETHER = template(Path(__file__).with_name("together.jinja"))
+_STRATA = template(Path(__file__).with_name("strata.jinja"))
 _LOSS = template(Path(__file__).with_name("loss.jinja"))
 
 
@@ -60,7 +62,15 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
             f'These are the losses of the ranges and groups that the classes span. form = "{settings.form}" '
             "publishes more than those."
         )
+    elif settings.means:
+        remark = (
+            "These are the losses of the labels. means.json adds each class's rounded means and shares, which tell "
+            "more: where in its label a class's persons mostly lie, and that some values occur in it."
+        )
     chapter.sections.append(loss_section(view.losses, view.loss, remark))
+    if exact := exact_shares(view):
+        shares = [[describe_strata(column), percent(exact[column.name])] for column in stratified(release)]
+        chapter.sections.append(fragment(_STRATA, shares=shares, noun=classes.noun))
     return chapter
 
 

@@ -48,6 +48,13 @@ class NumberAxis:
         low, high = self._scale(start), self._scale(stop)
         return (_exp2(low + (high - low) * part / parts) - self._origin).astype(np.int64)
 
+    def along(self, first: Ints, last: Ints, share: Floats) -> Floats:
+        """The point that is this share of the way from one position to another, on the column's scale."""
+        low, high = self._scale(first), self._scale(last)
+        scaled: Floats = low + (high - low) * share
+        point = scaled if self._origin is None else _exp2(scaled) - self._origin
+        return np.where(first == last, first, np.clip(point, first, last))
+
     def _scale(self, positions: Ints) -> Ints | Floats:
         return positions if self._origin is None else _log2(positions.astype(np.float64) + self._origin)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.state.classes import Classes, ViewLayout
+from fedanon.core.parts.view.state.means import Means
 from fedanon.core.parts.view.state.tree import CutTree
 
 
@@ -37,6 +38,7 @@ class Partition:
     tree: CutTree
     classes: Classes
     contents: Contents
+    means: Means | None = None
 
 
 def overall_counts(layout: ViewLayout, classes: Classes) -> list[Ints]:

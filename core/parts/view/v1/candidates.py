@@ -8,6 +8,7 @@ from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.parts.view.state.region import SHIFT, Region
 from fedanon.core.parts.view.state.subtrees import Subtrees
+from fedanon.core.parts.view.strata import most_cuts, with_strata
 
 THRESHOLDS = 16
 ATTEMPTS = 3
@@ -21,7 +22,7 @@ LARGE, UNFINISHED = 256, 0.75
 
 
 def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
-    """Every class's candidates, by class and then by column. After its first attempt, only new thresholds."""
+    """Every class's candidates, by class and column, strata last. After its first attempt, only new thresholds."""
     first_attempt = classes.attempts == 0
     found = []
     for column, (axis, region) in enumerate(zip(layout.axes, classes.regions, strict=True)):
@@ -34,7 +35,7 @@ def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
             found.append(_range_cuts(layout, column, axis, classes, children))
         found.append(_missing_cuts(layout, column, axis, region, first_attempt))
     cuts = Cuts.join(found)
-    return cuts.take(np.argsort(cuts.class_of, kind="stable"))
+    return with_strata(layout, classes, cuts.take(np.argsort(cuts.class_of, kind="stable")))
 
 
 def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Mask:
@@ -50,7 +51,7 @@ def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Mask:
 
 def breadths(layout: ViewLayout, classes: Classes) -> Ints:
     """Roughly how many candidates, and how many questions about its closure, each class will need."""
-    total = np.zeros(len(classes), np.int64)
+    total = np.full(len(classes), most_cuts(layout), np.int64)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
             total += _threshold_count(region, classes.sizes, classes.attempts) + 2

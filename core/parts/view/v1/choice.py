@@ -6,6 +6,7 @@ from fedanon.core.parts.ragged import batches
 from fedanon.core.parts.view.opening.grids import Bins, Histogram, prefix_sums
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.classes import Classes, Cuts
+from fedanon.core.parts.view.strata import is_stratum, stratified
 from fedanon.core.parts.view.v1.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.parts.view.v1.jitter import jitter
 from fedanon.core.protocol.context import Context
@@ -50,13 +51,17 @@ class Choice:
                 self._judge.valid(engine, sides, cuts.class_of, sides=2),
                 self._score(ctx, engine, cuts, yes_count),
             )
+            if stratified(self._judge.layout.release):
+                # A bit above the score puts a stratum before any gain and jitter.
+                score = Bits.join([score, engine.public(is_stratum(self._judge.layout, cuts))[None]])
             # Validity is a bid's top bit, so any valid cut beats every invalid one.
             bids.append(Bits.join([score, valid[None]]))
         return await self._best(engine, bids)
 
     async def _best(self, engine: Engine, bids: list[Bits]) -> Bits:
         """By class, the place of its highest bid. "None" stands first in each, and ties with the best invalid bid."""
-        none = Bits.public(engine.seat, to_planes(np.array([2**SCORE_BITS - 1]), SCORE_BITS + 1), 1)
+        width = len(bids[0])
+        none = Bits.public(engine.seat, to_planes(np.array([2 ** (width - 1) - 1]), width), 1)
         none_then_cuts = Bits.chain([none, *bids])
         lengths = np.bincount(self._cuts.class_of, minlength=len(self._classes)) + 1
         cut = np.arange(len(self._cuts))

@@ -49,7 +49,8 @@ async def grow(layout: ViewLayout, opener: Opener) -> Partition:
     leaves = Classes.join(final)
     left_to_right = np.argsort(tree.preorder()[leaves.nodes])
     leaves = leaves.take(left_to_right)
-    return Partition(tree, leaves, await open_contents(opener, layout, leaves))
+    contents = await open_contents(opener, layout, leaves)
+    return await opener.with_means(layout, Partition(tree, leaves, contents))
 
 
 async def _split(

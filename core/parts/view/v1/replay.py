@@ -11,11 +11,13 @@ import numpy as np
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import RefusedError, VerificationError
 from fedanon.core.parts.ragged import starts, unroll
+from fedanon.core.parts.view.files.means import MEANS
 from fedanon.core.parts.view.files.read import PARTITION, VIEW, View, intervals, read_view
 from fedanon.core.parts.view.files.write import write_view
 from fedanon.core.parts.view.finished import first_fault
 from fedanon.core.parts.view.opening.grids import count_rows, locate
 from fedanon.core.parts.view.opening.opener import NO_CUT, Opener, Questions
+from fedanon.core.parts.view.opening.rounding import Rounding
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.axis import Axis, NumberAxis
 from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLayout
@@ -34,9 +36,10 @@ def check_view(release: Release, sites: Sequence[str], files: Mapping[str, bytes
         partition = replay.grown()
         again = write_view(layout, partition)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, RefusedError, TypeError, ValueError):
-        raise VerificationError(f"{VIEW} and {PARTITION} cannot be read as a view of this release.") from None
-    for name in (PARTITION, VIEW):
-        if again[name] != files[name]:
+        names = f"{VIEW}, {MEANS}" if layout.settings.means else VIEW
+        raise VerificationError(f"{names} and {PARTITION} cannot be read as a view of this release.") from None
+    for name in (PARTITION, VIEW, MEANS):
+        if name in again and again[name] != files[name]:
             raise VerificationError(f"{name} is not what the release's rules give for the published cuts and counts.")
     if fault := first_fault(layout, partition):
         raise VerificationError(f"{VIEW}: {fault}.")
@@ -49,6 +52,7 @@ class _Replay(Opener):
     def __init__(self, layout: ViewLayout, view: View, sites: int) -> None:
         self.sites, self.openings = sites, list[Opening]()
         self._layout, self._codes = layout, dict(view.codes)
+        self._means = view.steps
         class_of, place = unroll(view.sizes)
         leaves = np.array([index for index, node in enumerate(view.nodes) if "class" in node])
         for axis, closure in zip(layout.axes, view.closures, strict=True):
@@ -92,6 +96,9 @@ class _Replay(Opener):
         values = questions.forms(count_rows(questions.grid, self._at, self._codes, np.ones_like(self._at)))
         values[questions.counted :] = values[questions.counted :] == 0
         return self._log(step, values)
+
+    async def rounded(self, step: str, rounding: Rounding) -> Ints:
+        return self._log(step, rounding.opened_for(self._means))
 
     def follow(self, splits: Splits) -> None:
         yes, no = self._cuts[self._published[splits.nodes], 3:].T

@@ -10,6 +10,7 @@ from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.algorithm import TreeRows
 from fedanon.core.parts.view.opening.grids import Histogram, by_class
 from fedanon.core.parts.view.opening.opener import Opener, Questions
+from fedanon.core.parts.view.opening.rounding import Rounding
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLayout
 from fedanon.core.parts.view.v1.choice import Choice
@@ -55,6 +56,12 @@ class Trustees(Opener):
 
         dtype, length = ring(questions.bound.bit_length()), questions.counted + questions.tested
         return await self._open(step, questions.grid, dtype, False, circuit, dtype, length)
+
+    async def rounded(self, step: str, rounding: Rounding) -> Ints:
+        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
+            return [await rounding.rounded(engine, histogram[0])]
+
+        return await self._open(step, rounding.grid, rounding.dtype, False, circuit, np.uint8, rounding.length)
 
     def follow(self, splits: Splits) -> None:
         if self._rows is not None:

@@ -1,0 +1,184 @@
+"""Rounded means: that they are right, that nothing finer is opened, and that `verify` replays them."""
+
+import json
+
+import numpy as np
+import pytest
+
+from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.parts.view.opening import rounding
+from fedanon.core.parts.view.opening.rounding import Rounding
+from fedanon.core.parts.view.plan import describe_view
+from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.release.load import release_from_toml
+from fedanon.core.release.openings import dump
+from fedanon.party.tables.table import Table
+from fedanon.scenarios.attacks.reader import Reader
+from fedanon.scenarios.evaluation import views
+from tests.support.joint import joint_view, random_rows
+from tests.support.releases import COLUMNS, PERSON, STUDY, private_text, view_release
+from tests.support.world import World
+
+MEANS = "insiders = 0\nmeans = true\n"
+
+
+@pytest.mark.parametrize(
+    ("quasi", "more"),
+    [(["age", "cost", "place", "wide"], ""), (["height", "day", "sex", "ward", "one"], 'labels = "sets"')],
+)
+def test_every_figure_is_the_true_one_rounded_and_the_log_follows(quasi, more, monkeypatch):
+    monkeypatch.setattr(rounding, "_SLICE", 50)
+    release, world = view_release(quasi, ["blood"], f"k = 9\n{MEANS}{more}"), World(3)
+    rows = random_rows(release, 300, 3, seed=3)
+    files = joint_view(release, rows, world, uncounted=random_rows(release, 40, 3, seed=4))
+    view, truth = read_view(release, files), dict(zip(quasi, rows.T, strict=False))
+    classes, steps = Reader(release, files).classes(truth), np.minimum((view.sizes - 1) // 2, 8)
+    assert view.classes > 10 and view.means.keys() == set(quasi) - {"wide"}
+    for name, means in view.means.items():
+        domain = release.columns[name].domain
+        for number, mean in enumerate(means):
+            codes = truth[name][classes == number]
+            if means.ndim == 2:
+                shares = np.bincount(codes, minlength=domain.size + 1) / len(codes)
+                assert mean.sum() == pytest.approx(1) and not mean[shares == 0].any()
+                assert np.abs(mean - shares).max() <= 1 / steps[number]
+            elif len(known := codes[codes < domain.size]):
+                scale = np.log1p if domain.log else np.asarray
+                in_bins = (mean - float(domain.minimum)) / float(domain.step) - domain.stepped / 2
+                error = (1 if np.ptp(known) == 1 else 0.5) / steps[number] + 1 / 510
+                assert abs(scale(in_bins) - scale(known).mean()) <= error * np.ptp(scale(known)) + 1e-6
+            else:
+                assert np.isnan(mean)
+    assert dump(check_view(release, "abc", files)) == dump(world.runs["a"].openings)
+
+
+def test_means_change_neither_the_view_nor_its_tree():
+    plain, with_means = (
+        view_release(["age", "sex"], [], f"k = 5\nrandomness = 0\n{key}") for key in ("", "means = true")
+    )
+    rows = random_rows(plain, 100, 2, seed=1)
+    files = joint_view(with_means, rows)
+    assert files.pop("means.json") and files == joint_view(plain, rows)
+
+
+@pytest.mark.parametrize("size", [4, 5, 10, 17, 32])
+def test_no_share_of_two_values_stands_for_one_count(size):
+    release = view_release(["sex", ("pair", 'type = "number"\nmin = 0\nmax = 1')], [], f"k = {size}\n{MEANS}")
+
+    def published(count):
+        has = np.arange(size) < count
+        return joint_view(release, np.column_stack([has, has, np.arange(size) % 2]))["means.json"]
+
+    # The counts at both ends are the hardest, since the label already rules out none and all.
+    assert published(1) == published(2) and published(size - 1) == published(size - 2)
+    assert size < 10 or published(1) != published(size - 1)
+
+
+def test_a_view_with_nothing_to_round_opens_nothing_more():
+    release, world = view_release(["wide"], [], f"k = 5\n{MEANS}"), World(2)
+    files = joint_view(release, random_rows(release, 9, 2, seed=1), world)
+    assert json.loads(files["means.json"])["columns"] == {}
+    assert dump(check_view(release, "ab", files)) == dump(world.runs["a"].openings)
+
+
+def values_opened_on_the_wire(ages, women):
+    """The files, and the shapes of all messages, and what the last messages of the step for means add up to."""
+    release, world = view_release(["age", "sex"], [], f"k = 20\n{MEANS}"), World(3, record=True)
+    files = joint_view(release, np.column_stack([ages, np.arange(20) >= women, np.arange(20) % 3]), world)
+    shapes = [(sent.sender, sent.to, sent.step, len(sent.data)) for sent in world.traffic]
+    # A sum is opened when the first two trustees each send the third their share of it.
+    first, second = (
+        [sent.data for sent in world.traffic if (sent.sender, sent.to, sent.step) == (sender, "c", "view/means")]
+        for sender in "ab"
+    )
+    assert len(second) > 1
+    pairs = [(one, other) for one in first for other in second if len(one) == len(other)]
+    sums = {int(total) for one, other in pairs for total in np.frombuffer(one, "u4") + np.frombuffer(other, "u4")}
+    return files, shapes, dump(world.runs["c"].openings), sums
+
+
+def test_no_exact_sum_is_opened_and_a_variant_that_opens_one_is_caught(monkeypatch):
+    # The same labels and rounded means, from other sums.
+    one, other = (([0, 80, *[age] * 18], women) for age, women in ((29, 7), (31, 8)))
+    *seen, sums = values_opened_on_the_wire(*one)
+    *seen_too, sums_too = values_opened_on_the_wire(*other)
+    assert seen == seen_too
+    assert sum(one[0]) not in sums and sum(other[0]) not in sums_too
+
+    honest = Rounding.rounded
+
+    async def leaky(self, engine, histogram):
+        await engine.open_sums(histogram.map(self._terms)[0])
+        return await honest(self, engine, histogram)
+
+    monkeypatch.setattr(Rounding, "rounded", leaky)
+    assert sum(one[0]) in values_opened_on_the_wire(*one)[-1]
+
+
+def test_a_person_at_two_sites_counts_once_with_the_first_sites_row():
+    release = release_from_toml(f"{COLUMNS}{PERSON}[view]\nk = 20\n{MEANS}")
+
+    def table(ids, ages, sex):
+        codes = {"age": np.array(ages), "sex": np.full(len(ids), sex), "diagnosis": np.zeros(len(ids), int)}
+        return Table(codes, np.ones(len(ids), np.int64), np.array([f"{number:03}" for number in ids], object))
+
+    first = table(range(15), [10] * 15, 0)
+    second = table(range(20), [99] * 15 + [50] * 5, 1)
+    means = read_view(release, views.joint_view(release, {"a": first, "b": second})).means
+    assert means["age"].tolist() == [20] and means["sex"].tolist() == [[0.75, 0.25, 0]]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda document: document["columns"].update(age=[9]),
+        lambda document: document["columns"].update(age=[2.5]),
+        lambda document: document["columns"].update(age=[]),
+        lambda document: document["columns"].pop("age"),
+        lambda document: document["columns"].update(exact=[602]),
+        lambda document: document["columns"]["sex"].update({"?": [1]}),
+        lambda document: document["columns"]["ward"].update(w0=[5], w1=[-1]),
+        lambda document: document.update(steps=[20]),
+        lambda document: document.update(format=2),
+    ],
+)
+def test_means_that_the_trustees_cannot_have_opened_are_a_fault(edit):
+    release = view_release(["age", "sex", "ward"], [], f"k = 20\n{MEANS}")
+    files = joint_view(release, np.array([[row, row % 2, row % 4, row % 2] for row in range(20)]))
+
+    def edited(edit):
+        document = json.loads(files["means.json"])
+        edit(document)
+        compact = json.JSONEncoder(separators=(",", ":")).encode
+        columns = ",\n".join(f'"{name}": {compact(own)}' for name, own in document["columns"].items())
+        head = f'"format": {document["format"]}, "steps": {compact(document["steps"])}'
+        return files | {"means.json": f'{{{head}, "columns": {{\n{columns}\n}}}}\n'.encode()}
+
+    assert edited(len) == files
+    with pytest.raises(VerificationError):
+        check_view(release, "ab", edited(edit))
+
+
+@pytest.mark.parametrize(
+    ("text", "means"),
+    [
+        (STUDY, True),
+        (STUDY + 'labels = "sets"', True),
+        (STUDY + "means = false", False),
+        (STUDY + 'bounds = "cuts"', False),
+        (STUDY + 'form = "centroid"', False),
+        (private_text(), False),
+    ],
+    ids=range(6),
+)
+def test_format_2_has_means_for_the_generalized_form_with_tight_bounds(text, means):
+    release = release_from_toml(f"format = 2\n{text}")
+    assert release.view.means == means and not release_from_toml(text).view.means
+    assert ("means = true" in str(describe_view(release, 3))) == means
+
+
+@pytest.mark.parametrize("other", ['bounds = "cuts"', 'form = "permuted"'])
+def test_means_with_another_form_are_refused(other):
+    with pytest.raises(InputError, match=r"view\.means goes only with"):
+        release_from_toml(f"{STUDY}means = true\n{other}")
