@@ -71,6 +71,15 @@ def speed(bench: Bench) -> Iterator[Row]:
         yield {"run": name, **bench.costs(job), "seconds": median(turn[index] for turn in turns), **ratio}
 
 
+def means(bench: Bench) -> Iterator[Row]:
+    """What rounded means add to the Adult run: whole commands, taken in turns. The target is at most 1.25 times"""
+    jobs = {"without": bench.adult(), "with means": bench.adult(f"{PLAIN}\nmeans = true")}
+    turns = [list(map(bench.command, jobs.values())) for _ in range(bench.repeat)]
+    for index, (name, job) in enumerate(jobs.items()):
+        seconds, ratio = median(turn[index] for turn in turns), median(turn[index] / turn[0] for turn in turns)
+        yield {"run": name, **bench.costs(job), "seconds": seconds, "times without": ratio}
+
+
 def latency(bench: Bench) -> Iterator[Row]:
     """The same, with a 40 ms round trip between each node and the relay"""
     yield bench.costs(bench.adult(), _dial=lambda address: delayed(address, 0.040))
@@ -122,4 +131,4 @@ def scale(bench: Bench) -> Iterator[Row]:
         yield {"patients": patients, "sites": sites, **bench.costs(job)}
 
 
-SECTIONS = {section.__name__: section for section in (speed, latency, loss, protection, compare, scale)}
+SECTIONS = {section.__name__: section for section in (speed, means, latency, loss, protection, compare, scale)}
