@@ -92,6 +92,10 @@ class Part(ABC, Generic[Site, Admitted]):
         """What making it is expected to cost. Without an estimate, `plan` says that the part is not counted."""
         return None
 
+    def expect(self, scale: Scale) -> list[str]:
+        """What can be said of its error once the number of persons is known, as sentences."""
+        return []
+
     def preload(self) -> None:
         """Import what a run needs. Members that are forked from one process then share it."""
 

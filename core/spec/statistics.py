@@ -17,6 +17,9 @@ class Query(Strict):
     column: str | None = None
     by: list[str] = Field(default=[], max_length=20)
     q: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[], max_length=100)
+    time: str | None = None
+    event: str | None = None
+    covariates: list[str] = Field(default=[], max_length=20)
     weight: float = Field(default=1, gt=0)
 
     @property
@@ -26,14 +29,15 @@ class Query(Strict):
     @property
     def subject(self) -> str:
         """In words, such as "mean of age by sex"."""
-        of = f" of {', '.join(self.own_columns)}" if self.own_columns else ""
+        words = {"of": self.column or self.event, "over": self.time, "given": ", ".join(self.covariates)}
+        of = "".join(f" {word} {names}" for word, names in words.items() if names)
         by = f" by {', '.join(self.by)}" if self.by else ""
         return f"{self.kind}{of}{by}"
 
     @property
     def own_columns(self) -> tuple[str, ...]:
         """The columns whose values the query's kind reads."""
-        return () if self.column is None else (self.column,)
+        return tuple(name for name in (self.column, *self.covariates, self.time, self.event) if name is not None)
 
     @property
     def column_names(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ def plan(
     release: Annotated[Path, typer.Argument(metavar="RELEASE.toml", help="The release file.")],
     sites: Annotated[int | None, typer.Option(min=2, max=1000, help="How many sites take part. Assumes 3.")] = None,
     persons: Annotated[
-        int | None, typer.Option(metavar="N", help="Estimate the run's cost for so many persons, at all sites.")
+        int | None, typer.Option(metavar="N", help="Estimate cost and error for so many persons, at all sites.")
     ] = None,
     round_trip: Annotated[
         float | None, typer.Option(metavar="MS", help="Between a node and the coordinator. Assumes 40.")
@@ -33,12 +33,16 @@ def plan(
     loaded = load_release(release)
     text = describe(loaded, sites)
     if persons is not None:
+        from fedanon.core.parts import parts_of
         from fedanon.core.parts.cost import Scale
         from fedanon.core.release.estimate import estimate
 
         seconds = Scale.round_trip if round_trip is None else round_trip / 1e3
         bits = Scale.bandwidth if bandwidth is None else bandwidth * 1e6
-        found = estimate(loaded, Scale(persons, sites or ASSUMED_SITES, seconds, bits))
+        scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits)
+        found = estimate(loaded, scale)
+        if errors := [line for part in parts_of(loaded) for line in part.expect(scale)]:
+            text += "\n" + as_text({f"Expected error with {persons:,} persons": errors})
         lines = [f"{label}: {figure}." for label, figure in found.figures.items()]
         text += "\n" + as_text({"What the run takes": [*lines, *found.remarks, found.assumptions]})
     typer.echo(text, nl=False)

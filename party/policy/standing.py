@@ -100,6 +100,9 @@ STANDING = {
     "statistics.query.kind": _WITHIN_EPSILON,
     "statistics.query.column": bound_by("columns"),
     "statistics.query.by": bound_by("columns"),
+    "statistics.query.time": bound_by("columns"),
+    "statistics.query.event": bound_by("columns"),
+    "statistics.query.covariates": bound_by("columns"),
     "statistics.query.q": _WITHIN_EPSILON,
     "statistics.query.weight": _WITHIN_EPSILON,
 }

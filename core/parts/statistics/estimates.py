@@ -35,3 +35,11 @@ def rounded(
     return Estimates(
         shown.tolist(), (np.floor(lows * scale) / scale + 0.0).tolist(), (np.ceil(highs * scale) / scale + 0.0).tolist()
     )
+
+
+def determined(*columns: Floats, defined: NDArray[np.bool_], decimals: int) -> Estimates:
+    """As `rounded`, of values, lows and highs. A cell that is not defined has no interval either."""
+    values, lows, highs = columns
+    shown = rounded(values, lows, highs, decimals, defined)
+    ends = np.where(defined, np.array([shown.lows, shown.highs], object), None)  # type: ignore[call-overload]
+    return Estimates(shown.values, *ends.tolist())

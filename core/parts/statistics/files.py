@@ -69,12 +69,12 @@ def _heading(query: NoisyQuery, file: str) -> dict[str, Any]:
         {"counters": noisy.block.name, "scale": noisy.noise.scale, "deviation": deviation(noisy.noise)}
         for noisy in query.blocks
     ]
-    column = {} if asked.column is None else {"column": asked.column}
+    columns = asked.model_dump(include={"column", "time", "event", "covariates"}, exclude_defaults=True)
     share = float(query.share)
     return {
         "name": asked.name,
         "kind": asked.kind,
-        **column,
+        **columns,
         "by": asked.by,
         "share": share,
         "file": file,
@@ -96,6 +96,10 @@ def _cells(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimate
         yield f'{{"key": [{key}], {detail}"value": {value}, "interval": [{low}, {high}]}}'
 
 
+def _guarded(detail: object) -> object:
+    return as_text(detail) if isinstance(detail, str) else detail
+
+
 def _table(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimates) -> bytes:
     header = list(query.layout.query.by)
     for name in (*details[0], "value", "low", "high"):
@@ -103,7 +107,7 @@ def _table(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimate
             name += "_"
         header.append(name)
     keys = itertools.product(*([as_text(label) for label in labels] for labels in _labels(query)))
-    places = itertools.product(keys, (tuple(detail.values()) for detail in details))
+    places = itertools.product(keys, (tuple(map(_guarded, detail.values())) for detail in details))
     rows = zip(places, estimates.values, estimates.lows, estimates.highs, strict=True)
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(map(as_text, header))

@@ -13,7 +13,7 @@ from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.parts.statistics.check import check_statistics
 from fedanon.core.parts.statistics.counters import settings_of
 from fedanon.core.parts.statistics.files import STATISTICS, table_names
-from fedanon.core.parts.statistics.plan import describe_statistics
+from fedanon.core.parts.statistics.plan import describe_statistics, expected_errors
 from fedanon.core.parts.statistics.settings import check_statistics_settings
 
 if TYPE_CHECKING:
@@ -49,6 +49,9 @@ class StatisticsPart(Part["StatisticsSite", "Admitted"]):
         from fedanon.core.parts.statistics.cost import total_cost
 
         return total_cost(len(calibrate(self.release, scale.sites).packing(scale.key_bits)), scale)
+
+    def expect(self, scale: Scale) -> list[str]:
+        return expected_errors(self.release, scale.sites, scale.persons)
 
     def preload(self) -> None:
         import_module("fedanon.core.parts.statistics.run")

@@ -26,6 +26,13 @@ def describe_statistics(release: Release, sites: int) -> dict[str, list[str]]:
     }
 
 
+def expected_errors(release: Release, sites: int, persons: int) -> list[str]:
+    """A sentence for each query whose error depends on the number of persons."""
+    queries = calibrate(release, sites).queries
+    said = {query.layout.query.name: query.layout.kind.expect(query.noises, persons) for query in queries}
+    return [f"{name}: {text}" for name, text in said.items() if text]
+
+
 def _promises(release: Release, calibration: Calibration) -> list[str]:
     settings = settings_of(release)
     epsilon, delta, rows = settings.epsilon, settings.delta, settings.sites_per_person

@@ -56,14 +56,18 @@ class _Chart(NamedTuple):
 def statistics_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
     """The chapter on the statistics, from their published tables."""
     settings, layouts = settings_of(release), layouts_of(release)
-    charts = [
-        _query(layout, name, files[name])
-        for layout, name in zip(layouts[:MOST_QUERIES], table_names(release), strict=False)
-    ]
+    charts, studies = [], []
+    for layout, name in zip(layouts[:MOST_QUERIES], table_names(release), strict=False):
+        if layout.kind.drawing == "intervals":
+            charts.append(_query(layout, name, files[name]))
+        else:
+            from fedanon.core.parts.statistics.studies import DRAWINGS
+
+            studies.append(DRAWINGS[layout.kind.drawing](layout, name, files[name]))
     caption = f"for {counted(len(layouts), 'query', 'queries')}" + f", δ = {settings.delta:.15g}" * bool(settings.delta)
     return Chapter(
         {caption: f"ε = {settings.epsilon:.15g}"},
-        sections=[fragment(_TEMPLATE, charts=charts, queries=len(layouts))],
+        sections=[fragment(_TEMPLATE, charts=charts, studies=studies, queries=len(layouts))],
         subject="statistics",
         # The charts show the actual intervals, for every query that the page has room for.
         supersedes=["Expected error"],

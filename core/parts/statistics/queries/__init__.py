@@ -2,10 +2,13 @@
 
 from fedanon.core.parts.statistics.queries.base import QueryKind
 from fedanon.core.parts.statistics.queries.count import Count
+from fedanon.core.parts.statistics.queries.hazards import Hazards
+from fedanon.core.parts.statistics.queries.logistic import Logistic
 from fedanon.core.parts.statistics.queries.mean import Mean
 from fedanon.core.parts.statistics.queries.quantile import Quantile
 from fedanon.core.parts.statistics.queries.ranges import Ranges
 from fedanon.core.parts.statistics.queries.sum import Sum
+from fedanon.core.parts.statistics.queries.survival import Survival
 from fedanon.core.parts.statistics.queries.variance import Variance
 
 KINDS: dict[str, type[QueryKind]] = {
@@ -15,4 +18,7 @@ KINDS: dict[str, type[QueryKind]] = {
     "variance": Variance,
     "quantile": Quantile,
     "ranges": Ranges,
+    "survival": Survival,
+    "hazards": Hazards,
+    "logistic": Logistic,
 }

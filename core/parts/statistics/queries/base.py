@@ -33,6 +33,8 @@ class QueryKind(ABC):
     keys: ClassVar[tuple[str, ...]] = ()
     # Whether its only counter is the number of persons in the group. `fedanon evaluate` measures such queries.
     counts_persons: ClassVar[bool] = False
+    # How the report draws its results. For "intervals", `chart` has the details.
+    drawing: ClassVar[str] = "intervals"
 
     def __init__(self, query: Query, domains: Mapping[str, Domain]) -> None:
         """`domains` has every column that the query names."""
@@ -83,6 +85,10 @@ class QueryKind(ABC):
     @abstractmethod
     def describe(self, noises: Sequence[Noise]) -> str:
         """The error to expect 95% of the time, for the plan. It follows a colon, and ends in a full stop."""
+
+    def expect(self, noises: Sequence[Noise], persons: int) -> str | None:
+        """What more can be said of the error among so many persons, if it depends on that."""
+        return None
 
     def chart(self) -> ChartStyle:
         """How the report draws the results."""
