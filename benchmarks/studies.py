@@ -4,16 +4,20 @@ Each trial draws the three sites' real noise shares and runs the real estimator.
 changes no total.
 """
 
+import argparse
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.__main__ import table
+from benchmarks.peers import Peers
 from fedanon.core.parts.statistics.calibration import calibrate
 from fedanon.core.release.load import release_from_toml
 
-TRIALS, SITES = 200, 3
+TRIALS, SITES = 300, 3
 COLUMNS = """
 format = 2
 name = "flchain"
@@ -77,7 +81,7 @@ def ratios(query: str, codes: pd.DataFrame, pooled: np.ndarray, errors: np.ndarr
     }
 
 
-def studies(data: Path) -> Iterator[dict[str, object]]:
+def studies(data: Path, peers: Peers) -> Iterator[dict[str, object]]:
     import statsmodels.api as sm
 
     raw = pd.read_csv(data / "survival/flchain.csv")
@@ -90,10 +94,25 @@ def studies(data: Path) -> Iterator[dict[str, object]]:
     query = f'kind = "logistic"\ncovariates = {ODDS}'
     yield {"result": "odds ratios"} | ratios(query, codes, logit.params.to_numpy()[1:], logit.bse.to_numpy()[1:])
 
+    with tempfile.TemporaryDirectory() as scratch:
+        np.savetxt(rows := Path(scratch, "rows.txt"), design(codes, ODDS).assign(death=raw["death"]))
+        _, fits = peers.run("diffprivlib", rows)
+    misses = (np.array(fits) - logit.params.to_numpy()[1:]) / logit.bse.to_numpy()[1:]
+    best = np.median(np.sqrt((misses**2).mean(axis=2)), axis=1).min()
+    yield {"result": "odds ratios by diffprivlib, at its best C", "error": float(best)}
+
     pooled = sm.SurvfuncRight(raw["futime"] / 365.25, raw["death"])
     at_ends = pooled.surv_prob[np.searchsorted(pooled.surv_times, np.arange(1, 27) / 2) - 1]
     query = 'kind = "survival"\ntime = "half_years"'
     gaps = [np.abs(published(query, codes)[0] - at_ends).max() for _ in range(TRIALS)]
     resampled = np.array([published(query, codes.sample(frac=1, replace=True)) for _ in range(TRIALS)])
     coverage = float(((resampled[:, 1] <= at_ends) & (at_ends <= resampled[:, 2])).mean())
-    yield {"result": "survival curve", "error": float(np.median(gaps)), "coverage": coverage, "undetermined": 0.0}
+    yield {"result": "survival curve", "error": float(np.median(gaps)), "coverage": coverage}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.studies", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with survival/flchain.csv")
+    parser.add_argument("--peers", type=Path, default=Path("build/peers"), help="where to install the peers")
+    options = parser.parse_args()
+    print(table(list(studies(options.data, Peers(options.peers.absolute())))))

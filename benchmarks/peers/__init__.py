@@ -11,6 +11,7 @@ from typing import Any
 PACKAGES = {
     "anjana": ["anjana==1.2.3"],
     "anonypy": ["anonypy==0.2.1", "pandas"],
+    "diffprivlib": ["diffprivlib==0.6.6", "scikit-learn<1.6"],
     "mpyc": ["mpyc==0.11", "gmpy2", "numpy"],
     "spu": ["spu==0.9.5"],
 }

@@ -43,7 +43,7 @@ class Survival(EventKind):
         defined = np.logical_and.accumulate(clear_of_noise(at_risk, 2 * bins_left, variance), axis=1)
         at_risk, events = np.where(defined, at_risk, 1.0), np.where(defined, events, 0.0)
         survivors = np.maximum(at_risk - events, 0)
-        curve: Floats = np.cumprod(survivors / at_risk, axis=1)
+        curve = np.cumprod(survivors / at_risk, axis=1, dtype=np.float64)
 
         reach = NORMAL_QUANTILE * curve * np.sqrt(_log_variance(at_risk, survivors, bins_left, variance))
         low, high = curve - reach, curve + reach
