@@ -45,12 +45,14 @@ class Launcher:
     def __init__(self, member: Member, route: Route, timeout: float = limits.TIMEOUT) -> None:
         self.member, self._route, self._timeout = member, route, timeout
         self._asked: set[bytes] = set()
+        self._submitted: set[bytes] = set()
 
     async def submit(self, release: Release, sites: Sequence[str], dataset: str) -> bytes:
         """The id of a new request, which the coordinator keeps from now on."""
         run, offer = make_offer(self.member, release, sites, dataset)
         await self._ask(Frame(run=run, offer=offer))
         self._asked.add(run)
+        self._submitted.add(run)
         return run
 
     async def cancel(self, run: bytes) -> None:
@@ -112,7 +114,7 @@ class Launcher:
     def _trusts(self, roster: Roster, run: bytes, fingerprint: str | None) -> bool:
         if roster.digest == self.member.roster.digest:
             return True
-        if run in self._asked:  # a request that was just made cannot have been answered with retired keys
+        if run in self._submitted:  # a request that was just made cannot have been answered with retired keys
             return False
         if fingerprint is not None:
             return same_fingerprint(fingerprint, roster.fingerprint)

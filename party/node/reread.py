@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,7 +39,7 @@ class Served(Mapping[str, Dataset]):
     def __len__(self) -> int:
         return len(self._datasets)
 
-    async def follow(self, desk: Desk) -> None:
+    async def follow(self, desk: Desk, afterwards: Callable[[], None]) -> None:
         """Reread the files whenever they have changed, until cancelled."""
         before = self._stamps
         while True:
@@ -48,6 +48,7 @@ class Served(Mapping[str, Dataset]):
             # Half of a file can be a valid and laxer policy, so it must have stood still since the last look.
             if now == before != self._stamps:
                 self._reread(desk)
+                afterwards()
             before = now
 
     def _reread(self, desk: Desk) -> None:

@@ -29,13 +29,23 @@ LONGEST_DELAY_IN_RUN = 1.0
 class Node:
     def __init__(self, member: Member, route: Route, datasets: Mapping[str, Dataset], timeout: float) -> None:
         self.member, self.route = member, route
-        self._dictionaries = dictionaries.told(
-            {name: dataset.dictionary.fingerprint if dataset.dictionary else "" for name, dataset in datasets.items()}
-        )
         self.site = Site(member, datasets, Desk(member.home.state, member.name), timeout)
         self.site.desk.forget_pending()
         self._delay = FIRST_DELAY
         self._connection: Connection | None = None
+        self._dictionaries, self._redialling = self._dictionaries_in_force(), False
+
+    def note_rereading(self) -> None:
+        """The coordinator hears of dictionaries when a stream starts. So a change takes a new one, on the same line."""
+        if (now := self._dictionaries_in_force()) != self._dictionaries:
+            self._dictionaries = now
+            if self._connection and self._connection.line.is_carried:
+                self._redialling = True
+                self._connection.line.let_go()
+
+    def _dictionaries_in_force(self) -> tuple[str, str]:
+        held = {name: dataset.dictionary for name, dataset in self.site.datasets.items()}
+        return dictionaries.told({name: own.fingerprint if own else "" for name, own in held.items()})
 
     async def serve(self) -> None:
         """Stay connected until cancelled."""
@@ -48,7 +58,9 @@ class Node:
         while True:
             try:
                 await self._connect()
-                log.warning("The coordinator hung up.")
+                if not self._redialling:
+                    log.warning("The coordinator hung up.")
+                self._redialling = False
             except grpc.aio.AioRpcError as error:
                 log.warning("%s", explain(error, self.route))
             except Garbled as fault:

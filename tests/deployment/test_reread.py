@@ -37,7 +37,7 @@ async def north_with_a_waiting_request(federation):
     served = reread.Served(home)
     node = Node(home.member(), federation.routes["north"], served, 60)
     federation.tasks["north"] = asyncio.create_task(node.serve())
-    federation.tasks["reread"] = asyncio.create_task(served.follow(node.site.desk))
+    federation.tasks["reread"] = asyncio.create_task(served.follow(node.site.desk, node.note_rereading))
     run = await federation.submit()
     await soon(lambda: "requested" in federation.events("north"))
     yield run, served
@@ -56,7 +56,21 @@ def test_a_request_that_waits_is_judged_again_even_if_it_was_approved(federation
                 await federation.collect(run)
 
     federation.test(scenario, ["hub"])
-    assert federation.events("north") == ["requested", "approved", "policy-reread", "refused"]
+    events = federation.events("north")
+    assert events[:3] == ["requested", "approved", "policy-reread"] and events[-1] == "refused"
+
+
+def test_status_shows_a_dictionary_that_was_reread(federation):
+    async def scenario():
+        async with north_with_a_waiting_request(federation) as (_, served):
+            before = served["patients"].dictionary.fingerprint
+            assert before in str(federation.relay.presences["north"])
+            change(federation.homes["north"].path / "columns.toml", "99", "98")
+            await soon(lambda: served["patients"].dictionary.fingerprint != before)
+            await soon(lambda: served["patients"].dictionary.fingerprint in str(federation.relay.presences))
+            await soon(lambda: "refused" in federation.events("north"))
+
+    federation.test(scenario, ["hub"])
 
 
 def test_a_faulty_file_leaves_the_old_policy_in_force_and_says_so_once(federation, caplog):

@@ -113,6 +113,7 @@ def test_a_release_is_fetched_after_a_change_of_roster_if_its_roster_is_known(fe
 
     async def fetched():
         launcher = federation.launcher()
+        await launcher.follow(run, lambda text: None)
         files = await launcher.fetch(run)
         (federation.homes["hub"].path / "roster.earlier-1.json").unlink()
         for wrong in (None, "0" * 64):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.requirements import Requirement
+from fedanon.core.parts.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.parts.view.state.axis import NumberAxis
 from fedanon.core.parts.view.state.classes import ViewLayout
 
@@ -29,6 +30,7 @@ BYTES_A_SECOND = 110e6
 class _RuleCost:
     bytes_a_count: float  # for each cut, group and slot
     rounds_a_level: float = 0
+    whole_domain: bool = False  # it works on every value, and not only on those that a class holds
 
 
 # By the name of the requirement's class. One that is not listed is taken to be a costly one.
@@ -37,7 +39,7 @@ _RULES = {
     "Share": _RuleCost(25),
     "Likeness": _RuleCost(45),
     "Closeness": _RuleCost(75, 3),
-    "OrderedCloseness": _RuleCost(75, 3),
+    "OrderedCloseness": _RuleCost(55, 3, whole_domain=True),
     "Recursive": _RuleCost(90, 40),
     "Entropy": _RuleCost(125, 5),
 }
@@ -82,7 +84,9 @@ def _bytes_a_cut(layout: ViewLayout, scale: Scale, size: float) -> float:
     total: float = BYTES_A_CUT + BYTES_A_REMAINDER * remainders + BYTES_A_SITE * scale.sites
     for column, rules in zip(layout.ruled, layout.requirements, strict=True):
         slots = 1 + min(column.domain.size, pools(rules) or math.inf, 3 * math.sqrt(size))
-        total += slots * (1 + remainders) * sum(_of(rule).bytes_a_count for rule in rules)
+        for own in map(_of, rules):
+            counts = min(column.domain.size, EXACT_VALUES) if own.whole_domain else slots
+            total += counts * (1 + remainders) * own.bytes_a_count
         total += slots * scale.sites * (6 + 6 * _vectors(layout, scale) if linked else 1.5)
     return total
 

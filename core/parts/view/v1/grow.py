@@ -12,6 +12,7 @@ from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.parts.view.opening.opener import NO_CUT, Opener
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
+from fedanon.core.parts.view.pace import Pace
 from fedanon.core.parts.view.requirements import beyond_domain
 from fedanon.core.parts.view.state.classes import Classes, ViewLayout
 from fedanon.core.parts.view.state.partition import Partition, overall_counts
@@ -32,13 +33,13 @@ async def grow(layout: ViewLayout, opener: Opener) -> Partition:
     classes = await open_states(opener, "root state", layout, root, counted=1)
     overall, persons = overall_counts(layout, classes), int(classes.sizes[0])
     tree, final = CutTree(), list[Classes]()
+    pace = Pace(persons, layout.settings.k)
     for level in itertools.count(1):
         can_split = classes.sizes >= 2 * layout.settings.k
         final.append(classes.take(~can_split))
         if not can_split.any():
             break
-        placed = 1 - classes.sizes[can_split].sum() / persons
-        opener.progress(f"view: level {level}, {placed:.0%} of persons placed")
+        opener.progress(pace.at_level(level, classes.sizes[can_split]))
         next_level = []
         for number, batch in enumerate(_batches(layout, classes, can_split, opener.sites), 1):
             step = f"level {level}" if number == 1 else f"level {level} batch {number}"
