@@ -75,7 +75,7 @@ class Cautious(Version1):
 
 def test_a_second_algorithm_leaves_earlier_releases_verifiable(tmp_path, monkeypatch):
     def published(name):
-        federation = Federation(tmp_path / name)
+        federation = Federation(tmp_path / name, algorithms=[1, 2, 99])
         write_folder(
             out := tmp_path / f"{name}-out", federation.test(lambda: federation.release(f"format = 2\n{STUDY}"))
         )

@@ -52,8 +52,6 @@ def meaning(column: Column) -> dict[str, Any]:
     settings, domain = column.settings, column.domain
     found = settings.model_dump(by_alias=True, exclude_defaults=True, exclude={*OWN_KEYS, *_BY_MEANING})
     found |= {"from": settings.read_from or column.name, "aliases": settings.aliases}
-    if column.strata:
-        found["strata"] = column.strata
     found["missing"] = sorted(set(settings.missing) - _ALWAYS_MISSING)
     if isinstance(settings, CategorySettings):
         lines = "ZIP" if _zip_level(settings) is not None else sorted(_lines(settings))

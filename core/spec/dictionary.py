@@ -41,6 +41,9 @@ class Dictionary:
     def fingerprint(self) -> str:
         """The same for two files that differ only in layout, order, comments or the spelling of defaults."""
         columns = {name: meaning(column) for name, column in self.columns.items()}
+        for name, column in self.columns.items():
+            if column.strata:
+                columns[name]["strata"] = column.strata
         person = self.person and self.person.model_dump(exclude_defaults=True)
         return fingerprint_of({"columns": columns, "person": person})
 

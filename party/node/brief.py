@@ -45,7 +45,13 @@ def _standing(job: Job, dataset: Dataset | None) -> list[str]:
             f"Warning: as the node file stands now, it is outside this site's rules: {'; '.join(objections)}. "
             "Restart the node, and it will refuse this release."
         ]
-    return ["It is inside this site's policy.", *_limits(job.release, dataset), *_definitions(job.release, dataset)]
+    unagreed = [
+        f"Warning: the sites have not agreed on {what}. Such a choice can be aimed at a few patients, so check that "
+        "the study needs it."
+        for what in dataset.unagreed(job.release)
+    ]
+    limits, definitions = _limits(job.release, dataset), _definitions(job.release, dataset)
+    return ["It is inside this site's policy.", *limits, *unagreed, *definitions]
 
 
 def _limits(release: Release, dataset: Dataset) -> list[str]:

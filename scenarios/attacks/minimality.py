@@ -32,7 +32,7 @@ Sides = tuple[NDArray[np.int64], NDArray[np.int64]]
 
 def attack(stage: Stage) -> Result:
     assert stage.release.view is not None
-    usual = stage.release.view.randomness or ViewSettings(k=2).randomness
+    tried = sorted({0, ViewSettings(k=2).randomness, stage.release.view.randomness, 1})
     stage = _distinct_only(stage)
     return Result(
         f"The attacker knows the quasi-identifiers of all {len(stage.truth.supplier):,} persons, and how cuts are "
@@ -40,7 +40,7 @@ def attack(stage: Stage) -> Result:
         f"worse cut, and those of classes left whole. From them it revises each person's chances of each "
         f"{stage.secret}. Insiders and all other rules are off.",
         ("cuts that lost", "of whole classes", "chance doubled", "value found", "loss"),
-        {f"randomness = {own:g}": _score(stage.with_view(randomness=own)) for own in dict.fromkeys((0, usual, 1))},
+        {f"randomness = {own:g}": _score(stage.with_view(randomness=own)) for own in tried},
         f"A value is found when every sampled deal that fits the cuts, of {FEWEST_DEALS} or more, gives the true one. "
         "Jitter is a partial defence: it hides why a cut lost narrowly, but not why a class was left whole.",
     )

@@ -131,6 +131,25 @@ def test_without_a_dictionary_any_two_definitions_read_differently(tmp_path):
     assert any('In age, a cell that says "57" is read as "0".' in text for text in shown)
 
 
+def test_strata_outside_the_dictionary_wait_for_the_officer_who_is_told(tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "NODE", NODE + 'strata = ["age"]')
+    federation = Federation(tmp_path)
+    agreed, aimed = (ASKED.replace("max = 99", f"max = 99\nstrata = {own}") for own in ([50], [57, 58]))
+
+    async def scenario():
+        for site in federation.sites:
+            await serve(federation, site, DICTIONARY.replace("max = 99", "max = 99\nstrata = [50, 65]"))
+        assert "means.json" in await federation.release(agreed)
+        await federation.submit(aimed)
+        officer = Officer(federation.homes["north"], "Ann")
+        await soon(officer.pending)
+        await asyncio.sleep(1)
+        standing = " ".join(officer.plan(officer.pending()[0])[STANDING])
+        assert "not agreed on the strata of age" in standing and "less detail" not in standing
+
+    federation.test(scenario, ["hub"])
+
+
 def test_a_plan_starts_in_plain_words_and_shows_what_differs_from_the_dictionary(tmp_path):
     federation = Federation(tmp_path)
     configure(federation, "north")

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.release.load import load_release
+from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.scenarios.attacks import insider, intersection, minimality, repeat_visits, sequential, trail
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 from fedanon.scenarios.hospitals import write_demo, write_large
 from fedanon.scenarios.population import CONDITIONS, generate_visits
 from tests.support.commands import fedanon, site_options
+from tests.support.federation import write_patients
+from tests.support.releases import COLUMNS, VIEW, column
 
 
 def stage_of(release, sites):
@@ -80,6 +82,14 @@ def test_minimality_reasons_soundly_and_jitter_takes_some_of_its_evidence(tmp_pa
         lost.append(len(beaten))
     assert lost[0] > lost[1]
     assert minimality._score(stage)[3].count > 20
+
+
+def test_minimality_takes_a_release_with_linked_columns_and_strata(tmp_path):
+    stay = column('type = "number"; from = "age"; min = 0; max = 99', "stay", "sensitive")
+    text = COLUMNS.replace("max = 99", "max = 99\nstrata = [50]") + stay + VIEW + 'together = [["diagnosis", "stay"]]'
+    sites = {name: write_patients(tmp_path / f"{name}.csv") for name in "ab"}
+    result = minimality.attack(Stage.read(release_from_toml(f"format = 2\n{text}"), sites))
+    assert len(result.rows) == 3 and REFUSED not in result.rows.values()
 
 
 def test_the_command_takes_the_users_files_and_says_what_is_missing(demo):
