@@ -12,10 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 from fedanon.core.arrays import Floats, Ints
+from fedanon.core.parts.portable import exp2, log2
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain, NumberDomain
-
-_LN2 = 0.6931471805599453
 
 
 class NumberAxis:
@@ -46,17 +45,17 @@ class NumberAxis:
             offset: Ints = np.floor_divide((stop - start) * part, parts)
             return start + offset
         low, high = self._scale(start), self._scale(stop)
-        return (_exp2(low + (high - low) * part / parts) - self._origin).astype(np.int64)
+        return (exp2(low + (high - low) * part / parts) - self._origin).astype(np.int64)
 
     def along(self, first: Ints, last: Ints, share: Floats) -> Floats:
         """The point that is this share of the way from one position to another, on the column's scale."""
         low, high = self._scale(first), self._scale(last)
         scaled: Floats = low + (high - low) * share
-        point = scaled if self._origin is None else _exp2(scaled) - self._origin
+        point = scaled if self._origin is None else exp2(scaled) - self._origin
         return np.where(first == last, first, np.clip(point, first, last))
 
     def _scale(self, positions: Ints) -> Ints | Floats:
-        return positions if self._origin is None else _log2(positions.astype(np.float64) + self._origin)
+        return positions if self._origin is None else log2(positions.astype(np.float64) + self._origin)
 
 
 class CategoryAxis:
@@ -132,23 +131,3 @@ def axis_of(column: Column) -> Axis:
     """The axis for the column's kind of domain."""
     domain = column.domain
     return NumberAxis(column, domain) if isinstance(domain, NumberDomain) else CategoryAxis(column, domain)
-
-
-def _log2(values: Floats) -> Floats:
-    """A logarithm from the four basic operations, which unlike `np.log2` round alike on every platform."""
-    mantissa, exponent = np.frexp(values)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    series = np.zeros_like(ratio)
-    for odd in range(33, 0, -2):
-        series = series * ratio * ratio + 1 / odd
-    result: Floats = exponent + series * ratio * 2 / _LN2
-    return result
-
-
-def _exp2(values: Floats) -> Floats:
-    whole = np.floor(values)
-    power, series = (values - whole) * _LN2, np.ones_like(values)
-    for term in range(17, 0, -1):
-        series = series * power / term + 1
-    result: Floats = np.ldexp(series, whole.astype(np.int32))
-    return result
