@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from fedanon.core.errors import DataError
@@ -61,8 +62,17 @@ def seeded():
     async def at_once(work, *arguments, **keys):  # threads would draw in any order
         return work(*arguments, **keys)
 
-    draw = random.Random(1).randbytes
-    with mock.patch("os.urandom", draw), mock.patch("random._urandom", draw), mock.patch("asyncio.to_thread", at_once):
+    stream = random.Random(1)
+
+    def noise(measurement, count):  # OpenDP cannot be seeded. tests/crypto/test_noise.py holds the distribution
+        return np.array([stream.randint(-3, 3) for _ in range(count)], np.int64)
+
+    with (
+        mock.patch("os.urandom", stream.randbytes),
+        mock.patch("random._urandom", stream.randbytes),
+        mock.patch("asyncio.to_thread", at_once),
+        mock.patch("fedanon.crypto.noise._sample", noise),
+    ):
         yield
 
 

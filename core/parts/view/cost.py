@@ -39,7 +39,7 @@ _RULES = {
     "Share": _RuleCost(25),
     "Likeness": _RuleCost(45),
     "Closeness": _RuleCost(75, 3),
-    "OrderedCloseness": _RuleCost(55, 3, whole_domain=True),
+    "OrderedCloseness": _RuleCost(80, 3, whole_domain=True),
     "Recursive": _RuleCost(90, 40),
     "Entropy": _RuleCost(125, 5),
 }
