@@ -45,6 +45,8 @@ bounds = ["tight", "cuts"]      # with "tight", a range ends at someone's value
 persons = ["all", "new"]
 algorithms = [1, 2]
 # least_randomness = 1.0        # without this key: 1 under a rule on sensitive values, else 0.125
+allow_means = true              # each class's rounded means
+strata = []                     # the columns on which a release may have strata
 allow_private_view = false      # a differentially private view: it has no l, and draws on the budget
 
 # For each sensitive column of a view.
