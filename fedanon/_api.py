@@ -133,7 +133,8 @@ def _source(release: Release, name: str, data: object, path: Path) -> str | Path
     if not isinstance(data, pd.DataFrame):
         return data
     person = (release.person.id, release.person.order_by, *release.person.confirm) if release.person else ()
-    wanted = {heading_key(key) for key in (*person, *(column.source for column in release.columns.values())) if key}
+    sources = [source for column in release.columns.values() for source in column.sources]
+    wanted = {heading_key(key) for key in (*person, *sources) if key}
     frame = data.reset_index([level for level in data.index.names if level is not None and level not in data.columns])
     for place, heading in enumerate(frame.columns):
         if heading_key(str(heading)) not in wanted:

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 from fedanon.core.errors import InputError
 from fedanon.core.parts import KINDS, parts_of
 from fedanon.core.spec import limits
+from fedanon.core.spec.cohort import ConditionSettings, make_cohort
 from fedanon.core.spec.column import Column, Name, make_column
 from fedanon.core.spec.defaults import with_defaults
 from fedanon.core.spec.folding import fold, heading_key
@@ -29,6 +30,7 @@ class _File(Strict):
     purpose: str = Field(default="", max_length=4000)
     study: Study | None = None
     person: Person | None = None
+    cohort: dict[Name, ConditionSettings] | None = Field(default=None, max_length=limits.MAX_COLUMNS)
     columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
     view: ViewSettings | None = None
     statistics: StatisticsSettings | None = None
@@ -137,6 +139,7 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
     if columns is None:
         columns = {name: make_column(name, table, file.view) for name, table in file.columns.items()}
     _check_names(columns, file.person)
+    cohort = () if file.cohort is None else make_cohort("cohort", file.cohort, columns)
     if file.person and file.person.confirm:
         _check_confirm(file.person)
     try:
@@ -146,7 +149,9 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
             "The release holds a time, or a number that is not finite, where none fits. Remove it."
         ) from None
     _check_size(canonical)
-    return Release(file.name, file.purpose, file.person, columns, file.view, file.statistics, document, canonical)
+    return Release(
+        file.name, file.purpose, file.person, columns, file.view, file.statistics, document, canonical, cohort
+    )
 
 
 def _checked(release: Release) -> Release:
@@ -169,7 +174,7 @@ def _check_names(columns: dict[str, Column], person: Person | None) -> None:
             raise InputError(f"columns.{name}: view.csv uses this name itself. Rename the column.")
         if (first := seen.setdefault(heading_key(name), name)) != name:
             raise InputError(f"columns.{first} and columns.{name} would match the same heading. Rename one.")
-        if column.over_all_rows and not person:
+        if column.settings.take and not person:
             raise InputError(f"columns.{name}.take: needs [person], to tell whose each row is. Add it, or remove take.")
-        if person and heading_key(person.id) in (heading_key(name), heading_key(column.source)):
+        if person and heading_key(person.id) in map(heading_key, (name, *column.sources)):
             raise InputError(f"columns.{name}: this is the person's id, which is never published. Remove the column.")

@@ -2,6 +2,7 @@
 
 from fedanon.core.parts import parts_of
 from fedanon.core.parts.view.together import linked_groups
+from fedanon.core.release.cohort import derivation, titled
 from fedanon.core.release.definitions import values_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
@@ -35,7 +36,7 @@ def what_is_read(release: Release) -> list[str]:
     else:
         persons = f"Each site keeps one row for each {release.person.id}. The ids are never published."
     columns = release.columns.values()
-    return [persons, *(f"{one.name} ({_USES[one.role]}): {values_of(one)}{_origin(one)}" for one in columns)]
+    return [persons, *(f"{titled(one)} ({_USES[one.role]}): {values_of(one)}{_origin(one)}" for one in columns)]
 
 
 def what_is_published(release: Release) -> list[str]:
@@ -89,6 +90,8 @@ def _names(columns: list[Column]) -> str:
 
 def _origin(column: Column) -> str:
     take = column.settings.take
+    if how := derivation(column):
+        return f". It is {_TAKEN[take]} of {how}, over all of a person's rows at one site" if take else f". It is {how}"
     if take is None:
         return f", read from {column.source}" if column.settings.read_from else ""
     return f". It is {_TAKEN[take]} of {column.source} over all of a person's rows at one site"

@@ -4,6 +4,7 @@ import textwrap
 
 from fedanon.core.errors import InputError
 from fedanon.core.parts import parts_of
+from fedanon.core.release.cohort import COHORT_HEADING, who_is_included
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
 from fedanon.core.spec.builtin.safe_harbor import preset_warnings
 from fedanon.core.spec.format_1 import lacks
@@ -36,7 +37,7 @@ def describe(release: Release, sites: int | None = None) -> str:
 
 def details(release: Release, sites: int) -> Sections:
     """What each part promises, costs and reveals, in exact terms."""
-    sections: Sections = {}
+    sections: Sections = {COHORT_HEADING: who_is_included(release)} if release.cohort else {}
     for part in parts_of(release):
         sections |= part.plan(sites)
     if warnings := preset_warnings(release):

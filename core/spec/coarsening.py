@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedanon.core.spec.builtin.prefix import zip_lines
-from fedanon.core.spec.column import CategorySettings, Column, DateSettings, NumberSettings
+from fedanon.core.spec.column import CategorySettings, Column, DateSettings, FlagSettings, NumberSettings
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain, DateDomain, NumberDomain, plain
 from fedanon.core.spec.model import quoted
-from fedanon.core.spec.spelling import Lookup
+from fedanon.core.spec.spelling import Lookup, code_key, text_key
 from fedanon.core.spec.view import Rules
 from fedanon.core.text import excerpt
 
 # What a release says of its own use of a column. None of these changes the bin that a cell falls in.
-OWN_KEYS = frozenset({"role", "weight", "scale", *Rules.model_fields})
+OWN_KEYS = frozenset({"role", "weight", "scale", "label", *Rules.model_fields})
 # These are compared by their meaning. Every other key, one that is added later too, must be equal.
 _BY_MEANING = frozenset(
     {"aliases", "missing", "min", "max", "step", "unit", "values", "hierarchy", "finest", "spelling", "strata"}
@@ -43,7 +43,7 @@ def differences(asked: Column, agreed: Column) -> Iterator[str]:
         yield from _in_numbers(asked, agreed)
     elif isinstance(one, DateSettings):
         yield from _in_dates(asked, agreed)
-    else:
+    elif isinstance(one, CategorySettings):
         yield from _in_categories(asked, agreed)
 
 
@@ -53,6 +53,8 @@ def meaning(column: Column) -> dict[str, Any]:
     found = settings.model_dump(by_alias=True, exclude_defaults=True, exclude={*OWN_KEYS, *_BY_MEANING})
     found |= {"from": settings.read_from or column.name, "aliases": settings.aliases}
     found["missing"] = sorted(set(settings.missing) - _ALWAYS_MISSING)
+    if isinstance(settings, FlagSettings):
+        return found | _tests(settings)
     if isinstance(settings, CategorySettings):
         lines = "ZIP" if _zip_level(settings) is not None else sorted(_lines(settings))
         return found | {"lines": lines, "level": level_of(settings), "spelling": _spelling(column)}
@@ -85,7 +87,15 @@ def _shown(value: Any) -> str:
 
 def _plain_keys(column: Column) -> dict[str, Any]:
     keys = column.settings.model_dump(by_alias=True, exclude={*OWN_KEYS, *_BY_MEANING})
-    return keys | {"from": keys["from"] or column.name}
+    tests = _tests(column.settings) if isinstance(column.settings, FlagSettings) else {}
+    return keys | {"from": keys["from"] or column.name} | tests
+
+
+def _tests(flag: FlagSettings) -> dict[str, list[str]]:
+    return {
+        "starts_with": sorted(set(map(code_key, flag.starts_with))),
+        "equals": sorted(set(map(text_key, flag.equals))),
+    }
 
 
 def _in_aliases(asked: dict[str, str], agreed: dict[str, str]) -> Iterator[str]:

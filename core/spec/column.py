@@ -14,12 +14,13 @@ from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain, DateDo
 from fedanon.core.spec.hierarchy import Lines, category_domain, coarsened
 from fedanon.core.spec.limits import MAX_BINS, MAX_DIGITS, MAX_LEVELS, MAX_LISTED, MAX_NAME, MAX_VALUES
 from fedanon.core.spec.model import UNPRINTABLE, quoted, suggestion, validate
-from fedanon.core.spec.spelling import Spelling, check_spellings
+from fedanon.core.spec.spelling import Spelling, check_spellings, code_key
 from fedanon.core.spec.strata import strata_starts
 from fedanon.core.spec.view import Parameter, Rules, ViewSettings
 
 Role = Literal["quasi", "sensitive", "statistic"]
 Take = Literal["min", "max", "count", "first", "last"]
+Derivation = Literal["flag", "days", "age_on"]
 
 
 def _printable(text: str) -> str:
@@ -28,10 +29,18 @@ def _printable(text: str) -> str:
     return text
 
 
-def _day(text: object) -> date:
+def as_day(text: object) -> date:
+    """A day as a release spells it. Raises ValueError for anything else."""
     if not isinstance(text, str) or not re.fullmatch(r"(1[0-9]|2[0-9])\d\d-\d\d-\d\d", text, re.ASCII):
         raise ValueError("must be a day such as 2024-01-31, in the years 1000 to 2999")
     return date.fromisoformat(text)
+
+
+def _day_or_column(text: object) -> date | str:
+    """What starts with a digit is meant as a day, so that a mistyped one is not looked for among the columns."""
+    if isinstance(text, str) and 0 < len(text) <= MAX_NAME and not text.lstrip()[:1].isdigit():
+        return _printable(text)
+    return as_day(text)
 
 
 def _lines(lines: object) -> Lines:
@@ -50,13 +59,14 @@ Text = Annotated[
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
 ]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_printable)]
-Day = Annotated[date, BeforeValidator(_day)]
+Day = Annotated[date, BeforeValidator(as_day)]
 Bound = Annotated[float, Field(gt=-(10**MAX_DIGITS), lt=10**MAX_DIGITS)]
 
 
 class ColumnSettings(Rules):
     role: Role
-    type: Literal["number", "category", "date"]
+    type: Literal["number", "category", "date", "flag"]
+    label: Name | None = None
     read_from: Name | None = Field(default=None, alias="from")
     take: Take | None = None
     aliases: dict[Text, Text] = Field(default_factory=dict, max_length=MAX_LISTED)
@@ -73,7 +83,8 @@ class NumberSettings(ColumnSettings):
     scale: Literal["linear", "log"] = "linear"
     strata: list[Bound] = Field(default_factory=list)
     birth_date: Name | None = None
-    age_on: Day | None = None
+    age_on: Annotated[date | str, PlainValidator(_day_or_column)] | None = None
+    days: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
 
 
 class DateSettings(ColumnSettings):
@@ -91,10 +102,17 @@ class CategorySettings(ColumnSettings):
     strata: bool = False
 
 
+class FlagSettings(ColumnSettings):
+    starts_with: list[Text] = Field(default_factory=list, max_length=MAX_LISTED)
+    equals: list[Text] = Field(default_factory=list, max_length=MAX_LISTED)
+    strata: bool = False
+
+
 SETTINGS: dict[str, type[ColumnSettings]] = {
     "number": NumberSettings,
     "category": CategorySettings,
     "date": DateSettings,
+    "flag": FlagSettings,
 }
 
 
@@ -110,14 +128,31 @@ class Column:
 
     @property
     def source(self) -> str:
-        """The column of a site's data that this one is read from."""
-        birth_date = self.settings.birth_date if isinstance(self.settings, NumberSettings) else None
-        return birth_date or self.settings.read_from or self.name
+        """The first of `sources`."""
+        return self.sources[0]
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The columns of a site's data that this one is read from: one, or an earlier and a later date."""
+        settings = self.settings
+        if isinstance(settings, NumberSettings) and settings.days:
+            return tuple(settings.days)
+        if isinstance(settings, NumberSettings) and settings.birth_date:
+            on = settings.age_on
+            return (settings.birth_date, on) if isinstance(on, str) else (settings.birth_date,)
+        return (settings.read_from or self.name,)
+
+    @property
+    def derivation(self) -> Derivation | None:
+        """How its value is worked out from a row's cells, unless it is one cell's."""
+        if isinstance(self.settings, NumberSettings) and len(self.sources) > 1:
+            return "days" if self.settings.days else "age_on"
+        return "flag" if self.settings.type == "flag" else None
 
     @property
     def over_all_rows(self) -> bool:
         """Whether a person's value comes from all of their rows at a site, and not from the one that is kept."""
-        return self.settings.take is not None
+        return self.settings.take is not None or self.settings.type == "flag"
 
 
 def make_column(name: str, table: dict[str, Any], view: ViewSettings | None, in_dictionary: bool = False) -> Column:
@@ -135,6 +170,8 @@ def make_column(name: str, table: dict[str, Any], view: ViewSettings | None, in_
         domain = _number(place, settings)
     elif isinstance(settings, DateSettings):
         domain = _date(place, settings)
+    elif isinstance(settings, FlagSettings):
+        domain = _flag(place, settings)
     else:
         assert isinstance(settings, CategorySettings)
         domain = _category(place, settings)
@@ -151,6 +188,11 @@ def _check_source(place: str, settings: ColumnSettings) -> None:
     is_age = isinstance(settings, NumberSettings) and settings.birth_date is not None
     if is_age and settings.read_from is not None:
         raise InputError(f"{place}.from: an age is read from its birth_date. Remove from.")
+    if isinstance(settings, NumberSettings) and settings.days:
+        if is_age or settings.read_from is not None or settings.take == "count":
+            raise InputError(f'{place}.days: does not go with from, birth_date or take = "count". Remove one of them.')
+        if settings.days[0] == settings.days[1]:
+            raise InputError(f"{place}.days: names one column twice. Give the earlier date, and then the later.")
     if settings.take == "count" and (settings.type != "number" or is_age):
         raise InputError(f'{place}.take: a count is a plain number. Use type = "number", without birth_date.')
     if settings.take in ("min", "max") and settings.type == "category":
@@ -167,7 +209,7 @@ def _settings(place: str, table: dict[str, Any]) -> ColumnSettings:
     if not isinstance(kind, str) or kind not in SETTINGS:
         for key in sorted(table.keys() - known.keys()):
             raise InputError(f"{place}: unknown key {quoted(key)}. {suggestion(key, known)}")
-        raise InputError(f'{place}.type: must be "number", "category" or "date".')
+        raise InputError(f'{place}.type: must be "number", "category", "date" or "flag".')
     for key in sorted(table.keys() & known.keys() - set(_keys(SETTINGS[kind]))):
         raise InputError(f"{place}.{key}: a {kind} has no such key. Remove it, or change the column's type.")
     return validate(SETTINGS[kind], table, place)
@@ -180,7 +222,7 @@ def _number(place: str, settings: NumberSettings) -> NumberDomain:
     if settings.step is None and (low % 1 or high % 1):
         raise InputError(f"{place}: without step, values are whole numbers. Add step, or make min and max whole.")
     if (settings.birth_date is None) != (settings.age_on is None):
-        raise InputError(f"{place}: an age needs both birth_date (a column) and age_on (a day). Add the other.")
+        raise InputError(f"{place}: an age needs both birth_date (a column) and age_on. Add the other.")
     decimals = max(0, *(-int(number.as_tuple().exponent) for number in (low, high, step)))
     if decimals > 9 or (max(-low, high) + step).scaleb(decimals) >= 10**MAX_DIGITS:
         raise InputError(f"{place}: min, max and step need over {MAX_DIGITS} digits or 9 decimals. Round them.")
@@ -189,7 +231,7 @@ def _number(place: str, settings: NumberSettings) -> NumberDomain:
         raise InputError(f"{place}: has {size:,} bins, and the limit is {MAX_BINS:,}. Use a larger step.")
     if settings.scale == "log" and low < 0:
         raise InputError(f'{place}: scale = "log" needs a min of 0 or more. Raise min, or remove scale.')
-    for alias, value in settings.aliases.items() if settings.birth_date is None else ():
+    for alias, value in settings.aliases.items() if settings.birth_date is None and not settings.days else ():
         if value not in ("", MISSING_LABEL, *settings.missing) and not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
             raise InputError(f'{place}.aliases: {quoted(alias)} leads to {quoted(value)}. Give a plain number, or "?".')
     return NumberDomain(low, step, size, settings.step is not None, settings.top_coded, settings.scale == "log")
@@ -200,6 +242,17 @@ def _date(place: str, settings: DateSettings) -> DateDomain:
         raise InputError(f"{place}: min is after max. Swap them.")
     first, last = period(settings.min, settings.unit), period(settings.max, settings.unit)
     return DateDomain(Decimal(first), Decimal(1), last - first + 1, unit=settings.unit)
+
+
+def _flag(place: str, settings: FlagSettings) -> CategoryDomain:
+    for key in sorted(settings.model_fields_set & {"take", "aliases", "outside"}):
+        raise InputError(f"{place}.{key}: a flag has no such key. Remove it, or change the column's type.")
+    if not settings.starts_with and not settings.equals:
+        raise InputError(f'{place}: a flag needs prefixes or whole values. Add starts_with = ["E11"], or equals.')
+    for key, texts in (("starts_with", settings.starts_with), ("equals", settings.equals)):
+        if not all(map(code_key, texts)):
+            raise InputError(f"{place}.{key}: has an entry that is blank, or only punctuation. Remove it.")
+    return category_domain([["no", ROOT], ["yes", ROOT]], place)
 
 
 def _category(place: str, settings: CategorySettings) -> CategoryDomain:

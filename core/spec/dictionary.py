@@ -13,6 +13,7 @@ from pydantic import Field
 from fedanon.core.errors import InputError
 from fedanon.core.spec import limits
 from fedanon.core.spec.coarsening import OWN_KEYS, differences, level_of, meaning, unequal
+from fedanon.core.spec.cohort import Cohort, ConditionSettings, make_cohort, meaning_of, with_days_as_text
 from fedanon.core.spec.column import CategorySettings, Column, Name, make_column
 from fedanon.core.spec.inline import inline
 from fedanon.core.spec.model import Strict, suggestion, validate
@@ -27,6 +28,7 @@ class _File(Strict):
     format: Literal[1, 2] = 1  # both mean the same, so that all of a consortium's files can start alike
     person: Person | None = None
     columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=MAX_COLUMNS)
+    cohorts: dict[Name, dict[Name, ConditionSettings]] = Field(default_factory=dict, max_length=MAX_COLUMNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Dictionary:
     person: Person | None
     columns: dict[str, Column] = field(repr=False)
     tables: dict[str, dict[str, Any]] = field(repr=False)
+    cohorts: dict[str, Cohort] = field(default_factory=dict, repr=False)  # the standing ones
+    cohort_tables: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -45,7 +49,12 @@ class Dictionary:
             if column.strata:
                 columns[name]["strata"] = column.strata
         person = self.person and self.person.model_dump(exclude_defaults=True)
-        return fingerprint_of({"columns": columns, "person": person})
+        cohorts = {"cohorts": {name: meaning_of(one) for name, one in self.cohorts.items()}} if self.cohorts else {}
+        return fingerprint_of({"columns": columns, "person": person} | cohorts)
+
+    def name_of(self, cohort: Cohort) -> str | None:
+        """The standing cohort that has the same meaning, if there is one."""
+        return next((name for name, one in self.cohorts.items() if meaning_of(one) == meaning_of(cohort)), None)
 
     def objections(self, release: Release) -> Iterator[str]:
         """Each way in which a release is neither these definitions nor a coarsening of them."""
@@ -83,23 +92,32 @@ def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
     document = parse_toml(text)
     if type(version := document.get("format")) is int and version > 2:
         raise InputError("format: this fedanon reads formats up to 2, and the dictionary is newer. Upgrade fedanon.")
+    cohort_tables = document.get("cohorts", {})
+    for table in cohort_tables.values() if isinstance(cohort_tables, dict) else ():
+        with_days_as_text(table)
     file, columns = validate(_File, document), {}
     for name, table in file.columns.items():
-        for key in sorted(table.keys() & OWN_KEYS - {"scale"}):
+        for key in sorted(table.keys() & OWN_KEYS - {"scale", "label"}):
             raise InputError(f"columns.{name}.{key}: each release chooses this. Move it to the release file.")
         inline({"columns": {name: table}}, folder)
         columns[name] = make_column(name, table | {"role": "statistic"}, None, in_dictionary=True)
-    return Dictionary(file.person, columns, file.columns)
+    cohorts = {name: make_cohort(f"cohorts.{name}", table, columns) for name, table in file.cohorts.items()}
+    return Dictionary(file.person, columns, file.columns, cohorts, cohort_tables)
 
 
 def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A release file's tables, with what its `dictionary` supplies: `[person]`, and each column that has no type."""
+    """The file's tables, with its `dictionary`'s `[person]`, a named cohort, and columns without a type."""
     path = document.pop("dictionary")
     if not isinstance(path, str):
         raise InputError('dictionary: must be a file\'s name in quotes, such as "columns.toml".')
     dictionary = load_dictionary(folder / path.replace("\\", "/"))
     if dictionary.person and isinstance(own := document.get("person", {}), dict):
         document["person"] = dictionary.person.model_dump(exclude_unset=True, by_alias=True) | own
+    if isinstance(named := document.get("cohort"), str):
+        if named not in dictionary.cohorts:
+            advice = suggestion(named, dictionary.cohorts) if dictionary.cohorts else "Write [cohort] out."
+            raise InputError(f"cohort: the dictionary has no cohort {excerpt(named)}. {advice}")
+        document["cohort"] = dictionary.cohort_tables[named]
     columns = document.get("columns")
     is_cut = isinstance(view := document.get("view"), dict) and "private" not in view
     for name, table in columns.items() if isinstance(columns, dict) else ():

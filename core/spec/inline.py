@@ -9,6 +9,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.spec.builtin.icd import EDITIONS, icd_lines
 from fedanon.core.spec.builtin.prefix import prefix_lines, zip_lines
 from fedanon.core.spec.builtin.safe_harbor import apply_preset
+from fedanon.core.spec.cohort import with_days_as_text
 from fedanon.core.spec.hierarchy import Lines
 from fedanon.core.spec.hierarchy_file import read_hierarchy
 from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_LISTS, MAX_RELEASE_BYTES
@@ -21,6 +22,7 @@ ZIP, PREFIX = "us-zip-v1", "prefix-v1"
 
 def inline(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The same document, with each file, preset and built-in written out."""
+    with_days_as_text(document.get("cohort"))
     columns, sizes, lines = document.get("columns"), dict[str, int](), 0
     for name, table in columns.items() if isinstance(columns, dict) and len(columns) <= MAX_COLUMNS else ():
         if isinstance(table, dict):

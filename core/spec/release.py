@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from fedanon.core.spec.cohort import Cohort
 from fedanon.core.spec.column import Column, Name
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.statistics import StatisticsSettings
@@ -32,6 +33,7 @@ class Release:
     statistics: StatisticsSettings | None
     document: dict[str, Any] = field(repr=False)  # the keys that the file set, and format 2's defaults
     canonical: bytes = field(repr=False)
+    cohort: Cohort = field(default=(), repr=False)
 
     @cached_property
     def digest(self) -> bytes:

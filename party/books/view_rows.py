@@ -16,7 +16,10 @@ _CODES = "codes of "
 
 @dataclass(frozen=True)
 class ViewRows:
-    """Patient data. Every array is by row of the table, and no id is among them."""
+    """Patient data. Every array is by row of the table, and no id is among them.
+
+    With linking, the persons outside the cohort come last. Their count is 0, and their values and classes mean nothing.
+    """
 
     release: str  # its digest, in hexadecimal
     table: Table = field(repr=False)

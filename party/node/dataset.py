@@ -47,7 +47,8 @@ class Dataset:
     def unagreed(self, release: Release) -> list[str]:
         """What a release asks that can be aimed at a person and is not the dictionary's. Only an officer allows it."""
         agreed = self.dictionary.columns if self.dictionary else {}
-        return [
+        is_standing = self.dictionary is not None and self.dictionary.name_of(release.cohort) is not None
+        return ["the cohort"] * bool(release.cohort and not is_standing) + [
             f"the strata of {name}"
             for name, column in release.columns.items()
             if has_own_strata(column, agreed.get(name))

@@ -84,8 +84,9 @@ def roles_in(releases: list[Release]) -> dict[str, list[Role]]:
     """By column that these releases read, the roles that a policy must give it."""
     uses: list[tuple[str, Role]] = []
     for release in releases:
-        uses += [(column.source, column.role) for column in release.columns.values()]
-        uses += [(column.source, role) for part in parts_of(release) for column, role in part.demands.columns]
+        uses += [(name, column.role) for column in release.columns.values() for name in column.sources]
+        demanded = [use for part in parts_of(release) for use in part.demands.columns]
+        uses += [(name, role) for column, role in demanded for name in column.sources]
         if release.person and release.person.order_by:
             uses.append((release.person.order_by, "order"))
     return {name: sorted({role for used, role in uses if used == name}) for name, _ in uses}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.grids import count_rows, locate
 from fedanon.core.parts.view.state.classes import Splits, ViewLayout
-from fedanon.core.protocol.tally import Grid
+from fedanon.core.protocol.tally import NOWHERE, Grid
 from fedanon.party.tables.table import Table
 
 
@@ -29,7 +29,9 @@ class SiteRows:
 
     def place(self, grid: Grid) -> NDArray[np.int64]:
         """Each row's cell or NOWHERE, as (layers, rows)."""
-        return grid.place(self._nodes, self._table.codes)
+        cells = grid.place(self._nodes, self._table.codes)
+        cells[:, self._table.counts == 0] = NOWHERE  # linked, and outside the cohort
+        return cells
 
     def histogram(self, grid: Grid) -> NDArray[np.int64]:
         """By cell, the site's persons."""

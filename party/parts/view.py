@@ -20,6 +20,7 @@ from fedanon.party.parts.numbering import counting_origin
 from fedanon.party.parts.respelled import require_same_spelling
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.tokens import FINGERPRINT, confirming_tokens, fingerprints, make_tokens
+from fedanon.party.tables.cohort import with_others
 from fedanon.party.tables.table import Table
 
 _NOBODY = np.empty(0, FINGERPRINT)
@@ -32,6 +33,8 @@ class SiteView:
     """
 
     def __init__(self, release: Release, export: Table | Exception, ledger: Ledger) -> None:
+        if isinstance(export, Table):
+            export = with_others(export, [*release.quasi, *release.sensitive])
         self._release, self._export, self._ledger = release, export, ledger
         self._seen, self._source = ledger.all_entries(), ledger.source()
         counted = [entry for entry in self._seen if entry.state != "refused"]
@@ -113,8 +116,10 @@ class SiteView:
             self._ledger.store_rows(self._entry.proposal.id, self.held.packed())
 
     def record(self) -> None:
+        """Those outside the cohort are not entered, and so stay new."""
         if not self._is_repeat:
-            self._ledger.record(self._entry, self._persons.tobytes(), self._seen)
+            persons = self._persons[self.held.table.counts > 0] if self._release.linked else _NOBODY
+            self._ledger.record(self._entry, persons.tobytes(), self._seen)
 
     def store_classes(self) -> None:
         if (view := self._entry.proposal.id) in self._ledger.with_rows():
@@ -175,8 +180,14 @@ class SiteView:
         return Objection.NONE if np.isin(shared, self._persons_in(earlier)).all() else Objection.OTHER_DATA
 
 
+def _in_order(table: Table) -> NDArray[Any]:
+    """The ids, in an order that does not depend on who is in the cohort."""
+    assert table.ids is not None
+    return table.ids if table.counts.all() else np.sort(table.ids)
+
+
 def _rows_of(release: Release, table: Table) -> ViewRows:
     if release.person is None or table.ids is None:
         return ViewRows(release.digest.hex(), table, _NOBODY)
-    numbering = counting_origin(table.ids) if release.linked and not release.person.confirm else ""
+    numbering = counting_origin(_in_order(table)) if release.linked and not release.person.confirm else ""
     return ViewRows(release.digest.hex(), replace(table, ids=None), fingerprints(table.ids), numbering)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fedanon.core.parts.base import Demands
 from fedanon.core.spec.coarsening import level_of
-from fedanon.core.spec.column import CategorySettings, Column, DateSettings, NumberSettings, Take
+from fedanon.core.spec.column import CategorySettings, Column, DateSettings, Derivation, NumberSettings, Take
 from fedanon.core.spec.domain import Unit
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
@@ -40,13 +40,15 @@ class ReadingPolicy(Strict):
     columns: dict[str, list[Role]] = Field(default={})
     finest: dict[str, Finest] = Field(default={})
     takes: list[Take] = Field(default=[])
+    derived: list[Derivation] = Field(default=[])
+    cohort: list[str] = Field(default=[])
     person: str | None = None
     scopes: list[Literal["federation", "site"]] = Field(default=["federation"])
 
     def to_columns(self, release: Release, demands: list[Demands]) -> Iterator[str]:
         """Objections to the columns that are read."""
-        uses = [(column.source, column.role) for column in release.columns.values()]
-        uses += [(column.source, role) for demand in demands for column, role in demand.columns]
+        uses = [(name, column.role) for column in release.columns.values() for name in column.sources]
+        uses += [(name, role) for demand in demands for column, role in demand.columns for name in column.sources]
         order = release.person and release.person.order_by
         for name, role in dict.fromkeys([*uses, (order, "order")] if order else uses):
             if role not in self.columns.get(name, ()):
@@ -58,8 +60,14 @@ class ReadingPolicy(Strict):
         for column in release.columns.values():
             if column.settings.take and column.settings.take not in self.takes:
                 yield f'{column.name} has take = "{column.settings.take}", which is not allowed'
-            if (finest := self.finest.get(column.source)) and (lack := finest.lack(column)):
-                yield f"{column.name} needs {lack}"
+            if column.derivation and column.derivation not in self.derived:
+                yield f'{column.name} is derived by "{column.derivation}", which is not allowed'
+            for name in column.sources:
+                if (finest := self.finest.get(name)) and (lack := finest.lack(column)):
+                    yield f"{column.name} needs {lack}"
+        for name in dict.fromkeys(name for condition in release.cohort for name in condition.column.sources):
+            if name not in self.cohort:
+                yield f"{name} may not decide a cohort"
 
     def to_person(self, release: Release) -> Iterator[str]:
         """Objections to `[person]`, or to its absence."""

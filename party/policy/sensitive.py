@@ -48,5 +48,5 @@ class SensitivePolicy(Strict):
                 yield f"{key} = {largest:g} or less"
 
     def _may_link(self, group: tuple[Column, ...]) -> bool:
-        sources = {column.source for column in group}
+        sources = {name for column in group for name in column.sources}
         return self.together is None or any(sources <= set(allowed) for allowed in self.together)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.spec.domain import MISSING_LABEL
 from fedanon.party.sources.cells import Cells, Extract
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
@@ -13,7 +14,7 @@ from fedanon.party.sources.selection import select
 from fedanon.party.tables.problems import ROWS_LISTED, VALUES_SHOWN
 from fedanon.party.tables.read import Steps
 
-Cause = Literal["where", "where_not", "notes", "no id", "further rows", "other"]
+Cause = Literal["where", "where_not", "notes", "no id", "further rows", "cohort", "other"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,9 @@ def account(steps: Steps, persons: int, before: tuple[int, list[Dropped]] | None
         further[steps.kept] = False
         rows = rows_in(found, ~without_id) - len(steps.kept)  # a database's kept row may stand for several
         dropped.append(Dropped("further rows", rows, heading, numbers=_numbers(found, further)))
+    for unmet in steps.unmet:
+        lacking = ((MISSING_LABEL, unmet.missing),) if unmet.missing else ()
+        dropped.append(Dropped("cohort", unmet.persons, unmet.column, lacking))
     if rest := read - persons - sum(one.rows for one in dropped):
         dropped.append(Dropped("other", rest))
     return Account(read, tuple(dropped), persons)

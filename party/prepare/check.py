@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedanon.core.errors import DataError, RefusedError
-from fedanon.core.parts import parts_of
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.format_1 import lacks
 from fedanon.core.spec.model import quoted
@@ -18,7 +17,7 @@ from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.dropped import Held
 from fedanon.party.tables.problems import Problem
-from fedanon.party.tables.read import Reading, Steps, inspect_site, reads_alone, wanted_headings
+from fedanon.party.tables.read import Reading, Steps, columns_read, inspect_site, reads_alone, wanted_headings
 from fedanon.party.tables.table import SiteData
 
 
@@ -51,7 +50,7 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     source, mapping = resolve(source, mapping)
     mapping = mapping.for_format(release.format)
     reading = inspect_site(release, source, mapping)
-    wanted = wanted_headings(release.person, [one for part in parts_of(release) for one in part.columns], mapping)
+    wanted = wanted_headings(release.person, columns_read(release), mapping)
     before = filtered(source, wanted, mapping, reads_alone(release)) if mapping.where or mapping.where_not else None
     accounts = {
         part: account(steps, int(reading.tables[part].counts.sum()), before) for part, steps in reading.steps.items()

@@ -43,7 +43,7 @@ def profile(column: Column, table: Table, steps: Steps) -> Profile:
 
 
 def _stand_ins(column: Column, steps: Steps) -> Problem | None:
-    if column.settings.take == "count":
+    if column.settings.take == "count" or column.derivation:
         return None
     found, heading = steps.found, steps.values.mapping.heading(column.source)
     if steps.rows and steps.kept is not None:

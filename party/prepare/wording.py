@@ -18,6 +18,7 @@ _CAUSES = {
     "notes": "dropped as totals or notes",
     "no id": "dropped for want of a usable {}",
     "further rows": "dropped as further rows of one {}",
+    "cohort": "dropped as persons outside the cohort by {}",
     "other": "dropped by another rule, or changed while they were read",
 }
 

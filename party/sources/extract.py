@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -28,11 +29,18 @@ def extract(
     address = Address.of(source)
     filters = list(dict.fromkeys([*mapping.where, *mapping.where_not]))
     try:
-        if engine := address.scheme or _engine_of(Path(address.place)):
+        engine = address.scheme or _engine_of(Path(address.place))
+        if engine and not mapping.layout:
             from fedanon.party.sources.database import read_database
 
             return read_database(Address(engine, address.place, address.part), wanted, mapping, person, alone)
-        found = _file(address, None if wanted is None else list(dict.fromkeys([*wanted, *filters])), mapping, alone)
+        wanted = None if wanted is None else list(dict.fromkeys([*wanted, *filters]))
+        if mapping.layout == "omop":
+            from fedanon.party.sources.omop import read_omop
+
+            found = read_omop(replace(address, scheme=engine or ""), wanted, mapping, partial(extract, alone=alone))
+        else:
+            found = _file(address, wanted, mapping, alone)
     except OSError as error:
         raise DataError(f"{address.place}: cannot be read ({error.strerror or error}). Check the path.") from None
     if not filters:

@@ -43,6 +43,7 @@ class Mapping(Strict):
     header_row: int | None = Field(default=None, ge=1, le=1000)
     sheet: str | None = None
     table: str | None = None
+    layout: Literal["omop"] | None = None
     spark: dict[str, str] = Field(default_factory=dict)
 
     def heading(self, name: str) -> str:

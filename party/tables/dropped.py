@@ -1,12 +1,13 @@
 """What stood on the rows that were dropped to keep one for each person."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.party.tables.choice import Rows
+from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.take import Codes
 
 VALUES_SHOWN = 3
@@ -38,8 +39,11 @@ class Held:
 def held(rows: Rows, column: Column, kept: Codes, with_values: bool) -> Held:
     """`kept` is each person's code in the table. A cell that does not fit counts as no value, and is not reported."""
     found, missing, owners = rows.usable, column.domain.size, rows.owners
-    encoded = rows.values.encoder(found, column).encode(found.columns[rows.values.mapping.heading(column.source)])
-    codes = np.where(encoded.faults == 0, encoded.codes, missing).astype(np.int32)[encoded.cells.index]
+    if column.derivation:
+        codes = replace(rows.values, findings=Findings(explain=False)).codes(found, column)
+    else:
+        encoded = rows.values.encoder(found, column).encode(found.columns[rows.values.mapping.heading(column.source)])
+        codes = np.where(encoded.faults == 0, encoded.codes, missing).astype(np.int32)[encoded.cells.index]
     is_other = (codes != missing) & (codes != kept[owners.of_row])
     has_other = np.zeros(owners.persons, np.bool_)
     has_other[owners.of_row[is_other]] = True

@@ -4,6 +4,7 @@
 2. Find whose each row is, and choose the row that stands for each person (`Rows`).
 3. Encode each row's value as a code (`Values`).
 4. Reduce to persons: a column comes from the chosen row or, with `take`, from all of a person's rows (`Owners`).
+5. Keep those who are in the cohort (`Selection`).
 """
 
 from dataclasses import dataclass, field, replace
@@ -20,12 +21,15 @@ from fedanon.core.spec.release import Person, Release
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
+from fedanon.party.sources.omop_names import EVENT_DATE
 from fedanon.party.tables import persons
 from fedanon.party.tables.choice import Rows
+from fedanon.party.tables.cohort import Selection, Unmet
 from fedanon.party.tables.dropped import Held, held
 from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.marks import read_marks
-from fedanon.party.tables.table import SiteData, Table, grouped
+from fedanon.party.tables.omop import check_omop
+from fedanon.party.tables.table import SiteData, Table
 from fedanon.party.tables.values import Values
 
 
@@ -37,7 +41,9 @@ class Steps:
     whole: Extract  # the rows that passed the filter
     found: Extract  # those that are not left out as totals or notes
     rows: Rows | None  # with [person]
-    kept: NDArray[np.intp] | None  # with [person]: each person's row in `found`, in the order of the table
+    kept: NDArray[np.intp] | None  # with [person]: each person's row in `found`, in the order of their ids
+    meets: NDArray[np.bool_] | None = None  # with a cohort: who is in it, by entry of `kept` or else by row of `found`
+    unmet: tuple[Unmet, ...] = ()
 
 
 @dataclass
@@ -65,16 +71,21 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     """
     source, mapping = resolve(source, mapping)
     mapping, parts, reading = mapping.for_format(release.format), parts_of(release), Reading(explain)
-    columns = [column for part in parts for column in part.columns]
+    columns = columns_read(release)
     site = _Site(
         _person_read(release), columns, source, mapping, reading, every_row=explain, alone=reads_alone(release)
     )
     for part in parts:
         values = Values(mapping, reading, part.table, strict=not part.demands.is_private)
-        reading.tables[part.table], reading.steps[part.table] = site.table(part.columns, values)
-        _note_dropped(reading, part.columns, part.table)
-        if part.demands.links_persons and (rows := reading.steps[part.table].rows) and rows.person.confirm:
-            reading.tables[part.table] = replace(reading.tables[part.table], marks=read_marks(rows, part.columns))
+        selection = Selection(release.cohort, part.columns, clamps=not values.strict)
+        everyone, steps = site.table(selection.columns, values)
+        _note_dropped(reading, selection.columns, everyone, steps)
+        if part.demands.links_persons and steps.rows and steps.rows.person.confirm:
+            everyone = replace(everyone, marks=read_marks(steps.rows, part.columns))
+        if release.cohort:
+            steps = replace(steps, meets=selection.meets(everyone), unmet=selection.unmet(everyone))
+        reading.tables[part.table] = selection.members(everyone, part.demands.links_persons)
+        reading.steps[part.table] = steps
     return reading
 
 
@@ -95,12 +106,25 @@ def reads_alone(release: Release) -> bool:
     return any(part.demands.is_private for part in parts_of(release))
 
 
+def columns_read(release: Release) -> list[Column]:
+    """Those of every part, and of the cohort."""
+    of_parts = [column for part in parts_of(release) for column in part.columns]
+    return [*of_parts, *(condition.column for condition in release.cohort)]
+
+
 def wanted_headings(person: Person | None, columns: list[Column], mapping: Mapping) -> list[str]:
     """The site's own names for all that is read."""
-    names = [column.source for column in columns]
+    headings = [mapping.heading(name) for column in columns for name in column.sources]
     if person:
-        names += filter(None, (person.id, person.order_by, *person.confirm))
-    return list(dict.fromkeys(map(mapping.heading, names)))
+        own = _as_headed(person, mapping)
+        headings += filter(None, (own.id, own.order_by, *map(mapping.heading, person.confirm)))
+    return list(dict.fromkeys(headings))
+
+
+def _as_headed(person: Person, mapping: Mapping) -> Person:
+    """With the site's own names for the id and the order."""
+    order = EVENT_DATE if mapping.layout == "omop" else person.order_by and mapping.heading(person.order_by)
+    return person.model_copy(update={"id": mapping.heading(person.id), "order_by": order})
 
 
 def _person_read(release: Release) -> Person | None:
@@ -110,9 +134,8 @@ def _person_read(release: Release) -> Person | None:
     return release.person.model_copy(update={"confirm": []})
 
 
-def _note_dropped(reading: Reading, columns: list[Column], part: str) -> None:
+def _note_dropped(reading: Reading, columns: list[Column], table: Table, steps: Steps) -> None:
     """Say what is lost by keeping one row for each person."""
-    steps, table = reading.steps[part], reading.tables[part]
     columns = [column for column in columns if not column.over_all_rows and column.name not in reading.held]
     if steps.rows is None or reading.errors or not columns:
         return
@@ -159,10 +182,10 @@ class _Site:
         alone: bool,
     ) -> None:
         self.mapping, self.findings = mapping, findings
+        if mapping.layout == "omop":
+            check_omop(person, columns, mapping)
         wanted = wanted_headings(person, columns, mapping)
-        if person:
-            own = {"id": mapping.heading(person.id), "order_by": person.order_by and mapping.heading(person.order_by)}
-            person = person.model_copy(update=own)
+        person = person and _as_headed(person, mapping)
         # Given the person, a database keeps only the rows that may stand for one.
         every_row = every_row or any(column.over_all_rows for column in columns)
         ranked = person if person and person.order_by and not every_row else None
@@ -191,13 +214,14 @@ class _Site:
             self._use(self.whole)
 
     def table(self, columns: list[Column], values: Values) -> tuple[Table, Steps]:
-        """One part's table."""
+        """A row for each person, or without [person] for each row found."""
         if self.whole.notes is not None:
             self._notes(values)
         found = self.found
         if not self.person or not self.ids:
             codes = {column.name: values.codes(found, column) for column in columns}
-            return grouped(codes, found.size, found.counts), Steps(values, self.whole, found, None, None)
+            counts = np.broadcast_to(np.int64(1), found.size) if found.counts is None else found.counts
+            return Table(codes, counts), Steps(values, self.whole, found, None, None)
         rows = Rows(found, self.person, self.ids, values)
         kept, codes = rows.choose([column for column in columns if not column.over_all_rows])
         codes |= {column.name: _over_all_rows(rows, column, values) for column in columns if column.over_all_rows}
@@ -224,8 +248,8 @@ def _needs_order(column: Column) -> bool:
 
 def _over_all_rows(rows: Rows, column: Column, values: Values) -> NDArray[np.int32]:
     """A code for each person, in the order of their ids."""
-    how = column.settings.take
-    assert how is not None
+    how = column.settings.take or "max"  # a flag's "yes" is above its "no"
     if how == "count":
-        return values.of_counts(rows.found.name, column, rows.owners.count(values.known(rows.usable, column)))
+        counts = rows.owners.count(values.known(rows.usable, column))
+        return values.of_whole_numbers(Extract(rows.found.name, [], {}, len(counts)), column, counts)
     return rows.owners.take(how, values.codes(rows.usable, column), column.domain.size)

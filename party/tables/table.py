@@ -25,6 +25,9 @@ class Table:
     # With `confirm`, in a view's table: a hash of each person's values in those columns, or 0 if one is missing.
     marks: NDArray[np.uint64] | None = field(default=None, repr=False)
 
+    # With a cohort, in a view that links persons: the ids and marks of those outside it, who are linked all the same.
+    others: "Table | None" = field(default=None, repr=False)
+
     def __len__(self) -> int:
         return len(self.counts)
 

@@ -1,6 +1,6 @@
 """Each row's value in one declared column, and what becomes of the cells that do not fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
@@ -10,13 +10,17 @@ from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import NumberDomain
 from fedanon.party.sources.cells import Cells, Extract, as_arrow
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables import encode
+from fedanon.party.tables import derived, encode
 from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.problems import Fault, Problem, problem
 from fedanon.party.tables.remarks import remarks_on, stand_ins_in
 
 COUNT_OUTSIDE = Fault(
     "is a person's count, and is outside min and max", "Ask for wider bounds or top_coded = true in the release file."
+)
+SPAN_OUTSIDE = Fault(
+    "is worked out from a row's two dates, and is outside min and max",
+    'Fix the dates, or ask for wider bounds or outside = "missing" in the release file.',
 )
 
 
@@ -36,8 +40,12 @@ class Values:
     def codes(self, found: Extract, column: Column) -> NDArray[np.int32]:
         """A code for each row. The domain's size stands for missing."""
         heading, missing = self.mapping.heading(column.source), column.domain.size
-        if heading not in found.columns:
+        if any(self.mapping.heading(name) not in found.columns for name in column.sources):
             return np.full(found.size, missing, np.int32)
+        if column.derivation == "flag":
+            return derived.flagged(found.columns[heading], column, self.mapping).astype(np.int32)
+        if column.derivation:
+            return self._between_dates(found, column)
         encoder = self.encoder(found, column)
         encoded = encoder.encode(found.columns[heading])
         if self.strict or self.findings.explain:
@@ -60,17 +68,20 @@ class Values:
         known: NDArray[np.bool_] = (encoded.codes != column.domain.size) | (encoded.faults != 0)
         return known[encoded.cells.index]
 
-    def of_counts(self, source: str, column: Column, counts: NDArray[np.int64]) -> NDArray[np.int32]:
-        """A code for each person's count. One outside the domain is treated as a cell that held it would be."""
+    def of_whole_numbers(self, found: Extract, column: Column, numbers: NDArray[np.int64]) -> NDArray[np.int32]:
+        """A code for each count, days or age. One outside the domain is treated as a cell that held it would be.
+
+        `found` has a row for each number, to say where it is.
+        """
         domain = column.domain
         assert isinstance(domain, NumberDomain)
-        distinct, index = np.unique(counts, return_inverse=True)
+        distinct, index = np.unique(numbers, return_inverse=True)
         bins = np.array([min(max(domain.bin(Decimal(one)), -1), domain.size) for one in distinct.tolist()], np.int32)
         outside = (bins < 0) | ((bins == domain.size) & (not domain.top_coded))
         codes = bins.clip(0, domain.size - 1)
         if outside.any():
             cells = Cells(as_arrow(list(map(str, distinct.tolist()))), index.astype(np.int32))
-            faults = problem(Extract(source, [], {}, len(counts)), column.name, cells, outside, COUNT_OUTSIDE)
+            faults = problem(found, column.name, cells, outside, SPAN_OUTSIDE if column.derivation else COUNT_OUTSIDE)
             self.findings.record(faults, self._outcome(encode.OUTSIDE, column.settings.outside == "missing"))
         if self.strict:
             codes[outside] = domain.size
@@ -79,6 +90,16 @@ class Values:
     def encoder(self, found: Extract, column: Column) -> encode.Encoder:
         """What turns the column's texts into codes for this part. It records nothing."""
         return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
+
+    def _between_dates(self, found: Extract, column: Column) -> NDArray[np.int32]:
+        """Missing where either date is."""
+        days = [derived.day_column(name, column, self.mapping) for name in column.sources]
+        start, end = (self.codes(found, day) for day in days)
+        rows = np.flatnonzero(np.maximum(start, end) < days[0].domain.size)
+        numbers = derived.elapsed(column, start[rows], end[rows], self.mapping)
+        codes = np.full(found.size, column.domain.size, np.int32)
+        codes[rows] = self.of_whole_numbers(replace(found, columns={}).at(rows), column, numbers)
+        return codes
 
     def _outcome(self, fault: Fault, excused: bool) -> str | None:
         if self.strict:

@@ -24,11 +24,13 @@ class SourceRows:
         table, steps = reading.tables["view"], reading.steps["view"]
         rows = _places_in_file(steps.found, source)
         if steps.kept is not None:
-            rows = rows[steps.kept]
+            rows = rows[steps.kept if steps.meets is None else steps.kept[steps.meets]]
             in_table: Ints = np.arange(len(table))
         else:
             codes = [steps.values.codes(steps.found, release.columns[name]) for name in table.codes]
             in_table = _rows_alike(table, np.column_stack(codes))
+            if steps.meets is not None:
+                in_table[~steps.meets] = _ABSENT
         order = np.argsort(rows)
         order = order[in_table[order] != _ABSENT]
         self._rows, self._in_table = rows[order], in_table[order]

@@ -119,6 +119,8 @@ async def _leave_refused(ctx: Context, site: ViewSite | None) -> None:
 
 def _explained(refusal: RootRefusal, release: Release, admitted: Admitted) -> RootRefusal:
     text = str(refusal)
+    if release.cohort:
+        text = f"the cohort may be too narrow. Counting only those in it, {text}"
     if settings_of(release).persons == "new":
         text = (
             'too few persons may be new, or none: persons = "new" leaves out everyone who is in an earlier view. '

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fedanon.core.page.chapter import Chapter
+from fedanon.core.release.cohort import COHORT_HEADING, COLUMNS_HEADING, column_meanings, who_is_included
 from fedanon.core.release.plan import ASSUMPTION, ASSUMPTIONS_HEADING
 from fedanon.core.spec.builtin.safe_harbor import preset_warnings
 from fedanon.core.spec.release import Release
@@ -28,6 +29,9 @@ class Promise:
 def promise_of(release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter]) -> Promise:
     """`plans` and `chapters` have one entry for each part."""
     promise = Promise(warnings=preset_warnings(release))
+    promise.add(COHORT_HEADING, who_is_included(release), "cohort")
+    if meanings := column_meanings(release):  # a column's name must not be able to make a warning of its sentence
+        promise.lists.append((COLUMNS_HEADING, meanings))
     for plan, chapter in zip(plans, chapters, strict=True):
         for heading, items in plan.items():
             if not heading.startswith(tuple(chapter.supersedes)):

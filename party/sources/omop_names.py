@@ -1,0 +1,90 @@
+"""The columns that an OMOP CDM source offers, and the table and fields behind each."""
+
+import re
+from dataclasses import dataclass
+
+from fedanon.core.errors import DataError
+from fedanon.core.spec.model import quoted, suggestion
+
+PERSON, DEATH, CONCEPT = "person", "death", "concept"
+PERSON_ID = "person_id"
+EVENT_DATE = "event_date"  # of any row that is read. It orders a person's rows, and no release can publish it
+BIRTH_FIELDS = ("year_of_birth", "month_of_birth", "day_of_birth")
+
+
+@dataclass(frozen=True)
+class Events:
+    """A table in which a person has any number of rows."""
+
+    concept: str  # the field that says what happened
+    date: str
+    code: str  # our name for that concept's code in its vocabulary
+    others: tuple[str, ...]
+
+
+EVENTS = {
+    "condition_occurrence": Events(
+        "condition_concept_id",
+        "condition_start_date",
+        "condition_code",
+        ("condition_end_date", "condition_source_value", "condition_source_concept_id", "condition_status_concept_id"),
+    ),
+    "drug_exposure": Events(
+        "drug_concept_id",
+        "drug_exposure_start_date",
+        "drug_code",
+        ("drug_exposure_end_date", "drug_source_value", "drug_source_concept_id", "days_supply", "quantity"),
+    ),
+    "measurement": Events(
+        "measurement_concept_id",
+        "measurement_date",
+        "measurement_code",
+        ("value_as_number", "value_as_concept_id", "unit_concept_id", "measurement_source_value"),
+    ),
+    "visit_occurrence": Events(
+        "visit_concept_id", "visit_start_date", "visit_code", ("visit_end_date", "visit_source_value")
+    ),
+}
+_TRAITS = [f"{trait}_{form}" for trait in ("gender", "race", "ethnicity") for form in ("concept_id", "source_value")]
+OF_PERSON = (PERSON_ID, "person_source_value", "gender", "birth_date", "year_of_birth", *_TRAITS)
+OF_DEATH = ("died", "death_date", "cause_concept_id", "cause_source_value")
+_TABLES = dict.fromkeys(OF_PERSON, PERSON) | dict.fromkeys(OF_DEATH, DEATH)
+_TABLES |= {name: table for table, own in EVENTS.items() for name in (own.concept, own.date, own.code, *own.others)}
+_MADE_FROM = {"gender": ("gender_concept_id",), "birth_date": BIRTH_FIELDS[:1], "died": ()}
+_MADE_FROM |= {own.code: (own.concept,) for own in EVENTS.values()}
+
+
+@dataclass(frozen=True)
+class Offered:
+    """One column. With `concepts`, it is blank on the rows of every other concept."""
+
+    table: str
+    field: str
+    concepts: tuple[str, ...] = ()
+
+    @property
+    def is_event(self) -> bool:
+        """Whether a person has a value on each of many rows, and not one in all."""
+        return self.table in EVENTS
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The fields that its table must have."""
+        own = _MADE_FROM.get(self.field, (self.field,))
+        return (*own, EVENTS[self.table].concept) if self.concepts else own
+
+
+def offered(source: str, name: str) -> Offered:
+    """The column with a name such as `death_date` or `value_as_number:3004410`."""
+    field, colon, listed = (part.strip() for part in name.lower().partition(":"))
+    if field not in _TABLES:
+        raise DataError(
+            f"{source}: the OMOP layout has no column {quoted(name)}. {suggestion(field, _TABLES)} "
+            "Name one with `from` in the release file, or under `columns` in the site's mapping."
+        )
+    if colon and not (_TABLES[field] in EVENTS and re.fullmatch(r"[1-9]\d*( *, *[1-9]\d*)*", listed, re.ASCII)):
+        raise DataError(
+            f"{source}: in {quoted(name)}, only a condition, drug, measurement or visit takes a colon, and concept ids "
+            'must follow it, as in "value_as_number:3004410,3005673".'
+        )
+    return Offered(_TABLES[field], field, tuple(re.findall(r"\d+", listed)))

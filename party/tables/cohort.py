@@ -1,0 +1,98 @@
+"""Which of a site's persons are in the cohort. It is decided for each from their own codes, once rows are persons."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.spec.cohort import Cohort, Condition
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import NumberDomain
+from fedanon.party.tables.table import Table, grouped
+
+
+@dataclass(frozen=True)
+class Unmet:
+    """The persons whom one condition leaves out, of those whom the earlier ones let through."""
+
+    column: str
+    persons: int
+    missing: int  # how many of them have no value
+
+
+class Selection:
+    """One part's use of a cohort: read `columns`, and then call `members`.
+
+    A part that `clamps` would read a child of 5 as 18 in a column that starts there, and so let them into a cohort of
+    adults. Where a limit is at the end of its column, that column is therefore read with one more bin beyond it.
+    """
+
+    def __init__(self, cohort: Cohort, columns: list[Column], clamps: bool) -> None:
+        self._own = [column.name for column in columns]
+        self._allows: dict[str, NDArray[np.bool_]] = {}
+        self._bins_below: dict[str, int] = {}
+        read = {column.name: column for column in columns}
+        for condition in cohort:
+            column, allows = condition.column, condition.allows
+            below, above = _at_the_ends(condition) if clamps else (0, 0)
+            if isinstance(domain := column.domain, NumberDomain) and below + above:
+                wider = replace(domain, minimum=domain.lower(-below), size=domain.size + below + above)
+                column, allows = replace(column, domain=wider), np.pad(allows, (below, above))
+            read[column.name], self._allows[column.name], self._bins_below[column.name] = column, allows, below
+        self.columns = list(read.values())
+
+    def meets(self, table: Table) -> NDArray[np.bool_]:
+        """By row of a table of `columns`, whether it meets every condition."""
+        meets = np.ones(len(table), np.bool_)
+        for name, allows in self._allows.items():
+            meets &= allows[table.codes[name]]
+        return meets
+
+    def unmet(self, table: Table) -> tuple[Unmet, ...]:
+        """For `check` to account for."""
+        left, found = np.ones(len(table), np.bool_), []
+        for name, allows in self._allows.items():
+            codes = table.codes[name]
+            dropped, is_missing = table.counts * (left & ~allows[codes]), codes == len(allows) - 1
+            found.append(Unmet(name, int(dropped.sum()), int(dropped[is_missing].sum())))
+            left &= allows[codes]
+        return tuple(found)
+
+    def members(self, table: Table, links_persons: bool) -> Table:
+        """The part's own columns of those who are in the cohort. With linking, the others' ids are kept beside them."""
+        if not self._allows:
+            return table if table.ids is not None else grouped(table.codes, len(table), _unless_ones(table))
+        meets = self.meets(table)
+        codes = {name: table.codes[name][meets] - self._bins_below.get(name, 0) for name in self._own}
+        if table.ids is None:
+            return grouped(codes, int(meets.sum()), table.counts[meets])
+        ids, marks = table.ids, table.marks
+
+        def of(rows: NDArray[np.bool_]) -> Table:
+            return Table({}, table.counts[rows], ids[rows], None if marks is None else marks[rows])
+
+        return replace(of(meets), codes=codes, others=of(~meets) if links_persons else None)
+
+
+def with_others(table: Table, columns: list[Column]) -> Table:
+    """Everyone whom a site links: the cohort, and then the others, who count as 0 and whose values are all missing."""
+    others = table.others
+    if others is None or table.ids is None or others.ids is None:
+        return table
+    codes = {
+        column.name: np.pad(table.codes[column.name], (0, len(others)), constant_values=column.domain.size)
+        for column in columns
+    }
+    marks = None if table.marks is None or others.marks is None else np.concatenate([table.marks, others.marks])
+    return Table(codes, np.pad(table.counts, (0, len(others))), np.concatenate([table.ids, others.ids]), marks)
+
+
+def _unless_ones(table: Table) -> NDArray[np.int64] | None:
+    """Rows that count once each are quicker to group."""
+    return table.counts if (table.counts != 1).any() else None
+
+
+def _at_the_ends(condition: Condition) -> tuple[int, int]:
+    """Whether the cohort's min is in the column's first bin, and whether its max is in the last."""
+    settings, allows = condition.settings, condition.allows
+    return int(settings.min is not None and allows[0]), int(settings.max is not None and allows[-2])

@@ -1,0 +1,137 @@
+"""An OMOP CDM source, against plain SQL."""
+
+import sqlite3
+from contextlib import closing
+
+import pandas as pd
+import pytest
+
+from fedanon.core.errors import DataError
+from fedanon.core.release.load import release_from_toml
+from fedanon.party.sources.mapping import Mapping
+from fedanon.party.tables.read import read_site
+from tests.support.commands import in_process
+from tests.support.samples import labels
+from tests.support.shared import SHARED
+
+OMOP = Mapping(layout="omop")
+NUMBER = 'type = "number", min = 0, max = 50000'
+TABLES = {
+    "person": "person_id,gender_concept_id,year_of_birth,month_of_birth,day_of_birth\n"
+    "1,8507,1960,5,20\n2,8532,1980,,\n3,0,1990,2,\n",
+    "drug_exposure": "person_id,drug_concept_id,drug_exposure_start_date\n"
+    "1,1503297,2020-01-01\n1,1503297,2020-01-01\n2,15032970,2020-01-01\n9,1503297,2020-01-01\n",
+    "measurement": "person_id,measurement_concept_id,measurement_date,value_as_number\n1,3004410,2021-05-19,7\n"
+    "1,3004410,2020-05-20,9\n1,3025315,2022-01-01,80\n2,3005673,2020-06-30,6\n2,3004410,2021-01-01,\n",
+}
+OWN = {
+    "gender": 'type = "category", values = ["female", "male"]',
+    "metformin": 'type = "flag", from = "drug_concept_id", equals = [1503297]',
+    "fills": f'{NUMBER}, from = "drug_exposure_start_date:1503297", take = "count"',
+    "hba1c": f'{NUMBER}, from = "value_as_number:3004410,3005673", take = "last"',
+    "age": f'{NUMBER}, birth_date = "birth_date", age_on = "measurement_date", take = "first"',
+}
+EXPECTED = [("male", "yes", "2", "7", "60"), ("female", "no", "0", "6", "39"), ("?", "no", "0", "?", "?")]
+
+
+def text(columns, more=""):
+    declared = "".join(f'{name} = {{ role = "quasi", {keys} }}\n' for name, keys in columns.items())
+    return f'name = "t"\n[person]\nid = "person_id"\nscope = "site"\n[columns]\n{declared}[view]\nk = 2\n{more}'
+
+
+def rows_of(source, columns, mapping=OMOP):
+    study = release_from_toml(text(columns))
+    return labels(study, read_site(study, source, mapping).view)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "cdm").mkdir()
+    for table, rows in TABLES.items():
+        (folder / f"{table.upper()}.csv").write_text(rows)
+    return folder
+
+
+def as_sqlite(folder, path):
+    with closing(sqlite3.connect(path)) as db:
+        for file in folder.glob("*.csv"):
+            pd.read_csv(file).to_sql(file.stem, db, index=False)
+    return path
+
+
+def test_drugs_and_measurements_from_a_folder_and_from_databases(folder, tmp_path):
+    assert rows_of(folder, OWN) == EXPECTED
+    assert rows_of(folder, OWN, Mapping(layout="omop", where_not={"person_id": ["2"]})) == EXPECTED[::2]
+    pytest.importorskip("ibis")
+    assert rows_of(as_sqlite(folder, tmp_path / "cdm.db"), OWN) == EXPECTED
+    with pytest.importorskip("duckdb").connect(tmp_path / "site.duckdb") as db:
+        db.execute("CREATE SCHEMA cdm")
+        for table in TABLES:
+            db.execute(f"CREATE TABLE cdm.{table} AS FROM read_csv(?)", [str(folder / f"{table.upper()}.csv")])
+    assert rows_of(f"duckdb:{tmp_path / 'site.duckdb'}#cdm", OWN) == EXPECTED
+
+
+def test_check_accounts_for_the_rows_and_names_a_table_that_is_lacking(folder, tmp_path):
+    (release := tmp_path / "r.toml").write_text(text(OWN))
+    (site := tmp_path / "site.toml").write_text('source = "cdm"\nlayout = "omop"\nwhere_not.person_id = ["3"]')
+    done = in_process("check", release, site)
+    assert done.returncode == 0 and "Persons  2" in done.stdout and "another rule" not in done.stdout
+    assert "not in the table person" in done.stdout
+    (folder / "MEASUREMENT.csv").unlink()
+    done = in_process("check", release, site)
+    assert done.returncode == 2 and f"{folder}: the release needs OMOP's table measurement" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ('from = "value_as_number"', "columns.x reads measurement, where a person has many rows"),
+        ('from = "value_as_numbre", take = "max"', 'Did you mean "value_as_number"'),
+        ('from = "value_as_number:hba1c", take = "max"', "concept ids must follow"),
+        ('from = "year_of_birth", take = "count"', "only once"),
+        ('from = "days_supply", take = "max"', 'DRUG_EXPOSURE.csv: there is no column "days_supply"'),
+        ('days = ["drug_exposure_start_date", "measurement_date"], take = "max"', "share no row"),
+    ],
+)
+def test_what_would_be_silently_wrong_is_refused(folder, keys, cause):
+    with pytest.raises(DataError, match=cause):
+        rows_of(folder, {"x": f"{NUMBER}, {keys}"})
+
+
+SAMPLE = {
+    "gender": OWN["gender"],
+    "died": 'type = "category", values = ["no", "yes"]',
+    "age": f'{NUMBER}, birth_date = "birth_date", age_on = "visit_start_date", take = "last"',
+    "visits": f'{NUMBER}, from = "visit_start_date", take = "count"',
+    "stay": f'{NUMBER}, days = ["visit_start_date", "visit_end_date"], take = "max"',
+    "bronchitis": 'type = "flag", from = "condition_code", equals = [10509002]',
+    "sinusitis": 'type = "flag", from = "condition_concept_id", equals = [40481087]',
+    "lived": f'{NUMBER}, days = ["birth_date", "death_date"]',
+}
+SQL = """
+SELECT * FROM (SELECT
+  CASE gender_concept_id WHEN 8507 THEN 'male' ELSE 'female' END,
+  iif(d.person_id IS NULL, 'no', 'yes'),
+  (strftime('%Y%m%d', max(visit_start_date)) - strftime('%Y%m%d', birth_datetime)) / 10000 AS age,
+  count(visit_start_date),
+  CAST(max(julianday(visit_end_date) - julianday(visit_start_date)) AS INT),
+  iif(p.person_id IN (SELECT person_id FROM condition_occurrence JOIN concept ON concept_id = condition_concept_id
+                      WHERE concept_code = '10509002'), 'yes', 'no'),
+  iif(p.person_id IN (SELECT person_id FROM condition_occurrence WHERE condition_concept_id = 40481087), 'yes', 'no')
+    AS sinusitis,
+  coalesce(CAST(julianday(death_date) - julianday(birth_datetime) AS INT), '?')
+FROM person p LEFT JOIN death d USING (person_id) LEFT JOIN visit_occurrence USING (person_id)
+GROUP BY p.person_id ORDER BY CAST(p.person_id AS TEXT))
+"""
+
+
+@pytest.mark.skipif(not (SHARED / "data" / "omop").is_dir(), reason="needs the OMOP sample")
+@pytest.mark.parametrize("has_cohort", [False, True])
+def test_the_sample_gives_what_plain_sql_does(tmp_path, has_cohort):
+    sample = SHARED / "data" / "omop"
+    with closing(sqlite3.connect(as_sqlite(sample, tmp_path / "cdm.db"))) as db:
+        query = SQL + "WHERE age >= 18 AND sinusitis = 'yes'" * has_cohort
+        expected = [tuple("?" if cell is None else str(cell) for cell in row) for row in db.execute(query)]
+    study = release_from_toml(text(SAMPLE, '[cohort]\nage.min = 18\nsinusitis.in = ["yes"]' * has_cohort))
+    assert 5 < len(expected) < 28 if has_cohort else len(expected) == 28
+    assert labels(study, read_site(study, sample, OMOP).view) == expected
