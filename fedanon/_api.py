@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,15 @@ class Result:
     statistics: dict[str, pd.DataFrame] = field(repr=False)
     manifest: dict[str, Any] = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
+
+    @cached_property
+    def numeric(self) -> pd.DataFrame | None:
+        """The view as numbers, as `fedanon export` writes it. None without [view]."""
+        from fedanon.core.release.numeric import numeric_of
+
+        if self.view is None:
+            return None
+        return numeric_of(manifest.read_manifest(self.files[manifest.NAME]).release, self.files)
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -1,0 +1,42 @@
+"""Any release's view as a table of numbers, and what whoever analyses it must know."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.parts.private_view.numeric import numeric_sample
+from fedanon.core.parts.view.files.numeric import numeric_view
+from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.parts.view.settings import settings_of
+from fedanon.core.parts.view.together import sensitive_groups
+from fedanon.core.spec.release import Release
+
+
+def numeric_of(release: Release, files: Mapping[str, bytes]) -> pd.DataFrame:
+    """`class`, and one row for each person, in the order of view.csv."""
+    if release.view is None:
+        raise InputError("The release has no view to export. Its statistics are already numbers, in its CSV files.")
+    try:
+        return numeric_sample(release, files) if release.view.private else numeric_view(read_view(release, files))
+    except (LookupError, ValueError, TypeError):
+        raise VerificationError("The view's files do not fit each other. `fedanon verify` says where.") from None
+
+
+def cautions_for(release: Release) -> list[str]:
+    """The ways in which this kind of view misleads an analysis."""
+    view = settings_of(release)
+    if view.private:
+        return [
+            "These rows are a sample, less its rare combinations, and their numbers come from labels alone. "
+            "Rare outcomes are under-counted, and a regression can be far off."
+        ]
+    if view.means or view.form == "permuted":
+        cautions = ["Quasi-identifiers are their classes' means, so a regression adjusts for them only in part."]
+    else:
+        which = "Categories" if view.form == "centroid" else "Quasi-identifiers"
+        cautions = [f"{which} come from labels alone, with no means, which can even turn an effect round."]
+    if len(groups := sensitive_groups(release)) > 1:
+        names = "; ".join(" with ".join(column.name for column in group) for group in groups)
+        cautions.append(f"These share a row only by chance, so do not relate one to another: {names}.")
+    return cautions
