@@ -36,7 +36,7 @@ def what_is_read(release: Release) -> list[str]:
     else:
         persons = f"Each site keeps one row for each {release.person.id}. The ids are never published."
     columns = release.columns.values()
-    return [persons, *(f"{titled(one)} ({_USES[one.role]}): {values_of(one)}{_origin(one)}" for one in columns)]
+    return [persons, *(f"{titled(one)} ({_use(release, one)}): {values_of(one)}{_origin(one)}" for one in columns)]
 
 
 def what_is_published(release: Release) -> list[str]:
@@ -86,6 +86,13 @@ def _statistics(settings: StatisticsSettings) -> str:
 
 def _names(columns: list[Column]) -> str:
     return ", ".join(column.name for column in columns)
+
+
+def _use(release: Release, column: Column) -> str:
+    in_queries = release.statistics is not None and column.name in release.statistics.column_names
+    if column.role == "statistic" and any(condition.column is column for condition in release.cohort):
+        return "decides who is included" + ", and in statistics" * in_queries
+    return _USES[column.role]
 
 
 def _origin(column: Column) -> str:

@@ -38,7 +38,7 @@ def extract(
         if mapping.layout == "omop":
             from fedanon.party.sources.omop import read_omop
 
-            found = read_omop(replace(address, scheme=engine or ""), wanted, mapping, partial(extract, alone=alone))
+            found = read_omop(replace(address, scheme=engine or ""), wanted, mapping, partial(_omop_table, alone=alone))
         else:
             found = _file(address, wanted, mapping, alone)
     except OSError as error:
@@ -52,6 +52,18 @@ def extract(
         kept &= np.array(selection.passes, np.bool_)[cells.index]
         notices += selection.notices
     return replace(found.at(np.flatnonzero(kept)), notices=tuple(notices))
+
+
+def _omop_table(source: str, wanted: Sequence[str], mapping: Mapping, alone: bool) -> Extract:
+    """Whether a row is a note depends on its neighbours, so with `alone` none is left out."""
+    found = extract(source, wanted, mapping, alone=alone)
+    if found.notes is None:
+        return found
+    if alone and found.notes_fault:
+        raise DataError(found.notes_fault)
+    outcome = "count as rows. Remove them." if alone else "are left out."
+    notices = (*found.notices, f"{found.name}: the totals or notes from row {found.notes} on {outcome}")
+    return replace(found if alone else found.without_notes(), notices=notices)
 
 
 def _engine_of(path: Path) -> str | None:

@@ -68,8 +68,6 @@ class _Source:
         found = self._read(self._place(table), list(dict.fromkeys([*needed, *optional])), self._mapping)
         if lacking := [field for field in needed if field not in found.columns]:
             raise DataError(f"{found.name}: there is no column {quoted(lacking[0])}. Check that it is OMOP's {table}.")
-        if found.notes is not None and found.notes_fault:
-            raise DataError(found.notes_fault)
         return found
 
     def _place(self, table: str) -> str:

@@ -66,12 +66,7 @@ class Selection:
         codes = {name: table.codes[name][meets] - self._bins_below.get(name, 0) for name in self._own}
         if table.ids is None:
             return grouped(codes, int(meets.sum()), table.counts[meets])
-        ids, marks = table.ids, table.marks
-
-        def of(rows: NDArray[np.bool_]) -> Table:
-            return Table({}, table.counts[rows], ids[rows], None if marks is None else marks[rows])
-
-        return replace(of(meets), codes=codes, others=of(~meets) if links_persons else None)
+        return replace(_persons(table, meets), codes=codes, others=_persons(table, ~meets) if links_persons else None)
 
 
 def with_others(table: Table, columns: list[Column]) -> Table:
@@ -85,6 +80,31 @@ def with_others(table: Table, columns: list[Column]) -> Table:
     }
     marks = None if table.marks is None or others.marks is None else np.concatenate([table.marks, others.marks])
     return Table(codes, np.pad(table.counts, (0, len(others))), np.concatenate([table.ids, others.ids]), marks)
+
+
+def as_supplied(tables: dict[str, Table], columns: list[Column]) -> dict[str, Table]:
+    """For whoever holds all sites' tables, in the order of supply: each cohort less those whom no view would count.
+
+    Their supplier holds them outside the cohort. They join `others`, so a view of the result is the same.
+    """
+    held, left_out, supplied = set[str](), set[str](), dict(tables)
+    for site, table in tables.items():
+        everyone = with_others(table, columns)
+        if table.others is None or table.others.ids is None or everyone.ids is None:
+            continue
+        ids = everyone.ids.tolist()
+        counts = (everyone.counts > 0) & ~np.fromiter(map(left_out.__contains__, ids), np.bool_, len(ids))
+        codes = {name: column[counts] for name, column in everyone.codes.items()}
+        supplied[site] = replace(_persons(everyone, counts), codes=codes, others=_persons(everyone, ~counts))
+        left_out |= set(table.others.ids.tolist()) - held
+        held.update(ids)
+    return supplied
+
+
+def _persons(table: Table, rows: NDArray[np.bool_]) -> Table:
+    """Some of a table's persons, without their values."""
+    assert table.ids is not None
+    return Table({}, table.counts[rows], table.ids[rows], None if table.marks is None else table.marks[rows])
 
 
 def _unless_ones(table: Table) -> NDArray[np.int64] | None:

@@ -43,7 +43,7 @@ class Values:
         if any(self.mapping.heading(name) not in found.columns for name in column.sources):
             return np.full(found.size, missing, np.int32)
         if column.derivation == "flag":
-            return derived.flagged(found.columns[heading], column, self.mapping).astype(np.int32)
+            return self._flags(found, heading, column)
         if column.derivation:
             return self._between_dates(found, column)
         encoder = self.encoder(found, column)
@@ -90,6 +90,14 @@ class Values:
     def encoder(self, found: Extract, column: Column) -> encode.Encoder:
         """What turns the column's texts into codes for this part. It records nothing."""
         return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
+
+    def _flags(self, found: Extract, heading: str, column: Column) -> NDArray[np.int32]:
+        raised = derived.flagged(found.columns[heading], column, self.mapping)
+        if found.size and not raised.any():
+            self.findings.remarks.append(
+                f"{found.name}, {heading}: no row raises the flag {column.name}. Check that it has the codes meant."
+            )
+        return raised.astype(np.int32)
 
     def _between_dates(self, found: Extract, column: Column) -> NDArray[np.int32]:
         """Missing where either date is."""

@@ -21,6 +21,7 @@ from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.parts.view import SiteView
 from fedanon.party.prepare.preview import local_view
+from fedanon.party.tables.cohort import as_supplied
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import Reader
@@ -56,7 +57,8 @@ class Stage:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")
         release = _changed(release, {"statistics": None}, {"persons": None, "form": None})
         tables = {name: read_site(release, sources[name]).view for name in sorted(sources)}
-        return cls(release, {name: table for name, table in tables.items() if table is not None}, sources)
+        views = {name: table for name, table in tables.items() if table is not None}
+        return cls(release, as_supplied(views, [*release.quasi, *release.sensitive]), sources)
 
     def with_view(self, **settings: Any) -> Self:
         """The same rows under other settings. None removes a key."""
@@ -138,5 +140,9 @@ class Stage:
 def _changed(release: Release, tables: dict[str, Any], view: dict[str, Any]) -> Release:
     document = release.document | tables
     document["view"] = {key: value for key, value in (document["view"] | view).items() if value is not None}
-    document["columns"] = {name: own for name, own in document["columns"].items() if own["role"] != "statistic"}
+    document["columns"] = {
+        name: own
+        for name, own in document["columns"].items()
+        if own["role"] != "statistic" or name in document.get("cohort", ())
+    }
     return parse_release(json.dumps({key: value for key, value in document.items() if value is not None}).encode())

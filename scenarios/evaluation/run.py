@@ -10,6 +10,7 @@ from fedanon.core.parts.view.state.axis import axis_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
+from fedanon.party.tables.cohort import as_supplied
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.stage import Stage
@@ -128,4 +129,4 @@ def _read(release: Release, sources: Mapping[str, str | Path], notice: Callable[
         for tables, table in ((for_view, data.view), (for_statistics, data.statistics)):
             if table is not None:
                 tables[name] = table
-    return for_view, for_statistics
+    return as_supplied(for_view, [*release.quasi, *release.sensitive]), for_statistics

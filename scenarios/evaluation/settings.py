@@ -30,6 +30,8 @@ def with_view(release: Release, secret: Column | None, k: int, l: float) -> Rele
         if column is secret:
             own = own | {"l": l} if l != 1 else _without(own, "l", "diversity", "c")
         document["columns"][column.name] = own
+    for name in document.get("cohort", ()):
+        document["columns"].setdefault(name, release.document["columns"][name])
     return _parsed(document, f"--k {k}" + f" with --l {l:g}" * (l != 1))
 
 

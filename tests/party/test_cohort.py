@@ -16,6 +16,7 @@ from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.parts import view
 from fedanon.party.tables.read import read_site
+from fedanon.scenarios.attacks.stage import Stage
 from tests.support.commands import in_process, site_options
 from tests.support.ledger_world import Stop, persons_in, publish, stop_at
 from tests.support.samples import labels, read
@@ -92,6 +93,11 @@ def test_a_person_counts_if_their_supplier_holds_them_in_the_cohort(sources):
     rows, truth = pd.read_csv(io.BytesIO(files["view.csv"])), SUPPLIED.query("meets")
     assert len(rows) == len(truth) < TRUTH.meets.groupby("id").any().sum()
     assert (rows.heart == "yes").sum() == truth.heart.sum() > 0
+
+
+def test_whoever_holds_all_the_rows_counts_the_same_persons(sources):
+    truth = Stage.read(release_from_toml(text()), sources).truth
+    assert sorted(truth.codes["age"]) == sorted(SUPPLIED.query("meets").age)
 
 
 def test_those_outside_stay_new_and_a_stopped_view_finishes_from_its_stored_rows(sources):

@@ -47,6 +47,7 @@ def test_each_is_read_from_a_file_and_check_accounts_for_it(tmp_path):
     assert labels(longest, read(tmp_path, longest, exported()).view) == [("30",), ("?",), ("2",)]
     by_row = release(FLAG, person="")
     assert labels(by_row, read(tmp_path, by_row, exported()).view) == [("no",)] * 3 + [("yes",)] * 2
+    assert "no row raises the flag diabetes" in read(tmp_path, by_row, "icd,x\n250.00,1\n").notices[0]
 
 
 @pytest.mark.xdist_group("engines")

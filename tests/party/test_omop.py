@@ -71,6 +71,28 @@ def test_drugs_and_measurements_from_a_folder_and_from_databases(folder, tmp_pat
     assert rows_of(f"duckdb:{tmp_path / 'site.duckdb'}#cdm", OWN) == EXPECTED
 
 
+@pytest.mark.xdist_group("engines")
+def test_a_schema_of_postgresql(postgres):
+    import psycopg
+
+    with psycopg.connect(postgres) as db:
+        db.execute("CREATE SCHEMA cdm")
+        for table, rows in TABLES.items():
+            fields = [f"{name} {'date' if 'date' in name else 'numeric'}" for name in rows.split("\n")[0].split(",")]
+            db.execute(f"CREATE TABLE cdm.{table} ({', '.join(fields)})")
+            with db.cursor().copy(f"COPY cdm.{table} FROM STDIN (FORMAT csv, HEADER)") as copy:
+                copy.write(rows)
+    assert rows_of(f"{postgres}#cdm", OWN) == EXPECTED
+    with pytest.raises(DataError, match=r'no table "cdm\.death"'):
+        rows_of(f"{postgres}#cdm", {"died": SAMPLE["died"]})
+
+
+def test_a_trailing_note_is_no_person_and_a_table_may_be_empty(folder):
+    (folder / "PERSON.csv").write_text(TABLES["person"] + "(3 rows)\n")
+    (folder / "death.csv").write_text("person_id,death_date\n")
+    assert rows_of(folder, OWN | {"died": SAMPLE["died"]}) == [(*row, "no") for row in EXPECTED]
+
+
 def test_check_accounts_for_the_rows_and_names_a_table_that_is_lacking(folder, tmp_path):
     (release := tmp_path / "r.toml").write_text(text(OWN))
     (site := tmp_path / "site.toml").write_text('source = "cdm"\nlayout = "omop"\nwhere_not.person_id = ["3"]')
