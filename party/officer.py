@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fedanon.core.errors import InputError, RefusedError, VerificationError
+from fedanon.core.errors import DataError, InputError, RefusedError, VerificationError
 from fedanon.core.members.home import Home
 from fedanon.core.net.request import Job
 from fedanon.core.storage.files import load_file
@@ -14,6 +14,9 @@ from fedanon.party.books.losses import accept_losses, require_whole
 from fedanon.party.books.mixing import mixing_warnings
 
 if TYPE_CHECKING:
+    from fedanon.core.spec.release import Release
+    from fedanon.party.node.dataset import Dataset
+    from fedanon.party.parts.exposure import Price
     from fedanon.party.parts.forecast import Forecast
 
 # A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
@@ -27,6 +30,11 @@ PRICE_OF_ABANDONING = (
     "An abandoned view is never finished, and its stored rows are erased. Part of it may have been opened, so its "
     'persons still count as published, and persons = "new" leaves them out for good. The officer of every site '
     "that lists it as stopped must abandon it before the next view can run."
+)
+PRICE_OF_FINISHING = (
+    "The view is finished from the rows stored when it began, so those who have withdrawn since are published in it. "
+    "Leaving only them out is not possible: part of the view may have been opened, and the difference would be their "
+    "rows. The other way is to abandon the view. Whoever withdraws later needs a new decision."
 )
 _UNKNOWN_CODE = (
     "No pending release has this code. `fedanon approve DIR` lists the codes while the node is connected. "
@@ -61,6 +69,30 @@ class View:
     code: str
     entry: Entry
     has_rows: bool
+
+
+@dataclass(frozen=True)
+class Holding:
+    """A view whose stored rows hold, or may hold, persons who have withdrawn."""
+
+    id: str
+    name: str  # of its release. Empty if the run stopped before this site entered the view
+    persons: int | None  # None if that cannot be told, as for a release without [person]
+    waits: bool  # it will not be finished until the officer lets it finish unchanged, or abandons it
+
+    @property
+    def code(self) -> str:
+        """How an officer names it."""
+        return self.id[:VIEW_DIGITS]
+
+
+@dataclass(frozen=True)
+class Withdrawals:
+    """One data set's list of withdrawn persons, without their ids."""
+
+    path: str | None  # None if there is no list, or it is empty. A simulation does not know its sites' lists
+    persons: int
+    views: list[Holding]
 
 
 class Officer:
@@ -153,6 +185,25 @@ class Officer:
             for name, dataset in datasets.items()
         ]
 
+    def override_price(self, book: Book, release: "Release | bytes") -> "Price":
+        """What an override of this release, or of the one with this digest, could expose. It reads the site's rows."""
+        from fedanon.party.parts.exposure import price_of
+        from fedanon.party.tables.read import read_site
+
+        if (dataset := self._dataset(book)) is None:
+            return price_of(book.ledger, "a simulation does not keep its sources.")
+        if isinstance(release, bytes):
+            waiting = [request.job.release for request in self.pending() if request.job.release.digest == release]
+            if not waiting:
+                return price_of(book.ledger, "no waiting request has this hash. Give the release file for that.")
+            release = waiting[0]
+        if release.view is None or release.view.private:
+            return price_of(book.ledger, "this release has no view made by cuts, and so needs no override.")
+        try:
+            return price_of(book.ledger, (release, read_site(release, dataset.source, dataset.mapping).tables["view"]))
+        except DataError:
+            return price_of(book.ledger, "they cannot be read. `fedanon check` says why.")
+
     def override(self, book: Book, release: bytes, reason: str) -> None:
         """Allow one further view, of the release with this digest. The reason is published with it."""
         Ledger(self._home.state, book.dataset).override(release, reason)
@@ -191,6 +242,44 @@ class Officer:
         if not book.ledger.abandon(view.entry.proposal.id):
             raise InputError(f"View {view.code} is not a stopped one at {self.site}, so it cannot be abandoned.")
         self._desk.note("view abandoned", dataset=book.dataset, name=view.entry.name, view=view.code, by=self.name)
+
+    def withdrawals(self, book: Book) -> Withdrawals:
+        """The list as it is now, and the stored views that it bears on. Raises DataError if it cannot be read."""
+        from fedanon.party.parts.withdrawals import standing_of, was_refused
+
+        dataset, ledger, views = self._dataset(book), book.ledger, []
+        withdrawn = dataset.withdrawn() if dataset else None
+        entries, stored = {entry.proposal.id: entry for entry in ledger.entries()}, ledger.with_rows()
+        for view in [*filter(stored.__contains__, entries), *sorted(stored - entries.keys())]:
+            # A view that ended here may have stopped at another site, which only a refused run shows.
+            entry, persons, waits = entries.get(view), None, was_refused(ledger, view)
+            if withdrawn:
+                standing = standing_of(ledger, view, withdrawn)
+                is_stopped = entry is not None and entry.state == "started"
+                persons, waits = standing.persons, standing.undecided and (waits or is_stopped)
+            elif dataset or not waits:
+                continue
+            if persons != 0:
+                views.append(Holding(view, entry.name if entry else "", persons, waits))
+        return Withdrawals(withdrawn.path, withdrawn.persons, views) if withdrawn else Withdrawals(None, 0, views)
+
+    def finish_unchanged(self, book: Book, view: Holding) -> None:
+        """Let a view that waits be finished with those who have withdrawn, at PRICE_OF_FINISHING."""
+        from fedanon.party.parts.withdrawals import let_finish
+
+        if not view.waits or view.id not in book.ledger.with_rows():
+            raise InputError(f"View {view.code} does not wait for a decision at {self.site}.")
+        dataset = self._dataset(book)
+        let_finish(book.ledger, view.id, dataset.withdrawn() if dataset else None)
+        self._desk.note("finish despite withdrawal", dataset=book.dataset, name=view.name, view=view.code, by=self.name)
+
+    def _dataset(self, book: Book) -> "Dataset | None":
+        """None in a simulation, which has no node file."""
+        from fedanon.party.node.config import SiteSettings
+
+        if not self._home.node_file.exists():
+            return None
+        return load_file(SiteSettings, self._home.node_file).dataset(book.dataset, self._home.path)
 
     def audit(self, head: str | None = None) -> list[dict[str, Any]]:
         """The audit log. Raises VerificationError if its chain is broken, or lacks a `head` noted earlier."""

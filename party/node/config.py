@@ -57,7 +57,7 @@ class SiteSettings(Settings):
             name,
             locate(own.source, folder),
             own.policy,
-            own.mapping,
+            own.mapping and own.mapping.located(folder),
             ready_every=step,
             dictionary=load_dictionary(folder / own.dictionary.replace("\\", "/")) if own.dictionary else None,
             needs_dictionary=self.format > 1,

@@ -19,8 +19,9 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.policy import Policy
 from fedanon.party.parts.holdings import holdings_of, holdings_without_export
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.read import read_site
+from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
 
 log = logging.getLogger("fedanon")
 
@@ -60,6 +61,10 @@ class Dataset:
             return None
         return "policy" if self.policy.approve == "automatic" and not held else None
 
+    def withdrawn(self) -> Withdrawn | None:
+        """The list of persons who have withdrawn, as it is now."""
+        return read_withdrawn(resolve(self.source, self.mapping)[1])
+
     async def prepare(self, release: Release, state: Path) -> Holdings:
         """Read the data. The result, or the error, comes on the node's coarse clock."""
         reading = _in_background(lambda: self._read(release, state))
@@ -67,16 +72,17 @@ class Dataset:
 
     def _read(self, release: Release, state: Path) -> Holdings:
         ledger = Ledger(state, self.name, self.source)
+        withdrawn = self.withdrawn()  # not even a stopped view goes on without it
         try:
             data = read_site(release, self.source, self.mapping)
         except DataError as fault:
-            holdings = holdings_without_export(release, fault, ledger)
+            holdings = holdings_without_export(release, fault, ledger, withdrawn)
             log.warning("the stopped view goes on from stored rows, though %s", fault, extra={"private": True})
             return holdings
         for notice in data.notices:
             log.warning("%s", notice, extra={"private": True})
         budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
-        return holdings_of(release, data, ledger, budget)
+        return holdings_of(release, data, ledger, budget, withdrawn)
 
 
 def _in_background(work: Callable[[], Holdings]) -> asyncio.Future[Holdings]:

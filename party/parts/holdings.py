@@ -13,29 +13,38 @@ from fedanon.party.books.losses import require_whole
 from fedanon.party.parts.budgeted import BudgetedSite
 from fedanon.party.parts.view import SiteView
 from fedanon.party.tables.table import SiteData, Table
+from fedanon.party.tables.withdrawn import Withdrawn
 
 
-def holdings_of(release: Release, data: SiteData, ledger: Ledger, budget: Budget) -> Holdings:
+def holdings_of(
+    release: Release, data: SiteData, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None = None
+) -> Holdings:
     """The ledger and the budget must be new for this run, since they remember what it asks of them."""
     require_whole(ledger.path.parent)
-    return {part.table: _site_for(part, data.tables[part.table], ledger, budget) for part in parts_of(release)}
+    return {
+        part.table: _site_for(part, data.tables[part.table], ledger, budget, withdrawn) for part in parts_of(release)
+    }
 
 
-def holdings_without_export(release: Release, fault: DataError, ledger: Ledger) -> Holdings:
+def holdings_without_export(
+    release: Release, fault: DataError, ledger: Ledger, withdrawn: Withdrawn | None
+) -> Holdings:
     """A view that stopped is finished even if the export has become unreadable. Anything else raises the fault."""
     stored, digest = ledger.with_rows(), release.digest.hex()
     stopped = [one.proposal for one in ledger.entries() if one.state == "started" and one.proposal.release == digest]
     if len(parts_of(release)) > 1 or not any(proposal.id in stored for proposal in stopped):
         raise fault
     require_whole(ledger.path.parent)
-    return {"view": SiteView(release, fault, ledger)}
+    return {"view": SiteView(release, fault, ledger, withdrawn)}
 
 
-def _site_for(part: Part[Any, Any], table: Table, ledger: Ledger, budget: Budget) -> object:
+def _site_for(
+    part: Part[Any, Any], table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None
+) -> object:
     """A part that needs only its rows and the budget needs no entry here."""
     match part.demands.kind:
         case "view":
-            return SiteView(part.release, table, ledger)
+            return SiteView(part.release, table, ledger, withdrawn)
         case "statistics":
             from fedanon.party.parts.statistics import SiteStatistics
 

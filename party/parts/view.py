@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import logging
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,8 +21,12 @@ from fedanon.party.parts.numbering import counting_origin
 from fedanon.party.parts.respelled import require_same_spelling
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.tokens import FINGERPRINT, confirming_tokens, fingerprints, make_tokens
+from fedanon.party.parts.withdrawals import ask_officer, standing_of
 from fedanon.party.tables.cohort import with_others
 from fedanon.party.tables.table import Table
+from fedanon.party.tables.withdrawn import Withdrawn
+
+log = logging.getLogger("fedanon")
 
 _NOBODY = np.empty(0, FINGERPRINT)
 
@@ -32,7 +37,9 @@ class SiteView:
     `export` is the table that the source gives now, or the error that it gives, which only a retry can get past.
     """
 
-    def __init__(self, release: Release, export: Table | Exception, ledger: Ledger) -> None:
+    def __init__(
+        self, release: Release, export: Table | Exception, ledger: Ledger, withdrawn: Withdrawn | None = None
+    ) -> None:
         if isinstance(export, Table):
             export = with_others(export, [*release.quasi, *release.sensitive])
         self._release, self._export, self._ledger = release, export, ledger
@@ -45,6 +52,7 @@ class SiteView:
         self._rows: SiteRows | None = None
         self._admitted: Entry | None = None
         self._is_repeat = False
+        self._withdrawn, self._waits_for_officer = withdrawn, False
         if release.linked and isinstance(export, Table) and export.ids is not None:
             # A view of all persons is judged by its digest against this data set's earlier ones.
             require_same_spelling(export.ids, self._persons_in(counted if self._only_new else self._elsewhere))
@@ -81,6 +89,10 @@ class SiteView:
         if exported == self.rows_digest():
             return bytes(DIGEST_BYTES)
         self._rows = None
+        if self._withdrawn and standing_of(self._ledger, view, self._withdrawn).undecided:
+            self._waits_for_officer = True
+            ask_officer(self._ledger, view, self._withdrawn)
+            log.warning("view %s may hold a person who has since withdrawn", view[:12], extra={"private": True})
         return secrets.token_bytes(DIGEST_BYTES)
 
     def rows_digest(self) -> bytes:
@@ -96,6 +108,8 @@ class SiteView:
         return hashlib.sha256(" ".join(sorted(common)).encode()).digest()
 
     def judge(self, proposal: Proposal, histories_agree: bool) -> Verdict:
+        if self._waits_for_officer:
+            return Verdict(Objection.WITHDRAWN)
         same, earlier = self._same(proposal), self._earlier(proposal)
         if same and same.state != "abandoned":
             self._admitted, self._is_repeat = same, True
@@ -190,4 +204,5 @@ def _rows_of(release: Release, table: Table) -> ViewRows:
     if release.person is None or table.ids is None:
         return ViewRows(release.digest.hex(), table, _NOBODY)
     numbering = counting_origin(_in_order(table)) if release.linked and not release.person.confirm else ""
-    return ViewRows(release.digest.hex(), replace(table, ids=None), fingerprints(table.ids), numbering)
+    persons = fingerprints(table.ids)
+    return ViewRows(release.digest.hex(), replace(table, ids=None), persons, numbering, id_column=release.person.id)

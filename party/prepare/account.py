@@ -14,7 +14,7 @@ from fedanon.party.sources.selection import select
 from fedanon.party.tables.problems import ROWS_LISTED, VALUES_SHOWN
 from fedanon.party.tables.read import Steps
 
-Cause = Literal["where", "where_not", "notes", "no id", "further rows", "cohort", "other"]
+Cause = Literal["where", "where_not", "notes", "withdrawn", "no id", "further rows", "cohort", "other"]
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,11 @@ def account(steps: Steps, persons: int, before: tuple[int, list[Dropped]] | None
     """For one part. `before` is what `filtered` gave, if the site has a filter."""
     whole, found = steps.whole, steps.found
     read, dropped = (before[0], list(before[1])) if before else (rows_in(whole), [])
-    if found.size < whole.size and whole.numbers is not None and whole.notes is not None:
+    with_withdrawn = steps.withdrawn[0] if steps.withdrawn else found
+    if with_withdrawn.size < whole.size and whole.numbers is not None and whole.notes is not None:
         dropped.append(_dropped("notes", whole, whole.numbers >= whole.notes))
+    if steps.withdrawn:
+        dropped.append(_dropped("withdrawn", *steps.withdrawn))
     if steps.rows and steps.kept is not None:
         ids, heading = steps.rows.ids, steps.rows.person.id
         without_id = ids.unusable[ids.cells.index]

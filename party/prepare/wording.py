@@ -16,6 +16,7 @@ _CAUSES = {
     "where": "dropped by `where` on {}",
     "where_not": "dropped by `where_not` on {}",
     "notes": "dropped as totals or notes",
+    "withdrawn": "dropped as rows of persons who have withdrawn",
     "no id": "dropped for want of a usable {}",
     "further rows": "dropped as further rows of one {}",
     "cohort": "dropped as persons outside the cohort by {}",

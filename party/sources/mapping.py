@@ -1,6 +1,7 @@
 """How one site's data differs from what a release declares. It stays at the site."""
 
 import codecs
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -34,6 +35,8 @@ class Mapping(Strict):
     missing: list[Text] = Field(default_factory=list)
     where: dict[Name, list[Listed]] = Field(default_factory=dict)  # by the site's heading
     where_not: dict[Name, list[Listed]] = Field(default_factory=dict)
+    withdrawn: str | None = Field(default=None, min_length=1)  # a file of ids, one a line
+    withdrawn_by: Name | None = None  # the site's heading of those ids, if it is not the release's person.id
     date_format: str | None = None
     timezone: str | None = None
     retired_codes: Literal["ancestor"] | None = None
@@ -53,6 +56,13 @@ class Mapping(Strict):
     def codes_of(self, name: str) -> dict[str, str]:
         """From the site's own codes to the release's values, for one column."""
         return _entry(self.codes, name) or {}
+
+    def located(self, folder: Path) -> "Mapping":
+        """With the path of `withdrawn` starting at `folder`, where the mapping was written."""
+        if self.withdrawn is None:
+            return self
+        path = folder.absolute() / os.path.expanduser(self.withdrawn.replace("\\", "/"))
+        return self.model_copy(update={"withdrawn": str(path)})
 
     def for_format(self, version: int) -> "Mapping":
         """With the defaults of a release of this format. In format 1 each source keeps the zone that it has."""
@@ -114,4 +124,4 @@ def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
         file = validate(_MappingFile, document)
     except InputError as error:
         raise DataError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
-    return locate(file.source, Path(source).parent), file
+    return locate(file.source, Path(source).parent), file.located(Path(source).parent)

@@ -1,6 +1,6 @@
 """Read a site's source into the tables that a release needs. Every check on data happens here, before any sharing.
 
-1. Extract the wanted columns of the rows that pass the site's filter (`_Site`).
+1. Extract the wanted columns of the rows that pass the site's filter, less withdrawn persons' (`_Site`).
 2. Find whose each row is, and choose the row that stands for each person (`Rows`).
 3. Encode each row's value as a code (`Values`).
 4. Reduce to persons: a column comes from the chosen row or, with `take`, from all of a person's rows (`Owners`).
@@ -31,6 +31,7 @@ from fedanon.party.tables.marks import read_marks
 from fedanon.party.tables.omop import check_omop
 from fedanon.party.tables.table import SiteData, Table
 from fedanon.party.tables.values import Values
+from fedanon.party.tables.withdrawn import read_withdrawn
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,12 @@ class Steps:
 
     values: Values
     whole: Extract  # the rows that passed the filter
-    found: Extract  # those that are not left out as totals or notes
+    found: Extract  # those that are not left out as totals or notes, or as withdrawn
     rows: Rows | None  # with [person]
     kept: NDArray[np.intp] | None  # with [person]: each person's row in `found`, in the order of their ids
     meets: NDArray[np.bool_] | None = None  # with a cohort: who is in it, by entry of `kept` or else by row of `found`
     unmet: tuple[Unmet, ...] = ()
+    withdrawn: tuple[Extract, NDArray[np.bool_]] | None = None  # `found` with those rows still in, and which they are
 
 
 @dataclass
@@ -85,7 +87,7 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
         if release.cohort:
             steps = replace(steps, meets=selection.meets(everyone), unmet=selection.unmet(everyone))
         reading.tables[part.table] = selection.members(everyone, part.demands.links_persons)
-        reading.steps[part.table] = steps
+        reading.steps[part.table] = replace(steps, withdrawn=site.withdrawn)
     return reading
 
 
@@ -118,6 +120,8 @@ def wanted_headings(person: Person | None, columns: list[Column], mapping: Mappi
     if person:
         own = _as_headed(person, mapping)
         headings += filter(None, (own.id, own.order_by, *map(mapping.heading, person.confirm)))
+    if mapping.withdrawn and mapping.withdrawn_by:
+        headings.append(mapping.withdrawn_by)
     return list(dict.fromkeys(headings))
 
 
@@ -185,7 +189,11 @@ class _Site:
         if mapping.layout == "omop":
             check_omop(person, columns, mapping)
         wanted = wanted_headings(person, columns, mapping)
+        self._listed = read_withdrawn(mapping)
+        # The row that shows a person to be listed need not be the one that stands for them.
+        every_row = every_row or bool(self._listed and not self._listed.names_the_id(person.id if person else None))
         person = person and _as_headed(person, mapping)
+        self._id = person.id if person else None
         # Given the person, a database keeps only the rows that may stand for one.
         every_row = every_row or any(column.over_all_rows for column in columns)
         ranked = person if person and person.order_by and not every_row else None
@@ -202,6 +210,10 @@ class _Site:
         self._use(found.without_notes())
 
     def _use(self, found: Extract) -> None:
+        self.withdrawn = None
+        if self._listed:
+            is_withdrawn = self._listed.rows_in(found, self._id, self.findings)
+            self.withdrawn, found = (found, is_withdrawn), found.at(np.flatnonzero(~is_withdrawn))
         self.found = found
         self.ids = self.person and persons.read_ids(found.columns[self.person.id], self.mapping)
 

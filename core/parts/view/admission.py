@@ -45,11 +45,17 @@ class Objection(IntEnum):
     OTHER_DATA = 9
     STOPPED = 10
     ABANDONED = 11
+    WITHDRAWN = 12
 
 
 _AGAIN = (
     "run the earlier release again unchanged; if it linked persons across sites, "
     'publish only new ones, with persons = "new" under [view]'
+)
+_AFTER_WITHDRAWAL = (
+    "this view had stopped, and may hold a person who has since withdrawn. Dropping their row would publish it by "
+    "subtraction. The officer there either lets it finish unchanged, with `fedanon ledger DIR --finish VIEW`, or has "
+    "all sites abandon it, with `fedanon ledger DIR --abandon VIEW`."
 )
 _EXPLANATIONS = {
     Objection.RELEASE: ("this data is in an earlier view, made under another release file", _AGAIN),
@@ -174,6 +180,8 @@ async def _receive_verdict(ctx: Context, site: str) -> Verdict:
 
 def explain(objection: Objection) -> str:
     """The cause and the ways forward, to follow a colon."""
+    if objection == Objection.WITHDRAWN:
+        return _AFTER_WITHDRAWAL
     cause, ways = _EXPLANATIONS[objection]
     return (
         f"{cause}. Two views of one person can be intersected. Ways forward: {ways}; "

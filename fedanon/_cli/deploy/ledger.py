@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from fedanon._deployed import home_with
-from fedanon.core.errors import InputError
+from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.load import load_release
+from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import load_file
 from fedanon.party.books.book import Book
-from fedanon.party.officer import Officer, View
+from fedanon.party.officer import Holding, Officer, View
 from fedanon.scenarios.federation.state import DATASET, FILE_NAME, Simulation, home_of
 
 _STATES = {
@@ -35,7 +36,30 @@ def describe_book(officer: Officer, book: Book) -> str:
         override = f"; override: {entry.override}" if entry.override else ""
         lines.append(f"    {entry.time}  {view.code}  {entry.name} with {sites}: {state}{override}")
     lines += [f"  Unused override of {digest}: {reason}" for digest, reason in book.ledger.overrides().items()]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_withdrawals(officer, book)])
+
+
+def _withdrawals(officer: Officer, book: Book) -> list[str]:
+    try:
+        found = officer.withdrawals(book)
+    except (DataError, InputError) as error:
+        return [f"  Withdrawn: unknown. {error}"]
+    lines = [f"  Withdrawn: {found.persons:,}, listed in {found.path}"] if found.path else []
+    for view in found.views:
+        held = "may hold some" if view.persons is None else f"holds {view.persons:,}"
+        waits = ". It waits for --finish or --abandon" * view.waits
+        lines.append(f"    {view.code}  {held} of those who have withdrawn{waits}")
+    return lines
+
+
+def views_waiting(books: list[tuple[Officer, Book]], code: str) -> list[tuple[Officer, Book, Holding]]:
+    """The view with this code in each of the books where a withdrawal holds it up, and at least one."""
+    every = [(officer, book, view) for officer, book in books for view in officer.withdrawals(book).views]
+    if not (
+        found := [(officer, book, view) for officer, book, view in every if view.waits and view.code == code.lower()]
+    ):
+        raise InputError("No view with this code waits after a withdrawal. `fedanon ledger DIR` lists those that do.")
+    return found
 
 
 def books_in(folder: Path, site: str | None, dataset: str | None, name: str) -> list[tuple[Officer, Book]]:
@@ -65,5 +89,9 @@ def views_named(books: list[tuple[Officer, Book]], code: str) -> list[tuple[Offi
     return found
 
 
-def release_digest(given: str) -> bytes:
-    return bytes.fromhex(given) if re.fullmatch("[0-9a-fA-F]{64}", given) else load_release(given).digest
+def release_or_digest(given: str) -> Release | bytes:
+    return bytes.fromhex(given) if re.fullmatch("[0-9a-fA-F]{64}", given) else load_release(given)
+
+
+def digest_of(release: Release | bytes) -> bytes:
+    return release if isinstance(release, bytes) else release.digest

@@ -63,18 +63,28 @@ def ledger(
     withdraw: Annotated[str | None, typer.Option(metavar="RELEASE", help="Take back an unused override.")] = None,
     drop_rows: Annotated[str | None, typer.Option(metavar="VIEW", help="Erase a view's stored rows.")] = None,
     abandon: Annotated[str | None, typer.Option(metavar="VIEW", help="Give up a view that stopped.")] = None,
+    finish: Annotated[
+        str | None, typer.Option(metavar="VIEW", help="Let a stopped view finish though a person has withdrawn.")
+    ] = None,
     accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Go on without lost entries.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Drop or abandon without being asked.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Drop, abandon or finish without being asked.")] = False,
 ) -> None:
-    """Show a site's budget and earlier views, record an override, drop stored rows, or abandon a stopped view."""
-    from fedanon._cli.deploy.ledger import books_in, describe_book, release_digest, views_named
-    from fedanon.party.officer import PRICE_OF_ABANDONING, PRICE_OF_DROPPING
+    """Show a site's budget and earlier views, record an override, drop stored rows, or decide on a stopped view."""
+    from fedanon._cli.deploy.ledger import (
+        books_in,
+        describe_book,
+        digest_of,
+        release_or_digest,
+        views_named,
+        views_waiting,
+    )
+    from fedanon.party.officer import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, PRICE_OF_FINISHING
 
-    actions = accept_loss + sum(given is not None for given in (override, withdraw, drop_rows, abandon))
+    actions = accept_loss + sum(given is not None for given in (override, withdraw, drop_rows, abandon, finish))
     if actions > 1 or (override is not None or accept_loss) != (reason is not None):
         raise InputError(
             "Give --override RELEASE together with --reason TEXT, or --withdraw RELEASE alone. "
-            "--accept-loss needs a reason too, and --drop-rows and --abandon each stand alone."
+            "--accept-loss needs a reason too, and --drop-rows, --abandon and --finish each stand alone."
         )
     books = books_in(folder, site, dataset, _officer())
     if (override or withdraw) and len({book.dataset for _, book in books}) > 1:
@@ -84,11 +94,13 @@ def ledger(
             print(f"{officer.site} no longer counts what {' and '.join(lost)} lost. The audit log records that.")
         officer.require_whole_books()
     if override is not None and reason is not None:
-        digest = release_digest(override)
+        release = release_or_digest(override)
         for officer, book in books:
-            officer.override(book, digest, reason)
+            price = officer.override_price(book, release).sentences()
+            print(f"The price of this override at {book.site}", *price, sep="\n  ", end="\n\n")
+            officer.override(book, digest_of(release), reason)
     elif withdraw is not None:
-        digest = release_digest(withdraw)
+        digest = digest_of(release_or_digest(withdraw))
         if not sum(officer.withdraw_override(book, digest) for officer, book in books):
             raise InputError("There is no unused override of this release. `fedanon ledger DIR` lists them.")
     elif drop_rows is not None:
@@ -105,6 +117,11 @@ def ledger(
         if _agrees(PRICE_OF_ABANDONING, "Abandon the view?", yes):
             for officer, book, view in stopped:
                 officer.abandon(book, view)
+    elif finish is not None:
+        waiting = views_waiting(books, finish)
+        if _agrees(PRICE_OF_FINISHING, "Let the view finish unchanged?", yes):
+            for officer, book, holding in waiting:
+                officer.finish_unchanged(book, holding)
     print("\n\n".join(describe_book(officer, book) for officer, book in books))
 
 
