@@ -19,7 +19,7 @@ _BY_MEANING = frozenset(
     {"aliases", "missing", "min", "max", "step", "unit", "values", "hierarchy", "finest", "spelling", "strata"}
 )
 _ALWAYS_MISSING = frozenset({"", MISSING_LABEL})
-_MADE_OF = {
+MADE_OF = {
     "day": ("day",),
     "week": ("day", "week"),
     "month": ("day", "month"),
@@ -138,7 +138,7 @@ def _in_dates(asked: Column, agreed: Column) -> Iterator[str]:
     one, other = asked.domain, agreed.domain
     assert isinstance(one, DateDomain) and isinstance(other, DateDomain)
     assert isinstance(asked.settings, DateSettings) and isinstance(agreed.settings, DateSettings)
-    if other.unit not in _MADE_OF[one.unit]:
+    if other.unit not in MADE_OF[one.unit]:
         yield f'unit is "{one.unit}", which is not made of the dictionary\'s whole {other.unit}s'
     elif one.first_day(0) != other.first_day(0):
         yield f"min and unit make it start on {one.first_day(0)}, and the dictionary's on {other.first_day(0)}"

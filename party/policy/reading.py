@@ -6,11 +6,13 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from fedanon.core.parts.base import Demands
-from fedanon.core.spec.coarsening import level_of
+from fedanon.core.spec.coarsening import MADE_OF, level_of
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, Derivation, NumberSettings, Take
 from fedanon.core.spec.domain import Unit
-from fedanon.core.spec.model import Strict
+from fedanon.core.spec.folding import heading_key
+from fedanon.core.spec.model import Strict, quoted
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.view import exact
 
 Role = Literal["quasi", "sensitive", "statistic", "order", "confirm"]
 
@@ -32,6 +34,15 @@ class Finest(Strict):
         if isinstance(settings, CategorySettings) and self.level is not None:
             return f"finest = {self.level} or more" if level_of(settings) < self.level else None
         return f'a type other than "{settings.type}"'
+
+    def lack_among_several(self, column: Column) -> str | None:
+        """What it also needs beside another column from its source: steps of 5 and 6 together single out the 5."""
+        settings = column.settings
+        if isinstance(settings, NumberSettings) and self.step and exact(settings.step or 1) % exact(self.step):
+            return f"a whole multiple of step = {self.step:g}"
+        if isinstance(settings, DateSettings) and self.unit and self.unit not in MADE_OF[settings.unit]:
+            return f"a unit that is made of whole {self.unit}s"
+        return None
 
 
 class ReadingPolicy(Strict):
@@ -62,12 +73,23 @@ class ReadingPolicy(Strict):
                 yield f'{column.name} has take = "{column.settings.take}", which is not allowed'
             if column.derivation and column.derivation not in self.derived:
                 yield f'{column.name} is derived by "{column.derivation}", which is not allowed'
-            for name in column.sources:
-                if (finest := self.finest.get(name)) and (lack := finest.lack(column)):
-                    yield f"{column.name} needs {lack}"
+        yield from self._to_detail(release)
         for name in dict.fromkeys(name for condition in release.cohort for name in condition.column.sources):
             if name not in self.cohort:
                 yield f"{name} may not decide a cohort"
+
+    def _to_detail(self, release: Release) -> Iterator[str]:
+        """Names match as loosely as headings do, or another spelling would reach a column and miss its limit."""
+        for name, finest in self.finest.items():
+            key = heading_key(name)
+            if key not in map(heading_key, self.columns):  # a slip would leave the column that was meant unlimited
+                yield f"the policy's finest names {quoted(name)} and its columns do not, which the site must correct"
+            readers = [column for column in release.columns.values() if key in map(heading_key, column.sources)]
+            for column in readers:
+                if lack := finest.lack(column):
+                    yield f"{column.name} needs {lack}"
+                elif len(readers) > 1 and (lack := finest.lack_among_several(column)):
+                    yield f"{column.name} needs {lack}, since another column reads {name} too"
 
     def to_person(self, release: Release) -> Iterator[str]:
         """Objections to `[person]`, or to its absence."""

@@ -31,7 +31,7 @@ _WORDS = harmless("only text for people to read")
 _WITHIN_EPSILON = harmless("whatever it is, the output is differentially private at the stated ε")
 
 STANDING = {
-    "format": harmless("it only chooses defaults, and the policy sees those"),
+    "format": harmless("it chooses defaults, which the policy sees, and a time zone where the site has set none"),
     "name": _WORDS,
     "purpose": _WORDS,
     "study.investigator": _WORDS,

@@ -90,3 +90,43 @@ def test_a_format_2_policy_allows_the_default_and_no_more():
     assert not objections(STUDY + "randomness = 1", FORMAT_2_POLICY)
     assert len(objections(STUDY + 'labels = "sets"', FORMAT_2_POLICY)) == 2
     assert "together" in objections(SECOND + "randomness = 1", FORMAT_2_POLICY | BOTH)[0]
+
+
+def read_twice(keys, first, second):
+    """Statistics with two columns from one source, as a dictionary may define them."""
+    columns = "".join(
+        f'{name} = {{ role = "statistic", from = "seen", {keys}, {own} }}\n'
+        for name, own in (("one", first), ("two", second))
+    )
+    query = '[[statistics.query]]\nname = "q"\nkind = "count"\nby = ["one", "two"]'
+    return f'name = "twice"\n[columns]\n{columns}[statistics]\nepsilon = 1.0\nsites_per_person = 1\n{query}'
+
+
+@pytest.mark.parametrize(
+    ("keys", "finest", "first", "nested", "crossing"),
+    [
+        ('type = "number", min = 0, max = 59', {"step": 5}, "step = 5", "step = 10", "step = 6"),
+        ('type = "number", min = 0, max = 59', {"step": 0.1}, "step = 0.1", "step = 0.3", "step = 0.15"),
+        (
+            'type = "date", min = "2020-01-01", max = "2020-12-31"',
+            {"unit": "week"},
+            'unit = "week"',
+            'unit = "week"',
+            'unit = "month"',
+        ),
+    ],
+)
+def test_two_columns_from_one_source_cannot_cross_into_finer_bins(keys, finest, first, nested, crossing):
+    policy = {"columns": {"seen": ["statistic"]}, "finest": {"seen": finest}, "person": None}
+    assert not objections(read_twice(keys, first, nested), policy)
+    [found] = objections(read_twice(keys, first, crossing), policy)
+    assert found.startswith("two needs") and "another column reads seen" in found
+
+
+def test_finest_holds_for_every_spelling_that_reaches_the_heading():
+    assert objections(STUDY, {"finest": {"AGE": {"step": 5}}}) == ["age needs step = 5 or more"]
+
+
+def test_finest_for_a_column_that_the_policy_does_not_list_refuses_every_release():
+    [found] = objections(STUDY, {"finest": {"aeg": {"step": 5}}})
+    assert 'finest names "aeg"' in found
