@@ -184,3 +184,10 @@ def test_the_documented_study_runs_verifies_and_is_drawn(tmp_path):
     np.testing.assert_allclose(curve["value"][:10], pooled("survival", rows)[0], atol=0.03)
     page = result.files["report.html"].decode()
     assert page.count("<polygon") >= 2 and "Hazard ratios against arm=A, age=[50, 60)" in page
+
+
+def test_counters_that_no_persons_could_give_end_the_curve_and_crash_nobody():
+    release, query = query_of('kind = "survival"\ntime = "days"', head=HEAD.replace("step = 360", "step = 10"))
+    counters = [10**12, 1000 - 10**12] * (query.layout.counters // 2)
+    files = write_statistics(release, calibrate(release, 3), counters)
+    assert files["statistics-q.csv"].endswith(b"\n1800,,,\n")

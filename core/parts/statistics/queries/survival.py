@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fedanon.core.arrays import Floats
+from fedanon.core.arrays import Floats, Mask
 from fedanon.core.parts.statistics.estimates import DECIMALS, Estimates, determined
 from fedanon.core.parts.statistics.queries.events import (
     NORMAL_QUANTILE,
@@ -21,6 +21,9 @@ from fedanon.core.parts.statistics.queries.events import (
     noise_variance,
 )
 from fedanon.crypto.noise import Noise
+
+# Noise lifts a curve a little over 1. Only counters that a member or a file made up can lift it this far.
+_RUNAWAY = 1e12
 
 
 class Survival(EventKind):
@@ -41,6 +44,7 @@ class Survival(EventKind):
         at_risk = from_here_on(censored + events)
         # The curve ends where those at risk could be noise alone.
         defined = np.logical_and.accumulate(clear_of_noise(at_risk, 2 * bins_left, variance), axis=1)
+        defined &= _stays_in_range(np.where(defined, at_risk, 1.0), events)
         at_risk, events = np.where(defined, at_risk, 1.0), np.where(defined, events, 0.0)
         survivors = np.maximum(at_risk - events, 0)
         curve = np.cumprod(survivors / at_risk, axis=1, dtype=np.float64)
@@ -56,6 +60,13 @@ class Survival(EventKind):
         low, high = np.clip(low, 0, curve), np.clip(high, curve, 1)
         shown = (values[:, : self.closed_bins].ravel() for values in (curve, low, high))
         return determined(*shown, defined=defined[:, : self.closed_bins].ravel(), decimals=DECIMALS)
+
+
+def _stays_in_range(at_risk: Floats, events: Floats) -> Mask:
+    """The bins before negative counts drive the product towards overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        curve = np.cumprod(np.maximum(at_risk - events, 0) / at_risk, axis=1)
+    return np.logical_and.accumulate(curve < _RUNAWAY, axis=1)
 
 
 def _log_variance(at_risk: Floats, survivors: Floats, bins_left: Floats, variance: float) -> Floats:
