@@ -55,6 +55,15 @@ class Result:
         """The warnings at the top of the report. Notices about a site's own cells are not among them."""
         return warnings_in(self.files)
 
+    def synthesize(self, rows: int | None = None, seed: int | None = None) -> pd.DataFrame:
+        """Synthetic rows, as `fedanon synthesize` makes them. What not to trust in them is logged as a warning."""
+        from fedanon.core.parts.synthetic.rows import synthesize
+
+        made = synthesize(manifest.read_manifest(self.files[manifest.NAME]).release, self.files, rows, seed)
+        for caution in made.cautions:
+            log.warning("%s", caution)
+        return made.table
+
     def save(self, out: str | Path) -> None:
         """Write the release's files to a new or empty folder."""
         write_folder(Path(out), self.files)

@@ -26,7 +26,7 @@ ORDERS = {
         "spec",
         "errors unexpected text arrays",
     ],
-    "core.parts": ["private_view", "statistics", "view", "base ragged"],
+    "core.parts": ["synthetic", "private_view", "statistics", "view", "base ragged"],
     "core.parts.view": ["part", "run", "report", "v1", "algorithm", "files", "opening", "state", "requirements"],
     "party": ["officer", "node", "policy", "prepare", "parts", "books", "tables", "sources"],
 }

@@ -33,6 +33,7 @@ KINDS = [
         lambda one: bool(one.view and one.view.private),
     ),
     Kind("statistics", "fedanon.core.parts.statistics.part:StatisticsPart", lambda one: one.statistics is not None),
+    Kind("synthetic", "fedanon.core.parts.synthetic.part:SyntheticPart", lambda one: one.synthetic is not None),
 ]
 
 

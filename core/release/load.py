@@ -19,6 +19,7 @@ from fedanon.core.spec.model import UNPRINTABLE, Strict, quoted, validate
 from fedanon.core.spec.release import Person, Release
 from fedanon.core.spec.statistics import StatisticsSettings
 from fedanon.core.spec.study import Study
+from fedanon.core.spec.synthetic import SyntheticSettings
 from fedanon.core.spec.view import ViewSettings
 
 FORMAT = 2
@@ -34,6 +35,7 @@ class _File(Strict):
     columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
     view: ViewSettings | None = None
     statistics: StatisticsSettings | None = None
+    synthetic: SyntheticSettings | None = None
 
     @field_validator("purpose")
     @classmethod
@@ -135,7 +137,7 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
     own_tables = {kind.table for kind in KINDS} - _File.model_fields.keys()
     file = validate(_File, {key: value for key, value in document.items() if key not in own_tables})
     if not any(kind.table in document for kind in KINDS):
-        raise InputError("The release publishes nothing. Add [view], [statistics] or both.")
+        raise InputError("The release publishes nothing. Add [view], [statistics] or [synthetic].")
     if columns is None:
         columns = {name: make_column(name, table, file.view) for name, table in file.columns.items()}
     _check_names(columns, file.person)
@@ -150,7 +152,16 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
         ) from None
     _check_size(canonical)
     return Release(
-        file.name, file.purpose, file.person, columns, file.view, file.statistics, document, canonical, cohort
+        file.name,
+        file.purpose,
+        file.person,
+        columns,
+        file.view,
+        file.statistics,
+        document,
+        canonical,
+        cohort,
+        file.synthetic,
     )
 
 

@@ -53,6 +53,10 @@ def what_is_published(release: Release) -> list[str]:
             )
         elif kind == "statistics" and release.statistics:
             items.append(_statistics(release.statistics))
+        elif kind == "synthetic":
+            items.append(
+                "Counts of each column and of pairs, with random noise added, from which made-up rows are drawn."
+            )
         else:
             items.append(f"An output of the kind {kind}, which is described further down.")
     return [*items, "Every member that takes part gets these, and so does whoever asked."]
@@ -68,6 +72,12 @@ def _view(release: Release, view: ViewSettings) -> list[str]:
     items = [f"A table with one row for each person, in groups of at least {view.k}. {shown[view.form]}"]
     if view.labels == "sets" and view.bounds == "tight":
         items.append("Each group lists the exact categories that its persons have.")
+    if view.means:
+        items.append(
+            "Each group also gets rounded averages and shares, which show where in its range most persons lie."
+        )
+    if strata := [column for column in release.quasi if column.strata]:
+        items.append(f"Groups are first divided by {_names(strata)} as the study asks, wherever the rules allow.")
     if sensitive:
         items.append(f"Within each group, the values of {sensitive} are shown as they are read, with nothing added.")
     if len(release.sensitive) > 1:

@@ -12,6 +12,7 @@ from fedanon.core.spec.column import Column, Name
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.statistics import StatisticsSettings
 from fedanon.core.spec.study import Study
+from fedanon.core.spec.synthetic import SyntheticSettings
 from fedanon.core.spec.view import ViewSettings
 
 
@@ -34,6 +35,7 @@ class Release:
     document: dict[str, Any] = field(repr=False)  # the keys that the file set, and format 2's defaults
     canonical: bytes = field(repr=False)
     cohort: Cohort = field(default=(), repr=False)
+    synthetic: SyntheticSettings | None = None
 
     @cached_property
     def digest(self) -> bytes:

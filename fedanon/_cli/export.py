@@ -1,39 +1,71 @@
-"""`fedanon export`: a release's view as numbers."""
+"""`fedanon export` and `synthesize`: tables for analysis, made from a release."""
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fedanon._cli.display import print_notice
 from fedanon.core.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 app = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a release.")]
+NewFile = Annotated[Path, typer.Option(metavar="FILE", help="A new file, whose name ends in .csv or .parquet.")]
 
 
 @app.command()
-def export(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a release.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file, whose name ends in .csv or .parquet.")],
-) -> None:
+def export(folder: Folder, out: NewFile) -> None:
     """Write a release's view as numbers, for statsmodels, lifelines or R."""
     from fedanon.core.page.wording import counted
     from fedanon.core.release.numeric import cautions_for, numeric_of
     from fedanon.core.release.verify import read_folder
-    from fedanon.core.storage.files import save_file
 
-    suffix = out.suffix.lower()
-    if suffix not in (".csv", ".parquet"):
-        raise InputError(f"--out {out}: the name must end in .csv or .parquet, which chooses the format.")
-    if os.path.lexists(out):
-        raise InputError(f"{out} exists. Choose another --out: nothing is overwritten.")
+    _require_new(out)
     manifest, files = read_folder(folder)
     table = numeric_of(manifest.release, files)
-    if suffix == ".csv":
-        save_file(out, table.to_csv(index=False, lineterminator="\n").encode())
-    else:
-        save_file(out, table.to_parquet(index=False))
+    _save(table, out)
     for caution in cautions_for(manifest.release):
         print_notice(caution)
     print(f"Written to {out}: {counted(len(table), 'person')}, {len(table.columns)} columns.")
+
+
+@app.command()
+def synthesize(
+    folder: Folder,
+    out: NewFile,
+    rows: Annotated[int | None, typer.Option(metavar="N", help="By default, as many as there are persons.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Make the same rows again.")] = None,
+) -> None:
+    """Make synthetic rows from a release's noisy counts. It costs no budget."""
+    from fedanon.core.page.wording import counted
+    from fedanon.core.parts.synthetic.rows import synthesize as rows_of
+    from fedanon.core.release.verify import read_folder
+
+    _require_new(out)
+    manifest, files = read_folder(folder)
+    made = rows_of(manifest.release, files, rows, seed)
+    _save(made.table, out)
+    for caution in made.cautions:
+        print_notice(caution)
+    print(f"Written to {out}: {counted(len(made.table), 'synthetic row')}.")
+
+
+def _require_new(out: Path) -> None:
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--out {out}: the name must end in .csv or .parquet, which chooses the format.")
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists. Choose another --out: nothing is overwritten.")
+
+
+def _save(table: "pd.DataFrame", out: Path) -> None:
+    from fedanon.core.storage.files import save_file
+
+    if out.suffix.lower() == ".csv":
+        save_file(out, table.to_csv(index=False, lineterminator="\n").encode())
+    else:
+        save_file(out, table.to_parquet(index=False))

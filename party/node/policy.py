@@ -22,6 +22,7 @@ class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
     fewest_sites: int = Field(default=3, ge=2)
     allow_no_insiders: bool = False
     allow_private_view: bool = False
+    allow_synthetic: bool = False
 
     def objections(self, release: Release, launcher: str, sites: int) -> Iterator[str]:
         """Every way in which the release is outside the policy. None of them depends on the data."""
@@ -43,8 +44,10 @@ class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
 
     def _to_kinds(self, demands: list[Demands]) -> Iterator[str]:
         for kind in (demand.kind for demand in demands):
-            if kind not in ("view", "private view", "statistics"):
+            if kind not in ("view", "private view", "statistics", "synthetic"):
                 yield f'it knows no output of the kind "{kind}"'
             # Such a view can have no l, so the site must have chosen the limits on ε in its place.
             elif kind == "private view" and not self.allow_private_view:
                 yield "a differentially private view is not allowed"
+            elif kind == "synthetic" and not self.allow_synthetic:
+                yield "synthetic data is not allowed"

@@ -1,5 +1,6 @@
 """A site's side of any differentially private part: its rows, and its account with the budget."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,8 @@ from fedanon.core.protocol.tally import Rows
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.tables.table import Table
+
+log = logging.getLogger("fedanon")
 
 
 class BudgetedSite:
@@ -34,6 +37,12 @@ class BudgetedSite:
 
     def pay(self, run: bytes, payload: bytes) -> bytes:
         """Charge the run, and keep what it will send. Returns the first payload kept, which is the one to send."""
+        if self.stored(run) is not None:
+            log.warning(
+                "this release was already paid for, so the first answer is sent again, whatever the data now holds. "
+                "For a new answer, at a new charge, change the release's name.",
+                extra={"private": True},
+            )
         return self.budget.charge(self._cost(run), payload)
 
     def keep(self, run: bytes, payload: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """A site's side of the statistics: its exact counters, which leave this file only with noise, and its budget."""
 
-import logging
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,23 +13,12 @@ from fedanon.party.books.budget import Budget
 from fedanon.party.parts.budgeted import BudgetedSite
 from fedanon.party.tables.table import Table
 
-log = logging.getLogger("fedanon")
-
 
 class SiteStatistics(BudgetedSite):
     def __init__(self, release: Release, table: Table, budget: Budget) -> None:
         if int(table.counts.sum()) > MAX_SITE_PERSONS:
             raise DataError(f"statistics take at most {MAX_SITE_PERSONS:,} rows from a site. Filter the rows.")
         super().__init__(StatisticsPart(release), table, budget)
-
-    def charge(self, run: bytes, ciphertext: bytes) -> bytes:
-        if self.stored(run) is not None:
-            log.warning(
-                "these statistics were already paid for, so the first answer is sent again, whatever the data now "
-                "holds. For a new answer, at a new charge, change the release's name.",
-                extra={"private": True},
-            )
-        return self.pay(run, ciphertext)
 
     def noisy_counters(self, calibration: Calibration) -> list[int]:
         """Every query's counters, each with a fresh share of its noise."""

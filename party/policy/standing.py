@@ -113,4 +113,10 @@ STANDING = {
     "statistics.query.covariates": bound_by("columns"),
     "statistics.query.q": _WITHIN_EPSILON,
     "statistics.query.weight": _WITHIN_EPSILON,
+    # Synthetic data
+    "synthetic.epsilon": bound_by("allow_synthetic", "largest_epsilon", "budget_epsilon"),
+    "synthetic.delta": bound_by("budget_delta"),
+    "synthetic.sites_per_person": bound_by("least_sites_per_person"),
+    "synthetic.insiders": bound_by("allow_no_insiders"),
+    "synthetic.columns": bound_by("columns"),
 }

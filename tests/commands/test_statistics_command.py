@@ -92,7 +92,7 @@ def test_a_node_killed_between_charge_and_send_pays_once_and_sends_what_it_store
     run = lab.budget("south").charges()[1].run
     stored = lab.budget("south").stored(run)
     lab.sites["south"].write_text("g\n" + "b\n" * 5000)
-    assert lab.run("one", 0.6) == 0 and "south: these statistics were already paid for" in lab.said
+    assert lab.run("one", 0.6) == 0 and "south: this release was already paid for" in lab.said
     assert lab.charged() == [[0.6]] * 3 and lab.budget("south").stored(run) == stored
     assert [cell["value"] for cell in cells_in(lab.out)] == pytest.approx([300, 0, 0], abs=50)
 

@@ -144,7 +144,7 @@ def unmasked_run(federation, recorded_by="abc"):
     ciphertexts = {site: public.encrypt(plaintext) for site in sites}
     for site in sites:
         account = SiteStatistics(RELEASE, federation.tables[site], federation.budget(site))
-        account.charge(run, to_bytes([ciphertexts[site]], public.square))
+        account.pay(run, to_bytes([ciphertexts[site]], public.square))
     total = to_bytes([math.prod(ciphertexts.values()) % public.square], public.square)
     for trustee in recorded_by:
         TrusteeStore(federation.folder / trustee).bind(run, hashlib.sha256(total).digest())

@@ -128,9 +128,9 @@ def test_a_site_killed_after_its_charge_resends_its_ciphertext_whatever_its_data
     federation, charged = Federation(tmp_path), []
 
     class Dies(SiteStatistics):
-        def charge(self, run, ciphertext):
+        def pay(self, run, ciphertext):
             if not charged:
-                charged.append(super().charge(run, ciphertext))
+                charged.append(super().pay(run, ciphertext))
             raise Killed
 
     federation.site_class = Dies

@@ -31,11 +31,11 @@ class Account(Protocol):
 
     def stored(self, run: bytes) -> bytes | None: ...
 
-    def charge(self, run: bytes, ciphertext: bytes) -> bytes:
+    def pay(self, run: bytes, ciphertext: bytes) -> bytes:
         """Pay for the run and keep its ciphertext. Returns the first one kept."""
 
     def keep(self, run: bytes, payload: bytes) -> bytes:
-        """As `charge`, at no cost: for a later round of a run that is paid for."""
+        """As `pay`, at no cost: for a later round of a run that is paid for."""
 
     def balance(self) -> dict[str, float]: ...
 

@@ -95,7 +95,7 @@ def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibra
             sensitivity, allowed = layout.sensitivity(block, settings), budget * weight / total / len(layout.blocks)
             noise = None
             if block.magnitude <= MAX_CONTRIBUTION and allowed:
-                noise = (_laplace if rho is None else _gaussian)(sensitivity, allowed, honest, sites)
+                noise = (_laplace if rho is None else gaussian_noise)(sensitivity, allowed, honest, sites)
             if noise is None or noise.bound > MAX_BOUND:
                 raise InputError(
                     f"{layout.query.place}: its counters or their noise could overflow. Narrow the column's min and "
@@ -113,7 +113,9 @@ def _laplace(sensitivity: Sensitivity, epsilon: Fraction, honest: int, sites: in
     return LaplaceShares(scale if scale >= exact else math.nextafter(scale, math.inf), honest, sites)
 
 
-def _gaussian(sensitivity: Sensitivity, rho: Fraction, honest: int, sites: int) -> Noise | None:
+def gaussian_noise(sensitivity: Sensitivity, rho: Fraction, honest: int, sites: int) -> Noise | None:
+    """The least noise of which any `honest` sites' shares give ρ-zCDP, or None if that would overflow."""
+
     def enough(scale: float) -> bool:
         return gaussian_rho(sensitivity, scale, honest) <= rho
 

@@ -71,20 +71,26 @@ def statistics_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
         subject="statistics",
         # The charts show the actual intervals, for every query that the page has room for.
         supersedes=["Expected error"],
-        members=Members(
-            site=Knowledge(held=["its own share of the noise"]),
-            trustee=Knowledge(held=["a part of the decryption key"]),
-            coordinator=Knowledge(held=["encrypted noisy counters"]),
-        ),
-        books=_books,
+        members=summing_members(),
+        books=lambda notes: books_under("statistics", notes),
     )
 
 
-def _books(notes: Mapping[str, Any]) -> Books:
-    own = notes.get("statistics", {})
+def summing_members() -> Members:
+    """What each role holds while noisy counters are added."""
+    return Members(
+        site=Knowledge(held=["its own share of the noise"]),
+        trustee=Knowledge(held=["a part of the decryption key"]),
+        coordinator=Knowledge(held=["encrypted noisy counters"]),
+    )
+
+
+def books_under(key: str, notes: Mapping[str, Any]) -> Books:
+    """The budgets in one part's notes."""
+    own = notes.get(key, {})
     books = Books(budgets=own.get("budgets", {}))
     if (bits := own.get("key_bits", min(KEY_BITS))) < min(KEY_BITS):
-        books.warnings.append(f"The statistics were encrypted under a key of {bits} bits, which is for tests only.")
+        books.warnings.append(f"The counters were encrypted under a key of {bits} bits, which is for tests only.")
     return books
 
 

@@ -57,7 +57,7 @@ async def noisy_sums(
             return _Charged()
         if ciphertext is None:
             raise RefusedError(f"the site no longer has its part of this release. {START_AFRESH}")
-        ciphertext = site.keep(round_id, ciphertext) if earlier else site.charge(round_id, ciphertext)
+        ciphertext = site.keep(round_id, ciphertext) if earlier else site.pay(round_id, ciphertext)
         return _Charged.model_validate({"balance": site.balance()})
 
     answers = await roll_call(ctx.step("charge"), _Charged, charge)

@@ -48,6 +48,7 @@ algorithms = [1, 2]
 allow_means = true              # each class's rounded means
 strata = []                     # the columns on which a release may have strata
 allow_private_view = false      # a differentially private view: it has no l, and draws on the budget
+allow_synthetic = false         # noisy counts from which synthetic rows are made; they draw on the budget
 
 # For each sensitive column of a view.
 least_l = 2                     # 1 asks for nothing

@@ -1,0 +1,192 @@
+"""Synthetic data: its two rounds, what `verify` recomputes, and the rows."""
+
+import itertools
+import json
+import re
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fedanon
+from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.parts.statistics.calibration import gaussian_rho, largest_rho
+from fedanon.core.parts.statistics.queries.blocks import Sensitivity
+from fedanon.core.parts.synthetic import run, tables
+from fedanon.core.parts.synthetic.files import SYNTHETIC, read_synthetic
+from fedanon.core.parts.synthetic.part import SyntheticPart
+from fedanon.core.parts.synthetic.rows import synthesize
+from fedanon.core.release.load import release_from_toml
+from fedanon.party.books.budget import Budget
+from fedanon.party.node.policy import Policy
+from fedanon.party.parts.budgeted import BudgetedSite
+from fedanon.party.parts.rows import SiteRows
+from tests.support.commands import in_process
+from tests.support.statistics_world import table_of
+from tests.support.world import World
+
+TEXT = re.search(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/synthetic.md").read_text("utf-8"), re.S)[1]
+RELEASE = release_from_toml(TEXT)
+
+
+def patients(count, seed=0):
+    """The old are on the medical ward, and nobody is on the dental one."""
+    rng = np.random.default_rng(seed)
+    age = rng.integers(8, size=count)
+    return {"age": age, "ward": (rng.random(count) > age / 8).astype(int), "visits": rng.integers(4, size=count)}
+
+
+def publish(folder, world, persons=2000):
+    async def member(ctx):
+        site = None
+        if ctx.me in ctx.seating.sites:
+            rows = table_of(**patients(persons, ord(ctx.me)))
+            site = BudgetedSite(SyntheticPart(RELEASE), rows, Budget(folder / ctx.me, "data", 10, 1e-4))
+        admitted = await run.admit_synthetic(ctx.step("admit"), RELEASE, site, folder / ctx.me, 512)
+        return await run.publish_synthetic(ctx.step("synthetic"), RELEASE, site, admitted)
+
+    return world.run(member)["a"].files
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return publish(tmp_path_factory.mktemp("synthetic"), World(3))
+
+
+def test_rare_values_are_merged_and_every_pair_is_counted(files):
+    measured = read_synthetic(RELEASE, files, 3)
+    assert not measured.columns[1].rare[:2].any() and measured.columns[1].rare[2:].any()
+    assert len(measured.pairs) == 3
+    for counts in tables.by_table(measured.pairs, measured.pair_totals):
+        assert counts.sum() == pytest.approx(6000, abs=500) and counts.std() > 0
+
+
+@pytest.mark.parametrize("step", ["columns/decrypt", "pairs/charge", "pairs/gather", "pairs/decrypt"])
+def test_a_run_killed_between_the_rounds_draws_no_new_noise_and_pays_once(tmp_path, step, monkeypatch):
+    draws, honest = [], run.noisy_cells
+    monkeypatch.setattr(run, "noisy_cells", lambda rows, asked: draws.append(len(asked[0].axes)) or honest(rows, asked))
+
+    def kill(sender, to, payload):
+        if sender == "b" and f"synthetic/{step}".encode() in payload:
+            raise ConnectionError
+        return payload
+
+    with pytest.raises(ConnectionError):
+        publish(tmp_path, World(3, alter=kill))
+    finished = publish(tmp_path, World(3))
+    assert draws.count(1) == 3 and (draws.count(2) == 3 or step == "pairs/charge")
+    draws.clear()
+    assert publish(tmp_path, World(3), persons=500) == finished and not draws
+    spent = [Budget(tmp_path / site, "data", 10, 1e-4).spent() for site in "abc"]
+    assert spent == [(1, Fraction("1e-9"))] * 3
+
+
+def test_both_rounds_spend_rho_on_the_worst_neighbours_and_half_the_sensitivity_overspends(monkeypatch):
+    release = release_from_toml(TEXT.replace("sites_per_person = 1", "sites_per_person = 2"))
+    rho = largest_rho(1.0, 1e-9)
+
+    def spent():
+        singles = tables.first_round(release, 3, rho)
+        columns = [tables.Grouping(one.axes[0].name, np.arange(one.cells) % 3 == 2) for one in singles]
+        total = 0
+        for table in singles + tables.second_round(release, 3, rho, columns):
+            codes = itertools.product((0, 2, 8), range(4), (0, 4))
+            persons = [table_of([2], age=[age], ward=[ward], visits=[visits]) for age, ward, visits in codes]
+            worst = max((SiteRows(person).histogram(table) ** 2).sum() for person in persons)
+            total += gaussian_rho(Sensitivity(2, int(worst), 2), table.noise.scale, 2)
+        return total
+
+    assert 0.999 * rho < spent() <= rho
+    monkeypatch.setattr(tables, "Sensitivity", lambda l1, squared, changed: Sensitivity(l1 // 2, squared // 4, changed))
+    assert spent() > 3 * rho
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda document: document["columns"][1]["raw"].__setitem__(0, 0),
+        lambda document: document["merged"]["ward"].insert(0, 0),
+        lambda document: document["pairs"].pop(),
+        lambda document: document["pairs"][0].update(deviation=1.0),
+        lambda document: document.update(rho=1.0),
+        lambda document: document.update(sites=4),
+    ],
+)
+def test_a_second_round_that_does_not_follow_from_the_first_is_a_fault(files, edit):
+    def dumped(document):
+        return {
+            SYNTHETIC: ("{\n" + ",\n".join(f' "{k}": {json.dumps(v)}' for k, v in document.items()) + "\n}\n").encode()
+        }
+
+    document = json.loads(files[SYNTHETIC])
+    assert dumped(document) == files
+    edit(document)
+    with pytest.raises(VerificationError):
+        read_synthetic(RELEASE, dumped(document), 3)
+
+
+def test_with_nobody_the_run_still_publishes_and_the_report_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "RARE_DEVIATIONS", 10)
+    files = publish(tmp_path, World(3), persons=0)
+    assert "no relation was measured" in SyntheticPart(RELEASE).report(files).warnings[0]
+    pytest.importorskip("mbi", reason="the synthetic extra is not installed")
+    assert len(synthesize(RELEASE, files, 5, 0).table) == 5
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("delta = 1e-9", "delta = 0.0", "synthetic.delta"),
+        ("epsilon = 1.0", "epsilon = 1e-30", "synthetic.epsilon"),
+        ("[synthetic]", '[synthetic]\ncolumns = ["age"]', "2 to 24 columns"),
+        ("[synthetic]", '[synthetic]\ncolumns = ["age", "wart"]', 'Did you mean "ward"'),
+        ("[synthetic]", '[synthetic]\ncolumns = ["age", "age"]', "named twice"),
+        ("max = 3 ", "max = 30000 ", "The largest is visits"),
+        ("visits =", "Synthetic =", "use this name themselves"),
+    ],
+)
+def test_settings_that_make_no_sense_are_refused(old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        release_from_toml(TEXT.replace(old, new).replace("delta = 1e-9", "delta = 1e-300"))
+
+
+def test_a_policy_must_allow_it():
+    keys = {"launchers": ["hub"], "columns": {name: ["statistic"] for name in RELEASE.columns}}
+    assert list(Policy(**keys).objections(RELEASE, "hub", 3)) == ["synthetic data is not allowed"]
+    assert not list(Policy(**keys, allow_synthetic=True).objections(RELEASE, "hub", 3))
+
+
+def test_the_plan_warns_of_columns_that_are_too_fine(tmp_path):
+    (path := tmp_path / "practice.toml").write_text(TEXT)
+    few, many = (" ".join(in_process("plan", path, "--persons", n).stdout.split()) for n in (600, 60_000))
+    assert "Most values of age would be merged" in few and "too many cells" not in many and "off by about" in many
+
+
+def test_without_the_extra_the_error_says_how_to_install_it(files, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mbi", None)
+    with pytest.raises(InputError, match=r"pip install '\.\[synthetic\]'"):
+        synthesize(RELEASE, files, None, None)
+
+
+def test_the_documented_release_verifies_and_gives_rows_like_its_cohort(tmp_path):
+    pytest.importorskip("mbi", reason="the synthetic extra is not installed")
+    rows = pd.DataFrame(patients(12_000))
+    rows = rows.assign(age=25 + 10 * rows["age"], ward=np.array(["medical", "surgical"])[rows["ward"]])
+    text = TEXT + "[cohort]\nvisits = { min = 1 }\n"
+    result = fedanon.simulate(text, {"a": rows[::2], "b": rows[1::2]}, out=tmp_path / "out")
+    assert any("first round" in line for line in fedanon.verify(tmp_path / "out").checked)
+    assert "3 of 3 pairs were measured" in result.files["report.html"].decode()
+
+    done = in_process("synthesize", tmp_path / "out", "--out", tmp_path / "rows.csv", "--seed", 1)
+    assert done.returncode == 0 and "not to be trusted" in done.stderr
+    made = pd.read_csv(tmp_path / "rows.csv")
+    assert list(made) == ["synthetic", "age", "ward", "visits"] and made["synthetic"].all()
+    assert len(made) == pytest.approx((rows["visits"] > 0).sum(), rel=0.03) and (made["visits"] == 0).mean() < 0.02
+    medical = (made["ward"] == "medical").groupby(made["age"]).mean()
+    assert medical.index.tolist() == [25, 35, 45, 55, 65, 75, 85, 90]
+    np.testing.assert_allclose(medical, np.arange(8) / 8, atol=0.1)
+    assert result.synthesize(seed=1).to_csv(index=False) == (tmp_path / "rows.csv").read_text()
+    assert in_process("synthesize", tmp_path / "out", "--out", tmp_path / "none.csv", "--rows", 0).returncode == 2
