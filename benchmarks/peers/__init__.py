@@ -12,6 +12,7 @@ PACKAGES = {
     "anjana": ["anjana==1.2.3"],
     "anonypy": ["anonypy==0.2.1", "pandas"],
     "diffprivlib": ["diffprivlib==0.6.6", "scikit-learn<1.6"],
+    "mst": ["dpmm==0.1.9"],
     "mpyc": ["mpyc==0.11", "gmpy2", "numpy"],
     "spu": ["spu==0.9.5"],
 }
