@@ -27,6 +27,15 @@ def evaluate(
     sensitive: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column to attack. By default, the first sensitive one.")
     ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="Also compare your model's coefficients: linear, logistic or cox."),
+    ] = None,
+    outcome: Annotated[str | None, typer.Option(metavar="COLUMN", help="The model's outcome, or its event.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="A Cox model's time of follow-up.")] = None,
+    covariates: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="The model's covariates, such as age,log(nodes),arm.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder. By default, fedanon-evaluation.")
     ] = None,
@@ -35,12 +44,17 @@ def evaluate(
     from fedanon.core.release.folder import require_free, unused_path, write_folder
     from fedanon.core.release.load import load_release
     from fedanon.scenarios.evaluation import output, run
+    from fedanon.scenarios.evaluation.model import model_of
 
     ranges = _numbers("--k", k, int), _numbers("--l", l, float), _numbers("--epsilon", epsilon, float)
     out = out or unused_path("fedanon-evaluation")
     require_free(out)
+    if model is None and (outcome or time or covariates):
+        raise InputError("--outcome, --time and --covariates describe a model. Add --model linear, logistic or cox.")
+    loaded, terms = load_release(release), [term.strip() for text in covariates or () for term in text.split(",")]
+    study = None if model is None else model_of(loaded, model.lower(), outcome, time, terms)
     with progress_display() as progress:
-        evaluation = run.evaluate(load_release(release), parse_sites(site), *ranges, sensitive, progress, print_notice)
+        evaluation = run.evaluate(loaded, parse_sites(site), *ranges, sensitive, progress, print_notice, study)
     print(output.as_terminal(evaluation))
     write_folder(out, files := output.as_files(evaluation))
     print(f"\nWritten to {out}: {', '.join(files)}")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fedanon.scenarios.evaluation.comparison import Comparison
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -37,3 +39,4 @@ class Evaluation:
     baselines: Baselines | None
     outcomes: list[Outcome]
     notes: list[str] = field(default_factory=list)
+    comparison: Comparison | None = None  # with the user's model

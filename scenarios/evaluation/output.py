@@ -14,6 +14,7 @@ from fedanon.core.page.lines import line_chart
 from fedanon.core.page.templates import page, template
 from fedanon.core.page.wording import percent
 from fedanon.core.text import as_text, printable
+from fedanon.scenarios.evaluation import model_output
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
 
 NO_RELEASE = (
@@ -34,12 +35,19 @@ def as_terminal(evaluation: Evaluation) -> str:
         headings, rows = _table(outcomes)
         table = tabulate(rows, headings, "plain", disable_numparse=True, stralign="right")
         blocks.append("\n  ".join([title, *table.splitlines()]))
-    blocks += ["\n".join(_wrapped(text, "  ") for text in _legend(evaluation)), _wrapped(NO_RELEASE)]
-    return "\n\n".join(blocks)
+    if evaluation.outcomes:
+        blocks.append("\n".join(_wrapped(text, "  ") for text in _legend(evaluation)))
+    if comparison := evaluation.comparison:
+        headings, rows = model_output.summary_table(comparison)
+        table = tabulate(rows, headings, "plain", disable_numparse=True, stralign="right")
+        blocks.append("\n  ".join([model_output.TITLES[comparison.model.kind], *table.splitlines()]))
+        blocks.append("\n".join(_wrapped(text, "  ") for text in model_output.findings(comparison)))
+    return "\n\n".join([*blocks, _wrapped(NO_RELEASE)])
 
 
 def as_files(evaluation: Evaluation) -> dict[str, bytes]:
-    return {"evaluation.csv": _csv(evaluation), "evaluation.html": _page(evaluation)}
+    files = {"evaluation.csv": _csv(evaluation), "evaluation.html": _page(evaluation)}
+    return files | ({"model.csv": model_output.as_csv(evaluation.comparison)} if evaluation.comparison else {})
 
 
 def _wrapped(text: str, indent: str = "") -> str:
@@ -106,7 +114,8 @@ def _page(evaluation: Evaluation) -> bytes:
         footer="Evaluation from raw rows. Not a release.",
         evaluation=evaluation,
         warning=NO_RELEASE,
-        legend=_legend(evaluation),
+        legend=_legend(evaluation) if evaluation.outcomes else [],
+        model=model_output.section(evaluation.comparison) if evaluation.comparison else "",
         parts=[(title, _plots(evaluation, own), *_table(own)) for title, own in _parts(evaluation)],
     )
 

@@ -16,6 +16,8 @@ from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
 from fedanon.scenarios.evaluation.attack import Targets, baselines
+from fedanon.scenarios.evaluation.model import Model
+from fedanon.scenarios.evaluation.model_trial import ModelTrial
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
 from fedanon.scenarios.evaluation.statistics import measure_statistics
 from fedanon.scenarios.evaluation.views import measure_view
@@ -34,19 +36,21 @@ def evaluate(
     sensitive: str | None = None,
     progress: Callable[[str], None] = lambda text: None,
     notice: Callable[[str], None] = lambda text: None,
+    model: Model | None = None,
 ) -> Evaluation:
     """A range that is not given is the usual one, with the release's own value added."""
     if len(sources) < 2:
         raise InputError("An evaluation needs at least two sites. Give --site NAME=SOURCE for each.")
     secret, notes = _secret(release, sensitive), list[str]()
     views = _views(release, secret, ks, ls)
-    statistics = _statistics(release, epsilons, notes) if release.statistics else {}
-    if not views and not statistics:
+    statistics = _statistics(release, epsilons, [] if model else notes) if release.statistics else {}
+    if not views and not statistics and not model:
         raise InputError("There is no view and no count query to evaluate. `fedanon plan` shows the queries' errors.")
     for_view, for_statistics = _read(release, sources, notice)
     truth = Stage(release, for_view or for_statistics, sources).truth
     if not len(truth.supplier):
         raise DataError("No site has any rows. Check the sources.")
+    trial = ModelTrial(model, release, for_view, for_statistics) if model else None
     if epsilons and not release.statistics:
         stand_ins = settings.with_stand_ins(release, secret, int(truth.held_by.sum(axis=0).max()))
         statistics, for_statistics = _statistics(stand_ins, epsilons, notes), for_view
@@ -67,14 +71,17 @@ def evaluate(
         workload = workload_of(quasi, axis_of(secret) if secret else None, positions)
         for setting, variant in views.items():
             progress(f"setting {len(outcomes) + 1} of {total}: a view at k = {setting.k}")
-            outcomes.append(measure_view(setting, variant, for_view, workload, targets))
+            outcomes.append(
+                measure_view(setting, variant, for_view, workload, targets, trial.add_view if trial else None)
+            )
     for setting, variant in statistics.items():
         progress(f"setting {len(outcomes) + 1} of {total}: statistics at epsilon = {setting.epsilon:g}")
         outcomes.append(measure_statistics(setting, variant, for_statistics, targets))
+    comparison = trial.finish(epsilons, progress) if trial else None
     if targets is None:
-        return Evaluation(release.name, len(truth.supplier), None, None, outcomes, notes)
+        return Evaluation(release.name, len(truth.supplier), None, None, outcomes, notes, comparison)
     without = baselines(positions, quasi, targets)
-    return Evaluation(release.name, len(truth.supplier), targets.secret.name, without, outcomes, notes)
+    return Evaluation(release.name, len(truth.supplier), targets.secret.name, without, outcomes, notes, comparison)
 
 
 def _secret(release: Release, name: str | None) -> Column | None:

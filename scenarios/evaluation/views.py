@@ -1,7 +1,7 @@
 """A view made by the real protocols in one process, without any ledger, and its measures."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,8 +30,14 @@ from fedanon.scenarios.evaluation.workload import Workload
 
 
 def measure_view(
-    setting: Outcome, release: Release, tables: Mapping[str, Table], workload: Workload, targets: Targets | None
+    setting: Outcome,
+    release: Release,
+    tables: Mapping[str, Table],
+    workload: Workload,
+    targets: Targets | None,
+    made: Callable[[Outcome, Release, View | SampledView], None] | None = None,
 ) -> Outcome:
+    """`made` is given the view, if the setting can be met."""
     assert release.view is not None
     view: View | SampledView
     if private := release.view.private:
@@ -45,6 +51,8 @@ def measure_view(
         except RootRefusal:
             return replace(setting, met=False)
         reading = Reading.of_view(view)
+    if made:
+        made(setting, release, view)
     attack = targets.score(guess_from_view(reading, targets.secret, targets.known)) if targets else None
     median, p90 = np.quantile(workload.errors(reading.count), [0.5, 0.9]).tolist()
     return replace(setting, classes=view.classes, loss=view.loss, attack=attack, median_error=median, p90_error=p90)

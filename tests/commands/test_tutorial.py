@@ -1,0 +1,36 @@
+"""docs/tutorial.md, block by block, as a reader would follow it."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+
+from tests.support.commands import in_process
+
+TEXT = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+
+
+def test_the_tutorial_leads_from_the_question_to_the_hazard_ratios(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, printed = {}, ""
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", TEXT, re.MULTILINE | re.DOTALL):
+        if language == "python":
+            exec(block, names)
+        elif language == "toml":
+            Path("study.toml").write_text(block)
+        elif language == "sh":
+            for line in block.replace("\\\n", "").splitlines():
+                done = in_process(*shlex.split(line)[1:])
+                assert done.returncode == 0, done.stderr
+                printed += done.stdout
+
+    visits, table = names["visits"], names["table"]
+    in_cohort = visits[visits["diagnosis"].str.startswith("E1") & (visits["age"] >= 18)].drop_duplicates("id")
+    assert (len(table), table["died"].sum()) == (len(in_cohort), in_cohort["died"].sum())
+    drug = names["ratios"].loc["drug"]
+    assert drug["low"] < 0.7 < drug["high"] < 1
+
+    errors = pd.read_csv("fedanon-evaluation/model.csv").set_index(["source", "term"])["error"].abs()
+    assert errors["view at k = 10"]["drug=yes"] < 2 < errors["view at k = 300"].max()
+    assert "Outside the raw rows' 95% interval, from the view at k = 300:" in printed
