@@ -1,5 +1,6 @@
 """The report and the evaluation's plot in headless Chromium, on screen and printed."""
 
+import hashlib
 import html
 import json
 import os
@@ -64,6 +65,8 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ENVIRONMENT, "finalize", Markup)
         leaky = report_of(release, files)
+    signed = sorted(files.keys() - {"report.html", "manifest.json"})
+    (folder / "hashes.json").write_text(json.dumps({name: hashlib.sha256(files[name]).hexdigest() for name in signed}))
     pages = {"report": files["report.html"], "plot": plot, "leaky": leaky}
     for name, page in pages.items():
         (folder / f"{name}.html").write_bytes(page)
@@ -89,8 +92,9 @@ def test_the_page_is_styled_draws_its_charts_and_fits_the_screen(seen, name):
 
 
 def test_the_report_has_every_section(seen):
-    openings = ["Warnings", "The promise", "Re-identification", "What the view tells", "What the view is good for"]
-    openings += ["The statistics", "Who learned what", "Budget and overrides", "Signatures", "Sign-off"]
+    openings = ["Warnings", "The promise in short", "Sign-off", "The promise in full", "Re-identification"]
+    openings += ["What the view tells", "What the view is good for"]
+    openings += ["The statistics", "Who learned what", "Budget and overrides", "Signatures"]
     assert all(map(str.startswith, seen["report"]["headings"], openings))
     assert len(seen["report"]["headings"]) == len(openings)
 
@@ -109,11 +113,16 @@ def test_without_escaping_the_labels_would_run_and_only_the_policy_would_stop_th
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
-def test_on_paper_every_sheet_names_the_release_and_the_hashes_stand_with_the_signatures(folder):
+def test_on_paper_every_sheet_names_the_release_and_the_first_is_the_one_to_sign(folder):
     chromium(folder, "--no-pdf-header-footer", f"--print-to-pdf={folder / 'r.pdf'}", (folder / "report.html").as_uri())
     text = subprocess.run(["pdftotext", "-layout", folder / "r.pdf", "-"], capture_output=True, check=True).stdout
     sheets = ["".join(sheet.split()) for sheet in text.decode().split("\f")[:-1]]
     assert 3 <= len(sheets) <= 8
     assert all(load_release(folder / "release.toml").digest.hex()[:16] in sheet for sheet in sheets)
     assert "Warnings" in sheets[0] and "=1+1" in sheets[0]
-    assert "Sign-off" in sheets[-1] and ROSTER.fingerprint in sheets[-1]
+    listing = "".join(
+        f"{digest}  {name}\n" for name, digest in json.loads((folder / "hashes.json").read_text()).items()
+    )
+    for needed in ("Thepromiseinshort", "Signature", ROSTER.fingerprint, hashlib.sha256(listing.encode()).hexdigest()):
+        assert needed in sheets[0]
+    assert sheets[1].startswith("Thepromiseinfull")

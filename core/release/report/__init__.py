@@ -1,4 +1,4 @@
-"""report.html: one page for the person who signs a release off, made from the published files alone.
+"""report.html: one document for the person who signs a release off, made from the published files alone.
 
 Every member writes it and signs its hash, so nothing in it may depend on the time, the platform or the member.
 """
@@ -14,6 +14,7 @@ from fedanon.core.release.manifest import NAME
 from fedanon.core.release.report.members import (
     MOST_FILES,
     budget_rows,
+    digest_of_files,
     hash_rows,
     operator_warnings,
     override_rows,
@@ -55,6 +56,8 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         sites=sites,
         figures=[figure for chapter in chapters for figure in chapter.figures.items()],
         warnings=warnings,
+        in_short=promise.in_short,
+        signed={"The roster": roster.fingerprint, "Digest of the files": digest_of_files(files)},
         promise=promise.lists,
         sections=[section for chapter in chapters for section in chapter.sections],
         roles=roles(roster, sites, [chapter.members for chapter in chapters if chapter.members]),

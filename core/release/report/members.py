@@ -1,5 +1,6 @@
 """What the report says of the members: who learned what, what they spent and overrode, and what they sign."""
 
+import hashlib
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -96,6 +97,11 @@ def override_rows(books: Sequence[Books]) -> list[tuple[str, str]] | None:
     """Each overriding site with its reason, or None if no part is in a ledger."""
     in_ledger = [part.overrides for part in books if part.overrides is not None]
     return [override for overrides in in_ledger for override in overrides] if in_ledger else None
+
+
+def digest_of_files(files: Mapping[str, bytes]) -> str:
+    """One hash that ties a signature on paper to all of these files. It is that of their listing by `sha256sum`."""
+    return hashlib.sha256("".join(f"{digest}  {name}\n" for name, digest in hashes(files).items()).encode()).hexdigest()
 
 
 def hash_rows(

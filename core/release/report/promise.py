@@ -10,6 +10,8 @@ from fedanon.core.spec.builtin.safe_harbor import preset_warnings
 from fedanon.core.spec.release import Release
 
 _WARNING = "Warning: "
+# A part's plan starts with what it promises, and that with what matters most.
+SENTENCES_IN_SHORT = 3
 
 
 @dataclass
@@ -18,6 +20,7 @@ class Promise:
 
     lists: list[tuple[str, list[str]]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    in_short: list[str] = field(default_factory=list)  # for the sheet that is signed
 
     def add(self, heading: str, items: Sequence[str], subject: str) -> None:
         """Away from its heading, a warning must name the `subject` that it is about."""
@@ -33,9 +36,12 @@ def promise_of(release: Release, plans: Sequence[Mapping[str, list[str]]], chapt
     if meanings := column_meanings(release):  # a column's name must not be able to make a warning of its sentence
         promise.lists.append((COLUMNS_HEADING, meanings))
     for plan, chapter in zip(plans, chapters, strict=True):
+        promised = [item for item in next(iter(plan.values()), []) if not item.startswith(_WARNING)]
+        promise.in_short += promised[:SENTENCES_IN_SHORT]
         for heading, items in plan.items():
             if not heading.startswith(tuple(chapter.supersedes)):
                 promise.add(heading, items, chapter.subject)
+    promise.in_short.append(f"{ASSUMPTIONS_HEADING}: {ASSUMPTION}")
     assumptions = [assumption for chapter in chapters for assumption in chapter.assumptions]
     promise.add(ASSUMPTIONS_HEADING, [ASSUMPTION, *assumptions, _persons(release)], "release")
     return promise
