@@ -21,7 +21,8 @@ from fedanon.core.storage.files import load_file, save_file
 
 # How often one step may be begun on one approval.
 MOST_ATTEMPTS = 4
-KEPT_DAYS = 30
+# A request lasts 30 days and may be dated one ahead. It must lapse before its count does.
+KEPT_DAYS = 31
 
 DIGEST_BYTES = 32
 _LENGTH_BYTES = 8

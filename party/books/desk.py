@@ -96,15 +96,14 @@ class Desk:
 
     def revoke(self, subject: str, by: str, reason: str) -> None:
         with self._transaction() as database:
-            database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
-            database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (subject,))
+            _drop_approvals(database, subject)
             audit.append(database, "revoked", subject=subject, by=by, reason=reason)
 
     def refuse(self, job: Job, error: RefusedError, by: str) -> None:
         """Close the request, drop its approval, and put automatic approval on hold."""
         with self._transaction() as database:
             self._close(database, job.id, outcome_of(error))
-            database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
+            _drop_approvals(database, job.subject)
             database.execute("DELETE FROM holds WHERE unfinished IS NULL")
             database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
             audit.append(database, "refused", request=job.id.hex(), by=by, reason=str(error))
@@ -118,6 +117,8 @@ class Desk:
         """The run counts as failed until it is done, so a crash leaves the hold in place."""
         with self._transaction() as database:
             again = database.execute("SELECT 1 FROM begun WHERE id = ?", (job.id,)).fetchone()
+            # Or requests could be begun and set aside, to run after this one has used the approval up.
+            database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (job.subject,))
             database.execute("REPLACE INTO begun VALUES (?, ?, ?, 0)", (job.id, job.subject, approved_by))
             database.execute("DELETE FROM pending WHERE id = ?", (job.id,))
             _hold_for(database, job)
@@ -148,7 +149,8 @@ class Desk:
     def conclude(self, run: bytes, outcome: Outcome) -> tuple[str, int] | None:
         """Close a request that has begun, on the coordinator's word. Returns its subject and its exit code here.
 
-        That word makes no run done, and lifts no hold.
+        That word makes no run done, and lifts no hold. Nor is it final while a twin, another request with the same
+        subject, may resume: the two share their count of attempts.
         """
         with self._transaction() as database:
             row = database.execute("SELECT subject, is_done FROM begun WHERE id = ?", (run,)).fetchone()
@@ -157,18 +159,19 @@ class Desk:
             subject, is_done = row
             self._close(database, run, self._replayed())
             if is_done:
+                if database.execute("SELECT 1 FROM begun WHERE subject = ?", (subject,)).fetchone():
+                    return subject, MemberError.exit_code
                 return subject, DONE if outcome.code in (DONE, REFUSED) else outcome.code
             code = outcome.code or MemberError.exit_code
             if code != MemberError.exit_code:
-                database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
+                _drop_approvals(database, subject)
             audit.append(database, "stopped", request=run.hex(), sent={}, exit_code=code, reason=outcome.reason)
             return subject, code
 
     def stall(self, job: Job, why: str) -> None:
         """Take away every approval of the job's subject, so that its next attempt needs the officer."""
         with self._transaction() as database:
-            database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
-            database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (job.subject,))
+            _drop_approvals(database, job.subject)
             database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", (job.subject, why))
             audit.append(database, "held", request=job.id.hex(), reason=why)
 
@@ -197,6 +200,12 @@ class Desk:
                 yield database
         except InputError as error:
             raise DeskError(str(error)) from None
+
+
+def _drop_approvals(database: sqlite3.Connection, subject: str) -> None:
+    """The officer's, and that on which a run that has begun would resume."""
+    database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
+    database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (subject,))
 
 
 def _hold_for(database: sqlite3.Connection, job: Job) -> None:

@@ -36,15 +36,17 @@ _FORMAT_2 = (
     """CREATE TABLE arrays (
         dataset TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL,
         PRIMARY KEY (dataset, id, name))""",
+    # At most one row: the latest request for a view, until its end is told, and the view once it has finished here.
+    "CREATE TABLE delivery (request BLOB NOT NULL, dataset TEXT, id TEXT)",
 )
 _SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One view. It is "started" until every member has the signed release, or its officer has "abandoned" it.
+    """One view. It is "started" until the site has the signed release, and again if that was not delivered.
 
-    Each counts as published, unless it was "refused" at the root.
+    An officer can make a started one "abandoned". Each counts as published, unless it was "refused" at the root.
     """
 
     proposal: Proposal
@@ -166,8 +168,12 @@ class Ledger:
                 # A later view may have left this one's persons out. Were they new again, its repeat would differ.
                 return
             query = "UPDATE views SET state = ? WHERE dataset = ? AND id = ? AND state = 'started'"
-            if db.execute(query, (state, self.dataset, view)).rowcount and state == "refused":
+            if not db.execute(query, (state, self.dataset, view)).rowcount:
+                return
+            if state == "refused":
                 db.execute("DELETE FROM persons WHERE dataset = ? AND id = ?", (self.dataset, view))
+            else:
+                db.execute("UPDATE delivery SET dataset = ?, id = ?", (self.dataset, view))
 
     def _drop_rows(self, db: sqlite3.Connection, view: str) -> None:
         db.execute("DELETE FROM arrays WHERE dataset = ? AND id = ?", (self.dataset, view))
@@ -184,6 +190,31 @@ def release_names(state: Path) -> dict[Seen, str]:
     """Every view of every data set, with its release's name."""
     entries = Ledger(state, "").all_entries() if (state / FILE_NAME).exists() else []
     return {Seen(FILE_NAME, entry.dataset, entry.proposal.id): entry.name for entry in entries}
+
+
+def expect_delivery(state: Path, request: bytes) -> None:
+    """A run for a view starts. The coordinator tells of a delivery first, so one that is still awaited has failed."""
+    with transaction(state / FILE_NAME, _SCHEMA) as db:
+        _reopen_undelivered(db)
+        db.execute("DELETE FROM delivery WHERE 1")
+        db.execute("INSERT INTO delivery (request) VALUES (?)", (request,))
+
+
+def end_delivery(state: Path, request: bytes, is_delivered: bool) -> None:
+    """The coordinator has told how a request ended."""
+    if not (state / FILE_NAME).exists():
+        return
+    with transaction(state / FILE_NAME, _SCHEMA) as db:
+        if db.execute("SELECT 1 FROM delivery WHERE request = ?", (request,)).fetchone():
+            if not is_delivered:
+                _reopen_undelivered(db)
+            db.execute("DELETE FROM delivery WHERE 1")
+
+
+def _reopen_undelivered(db: sqlite3.Connection) -> None:
+    """The next run then makes that view again. Going on to later persons would leave its own out for good."""
+    awaited = "(dataset, id) IN (SELECT dataset, id FROM delivery)"
+    db.execute(f"UPDATE views SET state = 'started' WHERE state = 'finished' AND {awaited}")
 
 
 def _entries(db: sqlite3.Connection) -> list[Entry]:

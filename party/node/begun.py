@@ -8,6 +8,7 @@ from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.request import Job
 from fedanon.core.protocol.checkpoint import MOST_ATTEMPTS, Checkpoint
 from fedanon.party.books.desk import Desk, DeskError
+from fedanon.party.books.ledger import end_delivery
 
 log = logging.getLogger("fedanon")
 
@@ -23,6 +24,14 @@ def hold_if_exhausted(desk: Desk, state: Path, job: Job) -> None:
             checkpoint.renew()
     except InputError as error:  # it names a path, which must stay in this site's log
         raise DeskError(str(error)) from None
+
+
+def note_delivery(state: Path, request: bytes, code: int) -> None:
+    """If the ledger cannot take the news, the view counts as not delivered, and is at worst made once more."""
+    try:
+        end_delivery(state, request, code == DONE)
+    except InputError as error:
+        log.error("%s", error, extra={"private": True})
 
 
 def discard_if_final(state: Path, subject: str, code: int) -> None:

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from fedanon.core.errors import FedanonError, InputError, Interrupted, MemberError, RefusedError
 from fedanon.core.members.home import Member
@@ -15,8 +14,10 @@ from fedanon.core.net.outcome import DONE, error_of, outcome_of
 from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.request import ID_BYTES, Job, is_stale, read_offer
 from fedanon.core.net.seat import Ending, for_others, take_seat
+from fedanon.core.release.make import Holdings
 from fedanon.party.books.desk import Desk, DeskError, Standing
-from fedanon.party.node.begun import discard_if_final, hold_if_exhausted
+from fedanon.party.books.ledger import expect_delivery
+from fedanon.party.node.begun import discard_if_final, hold_if_exhausted, note_delivery
 from fedanon.party.node.dataset import Dataset
 from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 
@@ -83,6 +84,7 @@ class Session:
         job = self._offers.get(run)
         self._drop(run)
         outcome = Outcome() if outcome.code == DONE else outcome_of(error_of(outcome))
+        note_delivery(self._state, run, outcome.code)
         if begun := self._desk.conclude(run, outcome):
             discard_if_final(self._state, *begun)
         elif job:
@@ -124,10 +126,12 @@ class Session:
         return dataset.objections(job)
 
     def _approver(self, job: Job, standing: Standing) -> str | None:
-        if approver := standing.officer or standing.resumes:
-            return approver
+        if standing.officer or standing.resumes not in (None, "policy"):
+            return standing.officer or standing.resumes
+        # What the policy approved resumes in spite of a hold, but only if the policy now in force would approve it.
+        is_held = standing.hold is not None and not standing.resumes
         dataset = self._site.datasets[job.request.dataset]
-        return dataset.approver(held=standing.hold is not None or bool(dataset.unagreed(job.release)))
+        return dataset.approver(held=is_held or bool(dataset.unagreed(job.release)))
 
     def _answer(self) -> None:
         """Tell the coordinator whatever has changed at the desk."""
@@ -169,7 +173,12 @@ class Session:
 
     async def _take_part(self, links: Links, dataset: Dataset) -> None:
         job, site = links.job, self._site
-        prepare = partial(dataset.prepare, job.release, site.member.home.state)
+
+        async def prepare() -> Holdings:
+            if job.release.view and not job.release.view.private:
+                expect_delivery(self._state, job.id)
+            return await dataset.prepare(job.release, self._state)
+
         ending = Ending(outcome_of(Interrupted(f"{self._me} was shut down during the run.")))
         try:
             ending = await take_seat(links, site.timeout, prepare)

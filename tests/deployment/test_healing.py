@@ -157,6 +157,9 @@ def test_a_step_that_is_begun_too_often_waits_for_the_officers(tmp_path, monkeyp
     async def interrupt(ctx):
         begun.append(ctx.path)
         if len(begun) <= MOST_ATTEMPTS:
+            # A site that is still at the step before would rightly count the attempt against that one.
+            logs = [folder / "openings" for folder in checkpoints(federation)]
+            await soon(lambda: len({log.stat().st_size for log in logs}) == 1)
             raise Interrupted("hub says that it lost its connection.")
 
     async def scenario():
