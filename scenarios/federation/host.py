@@ -155,6 +155,10 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
     write_folder(Path(order["out"]), files)
     if order["classes"] is not None:
         write_folder(Path(order["classes"]), host.classes, private=True)
+        for name in order["sites"]:
+            if f"{name}.csv" not in host.classes:
+                why = "a stopped view was finished from stored rows, and its file has changed since"
+                tell("notice", f"{name}: --classes has no {name}.csv, because {why}")
     return cost | {"peak_memory": dict(sorted(host.memory.items())) | {"(launcher)": peak_memory()}}
 
 

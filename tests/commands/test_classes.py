@@ -71,3 +71,16 @@ def test_a_database_has_no_rows_to_list(tmp_path):
     database.close()
     done = simulate(tmp_path, sites | {"a": tmp_path / "a.db"})
     assert done.returncode == 2 and "Export it to a file" in done.stderr and not (tmp_path / "out").exists()
+
+
+def test_a_site_whose_stored_rows_replaced_its_file_is_named_and_not_listed(tmp_path):
+    sites, state = write_sites(tmp_path, RELEASE), tmp_path / "state"
+    command = ("simulate", tmp_path / "release.toml", *site_options(sites), "--state", state)
+    assert in_process(*command, "--out", tmp_path / "lost").returncode == 0
+    with sqlite3.connect(state / "members/a/state/views.sqlite") as database:
+        database.execute("UPDATE views SET state = 'started'")
+    database.close()
+    pd.read_csv(sites["b"])[:100].to_csv(sites["b"], index=False)
+    done = in_process(*command, "--out", tmp_path / "out", "--classes", tmp_path / "classes")
+    assert done.returncode == 0 and "b: --classes has no b.csv" in done.stderr and "no a.csv" not in done.stderr
+    assert sorted(path.name for path in (tmp_path / "classes").iterdir()) == ["a.csv", "c.csv"]
