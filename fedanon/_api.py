@@ -151,7 +151,7 @@ def _source(release: Release, name: str, data: object, path: Path) -> str | Path
         raise InputError(f"The site {name!r} needs a name in quotes, and a DataFrame, a path or a database's URL.")
     if not isinstance(data, pd.DataFrame):
         return data
-    person = (release.person.id, release.person.order_by, *release.person.confirm) if release.person else ()
+    person = (release.person.id, release.person.order_by, *release.person.compared) if release.person else ()
     sources = [source for column in release.columns.values() for source in column.sources]
     wanted = {heading_key(key) for key in (*person, *sources) if key}
     frame = data.reset_index([level for level in data.index.names if level is not None and level not in data.columns])

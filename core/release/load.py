@@ -78,7 +78,7 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
 
 
 def _require_confirm(release: Release) -> None:
-    if release.linked and "confirm" not in release.document["person"]:
+    if release.linked and not release.match and "confirm" not in release.document["person"]:
         raise InputError(
             'person.confirm: with scope = "federation", name columns that a person has at every site, as in '
             'confirm = ["dob", "sex"]. They test that the ids are shared. confirm = [] waives the test.'
@@ -144,6 +144,8 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
     cohort = () if file.cohort is None else make_cohort("cohort", file.cohort, columns)
     if file.person and file.person.confirm:
         _check_confirm(file.person)
+    if file.person:
+        _check_match(file.person)
     try:
         canonical = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     except (TypeError, ValueError):
@@ -176,6 +178,21 @@ def _check_confirm(person: Person) -> None:
         raise InputError('person.confirm tests ids that the sites share. Remove it, or set scope = "federation".')
     if len({heading_key(name) for name in (person.id, *person.confirm)}) <= len(person.confirm):
         raise InputError("person.confirm names a column twice, or the id, which cannot confirm itself. Remove it.")
+
+
+def _check_match(person: Person) -> None:
+    if person.match is None and person.scope == "matched":
+        raise InputError(
+            'person.match: scope = "matched" needs the columns that tell who a patient is, as in match = { given = '
+            '"first_name", family = "last_name", birth_date = "dob", postcode = "zip" }.'
+        )
+    if person.match and person.scope != "matched":
+        raise InputError('person.match links persons who have no shared id. Remove it, or set scope = "matched".')
+    if person.match and heading_key(person.id) in map(heading_key, person.compared):
+        raise InputError(
+            "person.match names the id, which each site hands out itself. Remove it, or set "
+            'scope = "federation" if the sites share it.'
+        )
 
 
 def _check_names(columns: dict[str, Column], person: Person | None) -> None:

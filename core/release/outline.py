@@ -35,6 +35,11 @@ def what_is_read(release: Release) -> list[str]:
         )
     else:
         persons = f"Each site keeps one row for each {release.person.id}. The ids are never published."
+        if release.match and any(part.demands.links_persons for part in parts_of(release)):
+            persons += (
+                f" To find patients whom several sites hold, it also reads {', '.join(release.person.compared)}, "
+                "and sends only scrambled codes of them."
+            )
     columns = release.columns.values()
     return [persons, *(f"{titled(one)} ({_use(release, one)}): {values_of(one)}{_origin(one)}" for one in columns)]
 

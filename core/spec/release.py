@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fedanon.core.spec.cohort import Cohort
 from fedanon.core.spec.column import Column, Name
+from fedanon.core.spec.match import Match
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.statistics import StatisticsSettings
 from fedanon.core.spec.study import Study
@@ -18,10 +19,16 @@ from fedanon.core.spec.view import ViewSettings
 
 class Person(Strict):
     id: Name
-    scope: Literal["federation", "site"]
+    scope: Literal["federation", "site", "matched"]
     keep: Literal["first", "last"] = "first"
     order_by: Name | None = None
     confirm: list[Name] = Field(default=[], max_length=8)  # columns that a person has everywhere
+    match: Match | None = None
+
+    @property
+    def compared(self) -> list[str]:
+        """The columns beside the id by which sites compare persons."""
+        return [*self.confirm, *(self.match.columns.values() if self.match else ())]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +58,13 @@ class Release:
 
     @property
     def linked(self) -> bool:
-        """Whether a person has one id at every site."""
-        return self.person is not None and self.person.scope == "federation"
+        """Whether a person is recognised at every site, by one id or by match keys."""
+        return self.person is not None and self.person.scope != "site"
+
+    @property
+    def match(self) -> Match | None:
+        """The fields that link persons, where no id does."""
+        return self.person.match if self.person else None
 
     @cached_property
     def quasi(self) -> tuple[Column, ...]:

@@ -89,6 +89,8 @@ def roles_in(releases: list[Release]) -> dict[str, list[Role]]:
         uses += [(name, role) for column, role in demanded for name in column.sources]
         if release.person and release.person.order_by:
             uses.append((release.person.order_by, "order"))
+        if release.match:
+            uses += [(name, "match") for name in release.match.columns.values()]
     return {name: sorted({role for used, role in uses if used == name}) for name, _ in uses}
 
 

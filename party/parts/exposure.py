@@ -10,6 +10,7 @@ from fedanon.core.parts.view.together import sensitive_groups
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import ViewRows
+from fedanon.party.parts.key_tokens import entered_ids
 from fedanon.party.parts.tokens import FINGERPRINT, fingerprints
 from fedanon.party.tables.table import Table
 
@@ -74,7 +75,7 @@ def price_of(ledger: Ledger, today: tuple[Release, Table] | str) -> Price:
         again = np.isin(fingerprints(table.ids), persons)
         if release.view and release.view.persons == "new":
             entered = b"".join(ledger.persons(entry) for entry in earlier)
-            again &= ~np.isin(fingerprints(table.ids), np.frombuffer(entered, FINGERPRINT))
+            again &= ~np.isin(fingerprints(table.ids), entered_ids(entered))
     else:
         again = np.ones(len(table), np.bool_)
     most = int(table.counts[again].sum())
@@ -87,7 +88,7 @@ def _held(ledger: Ledger, entry: Entry, rows: ViewRows | None) -> tuple[str, NDA
     """The id column of a view, or nothing if its persons cannot be recognised, and their fingerprints."""
     if rows and rows.id_column:
         return rows.id_column, rows.persons[rows.table.counts > 0]
-    return entry.linked_by.partition("\n")[0], np.frombuffer(ledger.persons(entry), FINGERPRINT)
+    return entry.linked_by.partition("\n")[0], entered_ids(ledger.persons(entry))
 
 
 def _stands_out(release: Release, table: Table, stored: Sequence[ViewRows | None]) -> NDArray[np.bool_]:

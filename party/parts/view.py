@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from fedanon.core.parts.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.spec.release import Release
+from fedanon.crypto.prg import derive
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack
 from fedanon.party.parts import view_rules
+from fedanon.party.parts.key_tokens import NO_HASHES, Hashes, Offer, as_entered, entered_ids, entered_keys, known
 from fedanon.party.parts.numbering import counting_origin
 from fedanon.party.parts.respelled import require_same_spelling
 from fedanon.party.parts.rows import SiteRows
@@ -101,6 +103,7 @@ class SiteView:
             digest.update(table.codes[column.name].astype("<i4").tobytes())
         digest.update(table.counts.astype("<i8").tobytes())
         digest.update(self._persons.tobytes())
+        digest.update(self._keys.astype("<u8").tobytes())
         return digest.digest()
 
     def history_with(self, proposal: Proposal, other: str) -> bytes:
@@ -133,7 +136,7 @@ class SiteView:
         """Those outside the cohort are not entered, and so stay new."""
         if not self._is_repeat:
             persons = self._persons[self.held.table.counts > 0] if self._release.linked else _NOBODY
-            self._ledger.record(self._entry, persons.tobytes(), self._seen)
+            self._ledger.record(self._entry, as_entered(persons, self._keys[self.held.table.counts > 0]), self._seen)
 
     def store_classes(self) -> None:
         if (view := self._entry.proposal.id) in self._ledger.with_rows():
@@ -149,6 +152,8 @@ class SiteView:
 
     def tokens(self, key: bytes) -> Tokens:
         earlier = self._earlier(self._entry.proposal) if self._only_new else []
+        if self._release.match:
+            return self._offer(self.held, self._entry.proposal.id, earlier).tokens(key)
         return make_tokens(key, self._persons, self._persons_in(earlier))
 
     def confirming_tokens(self, key: bytes) -> NDArray[Any]:
@@ -166,10 +171,25 @@ class SiteView:
         """Local record numbers are left out: they decide nothing in a view, and recognise nobody elsewhere."""
         return self.held.persons if self._release.linked else _NOBODY
 
+    @property
+    def _keys(self) -> Hashes:
+        """The match keys, as (rows, keys). Without `match` there are none."""
+        table = self.held.table
+        return table.marks if self._release.match and table.marks is not None else np.empty((len(table), 0), np.uint64)
+
+    def _offer(self, rows: ViewRows, view: str, earlier: Sequence[Entry]) -> Offer:
+        """Under `match`, what is offered for a view that leaves out the persons of `earlier`. It is always the same."""
+        assert rows.table.marks is not None
+        is_new = ~np.isin(rows.persons, self._persons_in(earlier))
+        return Offer.of(rows.table.marks, is_new, self._keys_in(earlier), derive(self._ledger.key(), view))
+
+    def _keys_in(self, entries: Sequence[Entry]) -> Hashes:
+        return known(np.concatenate([NO_HASHES, *(entered_keys(self._ledger.persons(entry)) for entry in entries)]))
+
     def _persons_in(self, entries: Sequence[Entry]) -> NDArray[np.bytes_]:
         persons = _NOBODY
         for entry in entries:
-            persons = np.union1d(persons, np.frombuffer(self._ledger.persons(entry), FINGERPRINT))
+            persons = np.union1d(persons, entered_ids(self._ledger.persons(entry)))
         return persons
 
     def _same(self, proposal: Proposal) -> Entry | None:
@@ -190,7 +210,8 @@ class SiteView:
         objection = objection or view_rules.to_same_source(self._release, self._source, self._elsewhere)
         if objection or not self._elsewhere or not len(self._persons):
             return objection
-        shared = self._persons[np.isin(self._persons, self._persons_in(self._elsewhere))]
+        has_a_key_there = np.isin(self._keys, self._keys_in(self._elsewhere)).any(axis=1)
+        shared = self._persons[np.isin(self._persons, self._persons_in(self._elsewhere)) | has_a_key_there]
         return Objection.NONE if np.isin(shared, self._persons_in(earlier)).all() else Objection.OTHER_DATA
 
 
@@ -203,6 +224,6 @@ def _in_order(table: Table) -> NDArray[Any]:
 def _rows_of(release: Release, table: Table) -> ViewRows:
     if release.person is None or table.ids is None:
         return ViewRows(release.digest.hex(), table, _NOBODY)
-    numbering = counting_origin(_in_order(table)) if release.linked and not release.person.confirm else ""
+    numbering = counting_origin(_in_order(table)) if release.linked and not release.person.compared else ""
     persons = fingerprints(table.ids)
     return ViewRows(release.digest.hex(), replace(table, ids=None), persons, numbering, id_column=release.person.id)

@@ -1,14 +1,18 @@
 """The ledger's rules that need neither rows nor other sites. A run and an officer's forecast share them."""
 
+import json
 from collections.abc import Sequence
 
 from fedanon.core.parts.view.admission import Objection, Proposal
+from fedanon.core.spec.match import KEYS_VERSION
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry
 
 
 def linked_by(release: Release) -> str:
-    """The id column, if persons are linked across sites."""
+    """The id column, if persons are linked across sites. Under `match`, a second line says by which keys."""
+    if release.person and release.match:
+        return f"{release.person.id}\n{json.dumps([KEYS_VERSION, release.match.columns])}"
     return release.person.id if release.person and release.linked else ""
 
 

@@ -14,7 +14,7 @@ from fedanon.core.spec.model import Strict, quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import exact
 
-Role = Literal["quasi", "sensitive", "statistic", "order", "confirm"]
+Role = Literal["quasi", "sensitive", "statistic", "order", "confirm", "match"]
 
 
 class Finest(Strict):
@@ -54,7 +54,7 @@ class ReadingPolicy(Strict):
     derived: list[Derivation] = Field(default=[])
     cohort: list[str] = Field(default=[])
     person: str | None = None
-    scopes: list[Literal["federation", "site"]] = Field(default=["federation"])
+    scopes: list[Literal["federation", "site", "matched"]] = Field(default=["federation"])
 
     def to_columns(self, release: Release, demands: list[Demands]) -> Iterator[str]:
         """Objections to the columns that are read."""
@@ -65,9 +65,10 @@ class ReadingPolicy(Strict):
             if role not in self.columns.get(name, ()):
                 yield f'{name} may not have the role "{role}"'
         if release.person and any(demand.links_persons for demand in demands):
-            for name in release.person.confirm:
-                if "confirm" not in self.columns.get(name, ()):
-                    yield f'{name} may not have the role "confirm"'
+            purpose = "match" if release.match else "confirm"
+            for name in dict.fromkeys(release.person.compared):
+                if purpose not in self.columns.get(name, ()):
+                    yield f'{name} may not have the role "{purpose}"'
         for column in release.columns.values():
             if column.settings.take and column.settings.take not in self.takes:
                 yield f'{column.name} has take = "{column.settings.take}", which is not allowed'

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fedanon.core.spec.match import Match
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -44,6 +46,7 @@ STANDING = {
     "person.keep": defined(),
     "person.order_by": defined("columns"),
     "person.confirm": defined("columns"),
+    **{f"person.match.{field}": defined("columns") for field in Match.model_fields},
     # A cohort. One that is not the dictionary's also waits for the officer
     "cohort.min": defined("cohort"),
     "cohort.max": defined("cohort"),

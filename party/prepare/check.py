@@ -16,6 +16,7 @@ from fedanon.party.prepare.profile import Profile, profile
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.dropped import Held
+from fedanon.party.tables.match_keys import Usable
 from fedanon.party.tables.problems import Problem
 from fedanon.party.tables.read import Reading, Steps, columns_read, inspect_site, reads_alone, wanted_headings
 from fedanon.party.tables.table import SiteData
@@ -35,6 +36,7 @@ class DryRun:
     repeats: list[Repeat] = field(default_factory=list, repr=False)
     columns: list[Profile] = field(default_factory=list, repr=False)
     data: SiteData | None = field(default=None, repr=False)
+    usable: Usable | None = field(default=None, repr=False)  # with `match`, who can be matched
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     notes = list(dict.fromkeys([*filter(None, [lacks(release)]), *_unused(release, mapping), *reading.remarks]))
     held = list(reading.held.values())
     run = DryRun(first.found.name, reading.errors, reading.refused, reading.tolerated, notes, accounts, held)
+    run.usable = reading.usable
     if not reading.errors:
         run.columns, run.data = _profiles(release, reading), SiteData(reading.tables)
         try:

@@ -40,6 +40,11 @@ def findings(release: Release, run: DryRun) -> Iterator[str]:
     for part, account in list(run.accounts.items())[: 1 if alike else None]:
         yield from () if alike else [f"For the {part}"]
         yield from _account(account, release, settled=not run.errors)
+    if usable := run.usable:
+        yield f"Matching {usable.with_a_key:,} of {usable.persons:,} persons have a usable match key"
+        counts = [(f"{count:,}", f"have a readable {name}") for name, count in usable.by_field.items()]
+        counts += [(f"{count:,}", f"have the key {name}") for name, count in usable.by_key.items()]
+        yield from aligned(counts, ("right", "left"), indent="  ")
     if changed := [one for one in run.held if one.lost or one.differing]:
         yield "Dropped rows held"
         yield from aligned(map(_held, changed), indent="  ")

@@ -90,6 +90,8 @@ def as_supplied(tables: dict[str, Table], columns: list[Column]) -> dict[str, Ta
     held, left_out, supplied = set[str](), set[str](), dict(tables)
     for site, table in tables.items():
         everyone = with_others(table, columns)
+        if table.marks is not None and table.marks.ndim > 1:  # match keys: only the linker knows who supplies
+            continue
         if table.others is None or table.others.ids is None or everyone.ids is None:
             continue
         ids = everyone.ids.tolist()

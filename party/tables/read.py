@@ -28,6 +28,7 @@ from fedanon.party.tables.cohort import Selection, Unmet
 from fedanon.party.tables.dropped import Held, held
 from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.marks import read_marks
+from fedanon.party.tables.match_keys import Usable, read_keys
 from fedanon.party.tables.omop import check_omop
 from fedanon.party.tables.table import SiteData, Table
 from fedanon.party.tables.values import Values
@@ -55,6 +56,7 @@ class Reading(Findings):
     tables: dict[str, Table] = field(default_factory=dict)  # by each part's table in the release file
     steps: dict[str, Steps] = field(default_factory=dict, repr=False)  # likewise
     held: dict[str, Held] = field(default_factory=dict, repr=False)  # by column, what dropped rows held
+    usable: Usable | None = field(default=None, repr=False)  # with `match`, who can be matched
 
 
 def read_site(release: Release, source: str | Path, mapping: Mapping | None = None) -> SiteData:
@@ -84,6 +86,9 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
         _note_dropped(reading, selection.columns, everyone, steps)
         if part.demands.links_persons and steps.rows and steps.rows.person.confirm:
             everyone = replace(everyone, marks=read_marks(steps.rows, part.columns))
+        if part.demands.links_persons and steps.rows and release.match:
+            hashes, reading.usable = read_keys(steps.rows, release.match)
+            everyone = replace(everyone, marks=hashes)
         if release.cohort:
             steps = replace(steps, meets=selection.meets(everyone), unmet=selection.unmet(everyone))
         reading.tables[part.table] = selection.members(everyone, part.demands.links_persons)
@@ -119,7 +124,7 @@ def wanted_headings(person: Person | None, columns: list[Column], mapping: Mappi
     headings = [mapping.heading(name) for column in columns for name in column.sources]
     if person:
         own = _as_headed(person, mapping)
-        headings += filter(None, (own.id, own.order_by, *map(mapping.heading, person.confirm)))
+        headings += filter(None, (own.id, own.order_by, *map(mapping.heading, person.compared)))
     if mapping.withdrawn and mapping.withdrawn_by:
         headings.append(mapping.withdrawn_by)
     return list(dict.fromkeys(headings))
@@ -132,10 +137,10 @@ def _as_headed(person: Person, mapping: Mapping) -> Person:
 
 
 def _person_read(release: Release) -> Person | None:
-    """Only a view that links persons tests the ids, so no other release reads the `confirm` columns."""
+    """Only a view that links persons compares them, so no other release reads the columns of `confirm` or `match`."""
     if release.person is None or any(part.demands.links_persons for part in parts_of(release)):
         return release.person
-    return release.person.model_copy(update={"confirm": []})
+    return release.person.model_copy(update={"confirm": [], "match": None})
 
 
 def _note_dropped(reading: Reading, columns: list[Column], table: Table, steps: Steps) -> None:
@@ -195,7 +200,7 @@ class _Site:
         person = person and _as_headed(person, mapping)
         self._id = person.id if person else None
         # Given the person, a database keeps only the rows that may stand for one.
-        every_row = every_row or any(column.over_all_rows for column in columns)
+        every_row = every_row or any(column.over_all_rows for column in columns) or bool(person and person.match)
         ranked = person if person and person.order_by and not every_row else None
         self.whole = found = extract(source, wanted, mapping, ranked, alone)
         if person and not person.order_by and found.numbers is None and any(map(_needs_order, columns)):

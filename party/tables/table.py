@@ -23,6 +23,7 @@ class Table:
     counts: NDArray[np.int64] = field(repr=False)
     ids: NDArray[Any] | None = field(default=None, repr=False)  # normalised, as Python strings
     # With `confirm`, in a view's table: a hash of each person's values in those columns, or 0 if one is missing.
+    # With `match`, likewise a hash of each match key, as (persons, keys).
     marks: NDArray[np.uint64] | None = field(default=None, repr=False)
 
     # With a cohort, in a view that links persons: the ids and marks of those outside it, who are linked all the same.

@@ -53,6 +53,8 @@ class Stage:
             )
         if release.view.private is not None:
             raise InputError("A scenario attacks a view that is made by cuts. Remove [view.private].")
+        if release.match:
+            raise InputError('A scenario must know who is who. Use scope = "federation" or "site" under [person].')
         if len(sources) < 2:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")
         release = _changed(release, {"statistics": None}, {"persons": None, "form": None})

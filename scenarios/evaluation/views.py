@@ -19,9 +19,11 @@ from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
+from fedanon.party.parts.key_tokens import NO_HASHES, Offer
 from fedanon.party.parts.private_view import SiteSample
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.tokens import FINGERPRINT, fingerprints, make_tokens
+from fedanon.party.tables.cohort import with_others
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.attack import Targets, guess_from_view
 from fedanon.scenarios.evaluation.outcome import Outcome
@@ -61,10 +63,14 @@ def measure_view(
 def joint_view(release: Release, tables: Mapping[str, Table]) -> dict[str, bytes]:
     async def protocol(ctx: Context) -> dict[str, bytes]:
         table = tables.get(ctx.me)
+        if table is not None and release.match:
+            table = with_others(table, [*release.quasi, *release.sensitive])
         rows = None if table is None else SiteRows(table)
 
         def tokens(key: bytes) -> Tokens:
             assert table is not None and table.ids is not None
+            if release.match and table.marks is not None:
+                return Offer.of(table.marks, np.ones(len(table), np.bool_), NO_HASHES, b"").tokens(key)
             return make_tokens(key, fingerprints(table.ids), np.empty(0, FINGERPRINT))
 
         tally = await tally_for(ctx, release, rows, None if table is None else tokens)

@@ -67,7 +67,7 @@ _EXPLANATIONS = {
     Objection.ALGORITHM: ("this release was already run by a version that chooses cuts differently", _AGAIN),
     Objection.KEYS: ("this release was already run, and the trustees or their keys have changed since", _AGAIN),
     Objection.UNLINKED: (
-        'persons = "new" cannot tell who was in an earlier view that did not link persons by the same id',
+        'persons = "new" cannot tell who was in an earlier view that did not link persons in the same way',
         "run the earlier release again unchanged",
     ),
     Objection.ABSENT: (

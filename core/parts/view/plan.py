@@ -1,5 +1,6 @@
 """The view's part of a plan: what it promises, costs and reveals."""
 
+from fedanon.core.parts.view import matched
 from fedanon.core.parts.view.requirements import beyond_domain, requirements_of
 from fedanon.core.parts.view.state.means import MOST_STEPS, MOST_VALUES
 from fedanon.core.parts.view.strata import describe_strata, stratified
@@ -40,7 +41,9 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
             f"Warning: with insiders = 0, a site that subtracts its own patients from a class may be left with fewer "
             f"than {view.k} persons, even one."
         )
-    if release.linked:
+    if release.match:
+        items += matched.promises(release.match, view.k)
+    elif release.linked:
         items.append("A person whom several sites hold is in the view once, with the row of the first site by name.")
         items.append(_test_of_ids(release))
     else:
@@ -49,7 +52,8 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
             "two classes."
         )
     if view.persons == "new":
-        items.append("Nobody who is in an earlier view of these data sets is in this one.")
+        unless = ", unless a link is missed" * bool(release.match)
+        items.append(f"Nobody who is in an earlier view of these data sets is in this one{unless}.")
     return items
 
 
@@ -133,7 +137,7 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
             "To the coordinator, which links persons by keyed tokens: each site's padded size, and how many persons "
             "each group of sites has in common. A site that helps with linking learns one other site's padded size."
         )
-        items.append(_revealed_by_test_of_ids(release))
+        items.append(matched.revealed() if release.match else _revealed_by_test_of_ids(release))
     if sites == 2:
         items.append("With two sites, each knows that whatever is not its own comes from the other.")
     items.append(

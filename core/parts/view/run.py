@@ -20,7 +20,8 @@ from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.confirm import ids_disagree
-from fedanon.core.protocol.linking.matching import Tokens, match
+from fedanon.core.protocol.linking.keys import ByKeys
+from fedanon.core.protocol.linking.matching import BY_ID, Linker, Tokens, match
 from fedanon.core.protocol.linking.numbering import looks_local
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import RowTally, Tally
@@ -103,7 +104,7 @@ def conclude_view(site: ViewSite | None) -> None:
 
 
 async def _ids_look_local(ctx: Context, release: Release, site: ViewSite | None, tally: Tally) -> bool:
-    if not isinstance(tally, LinkedTally) or (release.person and release.person.confirm):
+    if not isinstance(tally, LinkedTally) or (release.person and release.person.compared):
         return False
     return await looks_local(ctx, site.numbering if site else None, tally.matching)
 
@@ -141,8 +142,9 @@ async def tally_for(
         return RowTally(sites, insiders, rows)
     ctx.progress("Linking persons across sites")
     only_new = release.view.persons == "new"
-    matching = await match(ctx.step("link"), tokens, insiders, only_new)
-    return LinkedTally(sites, insiders, only_new, matching, rows)
+    how: Linker = ByKeys(len(release.match.keys)) if release.match else BY_ID
+    matching = await match(ctx.step("link"), tokens, insiders, only_new, how)
+    return LinkedTally(sites, insiders, only_new or how.joins_own_rows, matching, rows)
 
 
 async def make_view(ctx: Context, release: Release, tally: Tally, rows: TreeRows | None) -> dict[str, bytes]:

@@ -24,7 +24,9 @@ def check_view_settings(release: Release) -> None:
             "view.insiders: more than one is not offered, since two sites may be two trustees. Use 0 or 1."
         )
     if view.persons == "new" and not release.linked:
-        raise InputError('view.persons = "new" must recognise persons. Add [person] with scope = "federation".')
+        raise InputError(
+            'view.persons = "new" must recognise persons. Add [person] with scope = "federation" or "matched".'
+        )
     if view.asked and not release.sensitive:
         raise InputError('[view] sets a rule for sensitive values, but no column has role = "sensitive". Add one.')
     if view.form != "generalized" and (view.labels != "hierarchy" or view.bounds != "tight"):

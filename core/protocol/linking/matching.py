@@ -4,12 +4,12 @@ import hashlib
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.arrays import Mask
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import MemberError
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.crypto.permutation import random_permutation
@@ -22,7 +22,7 @@ TOKEN = np.dtype("<u8")  # a token is two of these
 
 @dataclass(frozen=True)
 class Tokens:
-    """A site's persons under one run's key, as arrays of shape (persons, 2)."""
+    """A site's persons under one run's key, as (persons, 2). A `Linker` may ask for wider `offered` rows."""
 
     rows: NDArray[np.int64] = field(repr=False)  # the rows of its table that the site offers
     offered: NDArray[Any] = field(repr=False)  # their tokens
@@ -39,6 +39,33 @@ class Matching:
     weights: dict[str, Mask] = field(default_factory=dict, repr=False)  # at the linker: see `weigh`
 
 
+class Linker(Protocol):
+    """One way to tell from the sites' tokens who is one person."""
+
+    @property
+    def width(self) -> int:
+        """How many words an offered row has."""
+
+    @property
+    def joins_own_rows(self) -> bool:
+        """Whether two rows of one site can prove to be one person, so that even the first site's weights are secret."""
+
+    def weigh(self, offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
+        """Each site's weights, as `weigh_persons` gives them."""
+
+
+class ById:
+    """The `Linker` for a shared id: a person has one token."""
+
+    width, joins_own_rows = 2, False
+
+    def weigh(self, offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
+        return weigh(offered, released, insiders)
+
+
+BY_ID = ById()
+
+
 def helper_of(seating: Seating, site: str) -> str:
     """The site that helps to count this site's persons: the next one, and after the last the first."""
     return seating.sites[(seating.sites.index(site) + 1) % len(seating.sites)]
@@ -50,10 +77,12 @@ def padded_size(persons: int) -> int:
     return 3 * power // 4 if MIN_PADDED < persons <= 3 * power // 4 else power
 
 
-async def match(ctx: Context, tokens: Callable[[bytes], Tokens] | None, insiders: int, only_new: bool) -> Matching:
+async def match(
+    ctx: Context, tokens: Callable[[bytes], Tokens] | None, insiders: int, only_new: bool, how: Linker = BY_ID
+) -> Matching:
     """Awaited by every member. A site passes the function that gives its tokens under a key."""
     if tokens is None:
-        return await _link(ctx, insiders, only_new)
+        return await _link(ctx, insiders, only_new, how)
     sites, linker = ctx.seating.sites, ctx.seating.coordinator
     own = tokens(await token_key(ctx))
     slots = await send_padded(ctx, linker, own.offered)
@@ -70,29 +99,35 @@ async def token_key(ctx: Context) -> bytes:
     return hashlib.sha256(b"".join(parts.values())).digest()
 
 
-async def _link(ctx: Context, insiders: int, only_new: bool) -> Matching:
+async def _link(ctx: Context, insiders: int, only_new: bool, how: Linker) -> Matching:
     offered, released = {}, []
     for site in ctx.seating.sites:
-        offered[site] = await ctx.receive(site, TOKEN, (await receive_size(ctx, site), 2))
+        offered[site] = await ctx.receive(site, TOKEN, (await receive_size(ctx, site), how.width))
         if only_new:
             released.append(await ctx.receive(site, TOKEN, (await receive_size(ctx, site), 2)))
-    weights = weigh(list(offered.values()), released, insiders)
+    weights = how.weigh(list(offered.values()), released, insiders)
     return Matching({site: len(own) for site, own in offered.items()}, weights=dict(zip(offered, weights, strict=True)))
 
 
 def weigh(offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
-    """Each site's weights, as (vectors, tokens).
-
-    Vector 0 marks the persons whose row the site supplies: no earlier site holds them, and no earlier view. With an
-    insider, one more vector for each *later* site marks those of them whom that site does not hold.
-    """
+    """Each site's weights, where equal tokens are one person."""
     lists = [*offered, *released]
     ends = np.cumsum([len(tokens) for tokens in lists])
     persons_by_list = np.split(number_tokens(np.concatenate(lists)), ends[:-1])
     by_site, in_earlier_views = persons_by_list[: len(offered)], persons_by_list[len(offered) :]
-    is_taken = np.zeros(ends[-1], bool)
+    is_released = np.zeros(ends[-1], bool)
     for persons in in_earlier_views:
-        is_taken[persons] = True
+        is_released[persons] = True
+    return weigh_persons(by_site, is_released, insiders)
+
+
+def weigh_persons(by_site: Sequence[Ints], is_released: Mask, insiders: int) -> list[Mask]:
+    """Each site's weights, as (vectors, rows), from each row's person. `is_released` is by person.
+
+    Vector 0 marks the persons whose row the site supplies: no earlier site holds them, and no earlier view. With an
+    insider, one more vector for each *later* site marks those of them whom that site does not hold.
+    """
+    is_taken = is_released.copy()
     weights: list[list[Mask]] = []
     for persons in by_site:
         if insiders:

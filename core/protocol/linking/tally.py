@@ -25,11 +25,12 @@ class LinkedTally:
 
     The groups are everyone; then, for each site, the rows that it did not supply; then, for each site but the first,
     the persons whom it does not hold. The first site supplies all whom it holds, so its two remainders are one.
+    Linking is `selective` if a site may offer only some of its rows, and even the first not supply all that it offers.
     """
 
-    def __init__(self, sites: int, insiders: int, only_new: bool, matching: Matching, rows: Rows | None) -> None:
+    def __init__(self, sites: int, insiders: int, selective: bool, matching: Matching, rows: Rows | None) -> None:
         self.groups = 2 * sites if insiders else 1
-        self._only_new, self.matching, self._rows = only_new, matching, rows
+        self._selective, self.matching, self._rows = selective, matching, rows
         self._calls = 0
 
     async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> NDArray[Any] | None:
@@ -63,7 +64,7 @@ class LinkedTally:
 
     def _known(self, seating: Seating, site: str) -> int:
         """How many of its weight vectors a site knows anyway: the first site supplies everyone whom it holds."""
-        return int(site == seating.sites[0] and not self._only_new)
+        return int(site == seating.sites[0] and not self._selective)
 
     async def _as_site(
         self, ctx: Context, jobs: dict[str, WeightedHistogram], grid: Grid, kind: np.dtype[Any], rows: Rows
@@ -72,7 +73,7 @@ class LinkedTally:
         if ctx.me in jobs:
             assert self.matching.rows is not None and self.matching.slots is not None
             cells = rows.place(grid)
-            offered = cells.take(self.matching.rows, axis=1) if self._only_new else cells
+            offered = cells.take(self.matching.rows, axis=1) if self._selective else cells
             parts.append(await jobs[ctx.me].direct(offered, self.matching.slots))
         for site, job in jobs.items():
             if site != ctx.me:

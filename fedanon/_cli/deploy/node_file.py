@@ -33,7 +33,7 @@ launchers = []                  # the members who may ask for a release
 approve = "manual"              # or "automatic", which needs a dictionary
 fewest_sites = 3
 # person = "patient_id"         # every release must name this id in [person]. Without it, none may
-scopes = ["federation"]         # add "site" if ids are local record numbers
+scopes = ["federation"]         # add "site" or "matched" if ids are local record numbers
 takes = []                      # of "min", "max", "count", "first" and "last": values over all of a patient's rows
 # finest = {{ age = {{ step = 5 }}, admitted = {{ unit = "month" }}, zip = {{ level = 2 }} }}
 allow_no_insiders = false       # whether insiders = 0 is acceptable
@@ -65,8 +65,8 @@ neighbours = ["add-remove", "replace"]
 budget_epsilon = 0.0            # of all releases together; 0 allows no statistics
 budget_delta = 0.0
 
-# The roles that each column may have: "quasi", "sensitive", "statistic", "order" for person.order_by, and
-# "confirm" for person.confirm.
+# The roles that each column may have: "quasi", "sensitive", "statistic", "order" for person.order_by,
+# "confirm" for person.confirm, and "match" for person.match.
 [datasets.patients.policy.columns]
 # age = ["quasi", "statistic"]
 # diagnosis = ["sensitive", "statistic"]

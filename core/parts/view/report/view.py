@@ -78,13 +78,15 @@ def _members(release: Release, settings: ViewSettings) -> Members:
     site, coordinator = Knowledge(), Knowledge()
     if release.linked:
         site.learned.append("If it helped with linking, one other site's padded size.")
-        coordinator.held.append("keyed tokens of the ids")
+        coordinator.held.append(f"keyed tokens of the {'match keys' if release.match else 'ids'}")
         coordinator.learned.append(
             "Each site's padded size, how many persons each group of sites shares, and so the sum of their sizes."
         )
         coordinator.learned.append(
             f"For each matched token, at which sites {' and '.join(release.person.confirm)} agree, but no value."
             if release.person and release.person.confirm
+            else "On how many match keys two rows agree, but not on which."
+            if release.match
             else "Which sites' ids are a plain count from the same start."
         )
     if settings.persons == "new":
