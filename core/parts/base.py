@@ -120,6 +120,10 @@ class Part(ABC, Generic[Site, Admitted]):
     @abstractmethod
     def file_names(self) -> list[str]: ...
 
+    def optional_file_names(self) -> list[str]:
+        """Files that only some runs of the release write."""
+        return []
+
     @abstractmethod
     def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
         """Raise VerificationError unless the files are what this part would have published."""

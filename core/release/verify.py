@@ -51,7 +51,8 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     if fingerprint is not None and not same_fingerprint(fingerprint, actual):
         raise VerificationError(f"The release was signed under another roster, whose fingerprint is {actual}.")
     parts = parts_of(manifest.release)
-    _check_names({OPENED, *(name for part in parts for name in part.file_names())}, files)
+    optional = {name for part in parts for name in part.optional_file_names()} & files.keys()
+    _check_names({OPENED, *optional, *(name for part in parts for name in part.file_names())}, files)
     findings = [part.verify(manifest.roster, manifest.sites, files) for part in parts]
     _check_openings(findings, files[OPENED])
     pinned = fingerprint is not None

@@ -161,6 +161,11 @@ class Ledger:
             db.execute(f"DELETE FROM arrays WHERE dataset = ?1 AND id NOT IN ({counted})", (entry.dataset,))
         Witness(self.path.parent).note(Seen(FILE_NAME, entry.dataset, view))
 
+    def forget_persons(self, view: str) -> None:
+        """A follow-up's new persons were too few to be published, so they stay new."""
+        with self._transaction() as db:
+            db.execute("UPDATE persons SET fingerprints = x'' WHERE dataset = ? AND id = ?", (self.dataset, view))
+
     def settle(self, view: str, state: Literal["finished", "refused"]) -> None:
         with self._transaction() as db:
             counted = (entry for entry in _entries(db) if entry.dataset == self.dataset and entry.state != "refused")

@@ -49,7 +49,7 @@ def accept_losses(state: Path, note: Callable[[list[str]], None]) -> list[str]:
 def _find(state: Path) -> Losses:
     # The witness is read first: an entry that a running node adds meanwhile is then held, and not missed.
     seen, is_complete = Witness(state).read()
-    finished = [] if is_complete else _finished_releases(state)
+    finished = [] if is_complete else finished_releases(state)
     names = ledger.release_names(state) | budget.release_names(state)
     lost = seen - names.keys()
     books = {entry.book for entry in lost}
@@ -62,7 +62,7 @@ def _find(state: Path) -> Losses:
     return Losses(sorted(books), set(names), lost, is_complete and seen == names.keys())
 
 
-def _finished_releases(state: Path) -> list[tuple[str, str, str]]:
+def finished_releases(state: Path) -> list[tuple[str, str, str]]:
     """From the audit log: each one's data set, name and folder. An earlier fedanon kept no witness."""
     if not (state / "desk.sqlite").exists():
         return []

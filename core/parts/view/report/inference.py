@@ -27,6 +27,11 @@ class LabelledClasses:
     sizes: Ints
     noun: str
     labels: Callable[[int], dict[str, str]]
+    firsts: Ints | None = None  # where these are groups of classes, the first class of each
+
+    def number(self, place: int) -> int:
+        """The class's number in view.csv."""
+        return place if self.firsts is None else int(self.firsts[place])
 
 
 def add_inference(chapter: Chapter, classes: LabelledClasses, column: Column, codes: Ints) -> None:
@@ -74,7 +79,7 @@ def _extent(classes: LabelledClasses, weakness: Weakness) -> str:
 
 def _examples(classes: LabelledClasses, weaknesses: list[Weakness]) -> list[list[str]]:
     return [
-        [str(number), _who(classes.labels(number)), f"{classes.sizes[number]:,}", finding]
+        [str(classes.number(number)), _who(classes.labels(number)), f"{classes.sizes[number]:,}", finding]
         for weakness in weaknesses
         for number, finding in zip(weakness.classes.tolist(), weakness.findings, strict=False)
     ]
