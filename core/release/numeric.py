@@ -16,7 +16,10 @@ from fedanon.core.spec.release import Release
 def numeric_of(release: Release, files: Mapping[str, bytes]) -> pd.DataFrame:
     """`class`, and one row for each person, in the order of view.csv."""
     if release.view is None:
-        raise InputError("The release has no view to export. Its statistics are already numbers, in its CSV files.")
+        raise InputError(
+            "The release has no view to export. Statistics are already numbers, in their own CSV files, "
+            "and `fedanon synthesize` makes the rows of [synthetic]."
+        )
     try:
         return numeric_sample(release, files) if release.view.private else numeric_view(read_view(release, files))
     except (LookupError, ValueError, TypeError):
