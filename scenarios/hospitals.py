@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from fedanon.scenarios.population import CONDITIONS, OLDEST, YEAR, Visits, generate_visits
 
 NAMES = ("central", "north", "south")
-SUBCODES = 50  # invented subdivisions of each ICD-10 category, in the large data set
+SUBCODES = 50  # invented subdivisions of each ICD-10 category
+ZIPS = tuple(f"0{area}{block}{last}" for area in (21, 22, 23) for block in range(4) for last in range(1, 6))
 
 _PERSON = """
 [person]
@@ -117,8 +118,7 @@ def write_demo(
 
     With `yes_or_no`, a diagnosis says only whether it is a mental illness. The attacks' figures are of `format` 1.
     """
-    zips = [f"0{area}{block}{last}" for area in (21, 22, 23) for block in range(4) for last in range(1, 6)]
-    visits = generate_visits(patients, len(NAMES), len(zips), shared=0.25, repeats=0.3, seed=1)
+    visits = generate_visits(patients, len(NAMES), len(ZIPS), shared=0.25, repeats=0.3, seed=1)
     diagnoses: list[tuple[str, ...]] = [(name, chapter, "*") for name, _, chapter, *_ in CONDITIONS]
     text, codes = _DEMO + _STATISTICS, visits.condition
     if yes_or_no:
@@ -126,8 +126,20 @@ def write_demo(
         diagnoses, text = [("Mental illness", "*"), ("Other", "*")], _DEMO.replace("l = 3", "l = 2")
     if format > 1:
         text = f"format = {format}\n" + text.replace(_PERSON, f'{_PERSON}confirm = ["birth_date", "sex"]\n')
-    release = _write_release(Path(folder), text, zips, 2, diagnoses)
-    return release, _write_sites(release.parent, NAMES, visits, zips, [line[0] for line in diagnoses], codes)
+    release = _write_release(Path(folder), text, ZIPS, 2, diagnoses)
+    return release, _write_sites(release.parent, NAMES, visits, ZIPS, [line[0] for line in diagnoses], codes)
+
+
+def write_referrals(folder: Path, patients: int = 1500) -> tuple[Path, dict[str, Path]]:
+    """Five hospitals that refer half of their patients to each other, each with one lasting diagnosis of 220 codes."""
+    names, subcodes = (*NAMES, "east", "west"), 10
+    visits = generate_visits(patients, len(names), len(ZIPS), shared=0.5, repeats=0, seed=1)
+    _, first_visit = np.unique(visits.patient, return_index=True)
+    subcode = (np.random.default_rng(1).geometric(0.25, patients) - 1) % subcodes
+    codes = (visits.condition[first_visit] * subcodes + subcode)[visits.patient]
+    diagnoses = [(f"{code}.{sub}", chapter, "*") for _, code, chapter, *_ in CONDITIONS for sub in range(subcodes)]
+    release = _write_release(Path(folder), _DEMO.replace("three invented", "five invented"), ZIPS, 2, diagnoses)
+    return release, _write_sites(release.parent, names, visits, ZIPS, [line[0] for line in diagnoses], codes)
 
 
 def write_large(

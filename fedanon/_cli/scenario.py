@@ -35,15 +35,26 @@ def scenario(
     """Show how far an attack gets without and with its defence. Nothing is published, and no real ledger is touched."""
     from fedanon.core.release.load import load_release
     from fedanon.scenarios.attacks.stage import Stage
-    from fedanon.scenarios.hospitals import write_demo
 
     if (release is None) != (not site):
         raise InputError("Give both a release file and --site NAME=SOURCE for each site, or neither.")
     attack = importlib.import_module(f"fedanon.scenarios.attacks.{name.name.lower()}").attack
     with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
-        # ℓ must bind for minimality to have anything to work on, and among 22 diagnoses it hardly does.
-        yes_or_no = name is Attack.MINIMALITY
-        path, sources = (release, parse_sites(site or [])) if release else write_demo(Path(folder), yes_or_no=yes_or_no)
+        path, sources = (release, parse_sites(site or [])) if release else _generated(name, Path(folder))
         stage = Stage.read(load_release(path), sources)
         print(f"Running {name} on {len(sources)} {'' if release else 'generated '}sites", file=sys.stderr)
         print(attack(stage))
+
+
+def _generated(name: Attack, folder: Path) -> tuple[Path, dict[str, Path]]:
+    """Hospitals that give the attack something to work on."""
+    from fedanon.scenarios.hospitals import write_demo, write_referrals
+
+    match name:
+        case Attack.MINIMALITY:  # ℓ must bind, and among 22 diagnoses it hardly does
+            return write_demo(folder, yes_or_no=True)
+        case Attack.SEQUENTIAL:  # fewer patients, as it makes 13 views
+            return write_demo(folder, 1500)
+        case Attack.TRAIL:  # trails and values must differ enough to tell persons apart
+            return write_referrals(folder)
+    return write_demo(folder)

@@ -1,6 +1,7 @@
-"""This month's view is set against last month's."""
+"""The same release is published every month, and each view is set against all the others."""
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,74 +9,82 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import RefusedError
 from fedanon.party.tables.table import Table
-from fedanon.scenarios.attacks.elimination import Options, Sighting, eliminate, exposure, intersect
-from fedanon.scenarios.attacks.reader import Reader
+from fedanon.scenarios.attacks.chances import SURE, bets
+from fedanon.scenarios.attacks.elimination import Sighting, eliminate, exposure, intersect
 from fedanon.scenarios.attacks.result import Cell, Result
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import Stage
 
-EARLIER = 0.9
+COME_BY = (0.75, 0.8, 0.85, 0.9, 0.95, 1)  # by month, the share of all persons who have come
+
+
+@dataclass(frozen=True)
+class Month:
+    """Who has come by then, and the sites' tables."""
+
+    present: NDArray[np.bool_]
+    tables: dict[str, Table]
 
 
 def attack(stage: Stage) -> Result:
     stage.require_ids()
-    old, tables = last_month(stage)
-    with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
-        state = Path(folder)
-        first = Stage(stage.release, tables, stage.sources).joint(state)
-        if first is None:
-            raise RefusedError("Nine tenths of these persons cannot meet the requirements. Lower k or l.")
-
-        def score(second: Reader | None) -> tuple[Cell, ...]:
-            if second is None:
-                return REFUSED
-            # The sizes tell whether the earlier persons are in the second view too.
-            twice = first.persons + second.persons - len(old)
-            both = Sighting.of(first, stage, old), Sighting.of(second, stage, ~old | (twice > 0))
-            return second.persons, twice, *exposure(stage, eliminate(both, _subtract(*both)))
-
-        rows = {"no ledger": score(stage.joint())}
-        try:
-            rows["ledger"] = score(stage.joint(state))
-        except RefusedError:
-            rows["ledger"] = REFUSED
-        rows['ledger, persons = "new"'] = score(stage.with_view(persons="new").joint(state))
+    calendar = months(stage)
+    unguarded = published(stage, calendar, None)
+    if not unguarded:
+        raise RefusedError("These persons cannot meet the requirements. Lower k or l.")
+    rows = {"no ledger": _score(stage, unguarded), "no ledger, two views": _score(stage, unguarded[:2])}
+    for name, publisher in {"ledger": stage, 'persons = "new"': stage.with_view(persons="new")}.items():
+        with tempfile.TemporaryDirectory(prefix="fedanon-") as state:
+            rows[name] = _score(stage, published(publisher, calendar, Path(state)))
+    first, everyone = calendar[0].present.sum(), len(stage.truth.supplier)
     return Result(
-        f"Last month's view held {old.sum():,} persons, and {(~old).sum():,} have come since. The attacker knows who "
-        "is in each view, with their quasi-identifiers. It subtracts and intersects the classes' values of "
-        f"{stage.secret}.",
-        ("second view", "in both", f"under {stage.ell} values left", "value found"),
+        f"The sites try to publish in each of {len(calendar)} months, while their {first:,} persons grow to "
+        f"{everyone:,}. The attacker knows who is in each view, with their quasi-identifiers. It gives each person "
+        f"the chances of each {stage.secret} that fit the counts of all the views together.",
+        ("views", "persons", "value found", f"{SURE:.0%} sure", "sure but wrong", "best guess right"),
         rows,
+        "A value is found when no other is possible. Shares are of the persons published. The ledger refuses a second "
+        "view of the same persons, and what is left then is the guess that any one view allows.",
     )
 
 
-def last_month(stage: Stage) -> tuple[NDArray[np.bool_], dict[str, Table]]:
-    """Who had come by then, and the sites' tables. Some have since gone to a further site, which takes them for new."""
+def months(stage: Stage) -> list[Month]:
+    """A person comes to their supplier first. Their other sites may see them later, and then take them for new."""
     truth, rng = stage.truth, np.random.default_rng(0)
-    old, tables = rng.random(len(truth.supplier)) < EARLIER, {}
-    for index, (site, table) in enumerate(stage.tables.items()):
-        persons = truth.persons_of[site]
-        seen = (truth.supplier[persons] == index) | (rng.random(len(persons)) < EARLIER)
-        tables[site] = _part(table, np.flatnonzero(old[persons] & seen))
-    return old, tables
+    comes = rng.random(len(truth.supplier))
+    comes_to = {
+        site: np.maximum(comes[persons], rng.random(len(persons)) * (truth.supplier[persons] != index))
+        for index, (site, persons) in enumerate(truth.persons_of.items())
+    }
+    return [
+        Month(comes < share, {site: _part(table, comes_to[site] < share) for site, table in stage.tables.items()})
+        for share in COME_BY
+    ]
 
 
-def _subtract(first: Sighting, second: Sighting) -> Options:
-    """Where an earlier class lies whole in a later one, its rows can be taken out of that."""
-    persons, values = intersect([first, second])
-    stayed = np.flatnonzero((first.classes >= 0) & (second.classes >= 0))
-    before, after = np.unique([first.classes[stayed], second.classes[stayed]], axis=1)
-    whole = np.bincount(before)[before] == 1
-    places, held = first.view.options(before[whole])
-    explained = np.bincount(
-        second.view.cells(after[whole][places], held),
-        first.view.counts[first.view.cells(before[whole][places], held)],
-        minlength=len(second.view.counts),
-    )
-    other = np.isin(first.classes[persons], before[whole], invert=True) & (second.classes[persons] >= 0)
-    barred = other & (explained == second.view.counts)[second.view.cells(second.classes[persons], values)]
-    return persons[~barred], values[~barred]
+def published(stage: Stage, calendar: list[Month], state: Path | None) -> list[Sighting]:
+    """The views that are not refused. Without `state`, each month's ledgers start empty."""
+    sightings, seen = [], np.zeros(len(stage.truth.supplier), bool)
+    for month in calendar:
+        try:
+            view = Stage(stage.release, month.tables, stage.sources).joint(state)
+        except RefusedError:
+            continue
+        if view is not None:
+            # Its size tells whether the earlier persons are in it too.
+            new = month.present & ~seen
+            sightings.append(Sighting.of(view, stage, new if view.persons == new.sum() else month.present))
+            seen = month.present
+    return sightings
 
 
-def _part(table: Table, rows: NDArray[np.int64]) -> Table:
+def _score(stage: Stage, sightings: list[Sighting]) -> tuple[Cell, ...]:
+    present = np.any([sighting.classes >= 0 for sighting in sightings], axis=0)
+    options = eliminate(sightings, intersect(sightings))
+    _, found = exposure(stage, options, present)
+    return len(sightings), int(present.sum()), found, *bets(stage, sightings, options)
+
+
+def _part(table: Table, rows: NDArray[np.bool_]) -> Table:
     assert table.ids is not None
-    return Table({name: codes[rows] for name, codes in table.codes.items()}, table.counts[rows], table.ids[rows])
+    codes = {name: column[rows] for name, column in table.codes.items()}
+    return Table(codes, table.counts[rows], table.ids[rows], None if table.marks is None else table.marks[rows])

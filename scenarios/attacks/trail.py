@@ -6,8 +6,9 @@ person are struck off, which may settle others, at other sites too: even persons
 
 from collections.abc import Sequence
 
+from fedanon.scenarios.attacks.chances import bets
 from fedanon.scenarios.attacks.elimination import Sighting, eliminate, intersect, judged, separate_sightings
-from fedanon.scenarios.attacks.result import Result, Share
+from fedanon.scenarios.attacks.result import Cell, Result, Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 
 
@@ -19,16 +20,21 @@ def attack(stage: Stage) -> Result:
         f"The attacker has a list of all {len(truth.supplier):,} persons, with their quasi-identifiers and the sites "
         f"that each visited, and ties rows to names by elimination. It assumes that a person's {stage.secret} is the "
         "same at every site, and errs where it is not.",
-        ("tied to their value", "of them, at one site only", "tied wrongly"),
+        ("tied to their value", "of them, at one site only", "tied wrongly", "best guess right"),
         {
             "separate views": _score(stage, separate_sightings(stage)),
             "joint view": _score(stage, [Sighting.of(joint, stage)]) if joint else REFUSED,
         },
-        "The joint view does not say which site a row came from, so a trail rules nothing out.",
+        "The joint view does not say which site a row came from, so a trail rules nothing out. What is left is to "
+        "guess the commonest value of the class.",
     )
 
 
-def _score(stage: Stage, sightings: Sequence[Sighting]) -> tuple[Share, int, int]:
-    left, right = judged(stage, eliminate(sightings, intersect(sightings)))
+def _score(stage: Stage, sightings: Sequence[Sighting]) -> tuple[Cell, ...]:
+    if not sightings:
+        return REFUSED
+    options = eliminate(sightings, intersect(sightings))
+    left, right = judged(stage, options)
     tied, at_one = left == 1, stage.truth.held_by.sum(axis=0) == 1
-    return Share.where(tied & right), int((tied & right & at_one).sum()), int((tied & ~right).sum())
+    guess = bets(stage, sightings, options).right
+    return Share.where(tied & right), int((tied & right & at_one).sum()), int((tied & ~right).sum()), guess

@@ -9,8 +9,10 @@ import pytest
 from fedanon.core.errors import InputError
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.scenarios.attacks import insider, intersection, minimality, repeat_visits, sequential, trail
+from fedanon.scenarios.attacks.chances import chances
+from fedanon.scenarios.attacks.elimination import intersect, separate_sightings
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
-from fedanon.scenarios.hospitals import write_demo, write_large
+from fedanon.scenarios.hospitals import write_demo, write_large, write_referrals
 from fedanon.scenarios.population import CONDITIONS, generate_visits
 from tests.support.commands import fedanon, site_options
 from tests.support.federation import write_patients
@@ -52,23 +54,36 @@ def test_repeat_visits(stage):
     assert rows[1] > by_site[1] > 0 and rows[2] > by_site[2] == 0 and linked == [900, 0, 0]
 
 
-def test_sequential(stage):
-    result = sequential.attack(stage)
-    (persons, twice, narrowed, found), new = counts(result)
-    assert persons == 900 and narrowed >= found > 0
-    assert result.rows["ledger"] == REFUSED and new == [persons - twice, 0, 0, 0]
+def test_sequential(tmp_path):
+    result = sequential.attack(stage_of(*write_demo(tmp_path, 500)))
+    every, two, ledger, new = (dict(zip(result.headings, row, strict=True)) for row in counts(result))
+    assert [row["views"] for row in (every, two, ledger)] == [6, 2, 1] and new["views"] > 2
+    assert every["90% sure"] > 25 + 5 * every["sure but wrong"] and every["90% sure"] >= every["value found"] > 0
+    assert every["best guess right"] > 1.5 * new["best guess right"] > 0
+    assert new["persons"] > ledger["persons"] + 75
+    assert ledger["value found"] == new["value found"] == ledger["90% sure"] == new["90% sure"] == 0
 
 
 def test_sequential_rests_on_the_linker_and_not_on_each_sites_own_ledger(stage):
-    old, tables = sequential.last_month(stage)
-    earlier = {person for table in tables.values() for person in table.ids}
-    moved = [earlier & set(stage.tables[site].ids) - set(table.ids) for site, table in tables.items()]
-    assert len(earlier) == old.sum() and sum(map(len, moved)) > 10
+    first = sequential.months(stage)[0]
+    earlier = {person for table in first.tables.values() for person in table.ids}
+    moved = [earlier & set(stage.tables[site].ids) - set(table.ids) for site, table in first.tables.items()]
+    assert len(earlier) == first.present.sum() and sum(map(len, moved)) > 10
 
 
-def test_trail(stage):
-    (tied, at_one_site, _), joint = counts(trail.attack(stage))
-    assert tied > at_one_site > 0 and joint == [0, 0, 0]
+def test_chances_from_one_view_are_each_values_share_of_the_class(stage):
+    sighting = separate_sightings(stage)[0]
+    persons, values = options = intersect([sighting])
+    view, classes = sighting.view, sighting.classes[persons]
+    assert len(persons) and np.allclose(
+        chances([sighting], options), view.counts[view.cells(classes, values)] / view.sizes[classes]
+    )
+
+
+def test_trail(tmp_path):
+    (tied, at_one_site, wrongly, guessed), joint = counts(trail.attack(stage_of(*write_referrals(tmp_path, 500))))
+    assert tied > 100 and at_one_site > 10 and wrongly == 0
+    assert joint[:3] == [0, 0, 0] and 0 < 3 * joint[3] < guessed
 
 
 def test_minimality_reasons_soundly_and_jitter_takes_some_of_its_evidence(tmp_path):
