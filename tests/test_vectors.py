@@ -31,6 +31,7 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.parts.holdings import holdings_of
 from fedanon.party.parts.tokens import fingerprints
 from fedanon.party.tables.read import read_site
+from tests.support import matched_world
 from tests.support.federation import write_patients
 from tests.support.releases import COLUMNS, PERSON, STATISTICS, VIEW
 from tests.support.world import World
@@ -49,6 +50,18 @@ RELEASES = {
 IDS = ["a17", " A17 ", "0042", "42", "42.0", "1e+05", "A-17", "a 17", "Straße", "E\u0301", "\uff21", "İ", "x\u00a0"]
 # Likewise, they would count one cell under two values.
 CELLS = ["7,F,flu", " 07 ,f,FLU", "7.0, M ,Gout", ",,flu", "NA,NULL,flu", "99,F,asthma"]
+# Likewise they would miss a link, and so would a ledger that holds the earlier hashes.
+MATCH_FIELDS = {
+    "given": ["Zoë", " ZOE", "Zoe\u0308", "Ann-Marie", "Łukasz", "Иван", "unknown"],
+    "family": ["O'Brien", "van der Berg", "Møller", "Strauß", "Ashcraft", "?"],
+    "birth_date": ["1956-04-09", "19560409", "9 Apr 1956", "1956-04-09T00:30+02:00", "03/04/1956", "19561345"],
+    "sex": ["F", "weiblich", "Male", "1"],
+    "postcode": ["02134", "2134.0", "02134-1234", "SW1A 1AA"],
+    "town": ["St. Gallen", "Århus"],
+    "street": ["12 High St", "Hauptstraße"],
+    "house": ["12", "012a", "3/14", "-"],
+    "id_end": ["555-12-0042", "555120042.0", "42", "QQ123456C", "1.2E+11", "999-99-9999"],
+}
 
 
 def digest(data):
@@ -111,9 +124,21 @@ def read(text, line):
         return read_site(release_from_toml(text), source).tables["view"]
 
 
+def match_keys(fields=matched_world.FIELDS, **changed):
+    with tempfile.TemporaryDirectory() as scratch:
+        source = matched_world.export(Path(scratch) / "site.csv", [matched_world.patient(1, **changed)])
+        return digest(read_site(matched_world.release(fields=fields), source).view.marks.astype("<u8").tobytes())
+
+
+def match_vectors():
+    vectors = {f"{field} {text!a}": match_keys(**{field: text}) for field, own in MATCH_FIELDS.items() for text in own}
+    return vectors | {f"keys of {count} fields": match_keys(matched_world.FIELDS[:count]) for count in range(3, 10)}
+
+
 def protocol(number):
     versions = Versions(protocol=number)
     vectors = {f"messages of the {name}": made(text, versions)[1] for name, text in RELEASES.items()}
+    vectors |= match_vectors()
     for text in IDS:
         vectors[f"id {text!a}"] = fingerprints(read(RELEASES["linked view"], f"{text},1,F,flu").ids).tobytes().hex()
     for line in CELLS:

@@ -29,7 +29,8 @@ def patient(number, **changed):
 def export(path, patients):
     """Each site counts its record numbers from 1."""
     rows = [{"mrn": place + 1} | one for place, one in enumerate(patients)]
-    path.write_text("".join(",".join(map(str, line)) + "\n" for line in [rows[0], *(row.values() for row in rows)]))
+    lines = [rows[0], *(row.values() for row in rows)]
+    path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines), encoding="utf-8")
     return path
 
 

@@ -53,5 +53,5 @@ def _persons(release: Release) -> str:
             f"{_WARNING}there is no [person], so each row is taken as a different person. Someone with several "
             "rows can be protected less than this report says."
         )
-    where = "everywhere" if release.linked else "at each site"
+    where = "everywhere" if release.person.scope == "federation" else "at each site"
     return f"One person has one {release.person.id} {where}. Each site kept one row for each, and no id is published."
