@@ -21,6 +21,7 @@ class Attack(StrEnum):
     REPEAT_VISITS = "repeat-visits"
     SEQUENTIAL = "sequential"
     TRAIL = "trail"
+    MATCHING = "matching"
     MINIMALITY = "minimality"
 
 
@@ -38,6 +39,8 @@ def scenario(
 
     if (release is None) != (not site):
         raise InputError("Give both a release file and --site NAME=SOURCE for each site, or neither.")
+    if release and name is Attack.MATCHING:
+        raise InputError("This scenario must know who is who, so it runs only on generated hospitals. Give no files.")
     attack = importlib.import_module(f"fedanon.scenarios.attacks.{name.name.lower()}").attack
     with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
         path, sources = (release, parse_sites(site or [])) if release else _generated(name, Path(folder))
@@ -49,6 +52,7 @@ def scenario(
 def _generated(name: Attack, folder: Path) -> tuple[Path, dict[str, Path]]:
     """Hospitals that give the attack something to work on."""
     from fedanon.scenarios.hospitals import write_demo, write_referrals
+    from fedanon.scenarios.registers import write_registers
 
     match name:
         case Attack.MINIMALITY:  # ℓ must bind, and among 22 diagnoses it hardly does
@@ -57,4 +61,6 @@ def _generated(name: Attack, folder: Path) -> tuple[Path, dict[str, Path]]:
             return write_demo(folder, 1500)
         case Attack.TRAIL:  # trails and values must differ enough to tell persons apart
             return write_referrals(folder)
+        case Attack.MATCHING:
+            return write_registers(folder)
     return write_demo(folder)
