@@ -1,5 +1,7 @@
 """What a site's officer can see and decide, as data. It works on the site's folder alone, and prints nothing."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -48,8 +50,16 @@ class Pending:
 
     code: str
     job: Job
-    approved_by: str | None
+    officers: tuple[str, ...]  # who has approved it
     hold: str | None
+
+    @property
+    def approved_by(self) -> str | None:
+        return " and ".join(self.officers) or None
+
+    def seal(self, plan: dict[str, list[str]]) -> str:
+        """Names this request together with the plan that an officer was shown of it."""
+        return hashlib.sha256(json.dumps([self.job.subject, plan]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,7 @@ class Officer:
         for job in self._desk.pending(self._home.member().roster):
             if code is None or job.subject[:CODE_DIGITS] == code.lower():
                 standing = self._desk.standing(job)
-                found.append(Pending(job.subject[:CODE_DIGITS], job, standing.officer, standing.hold))
+                found.append(Pending(job.subject[:CODE_DIGITS], job, standing.officers, standing.hold))
         if code is not None and len({request.job.subject for request in found}) != 1:
             raise InputError(_UNKNOWN_CODE)
         return found
@@ -153,11 +163,31 @@ class Officer:
         ledger = Ledger(self._home.state, dataset.name, dataset.source)
         return forecast(job.release, job.seating.sites, ledger, book.budget)
 
-    def approve(self, code: str) -> Job:
-        """Let the waiting release with this code start, once."""
-        job = self.pending(code)[0].job
-        self._desk.approve(job, self.name)
-        return job
+    def approvers_needed(self, request: Pending) -> int:
+        """How many different officers must approve it, as the node file stands now."""
+        from fedanon.party.node.config import SiteSettings
+
+        datasets = load_file(SiteSettings, self._home.node_file).datasets if self._home.node_file.exists() else {}
+        own = datasets.get(request.job.request.dataset)
+        return own.policy.approvers if own else 1
+
+    def approve(self, code: str, seal: str | None = None) -> Job:
+        """Let the waiting release with this code start, once. With a `seal`, only if its plan still reads the same."""
+        request = self.pending(code)[0]
+        if seal is not None and seal != request.seal(self.plan(request)):
+            raise RefusedError(
+                "Nothing was approved: the request, or how it stands with this site, has changed since it was shown. "
+                "Read it again."
+            )
+        self._desk.approve(request.job, self.name)
+        return request.job
+
+    def take_back(self, code: str, reason: str) -> None:
+        """Remove every approval of a release, which goes on waiting if it did. A run that has started goes on."""
+        if self.revoke(code, reason) is None:
+            if not (request := self.pending(code)[0]).officers:
+                raise InputError("Nobody has approved this release, so there is nothing to take back.")
+            self._desk.revoke(request.job.subject, self.name, reason)
 
     def decline(self, code: str, reason: str) -> Job:
         """Refuse every waiting request for this release. The launcher is told the reason."""
@@ -284,8 +314,19 @@ class Officer:
     def audit(self, head: str | None = None) -> list[dict[str, Any]]:
         """The audit log. Raises VerificationError if its chain is broken, or lacks a `head` noted earlier."""
         entries = self._desk.entries()
-        if head is not None and head.lower() not in {entry["hash"] for entry in entries}:
-            raise VerificationError(
-                "No entry has this hash, so the log was cut short or rewritten. Compare with a backup."
-            )
+        _require_head(head, [entry["hash"] for entry in entries])
         return entries
+
+    def check_audit(self, head: str | None = None) -> list[str]:
+        """As `audit`, and quicker, since it returns only the entries' hashes."""
+        _require_head(head, hashes := self._desk.chain())
+        return hashes
+
+    def latest_audit(self, count: int, skip: int = 0) -> tuple[list[dict[str, Any]], int]:
+        """A stretch of the audit log, newest first and not checked, and how many entries the log has."""
+        return self._desk.latest_entries(count, skip)
+
+
+def _require_head(head: str | None, hashes: list[str]) -> None:
+    if head is not None and head.lower() not in hashes:
+        raise VerificationError("No entry has this hash, so the log was cut short or rewritten. Compare with a backup.")

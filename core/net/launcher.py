@@ -62,6 +62,11 @@ class Launcher:
         frames = await self._ask(Frame(survey=Signal()))
         return _parsed(Overview, frames[0].overview if frames else b"")
 
+    async def state(self, run: bytes) -> State:
+        """Where a request stands now."""
+        async with aclosing(self._states(run)) as states:
+            return await anext(states)
+
     async def follow(self, run: bytes, progress: Callable[[str], None], wait: float | None = None) -> State:
         """Wait until the release is done, or raise what stopped it. `wait` limits each wait to start or resume."""
         state, told = State(text="waiting for the coordinator"), ""

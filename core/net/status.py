@@ -63,7 +63,7 @@ def status_of(roster: Roster, overview: Overview) -> Status:
     if known and (fault := mismatch({name: presence.abilities for name, presence in known.items()})):
         warnings.append(f"{fault}. Upgrade fedanon there.")
     held = compared({name: presence.dictionaries for name, presence in known.items()})
-    pending, recent = list(map(_request, overview.pending)), list(map(_request, overview.recent))
+    pending, recent = list(map(request_status, overview.pending)), list(map(request_status, overview.recent))
     return Status(members, warnings, pending, recent, list(map(printable, held)))
 
 
@@ -74,7 +74,8 @@ def clock_gap(ahead: float) -> str:
     return f"{abs(ahead) / length:,.0f} {unit} {'ahead of' if ahead > 0 else 'behind'}"
 
 
-def _request(state: State) -> RequestStatus:
+def request_status(state: State) -> RequestStatus:
+    """One request's state, as it is shown."""
     code, text = state.outcome.code if state.HasField("outcome") else None, state.text
     if code is not None:
         text = "done" if code == DONE else f"{'refused' if code == REFUSED else 'failed'}. {state.outcome.reason}"

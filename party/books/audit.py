@@ -23,14 +23,33 @@ def append(database: sqlite3.Connection, event: str, **facts: Any) -> None:
 
 
 def checked_entries(database: sqlite3.Connection) -> Iterator[dict[str, Any]]:
-    """Each entry with its hash. Raises at the first one that does not follow from those before it."""
+    """Each entry with its hash. Raises as `checked` does."""
+    return ({**json.loads(entry), "hash": digest} for entry, digest in checked(database))
+
+
+def latest(database: sqlite3.Connection, count: int, skip: int) -> tuple[list[dict[str, Any]], int]:
+    """`count` entries, newest first, after the newest `skip`; and the last entry's number. The chain is not checked."""
+    [last] = database.execute("SELECT coalesce(max(number), 0) FROM audit").fetchone()
+    query = "SELECT number, entry FROM audit WHERE number <= ? ORDER BY number DESC LIMIT ?"
+    return [_readable(number, entry) for number, entry in database.execute(query, (last - skip, count))], last
+
+
+def _readable(number: int, entry: str) -> dict[str, Any]:
+    try:
+        return {"time": "", "event": "", **json.loads(entry), "number": number}
+    except (ValueError, TypeError):
+        return {"number": number, "time": "", "event": "unreadable"}
+
+
+def checked(database: sqlite3.Connection) -> Iterator[tuple[str, str]]:
+    """Each entry's text and hash. Raises at the first one that does not follow from those before it."""
     before = START
     for number, (entry, digest) in enumerate(database.execute("SELECT entry, hash FROM audit ORDER BY number"), 1):
         if (before := _link(before, entry)) != digest:
             raise VerificationError(
                 f"The audit log was altered at entry {number}. Keep the folder as it is, and compare it with a backup."
             )
-        yield {**json.loads(entry), "hash": digest}
+        yield entry, digest
 
 
 def _link(before: str, entry: str) -> str:

@@ -29,7 +29,13 @@ _FORMAT_1 = (
 )
 # Runs that may resume. Even one that is done here stays until the coordinator says that it is done everywhere.
 _BEGUN = ("CREATE TABLE begun (id BLOB PRIMARY KEY, subject TEXT NOT NULL, approved_by TEXT, is_done NOT NULL)",)
-_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN])
+# `officer` approved last, and `other` is a different officer who did before.
+_TWO_OFFICERS_AND_MAIL = (
+    "ALTER TABLE approvals ADD COLUMN other TEXT",
+    "ALTER TABLE approvals ADD COLUMN other_expires REAL",
+    "CREATE TABLE mailed (id BLOB PRIMARY KEY)",
+)
+_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN, _TWO_OFFICERS_AND_MAIL])
 
 
 class DeskError(InputError):
@@ -41,7 +47,7 @@ class Standing:
     """What the desk knows of one request."""
 
     over: Outcome | None
-    officer: str | None
+    officers: tuple[str, ...]  # the last two different ones who approved, in order
     hold: str | None
     resumes: str | None = None  # who approved the run, if it has begun and may go on
 
@@ -53,12 +59,11 @@ class Desk:
     def standing(self, job: Job) -> Standing:
         with self._transaction() as database:
             over = database.execute("SELECT code, reason FROM over WHERE id = ?", (job.id,)).fetchone()
-            query = "SELECT officer FROM approvals WHERE subject = ? AND expires > ?"
-            officer = database.execute(query, (job.subject, time.time())).fetchone()
+            officers = tuple(_officers(database, job.subject))
             hold = database.execute("SELECT why FROM holds ORDER BY number DESC").fetchone()
             begun = database.execute("SELECT approved_by FROM begun WHERE id = ?", (job.id,)).fetchone()
         ending = over and Outcome(code=over[0], reason=over[1])
-        return Standing(ending, officer and officer[0], hold and hold[0], begun and begun[0])
+        return Standing(ending, officers, hold and hold[0], begun and begun[0])
 
     def pending(self, roster: Roster) -> list[Job]:
         """The requests that wait and are still valid under this roster, oldest first."""
@@ -85,14 +90,17 @@ class Desk:
         """Approve the job's subject, so that a retry under a new id needs no second approval."""
         row = (job.subject, job.release.name, officer, time.time() + limits.REQUEST_DAYS * DAY)
         with self._transaction() as database:
-            database.execute("REPLACE INTO approvals VALUES (?, ?, ?, ?, (SELECT max(number) FROM holds))", row)
+            earlier = _officers(database, job.subject).items()
+            others = [(name, expires) for name, expires in earlier if name.casefold() != officer.casefold()]
+            statement = "REPLACE INTO approvals VALUES (?, ?, ?, ?, (SELECT max(number) FROM holds), ?, ?)"
+            database.execute(statement, (*row, *(others[-1] if others else (None, None))))
             audit.append(database, "approved", request=job.id.hex(), subject=job.subject, by=officer)
 
     def approvals(self) -> dict[str, tuple[str, str]]:
-        """The release's name and the officer, by subject. An approval can outlive its request."""
+        """The release's name and its officers, by subject. An approval can outlive its request."""
         with self._transaction() as database:
-            rows = database.execute("SELECT subject, name, officer FROM approvals WHERE expires > ?", (time.time(),))
-            return {subject: (name, officer) for subject, name, officer in rows}
+            rows = database.execute("SELECT subject, name FROM approvals WHERE expires > ?", (time.time(),)).fetchall()
+            return {subject: (name, " and ".join(_officers(database, subject))) for subject, name in rows}
 
     def revoke(self, subject: str, by: str, reason: str) -> None:
         with self._transaction() as database:
@@ -175,6 +183,15 @@ class Desk:
             database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", (job.subject, why))
             audit.append(database, "held", request=job.id.hex(), reason=why)
 
+    def was_mailed(self, job: Job) -> bool:
+        with self._transaction() as database:
+            return database.execute("SELECT 1 FROM mailed WHERE id = ?", (job.id,)).fetchone() is not None
+
+    def record_mail(self, job: Job, to: list[str]) -> None:
+        with self._transaction() as database:
+            database.execute("REPLACE INTO mailed VALUES (?)", (job.id,))
+            audit.append(database, "mailed", request=job.id.hex(), to=to)
+
     def note(self, event: str, **facts: Any) -> None:
         with self._transaction() as database:
             audit.append(database, event, **facts)
@@ -183,6 +200,16 @@ class Desk:
         """The audit log, checked."""
         with self._transaction() as database:
             return list(audit.checked_entries(database))
+
+    def latest_entries(self, count: int, skip: int) -> tuple[list[dict[str, Any]], int]:
+        """A stretch of the audit log, newest first and not checked, and the number of its last entry."""
+        with self._transaction() as database:
+            return audit.latest(database, count, skip)
+
+    def chain(self) -> list[str]:
+        """The hash of each entry of the audit log, checked."""
+        with self._transaction() as database:
+            return [digest for _, digest in audit.checked(database)]
 
     def _replayed(self) -> Outcome:
         return outcome_of(MemberError(f"{self._site} has already dealt with this request. Launch a new one."))
@@ -206,6 +233,13 @@ def _drop_approvals(database: sqlite3.Connection, subject: str) -> None:
     """The officer's, and that on which a run that has begun would resume."""
     database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
     database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (subject,))
+
+
+def _officers(database: sqlite3.Connection, subject: str) -> dict[str, float]:
+    """Those whose approval stands, in order, each with the time at which it lapses."""
+    query = "SELECT other, other_expires, officer, expires FROM approvals WHERE subject = ?"
+    row = database.execute(query, (subject,)).fetchone()
+    return {name: until for name, until in (row[:2], row[2:]) if name and until > time.time()} if row else {}
 
 
 def _hold_for(database: sqlite3.Connection, job: Job) -> None:

@@ -63,6 +63,8 @@ def _limits(release: Release, dataset: Dataset) -> list[str]:
             f"It draws on this site's privacy budget, which is ε = {policy.budget_epsilon:g} for all releases "
             "together. The run is refused if too little is left."
         )
+    if policy.approvers > 1:
+        items.append("This site's policy needs the approval of two different officers.")
     return items
 
 

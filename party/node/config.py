@@ -11,6 +11,7 @@ from fedanon.core.spec.dictionary import load_dictionary
 from fedanon.core.spec.model import Strict
 from fedanon.party.node.clock import DEFAULT_STEP
 from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
 from fedanon.party.sources.address import locate
 from fedanon.party.sources.mapping import Mapping
@@ -35,6 +36,7 @@ class DatasetSettings(Strict):
 class SiteSettings(Settings):
     datasets: dict[Name, DatasetSettings] = Field(min_length=1)
     ready_every: float | None = Field(default=None, ge=0.1, le=3600)
+    mail: Mail | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -61,6 +63,7 @@ class SiteSettings(Settings):
             ready_every=step,
             dictionary=load_dictionary(folder / own.dictionary.replace("\\", "/")) if own.dictionary else None,
             needs_dictionary=self.format > 1,
+            mail=self.mail,
         )
 
     def warnings(self) -> list[str]:

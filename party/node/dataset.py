@@ -17,6 +17,7 @@ from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.clock import on_the_clock
+from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
 from fedanon.party.parts.holdings import holdings_of, holdings_without_export
 from fedanon.party.sources.mapping import Mapping, resolve
@@ -35,6 +36,7 @@ class Dataset:
     ready_every: float | None = None  # seconds. A simulation has none, since its user holds all the rows
     dictionary: Dictionary | None = None
     needs_dictionary: bool = False  # to approve a release without an officer
+    mail: Mail | None = None  # tells the officers that a request waits
 
     def objections(self, job: Job) -> list[str]:
         """Every way in which a request is outside the policy or the dictionary. No data is read."""

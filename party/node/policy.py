@@ -1,9 +1,9 @@
 """What a site lets a release do with one of its data sets. Whatever is not allowed is refused."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedanon.core.parts import parts_of
 from fedanon.core.parts.base import Demands
@@ -19,10 +19,17 @@ class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
 
     launchers: list[str] = Field(default=[])
     approve: Literal["manual", "automatic"] = "manual"
+    approvers: int = Field(default=1, ge=1, le=2)
     fewest_sites: int = Field(default=3, ge=2)
     allow_no_insiders: bool = False
     allow_private_view: bool = False
     allow_synthetic: bool = False
+
+    @model_validator(mode="after")
+    def _officers_approve(self) -> Self:
+        if self.approvers > 1 and self.approve == "automatic":
+            raise ValueError('approvers = 2 needs approve = "manual". Change one of them')
+        return self
 
     def objections(self, release: Release, launcher: str, sites: int) -> Iterator[str]:
         """Every way in which the release is outside the policy. None of them depends on the data."""

@@ -19,6 +19,7 @@ from fedanon.party.books.desk import Desk, DeskError, Standing
 from fedanon.party.books.ledger import expect_delivery
 from fedanon.party.node.begun import discard_if_final, hold_if_exhausted, note_delivery
 from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.mail import announce
 from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 
 log = logging.getLogger("fedanon")
@@ -126,11 +127,13 @@ class Session:
         return dataset.objections(job)
 
     def _approver(self, job: Job, standing: Standing) -> str | None:
-        if standing.officer or standing.resumes not in (None, "policy"):
-            return standing.officer or standing.resumes
+        dataset = self._site.datasets[job.request.dataset]
+        if len(standing.officers) >= dataset.policy.approvers:
+            return " and ".join(standing.officers)
+        if standing.resumes not in (None, "policy"):
+            return standing.resumes
         # What the policy approved resumes in spite of a hold, but only if the policy now in force would approve it.
         is_held = standing.hold is not None and not standing.resumes
-        dataset = self._site.datasets[job.request.dataset]
         return dataset.approver(held=is_held or bool(dataset.unagreed(job.release)))
 
     def _answer(self) -> None:
@@ -147,6 +150,8 @@ class Session:
                 self._pipe.send(Frame(run=run, answer=Answer(approved=approved)))
                 if not approved and not self._links:
                     log.info("%s waits for an officer: see `fedanon approve`", job.release.name)
+                if not approved and (mail := self._site.datasets[job.request.dataset].mail):
+                    announce(mail, self._site.member.home.path, self._me, self._desk, job)
 
     async def _watch_desk(self) -> None:
         while True:

@@ -32,7 +32,7 @@ def approve(
 
     if (yes and decline is not None) or (code is None and (yes or decline is not None)):
         raise InputError("Give a release's code with either --yes or --decline. `fedanon approve DIR` lists the codes.")
-    officer = Officer(home_with("site", folder), _officer())
+    officer = Officer(home_with("site", folder), login_name())
     if code is None:
         _list(officer)
         return
@@ -42,13 +42,16 @@ def approve(
         else:
             print(f"Declined {officer.decline(code, decline).release.name}.")
         return
-    print(as_text(officer.plan(officer.pending(code)[0])))
+    request = officer.pending(code)[0]
+    print(as_text(plan := officer.plan(request)))
     if not yes and not sys.stdin.isatty():
         raise InputError("Nothing was approved, as there is no terminal to ask on. Add --yes to approve.")
     if not yes and not typer.confirm("Approve this release?"):
         print("Nothing was decided. To refuse the release, give --decline REASON.")
         return
-    print(f"Approved {officer.approve(code).release.name}.")
+    print(f"Approved {officer.approve(code, request.seal(plan)).release.name}.")
+    if len({name.casefold() for name in (*request.officers, officer.name)}) < officer.approvers_needed(request):
+        print("It starts only when a second officer has approved it too.")
 
 
 @app.command()
@@ -86,7 +89,7 @@ def ledger(
             "Give --override RELEASE together with --reason TEXT, or --withdraw RELEASE alone. "
             "--accept-loss needs a reason too, and --drop-rows, --abandon and --finish each stand alone."
         )
-    books = books_in(folder, site, dataset, _officer())
+    books = books_in(folder, site, dataset, login_name())
     if (override or withdraw) and len({book.dataset for _, book in books}) > 1:
         raise InputError("This site has several data sets. Choose one with --dataset.")
     for officer, _ in books:
@@ -142,7 +145,7 @@ def audit(
     from fedanon._deployed import home_with
     from fedanon.party.officer import Officer
 
-    entries = Officer(home_with("site", folder), _officer()).audit(head)
+    entries = Officer(home_with("site", folder), login_name()).audit(head)
     for line in map(json.dumps, entries) if as_json else aligned(map(_audit_row, entries)):
         print(line)
     last = f" Head: {entries[-1]['hash']}" if entries else ""
@@ -159,6 +162,8 @@ def _list(officer: "Officer") -> None:
     print(f"Releases pending at {officer.site}: {len(requests)}")
     for request in requests:
         approved = f" (approved by {request.approved_by})" if request.approved_by else ""
+        if 0 < len(request.officers) < officer.approvers_needed(request):
+            approved += " (needs a second officer)"
         if any(forecast.refuses for forecast in officer.forecast(request.job)):
             approved += " (this site's ledger or budget will refuse it)"
         print(f"  {request.code}  {request.job.release.name}, from {request.job.request.launcher}{approved}")
@@ -168,7 +173,8 @@ def _list(officer: "Officer") -> None:
         print(f"  {approval.code}  {approval.release} (approved by {approval.approved_by})")
 
 
-def _officer() -> str:
+def login_name() -> str:
+    """Who runs this command, as the audit log names them."""
     import getpass
     import os
 
