@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fedanon.core.errors import DataError, InputError, RefusedError, VerificationError
+from fedanon.core.errors import InputError, RefusedError, VerificationError
 from fedanon.core.members.home import Home
 from fedanon.core.net.request import Job
 from fedanon.core.storage.files import load_file
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fedanon.party.node.dataset import Dataset
     from fedanon.party.parts.exposure import Price
     from fedanon.party.parts.forecast import Forecast
+    from fedanon.party.tables.table import Table
 
 # A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
 CODE_DIGITS = 40
@@ -218,21 +219,27 @@ class Officer:
     def override_price(self, book: Book, release: "Release | bytes") -> "Price":
         """What an override of this release, or of the one with this digest, could expose. It reads the site's rows."""
         from fedanon.party.parts.exposure import price_of
+
+        try:
+            today = self._today(book, release)
+        except InputError:  # an override must stay possible
+            today = "they cannot be read. `fedanon check` says why."
+        return price_of(book.ledger, today)
+
+    def _today(self, book: Book, release: "Release | bytes") -> "tuple[Release, Table] | str":
+        """The release with this site's table for its view, or else why there is none."""
         from fedanon.party.tables.read import read_site
 
         if (dataset := self._dataset(book)) is None:
-            return price_of(book.ledger, "a simulation does not keep its sources.")
+            return "a simulation does not keep its sources."
         if isinstance(release, bytes):
             waiting = [request.job.release for request in self.pending() if request.job.release.digest == release]
             if not waiting:
-                return price_of(book.ledger, "no waiting request has this hash. Give the release file for that.")
+                return "no waiting request has this hash. Give the release file for that."
             release = waiting[0]
         if release.view is None or release.view.private:
-            return price_of(book.ledger, "this release has no view made by cuts, and so needs no override.")
-        try:
-            return price_of(book.ledger, (release, read_site(release, dataset.source, dataset.mapping).tables["view"]))
-        except DataError:
-            return price_of(book.ledger, "they cannot be read. `fedanon check` says why.")
+            return "this release has no view made by cuts, and so needs no override."
+        return release, read_site(release, dataset.source, dataset.mapping).tables["view"]
 
     def override(self, book: Book, release: bytes, reason: str) -> None:
         """Allow one further view, of the release with this digest. The reason is published with it."""

@@ -168,3 +168,6 @@ def test_an_override_shows_how_many_patients_it_could_expose_and_is_recorded(tmp
         said = in_process("ledger", sites.first.path, "--override", given, "--reason", "why").stdout
         assert f"Up to {most} of this site's patients" in said and "`follows`" in said
     assert len(sites.book.ledger.overrides()) == 2
+    (sites.first.path / "rows.csv").unlink()
+    price = sites.officer.override_price(sites.book, NEW)
+    assert (price.published, price.in_both) == (20, None) and "cannot be read" in price.unread
