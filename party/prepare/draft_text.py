@@ -21,6 +21,7 @@ _ROLES = (
     "A column that is commented out is never read. To have its values listed, draft again with --quasi NAME or "
     "--sensitive NAME."
 )
+_PERSON_ELSEWHERE = "[person], which says who counts as one patient, is in the dictionary. Review it there."
 _NO_VIEW = """# No column is known to be a quasi-identifier, and a view needs one. So this draft only counts persons.
 [statistics]
 epsilon = 1.0
@@ -32,12 +33,13 @@ kind = "count\""""
 
 
 def release_text(guesses: list[Guess], person: PersonGuess, dictionary: str | None = None) -> str:
-    """With `dictionary`, the path that it is to name, the columns have only their roles."""
+    """With `dictionary`, the path that it is to name, there is no `[person]`, and columns have only their roles."""
     head = 'format = 2\nname = "draft"\npurpose = "Say what this release is for"'
     parts = [_comment(WARNING), head + (f"\ndictionary = {_string(dictionary)}" if dictionary else "")]
     if identifiers := [quoted(one.heading) for one in guesses if one.identifier]:
         parts.append(_comment(f"Likely direct identifiers, left out: {', '.join(identifiers)}. Never publish them."))
-    parts += [_person(person), _comment(_ROLES)]
+    # A copy of [person] here would override what is later agreed in the dictionary.
+    parts += [_comment(_PERSON_ELSEWHERE) if dictionary else _person(person), _comment(_ROLES)]
     for name, one in _named(guesses):
         role: Keys = {"role": one.role or "quasi"}
         parts.append(_table(name, role, []) if dictionary and one.role else _column(name, one, role))

@@ -176,6 +176,15 @@ def test_several_sources_give_one_release_and_its_dictionary(tmp_path):
     assert not (tmp_path / "other.toml").exists()
 
 
+def test_a_drafted_release_follows_the_person_that_is_agreed_in_its_dictionary(tmp_path):
+    source, out, agreed = tmp_path / "site.csv", tmp_path / "r.toml", tmp_path / "columns.toml"
+    source.write_text("MRN,age\n1,30\n1,31\n2,50\n")
+    assert in_process("draft", source, "--dictionary", agreed, "--out", out).returncode == 0
+    agreed.write_text(agreed.read_text().replace('scope = "site"', 'confirm = ["age"]\nscope = "federation"'))
+    release = load_release(out)
+    assert release.person.scope == "federation" and not list(load_dictionary(agreed).objections(release))
+
+
 def test_a_database_gets_a_person_too(store):
     source = store("sqlite", pyarrow.table({"patient_id": [1, 1, 2], "age": [30, 31, 50]}))
     assert len(read_site(release_from_toml(draft([source]).release()), source).view) == 2
