@@ -29,7 +29,9 @@ class SensitivePolicy(Strict):
             yield from (f"{column.name} needs {lack}" for lack in self._lacks(column))
         for group in linked_groups(release):
             if not self._may_link(group):
-                yield f"{', '.join(column.name for column in group)} may not be published together"
+                names = ", ".join(column.name for column in group)
+                sources = " and ".join(dict.fromkeys(name for column in group for name in column.sources))
+                yield f"{names} may not be published together, since the policy's `together` has no group of {sources}"
 
     def _lacks(self, column: Column) -> Iterator[str]:
         rules = column.rules

@@ -53,8 +53,9 @@ class ViewPolicy(Strict):
         if view.means and not self.allow_means:
             yield "means = true is not allowed"
         for column in release.quasi:
-            if column.strata and not set(column.sources) <= set(self.strata):
-                yield f"{column.name} may not have strata"
+            unlisted = [name for name in column.sources if name not in self.strata]
+            if column.strata and unlisted:
+                yield f"{column.name} may not have strata, since the policy's `strata` lacks {' and '.join(unlisted)}"
         usual = 1 if any(column.rules.asked for column in release.sensitive) else 0.125
         least = usual if self.least_randomness is None else self.least_randomness
         if view.randomness < least:

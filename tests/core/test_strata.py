@@ -101,13 +101,22 @@ def aged(strata):
     return STUDY.replace("max = 99", f"max = 99\nstrata = {strata}")
 
 
+def test_a_refusal_of_strata_names_the_column_that_is_read():
+    release = release_from_toml(aged([65]).replace("max = 99", 'max = 99\nbirth_date = "dob"\nage_on = 2024-12-31'))
+    objections = Policy(strata=["age"]).objections(release, "hub", 3)
+    assert "age may not have strata, since the policy's `strata` lacks dob" in list(objections)
+
+
 def test_a_policy_must_allow_strata_and_means():
     release = release_from_toml(aged([65]) + "means = true")
 
     def objections(**policy):
         return list(Policy.model_validate(POLICY | policy).objections(release, "hub", 3))
 
-    assert objections(allow_means=False, strata=["sex"]) == ["means = true is not allowed", "age may not have strata"]
+    assert objections(allow_means=False, strata=["sex"]) == [
+        "means = true is not allowed",
+        "age may not have strata, since the policy's `strata` lacks age",
+    ]
     assert not objections(allow_means=True, strata=["age"]) and not Policy().allow_means and not Policy().strata
     assert "age at 65" in str(describe_view(release, 3))
 

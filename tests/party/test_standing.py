@@ -83,7 +83,10 @@ def test_columns_go_together_only_within_one_allowed_group():
     assert not objections(SECOND, BOTH)
     assert not objections(SECOND, BOTH | {"together": [["diagnosis", "age", "sex"]]})
     for groups in ([], [["sex", "age"], ["diagnosis", "age"]]):
-        assert objections(SECOND, BOTH | {"together": groups}) == ["sex, diagnosis may not be published together"]
+        assert objections(SECOND, BOTH | {"together": groups}) == [
+            "sex, diagnosis may not be published together, "
+            "since the policy's `together` has no group of sex and diagnosis"
+        ]
 
 
 def test_a_format_2_policy_allows_the_default_and_no_more():
