@@ -10,7 +10,7 @@ from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.party.prepare.draft_text import WARNING, dictionary_text, release_text
 from fedanon.party.prepare.fit import fit
-from fedanon.party.prepare.guess import Guess, guess
+from fedanon.party.prepare.guess import CODED_APART, Guess, guess
 from fedanon.party.prepare.person import PersonGuess, guess_person
 from fedanon.party.prepare.survey import Source, survey
 from fedanon.party.prepare.twins import part_twins
@@ -33,10 +33,11 @@ class Draft:
 
     def warnings(self) -> list[str]:
         """What the user must not miss, even if they never open the file."""
-        if self.person.id or not self.person.candidates:
-            return [WARNING]
-        names = " or ".join(map(quoted, self.person.candidates))
-        return [f"No id was chosen, so each row counts as a person. If {names} is the patient, set [person].", WARNING]
+        found = [f"{quoted(one.heading)}: {CODED_APART}" for one in self.guesses if one.role and one.is_coded_apart]
+        if self.person.candidates and not self.person.id:
+            names = " or ".join(map(quoted, self.person.candidates))
+            found.append(f"No id was chosen, so each row counts as a person. If {names} is the patient, set [person].")
+        return [*found, WARNING]
 
 
 def draft(addresses: Sequence[str | Path], roles: Mapping[str, str] | None = None) -> Draft:

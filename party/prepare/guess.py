@@ -18,6 +18,10 @@ from fedanon.party.prepare.survey import Seen
 from fedanon.party.tables import numbers, stand_ins
 
 MAX_VALUES, RARE, MOST = 60, 5, 0.8
+CODED_APART = (
+    "Two sources have no value in common. If they spell the same things differently, each spelling counts as a value "
+    "of its own, and shows a person's site. Then set `codes` in a site's mapping, and draft again."
+)
 _IDENTIFYING = re.compile(rf"(?i){TOKEN}|(\+\d+ ?)?\(?\d{{3}}\)?[-. ]\d{{3}}[-. ]\d{{4}}")
 _DATE_LIKE = re.compile(r"\d\d?([-/. ]+\w+[-/. ]+|[A-Za-z]{3})\d{2,4}\b.*|\d{4}[-/.年]\d\d?[-/.月]\d.*")
 _TOP_AGE = re.compile(r"> ?89|>= ?90|90 ?\+")
@@ -35,6 +39,7 @@ class Guess:
     role: str | None = None
     identifier: bool = False
     is_time: bool = False  # a date or a year
+    is_coded_apart: bool = False  # a category in which two sources share no value
     others: list[Keys] = field(default_factory=list)  # to try in turn, if `keys` do not fit the data
 
     def leave_out(self, note: str) -> None:
@@ -179,3 +184,6 @@ def _category(result: Guess, seen: Seen) -> None:
             result.leave_out("None of its values can be a label. Give them codes in the site's mapping.")
         elif result.role and (rare := sum(values[text] < RARE for text in names.values())):
             result.notes.append(f"REVIEW: {rare} of these values are in under {RARE} rows, and may point to a person.")
+        if names and result.role and seen.is_coded_apart:
+            result.is_coded_apart = True
+            result.notes.append(f"REVIEW: {CODED_APART}")

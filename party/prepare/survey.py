@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +113,12 @@ class Seen:
             for text, days in zip(values, days_of(as_arrow(list(values)), mapping), strict=True)
             for day in days
         ]
+
+    @property
+    def is_coded_apart(self) -> bool:
+        """Whether two sources have no value in common, as when one has codes and the other their labels."""
+        spellings = [set(map(text_key, values)) for _, values in self.by_source if values]
+        return any(one.isdisjoint(other) for one, other in combinations(spellings, 2))
 
     def share(self, texts: set[str]) -> float:
         """Of the rows that have a value, those that have one of these."""

@@ -176,6 +176,14 @@ def test_several_sources_give_one_release_and_its_dictionary(tmp_path):
     assert not (tmp_path / "other.toml").exists()
 
 
+def test_sources_that_code_a_category_differently_are_named(tmp_path):
+    (tmp_path / "a.csv").write_text("sex,outcome\n" + "F,0\nM,1\n" * 6)
+    (tmp_path / "b.csv").write_text("sex,outcome\n" + "f,alive\nf,dead\n" * 6)
+    done = in_process("draft", tmp_path / "a.csv", tmp_path / "b.csv", "--sensitive", "outcome")
+    assert '"outcome": Two sources have no value in common' in done.stderr and '"sex"' not in done.stderr
+    assert done.stdout.count("REVIEW: Two sources") == 1
+
+
 def test_a_drafted_release_follows_the_person_that_is_agreed_in_its_dictionary(tmp_path):
     source, out, agreed = tmp_path / "site.csv", tmp_path / "r.toml", tmp_path / "columns.toml"
     source.write_text("MRN,age\n1,30\n1,31\n2,50\n")
