@@ -23,7 +23,7 @@ from fedanon.core.spec.dictionary import Dictionary, load_dictionary
 from fedanon.core.spec.model import Strict, quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.text_file import parse_toml, read_text
-from fedanon.party.policy.reading import Role
+from fedanon.party.policy.reading import Role, roles_needed
 
 DICTIONARY = "columns.toml"
 # A path that stays inside its folder on every system.
@@ -84,13 +84,7 @@ def roles_in(releases: list[Release]) -> dict[str, list[Role]]:
     """By column that these releases read, the roles that a policy must give it."""
     uses: list[tuple[str, Role]] = []
     for release in releases:
-        uses += [(name, column.role) for column in release.columns.values() for name in column.sources]
-        demanded = [use for part in parts_of(release) for use in part.demands.columns]
-        uses += [(name, role) for column, role in demanded for name in column.sources]
-        if release.person and release.person.order_by:
-            uses.append((release.person.order_by, "order"))
-        if release.match:
-            uses += [(name, "match") for name in release.match.columns.values()]
+        uses += roles_needed(release, [part.demands for part in parts_of(release)])
     return {name: sorted({role for used, role in uses if used == name}) for name, _ in uses}
 
 

@@ -17,6 +17,19 @@ from fedanon.core.spec.view import exact
 Role = Literal["quasi", "sensitive", "statistic", "order", "confirm", "match"]
 
 
+def roles_needed(release: Release, demands: list[Demands]) -> list[tuple[str, Role]]:
+    """Each column that a release reads, with each role that a policy must give it."""
+    uses: list[tuple[str, Role]] = []
+    uses += [(name, column.role) for column in release.columns.values() for name in column.sources]
+    uses += [(name, role) for demand in demands for column, role in demand.columns for name in column.sources]
+    if release.person and release.person.order_by:
+        uses.append((release.person.order_by, "order"))
+    if release.person and any(demand.links_persons for demand in demands):
+        purpose: Role = "match" if release.match else "confirm"
+        uses += [(name, purpose) for name in release.person.compared]
+    return list(dict.fromkeys(uses))
+
+
 class Finest(Strict):
     """The most detail in which a column may be read, as a number, a date or a category. Other types are refused."""
 
@@ -58,26 +71,18 @@ class ReadingPolicy(Strict):
 
     def to_columns(self, release: Release, demands: list[Demands]) -> Iterator[str]:
         """Objections to the columns that are read."""
-        uses = [(name, column.role) for column in release.columns.values() for name in column.sources]
-        uses += [(name, role) for demand in demands for column, role in demand.columns for name in column.sources]
-        order = release.person and release.person.order_by
-        for name, role in dict.fromkeys([*uses, (order, "order")] if order else uses):
+        for name, role in roles_needed(release, demands):
             if role not in self.columns.get(name, ()):
                 yield f'{name} may not have the role "{role}"'
-        if release.person and any(demand.links_persons for demand in demands):
-            purpose = "match" if release.match else "confirm"
-            for name in dict.fromkeys(release.person.compared):
-                if purpose not in self.columns.get(name, ()):
-                    yield f'{name} may not have the role "{purpose}"'
         for column in release.columns.values():
             if column.settings.take and column.settings.take not in self.takes:
-                yield f'{column.name} has take = "{column.settings.take}", which is not allowed'
+                yield f'{column.name} has take = "{column.settings.take}", which the policy\'s `takes` lacks'
             if column.derivation and column.derivation not in self.derived:
-                yield f'{column.name} is derived by "{column.derivation}", which is not allowed'
+                yield f'{column.name} is derived by "{column.derivation}", which the policy\'s `derived` lacks'
         yield from self._to_detail(release)
         for name in dict.fromkeys(name for condition in release.cohort for name in condition.column.sources):
             if name not in self.cohort:
-                yield f"{name} may not decide a cohort"
+                yield f"{name} may not decide a cohort, since the policy's `cohort` lacks it"
 
     def _to_detail(self, release: Release) -> Iterator[str]:
         """Names match as loosely as headings do, or another spelling would reach a column and miss its limit."""

@@ -60,8 +60,8 @@ def previewed(view: Preview | None) -> str:
     if view is None:
         return "Preview  this site alone cannot meet the requirements. Together the sites may."
     return (
-        f"Preview  {view.classes:,} classes and a loss of {view.loss:.3f}, for this site alone with insiders = 0. "
-        "The joint view will differ."
+        f"Preview  {view.classes:,} class{'es' * (view.classes > 1)} and a loss of {view.loss:.3f}, "
+        "for this site alone with insiders = 0. The joint view will differ."
     )
 
 

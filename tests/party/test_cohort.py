@@ -212,4 +212,5 @@ def test_only_a_standing_cohort_on_allowed_columns_goes_without_the_officer(tmp_
     def objections(allowed):
         return [one for one in Policy(cohort=allowed).objections(named, "hub", 3) if "cohort" in one]
 
-    assert objections(["born", "icd"]) == ["seen may not decide a cohort"] and not objections(["born", "seen", "icd"])
+    assert objections(["born", "icd"]) == ["seen may not decide a cohort, since the policy's `cohort` lacks it"]
+    assert not objections(["born", "seen", "icd"])
