@@ -1,6 +1,6 @@
-"""The model's coefficients from a view and from the statistics, and what would bring a view's closer."""
+"""The model's coefficients from a view, the statistics and synthetic rows, and what would bring a view's closer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,13 @@ import pandas as pd
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.private_view.files import SampledView, write_sampled
 from fedanon.core.parts.private_view.numeric import numeric_sample
-from fedanon.core.parts.statistics.calibration import NoisyQuery, calibrate
+from fedanon.core.parts.statistics.calibration import NoisyQuery, calibrate, largest_rho
 from fedanon.core.parts.statistics.queries.events import NORMAL_QUANTILE
+from fedanon.core.parts.synthetic.files import Measured
+from fedanon.core.parts.synthetic.model import make_rows
+from fedanon.core.parts.synthetic.rows import MAX_ROWS
+from fedanon.core.parts.synthetic.run import noisy_cells
+from fedanon.core.parts.synthetic.tables import NoisyTable, first_round, merged, second_round
 from fedanon.core.parts.view.files.numeric import number_heading, numeric_view
 from fedanon.core.parts.view.files.read import View
 from fedanon.core.spec.column import Column
@@ -17,10 +22,11 @@ from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.statistics import Query
 from fedanon.core.text import as_text
+from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.statistics import exact_counters
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.comparison import Comparison
-from fedanon.scenarios.evaluation.model import Model
+from fedanon.scenarios.evaluation.model import Model, table_of_codes
 
 DRAWS = 11
 # A smaller gain, in standard errors, is within the play between two runs.
@@ -106,3 +112,21 @@ def _drawn(noisy: NoisyQuery, exact: Ints, sites: int) -> pd.DataFrame:
         value, high = np.log(np.array([ratios.values, ratios.highs], float))
     fit = {"coefficient": value, "se": (high - value) / NORMAL_QUANTILE}
     return pd.DataFrame(fit, [cell["term"] for cell in kind.details()]).replace(-np.inf, np.nan).dropna()
+
+
+def add_synthetic(comparison: Comparison, release: Release, tables: Mapping[str, Table]) -> None:
+    """One draw at the release's own ε, since making the rows is slow. As for statistics, encryption is left out."""
+    assert release.synthetic is not None
+    sites, rho = len(tables), largest_rho(release.synthetic.epsilon, release.synthetic.delta)
+
+    def totals(asked: Sequence[NoisyTable]) -> list[int]:
+        return list(map(sum, zip(*(noisy_cells(SiteRows(table), asked) for table in tables.values()), strict=True)))
+
+    singles = first_round(release, sites, rho)
+    columns = merged(singles, first := totals(singles))
+    pairs = second_round(release, sites, rho, columns)
+    made = make_rows(
+        Measured(rho, singles, first, columns, pairs, totals(pairs)), None, MAX_ROWS, np.random.default_rng()
+    )
+    fit = comparison.model.fit(table_of_codes(comparison.model.columns, made.codes))
+    comparison.add(f"synthetic rows at ε = {release.synthetic.epsilon:g}", [fit])

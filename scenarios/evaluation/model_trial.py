@@ -15,7 +15,7 @@ from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
 from fedanon.scenarios.evaluation.comparison import Comparison
 from fedanon.scenarios.evaluation.model import Model, table_of_codes
-from fedanon.scenarios.evaluation.model_sources import add_statistics, add_view, advice_on, query_for
+from fedanon.scenarios.evaluation.model_sources import add_statistics, add_synthetic, add_view, advice_on, query_for
 from fedanon.scenarios.evaluation.outcome import Outcome
 
 Tables = dict[str, Table]
@@ -24,17 +24,22 @@ Tables = dict[str, Table]
 class ModelTrial:
     """Fits the raw rows at once, so that a model that cannot be fitted is refused before any view is made."""
 
-    def __init__(self, model: Model, release: Release, for_view: Tables, for_statistics: Tables) -> None:
-        self._release, self._for_statistics = release, for_statistics
+    def __init__(
+        self, model: Model, release: Release, for_view: Tables, for_statistics: Tables, for_synthetic: Tables
+    ) -> None:
+        self._release, self._for_statistics, self._for_synthetic = release, for_statistics, for_synthetic
         names = {column.name for column in model.columns}
         self._in_view = bool(for_view) and names <= {column.name for column in (*release.quasi, *release.sensitive)}
         self._query = query_for(model, release)
-        if not self._in_view and not (self._query and names <= set(self._query.column_names)):
+        in_query = self._query is not None and names <= set(self._query.column_names)
+        self._in_synthetic = any(names <= table.codes.keys() for table in for_synthetic.values())
+        if not (self._in_view or in_query or self._in_synthetic):
             raise InputError(
                 "--model: the release publishes nothing that this model can be fitted on. Name only columns of its "
-                "view, or just those of one hazards or logistic query."
+                "view or its synthetic data, or just those of one hazards or logistic query."
             )
-        self._codes = Stage(release, for_view if self._in_view else for_statistics, {}).truth.codes
+        raw = for_view if self._in_view else for_statistics if in_query else for_synthetic
+        self._codes = Stage(release, raw, {}).truth.codes
         self.comparison = Comparison(model, table_of_codes(model.columns, self._codes))
         self._views: dict[Outcome, View] = {}
 
@@ -46,13 +51,16 @@ class ModelTrial:
                 self._views[setting] = view
 
     def finish(self, epsilons: Sequence[float], progress: Callable[[str], None]) -> Comparison:
-        """Add the statistics and the advice, once every view is in."""
+        """Add the statistics, the synthetic rows and the advice, once every view is in."""
         comparison, release = self.comparison, self._release
         if query := self._query:
             for epsilon in settings.chosen(epsilons, settings.USUAL_EPSILON, settings_of(release).epsilon):
                 progress(f"the model from the statistics at epsilon = {epsilon:g}")
                 variant = settings.with_epsilon(release, epsilon)
                 add_statistics(comparison, f"statistics at ε = {epsilon:g}", variant, query, self._for_statistics)
+        if self._in_synthetic:
+            progress("the model on synthetic rows")
+            add_synthetic(comparison, release, self._for_synthetic)
         if self._views:
             progress("the model with each column exact in turn")
             comparison.notes += self._advice(self._views)
@@ -70,7 +78,7 @@ class ModelTrial:
     def _gaps(self) -> list[str]:
         release, model, gaps = self._release, self.comparison.model, []
         if release.view and not self._in_view:
-            gaps.append("The view lacks a column of the model, so only the statistics are compared.")
+            gaps.append("The view lacks a column of the model, so it is not compared.")
         elif self._views:
             groups = [group for group in sensitive_groups(release) if set(group) & set(model.columns)]
             if len(groups) > 1:
@@ -79,6 +87,8 @@ class ModelTrial:
             gaps.append(f"The query {self._query.name} puts numbers in bins, so it gives only the other terms.")
         elif release.statistics and not self._query:
             gaps.append("No query of the statistics has this model's kind and columns, so none is compared.")
+        if release.synthetic and not self._in_synthetic:
+            gaps.append("The synthetic data lacks a column of the model, so it is not compared.")
         return gaps
 
 

@@ -46,11 +46,11 @@ def evaluate(
     statistics = _statistics(release, epsilons, [] if model else notes) if release.statistics else {}
     if not views and not statistics and not model:
         raise InputError("There is no view and no count query to evaluate. `fedanon plan` shows the queries' errors.")
-    for_view, for_statistics = _read(release, sources, notice)
-    truth = Stage(release, for_view or for_statistics, sources).truth
+    for_view, for_statistics, for_synthetic = _read(release, sources, notice)
+    truth = Stage(release, for_view or for_statistics or for_synthetic, sources).truth
     if not len(truth.supplier):
         raise DataError("No site has any rows. Check the sources.")
-    trial = ModelTrial(model, release, for_view, for_statistics) if model else None
+    trial = ModelTrial(model, release, for_view, for_statistics, for_synthetic) if model else None
     if epsilons and not release.statistics:
         stand_ins = settings.with_stand_ins(release, secret, int(truth.held_by.sum(axis=0).max()))
         statistics, for_statistics = _statistics(stand_ins, epsilons, notes), for_view
@@ -124,8 +124,11 @@ def _statistics(release: Release, epsilons: Sequence[float], notes: list[str]) -
     }
 
 
-def _read(release: Release, sources: Mapping[str, str | Path], notice: Callable[[str], None]) -> tuple[Tables, Tables]:
-    for_view, for_statistics = Tables(), Tables()
+def _read(
+    release: Release, sources: Mapping[str, str | Path], notice: Callable[[str], None]
+) -> tuple[Tables, Tables, Tables]:
+    """Each site's table for the view, for the statistics and for synthetic data."""
+    by_part = {"view": Tables(), "statistics": Tables(), "synthetic": Tables()}
     for name in sorted(sources):
         try:
             data = read_site(release, sources[name])
@@ -133,7 +136,7 @@ def _read(release: Release, sources: Mapping[str, str | Path], notice: Callable[
             raise DataError(f"{name}: {error}") from None
         for text in data.notices:
             notice(f"{name}: {text}")
-        for tables, table in ((for_view, data.view), (for_statistics, data.statistics)):
-            if table is not None:
-                tables[name] = table
-    return as_supplied(for_view, [*release.quasi, *release.sensitive]), for_statistics
+        for part, table in data.tables.items():
+            by_part[part][name] = table
+    for_view = as_supplied(by_part["view"], [*release.quasi, *release.sensitive])
+    return for_view, by_part["statistics"], by_part["synthetic"]

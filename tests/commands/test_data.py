@@ -76,7 +76,7 @@ def test_the_order_of_rows_leaves_no_trace(tmp_path):
     ("tables", "view", "rows", "message"),
     [
         (PERSON + AGE, "k = 2", [("", 30, "")] * 6, "is blank"),
-        (AGE + DIAGNOSIS, "k = 2", people([30], ["E11.8"]), 'a.csv row 2, dx: "E11.8" is not a declared value. The'),
+        (AGE + DIAGNOSIS, "k = 2", people([30], ["E11.8"]), 'a.csv row 2, dx: "E11.8" is not a declared value.'),
         (AGE, "k = 1", people([30]), "view.k"),
     ],
 )

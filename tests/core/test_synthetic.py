@@ -24,6 +24,8 @@ from fedanon.party.books.budget import Budget
 from fedanon.party.node.policy import Policy
 from fedanon.party.parts.budgeted import BudgetedSite
 from fedanon.party.parts.rows import SiteRows
+from fedanon.scenarios.evaluation.model import model_of
+from fedanon.scenarios.evaluation.run import evaluate
 from tests.support.commands import in_process
 from tests.support.statistics_world import table_of
 from tests.support.world import World
@@ -167,8 +169,21 @@ def test_the_plan_warns_of_columns_that_are_too_fine(tmp_path):
 
 def test_without_the_extra_the_error_says_how_to_install_it(files, monkeypatch):
     monkeypatch.setitem(sys.modules, "mbi", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[synthetic\]'"):
+    with pytest.raises(InputError, match=r'pip install "fedanon\[synthetic\]"'):
         synthesize(RELEASE, files, None, None)
+
+
+def test_evaluate_fits_the_users_model_on_synthetic_rows(tmp_path):
+    pytest.importorskip("mbi", reason="the synthetic extra is not installed")
+    for site in "ab":
+        rows = pd.DataFrame(patients(6000, ord(site)))
+        rows = rows.assign(age=25 + 10 * rows["age"], ward=np.array(["medical", "surgical"])[rows["ward"]])
+        rows.to_csv(tmp_path / f"{site}.csv", index=False)
+    release = release_from_toml(TEXT.replace(', "dental"', ""))
+    model = model_of(release, "linear", "age", None, ["ward"])
+    comparison = evaluate(release, {site: tmp_path / f"{site}.csv" for site in "ab"}, model=model).comparison
+    [candidate] = comparison.candidates
+    assert candidate.name == "synthetic rows at ε = 1" and 0 < candidate.error < 5
 
 
 def test_the_documented_release_verifies_and_gives_rows_like_its_cohort(tmp_path):

@@ -41,7 +41,8 @@ def test_an_undeclared_cell_costs_no_pass_over_the_declared_values(monkeypatch, 
         return undeclared - fitting
 
     assert extra_work(read_site) < 10
-    assert extra_work(inspect_site) >= len(VALUES)  # `check` does search
+    # `check` does search, but never for a code, since a look-alike is another disease.
+    assert (extra_work(inspect_site) >= len(VALUES)) == (kind == "text")
     monkeypatch.setattr(spelling.Lookup, "prepare", lambda self: None)
     assert extra_work(read_site) >= len(VALUES)
 

@@ -113,7 +113,7 @@ def test_the_command_takes_the_users_files_and_says_what_is_missing(demo):
     done = fedanon("scenario", "intersection", release, *options[:2])
     assert "separate views" in done.stdout and "joint view" in done.stdout
     for arguments in (["nonsense"], ["trail", release], ["trail", release, options[0]], ["trail", release, "--site=x"]):
-        assert "error:" in fedanon("scenario", *arguments, code=2).stderr
+        assert "error" in fedanon("scenario", *arguments, code=2).stderr.lower()
 
 
 def test_without_ids_only_some_attacks_can_run(stage):

@@ -71,9 +71,7 @@ def _mbi() -> Any:
         jax.config.update("jax_enable_compilation_cache", False)
         import mbi
     except ImportError:
-        raise InputError(
-            "Making synthetic rows needs an extra. In fedanon's folder, run: pip install '.[synthetic]'"
-        ) from None
+        raise InputError('Making synthetic rows needs mbi. Install it with: pip install "fedanon[synthetic]"') from None
     return mbi
 
 
