@@ -2,12 +2,14 @@
 
 import base64
 import json
+import re
 
 import pytest
 
 from fedanon._deployed import site_settings
 from fedanon.core.members.home import Home
 from fedanon.core.release.load import load_release
+from fedanon.party.node.policy import Policy
 from tests.support.commands import in_process
 
 COLUMNS = """
@@ -62,6 +64,12 @@ def test_an_invitation_proposes_the_columns_that_confirm_the_ids(tmp_path):
     assert "dob as confirm" in in_process(*JOIN).stdout
     policy = site_settings(Home(tmp_path / "north")).served(tmp_path / "north")["patients"].policy
     assert not list(policy.objections(load_release("study.toml"), "hub", 3))
+
+
+def test_a_new_node_file_shows_every_key_of_the_policy(tmp_path):
+    in_process(*INVITE), in_process(*JOIN)
+    shown = re.findall(r"(?m)^(?:# )?(\w+) =", (tmp_path / "north/node.toml").read_text(encoding="utf-8"))
+    assert not set(Policy.model_fields) - {*shown, "columns"}  # the last is a table
 
 
 def naming(path):

@@ -31,10 +31,13 @@ source = "patients.csv"         # relative to this file; or a database
 [datasets.patients.policy]
 launchers = []                  # the members who may ask for a release
 approve = "manual"              # or "automatic", which needs a dictionary
+approvers = 1                   # or 2 officers, who must both approve
 fewest_sites = 3
 # person = "patient_id"         # every release must name this id in [person]. Without it, none may
 scopes = ["federation"]         # add "site" or "matched" if ids are local record numbers
 takes = []                      # of "min", "max", "count", "first" and "last": values over all of a patient's rows
+derived = []                    # of "flag", "days" and "age_on": columns that are worked out from others
+cohort = []                     # the columns that may decide who is in a study
 # finest = {{ age = {{ step = 5 }}, admitted = {{ unit = "month" }}, zip = {{ level = 2 }} }}
 allow_no_insiders = false       # whether insiders = 0 is acceptable
 
