@@ -19,8 +19,16 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder. By default, fedanon-demo.")
     ] = None,
+    console: Annotated[
+        bool, typer.Option("--console", help="Leave the hospitals running with their consoles, and a request waiting.")
+    ] = False,
 ) -> None:
     """Generate three hospitals, and make a release of them."""
+    if console:
+        from fedanon._cli.deploy.console import demo_with_consoles
+
+        demo_with_consoles(out)
+        return
     from fedanon.core.release.folder import unused_path
     from fedanon.scenarios.attacks.intersection import demo_summary
     from fedanon.scenarios.hospitals import write_demo

@@ -31,6 +31,7 @@ source = "patients.csv"         # relative to this file; or a database
 [datasets.patients.policy]
 launchers = []                  # the members who may ask for a release
 approve = "manual"              # or "automatic", which needs a dictionary
+approvers = 1                   # or 2, for two different officers
 approvers = 1                   # or 2 officers, who must both approve
 fewest_sites = 3
 # person = "patient_id"         # every release must name this id in [person]. Without it, none may
@@ -73,6 +74,12 @@ budget_delta = 0.0
 [datasets.patients.policy.columns]
 # age = ["quasi", "statistic"]
 # diagnosis = ["sensitive", "statistic"]
+
+# A mail to the officers when a request waits, through this site's own server.
+# [mail]
+# server = "smtp.example.org:587"
+# sender = "fedanon@example.org"
+# to = ["privacy@example.org"]
 
 # Only if this site's headings or codes differ from a release's.
 # [datasets.patients.mapping]

@@ -1,0 +1,81 @@
+"""The console as a Flask application: its routes, its templates and its error pages."""
+
+import hashlib
+import logging
+from typing import Any
+
+from flask import Flask, g, render_template
+from flask_wtf.csrf import generate_csrf
+from jinja2 import StrictUndefined
+from werkzeug.exceptions import HTTPException, NotFound, RequestEntityTooLarge
+
+from fedanon._console import guards
+from fedanon._console.context import LONGEST_REASON, PAGE_ROWS, Console, Page, status_code
+from fedanon._console.pages import audit, books, compose, entrance, health, launches, releases, requests
+from fedanon._console.store import cookie_key
+from fedanon.core.errors import FedanonError
+from fedanon.core.page.templates import ENVIRONMENT
+from fedanon.core.unexpected import describe
+
+log = logging.getLogger("fedanon")
+
+
+def make_app(console: Console) -> Flask:
+    """It needs only the member's keys, so it starts without a roster, a node or an account."""
+    app, card = Flask(__name__), console.home.card()
+    app.extensions["console"] = console
+    # Consoles on one host share their cookies, so each has its own name.
+    cookie = f"fedanon-{hashlib.sha256(key := cookie_key(console.home)).hexdigest()[:12]}"
+    app.config.update(
+        SECRET_KEY=key,
+        SESSION_COOKIE_NAME=f"__Host-{cookie}" if console.front.is_secure else cookie,
+        SESSION_COOKIE_SECURE=console.front.is_secure,
+        SESSION_COOKIE_SAMESITE="Lax",  # so that the link in a mail finds its reader signed in
+        WTF_CSRF_TIME_LIMIT=None,
+        MAX_CONTENT_LENGTH=guards.LARGEST_FORM,
+        MAX_FORM_MEMORY_SIZE=guards.LARGEST_FORM,
+    )
+    # As in the report, a value is text unless a template made it.
+    app.jinja_options = {
+        "autoescape": True,
+        "finalize": ENVIRONMENT.finalize,
+        "undefined": StrictUndefined,
+        "trim_blocks": True,
+        "lstrip_blocks": True,
+    }
+    app.jinja_env.filters.update(counted=ENVIRONMENT.filters["counted"], thousands="{:,}".format, when=_when)
+    app.jinja_env.globals.update(member=card, csrf_token=generate_csrf, PAGE_ROWS=PAGE_ROWS, REASON=LONGEST_REASON)
+    app.context_processor(_defaults)
+    app.before_request(guards.admit)
+    app.after_request(guards.protect)
+    app.register_error_handler(Exception, _error_page)
+    for part in (entrance, requests, books, audit, health, releases, compose, launches):
+        app.register_blueprint(part.routes)
+    return app
+
+
+def _defaults() -> dict[str, Any]:
+    return {"account": g.get("account"), "error": None}
+
+
+def _when(time: object) -> str:
+    """From a time in UTC, in ISO 8601."""
+    return f"{str(time)[:16].replace('T', ' ')} UTC" if time else ""
+
+
+def _error_page(error: Exception) -> Page:
+    if isinstance(error, RequestEntityTooLarge):
+        form, upload = guards.LARGEST_FORM // guards.MIB, guards.LARGEST_UPLOAD // guards.MIB
+        title, code = "That is too large", 413
+        text = f"An upload may have {upload} MiB in all, and any other form {form} MiB. Nothing was changed."
+    elif isinstance(error, NotFound):
+        title, text, code = "There is no such page", "Check the address, or choose from the menu.", 404
+    elif isinstance(error, HTTPException):
+        title, text, code = "That is not allowed", error.description or "", error.code or 400
+    elif isinstance(error, FedanonError):
+        title, text, code = "That did not work", str(error), status_code(error)
+    else:
+        # A traceback or the error's own words could hold a row.
+        log.error("%s", describe(error))
+        title, text, code = "Something went wrong", "Whoever runs this console finds the place in its log.", 500
+    return render_template("error.jinja", title=title, text=text), code

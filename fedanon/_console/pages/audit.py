@@ -1,0 +1,50 @@
+"""At a site: the audit log, and its check."""
+
+import json
+from typing import Any
+
+from flask import Blueprint, Response, render_template, request
+
+from fedanon._console.accounts import OFFICER, STEWARD
+from fedanon._console.context import PAGE_ROWS, Page, officer, open_to, rows_skipped
+from fedanon.core.errors import VerificationError
+
+routes = Blueprint("audit", __name__, url_prefix="/audit")
+
+_FACTS = ("name", "launcher", "dataset", "roles", "to", "reason")
+
+
+@routes.get("")
+@open_to(OFFICER, STEWARD)
+def log() -> Page:
+    return _page()
+
+
+@routes.get("/check")
+@open_to(OFFICER, STEWARD)
+def check() -> Page:
+    try:
+        return _page(officer().check_audit(request.args.get("head", "").strip() or None))
+    except VerificationError as error:
+        return _page(error=str(error)), 409
+
+
+@routes.get("/log.jsonl")
+@open_to(OFFICER, STEWARD)
+def download() -> Page:
+    lines = "".join(f"{json.dumps(entry)}\n" for entry in officer().audit())
+    return Response(lines, mimetype="text/plain", headers={"Content-Disposition": "attachment; filename=audit.jsonl"})
+
+
+def _page(chain: list[str] | None = None, error: str | None = None) -> str:
+    entries, total = officer().latest_audit(PAGE_ROWS, rows_skipped())
+    return render_template("audit.jinja", rows=list(map(_row, entries)), total=total, chain=chain, error=error)
+
+
+def _row(entry: dict[str, Any]) -> dict[str, Any]:
+    facts = {key: entry[key] for key in _FACTS if entry.get(key)}
+    return entry | {
+        "request": str(entry.get("request", ""))[:8],
+        "by": entry.get("by") or entry.get("approved_by") or "",
+        "facts": {key: ", ".join(map(str, fact)) if isinstance(fact, list) else fact for key, fact in facts.items()},
+    }

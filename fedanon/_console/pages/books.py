@@ -1,0 +1,112 @@
+"""At a site: each data set's budget, views, overrides and withdrawals, and its policy and dictionary."""
+
+from typing import Any
+
+from flask import Blueprint, abort, render_template, request, url_for
+
+from fedanon._console import rules
+from fedanon._console.accounts import OFFICER, STEWARD
+from fedanon._console.context import PAGE_ROWS, Page, account, console, done, officer, open_to, rows_skipped
+from fedanon._deployed import site_settings
+from fedanon.core.errors import DataError, InputError, RefusedError
+from fedanon.party.books.book import Book
+from fedanon.party.officer import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, PRICE_OF_FINISHING, View, Withdrawals
+
+routes = Blueprint("books", __name__)
+
+
+@routes.get("/ledger")
+@open_to(OFFICER, STEWARD)
+def ledger() -> Page:
+    own, skip, loss = officer(), rows_skipped(), None
+    try:
+        own.require_whole_books()
+    except RefusedError as error:
+        loss = str(error)
+    books: list[dict[str, Any]] = [
+        {
+            "dataset": book.dataset,
+            "gauges": rules.gauges(book.budget),
+            "charges": book.budget.charges()[::-1],
+            "views": own.views(book)[::-1],
+            "overrides": book.ledger.overrides(),
+            "withdrawals": _withdrawals(book),
+        }
+        for book in own.books()
+    ]
+    return render_template(
+        "ledger.jinja",
+        books=books,
+        shown=slice(skip, skip + PAGE_ROWS),
+        total=max(len(book[key]) for book in books for key in ("charges", "views")),
+        prices={"drop": PRICE_OF_DROPPING, "abandon": PRICE_OF_ABANDONING, "finish": PRICE_OF_FINISHING},
+        error=loss,
+    )
+
+
+@routes.post("/ledger/withdraw-override")
+@open_to(OFFICER)
+def withdraw_override() -> Page:
+    book, release = _book(), request.form.get("release", "")
+    if release not in book.ledger.overrides() or not officer().withdraw_override(book, bytes.fromhex(release)):
+        raise InputError("This override has been used or taken back already.")
+    return done("The override is taken back.", url_for(".ledger"))
+
+
+@routes.post("/ledger/drop-rows")
+@open_to(OFFICER)
+def drop_rows() -> Page:
+    officer().drop_rows(book := _book(), _view(book))
+    return done("The view's stored rows are erased.", url_for(".ledger"))
+
+
+@routes.post("/ledger/abandon")
+@open_to(OFFICER)
+def abandon() -> Page:
+    officer().abandon(book := _book(), _view(book))
+    return done("The view is abandoned.", url_for(".ledger"))
+
+
+@routes.post("/ledger/finish")
+@open_to(OFFICER)
+def finish() -> Page:
+    own, book = officer(), _book()
+    held = [view for view in own.withdrawals(book).views if view.code == request.form.get("view")]
+    own.finish_unchanged(book, held[0] if held else abort(404))
+    return done("The view can now be finished unchanged.", url_for(".ledger"))
+
+
+@routes.get("/policy")
+@open_to(OFFICER, STEWARD)
+def policy() -> Page:
+    home = console().home
+    datasets = [
+        {
+            "name": name,
+            "rules": rules.main_rules(dataset.policy),
+            "keys": rules.every_key(dataset.policy),
+            "fingerprint": dataset.dictionary and dataset.dictionary.fingerprint,
+            "columns": rules.entries(dataset.dictionary, dataset.policy) if dataset.dictionary else [],
+        }
+        for name, dataset in site_settings(home).served(home.path).items()
+    ]
+    return render_template("policy.jinja", datasets=datasets)
+
+
+def _withdrawals(book: Book) -> Withdrawals | str:
+    """Or why they are not known. That can quote an id, which only a steward is shown."""
+    try:
+        return officer().withdrawals(book)
+    except DataError as error:
+        return str(error) if account().has(STEWARD) else "The list cannot be read. A steward can see why."
+    except InputError as error:
+        return str(error)
+
+
+def _book() -> Book:
+    (own := officer()).require_whole_books()
+    return next((book for book in own.books() if book.dataset == request.form.get("dataset")), None) or abort(404)
+
+
+def _view(book: Book) -> View:
+    return next((view for view in officer().views(book) if view.code == request.form.get("view")), None) or abort(404)

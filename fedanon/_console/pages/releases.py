@@ -1,0 +1,103 @@
+"""Finished releases: the report, and the files once they have been verified."""
+
+import io
+import re
+import zipfile
+from datetime import UTC, datetime
+
+from flask import Blueprint, abort, render_template, send_file
+from werkzeug import Response
+
+from fedanon._console import shelf
+from fedanon._console.accounts import OFFICER, ROLES, STEWARD
+from fedanon._console.context import PAGE_ROWS, Page, account, console, open_to, rows_skipped
+from fedanon.core.parts import parts_of
+from fedanon.core.release.manifest import Manifest
+from fedanon.core.release.numeric import cautions_for, numeric_of
+from fedanon.core.release.verify import Verified
+from fedanon.core.release.warnings import warnings_in
+
+routes = Blueprint("releases", __name__, url_prefix="/releases")
+
+REPORT = "report.html"
+# The report was written by a run, and not by this console. So it gets no origin, and can run and load nothing.
+_REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox allow-modals"
+
+
+@routes.get("")
+@open_to(*ROLES)
+def listed() -> Page:
+    visible, skip = list(_visible().items()), rows_skipped()
+    rows = [
+        (folder, re.sub(r"-[0-9a-f]{16}(-\d+)?$", "", folder), datetime.fromtimestamp(time, UTC).isoformat())
+        for folder, time in visible[skip : skip + PAGE_ROWS]
+    ]
+    return render_template("releases.jinja", rows=rows, total=len(visible))
+
+
+@routes.get("/<folder>")
+@open_to(*ROLES)
+def show(folder: str) -> Page:
+    verified, signed, files = _verified(folder)
+    return render_template(
+        "release.jinja",
+        folder=folder,
+        verified=verified,
+        release=signed.release,
+        summary={label: text for part in parts_of(signed.release) for label, text in part.summary(files).items()},
+        warnings=warnings_in(files),
+        cautions=cautions_for(signed.release) if signed.release.view else [],
+        sizes={name: len(data) for name, data in sorted(files.items())},
+    )
+
+
+@routes.get("/<folder>/report")
+@open_to(*ROLES)
+def report(folder: str) -> Page:
+    page = _verified(folder)[2].get(REPORT) or abort(404)
+    return Response(page, mimetype="text/html", headers={"Content-Security-Policy": _REPORT_POLICY})
+
+
+@routes.get("/<folder>/files/<name>")
+@open_to(*ROLES)
+def file(folder: str, name: str) -> Page:
+    files = _verified(folder)[2]
+    return _attachment(files[name], name) if name in files else abort(404)
+
+
+@routes.get("/<folder>/all.zip")
+@open_to(*ROLES)
+def archive(folder: str) -> Page:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as target:
+        for name, data in _verified(folder)[2].items():
+            target.writestr(f"{folder}/{name}", data)
+    return _attachment(packed.getvalue(), f"{folder}.zip")
+
+
+@routes.get("/<folder>/numeric.csv")
+@open_to(*ROLES)
+def numeric(folder: str) -> Page:
+    """As `fedanon export` writes it."""
+    _, signed, files = _verified(folder)
+    table = numeric_of(signed.release, files) if signed.release.view else abort(404)
+    return _attachment(table.to_csv(index=False, lineterminator="\n").encode(), f"{folder}-numeric.csv")
+
+
+def _visible() -> dict[str, float]:
+    """A researcher sees only what was launched from this console, and not all that the member took part in."""
+    folders = shelf.folders(console().home)
+    if account().has(OFFICER, STEWARD):
+        return folders
+    own = console().workbench.folders()
+    return {name: time for name, time in folders.items() if name in own}
+
+
+def _verified(folder: str) -> tuple[Verified, Manifest, dict[str, bytes]]:
+    return shelf.verified(console().home, folder) if folder in _visible() else abort(404)
+
+
+def _attachment(data: bytes, name: str) -> Response:
+    response = send_file(io.BytesIO(data), "application/octet-stream", as_attachment=True, download_name=name)
+    response.headers["Cache-Control"] = "no-store"
+    return response

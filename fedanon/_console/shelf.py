@@ -1,0 +1,36 @@
+"""A member's copies of releases, and checking one before it is shown or handed out."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from fedanon.core.errors import VerificationError
+from fedanon.core.members.home import Home
+from fedanon.core.release import manifest
+from fedanon.core.release.verify import Verified, read_folder, verify
+
+
+def folders(home: Home) -> dict[str, float]:
+    """When each copy was kept, by its folder's name, newest first."""
+    if not home.releases.is_dir():
+        return {}
+    with os.scandir(home.releases) as entries:
+        found = [(one.stat().st_mtime, one.name) for one in entries if one.is_dir() and not one.name.startswith(".")]
+    return {name: time for time, name in sorted(found, reverse=True)}
+
+
+def verified(home: Home, name: str) -> tuple[Verified, manifest.Manifest, dict[str, bytes]]:
+    """What `fedanon verify` finds under a roster that this member has accepted, and the very files that it passed."""
+    folder = home.releases / name
+    signed, files = read_folder(folder)
+    files[manifest.NAME] = (folder / manifest.NAME).read_bytes()
+    fingerprint = signed.roster.fingerprint
+    if fingerprint not in {home.member().roster.fingerprint, *home.earlier_fingerprints()}:
+        raise VerificationError("This release was signed under a roster that this member has never accepted.")
+    return _verify(folder, fingerprint, tuple(manifest.hashes(files).values())), signed, files
+
+
+@lru_cache(maxsize=256)
+def _verify(folder: Path, fingerprint: str, hashes: tuple[str, ...]) -> Verified:
+    """Replaying a large view takes seconds. `hashes` is there so that an answer is reused only for the same bytes."""
+    return verify(folder, fingerprint)
