@@ -27,7 +27,7 @@ ORDERS = {
         "errors unexpected text arrays",
     ],
     "core.parts": ["synthetic", "private_view", "statistics", "view", "base ragged"],
-    "core.parts.view": ["part", "run", "report", "v1", "algorithm", "files", "opening", "state", "requirements"],
+    "core.parts.view": ["part", "run", "report", "v2", "v1", "algorithm", "files", "opening", "state", "requirements"],
     "party": ["officer", "node", "policy", "prepare", "parts", "books", "tables", "sources"],
 }
 

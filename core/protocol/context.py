@@ -1,9 +1,10 @@
 """All that a protocol knows of the world: who it is, its links, named steps and shared randomness."""
 
+import copy
 import json
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -21,7 +22,10 @@ Values = TypeVar("Values", bound=NDArray[Any] | Sequence[int])
 
 @dataclass(frozen=True)
 class Seating:
-    """Who takes part in a run. Sites are sorted by name; the trustees are three sites, or two and the coordinator."""
+    """Who takes part in a run. The trustees are three sites, or two and the coordinator.
+
+    Sites are sorted by name, but for the steps of a view that names its order of supply.
+    """
 
     sites: tuple[str, ...]
     trustees: tuple[str, str, str]
@@ -100,6 +104,7 @@ class Context:
 
     def __init__(self, run: Run, path: str = "") -> None:
         self.run, self.path = run, path
+        self._order: tuple[str, ...] | None = None
         self._steps: set[str] = set()
         self._streams: dict[str, Prg] = {}
 
@@ -109,7 +114,7 @@ class Context:
 
     @property
     def seating(self) -> Seating:
-        return self.run.seating
+        return replace(self.run.seating, sites=self._order) if self._order else self.run.seating
 
     @property
     def trustees(self) -> tuple[str, str, str]:
@@ -120,7 +125,15 @@ class Context:
         if name in self._steps or "/" in name:
             raise RuntimeError(f"step {name!r} under {self.path!r} is taken twice or misnamed")
         self._steps.add(name)
-        return type(self)(self.run, f"{self.path}/{name}" if self.path else name)
+        step = type(self)(self.run, f"{self.path}/{name}" if self.path else name)
+        step._order = self._order
+        return step
+
+    def with_sites(self, order: tuple[str, ...]) -> Self:
+        """This same step, with the sites in another order here and in its sub-steps. The trustees stay."""
+        reordered = copy.copy(self)
+        reordered._order = order
+        return reordered
 
     def shared(self, peer: str) -> Prg:
         """This step's stream of randomness that only this member and the peer hold. Both must read it alike."""

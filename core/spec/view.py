@@ -74,6 +74,8 @@ class ViewSettings(Rules):
     together: Annotated[list[list[str]], BeforeValidator(_groups)] | None = None
     means: bool = False
     algorithm: int = Field(default=1, ge=1)
+    layer: bool = True  # under algorithm 2
+    supply: list[str] = Field(default=[], max_length=1000)
     private: PrivateSettings | None = None
 
     def rules_for(self, own: Rules) -> Rules:

@@ -23,6 +23,7 @@ FORMAT_2_POLICY: dict[str, Any] = {
     "least_randomness": None,
     "together": [],
     "allow_means": True,
+    "allow_layer": True,
 }
 
 

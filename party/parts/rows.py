@@ -7,16 +7,22 @@ from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.grids import count_rows, locate
-from fedanon.core.parts.view.state.classes import Splits, ViewLayout
+from fedanon.core.parts.view.state.classes import LAYER, MARK, Splits, ViewLayout
 from fedanon.core.protocol.tally import NOWHERE, Grid
+from fedanon.party.parts.layer import kept_back, with_marks
 from fedanon.party.tables.table import Table
 
 
 class SiteRows:
-    """One site's table, and the node at which each of its rows stands. None of this leaves the site."""
+    """One site's table, and the node at which each of its rows stands. None of this leaves the site.
 
-    def __init__(self, table: Table) -> None:
-        self._table = table
+    `layer_key` is a lasting secret that chooses whom the site marks if it is large. Without one it marks nobody.
+    """
+
+    def __init__(self, table: Table, layer_key: bytes | None = None) -> None:
+        self._unmarked = self._table = table
+        self._layer_key = layer_key
+        self._divided: Ints = np.zeros(0, np.int64)
         self._nodes = np.zeros(len(table), np.int64)
         self._leaves: Ints | None = None
         # Only a simulation listens, whose user holds every site's rows. It is given each row's class.
@@ -26,6 +32,14 @@ class SiteRows:
         """Put all rows at the root. More than `most` persons are an error."""
         self._table.require_at_most(most)
         self._nodes[:] = 0
+
+    def mark(self, persons: int | None) -> None:
+        """Give every row a code under `MARK`. `persons` is the root's size, or None if this site may mark nobody."""
+        kept: Ints = self._unmarked.counts
+        if persons is not None and self._layer_key is not None:
+            kept = kept_back(kept, persons, self._layer_key)
+        self._table, self._divided = with_marks(self._unmarked, kept)
+        self._nodes = np.zeros(len(self._table), np.int64)
 
     def place(self, grid: Grid) -> NDArray[np.int64]:
         """Each row's cell or NOWHERE, as (layers, rows)."""
@@ -44,6 +58,8 @@ class SiteRows:
         for index, axis in enumerate(layout.axes):
             asked = np.flatnonzero(column == index)
             position[asked] = axis.positions(self._table.codes[axis.name][rows[asked]])
+        if len(asked := np.flatnonzero(column == LAYER)):
+            position[asked] = self._table.codes[MARK][rows[asked]]
         yes = (splits.start[cut] <= position) & (position < splits.stop[cut])
         self._nodes[rows] = np.where(yes, splits.yes[cut], splits.no[cut])
 
@@ -54,6 +70,12 @@ class SiteRows:
             self.on_finish(self.classes())
 
     def classes(self) -> Ints:
-        """Each row's class, once the tree is whole."""
+        """Each row's class, once the tree is whole. Without ids, some of a row's persons may be `elsewhere`."""
         assert self._leaves is not None
-        return locate(self._leaves, self._nodes)[1]
+        return locate(self._leaves, self._nodes[: len(self._unmarked)])[1]
+
+    def elsewhere(self) -> tuple[Ints, Ints, Ints]:
+        """The rows that stand for persons of two classes, how many of each are in the second, and which that is."""
+        added = slice(len(self._unmarked), None)
+        classes = self._nodes[added] if self._leaves is None else locate(self._leaves, self._nodes[added])[1]
+        return self._divided, self._table.counts[added], classes

@@ -70,7 +70,8 @@ class SiteView:
     @property
     def rows(self) -> SiteRows:
         if self._rows is None:
-            self._rows = SiteRows(self.held.table)
+            # The digest of the rows is under the ledger's key too, so a retry is admitted only with the same marks.
+            self._rows = SiteRows(self.held.table, derive(self._ledger.key(), b"layer " + self._release.digest))
         return self._rows
 
     @property
@@ -139,6 +140,8 @@ class SiteView:
             self._ledger.record(self._entry, as_entered(persons, self._keys[self.held.table.counts > 0]), self._seen)
 
     def store_classes(self) -> None:
+        if len(self.rows.elsewhere()[0]):
+            return  # a row that stands for persons of two layers has no one class
         if (view := self._entry.proposal.id) in self._ledger.with_rows():
             self._ledger.store_rows(view, {CLASSES: pack(self.rows.classes())})
 

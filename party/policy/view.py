@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from fedanon.core.parts.view.settings import may_have_layer
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
@@ -18,6 +19,7 @@ class ViewPolicy(Strict):
     persons: list[Literal["all", "new"]] = Field(default=["all", "new"])
     algorithms: list[int] = Field(default=[1])
     allow_means: bool = False
+    allow_layer: bool = False
     strata: list[str] = Field(default=[])  # by the name that is read
     # None stands for the randomness that a format 2 release has by default.
     least_randomness: float | None = Field(default=0, ge=0, le=1)
@@ -50,6 +52,8 @@ class ViewPolicy(Strict):
             yield f'persons = "{view.persons}" is not allowed'
         if view.algorithm not in self.algorithms:
             yield f"algorithm = {view.algorithm} is not allowed"
+        elif may_have_layer(release) and not self.allow_layer:
+            yield "a large site's layer is not allowed, so the release needs layer = false"
         if view.means and not self.allow_means:
             yield "means = true is not allowed"
         for column in release.quasi:

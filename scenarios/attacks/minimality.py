@@ -5,8 +5,9 @@ made, or a class was left whole although it has such a cut, then that cut must h
 deals each class's values to its members at random, many times, and keeps the deals in which those cuts do break it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,11 @@ from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
+from fedanon.core.parts.view.state.partition import Partition
 from fedanon.core.parts.view.strata import is_stratum
 from fedanon.core.parts.view.v1.gains import SCORE_BITS, jitter_bits, score_table
-from fedanon.core.parts.view.v1.replay import _Replay
+from fedanon.core.parts.view.v1.grow import grow
+from fedanon.core.parts.view.v2.replay import LayerReplay
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules, ViewSettings
 from fedanon.scenarios.attacks.reader import Codes, Reader
@@ -78,7 +81,7 @@ def telling_cuts(release: Release, view: Reader, known: Codes) -> tuple[list[Sid
     return backwards.beaten[::-1], backwards.uncut
 
 
-class _Backwards(_Replay):
+class _Backwards(LayerReplay):
     """Grows the tree again from the published files, as `verify` does, and looks at the cuts that were not made."""
 
     def __init__(self, layout: ViewLayout, view: Reader, known: Codes) -> None:
@@ -86,6 +89,9 @@ class _Backwards(_Replay):
         self.beaten, self.uncut = list[Sides](), list[Sides]()
         self._members = {node: persons for node, persons in view.walk(known) if len(persons) <= LARGEST_NODE}
         self._positions = np.array([axis.positions(known[axis.name]) for axis in layout.axes])
+
+    def _growing(self) -> Coroutine[Any, Any, Partition]:
+        return grow(self._layout, self) if self._layout.settings.algorithm == 1 else super()._growing()
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
         winners = await super().winners(step, judge, classes, cuts)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fedanon.core.errors import InputError
 from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.parts.view.run import admit_view, conclude_view, publish_view
+from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.release.load import parse_release
@@ -57,7 +58,10 @@ class Stage:
             raise InputError('A scenario must know who is who. Use scope = "federation" or "site" under [person].')
         if len(sources) < 2:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")
-        release = _changed(release, {"statistics": None}, {"persons": None, "form": None})
+        release = _changed(release, {"statistics": None}, {"persons": None, "form": None, "supply": None})
+        if settings_of(release).algorithm > 1:
+            # The attackers find a person's class by walking the cuts, which a layer's secret mark would prevent.
+            release = _changed(release, {}, {"layer": False})
         tables = {name: read_site(release, sources[name]).view for name in sorted(sources)}
         views = {name: table for name, table in tables.items() if table is not None}
         return cls(release, as_supplied(views, [*release.quasi, *release.sensitive]), sources)

@@ -1,5 +1,6 @@
 """A view made by the real protocols in one process, without any ledger, and its measures."""
 
+import secrets
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,10 +15,12 @@ from fedanon.core.parts.private_view.suppress import MOST_SAMPLED, open_common
 from fedanon.core.parts.view.algorithm import RootRefusal
 from fedanon.core.parts.view.files.read import View, read_view
 from fedanon.core.parts.view.run import make_view, tally_for
+from fedanon.core.parts.view.supply import supply_order
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.spec.release import Release
+from fedanon.crypto.prg import KEY_BYTES
 from fedanon.party.books.budget import Budget
 from fedanon.party.parts.key_tokens import NO_HASHES, Offer
 from fedanon.party.parts.private_view import SiteSample
@@ -65,7 +68,7 @@ def joint_view(release: Release, tables: Mapping[str, Table]) -> dict[str, bytes
         table = tables.get(ctx.me)
         if table is not None and release.match:
             table = with_others(table, [*release.quasi, *release.sensitive])
-        rows = None if table is None else SiteRows(table)
+        rows = None if table is None else SiteRows(table, secrets.token_bytes(KEY_BYTES))
 
         def tokens(key: bytes) -> Tokens:
             assert table is not None and table.ids is not None
@@ -76,7 +79,7 @@ def joint_view(release: Release, tables: Mapping[str, Table]) -> dict[str, bytes
         tally = await tally_for(ctx, release, rows, None if table is None else tokens)
         return await make_view(ctx.step("view"), release, tally, rows)
 
-    return run_among(sorted(tables), protocol)
+    return run_among(supply_order(release, sorted(tables)), protocol)
 
 
 def sampled_view(release: Release, tables: Mapping[str, Table]) -> SampledView:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import DataError
+from fedanon.core.parts.ragged import unroll
 from fedanon.core.spec.release import Release
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.extract import extract
@@ -35,9 +36,14 @@ class SourceRows:
         order = order[in_table[order] != _ABSENT]
         self._rows, self._in_table = rows[order], in_table[order]
 
-    def listing(self, classes: Ints) -> str:
-        """The site's CSV. `classes` is by row of the table."""
-        return "row,class\n" + "".join(map("{},{}\n".format, self._rows.tolist(), classes[self._in_table].tolist()))
+    def listing(self, classes: Ints, divided: Ints, moved: Ints, moved_to: Ints) -> str:
+        """The site's CSV. `classes` is by row of the table, and the rest is what `SiteRows.elsewhere` gives."""
+        listed, by_table_row = classes[self._in_table], np.argsort(self._in_table, kind="stable")
+        # The persons of one row are alike, so the first so many stand for those who were moved.
+        which, place = unroll(moved)
+        first = np.searchsorted(self._in_table[by_table_row], divided)
+        listed[by_table_row[first[which] + place]] = moved_to[which]
+        return "row,class\n" + "".join(map("{},{}\n".format, self._rows.tolist(), listed.tolist()))
 
 
 def _places_in_file(found: Extract, source: str | Path) -> Ints:

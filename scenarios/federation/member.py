@@ -51,7 +51,8 @@ class Simulated(Dataset):
         holdings = super()._read(release, state)
         if tell := self.tell_classes:
             source = SourceRows(release, self.source)
-            holdings["view"].rows.on_finish = lambda classes: tell("classes", source.listing(classes))
+            rows = holdings["view"].rows
+            rows.on_finish = lambda classes: tell("classes", source.listing(classes, *rows.elsewhere()))
         return holdings
 
 

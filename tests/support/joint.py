@@ -37,7 +37,7 @@ def joint_view(release, rows, world=None, uncounted=None):
             counts = np.ones(len(part), np.int64)
             if uncounted is not None:
                 part, counts = np.vstack([part, uncounted]).astype(np.int32), np.pad(counts, (0, len(uncounted)))
-            own = SiteRows(grouped(dict(zip(names, part.T, strict=False)), len(part), counts))
+            own = SiteRows(grouped(dict(zip(names, part.T, strict=False)), len(part), counts), bytes(32))
         try:
             return await make_view(ctx.step("view"), release, RowTally(len(sites), release.view.insiders, own), own)
         except RootRefusal:

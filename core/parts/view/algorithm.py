@@ -25,6 +25,9 @@ class TreeRows(Rows, Protocol):
     def start(self, most: int) -> None:
         """Put all rows at the root. More than `most` persons are an error."""
 
+    def mark(self, persons: int | None) -> None:
+        """Give every row a code under `MARK`. `persons` is the root's size, or None if this site may mark nobody."""
+
     def follow(self, layout: ViewLayout, splits: Splits) -> None:
         """Move the rows down the cuts."""
 

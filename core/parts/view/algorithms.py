@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fedanon.core.parts.view.algorithm import ViewAlgorithm
 
 # As "module:Class", so that a release imports only its own.
-ALGORITHMS = {1: "fedanon.core.parts.view.v1.run:Version1"}
+ALGORITHMS = {1: "fedanon.core.parts.view.v1.run:Version1", 2: "fedanon.core.parts.view.v2.run:Version2"}
 
 
 def require_known(number: int, place: str) -> None:

@@ -2,6 +2,7 @@
 
 from fedanon.core.parts.view import matched
 from fedanon.core.parts.view.requirements import beyond_domain, requirements_of
+from fedanon.core.parts.view.settings import may_have_layer
 from fedanon.core.parts.view.state.means import MOST_STEPS, MOST_VALUES
 from fedanon.core.parts.view.strata import describe_strata, stratified
 from fedanon.core.parts.view.together import describe_groups
@@ -51,6 +52,8 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
             f"Persons are not linked across sites. Someone at two sites counts twice toward {view.k}, and may be in "
             "two classes."
         )
+    if view.supply:
+        items.append(f"Before the order of names, rows are taken from {', then '.join(view.supply)}.")
     if view.persons == "new":
         unless = ", unless a link is missed" * bool(release.match)
         items.append(f"Nobody who is in an earlier view of these data sets is in this one{unless}.")
@@ -106,6 +109,13 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
         *describe_groups(release),
         _labels(view),
     ]
+    if may_have_layer(release):
+        which = "the site that supplies first" if release.linked else "one site"
+        items.append(
+            f"If {which} holds over 70% of the persons, most of them get classes of their own, which are more "
+            "precise. That shows that one site is large, roughly how large, and which classes are its alone, and so "
+            "figures about that site. layer = false prevents this."
+        )
     if view.means:
         items.append(
             "means = true adds each class's average of every number and date that groups persons, and its shares of "

@@ -18,6 +18,7 @@ from fedanon.core.parts.view.ids import LOCAL_IDS, STORED_ROWS, not_shared, warn
 from fedanon.core.parts.view.retry import Retrying, take_up_stopped
 from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
+from fedanon.core.parts.view.supply import supply_order
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.confirm import ids_disagree
 from fedanon.core.protocol.linking.keys import ByKeys
@@ -64,6 +65,7 @@ class ViewSite(Ledgered, Retrying, Protocol):
 
 async def admit_view(ctx: Context, release: Release, site: ViewSite | None) -> Admitted:
     """Ask every ledger, and test the ids. No view is recorded yet, so a refusal here or elsewhere costs nothing."""
+    supply_order(release, ctx.seating.sites)  # refuses a name that is no site's
     from_stored_rows = await take_up_stopped(ctx.step("stopped"), site)
     admitted = await admit(ctx.step("ledgers"), release.digest, settings_of(release).algorithm, site)
     person, tokens = release.person, site.confirming_tokens if site else None
@@ -74,6 +76,7 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None) -> A
 
 async def publish_view(ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted) -> Published:
     """The view stays "started" in the ledgers, since the run may yet stop before it is signed."""
+    ctx = ctx.with_sites(supply_order(release, ctx.seating.sites))
     rows = site.rows if site else None
     if site is not None:
         site.store()

@@ -14,6 +14,12 @@ def settings_of(release: Release) -> ViewSettings:
     return release.view
 
 
+def may_have_layer(release: Release) -> bool:
+    """Whether a large site may get classes of its own. That takes a site which knows that all its rows count."""
+    view = settings_of(release)
+    return view.algorithm == 2 and view.layer and view.insiders > 0 and view.persons == "all" and not release.match
+
+
 def check_view_settings(release: Release) -> None:
     """Refuse settings that make no sense together."""
     view = settings_of(release)
@@ -33,6 +39,12 @@ def check_view_settings(release: Release) -> None:
         raise InputError(f'view.form = "{view.form}" does not go with labels or bounds. Remove those keys.')
     if view.means and (view.form != "generalized" or view.bounds != "tight"):
         raise InputError('view.means goes only with form = "generalized" and bounds = "tight". Remove it.')
+    if view.layer and "layer" in view.model_fields_set and view.algorithm == 1:
+        raise InputError("view.layer = true needs algorithm = 2. Set that, or remove layer.")
+    if view.supply and not release.linked:
+        raise InputError("view.supply chooses among a linked person's rows, and [person] links nobody. Remove it.")
+    if len(set(view.supply)) < len(view.supply):
+        raise InputError("view.supply names a site twice. Remove one.")
     check_together(release)
     if not release.sensitive:
         _check_rules("view", view)

@@ -62,6 +62,10 @@ class LinkedTally:
             _add_to_groups(shares, index, held.pop(site))
         return shares
 
+    def counts_all_rows(self, ctx: Context) -> bool:
+        """Whether this site knows that linking leaves none of its rows out."""
+        return bool(self._known(ctx.seating, ctx.me))
+
     def _known(self, seating: Seating, site: str) -> int:
         """How many of its weight vectors a site knows anyway: the first site supplies everyone whom it holds."""
         return int(site == seating.sites[0] and not self._selective)

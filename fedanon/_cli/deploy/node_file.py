@@ -49,6 +49,7 @@ bounds = ["tight", "cuts"]      # with "tight", a range ends at someone's value
 persons = ["all", "new"]
 algorithms = [1, 2]
 # least_randomness = 1.0        # without this key: 1 under a rule on sensitive values, else 0.125
+allow_layer = true              # classes of its own for a site with over 70% of the persons
 allow_means = true              # each class's rounded means
 strata = []                     # the columns on which a release may have strata
 allow_private_view = false      # a differentially private view: it has no l, and draws on the budget

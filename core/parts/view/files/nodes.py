@@ -8,7 +8,7 @@ import numpy as np
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.files.labels import Sets
 from fedanon.core.parts.view.state.axis import Axis, NumberAxis
-from fedanon.core.parts.view.state.classes import Splits, ViewLayout
+from fedanon.core.parts.view.state.classes import LAYER, Splits, ViewLayout
 from fedanon.core.parts.view.state.partition import Partition
 from fedanon.core.parts.view.state.region import Region
 from fedanon.core.spec.domain import ROOT
@@ -32,8 +32,11 @@ def published_nodes(layout: ViewLayout, partition: Partition, sets: Sets) -> lis
 def _cuts(layout: ViewLayout, splits: Splits, place: Ints) -> Iterator[Node]:
     by_cut = (splits.column, splits.level, splits.start, splits.stop, place[splits.yes], place[splits.no])
     for column, level, start, stop, yes, no in zip(*(values.tolist() for values in by_cut), strict=True):
-        axis = layout.axes[column]
-        yield {"column": axis.name, **_question(axis, level, start, stop), "yes": yes, "no": no}
+        if column == LAYER:
+            yield {"layer": True, "yes": yes, "no": no}
+        else:
+            axis = layout.axes[column]
+            yield {"column": axis.name, **_question(axis, level, start, stop), "yes": yes, "no": no}
 
 
 def _states(layout: ViewLayout, partition: Partition, sets: Sets) -> Iterator[dict[str, Any]]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fedanon.core.arrays import Floats, Ints
+from fedanon.core.arrays import Floats, Ints, Mask
 from fedanon.core.errors import VerificationError
 from fedanon.core.parts.view.files.means import as_numbers, read_steps
 from fedanon.core.parts.view.state.axis import Axis, CategoryAxis, axis_of
@@ -24,7 +24,8 @@ from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
 
 VIEW, PARTITION = "view.csv", "partition.json"
-PARTITION_FORMAT = 1
+# A tree that starts with a large site's layer has a format of its own, since values alone no longer lead to a class.
+PARTITION_FORMAT, LAYERED_FORMAT = 1, 2
 
 _EDGE = re.compile(r"\[?(-?[0-9]{1,40}(\.[0-9]{1,40})?)")
 
@@ -50,6 +51,19 @@ class View:
     def classes(self) -> int:
         """How many classes there are."""
         return len(self.sizes)
+
+    @property
+    def in_layer(self) -> Mask:
+        """By class, whether it is in a large site's own layer. Without a layer, none is."""
+        root = self.nodes[0]
+        own = sum("class" in node for node in self.nodes[: root["no"]]) if "layer" in root else 0
+        return np.arange(self.classes) < own
+
+    def loss_among(self, classes: Mask) -> float:
+        """The mean loss of these classes' persons."""
+        columns = zip(self.axes, self.closures, strict=True)
+        by_class = np.mean([np.maximum(closure.count - 1, 0) / max(axis.size - 1, 1) for axis, closure in columns], 0)
+        return float(np.average(by_class[classes], weights=self.sizes[classes]))
 
     @property
     def losses(self) -> dict[str, float]:
@@ -114,7 +128,7 @@ def _codes_of(domain: Domain, labels: list[str]) -> list[int]:
 def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     """The view in these files. Whether it follows the release's rules is for `check_view` to say."""
     document = json.loads(files[PARTITION])
-    if document["format"] != PARTITION_FORMAT:
+    if document["format"] not in (PARTITION_FORMAT, LAYERED_FORMAT):
         raise VerificationError(f"{PARTITION} has a format that this version cannot read. Upgrade fedanon.")
     states = [node["state"] for node in document["nodes"] if "class" in node]
     axes = tuple(map(axis_of, release.quasi))

@@ -13,7 +13,7 @@ from fedanon.core.parts.view.files.labels import Sets, centroid_labels, closure_
 from fedanon.core.parts.view.files.means import MEANS, write_means
 from fedanon.core.parts.view.files.nodes import published_nodes
 from fedanon.core.parts.view.files.quoting import csv_cells
-from fedanon.core.parts.view.files.read import PARTITION, PARTITION_FORMAT, VIEW
+from fedanon.core.parts.view.files.read import LAYERED_FORMAT, PARTITION, PARTITION_FORMAT, VIEW
 from fedanon.core.parts.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.parts.view.state.classes import ViewLayout
 from fedanon.core.parts.view.state.partition import Combinations, Partition
@@ -34,8 +34,10 @@ def write_view(layout: ViewLayout, partition: Partition) -> dict[str, bytes]:
     else:
         headings, lines = _generalized(layout, partition, sets)
     table = "\n".join(["class" + "".join(csv_cells(headings)), *lines.tolist(), ""])
-    nodes = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, published_nodes(layout, partition, sets)))
-    tree = f'{{"format": {PARTITION_FORMAT}, "nodes": [\n{nodes}\n]}}\n'
+    published = published_nodes(layout, partition, sets)
+    version = LAYERED_FORMAT if "layer" in published[0] else PARTITION_FORMAT
+    nodes = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, published))
+    tree = f'{{"format": {version}, "nodes": [\n{nodes}\n]}}\n'
     files = {VIEW: table.encode(), PARTITION: tree.encode()}
     if partition.means is not None:
         files[MEANS] = write_means(layout.axes, partition.classes.sizes, partition.means)

@@ -17,6 +17,7 @@ from fedanon.core.parts.view.files.labels import closure_labels
 from fedanon.core.parts.view.files.read import View, read_view
 from fedanon.core.parts.view.ids import warnings_from
 from fedanon.core.parts.view.report.inference import LabelledClasses, add_inference
+from fedanon.core.parts.view.report.layers import layers_section
 from fedanon.core.parts.view.strata import describe_strata, exact_shares, stratified
 from fedanon.core.parts.view.together import describe_groups, linked_groups
 from fedanon.core.spec.release import Release
@@ -68,6 +69,8 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
             "more: where in its label a class's persons mostly lie, and that some values occur in it."
         )
     chapter.sections.append(loss_section(view.losses, view.loss, remark))
+    if view.in_layer.any():
+        chapter.sections.append(layers_section(view, classes.noun))
     if exact := exact_shares(view):
         shares = [[describe_strata(column), percent(exact[column.name])] for column in stratified(release)]
         chapter.sections.append(fragment(_STRATA, shares=shares, noun=classes.noun))

@@ -20,6 +20,10 @@ from fedanon.core.spec.view import ViewSettings
 
 # The bound on the root's size, before it is opened.
 MOST_PERSONS = 2**32
+# The cut that sets a large site's layer apart asks about a mark, and no quasi-identifier. It has this for its `column`.
+LAYER = -1
+# The marks stand among a site's codes under a name that no column can have: 1 in the large site's own layer, else 0.
+MARK = ""
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
         else:
             closures = Subtrees.closures(axis, region, np.flatnonzero(first_attempt))
             children = closures.children(axis, region)
-            found.append(_node_cuts(layout, column, axis, classes, children))
+            found.append(node_cuts(layout, column, axis, classes, _offered_nodes(axis, region, children)))
             found.append(_range_cuts(layout, column, axis, classes, children))
         found.append(_missing_cuts(layout, column, axis, region, first_attempt))
     cuts = Cuts.join(found)
@@ -141,10 +141,9 @@ def _offered_nodes(axis: CategoryAxis, region: Region, children: Subtrees) -> Su
     return nodes.take(kept)
 
 
-def _node_cuts(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, children: Subtrees) -> Cuts:
-    """One node against the rest."""
+def node_cuts(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Classes, nodes: Subtrees) -> Cuts:
+    """Each of these nodes against the rest of its class."""
     region = classes.regions[column]
-    nodes = _offered_nodes(axis, region, children)
     class_of = nodes.class_of
     first, last = region.hull_of(class_of)
     count = region.count[class_of]

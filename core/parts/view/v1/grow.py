@@ -1,8 +1,9 @@
 """Top-down partitioning, one level at a time. This is public work: all that it learns comes through the opener."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fedanon.core.parts.view.opening.slots import pools
 from fedanon.core.parts.view.opening.validity import Judge
 from fedanon.core.parts.view.pace import Pace
 from fedanon.core.parts.view.requirements import beyond_domain
-from fedanon.core.parts.view.state.classes import Classes, ViewLayout
+from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.parts.view.state.partition import Partition, overall_counts
 from fedanon.core.parts.view.state.tree import CutTree
 from fedanon.core.parts.view.v1.candidates import breadths, candidate_cuts, has_finer_cuts
@@ -24,15 +25,28 @@ from fedanon.core.parts.view.v1.states import open_states
 # The cells of one batch's histogram, and its bins alone. Both bound a member's memory.
 _CELLS, _BINS = 2**25, 2**20
 
+# Gives some classes' candidates, in the order of the classes.
+Offer = Callable[[Classes], Cuts]
+
 
 async def grow(layout: ViewLayout, opener: Opener) -> Partition:
     """Split every open class by its best valid cut, until none has one."""
+    root = await open_root(layout, opener)
+    return await grow_from(layout, opener, CutTree(), root, partial(candidate_cuts, layout))
+
+
+async def open_root(layout: ViewLayout, opener: Opener) -> Classes:
+    """Everyone as one class, with its state. Raises RootRefusal if that class does not meet the requirements."""
     root = Classes.root(layout)
     if not await opener.feasible("root", Judge.of(layout, root, None), root):
         raise RootRefusal(_refusal(layout))
-    classes = await open_states(opener, "root state", layout, root, counted=1)
-    overall, persons = overall_counts(layout, classes), int(classes.sizes[0])
-    tree, final = CutTree(), list[Classes]()
+    return await open_states(opener, "root state", layout, root, counted=1)
+
+
+async def grow_from(layout: ViewLayout, opener: Opener, tree: CutTree, classes: Classes, offer: Offer) -> Partition:
+    """Finish a tree whose leaves so far are these classes."""
+    overall, persons = overall_counts(layout, classes), int(classes.sizes.sum())
+    final = list[Classes]()
     pace = Pace(persons, layout.settings.k)
     for level in itertools.count(1):
         can_split = classes.sizes >= 2 * layout.settings.k
@@ -43,7 +57,7 @@ async def grow(layout: ViewLayout, opener: Opener) -> Partition:
         next_level = []
         for number, batch in enumerate(_batches(layout, classes, can_split, opener.sites), 1):
             step = f"level {level}" if number == 1 else f"level {level} batch {number}"
-            finished, still_open = await _split(layout, opener, step, tree, batch, overall)
+            finished, still_open = await _split(layout, opener, step, tree, batch, offer(batch), overall)
             final.append(finished)
             next_level += still_open
         classes = Classes.join(next_level)
@@ -55,10 +69,9 @@ async def grow(layout: ViewLayout, opener: Opener) -> Partition:
 
 
 async def _split(
-    layout: ViewLayout, opener: Opener, step: str, tree: CutTree, classes: Classes, overall: list[Ints]
+    layout: ViewLayout, opener: Opener, step: str, tree: CutTree, classes: Classes, cuts: Cuts, overall: list[Ints]
 ) -> tuple[Classes, list[Classes]]:
     """Offer each class its cuts. Returns the classes that are final, and those for the next level."""
-    cuts = candidate_cuts(layout, classes)
     winners = np.full(len(classes), NO_CUT, np.int64)
     if len(cuts):
         winners[:] = await opener.winners(f"{step} winners", Judge.of(layout, classes, overall), classes, cuts)

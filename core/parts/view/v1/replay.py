@@ -4,7 +4,8 @@ The files are turned into stand-in rows that have just the published closures an
 again from those, in the clear. That must give the same files, and it gives the log that the trustees' must equal.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,11 +29,13 @@ from fedanon.core.protocol.context import Opening
 from fedanon.core.spec.release import Release
 
 
-def check_view(release: Release, sites: Sequence[str], files: Mapping[str, bytes]) -> list[Opening]:
-    """The openings that the files imply."""
+def check_view(
+    release: Release, sites: Sequence[str], files: Mapping[str, bytes], kind: "type[Replay] | None" = None
+) -> list[Opening]:
+    """The openings that the files imply. A later algorithm gives its own `kind` of replay."""
     layout = ViewLayout.of(release)
     try:
-        replay = _Replay(layout, read_view(release, files), len(sites))
+        replay = (kind or Replay)(layout, read_view(release, files), len(sites))
         partition = replay.grown()
         again = write_view(layout, partition)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, RefusedError, TypeError, ValueError):
@@ -46,7 +49,7 @@ def check_view(release: Release, sites: Sequence[str], files: Mapping[str, bytes
     return replay.openings
 
 
-class _Replay(Opener):
+class Replay(Opener):
     """Answers from the published files. It has nothing else to answer from."""
 
     def __init__(self, layout: ViewLayout, view: View, sites: int) -> None:
@@ -65,7 +68,7 @@ class _Replay(Opener):
         self._cuts = np.full((len(view.nodes), 5), -1)
         columns = {axis.name: column for column, axis in enumerate(layout.axes)}
         for index, node in enumerate(view.nodes):
-            if "class" not in node:
+            if "column" in node:
                 spans = intervals(layout.axes[columns[node["column"]]], node)
                 self._cuts[index] = columns[node["column"]], spans[0][0], spans[-1][1], node["yes"], node["no"]
         # By node of the growing tree, the same node in partition.json.
@@ -74,11 +77,14 @@ class _Replay(Opener):
     def grown(self) -> Partition:
         # Nothing here waits, so no event loop is needed, and a notebook's running one is no obstacle.
         try:
-            grow(self._layout, self).send(None)
+            self._growing().send(None)
         except StopIteration as done:
             partition: Partition = done.value
             return partition
         raise RuntimeError("a replay cannot wait")
+
+    def _growing(self) -> Coroutine[Any, Any, Partition]:
+        return grow(self._layout, self)
 
     async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
         return bool(self._log(step, np.ones(1, bool))[0])

@@ -1,0 +1,68 @@
+"""A large site's layer and the order of supply, through `simulate`, `verify` and a policy."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedanon.core.release.load import release_from_toml
+from fedanon.party.policy.view import ViewPolicy
+from tests.support.commands import in_process, site_options
+from tests.support.releases import COLUMNS, DIAGNOSES, PERSON
+from tests.support.shared import judge, needs_shared
+
+RELEASE = f"{COLUMNS}[view]\nk = 5\nl = 2\nalgorithm = 2\n"
+
+
+def simulate(folder, release, large, out="out", more=()):
+    """Three sites, of which one has most persons. Returns their files, and how the command ended."""
+    rng, sites = np.random.default_rng(1), {name: folder / f"{name}.csv" for name in "abc"}
+    for name, path in sites.items():
+        size, values = 700 if name == large else 60, {"age": 20, "sex": ["F", "M"], "diagnosis": DIAGNOSES}
+        table = {name: rng.choice(own, size) for name, own in values.items()}
+        pd.DataFrame({"id": rng.choice(3000, size, replace=False), **table}).to_csv(path, index=False)
+    (folder / "release.toml").write_text(release)
+    return sites, in_process("simulate", folder / "release.toml", *site_options(sites), "--out", folder / out, *more)
+
+
+def has_layer(out):
+    return "layer" in json.loads((out / "partition.json").read_text())["nodes"][0]
+
+
+@needs_shared
+@pytest.mark.parametrize(("person", "large"), [("", "b"), (PERSON, "a")])
+def test_an_outside_judge_finds_no_fault_in_a_layered_view(tmp_path, person, large):
+    sites, done = simulate(tmp_path, RELEASE + person, large, more=("--classes", tmp_path / "classes"))
+    assert done.returncode == 0, done.stderr
+    assert has_layer(tmp_path / "out") and in_process("verify", tmp_path / "out").returncode == 0
+    assert judge(tmp_path / "release.toml", tmp_path / "out", sites, tmp_path / "classes")["faults"] == []
+
+
+def test_a_linked_site_gets_a_layer_only_if_it_supplies_first_and_a_repeat_gives_the_same(tmp_path):
+    assert simulate(tmp_path, RELEASE + PERSON, "c", "by-name")[1].returncode == 0
+    assert not has_layer(tmp_path / "by-name")
+    for out in ("named", "again"):
+        sites, done = simulate(
+            tmp_path, f'{RELEASE}supply = ["c"]\n{PERSON}', "c", out, ("--state", tmp_path / "state")
+        )
+        assert done.returncode == 0, done.stderr
+    assert has_layer(tmp_path / "named") and in_process("verify", tmp_path / "named").returncode == 0
+    assert (tmp_path / "named/view.csv").read_bytes() == (tmp_path / "again/view.csv").read_bytes()
+    supplied = pd.concat(pd.read_csv(sites[name]) for name in "cab").drop_duplicates("id")
+    assert sorted(pd.read_csv(tmp_path / "named/view.csv")["diagnosis"]) == sorted(supplied["diagnosis"])
+
+
+def test_an_order_that_names_no_site_is_refused(tmp_path):
+    _, done = simulate(tmp_path, f'{RELEASE}supply = ["d"]\n{PERSON}', "a")
+    assert done.returncode and "view.supply names 'd'" in done.stderr and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "allow_layer", "is_refused"),
+    [("", None, True), ("", True, False), ("layer = false", False, False)],
+)
+def test_a_policy_can_forbid_the_layer(options, allow_layer, is_refused):
+    stated = {} if allow_layer is None else {"allow_layer": allow_layer}
+    policy, release = ViewPolicy(least_k=5, algorithms=[2], **stated), release_from_toml(RELEASE + options)
+    assert ["layer = false" in text for text in policy.to_view(release, release.view)] == [True] * is_refused
