@@ -31,7 +31,6 @@ source = "patients.csv"         # relative to this file; or a database
 [datasets.patients.policy]
 launchers = []                  # the members who may ask for a release
 approve = "manual"              # or "automatic", which needs a dictionary
-approvers = 1                   # or 2, for two different officers
 approvers = 1                   # or 2 officers, who must both approve
 fewest_sites = 3
 # person = "patient_id"         # every release must name this id in [person]. Without it, none may
