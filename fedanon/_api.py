@@ -20,7 +20,8 @@ from fedanon.core.errors import InputError
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import require_free, write_folder
 from fedanon.core.release.load import load_release, release_from_toml
-from fedanon.core.release.verify import Verified, read_folder, verify
+from fedanon.core.release.series import verify
+from fedanon.core.release.verify import Verified, read_folder
 from fedanon.core.release.warnings import warnings_in
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.release import Release

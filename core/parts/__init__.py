@@ -26,7 +26,12 @@ class Kind:
 
 # In the order in which they are published, which the log of openings keeps.
 KINDS = [
-    Kind("view", "fedanon.core.parts.view.part:ViewPart", lambda one: bool(one.view and not one.view.private)),
+    Kind(
+        "view",
+        "fedanon.core.parts.view.part:ViewPart",
+        lambda one: bool(one.view and not one.view.private and not one.view.follows),
+    ),
+    Kind("view", "fedanon.core.parts.view.follows.part:FollowUpPart", lambda one: bool(one.view and one.view.follows)),
     Kind(
         "view",
         "fedanon.core.parts.private_view.part:PrivateViewPart",

@@ -70,6 +70,11 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
     match document:
         case {"study": {"date": date() as day} as study}:
             study["date"] = day.isoformat()
+    match document:
+        case {"view": {"follows": _}}:
+            from fedanon.core.release.following import with_followed
+
+            document = with_followed(document, folder, parse_release)
     release = _declared(inline(document, folder))
     if release.format == 2:
         _require_confirm(release)

@@ -42,4 +42,9 @@ def cautions_for(release: Release) -> list[str]:
     if len(groups := sensitive_groups(release)) > 1:
         names = "; ".join(" with ".join(column.name for column in group) for group in groups)
         cautions.append(f"These share a row only by chance, so do not relate one to another: {names}.")
+    if view.follows and (added := [one.name for one in release.sensitive if view.follows.added_in(one.name) > 1]):
+        cautions.append(
+            f"A follow-up added {', '.join(added)}. Each is shuffled over the classes that share its _group number, "
+            "so within such a group it shows no effect of any quasi-identifier."
+        )
     return cautions

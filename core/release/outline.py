@@ -50,6 +50,11 @@ def what_is_published(release: Release) -> list[str]:
     for kind in (part.demands.kind for part in parts_of(release)):
         if kind == "view" and release.view:
             items += _view(release, release.view)
+            if followed := release.view.follows:
+                items.append(
+                    f"It follows {followed.name}: those persons stay in their groups, and what was published of them "
+                    "does not change. Only new columns and new persons are added."
+                )
         elif kind == "private view" and release.view:
             items.append(
                 "A table with one row for each person of a secret random sample, showing "

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from fedanon.core.spec.followed import Followed
 from fedanon.core.spec.model import Strict
 
 MAX_K = 2**30
@@ -76,7 +77,13 @@ class ViewSettings(Rules):
     algorithm: int = Field(default=1, ge=1)
     layer: bool = True  # under algorithm 2
     supply: list[str] = Field(default=[], max_length=1000)
+    follows: Followed | None = None
     private: PrivateSettings | None = None
+
+    @property
+    def only_new(self) -> bool:
+        """Whether the tree that is grown leaves out the persons of earlier views."""
+        return self.persons == "new" or self.follows is not None
 
     def rules_for(self, own: Rules) -> Rules:
         """The rules of a sensitive column: its own where it sets them, else the view's."""

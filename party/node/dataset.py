@@ -19,7 +19,7 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts.holdings import holdings_of, holdings_without_export
+from fedanon.party.parts.holdings import holdings_of, holdings_without_export, require_consent
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
@@ -74,6 +74,7 @@ class Dataset:
 
     def _read(self, release: Release, state: Path) -> Holdings:
         ledger = Ledger(state, self.name, self.source)
+        require_consent(release, ledger)
         withdrawn = self.withdrawn()  # not even a stopped view goes on without it
         try:
             data = read_site(release, self.source, self.mapping)

@@ -10,6 +10,7 @@ from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
+from fedanon.party.parts.follow_up.consent import consent_to, require_earlier_sites
 from fedanon.party.parts.view_rules import runs_of, to_new_persons, to_same_source
 
 
@@ -43,7 +44,17 @@ def _of_ledger(release: Release, sites: Sequence[str], ledger: Ledger) -> Iterat
             how = "Its rows are not stored here, so it finishes only if this site's export is unchanged."
         yield Forecast(False, f"This release was begun on {stopped.time[:10]}, and has not finished. {how}")
         return
-    if release.view.persons == "new":
+    if release.view.follows:
+        try:
+            require_earlier_sites(release, sites)
+            consent_to(release, ledger)
+        except RefusedError as refusal:
+            yield Forecast(True, f"This site will refuse it, and no override can help: {refusal}")
+            return
+        if runs:
+            yield Forecast(False, "This follow-up was made before. It is refused unless all rows are unchanged.")
+            return
+    if release.view.only_new:
         objection = to_new_persons(release, sites, own)
     else:
         objection = _to_all_persons(release, sites, ledger) if own else Objection.NONE

@@ -35,7 +35,25 @@ def holdings_without_export(
     if len(parts_of(release)) > 1 or not any(proposal.id in stored for proposal in stopped):
         raise fault
     require_whole(ledger.path.parent)
-    return {"view": SiteView(release, fault, ledger, withdrawn)}
+    return {"view": _site_of_view(release, fault, ledger, withdrawn)}
+
+
+def require_consent(release: Release, ledger: Ledger) -> None:
+    """Refuse a follow-up of a view that may not be followed, before any data is read."""
+    if release.view and release.view.follows:
+        from fedanon.party.parts.follow_up.consent import consent_to
+
+        require_whole(ledger.path.parent)
+        consent_to(release, ledger)
+
+
+def _site_of_view(release: Release, export: Table | Exception, ledger: Ledger, withdrawn: Withdrawn | None) -> SiteView:
+    if not (release.view and release.view.follows):
+        return SiteView(release, export, ledger, withdrawn)
+    from fedanon.party.parts.follow_up.consent import consent_to
+    from fedanon.party.parts.follow_up.site import SiteFollowUp
+
+    return SiteFollowUp(release, export, ledger, withdrawn, consent_to(release, ledger))
 
 
 def _site_for(
@@ -44,7 +62,7 @@ def _site_for(
     """A part that needs only its rows and the budget needs no entry here."""
     match part.demands.kind:
         case "view":
-            return SiteView(part.release, table, ledger, withdrawn)
+            return _site_of_view(part.release, table, ledger, withdrawn)
         case "statistics":
             from fedanon.party.parts.statistics import SiteStatistics
 

@@ -49,7 +49,7 @@ class SiteView:
         counted = [entry for entry in self._seen if entry.state != "refused"]
         self._own = [entry for entry in counted if entry.dataset == ledger.dataset]
         self._elsewhere = [entry for entry in counted if entry.dataset != ledger.dataset]
-        self._only_new = release.view is not None and release.view.persons == "new"
+        self._only_new = release.view is not None and release.view.only_new
         self._held = _rows_of(release, export) if isinstance(export, Table) else None
         self._rows: SiteRows | None = None
         self._admitted: Entry | None = None
@@ -99,12 +99,18 @@ class SiteView:
         return secrets.token_bytes(DIGEST_BYTES)
 
     def rows_digest(self) -> bytes:
-        digest, table = hmac.new(self._ledger.key(), self._release.digest, hashlib.sha256), self.held.table
-        for column in (*self._release.quasi, *self._release.sensitive):
-            digest.update(table.codes[column.name].astype("<i4").tobytes())
+        names = [column.name for column in (*self._release.quasi, *self._release.sensitive)]
+        return self._digest_of(self._release.digest, names, self.held)
+
+    def _digest_of(self, release: bytes, names: Sequence[str], rows: ViewRows) -> bytes:
+        digest, table = hmac.new(self._ledger.key(), release, hashlib.sha256), rows.table
+        for name in names:
+            digest.update(table.codes[name].astype("<i4").tobytes())
         digest.update(table.counts.astype("<i8").tobytes())
-        digest.update(self._persons.tobytes())
-        digest.update(self._keys.astype("<u8").tobytes())
+        if self._release.linked:
+            digest.update(rows.persons.tobytes())
+        if self._release.match and table.marks is not None:
+            digest.update(table.marks.astype("<u8").tobytes())
         return digest.digest()
 
     def history_with(self, proposal: Proposal, other: str) -> bytes:

@@ -96,6 +96,7 @@ STANDING = {
     "view.layer": bound_by("allow_layer"),
     "view.supply": harmless("it chooses among a person's rows, and every class meets every rule in any order"),
     "view.means": bound_by("allow_means"),
+    "view.follows": bound_by("allow_follow_ups", "fresh_readings"),
     "view.together": bound_by("together"),
     # A differentially private view
     "view.private.epsilon": bound_by("allow_private_view", "largest_epsilon", "budget_epsilon"),

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from fedanon.core.parts.view.follows.columns import fresh_readings
 from fedanon.core.parts.view.settings import may_have_layer
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
@@ -19,6 +20,8 @@ class ViewPolicy(Strict):
     persons: list[Literal["all", "new"]] = Field(default=["all", "new"])
     algorithms: list[int] = Field(default=[1])
     allow_means: bool = False
+    allow_follow_ups: bool = False
+    fresh_readings: list[str] = Field(default=[])  # by the name that is read
     allow_layer: bool = False
     strata: list[str] = Field(default=[])  # by the name that is read
     # None stands for the randomness that a format 2 release has by default.
@@ -43,6 +46,13 @@ class ViewPolicy(Strict):
         if not view.private:
             yield from self._to_cuts(release, view)
 
+    def _to_follow_up(self, release: Release) -> Iterator[str]:
+        if not self.allow_follow_ups:
+            yield "a follow-up is not allowed"
+        for column in fresh_readings(release):
+            if not set(column.sources) <= set(self.fresh_readings):
+                yield f"{column.name} may not be a fresh reading of {' and '.join(column.sources)}"
+
     def _to_cuts(self, release: Release, view: ViewSettings) -> Iterator[str]:
         if view.labels not in self.labels:
             yield f'labels = "{view.labels}" is not allowed'
@@ -60,6 +70,8 @@ class ViewPolicy(Strict):
             unlisted = [name for name in column.sources if name not in self.strata]
             if column.strata and unlisted:
                 yield f"{column.name} may not have strata, since the policy's `strata` lacks {' and '.join(unlisted)}"
+        if view.follows:
+            yield from self._to_follow_up(release)
         usual = 1 if any(column.rules.asked for column in release.sensitive) else 0.125
         least = usual if self.least_randomness is None else self.least_randomness
         if view.randomness < least:

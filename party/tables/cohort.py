@@ -58,26 +58,29 @@ class Selection:
             left &= allows[codes]
         return tuple(found)
 
-    def members(self, table: Table, links_persons: bool) -> Table:
-        """The part's own columns of those who are in the cohort. With linking, the others' ids are kept beside them."""
+    def members(self, table: Table, links_persons: bool, follows: bool = False) -> Table:
+        """The part's own columns of those who are in the cohort. With linking, the others' ids are kept beside them.
+
+        A view that `follows` keeps the others' values too, since its cohort selects only among new persons.
+        """
         if not self._allows:
             return table if table.ids is not None else grouped(table.codes, len(table), _unless_ones(table))
         meets = self.meets(table)
         codes = {name: table.codes[name][meets] - self._bins_below.get(name, 0) for name in self._own}
         if table.ids is None:
             return grouped(codes, int(meets.sum()), table.counts[meets])
-        return replace(_persons(table, meets), codes=codes, others=_persons(table, ~meets) if links_persons else None)
+        theirs = {name: table.codes[name][~meets] for name in self._own if follows}
+        others = replace(_persons(table, ~meets), codes=theirs)
+        return replace(_persons(table, meets), codes=codes, others=others if links_persons or follows else None)
 
 
 def with_others(table: Table, columns: list[Column]) -> Table:
-    """Everyone whom a site links: the cohort, and then the others, who count as 0 and whose values are all missing."""
+    """Everyone whom a site links: the cohort, and then the others, who count as 0. Values not kept are missing."""
     others = table.others
     if others is None or table.ids is None or others.ids is None:
         return table
-    codes = {
-        column.name: np.pad(table.codes[column.name], (0, len(others)), constant_values=column.domain.size)
-        for column in columns
-    }
+    theirs = {column.name: np.full(len(others), column.domain.size, np.int32) for column in columns} | others.codes
+    codes = {name: np.concatenate([table.codes[name], own]) for name, own in theirs.items()}
     marks = None if table.marks is None or others.marks is None else np.concatenate([table.marks, others.marks])
     return Table(codes, np.pad(table.counts, (0, len(others))), np.concatenate([table.ids, others.ids]), marks)
 

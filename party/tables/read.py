@@ -91,7 +91,8 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
             everyone = replace(everyone, marks=hashes)
         if release.cohort:
             steps = replace(steps, meets=selection.meets(everyone), unmet=selection.unmet(everyone))
-        reading.tables[part.table] = selection.members(everyone, part.demands.links_persons)
+        follows = part.demands.kind == "view" and bool(release.view and release.view.follows)
+        reading.tables[part.table] = selection.members(everyone, part.demands.links_persons, follows)
         reading.steps[part.table] = replace(steps, withdrawn=site.withdrawn)
     return reading
 

@@ -56,6 +56,8 @@ class Stage:
             raise InputError("A scenario attacks a view that is made by cuts. Remove [view.private].")
         if release.match:
             raise InputError('A scenario must know who is who. Use scope = "federation" or "site" under [person].')
+        if release.view.follows is not None:
+            raise InputError("A scenario makes its own views from the start. Remove follows under [view].")
         if len(sources) < 2:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")
         release = _changed(release, {"statistics": None}, {"persons": None, "form": None, "supply": None})

@@ -41,6 +41,8 @@ def evaluate(
     """A range that is not given is the usual one, with the release's own value added."""
     if len(sources) < 2:
         raise InputError("An evaluation needs at least two sites. Give --site NAME=SOURCE for each.")
+    if release.view and release.view.follows:
+        raise InputError("view.follows: a follow-up's classes are fixed, so it has no settings to compare. Remove it.")
     secret, notes = _secret(release, sensitive), list[str]()
     views = _views(release, secret, ks, ls)
     statistics = _statistics(release, epsilons, [] if model else notes) if release.statistics else {}

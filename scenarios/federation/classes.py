@@ -43,7 +43,8 @@ class SourceRows:
         which, place = unroll(moved)
         first = np.searchsorted(self._in_table[by_table_row], divided)
         listed[by_table_row[first[which] + place]] = moved_to[which]
-        return "row,class\n" + "".join(map("{},{}\n".format, self._rows.tolist(), listed.tolist()))
+        is_in = listed >= 0  # a follow-up's new persons may have to wait
+        return "row,class\n" + "".join(map("{},{}\n".format, self._rows[is_in].tolist(), listed[is_in].tolist()))
 
 
 def _places_in_file(found: Extract, source: str | Path) -> Ints:

@@ -31,6 +31,8 @@ def keys_of(model, prefix=""):
         key = f"rules.{name}" if issubclass(model, Rules) and name in Rules.model_fields else None
         key = key or prefix + (field.alias or name)
         inner = SETTINGS.values() if key == "columns" else models_in(field.annotation)
+        if key == "view.follows":  # a path in the user's file, and a summary of that folder when it travels
+            inner = ()
         yield from [found for one in inner for found in keys_of(one, f"{key}.")] or [key]
 
 

@@ -54,7 +54,7 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
         )
     if view.supply:
         items.append(f"Before the order of names, rows are taken from {', then '.join(view.supply)}.")
-    if view.persons == "new":
+    if view.persons == "new" and not view.follows:
         unless = ", unless a link is missed" * bool(release.match)
         items.append(f"Nobody who is in an earlier view of these data sets is in this one{unless}.")
     return items
@@ -87,8 +87,8 @@ def _revealed_by_test_of_ids(release: Release) -> str:
 
 def _costs(release: Release, view: ViewSettings, sites: int) -> list[str]:
     items = [
-        "Each site's ledger records the view. A different view of the same persons is then refused unless the site's "
-        "officer overrides that, since two views together can single a person out.",
+        "Each site's ledger records the view. A different view of the same persons is then refused unless it follows "
+        "this one or the site's officer overrides that, since two views together can single a person out.",
         "Each site keeps its encoded rows of this view in its ledger, until its officer drops them.",
     ]
     if view.insiders:

@@ -1,7 +1,7 @@
 """A view from start to end: the ledgers' consent, the entry in each ledger, linking, and then the tree."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -31,6 +31,8 @@ from fedanon.core.spec.release import Release
 log = logging.getLogger("fedanon")
 
 __all__ = ["Admitted", "ViewSite", "admit_view", "conclude_view", "make_view", "publish_view", "tally_for"]
+
+Maker = Callable[[Context, Release, Tally, TreeRows | None], Awaitable[dict[str, bytes]]]
 
 
 class ViewSite(Ledgered, Retrying, Protocol):
@@ -74,8 +76,13 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None) -> A
     return replace(admitted, from_stored_rows=from_stored_rows)
 
 
-async def publish_view(ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted) -> Published:
-    """The view stays "started" in the ledgers, since the run may yet stop before it is signed."""
+async def publish_view(
+    ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, make: Maker | None = None
+) -> Published:
+    """The view stays "started" in the ledgers, since the run may yet stop before it is signed.
+
+    A follow-up gives its own `make`, in place of `make_view`.
+    """
     ctx = ctx.with_sites(supply_order(release, ctx.seating.sites))
     rows = site.rows if site else None
     if site is not None:
@@ -86,7 +93,7 @@ async def publish_view(ctx: Context, release: Release, site: ViewSite | None, ad
     try:
         tally = await tally_for(ctx, release, rows, site.tokens if site else None)
         ids_look_local = await _ids_look_local(ctx.step("numbering"), release, site, tally)
-        files = await make_view(ctx, release, tally, rows)
+        files = await (make or make_view)(ctx, release, tally, rows)
     except RootRefusal as refusal:
         await _leave_refused(ctx, site)
         raise _explained(refusal, release, admitted) from None
@@ -123,6 +130,8 @@ async def _leave_refused(ctx: Context, site: ViewSite | None) -> None:
 
 def _explained(refusal: RootRefusal, release: Release, admitted: Admitted) -> RootRefusal:
     text = str(refusal)
+    if settings_of(release).follows:
+        return refusal
     if release.cohort:
         text = f"the cohort may be too narrow. Counting only those in it, {text}"
     if settings_of(release).persons == "new":
@@ -144,7 +153,7 @@ async def tally_for(
     if not release.linked:
         return RowTally(sites, insiders, rows)
     ctx.progress("Linking persons across sites")
-    only_new = release.view.persons == "new"
+    only_new = release.view.only_new
     how: Linker = ByKeys(len(release.match.keys)) if release.match else BY_ID
     matching = await match(ctx.step("link"), tokens, insiders, only_new, how)
     return LinkedTally(sites, insiders, only_new or how.joins_own_rows, matching, rows)

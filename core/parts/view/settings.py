@@ -17,7 +17,7 @@ def settings_of(release: Release) -> ViewSettings:
 def may_have_layer(release: Release) -> bool:
     """Whether a large site may get classes of its own. That takes a site which knows that all its rows count."""
     view = settings_of(release)
-    return view.algorithm == 2 and view.layer and view.insiders > 0 and view.persons == "all" and not release.match
+    return view.algorithm == 2 and view.layer and view.insiders > 0 and not view.only_new and not release.match
 
 
 def check_view_settings(release: Release) -> None:

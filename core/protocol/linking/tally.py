@@ -42,7 +42,7 @@ class LinkedTally:
         sites, kind = ctx.seating.sites, np.dtype(dtype)
         groups = self.groups if remainders else 1
         steps = {site: ctx.step(f"tally {self._calls} of site {index}") for index, site in enumerate(sites)}
-        vectors = {site: len(sites) - index if groups > 1 else 1 for index, site in enumerate(sites)}
+        vectors = {site: self._vectors(len(sites), index) if groups > 1 else 1 for index, site in enumerate(sites)}
         jobs = {
             site: WeightedHistogram(steps[site], site, helper_of(ctx.seating, site), grid, size, secret, kind)
             for site, size in self.matching.sizes.items()
@@ -59,12 +59,19 @@ class LinkedTally:
             if site not in held:
                 sender = site if ctx.me == receivers(ctx.seating, site)[0] else ctx.seating.coordinator
                 held[site] = await steps[site].receive(sender, kind, (vectors[site], grid.cells))
-            _add_to_groups(shares, index, held.pop(site))
+            self._add_to_groups(shares, index, held.pop(site))
         return shares
 
     def counts_all_rows(self, ctx: Context) -> bool:
         """Whether this site knows that linking leaves none of its rows out."""
         return bool(self._known(ctx.seating, ctx.me))
+
+    def _vectors(self, sites: int, index: int) -> int:
+        """How many vectors of weights the site at this place has: see `weigh`."""
+        return sites - index
+
+    def _add_to_groups(self, groups: NDArray[Any], index: int, share: NDArray[Any]) -> None:
+        _add_to_groups(groups, index, share)
 
     def _known(self, seating: Seating, site: str) -> int:
         """How many of its weight vectors a site knows anyway: the first site supplies everyone whom it holds."""

@@ -51,6 +51,8 @@ algorithms = [1, 2]
 allow_layer = true              # classes of its own for a site with over 70% of the persons
 allow_means = true              # each class's rounded means
 strata = []                     # the columns on which a release may have strata
+allow_follow_ups = false        # a later view that keeps an earlier one's classes, and adds columns or persons
+fresh_readings = []             # the published columns that a follow-up may read again
 allow_private_view = false      # a differentially private view: it has no l, and draws on the budget
 allow_synthetic = false         # noisy counts from which synthetic rows are made; they draw on the budget
 

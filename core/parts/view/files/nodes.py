@@ -42,7 +42,8 @@ def _cuts(layout: ViewLayout, splits: Splits, place: Ints) -> Iterator[Node]:
 def _states(layout: ViewLayout, partition: Partition, sets: Sets) -> Iterator[dict[str, Any]]:
     classes, names = partition.classes, [axis.name for axis in layout.axes]
     closures_by_axis = [
-        _closures(axis, region, sets.get(axis.name)) for axis, region in zip(layout.axes, classes.regions, strict=True)
+        closures_of(axis, region, sets.get(axis.name))
+        for axis, region in zip(layout.axes, classes.regions, strict=True)
     ]
     missing = np.column_stack([region.missing for region in classes.regions]).tolist()
     moments = {name: moments.T.tolist() for name, moments in partition.contents.moments.items()}
@@ -65,7 +66,7 @@ def _question(axis: Axis, level: int, start: int, stop: int) -> dict[str, Any]:
     return {"level": level, "in": axis.names(level, start, stop)}
 
 
-def _closures(axis: Axis, region: Region, sets: list[list[str]] | None) -> list[Any]:
+def closures_of(axis: Axis, region: Region, sets: list[list[str]] | None) -> list[Any]:
     """By class, its closure on one axis, or None if it has no known value there."""
     closures: list[Any]
     if isinstance(axis, NumberAxis):

@@ -26,6 +26,7 @@ from fedanon.core.text import as_text
 VIEW, PARTITION = "view.csv", "partition.json"
 # A tree that starts with a large site's layer has a format of its own, since values alone no longer lead to a class.
 PARTITION_FORMAT, LAYERED_FORMAT = 1, 2
+FOREST_FORMAT = 3  # a follow-up's, which may hold several trees
 
 _EDGE = re.compile(r"\[?(-?[0-9]{1,40}(\.[0-9]{1,40})?)")
 
@@ -128,7 +129,7 @@ def _codes_of(domain: Domain, labels: list[str]) -> list[int]:
 def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     """The view in these files. Whether it follows the release's rules is for `check_view` to say."""
     document = json.loads(files[PARTITION])
-    if document["format"] not in (PARTITION_FORMAT, LAYERED_FORMAT):
+    if document["format"] not in (PARTITION_FORMAT, LAYERED_FORMAT, FOREST_FORMAT):
         raise VerificationError(f"{PARTITION} has a format that this version cannot read. Upgrade fedanon.")
     states = [node["state"] for node in document["nodes"] if "class" in node]
     axes = tuple(map(axis_of, release.quasi))
@@ -136,8 +137,14 @@ def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     sizes = np.array([state["size"] for state in states], np.int64)
     if not 0 < sizes.min() <= sizes.max() <= MOST_PERSONS:
         raise VerificationError(f"{PARTITION} gives a class a size that no class can have.")
-    steps = read_steps(axes, files) if release.view and release.view.means else {}
+    steps = read_steps(axes_with_means(release), files) if release.view and release.view.means else {}
     return View(release, axes, document["nodes"], sizes, closures, files[VIEW], steps)
+
+
+def axes_with_means(release: Release) -> tuple[Axis, ...]:
+    """The quasi-identifiers that may have means. One that a follow-up added has none."""
+    followed = release.view.follows if release.view else None
+    return tuple(axis_of(column) for column in release.quasi if not followed or followed.added_in(column.name) == 1)
 
 
 def _closures(axis: Axis, states: list[dict[str, Any]]) -> Region:

@@ -1,6 +1,6 @@
 """The view's part of the report: how exposed its persons are, and how much detail is left."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -29,8 +29,12 @@ _STRATA = template(Path(__file__).with_name("strata.jinja"))
 _LOSS = template(Path(__file__).with_name("loss.jinja"))
 
 
-def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
-    """The chapter on a view, from its published files."""
+def view_part(
+    release: Release,
+    files: Mapping[str, bytes],
+    regrouped: Callable[[str, LabelledClasses], LabelledClasses] = lambda name, classes: classes,
+) -> Chapter:
+    """The chapter on a view, from its published files. `regrouped` gives the groups that share a sensitive column."""
     view, settings = read_view(release, files), release.view
     assert settings is not None
 
@@ -56,7 +60,7 @@ def view_part(release: Release, files: Mapping[str, bytes]) -> Chapter:
     if sentences := describe_groups(release):
         chapter.sections.append(_together(view, sentences, classes.noun))
     for column in release.sensitive:
-        add_inference(chapter, classes, column, view.codes[column.name])
+        add_inference(chapter, regrouped(column.name, classes), column, view.codes[column.name])
     remark = None
     if settings.form != "generalized":
         remark = (
@@ -92,7 +96,7 @@ def _members(release: Release, settings: ViewSettings) -> Members:
             if release.match
             else "Which sites' ids are a plain count from the same start."
         )
-    if settings.persons == "new":
+    if settings.only_new:
         coordinator.learned.append("Padded sizes and overlaps for the persons of earlier views too.")
     return Members(site, Knowledge(held=["secret shares of counts"]), coordinator)
 

@@ -1,0 +1,65 @@
+"""Checking a series of views as a whole: each by itself, and each follow-up against the view that it follows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+
+from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.release.manifest import NAME, Manifest
+from fedanon.core.release.verify import Verified, read_folder
+from fedanon.core.release.verify import verify as verify_folder
+
+_UNCHECKED_START = "the views before the first one that you gave, which is itself a follow-up"
+
+
+def verify(folder: str | Path | Sequence[str | Path], fingerprint: str | None = None) -> Verified:
+    """Check a release from its files alone, or a list of folders as one series. Raises VerificationError at a fault.
+
+    A series may come in any order. `fingerprint` is then the latest view's, whose manifest names all before it.
+    """
+    folders = [folder] if isinstance(folder, str | PathLike) else list(folder)
+    if not folders:
+        raise InputError("Give the output folder of a release, or those of a series.")
+    return verify_folder(folders[0], fingerprint) if len(folders) == 1 else _verify_series(folders, fingerprint)
+
+
+def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Verified:
+    from fedanon.core.parts.view.follows.part import UNCHECKED_COPY
+    from fedanon.core.parts.view.follows.replay import check_follow_up_files
+    from fedanon.core.parts.view.follows.summary import summary_of
+
+    views = sorted(((Path(folder), *read_folder(Path(folder))) for folder in folders), key=lambda one: _place(one[1]))
+    for (earlier_folder, earlier, earlier_files), (folder, manifest, files) in pairwise(views):
+        followed = manifest.release.view.follows if manifest.release.view else None
+        is_view = earlier.release.view is not None and not earlier.release.view.private
+        signed = (earlier_folder / NAME).read_bytes()
+        if not is_view or followed != summary_of(earlier.release, earlier.sites, signed, earlier_files):
+            raise VerificationError(
+                f"{folder} does not follow {earlier_folder}. Give one series, with no view left out."
+            )
+        _verify(earlier_folder, None)
+        check_follow_up_files(manifest.release, manifest.sites, files, earlier_files)
+    latest = _verify(views[-1][0], fingerprint)
+    names = ", ".join(manifest.release.name for _, manifest, _ in views)
+    whole = (
+        f"{names} are one series: each has no fault, and each follow-up keeps the trees, the classes and the "
+        "published values of the view before it"
+    )
+    unchecked = [line for line in latest.unchecked if line != UNCHECKED_COPY]
+    if _place(views[0][1]):
+        unchecked.append(_UNCHECKED_START)
+    return replace(latest, checked=(*latest.checked, whole), unchecked=tuple(unchecked))
+
+
+def _place(manifest: Manifest) -> int:
+    view = manifest.release.view
+    return view.follows.views if view and view.follows else 0
+
+
+def _verify(folder: Path, fingerprint: str | None) -> Verified:
+    try:
+        return verify_folder(folder, fingerprint)
+    except VerificationError as error:
+        raise VerificationError(f"{folder}: {error}") from None

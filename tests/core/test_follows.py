@@ -1,0 +1,256 @@
+"""A follow-up in each form and scope, what it refuses, and what `verify` notices."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fedanon import InputError, RefusedError, VerificationError
+from fedanon.core.parts import parts_of
+from fedanon.core.parts.view.follows.relink import Lists, weigh_again
+from fedanon.core.parts.view.follows.replay import check_follow_up_files
+from fedanon.core.release.numeric import numeric_of
+from fedanon.party.node.policy import Policy
+from tests.support.ledger_world import Stop, stop_at
+from tests.support.series_world import OUTCOME, QUASI, Series, column, random_row
+from tests.support.world import World
+
+FIRST, LAB = QUASI + OUTCOME, column("lab", more="l = 2")
+AGAIN = column("again", source="outcome", more="l = 2")
+
+
+def exports(persons=120, sites="abc", start=0):
+    rows = {person: random_row(np.random.default_rng(person)) for person in range(start, start + persons)}
+    return {site: {p: row for p, row in rows.items() if p % len(sites) == n} for n, site in enumerate(sites)}
+
+
+def begun(folder, columns=FIRST, **options):
+    series = Series(folder, **options)
+    series.publish(series.release("first", columns), exports())
+    return series
+
+
+def assert_copied(earlier, later):
+    kept = earlier.rows[0].keys() & later.rows[0].keys()
+    then, now = ([[row[name] for name in kept] for row in made.rows] for made in (earlier, later))
+    assert len(kept) > 2 and now[: len(then)] == then
+    later.verify()
+    check_follow_up_files(later.release, later.sites, later.files, earlier.files)
+
+
+@pytest.fixture(scope="module")
+def unlinked(tmp_path_factory):
+    return begun(tmp_path_factory.mktemp("series"), FIRST + column("drug"), scope="site")
+
+
+@pytest.mark.parametrize(
+    "view",
+    ['form = "permuted"', 'form = "centroid"', 'bounds = "cuts"', 'labels = "sets"', "means = true", "insiders = 0"],
+)
+def test_every_form_is_copied_and_gains_columns_and_persons(tmp_path, view):
+    series = begun(tmp_path, scope="site", view=f"k = 5\n{view}")
+    release = series.release("second", FIRST + LAB + column("drug"), "first", 'together = [["lab", "drug"]]')
+    second = series.publish(release, exports(180))
+    assert len(second.rows) == len(numeric_of(second.release, second.files)) == 180
+    assert_copied(series.made["first"], second)
+    truth = [(row["lab"], row["drug"]) for own in exports(180).values() for row in own.values()]
+    assert Counter((int(row["lab"]), int(row["drug"])) for row in second.rows) == Counter(truth)
+    assert "This view in its series" in parts_of(second.release)[0].report(second.files).sections[0]
+
+
+def test_columns_can_be_left_out_and_a_quasi_identifier_added(tmp_path):
+    series = begun(tmp_path, scope="site", view="k = 5\nmeans = true")
+    columns = column("age", "quasi") + column("weight", "quasi") + LAB
+    second = series.publish(series.release("second", columns, "first"), exports(160))
+    assert list(second.rows[0]) == ["class", "age", "weight", "lab", "lab_group"]
+    assert b"outcome" not in b"".join(second.files.values())
+    assert all(
+        node.keys() == {"column", "yes", "no"} for node in second.partition["nodes"] if node.get("column") == "zone"
+    )
+    assert list(json.loads(second.files["means.json"])["columns"]) == ["age"]
+    assert numeric_of(second.release, second.files)["weight"].between(0, 19).all()
+    second.verify()
+    with pytest.raises(InputError, match="left this column out"):
+        series.release("third", columns + OUTCOME, "second")
+    assert_copied(second, series.publish(series.release("third", columns + AGAIN, "second"), exports(160)))
+
+
+def test_without_ids_rows_must_be_unchanged_and_a_site_may_join(tmp_path):
+    series = begun(tmp_path, scope=None)
+    release = series.release("second", FIRST + LAB, "first")
+    with pytest.raises(RefusedError, match="known only by its values"):
+        series.publish(release, exports(121))
+    later = exports() | exports(40, "de", 500)
+    second = series.publish(release, later)
+    third = series.publish(series.release("third", FIRST + LAB + column("drug"), "second"), later)
+    assert len(third.rows) == 160 and len(third.partition["trees"]) == 2
+    assert_copied(second, third)
+
+
+@pytest.mark.parametrize("scope", ["federation", "matched", "site", None])
+def test_without_stored_rows_a_view_is_followed_only_while_they_are_unchanged(tmp_path, scope):
+    series = begun(tmp_path, scope=scope)
+    series.ledger("b").drop_rows(series.ledger("b").entries()[0].proposal.id)
+    with pytest.raises(RefusedError, match="Declare outcome"):
+        series.publish(series.release("second", QUASI + LAB, "first"), exports())
+    release, changed = series.release("second", FIRST + LAB, "first"), exports()
+    changed["b"][1]["outcome"] ^= 1
+    with pytest.raises(RefusedError, match=r"no longer gives the same rows|rows differ"):
+        series.publish(release, changed)
+    second = series.publish(release, exports(160 if scope == "federation" else 120))
+    assert_copied(series.made["first"], second)
+
+
+def test_too_few_new_persons_wait_and_come_later(tmp_path):
+    series = begun(tmp_path)
+    assert len(series.publish(series.release("second", FIRST + LAB, "first"), exports(123)).rows) == 120
+    series.made["second"].verify()
+    assert len(series.publish(series.release("third", FIRST + LAB, "second"), exports(150)).rows) == 150
+
+
+@pytest.mark.parametrize("scope", ["federation", "site"])
+def test_a_cohort_selects_only_among_new_persons(tmp_path, scope):
+    series = begun(tmp_path, scope=scope)
+    second = series.publish(series.release("second", FIRST + LAB, "first", "[cohort]\nage = {min = 50}"), exports(220))
+    old = [row for own in exports(100, start=120).values() for row in own.values() if row["age"] >= 50]
+    assert len(second.rows) == 120 + len(old) and all(row["lab"] != "?" for row in second.rows)
+    assert len(series.publish(series.release("third", FIRST + LAB, "second"), exports(220)).rows) == 220
+
+
+def test_a_column_that_fails_at_the_root_is_withheld_and_is_nobodys_last_value(tmp_path, caplog):
+    series, alike = begun(tmp_path, scope="site"), exports()
+    for own in alike.values():
+        for row in own.values():
+            row["outcome"] = 0
+    second = series.publish(series.release("second", FIRST + AGAIN, "first"), alike)
+    assert {(row["again"], row["again_group"]) for row in second.rows} == {("?", "")}
+    assert "again is withheld" in " ".join(parts_of(second.release)[0].report(second.files).warnings)
+    second.verify()
+    release = series.release("third", FIRST + column("last", source="outcome", more="l = 2"), "second")
+    third = series.publish(release, {site: {} for site in "abc"})
+    assert Counter(row["last"] for row in third.rows) == Counter(row["outcome"] for row in third.rows)
+    assert "If their ids have changed" in caplog.text
+
+
+def test_a_stopped_follow_up_blocks_others_and_finishes_from_stored_rows(tmp_path):
+    series = begun(tmp_path)
+    release, other = (series.release(name, FIRST + LAB, "first") for name in ("second", "other"))
+    with pytest.raises(Stop):
+        series.publish(release, exports(150), World(3, alter=stop_at("view/tree 1 counts 1/level 2")))
+    with pytest.raises(RefusedError, match="second was begun and has not finished"):
+        series.publish(other, exports(150))
+    second = series.publish(release, exports(100))
+    assert len(second.rows) == 150 and all(row["lab"] != "?" for row in second.rows)
+    assert series.publish(release, exports(150)).files == second.files
+    for site in "abc":
+        series.ledger(site).override(release.digest, "no override lifts this")
+        series.ledger(site).override(other.digest, "nor this")
+    with pytest.raises(RefusedError, match="already run"):
+        series.publish(release, exports(151))
+    with pytest.raises(RefusedError, match="a later view has been made"):
+        series.publish(other, exports(150))
+
+
+def test_an_earlier_site_must_take_part(unlinked):
+    with pytest.raises(RefusedError, match="c took part in it"):
+        unlinked.publish(unlinked.release("second", FIRST + LAB, "first"), exports(sites="abd"))
+
+
+def test_rows_of_another_tree_open_one_bit_and_cost_nothing(tmp_path):
+    series, new = Series(tmp_path, view='k = 4\npersons = "new"'), exports(200)
+    series.publish(monthly := series.release("first", FIRST), exports())
+    older, files = series.release("second", FIRST + LAB, "first"), series.made["first"]
+    series.publish(monthly, new)
+    series.made["first"], world = files, World(3)
+    with pytest.raises(RefusedError, match="do not give the classes"):
+        series.publish(older, new, world)
+    assert [(one.step, list(one.values)) for one in world.runs["a"].openings] == [("view/tree 1 recount", [0])]
+    series.publish(monthly, new)
+    latest = series.publish(series.release("third", FIRST + LAB, "first"), new)
+    assert len(latest.rows) == 80
+    latest.verify()
+
+
+@pytest.mark.parametrize(
+    ("columns", "more", "cause"),
+    [
+        (FIRST, "insiders = 0", "view.insiders: is 0"),
+        (FIRST, "means = true", "view.means: is true"),
+        (QUASI + column("outcome", more="l = 3"), "", r"other rules \(l = 2\)"),
+        (QUASI + column("outcome", "quasi"), "", 'published with role = "sensitive"'),
+        (QUASI + column("outcome", more="l = 2\nstep = 2"), "", "defined differently in the view"),
+        (FIRST + column("again", source="outcome"), "", "other rules"),
+        (FIRST + column("again", source="outcome", more="l = 2\nstep = 2"), "", "reads the same source"),
+        (FIRST + LAB, 'together = [["outcome", "lab"]]', "only with each other"),
+        (FIRST + column("drug"), 'together = [["outcome"]]', "were published together"),
+        (FIRST + LAB + AGAIN, 'together = [["again", "lab"]]', "mark their row"),
+        (FIRST + LAB + column("lab_group", source="weight"), "", "writes this name"),
+    ],
+)
+def test_what_cannot_keep_the_promise_is_refused_on_loading(unlinked, columns, more, cause):
+    with pytest.raises(InputError, match=cause):
+        unlinked.release("second", columns, "first", more)
+
+
+def test_fresh_readings_of_linked_columns_may_be_linked_and_need_the_policy(unlinked):
+    columns = FIRST + AGAIN + column("drug") + column("drug_2", source="drug")
+    release = unlinked.release("second", columns, "first")
+    assert release.view.together == [["outcome", "drug"], ["again", "drug_2"]]
+
+    def objections(**keys):
+        return list(Policy(least_k=2, **keys).to_view(release, release.view))
+
+    assert objections(fresh_readings=["outcome", "drug"]) == ["a follow-up is not allowed"]
+    assert objections(allow_follow_ups=True, fresh_readings=["drug"]) == ["again may not be a fresh reading of outcome"]
+    assert not objections(allow_follow_ups=True, fresh_readings=["outcome", "drug"])
+
+
+def test_verify_notices_changed_values_and_a_series_changed_copies(tmp_path):
+    series = begun(tmp_path, scope="site")
+    second = series.publish(series.release("second", FIRST + LAB, "first"), exports())
+
+    def changed(change):
+        rows = second.rows
+        change(rows)
+        lines = [",".join(rows[0]), *(",".join(f'"{c}"' if "," in c else c for c in row.values()) for row in rows), ""]
+        return replace(second, files=second.files | {"view.csv": "\n".join(lines).encode()})
+
+    changed(lambda rows: None).verify()
+    for name, value in (("lab", "?"), ("lab_group", "7"), ("age", "0"), ("class", "1")):
+        with pytest.raises((VerificationError, AssertionError)):
+            changed(lambda rows, name=name, value=value: rows[0].update({name: value})).verify()
+    with pytest.raises(VerificationError, match="breaks distinct l = 2 on outcome"):
+        changed(lambda rows: [row.update(outcome="0") for row in rows]).verify()
+    swapped = changed(lambda rows: [row.update(outcome=str(3 - int(row["outcome"]))) for row in rows])
+    swapped.verify()
+    with pytest.raises(VerificationError, match="the view that it follows"):
+        check_follow_up_files(second.release, second.sites, swapped.files, series.made["first"].files)
+
+
+def test_a_site_is_judged_by_whom_it_holds_today_and_by_whom_it_ever_held():
+    def lists(*own):
+        return Lists(*(np.array(one * 2, np.uint64).reshape(2, -1).T for one in own))
+
+    # The second site was an insider of 0 and 1, gained 2, and had 3 for a while. It published 5 before.
+    first, second = weigh_again([lists([0, 1, 2], [3, 4, 5], [], [], []), lists([0, 6], [1], [5], [2], [3])], 1, False)
+    assert first.tolist() == [[1, 1, 1, 1, 1, 0], [0, 1, 0, 1, 1, 0], [0, 0, 0, 0, 1, 0]]
+    assert second.tolist() == [[0, 1, 0]] * 3
+
+
+def test_algorithm_2_is_followed_with_its_layer_and_its_order_of_supply(tmp_path):
+    def uneven(persons):
+        everyone = exports(persons, "c")["c"]
+        few = {site: {p: row for p, row in everyone.items() if p % 20 in own} for site, own in shares.items()}
+        return few | {"c": {p: row for p, row in everyone.items() if p % 20 > 2}}
+
+    shares, series = {"a": (0, 1, 3), "b": (2, 4)}, Series(tmp_path, view='k = 4\nalgorithm = 2\nsupply = ["c"]')
+    first = series.publish(series.release("first", FIRST), uneven(200))
+    second = series.publish(series.release("second", FIRST + LAB, "first"), uneven(300))
+    assert first.partition["nodes"][0].get("layer") and len(second.rows) == 300
+    assert_copied(first, second)
+    assert parts_of(second.release)[0].report(second.files).sections
+    series.view = "k = 4"
+    with pytest.raises(InputError, match=r"view\.supply"):
+        series.release("third", FIRST + LAB, "second")
