@@ -10,6 +10,11 @@ import pandas as pd
 import pytest
 
 from fedanon import InputError, RefusedError, VerificationError, load, simulate, verify
+from fedanon.core.release.load import load_release
+from fedanon.party.books.budget import Budget
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.parts.forecast import forecast
+from fedanon.scenarios.federation.state import DATASET, home_of
 from tests.support.commands import in_process
 from tests.support.series_world import OUTCOME, QUASI, column, random_row
 from tests.test_stored import sources
@@ -68,6 +73,17 @@ def test_plan_and_check_know_a_follow_up(series):
     plan = " ".join(in_process("plan", series / "second.toml").stdout.split())
     assert "Copied as published: age, zone, outcome. Added: lab." in plan
     assert in_process("check", series / "second.toml", series / "east.csv").returncode == 0
+
+
+def test_an_officer_is_told_beforehand_of_an_older_view(series):
+    state = home_of(series / "state", "east").state
+
+    def foreseen(follows):
+        asked = load_release(release(series, "third", QUASI + OUTCOME + LAB, follows))
+        return forecast(asked, sorted(frames(3)), Ledger(state, DATASET), Budget(state, DATASET, 1, 0))
+
+    [older] = foreseen("first")
+    assert older.refuses and "a later view has been made" in older.text and not foreseen("second")
 
 
 def test_the_wrong_view_is_refused_before_any_data_is_read(series, tmp_path):

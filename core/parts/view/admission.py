@@ -49,7 +49,8 @@ class Objection(IntEnum):
 
 
 _AGAIN = (
-    "run the earlier release again unchanged; if it linked persons across sites, "
+    "run the earlier release again unchanged; add to the latest view, with follows under [view]; "
+    "if it linked persons across sites, "
     'publish only new ones, with persons = "new" under [view]'
 )
 _AFTER_WITHDRAWAL = (
