@@ -35,7 +35,7 @@ def twins(federation):
 
 def is_approved(desk, job):
     standing = desk.standing(job)
-    return bool(standing.officer or standing.resumes)
+    return bool(standing.officers or standing.resumes)
 
 
 def test_a_request_that_was_begun_and_set_aside_cannot_run_after_its_twin_has_used_the_approval(federation):
