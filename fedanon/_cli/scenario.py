@@ -21,6 +21,7 @@ class Attack(StrEnum):
     REPEAT_VISITS = "repeat-visits"
     SEQUENTIAL = "sequential"
     TRAIL = "trail"
+    JOIN = "join"
     MATCHING = "matching"
     MINIMALITY = "minimality"
 
@@ -59,7 +60,7 @@ def _generated(name: Attack, folder: Path) -> tuple[Path, dict[str, Path]]:
             return write_demo(folder, yes_or_no=True)
         case Attack.SEQUENTIAL:  # fewer patients, as it makes 13 views
             return write_demo(folder, 1500)
-        case Attack.TRAIL:  # trails and values must differ enough to tell persons apart
+        case Attack.TRAIL | Attack.JOIN:  # values must differ enough to tell persons apart
             return write_referrals(folder)
         case Attack.MATCHING:
             return write_registers(folder)

@@ -18,7 +18,7 @@ class Reader:
     """The attacks aim at the first sensitive column. A missing value is a value here, but never a finding."""
 
     def __init__(self, release: Release, files: dict[str, bytes]) -> None:
-        self.release = release
+        self.release, self.files = release, files
         view, column = read_view(release, files), release.sensitive[0]
         self.published, self.persons, self.sizes, self.loss = view, view.persons, view.sizes, view.loss
         self.missing = column.domain.size

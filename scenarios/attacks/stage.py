@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
 from fedanon.core.parts.view.algorithm import RootRefusal
+from fedanon.core.parts.view.follows.run import admit_follow_up, publish_follow_up
 from fedanon.core.parts.view.run import admit_view, conclude_view, publish_view
 from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.protocol.context import Context
@@ -20,6 +21,7 @@ from fedanon.core.protocol.memory import run_among
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
+from fedanon.party.parts.follow_up.site import SiteFollowUp
 from fedanon.party.parts.view import SiteView
 from fedanon.party.prepare.preview import local_view
 from fedanon.party.tables.cohort import as_supplied
@@ -123,18 +125,26 @@ class Stage:
                 continue
         return views
 
-    def joint(self, state: Path | None = None) -> Reader | None:
-        """The joint view, or None if the requirements cannot be met. Without `state`, the ledgers start empty."""
+    def ledger(self, state: Path, site: str) -> Ledger:
+        """A site's ledger in a scenario's own folder."""
+        return Ledger(state / str(list(self.tables).index(site)), "scenario")
+
+    def joint(self, state: Path | None = None, followed: Reader | None = None) -> Reader | None:
+        """The joint view, or None if the requirements cannot be met. Without `state`, the ledgers start empty.
+
+        A release with `follows` needs the view that is `followed`, of which each site would have kept a copy.
+        """
         sites = tuple(self.tables)
+        admit, publish = (admit_follow_up, publish_follow_up) if followed else (admit_view, publish_view)
         with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
 
             async def protocol(ctx: Context) -> dict[str, bytes]:
-                site = None
+                site: Any = None
                 if ctx.me in sites:
-                    ledger = Ledger((state or Path(scratch)) / str(sites.index(ctx.me)), "scenario")
-                    site = SiteView(self.release, self.tables[ctx.me], ledger)
-                admitted = await admit_view(ctx.step("admit"), self.release, site)
-                published = await publish_view(ctx.step("view"), self.release, site, admitted)
+                    own = self.release, self.tables[ctx.me], self.ledger(state or Path(scratch), ctx.me)
+                    site = SiteFollowUp(*own, None, followed.files) if followed else SiteView(*own)
+                admitted = await admit(ctx.step("admit"), self.release, site)
+                published = await publish(ctx.step("view"), self.release, site, admitted)
                 conclude_view(site)
                 return published.files
 

@@ -1,0 +1,83 @@
+"""Two views of the same persons are joined by their sensitive values.
+
+A row whose value fits only one row of the other view is the same person's. That person is in both rows' classes, and
+the two have fewer persons in common than either holds.
+"""
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from fedanon.core.errors import InputError, RefusedError
+from fedanon.core.release.following import with_followed
+from fedanon.core.release.load import parse_release
+from fedanon.core.release.manifest import NAME
+from fedanon.scenarios.attacks.elimination import Sighting, eliminate, exposure, intersect
+from fedanon.scenarios.attacks.reader import Reader
+from fedanon.scenarios.attacks.result import Cell, Result, Share
+from fedanon.scenarios.attacks.stage import REFUSED, Stage
+
+
+def attack(stage: Stage) -> Result:
+    stage.require_ids()
+    added, earlier = _without_a_quasi_identifier(stage)
+    with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
+        state = Path(folder)
+        first = earlier.joint(state)
+        if first is None:
+            raise RefusedError("These persons cannot meet the requirements. Lower k or l.")
+        # The follow-up goes first, as the ledgers let only the latest view be followed.
+        followed = _score(stage, first, _follow_up(stage, first, state / "first").joint(state, first))
+        for site in stage.tables:
+            stage.ledger(state, site).override(stage.release.digest, "a scenario")
+        overridden = _score(stage, first, stage.joint(state))
+    return Result(
+        f"A view of {first.persons:,} persons is published without {added}, and then one with it. The attacker knows "
+        f"everyone's quasi-identifiers, and looks for rows whose {stage.secret} fits only one row of the other view.",
+        ("rows joined", f"rows among under {stage.k}", f"under {stage.ell} values left", "value found", "loss"),
+        {"override": overridden, "follows": followed},
+        "A joined row belongs to a person who is in both of its classes. A follow-up keeps the classes, so its rows "
+        f"can be joined too, but that narrows nobody down. The price is its loss: no class was cut by {added}.",
+    )
+
+
+def _without_a_quasi_identifier(stage: Stage) -> tuple[str, Stage]:
+    """The last quasi-identifier that the cohort does not use, and the release without it."""
+    document = stage.release.document
+    free = [column.name for column in stage.release.quasi if column.name not in document.get("cohort", ())]
+    if len(stage.release.quasi) < 2 or not free:
+        raise InputError("This scenario adds a quasi-identifier to a view. Declare two, and one outside any [cohort].")
+    columns = {name: own for name, own in document["columns"].items() if name != free[-1]}
+    return free[-1], stage.with_tables(columns=columns)
+
+
+def _follow_up(stage: Stage, first: Reader, folder: Path) -> Stage:
+    """The release with `follows`. A scenario signs nothing, so the manifest has only what a follow-up reads."""
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in first.files.items()}
+    manifest = {"release": first.release.document, "sites": list(stage.tables), "files": hashes}
+    folder.mkdir()
+    for name, data in (first.files | {NAME: json.dumps(manifest).encode()}).items():
+        (folder / name).write_bytes(data)
+    document = stage.release.document
+    document = with_followed(document | {"view": document["view"] | {"follows": "."}}, folder, parse_release)
+    return stage.with_view(**document["view"])
+
+
+def _score(stage: Stage, first: Reader, second: Reader | None) -> tuple[Cell, ...]:
+    if second is None:
+        return REFUSED
+    both = Sighting.of(first, stage), Sighting.of(second, stage)
+    persons, values = options = eliminate(both, intersect(both))
+    before, after = (sighting.view.cells(sighting.classes[persons], values) for sighting in both)
+    # By cell of the first view: the persons, and the rows of the second view, that could be its rows'.
+    owners = np.bincount(before, minlength=len(first.counts))
+    before, after = np.unique([before, after], axis=1)
+    partners = np.bincount(before, second.counts[after], minlength=len(first.counts))
+    known = first.cell_value != first.missing
+    joined = known & (partners == 1)
+    few = known & (owners < stage.k)
+    shares = (Share(int(first.counts[cells].sum()), first.persons) for cells in (joined, few))
+    return *shares, *exposure(stage, options), second.loss
