@@ -166,10 +166,13 @@ class Officer:
 
     def approvers_needed(self, request: Pending) -> int:
         """How many different officers must approve it, as the node file stands now."""
+        return self._approvers(request.job.request.dataset)
+
+    def _approvers(self, dataset: str) -> int:
         from fedanon.party.node.config import SiteSettings
 
         datasets = load_file(SiteSettings, self._home.node_file).datasets if self._home.node_file.exists() else {}
-        own = datasets.get(request.job.request.dataset)
+        own = datasets.get(dataset)
         return own.policy.approvers if own else 1
 
     def approve(self, code: str, seal: str | None = None) -> Job:
@@ -242,7 +245,15 @@ class Officer:
         return release, read_site(release, dataset.source, dataset.mapping).tables["view"]
 
     def override(self, book: Book, release: bytes, reason: str) -> None:
-        """Allow one further view, of the release with this digest. The reason is published with it."""
+        """Allow one further view, of the release with this digest. The reason is published with it.
+
+        Where two officers must approve, a waiting request for it loses its approvals. They were given while the ledger
+        would refuse it, so one officer alone could otherwise turn them into a further view.
+        """
+        for request in self.pending() if self._approvers(book.dataset) > 1 else ():
+            job = request.job
+            if request.officers and (job.release.digest, job.request.dataset) == (release, book.dataset):
+                self._desk.revoke(job.subject, self.name, "an override changes what was approved")
         Ledger(self._home.state, book.dataset).override(release, reason)
         self._desk.note("override", dataset=book.dataset, release=release.hex(), by=self.name, reason=reason)
 

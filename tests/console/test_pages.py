@@ -130,6 +130,20 @@ def test_an_approval_binds_to_what_was_shown(federation, north, hub):
     assert "approved" not in federation.events("north")
 
 
+def test_one_of_two_approvers_cannot_add_an_override_to_what_the_other_approved(federation, north, hub):
+    officer, home = Visitor(north, "officer"), federation.homes["north"]
+    in_background(federation.stop("west"))
+    _, page = launch(Visitor(hub, "researcher"), federation)
+    home.node_file.write_text(home.node_file.read_text().replace("approvers = 1", "approvers = 2"))
+    other = Officer(home, "another officer")
+    other.approve(other.pending()[0].code)
+    assert "It needs a second officer" in officer.get(page).text
+    seal = value_of("seal", officer.get(f"{page}/override").text)
+    assert officer.post(f"{page}/override", seal=seal, reason="A new audit").status_code == 303
+    approve(officer, page)
+    assert other.pending()[0].officers == ("officer officer",)
+
+
 def test_an_officer_overrides_takes_back_and_erases_and_the_log_names_them(federation, north, hub):
     researcher, officer, home = Visitor(hub, "researcher"), Visitor(north, "officer"), federation.homes["north"]
     in_background(federation.release(approve=True, sites=None))

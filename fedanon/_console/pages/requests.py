@@ -89,7 +89,7 @@ def override(code: str) -> Page:
             if request.form.get("seal") != pending.seal(price):
                 raise InputError("No override was recorded: this page has changed since it was shown. Read it again.")
             own.override(book, release.digest, reason_given())
-            return done("The override is recorded. The release still needs approval.", url_for(".show", code=code))
+            return done("The override is recorded. It does not approve the release.", url_for(".show", code=code))
         except InputError as error:
             fault = str(error)
     page = render_template("override.jinja", pending=pending, price=price, seal=pending.seal(price), error=fault)
