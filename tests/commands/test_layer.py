@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedanon.core.release.load import release_from_toml
+from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.party.policy.view import ViewPolicy
 from tests.support.commands import in_process, site_options
 from tests.support.releases import COLUMNS, DIAGNOSES, PERSON
@@ -51,6 +52,37 @@ def test_a_linked_site_gets_a_layer_only_if_it_supplies_first_and_a_repeat_gives
     assert (tmp_path / "named/view.csv").read_bytes() == (tmp_path / "again/view.csv").read_bytes()
     supplied = pd.concat(pd.read_csv(sites[name]) for name in "cab").drop_duplicates("id")
     assert sorted(pd.read_csv(tmp_path / "named/view.csv")["diagnosis"]) == sorted(supplied["diagnosis"])
+
+
+def test_with_linking_a_layer_shows_a_small_site_which_patients_the_large_one_holds(tmp_path):
+    """A stated limit. Both sites hold the same values, and b only compares its rows with the shared layer."""
+    rng, codes = np.random.default_rng(1), [f"d{number}" for number in range(50)]
+    values = {"age": 20, "sex": ["F", "M"], "diagnosis": codes}
+    rows = pd.DataFrame({"id": rng.permutation(820), **{name: rng.choice(own, 820) for name, own in values.items()}})
+    sites = {name: tmp_path / f"{name}.csv" for name in "abc"}
+    for path, own in zip(sites.values(), (rows[:700], rows[640:760], rows[760:]), strict=True):
+        own.to_csv(path, index=False)
+
+    def unmatched(name, options):
+        """By patient of b, whether no class outside the own layer has their age, sex and diagnosis."""
+        (path := tmp_path / f"{name}.toml").write_text(RELEASE.replace(str(DIAGNOSES), str(codes)) + options + PERSON)
+        assert in_process("simulate", path, *site_options(sites), "--out", tmp_path / name).returncode == 0
+        view = read_view(load_release(path), {file.name: file.read_bytes() for file in (tmp_path / name).iterdir()})
+        table, own = pd.read_csv(tmp_path / name / "view.csv"), rows[640:760]
+        class_of = table["class"].to_numpy() - table["class"].min()
+        fits = (own["diagnosis"].to_numpy()[:, None] == table["diagnosis"].to_numpy()) & ~view.in_layer[class_of]
+        for closure, position in zip(view.closures, (own["age"], own["sex"] == "M"), strict=True):
+            (first, last), position = closure.hull, position.to_numpy()[:, None]
+            fits &= (first[class_of] <= position) & (position <= last[class_of])
+        return ~fits.any(axis=1)
+
+    at_both, only_at_b = np.split(unmatched("layered", ""), 2)
+    assert at_both.mean() > 0.3 and not only_at_b.any()
+    assert not unmatched("plain", "layer = false\n").any()
+    for name, warns in (("layered", True), ("plain", False)):
+        plan = " ".join(in_process("plan", tmp_path / f"{name}.toml").stdout.split())
+        for text in (plan, (tmp_path / name / "report.html").read_text("utf-8")):
+            assert ("is also the large site" in text) == warns
 
 
 def test_an_order_that_names_no_site_is_refused(tmp_path):

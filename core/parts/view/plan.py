@@ -9,6 +9,11 @@ from fedanon.core.parts.view.together import describe_groups
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings
 
+LAYER_SHOWS_OVERLAP = (
+    "With a layer, another site can tell that a patient of its own is also the large site's, when no class of the "
+    "shared layer has that patient's values. Where a sensitive column has many values, that can be most such patients."
+)
+
 
 def describe_view(release: Release, sites: int) -> dict[str, list[str]]:
     """Items by heading."""
@@ -114,7 +119,7 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
         items.append(
             f"If {which} holds over 70% of the persons, most of them get classes of their own, which are more "
             "precise. That shows that one site is large, roughly how large, and which classes are its alone, and so "
-            "figures about that site. layer = false prevents this."
+            f"figures about that site.{f' {LAYER_SHOWS_OVERLAP}' * release.linked} layer = false prevents this."
         )
     if view.means:
         items.append(

@@ -16,6 +16,7 @@ from fedanon.core.page.wording import counted, percent
 from fedanon.core.parts.view.files.labels import closure_labels
 from fedanon.core.parts.view.files.read import View, read_view
 from fedanon.core.parts.view.ids import warnings_from
+from fedanon.core.parts.view.plan import LAYER_SHOWS_OVERLAP
 from fedanon.core.parts.view.report.inference import LabelledClasses, add_inference
 from fedanon.core.parts.view.report.layers import layers_section
 from fedanon.core.parts.view.strata import describe_strata, exact_shares, stratified
@@ -75,6 +76,8 @@ def view_part(
     chapter.sections.append(loss_section(view.losses, view.loss, remark))
     if view.in_layer.any():
         chapter.sections.append(layers_section(view, classes.noun))
+        if release.linked:
+            chapter.warnings.append(LAYER_SHOWS_OVERLAP)
     if exact := exact_shares(view):
         shares = [[describe_strata(column), percent(exact[column.name])] for column in stratified(release)]
         chapter.sections.append(fragment(_STRATA, shares=shares, noun=classes.noun))
