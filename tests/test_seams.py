@@ -61,7 +61,7 @@ def test_a_new_output_reaches_the_run_the_budget_the_report_and_verify(census, t
 
 
 class Cautious(Version1):
-    """A toy algorithm 2, which cuts as if k were twice as large."""
+    """A toy algorithm, which cuts as if k were twice as large."""
 
     async def grow(self, ctx, layout, tally, rows):
         return await super().grow(ctx, replace(layout, settings=self.doubled(layout.settings)), tally, rows)
@@ -75,7 +75,7 @@ class Cautious(Version1):
 
 def test_a_second_algorithm_leaves_earlier_releases_verifiable(tmp_path, monkeypatch):
     def published(name):
-        federation = Federation(tmp_path / name, algorithms=[1, 2, 99])
+        federation = Federation(tmp_path / name, algorithms=[1, 2, 99], allow_layer=True)
         write_folder(
             out := tmp_path / f"{name}-out", federation.test(lambda: federation.release(f"format = 2\n{STUDY}"))
         )

@@ -54,7 +54,7 @@ def _together(release: Release) -> None:
 
 
 FORMAT_2 = [
-    Default("view", "algorithm", lambda release: 1 if _by_cuts(release) else None),
+    Default("view", "algorithm", lambda release: 2 if _by_cuts(release) else None),
     Default("view", "randomness", _randomness),
     Default("view", "means", _means),
     Default("view", "together", _together),

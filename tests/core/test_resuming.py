@@ -100,6 +100,16 @@ def test_a_resumed_run_gives_the_same_files_and_sends_nothing_for_a_logged_step(
     assert Budget(tmp_path / "a", "data", 10, 0.1).spent()[0] == epsilon
 
 
+def test_a_resumed_run_marks_the_same_layer(tmp_path):
+    protocol = releasing(tmp_path, f"format = 2\n{STUDY}", 40)
+    write_patients(tmp_path / "b.csv", 500)
+    attempt(tmp_path, protocol, "view/level 2")
+    _, files = attempt(tmp_path, protocol)
+    for name in MEMBERS:
+        checkpoint_of(tmp_path, name).discard()
+    assert b'{"layer": true' in files["partition.json"] and attempt(tmp_path, protocol)[1] == files
+
+
 def counting(steps=4, basis=lambda name: b"", opened=None):
     """Opens 0, 1, 2 and so on, each after a round of messages."""
 
