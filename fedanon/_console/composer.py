@@ -94,12 +94,14 @@ def _view_columns(form: Form, dictionary: Dictionary) -> dict[str, Table]:
 
 def _view(form: Form, columns: dict[str, Table]) -> Table:
     sensitive = [name for name, table in columns.items() if table["role"] == "sensitive"]
-    view = {
+    view: Table = {
         "k": number(_text(form, "k"), "The smallest group"),
         "l": number(_text(form, "l"), "Different sensitive values") if sensitive else None,
-        "means": bool(form.get("means")),
-        "persons": "new" if form.get("new_persons") else None,
     }
+    if follows := _text(form, "follows"):  # which brings the other settings of its series
+        view["follows"] = follows
+    else:
+        view |= {"means": bool(form.get("means")), "persons": "new" if form.get("new_persons") else None}
     if view["k"] is None:
         raise InputError("Give the size of the table's smallest group.")
     linked = [name for name in sensitive if form.get(f"together.{name}")]

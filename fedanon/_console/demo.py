@@ -32,6 +32,7 @@ _POLICY = {
     "launchers": [HUB],
     "person": "patient_id",
     "least_k": 5,
+    "allow_follow_ups": True,
     "cohort": list(_LABELS),
     "strata": ["age", "sex"],
     "allow_synthetic": True,

@@ -1,8 +1,8 @@
-"""Loading an uploaded release file. It can name the files that came with it, and no file of this machine."""
+"""Loading an uploaded release file. It can name the files that came with it and the console's own, and no other."""
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -22,8 +22,26 @@ _WORDS = {"name", "purpose", "label", "study", "aliases"}
 _FILE_NAME = re.compile(r"[^/\\:\x00-\x1f]{1,100}(?<![. ])")
 
 
-def load_upload(main: FileStorage, others: Sequence[FileStorage], dictionary: Path | None) -> tuple[Release, str]:
-    """The release and its text. If it names a dictionary that did not come with it, the console's own stands in."""
+def load_text(text: str, folder: Path, own: Mapping[str, Path]) -> Release:
+    """A release file in `folder`. `own` has the console's dictionary and releases, by the names that it may use."""
+    document = _confined(text)
+    if isinstance(named := document.get("dictionary"), str):
+        if (path := folder / named.replace("\\", "/")).is_file():
+            _confined(read_text(path, MAX_RELEASE_BYTES))
+        elif named in own:
+            document["dictionary"] = str(own[named].resolve())
+    match document:
+        case {"view": {"follows": str(earlier)} as view}:
+            if earlier not in own:
+                raise InputError(
+                    "view.follows: name a release that was launched here, as Compose does in a saved file."
+                )
+            view["follows"] = str(own[earlier].resolve())
+    return release_from_toml(text if document == parse_toml(text) else tomlkit.dumps(document), folder)
+
+
+def load_upload(main: FileStorage, others: Sequence[FileStorage], own: Mapping[str, Path]) -> tuple[Release, str]:
+    """The release and its text."""
     if len(others) > MOST_FILES:
         raise InputError(f"An upload may have {MOST_FILES} files beside the release file.")
     with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
@@ -31,14 +49,7 @@ def load_upload(main: FileStorage, others: Sequence[FileStorage], dictionary: Pa
         try:
             *_, path = [_saved(file, folder) for file in (*others, main)]
             text = read_text(path, MAX_RELEASE_BYTES)
-            document = _confined(text)
-            if isinstance(named := document.get("dictionary"), str):
-                if (own := folder / named.replace("\\", "/")).is_file():
-                    _confined(read_text(own, MAX_RELEASE_BYTES))
-                elif dictionary and named == dictionary.name:
-                    document["dictionary"] = str(dictionary.resolve())
-                    return release_from_toml(tomlkit.dumps(document), folder), text
-            return release_from_toml(text, folder), text
+            return load_text(text, folder, own), text
         except OSError as error:
             raise InputError(
                 f"The upload cannot be stored or read: {error.strerror}. Check the files' names."

@@ -1,5 +1,6 @@
 """For the researcher: composing a release from the dictionary, or uploading one."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,18 @@ from fedanon._console.accounts import RESEARCHER
 from fedanon._console.composer import Form
 from fedanon._console.context import Page, account, console, open_to, status_code
 from fedanon._console.outlook import outlook, proposal_of, release_file
-from fedanon._console.upload import load_upload
+from fedanon._console.upload import load_text, load_upload
 from fedanon._console.workbench import Proposal
 from fedanon._deployed import site_settings
 from fedanon.core.errors import FedanonError, InputError
 from fedanon.core.parts.statistics.queries import KINDS
 from fedanon.core.release.definitions import values_of
-from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.dictionary import Dictionary, load_dictionary
 from fedanon.core.spec.domain import CategoryDomain
 
 routes = Blueprint("compose", __name__)
 
-DICTIONARY, DATASET = "columns.toml", "patients"
+DICTIONARY, DATASET, VIEW = "columns.toml", "patients", "view.csv"
 MOST_BOXES = 12  # a category with more values gets a field to type them in
 
 
@@ -37,7 +37,8 @@ def compose() -> Page:
     proposal, fault = None, None
     try:
         text = composer.release_text(form, dictionary, path.name)
-        proposal = proposal_of(release_from_toml(text, path.parent), text, form)
+        with tempfile.TemporaryDirectory(prefix="fedanon-") as empty:
+            proposal = proposal_of(load_text(text, Path(empty), _own_files()), text, form)
     except FedanonError as error:
         fault = error
     if proposal and action == "review":
@@ -50,6 +51,7 @@ def compose() -> Page:
         form=form,
         sites=console().home.member().roster.sites,
         columns=_columns(dictionary),
+        earlier=[(f"releases/{folder}", f"{name} ({folder[-6:]})") for folder, name in _earlier().items()],
         kinds={kind: (composer.KIND_WORDS.get(kind, kind), own.keys) for kind, own in KINDS.items()},
         outlook=proposal and outlook(proposal),
         fault=fault and str(fault),
@@ -61,14 +63,14 @@ def compose() -> Page:
 @routes.route("/upload", methods=["GET", "POST"])
 @open_to(RESEARCHER)
 def upload() -> Page:
-    (path, dataset), sites = _dictionary(), console().home.member().roster.sites
+    dataset, sites = _dictionary()[1], console().home.member().roster.sites
     form, fault = composer.first_draft(sites, dataset), None
     if request.method == "POST":
         form = request.form
         try:
             if not (main := request.files.get("release")):
                 raise InputError("Choose a release file.")
-            release, text = load_upload(main, [file for file in request.files.getlist("others") if file], path)
+            release, text = load_upload(main, [file for file in request.files.getlist("others") if file], _own_files())
             return _to_review(proposal_of(release, text, form))
         except FedanonError as error:
             fault = error
@@ -104,6 +106,20 @@ def _dictionary() -> tuple[Path | None, str]:
             if own.dictionary:
                 return named or home.path / own.dictionary.replace("\\", "/"), dataset
     return named or (path if (path := home.path / DICTIONARY).is_file() else None), DATASET
+
+
+def _earlier() -> dict[str, str]:
+    """The releases with a view that were fetched here: each one's name, by its folder's."""
+    releases = console().home.releases
+    return {
+        folder: name for folder, name in console().workbench.folders().items() if (releases / folder / VIEW).exists()
+    }
+
+
+def _own_files() -> dict[str, Path]:
+    """What a researcher's release file may name on this machine."""
+    own = {f"releases/{folder}": console().home.releases / folder for folder in console().workbench.folders()}
+    return own | ({path.name: path} if (path := _dictionary()[0]) else {})
 
 
 def _columns(dictionary: Dictionary) -> list[dict[str, Any]]:
