@@ -75,7 +75,7 @@ class ViewSettings(Rules):
     together: Annotated[list[list[str]], BeforeValidator(_groups)] | None = None
     means: bool = False
     algorithm: int = Field(default=1, ge=1)
-    layer: bool = True  # under algorithm 2
+    layer: bool | None = None  # under algorithm 2. Unless it is set, there may be one only without linking
     supply: list[str] = Field(default=[], max_length=1000)
     follows: Followed | None = None
     private: PrivateSettings | None = None

@@ -93,7 +93,7 @@ STANDING = {
     "view.persons": bound_by("persons"),
     "view.form": bound_by("forms"),
     "view.algorithm": bound_by("algorithms"),
-    "view.layer": bound_by("allow_layer"),
+    "view.layer": bound_by("allow_layer", "allow_linked_layer"),
     "view.supply": harmless("it chooses among a person's rows, and every class meets every rule in any order"),
     "view.means": bound_by("allow_means"),
     "view.follows": bound_by("allow_follow_ups", "fresh_readings"),

@@ -23,6 +23,7 @@ class ViewPolicy(Strict):
     allow_follow_ups: bool = False
     fresh_readings: list[str] = Field(default=[])  # by the name that is read
     allow_layer: bool = False
+    allow_linked_layer: bool = False
     strata: list[str] = Field(default=[])  # by the name that is read
     # None stands for the randomness that a format 2 release has by default.
     least_randomness: float | None = Field(default=0, ge=0, le=1)
@@ -64,6 +65,8 @@ class ViewPolicy(Strict):
             yield f"algorithm = {view.algorithm} is not allowed"
         elif may_have_layer(release) and not self.allow_layer:
             yield "a large site's layer is not allowed, so the release needs layer = false"
+        elif may_have_layer(release) and release.linked and not self.allow_linked_layer:
+            yield "a layer with linking is not allowed (allow_linked_layer), so the release needs layer = false"
         if view.means and not self.allow_means:
             yield "means = true is not allowed"
         for column in release.quasi:

@@ -14,6 +14,7 @@ from tests.support.releases import COLUMNS, DIAGNOSES, PERSON
 from tests.support.shared import judge, needs_shared
 
 RELEASE = f"{COLUMNS}[view]\nk = 5\nl = 2\nalgorithm = 2\n"
+LINKED = f"layer = true\n{PERSON}"
 
 
 def simulate(folder, release, large, out="out", more=()):
@@ -32,7 +33,7 @@ def has_layer(out):
 
 
 @needs_shared
-@pytest.mark.parametrize(("person", "large"), [("", "b"), (PERSON, "a")])
+@pytest.mark.parametrize(("person", "large"), [("", "b"), (LINKED, "a")])
 def test_an_outside_judge_finds_no_fault_in_a_layered_view(tmp_path, person, large):
     sites, done = simulate(tmp_path, RELEASE + person, large, more=("--classes", tmp_path / "classes"))
     assert done.returncode == 0, done.stderr
@@ -41,11 +42,11 @@ def test_an_outside_judge_finds_no_fault_in_a_layered_view(tmp_path, person, lar
 
 
 def test_a_linked_site_gets_a_layer_only_if_it_supplies_first_and_a_repeat_gives_the_same(tmp_path):
-    assert simulate(tmp_path, RELEASE + PERSON, "c", "by-name")[1].returncode == 0
+    assert simulate(tmp_path, RELEASE + LINKED, "c", "by-name")[1].returncode == 0
     assert not has_layer(tmp_path / "by-name")
     for out in ("named", "again"):
         sites, done = simulate(
-            tmp_path, f'{RELEASE}supply = ["c"]\n{PERSON}', "c", out, ("--state", tmp_path / "state")
+            tmp_path, f'{RELEASE}supply = ["c"]\n{LINKED}', "c", out, ("--state", tmp_path / "state")
         )
         assert done.returncode == 0, done.stderr
     assert has_layer(tmp_path / "named") and in_process("verify", tmp_path / "named").returncode == 0
@@ -76,9 +77,9 @@ def test_with_linking_a_layer_shows_a_small_site_which_patients_the_large_one_ho
             fits &= (first[class_of] <= position) & (position <= last[class_of])
         return ~fits.any(axis=1)
 
-    at_both, only_at_b = np.split(unmatched("layered", ""), 2)
+    at_both, only_at_b = np.split(unmatched("layered", "layer = true\n"), 2)
     assert at_both.mean() > 0.3 and not only_at_b.any()
-    assert not unmatched("plain", "layer = false\n").any()
+    assert not unmatched("plain", "").any()
     for name, warns in (("layered", True), ("plain", False)):
         plan = " ".join(in_process("plan", tmp_path / f"{name}.toml").stdout.split())
         for text in (plan, (tmp_path / name / "report.html").read_text("utf-8")):
@@ -98,3 +99,12 @@ def test_a_policy_can_forbid_the_layer(options, allow_layer, is_refused):
     stated = {} if allow_layer is None else {"allow_layer": allow_layer}
     policy, release = ViewPolicy(least_k=5, algorithms=[2], **stated), release_from_toml(RELEASE + options)
     assert ["layer = false" in text for text in policy.to_view(release, release.view)] == [True] * is_refused
+
+
+@pytest.mark.parametrize(
+    ("options", "is_allowed", "objections"), [(PERSON, False, 0), (LINKED, False, 1), (LINKED, True, 0)]
+)
+def test_a_layer_with_linking_takes_the_word_of_the_release_and_of_the_policy(options, is_allowed, objections):
+    policy = ViewPolicy(least_k=5, algorithms=[2], allow_layer=True, allow_linked_layer=is_allowed)
+    release = release_from_toml(RELEASE + options)
+    assert len(list(policy.to_view(release, release.view))) == objections

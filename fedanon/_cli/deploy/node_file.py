@@ -49,6 +49,7 @@ persons = ["all", "new"]
 algorithms = [1, 2]
 # least_randomness = 1.0        # without this key: 1 under a rule on sensitive values, else 0.125
 allow_layer = true              # classes of its own for a site with over 70% of the persons
+allow_linked_layer = false      # the same with linking, where it shows other sites whom they share with that one
 allow_means = true              # each class's rounded means
 strata = []                     # the columns on which a release may have strata
 allow_follow_ups = false        # a later view that keeps an earlier one's classes, and adds columns or persons
