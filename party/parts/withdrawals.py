@@ -16,6 +16,7 @@ from fedanon.party.parts.tokens import FINGERPRINT, fingerprints
 from fedanon.party.tables.withdrawn import Withdrawn
 
 _ASKED, _DECIDED = "refused for ", "finished despite "
+_READ, _COPIED = "earlier and read ", "earlier and copied "
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,16 @@ def standing_of(ledger: Ledger, view: str, withdrawn: Withdrawn) -> Standing:
     rows, is_open = ViewRows.unpacked(arrays), ~np.isin(listed, _noted(arrays, _DECIDED))
     if not withdrawn.names_the_id(rows.id_column or None):
         return Standing(None, bool(is_open.any()))
-    is_held = np.isin(listed, rows.persons[rows.table.counts > 0])
-    return Standing(int(is_held.sum()), bool((is_held & is_open).any()))
+    is_read = np.isin(listed, rows.persons[rows.table.counts > 0]) | np.isin(listed, _noted(arrays, _READ))
+    is_held = is_read | np.isin(listed, _noted(arrays, _COPIED))
+    return Standing(int(is_held.sum()), bool((is_read & is_open).any()))
+
+
+def note_earlier(ledger: Ledger, view: str, earlier: NDArray[np.bytes_], exported: NDArray[np.bytes_]) -> None:
+    """A follow-up holds all its earlier persons, and reads those who are in the export, whatever its cohort."""
+    is_read = np.isin(earlier, exported)
+    _note(ledger, view, _READ, earlier[is_read])
+    _note(ledger, view, _COPIED, earlier[~is_read])
 
 
 def ask_officer(ledger: Ledger, view: str, withdrawn: Withdrawn) -> None:

@@ -75,6 +75,10 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     """
     source, mapping = resolve(source, mapping)
     mapping, parts, reading = mapping.for_format(release.format), parts_of(release), Reading(explain)
+    if release.view and release.view.follows:
+        from fedanon.party.tables.follow_up import require_unpublished
+
+        require_unpublished(release, mapping)
     columns = columns_read(release)
     site = _Site(
         _person_read(release), columns, source, mapping, reading, every_row=explain, alone=reads_alone(release)

@@ -1,5 +1,6 @@
 """A site's side of one follow-up. For its new persons, it is that of a view with `persons = "new"`."""
 
+import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,7 @@ from fedanon.party.parts.follow_up.tree_rows import NOBODY, Persons, StoredTree,
 from fedanon.party.parts.key_tokens import NO_HASHES
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.view import SiteView
+from fedanon.party.parts.withdrawals import note_earlier
 from fedanon.party.tables.table import Table
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -59,6 +61,15 @@ class SiteFollowUp(SiteView):
                 "it was already run, and the sites, their rows or their keys have changed since, or it was abandoned. "
                 "A second run would read the added columns twice. To go on, follow the view that it made."
             )
+
+    def rows_digest(self) -> bytes:
+        """Even a site's own ids decide a follow-up, since they say who has stayed."""
+        return hashlib.sha256(super().rows_digest() + self.held.persons.tobytes()).digest()
+
+    def store(self) -> None:
+        super().store()
+        if self._release.person and not self._is_repeat:
+            note_earlier(self._ledger, self._entry.proposal.id, self._persons_in_trees(), self.held.persons)
 
     def difference(self, me: str) -> bytes:
         """Find the site's rows of each earlier tree. A first view's digests must add up to the one in the ledgers."""
@@ -133,6 +144,8 @@ class SiteFollowUp(SiteView):
         if self._release.linked:  # the ledger knows who was held, so later persons do no harm
             was_held = np.isin(persons, self._persons_in([entry]))
             table, persons = replace(take(table, was_held), counts=np.ones(was_held.sum(), np.int64)), persons[was_held]
+        elif self._release.person:  # a first view that is not linked keeps nobody outside its cohort
+            table, persons = take(table, table.counts > 0), persons[table.counts > 0]
         assert self.earlier_files is not None
         classes = classes_by_cuts(self._release, read_trees(self.earlier_files)[0], table)
         return ViewRows(entry.proposal.release, table, persons, classes=classes)

@@ -12,7 +12,8 @@ from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules
 
 # These say how cells are spelled, how cuts are chosen or how a column is used, and not what a code stands for.
-_NO_PART_OF_MEANING = {"role", "label", "read_from", "aliases", "missing", "outside", "spelling", "weight", "strata"}
+# `aliases` and `missing` do count: they could blank all who stayed, and so show the last values of those who left.
+_NO_PART_OF_MEANING = {"role", "label", "read_from", "outside", "spelling", "weight", "strata"}
 
 
 def followed_by(release: Release) -> Followed:

@@ -63,8 +63,14 @@ def _reveals(release: Release) -> list[str]:
     if added:
         items.append(
             "Columns that go together, such as a diagnosis and its treatment, can be matched within a class though "
-            "they are shuffled apart. Where an added column stands at a larger group, a reader learns that a part of "
-            "that group failed the test, and no randomness hides that. Its missing values hint at how many have left."
+            "they are shuffled apart. An added column's missing values hint at how many have left. If it largely "
+            "repeats an earlier column, subtracting one from the other can show the earlier values of those who left."
+        )
+    if ruled := [column.name for column in added if column.role == "sensitive" and column.rules.asked]:
+        items.append(
+            f"Warning: where a column with rules ({_listed(ruled)}) stands at a larger group, a reader learns that a "
+            "part of that group failed them, and no randomness hides that. The classes' sizes and the group's counts "
+            "are known, so that can give away the values of a class, as when only one class could be all alike."
         )
     for column in fresh_readings(release):
         items.append(

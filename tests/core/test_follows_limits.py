@@ -1,0 +1,96 @@
+"""Ways to read a published column, or a withdrawn person, a second time. Each is refused, or is a stated limit."""
+
+from itertools import combinations
+
+import pytest
+
+from fedanon.core.errors import DataError, InputError, RefusedError
+from fedanon.core.parts import parts_of
+from fedanon.party.parts.withdrawals import Standing, standing_of
+from fedanon.party.sources.mapping import Mapping
+from fedanon.party.tables.read import read_site
+from fedanon.party.tables.withdrawn import read_withdrawn
+from tests.support.ledger_world import Stop, stop_at
+from tests.support.series_world import OUTCOME, QUASI, Series, column
+from tests.support.world import World
+
+FIRST, LAB = QUASI + OUTCOME, column("lab", more="l = 2")
+LABS = [0, 0, 0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+def exports():
+    """A class of four young persons, and one of seven old ones."""
+    rows = [{"age": 10 if n < 4 else 80, "zone": 0, "outcome": n % 4, "lab": lab} for n, lab in enumerate(LABS)]
+    return {site: {n: row for n, row in enumerate(rows) if n % 3 == place} for place, site in enumerate("abc")}
+
+
+@pytest.fixture
+def series(tmp_path):
+    series = Series(tmp_path, scope="site", view="k = 4\ninsiders = 0")
+    series.publish(series.release("first", FIRST), exports())
+    return series
+
+
+def test_the_same_values_under_other_ids_are_no_repeat(series):
+    release, later = series.release("second", FIRST + LAB, "first"), exports()
+    series.publish(release, later)
+    later["a"][99] = later["a"].pop(9)
+    with pytest.raises(RefusedError, match="already run"):
+        series.publish(release, later)
+
+
+def test_a_stopped_follow_up_holds_earlier_persons_outside_its_cohort(series, tmp_path):
+    def standing(person):
+        (path := tmp_path / "gone.txt").write_text(f"p{person:05}")
+        ledger = series.ledger("a")
+        return standing_of(ledger, ledger.entries()[-1].proposal.id, read_withdrawn(Mapping(withdrawn=str(path))))
+
+    release, later = series.release("second", FIRST + LAB, "first", "[cohort]\nage = {min = 50}"), exports()
+    later["a"][12] = later["a"].pop(3)
+    with pytest.raises(Stop):
+        series.publish(release, later, World(3, alter=stop_at("view/tree 1 counts 1/level 1")))
+    assert standing(0) == Standing(1, undecided=True)
+    assert standing(3) == Standing(1, undecided=False)  # had left, so nothing new was read
+    assert standing(12) == Standing(0, undecided=False)  # new, and outside the cohort
+
+
+@pytest.mark.parametrize("blanking", ['missing = ["n/a"]', 'aliases = {"n/a" = "?"}'])
+def test_a_fresh_reading_cannot_recode_those_who_stayed(series, blanking):
+    with pytest.raises(InputError, match="reads the same source"):
+        series.release("second", FIRST + column("again", source="outcome", more=f"l = 2\n{blanking}"), "first")
+
+
+def test_a_published_column_is_not_added_under_the_sites_own_heading(series, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("id,age,zone,LAB\np1,10,0,1\n")
+    mapping = Mapping(columns={"outcome": "LAB"})
+    with pytest.raises(DataError, match="from which outcome was published"):
+        read_site(series.release("second", QUASI + LAB, "first"), path, mapping)
+    fresh = series.release("second", FIRST + column("again", source="outcome", more="l = 2"), "first")
+    assert read_site(fresh, path, mapping).view.codes["again"].tolist() == [1]
+
+
+def test_a_group_that_is_not_split_can_give_a_class_away_and_the_plan_says_so(series):
+    release = series.release("second", FIRST + LAB, "first")
+    rows = series.publish(release, exports()).rows
+    assert [row["class"] for row in rows].count("0") == 4 and {row["lab_group"] for row in rows} == {"0"}
+    # The reader tries every way to share the group's values between its classes, and keeps those that fail l = 2.
+    labs, possible = [row["lab"] for row in rows], set()
+    for young in combinations(range(len(labs)), 4):
+        theirs, others = ({lab for n, lab in enumerate(labs) if (n in young) == side} for side in (True, False))
+        if min(len(theirs), len(others)) < 2:
+            possible |= theirs
+    assert possible == {"0"}
+    assert "can give away the values" in " ".join(parts_of(release)[0].plan(3)["The series reveals"])
+
+
+@pytest.mark.parametrize("scope", ["site", "federation"])
+def test_without_stored_rows_a_cohort_is_followed_unless_it_was_linked(tmp_path, scope):
+    series, cohort = Series(tmp_path, scope, "k = 4\ninsiders = 0"), "[cohort]\nage = {min = 50}"
+    series.publish(series.release("first", FIRST, more=cohort), exports())
+    series.ledger("a").drop_rows(series.ledger("a").entries()[0].proposal.id)
+    release = series.release("second", FIRST + LAB, "first", cohort)
+    if scope == "site":
+        assert len(series.publish(release, exports()).rows) == 7
+    else:
+        with pytest.raises(RefusedError, match="has not stored its rows"):
+            series.publish(release, exports())
