@@ -12,15 +12,24 @@ from pathlib import Path
 import pytest
 
 from fedanon import RefusedError, load, simulate, verify
+from fedanon.core.members.home import Home
 from tests.support.commands import fedanon
 from tests.support.federation import write_patients
-from tests.support.releases import COLUMNS, PERSON, STATISTICS, VIEW
+from tests.support.releases import COLUMNS, DIAGNOSES, PERSON, STATISTICS, VIEW
 
 SITES = ("north", "south", "west")
+PASSWORD = "for this archive only"
 PRIVATE = "[view]\nk = 20\n[view.private]\nepsilon = 1.0\nrate = 0.3\nsites_per_person = 1\nedges = { age = [] }\n"
 RELEASES = {
     "linked": COLUMNS + PERSON + VIEW + STATISTICS,
     "private": COLUMNS.replace("study", "sample") + PRIVATE,
+}
+# From format 2 on, in a state of their own: a view of the default algorithm with synthetic data, and its follow-up.
+FIRST = "format = 2\n" + COLUMNS.replace("max = 99", "max = 99\nstrata = [65]") + PERSON + 'confirm = ["sex"]\n'
+ADDED = '[columns.again]\nfrom = "diagnosis"\nrole = "sensitive"\ntype = "category"\n' + f"values = {DIAGNOSES}\n"
+SERIES = {
+    "first": FIRST + VIEW + "[synthetic]\nepsilon = 1.0\ndelta = 1e-9\nsites_per_person = 1\n",
+    "second": FIRST + ADDED + VIEW + 'together = []\nfollows = "first"\n',
 }
 
 
@@ -28,19 +37,31 @@ def sources(folder):
     return {site: folder / f"{site}.csv" for site in SITES}
 
 
+def accounts_in(folder):
+    pytest.importorskip("argon2", reason="the console extra is not installed")
+    from fedanon._console.accounts import Accounts
+
+    return Accounts(Home(folder / "east"))
+
+
 def make(archive):
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "x:gz") as tar:
         folder = Path(scratch)
         for path in sources(folder).values():
             write_patients(path, 600)
-        for name, text in RELEASES.items():
-            (folder / f"{name}.toml").write_text(text)
-            simulate(folder / f"{name}.toml", sources(folder), out=folder / name, state=folder / "state")
+        for state, releases in (("state", RELEASES), ("series", SERIES)):
+            for name, text in releases.items():
+                (folder / f"{name}.toml").write_text(text)
+                simulate(folder / f"{name}.toml", sources(folder), out=folder / name, state=folder / state)
         fedanon("init", folder / "east", "--operator", "East Hospital", "--coordinator", "127.0.0.1:7443")
+        accounts_in(folder).set("officer", ["officer"], PASSWORD, by="test")
         tar.add(folder, ".", filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
+ARCHIVES = sorted(Path(__file__).with_name("stored").iterdir())
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def stored(request, tmp_path):
     with tarfile.open(request.param) as tar:
         tar.extractall(tmp_path, filter="data")
@@ -61,6 +82,21 @@ def test_keys_ledgers_and_budgets_still_bind(stored):
     with pytest.raises(RefusedError, match="override"):
         simulate(COLUMNS + PERSON + "[view]\nk = 11\n", sources(stored), state=stored / "state")
     assert fedanon("ledger", stored / "state").stdout.count("epsilon 2 of 10") == len(SITES)
+
+
+@pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
+def test_a_series_verifies_and_its_follow_up_repeats(stored):
+    assert "synthetic data's first round" in " ".join(verify(stored / "first").checked)
+    fedanon("verify", stored / "first", stored / "second")
+    again, second = simulate(stored / "second.toml", sources(stored), state=stored / "series"), load(stored / "second")
+    assert "again" in second.view and len(second.numeric) == 1800
+    for file in second.files.keys() - {"report.html", "manifest.json"}:
+        assert again.files[file] == second.files[file]
+
+
+@pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
+def test_a_console_account_still_signs_in(stored):
+    assert accounts_in(stored).sign_in("officer", PASSWORD) and not accounts_in(stored).sign_in("officer", "another")
 
 
 def test_a_node_file_and_an_audit_log_open(stored):

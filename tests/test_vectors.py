@@ -45,6 +45,8 @@ RELEASES = {
     "linked view": COLUMNS + PERSON + VIEW,
     "statistics": COLUMNS + STATISTICS,
     "private view": COLUMNS + PRIVATE,
+    "confirmed view of format 2": f'format = 2\n{COLUMNS}{PERSON}confirm = ["sex"]\n{VIEW}',
+    "synthetic data": COLUMNS + "[synthetic]\nepsilon = 8.0\ndelta = 1e-9\nsites_per_person = 1\n",
 }
 # Sites that read one of these differently would not link its person, or would link two.
 IDS = ["a17", " A17 ", "0042", "42", "42.0", "1e+05", "A-17", "a 17", "Straße", "E\u0301", "\uff21", "İ", "x\u00a0"]
