@@ -25,11 +25,11 @@ class Cost:
     remarks: tuple[str, ...] = ()  # sentences on what the figures leave out
 
     def __add__(self, other: "Cost") -> "Cost":
-        """The cost of one after the other."""
+        """The cost of one after the other. A remark that both make is kept once."""
         return Cost(
             self.rounds + other.rounds,
             self.traffic + other.traffic,
             self.computing + other.computing,
             max(self.memory, other.memory),
-            self.remarks + other.remarks,
+            tuple(dict.fromkeys(self.remarks + other.remarks)),
         )

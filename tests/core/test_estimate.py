@@ -57,3 +57,9 @@ def test_the_time_left_is_about_right_when_every_level_takes_as_long():
         [seconds] = re.findall(r"about (\d+) seconds left", pace.at_level(level, sizes))
         ratios.append(int(seconds) / (3 * (levels - level)))
     assert min(ratios) > 0.4 and max(ratios) < 2.5
+
+
+def test_statistics_beside_synthetic_data_make_the_key_once():
+    synthetic = "\n[synthetic]\nepsilon = 1.0\ndelta = 1e-9\nsites_per_person = 1\n"
+    remarks = estimate(release_from_toml(STUDY + STATISTICS + synthetic), Scale(1000)).remarks
+    assert sum("make its key" in remark for remark in remarks) == 1

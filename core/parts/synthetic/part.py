@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,7 +63,7 @@ class SyntheticPart(Part["SyntheticSite", "Admitted"]):
         first, second = (
             total_cost(math.ceil(cells * _COUNTER_BITS / scale.key_bits), scale) for cells in (sum(sizes), pair_cells)
         )
-        return first + replace(second, remarks=())
+        return first + second
 
     def expect(self, scale: Scale) -> list[str]:
         return expected_error(self.release, scale.sites, scale.persons)
