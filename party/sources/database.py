@@ -87,8 +87,6 @@ class _Query:
         """Text, but for floats, which each engine spells its own way."""
         if self.engine == "sqlite":  # whose cells can be of any type, whatever the column says
             return column.cast("string").concat("")
-        if self.engine == "spark" and getattr(column.type(), "timezone", None):
-            return column.cast("string").concat("Z")  # Ibis runs the session in UTC, and Spark does not say so
         return column if column.type().is_floating() else column.cast("string")
 
     def _cells(self, column: pa.ChunkedArray, numeric: bool) -> Cells:

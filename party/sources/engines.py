@@ -140,9 +140,15 @@ def _spark_table(name: str, address: Address, mapping: Mapping) -> Any:
     session = builder.getOrCreate()
     backend = ibis.pyspark.connect(session)
     if not address.place:
-        return _table(backend, name, address.part or mapping.table)
+        return _with_zones(session, backend, _table(backend, name, address.part or mapping.table))
     if address.part:
         raise DataError(f"{name}: give either a Parquet path or #{excerpt(address.part)}, not both.")
     view = "fedanon_" + hashlib.sha256(address.place.encode()).hexdigest()[:16]
     session.read.parquet(address.place).createOrReplaceTempView(view)
-    return backend.table(view)
+    return _with_zones(session, backend, backend.table(view))
+
+
+def _with_zones(session: Any, backend: Any, table: Any) -> Any:
+    """Ibis gives Spark's instants the type of its times without a zone. It runs the session in UTC, so they get a Z."""
+    instants = [name for name, kind in session.sql(backend.compile(table)).dtypes if kind == "timestamp"]
+    return table.mutate([table[name].cast("string").concat("Z").name(name) for name in instants]) if instants else table
