@@ -38,6 +38,8 @@ def test_an_outside_judge_finds_no_fault_in_a_layered_view(tmp_path, person, lar
     sites, done = simulate(tmp_path, RELEASE + person, large, more=("--classes", tmp_path / "classes"))
     assert done.returncode == 0, done.stderr
     assert has_layer(tmp_path / "out") and in_process("verify", tmp_path / "out").returncode == 0
+    # The judge refuses a key that it does not know, and the rules that it checks are the same without this one.
+    (tmp_path / "release.toml").write_text(RELEASE + person.replace("layer = true", ""))
     assert judge(tmp_path / "release.toml", tmp_path / "out", sites, tmp_path / "classes")["faults"] == []
 
 
