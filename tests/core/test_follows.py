@@ -245,7 +245,8 @@ def test_algorithm_2_is_followed_with_its_layer_and_its_order_of_supply(tmp_path
         few = {site: {p: row for p, row in everyone.items() if p % 20 in own} for site, own in shares.items()}
         return few | {"c": {p: row for p, row in everyone.items() if p % 20 > 2}}
 
-    shares, series = {"a": (0, 1, 3), "b": (2, 4)}, Series(tmp_path, view='k = 4\nalgorithm = 2\nsupply = ["c"]')
+    shares = {"a": (0, 1, 3), "b": (2, 4)}
+    series = Series(tmp_path, view='k = 4\nalgorithm = 2\nlayer = true\nsupply = ["c"]')
     first = series.publish(series.release("first", FIRST), uneven(200))
     second = series.publish(series.release("second", FIRST + LAB, "first"), uneven(300))
     assert first.partition["nodes"][0].get("layer") and len(second.rows) == 300

@@ -42,7 +42,7 @@ def registered(monkeypatch):
 
 
 def test_an_unregistered_kind_is_refused_with_those_that_exist():
-    with pytest.raises(InputError, match=r"query\[1\].kind: must be 'count', 'sum', .* or 'ranges'\.$"):
+    with pytest.raises(InputError, match=r"query\[1\].kind: must be 'count', 'sum', .* or 'logistic'\.$"):
         statistics_release(PARITY)
 
 
