@@ -98,7 +98,7 @@ def test_new_persons_need_every_earlier_site_and_its_ledger(tmp_path):
 @pytest.mark.parametrize("earlier", [release(scope=None), release(scope="site"), release(id="other")])
 def test_new_persons_cannot_follow_a_view_that_was_not_linked_alike(tmp_path, earlier):
     publish(tmp_path, earlier, JANUARY)
-    with pytest.raises(RefusedError, match="did not link persons by the same id"):
+    with pytest.raises(RefusedError, match="did not link persons in the same way"):
         publish(tmp_path, NEW, FEBRUARY)
 
 
