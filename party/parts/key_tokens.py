@@ -41,7 +41,7 @@ class Offer:
     def tokens(self, key: bytes) -> Tokens:
         """Under one run's key. Each row's tokens are shuffled, so that the linker cannot tell which key agrees."""
         stream, (size, keys) = Prg.fresh(), self.hashes.shape
-        hashes = np.take_along_axis(self.hashes, np.argsort(stream.array((size, keys), np.uint64), axis=1), axis=1)
+        hashes = shuffled_within_rows(self.hashes, stream)
         tokens = flat_tokens(key, hashes.ravel()).copy()
         lacking = np.flatnonzero(hashes.ravel() == 0)
         tokens[lacking] = stream.array((len(lacking), 2), TOKEN)
@@ -49,6 +49,10 @@ class Offer:
         ranks[np.argsort(self.order, kind="stable")] = np.sort(stream.array((size,), TOKEN))
         rows = np.column_stack([tokens.reshape(size, 2 * keys), ranks])
         return Tokens(self.rows, rows, flat_tokens(key, self.released))
+
+
+def shuffled_within_rows(hashes: Hashes, stream: Prg) -> Hashes:
+    return np.take_along_axis(hashes, np.argsort(stream.array(hashes.shape, np.uint64), axis=1), axis=1)
 
 
 def flat_tokens(key: bytes, hashes: Hashes) -> NDArray[Any]:

@@ -183,9 +183,9 @@ def leaks(tmp_path):
         words.append(np.concatenate([np.frombuffer(sent.data, "<u8") for sent in lists]))
         rows = [np.frombuffer(sent.data, "<u8").reshape(sent.shape)[:, :-1:2] for sent in lists if sent.shape[1] > 2]
         assert len(np.intersect1d(rows[0], rows[1])) >= 10
-        if all(
-            len(np.intersect1d(one, other)) == 0 for one, other in zip(rows[0].T, np.roll(rows[1].T, 1, 0), strict=True)
-        ):
+        _, here, there = np.intersect1d(rows[0], rows[1], return_indices=True)
+        keys = rows[0].shape[1]
+        if np.array_equal(here % keys, there % keys):  # a token's place would say which key it is
             found.add("label")
         if max(Counter(rows[2].ravel().tolist()).values()) > 1:
             found.add("missing field")
@@ -199,6 +199,11 @@ def test_the_traffic_shows_no_field_id_or_hash_and_no_token_of_another_run(tmp_p
 def test_the_search_of_the_traffic_finds_unkeyed_hashes(tmp_path, monkeypatch):
     monkeypatch.setattr(key_tokens, "keyed", lambda key, blocks: blocks)
     assert {"hash", "lasting token"} <= leaks(tmp_path)
+
+
+def test_the_search_of_the_traffic_finds_keys_in_a_fixed_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(key_tokens, "shuffled_within_rows", lambda hashes, stream: hashes)
+    assert leaks(tmp_path) == {"label"}
 
 
 def test_the_search_of_the_traffic_finds_a_key_that_lasts(tmp_path, monkeypatch):
