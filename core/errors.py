@@ -1,5 +1,7 @@
 """Every failure that a user is meant to read, with the exit code that it gets."""
 
+from collections.abc import Iterable
+
 
 class FedanonError(Exception):
     """A failure whose message names the place, the cause and what to do next."""
@@ -37,3 +39,14 @@ class MemberError(FedanonError):
 
 class Interrupted(MemberError):
     """A member has died or is out of reach. The request stays pending, and its run resumes when all are back."""
+
+
+class CheckFailed(MemberError):
+    """With four seats: members said different things, or gave what no unaltered member gives.
+
+    One of `members` is at fault. The run must not be tried again until the officers agree to it.
+    """
+
+    def __init__(self, message: str, members: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.members = tuple(sorted(set(members)))

@@ -22,14 +22,20 @@ Values = TypeVar("Values", bound=NDArray[Any] | Sequence[int])
 
 @dataclass(frozen=True)
 class Seating:
-    """Who takes part in a run. The trustees are three sites, or two and the coordinator.
+    """Who takes part in a run.
 
+    Three trustees are three sites, or two and the coordinator. Four may also include members without data.
     Sites are sorted by name, but for the steps of a view that names its order of supply.
     """
 
     sites: tuple[str, ...]
-    trustees: tuple[str, str, str]
+    trustees: tuple[str, ...]
     coordinator: str
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether there are four seats, so that the run holds against one member with altered software."""
+        return len(self.trustees) == 4
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -117,7 +123,7 @@ class Context:
         return replace(self.run.seating, sites=self._order) if self._order else self.run.seating
 
     @property
-    def trustees(self) -> tuple[str, str, str]:
+    def trustees(self) -> tuple[str, ...]:
         return self.run.seating.trustees
 
     def step(self, name: str) -> Self:
