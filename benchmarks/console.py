@@ -19,7 +19,7 @@ from fedanon._console.demo import DECIDING, HUB, Demo
 from fedanon._console.front import Front
 from fedanon._console.server import serving
 from fedanon.core.parts.view.admission import Proposal
-from fedanon.party.books import audit
+from fedanon.core.storage import audit
 from fedanon.party.books.budget import Cost
 from fedanon.party.books.ledger import Entry
 from fedanon.party.officer import Officer

@@ -100,8 +100,8 @@ class Docket:
         log.warning("request %s is interrupted: %s", entry.job.id.hex(), reason)
 
     def settle(self, entry: Entry, outcome: Outcome) -> None:
-        """End a pending request and wake its watchers. Only the first outcome counts."""
-        if self.pending.pop(entry.job.id, None) is None:
+        """End a pending request and wake its watchers. Only a failed check replaces its first outcome."""
+        if self.pending.pop(entry.job.id, None) is None and not outcome.failed_checks:
             return
         entry.state.running, entry.state.ended = False, int(time.time())
         entry.state.outcome.CopyFrom(outcome)
@@ -120,6 +120,7 @@ class Docket:
     def _entry(self, run: bytes, offer: Offer) -> Entry:
         job = read_offer(self._roster, run, offer)
         state = State(id=run, name=job.release.name, launcher=job.request.launcher, sites=job.seating.sites)
+        state.trustees.extend(job.seating.trustees)
         return Entry(job, offer, state)
 
     def _resume(self) -> None:

@@ -54,7 +54,7 @@ def _state(relay: Relay, asker: str, run: bytes) -> State:
 
 
 def _involved(relay: Relay, asker: str, state: State) -> bool:
-    return asker in (state.launcher, relay.member.name, *state.sites)
+    return asker in (state.launcher, relay.member.name, *state.sites, *state.trustees)
 
 
 def _shown(relay: Relay, asker: str, state: State) -> State:

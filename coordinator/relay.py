@@ -1,4 +1,4 @@
-"""Offers each request to its sites, and starts it when all are connected and have approved. One runs at a time."""
+"""Offers each request to its nodes, and starts it when all are connected and have approved. One runs at a time."""
 
 import asyncio
 import logging
@@ -82,7 +82,7 @@ class Relay:
         entry = self.docket.pending.get(frame.run)
         if running and kind == "finished":
             running.leave(site, frame.finished)
-        elif entry is None or site not in entry.job.seating.sites:
+        elif entry is None or site not in entry.job.nodes:
             return
         elif running:
             if kind == "progress":
@@ -120,7 +120,7 @@ class Relay:
         outcome = entry.state.outcome
         if outcome.code in (DONE, REFUSED) and not self._is_wanted(entry.job.subject):
             Checkpoint(self.member.home.state, entry.job.subject).discard()
-        for site in entry.job.seating.sites:
+        for site in entry.job.nodes:
             if pipe := self.nodes.get(site):
                 pipe.send(Frame(run=entry.job.id, stop=outcome))
 
@@ -130,7 +130,7 @@ class Relay:
             return
         state = self.docket.state(run)
         unknown = outcome_of(MemberError("The coordinator no longer knows the request. Launch it again."))
-        outcome = state.outcome if state and site in state.sites else unknown
+        outcome = state.outcome if state and site in (*state.sites, *state.trustees) else unknown
         self.nodes[site].send(Frame(run=run[:ID_BYTES], stop=outcome))
 
     def _is_wanted(self, subject: str) -> bool:
@@ -145,14 +145,14 @@ class Relay:
         return mismatch(known, entry.job.release)
 
     def _offer(self, entry: Entry) -> None:
-        for site in entry.job.seating.sites:
+        for site in entry.job.nodes:
             if site in self.nodes and site not in entry.offered:
                 entry.offered.add(site)
                 self.nodes[site].send(Frame(run=entry.job.id, offer=entry.offer))
 
     def _advance(self) -> None:
         for entry in [entry for entry in self.docket.pending.values() if not entry.state.running]:
-            sites = entry.job.seating.sites
+            sites = entry.job.nodes
             if fault := self._mismatch(entry):
                 entry.tell(f"waiting for an upgrade: {fault}")
                 continue

@@ -1,12 +1,15 @@
 """The one run that is under way: passing its frames on, the coordinator's own seat, and noticing silence."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
 
 from fedanon.coordinator.docket import Entry
-from fedanon.core.errors import MemberError
+from fedanon.coordinator.journal import Journal
+from fedanon.core.errors import InputError, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
+from fedanon.core.net.failed_check import MOST_ACCOUNTS, FailedCheck, accounts_in
 from fedanon.core.net.links import Links
 from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of
 from fedanon.core.net.pipe import Pipe
@@ -14,6 +17,8 @@ from fedanon.core.net.seat import take_seat
 from fedanon.core.release.make import SIGNATURE_BYTES
 from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Frame, Outcome, Signal
+
+log = logging.getLogger("fedanon")
 
 # A member that has not said that it is idle for this many ticks is busy, or stuck.
 IDLE_TICKS = 3
@@ -34,6 +39,7 @@ class Running:
         self._nodes, self._settle, self._over = nodes, settle, over
         self.present = set(entry.job.seating.members)
         self._links = Links(member, entry.job, lambda frame: self.forward(self._me, frame))
+        self._journal = Journal(member.home.state)
         self._failure: Outcome | None = None
         self._stopped = False
         self._rounds = self._ticks = self._last_traffic = 0
@@ -41,7 +47,7 @@ class Running:
         self._held_up: set[str] = set()
 
     def start(self, timeout: float) -> None:
-        for site in self.entry.job.seating.sites:
+        for site in self.entry.job.nodes:
             self._deliver(site, Frame(run=self.id, start=Signal()))
         self.tasks = asyncio.create_task(self._sit(timeout)), asyncio.create_task(self._keep_watch(timeout))
 
@@ -72,7 +78,9 @@ class Running:
         self.present.remove(member)
         self._rounds = max(self._rounds, outcome.rounds)
         self.entry.state.bytes_sent[member] = outcome.bytes_sent
-        if outcome.code == DONE:
+        if checks := accounts_in(outcome, request=self.id, sender=member):
+            self._stop_for(checks[0])
+        elif outcome.code == DONE:
             self.entry.state.receipts[member] = outcome.receipt[:SIGNATURE_BYTES]
         else:
             self.stop(outcome_of(error_of(outcome)), member)
@@ -92,6 +100,18 @@ class Running:
         if self._stopped and not self._failure.interrupted:
             self._settle(self._failure)
 
+    def _stop_for(self, check: FailedCheck) -> None:
+        """A failed check outranks any other ending. The request's outcome gathers every member's account of it."""
+        try:
+            self._journal.hear(check)
+        except InputError as error:  # the others must hear of it all the same
+            log.error("%s", error)
+        if self._failure is None or not self._failure.failed_checks:
+            self._failure = check.outcome
+        elif len(self._failure.failed_checks) < MOST_ACCOUNTS:
+            self._failure.failed_checks.append(check.message)
+        self.stop(check.outcome, check.noticed_by)
+
     def _deliver(self, to: str, frame: Frame) -> None:
         if to == self._me:
             self._links.deliver(frame)
@@ -99,9 +119,13 @@ class Running:
             pipe.send(frame)
 
     async def _sit(self, timeout: float) -> None:
-        ending = await take_seat(self._links, timeout)
+        ending = await take_seat(self._links, timeout, self._journal)
         if ending.folder:
             self.entry.state.folder = ending.folder.name
+            try:
+                self._journal.settle(self.entry.job.seating.sites)
+            except InputError as error:  # it then reminds the sites once more
+                log.error("%s", error)
         self.leave(self._me, ending.outcome)
 
     async def _keep_watch(self, timeout: float) -> None:

@@ -95,15 +95,15 @@ class _Service:
         self._streams: Counter[str] = Counter()
 
     async def Connect(self, requests: object, context: Any) -> None:
-        await self._serve(context, self._node, sites_only=True)
+        await self._serve(context, self._node, nodes_only=True)
 
     async def Ask(self, requests: object, context: Any) -> None:
-        await self._serve(context, self._caller, sites_only=False)
+        await self._serve(context, self._caller, nodes_only=False)
 
-    async def _serve(self, context: Any, talk: Callable[[str, Any], Awaitable[None]], sites_only: bool) -> None:
+    async def _serve(self, context: Any, talk: Callable[[str, Any], Awaitable[None]], nodes_only: bool) -> None:
         # TLS also accepts a certificate that a member has issued, so only the very bytes on the roster will do.
         card = self._by_certificate.get(next(iter(context.auth_context().get("x509_pem_cert", ())), b""))
-        if card is None or (sites_only and card.role != "site"):
+        if card is None or (nodes_only and card.name not in self._relay.member.roster.nodes):
             log.warning("turned away %s, whose certificate is not on the roster for this call", context.peer())
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Its certificate is not on the roster for this call")
             return

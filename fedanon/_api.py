@@ -56,6 +56,11 @@ class Result:
         """The warnings at the top of the report. Notices about a site's own cells are not among them."""
         return warnings_in(self.files)
 
+    @property
+    def seats(self) -> int:
+        """4 if it was made in a way that holds against one member with altered software, and else 3."""
+        return len(self.manifest["roster"]["trustees"])
+
     def synthesize(self, rows: int | None = None, seed: int | None = None) -> pd.DataFrame:
         """Synthetic rows, as `fedanon synthesize` makes them. What not to trust in them is logged as a warning."""
         from fedanon.core.parts.synthetic.rows import synthesize
@@ -78,11 +83,15 @@ def simulate(
     state: str | Path | None = None,
     budget: float | None = None,
     classes: str | Path | None = None,
+    checked: bool = False,
 ) -> Result:
     """Make a release on this machine, with a real coordinator and one node process for each site.
 
     `release` is a release file's path, or its text. Notices about a site's data are logged as warnings.
+    `checked` gives the federation four seats.
     """
+    if not isinstance(checked, bool):
+        raise InputError("checked must be True or False.")
     loaded, budget = _release(release), _amount("budget", budget)
     if not isinstance(sites, Mapping):
         raise InputError('sites must map each name to its data, as in {"north": frame, "south": "south.csv"}.')
@@ -91,7 +100,14 @@ def simulate(
         sources = {name: _source(loaded, name, data, paths[name]) for name, data in sites.items()}
         out = Path(folder) / "out" if out is None else out
         caller.simulate(
-            loaded, sources, out, state, budget, classes=classes, notice=lambda text: log.warning("%s", text)
+            loaded,
+            sources,
+            out,
+            state,
+            budget,
+            classes=classes,
+            checked=checked,
+            notice=lambda text: log.warning("%s", text),
         )
         return load(out)
 

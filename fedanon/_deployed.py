@@ -1,5 +1,6 @@
 """A member's folder together with its node file, whose keys depend on the member's role."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,11 +15,23 @@ if TYPE_CHECKING:
     from fedanon.party.node.config import SiteSettings
 
 
-def home_with(role: Role, folder: Path) -> Home:
+def home_with(role: Role, folder: Path, also: Sequence[Role] = ()) -> Home:
     home = Home(folder)
-    if (card := home.card()).role != role:
-        raise InputError(f"{folder} is the folder of {card.name}, a {card.role}. This command needs a {role}'s.")
+    if (card := home.card()).role not in (role, *also):
+        needed = " or ".join(f"a {one}'s" for one in (role, *also))
+        raise InputError(f"{folder} is the folder of {card.name}, a {card.role}. This command needs {needed}.")
     return home
+
+
+def failed_checks_at(home: Home) -> list[str]:
+    """In words, from this member's own record and whatever the coordinator says: those that no release has followed."""
+    from fedanon.coordinator.journal import Journal
+    from fedanon.party.books.desk import Desk
+
+    if (card := home.card()).role == "launcher":
+        return []
+    record = Journal(home.state) if card.role == "coordinator" else Desk(home.state, card.name)
+    return [check.text for check in record.failed_checks()]
 
 
 def site_settings(home: Home) -> "SiteSettings":

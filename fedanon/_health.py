@@ -1,13 +1,13 @@
 """Whether a member can take part in a run, tested step by step, as data. No request is made and no row leaves."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from fedanon._blocking import block_on
-from fedanon._deployed import settings_of
+from fedanon._deployed import failed_checks_at, settings_of
 from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Home, Member
 from fedanon.core.net import probe
@@ -18,6 +18,7 @@ from fedanon.core.net.status import CLOCK_TOLERANCE, clock_gap
 from fedanon.core.text import printable
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.policy import THREE_SEATS
 from fedanon.party.node.source_check import check_source
 from fedanon.protos.relay_pb2 import Overview
 
@@ -49,9 +50,21 @@ def check_health(folder: Path, read_data: bool = True) -> list[Check]:
         checks.append(Check("roster", "ok", f"number {member.roster.serial}, {member.roster.fingerprint}"))
     except FedanonError as error:
         checks.append(Check("roster", "fault", str(error)))
+    checks += _seats(home, member, datasets.values())
     tried = {check.name: check for check in _network(member, settings.route)}
     checks += [tried.pop(name, Check(name, "not tried")) for name in NETWORK]
     return [*checks, *tried.values(), *(_data(dataset, read_data) for dataset in datasets.values())]
+
+
+def _seats(home: Home, member: Member | None, datasets: Iterable[Dataset]) -> Iterator[Check]:
+    """Only what is amiss."""
+    for dataset in datasets:
+        if member and dataset.policy.require_four_seats and not member.roster.is_checked:
+            yield Check("seats", "fault", f"Every release of {dataset.name} is refused: {THREE_SEATS}.")
+    try:
+        yield from (Check("failed check", "note", text) for text in failed_checks_at(home))
+    except FedanonError as error:
+        yield Check("audit log", "fault", str(error))
 
 
 def _data(dataset: Dataset, read: bool) -> Check:
@@ -89,7 +102,7 @@ def _network(member: Member | None, route: Route) -> Iterator[Check]:
     yield _versions(member, overview)
     if member.name in overview.connected:
         yield Check("node", "ok", "connected")
-    elif member.name in member.roster.sites:
+    elif member.name in member.roster.nodes:
         yield Check("node", "note", "It is not connected. Start it with `fedanon node`, or read its log.")
 
 

@@ -5,9 +5,10 @@ import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fedanon.core.errors import InputError, RefusedError, VerificationError
+from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.members.home import Home
 from fedanon.core.net.request import Job
+from fedanon.core.storage.audit import require_head
 from fedanon.core.storage.files import load_file
 from fedanon.party.books.book import Book
 from fedanon.party.books.desk import Desk
@@ -137,10 +138,15 @@ class Officer:
         # Only what was spent is read, so the budget's limits do not matter.
         warnings = mixing_warnings(Book.at(self._home, name, 0, 0), request.job.release)
         cautions = {
+            "Take care: a member may have been broken into": self.failed_checks(),
             "Take care: this site's ledger and budget": [one.text for one in self.forecast(request.job)],
             "Take care: earlier releases of this data": warnings,
         }
         return dict([first, *(section for section in cautions.items() if section[1]), *rest])
+
+    def failed_checks(self) -> list[str]:
+        """In words, those that no finished release has followed. Meanwhile every release needs the officer."""
+        return [check.text for check in self._desk.failed_checks()]
 
     def approvals(self) -> list[Approval]:
         """The approvals that `revoke` can take back."""
@@ -332,19 +338,14 @@ class Officer:
     def audit(self, head: str | None = None) -> list[dict[str, Any]]:
         """The audit log. Raises VerificationError if its chain is broken, or lacks a `head` noted earlier."""
         entries = self._desk.entries()
-        _require_head(head, [entry["hash"] for entry in entries])
+        require_head(head, [entry["hash"] for entry in entries])
         return entries
 
     def check_audit(self, head: str | None = None) -> list[str]:
         """As `audit`, and quicker, since it returns only the entries' hashes."""
-        _require_head(head, hashes := self._desk.chain())
+        require_head(head, hashes := self._desk.chain())
         return hashes
 
     def latest_audit(self, count: int, skip: int = 0) -> tuple[list[dict[str, Any]], int]:
         """A stretch of the audit log, newest first and not checked, and how many entries the log has."""
         return self._desk.latest_entries(count, skip)
-
-
-def _require_head(head: str | None, hashes: list[str]) -> None:
-    if head is not None and head.lower() not in hashes:
-        raise VerificationError("No entry has this hash, so the log was cut short or rewritten. Compare with a backup.")

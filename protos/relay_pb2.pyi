@@ -412,6 +412,7 @@ class Outcome(_message.Message):
     BYTES_SENT_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
     INTERRUPTED_FIELD_NUMBER: _builtins.int
+    FAILED_CHECKS_FIELD_NUMBER: _builtins.int
     code: _builtins.int
     """The exit code: 0 when done."""
     reason: _builtins.str
@@ -421,6 +422,10 @@ class Outcome(_message.Message):
     """From a member that is done: its signature of the request's id and the manifest, which itself names no run."""
     interrupted: _builtins.bool
     """With code 4: only this attempt is over, and the request stays pending."""
+    @_builtins.property
+    def failed_checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___FailedCheck]:
+        """With four seats: the checks that failed in this request's run."""
+
     def __init__(
         self,
         *,
@@ -430,14 +435,52 @@ class Outcome(_message.Message):
         bytes_sent: _builtins.int = ...,
         receipt: _builtins.bytes = ...,
         interrupted: _builtins.bool = ...,
+        failed_checks: _abc.Iterable[Global___FailedCheck] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "code", b"code", "interrupted", b"interrupted", "reason", b"reason", "receipt", b"receipt", "rounds", b"rounds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "code", b"code", "failed_checks", b"failed_checks", "interrupted", b"interrupted", "reason", b"reason", "receipt", b"receipt", "rounds", b"rounds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
+
+@_typing.final
+class FailedCheck(_message.Message):
+    """One member's account of a check that failed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    RELEASE_FIELD_NUMBER: _builtins.int
+    NOTICED_BY_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    request: _builtins.bytes
+    release: _builtins.str
+    """The release's name."""
+    noticed_by: _builtins.str
+    reason: _builtins.str
+    @_builtins.property
+    def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that disagreed."""
+
+    def __init__(
+        self,
+        *,
+        request: _builtins.bytes = ...,
+        release: _builtins.str = ...,
+        noticed_by: _builtins.str = ...,
+        members: _abc.Iterable[_builtins.str] | None = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["members", b"members", "noticed_by", b"noticed_by", "reason", b"reason", "release", b"release", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FailedCheck: _TypeAlias = FailedCheck  # noqa: Y015
 
 @_typing.final
 class State(_message.Message):
@@ -496,6 +539,7 @@ class State(_message.Message):
     FOLDER_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
+    TRUSTEES_FIELD_NUMBER: _builtins.int
     id: _builtins.bytes
     name: _builtins.str
     launcher: _builtins.str
@@ -518,6 +562,8 @@ class State(_message.Message):
     def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def receipts(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]: ...
+    @_builtins.property
+    def trustees(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -532,10 +578,11 @@ class State(_message.Message):
         folder: _builtins.str = ...,
         receipts: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         ended: _builtins.int = ...,
+        trustees: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "ended", b"ended", "folder", b"folder", "id", b"id", "launcher", b"launcher", "name", b"name", "outcome", b"outcome", "receipts", b"receipts", "running", b"running", "sites", b"sites", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_sent", b"bytes_sent", "ended", b"ended", "folder", b"folder", "id", b"id", "launcher", b"launcher", "name", b"name", "outcome", b"outcome", "receipts", b"receipts", "running", b"running", "sites", b"sites", "text", b"text", "trustees", b"trustees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -605,7 +652,7 @@ class Overview(_message.Message):
 
     @_builtins.property
     def members(self) -> _containers.MessageMap[_builtins.str, Global___Presence]:
-        """The connected sites, and the coordinator."""
+        """The connected nodes, and the coordinator."""
 
     def __init__(
         self,

@@ -130,7 +130,7 @@ def test_core_and_party_keep_their_order():
         ("core.spec.view", "if TYPE_CHECKING:\n    from fedanon.core.spec.release import Release", loops),
         ("crypto.prg", "def late():\n    from fedanon.crypto import argmax", loops),
         ("core.storage.database", "import fedanon.core.page.markup", out_of_order),
-        ("party.books.audit", "from fedanon.party.prepare.guess import guess", out_of_order),
+        ("party.books.desk", "from fedanon.party.prepare.guess import guess", out_of_order),
     ],
 )
 def test_a_loop_or_a_step_up_is_found(module, source, finder):

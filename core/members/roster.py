@@ -23,7 +23,9 @@ KEY_BITS = (2048, 3072, 4096)
 
 Name = Annotated[str, Field(pattern=NAME)]
 PublicKey = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Role = Literal["site", "coordinator", "launcher"]
+# The role "trustee" is that of a member which holds a seat and no data.
+Role = Literal["site", "coordinator", "launcher", "trustee"]
+_SEAT_ORDER: tuple[Role, ...] = ("site", "coordinator", "trustee")
 
 
 def check_name(name: str, what: str) -> str:
@@ -36,9 +38,9 @@ def check_name(name: str, what: str) -> str:
 
 
 class Card(Strict):
-    """A member's public side."""
+    """A member's public side. Only the role "trustee" needs format 2, so every other card stays as it was."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     name: Name
     role: Role
     operator: str = Field(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,200}$")
@@ -50,7 +52,13 @@ class Card(Strict):
     def of(cls, name: str, role: Role, operator: str, identity: Identity) -> Self:
         card = {"name": name, "role": role, "operator": operator.strip(), "certificate": identity.certificate}
         keys = {"signing_key": identity.public_signing_key, "exchange_key": identity.public_exchange_key}
-        return validated(cls, card | keys, "the member")
+        return validated(cls, {"format": 2 if role == "trustee" else 1} | card | keys, "the member")
+
+    @model_validator(mode="after")
+    def _has_its_format(self) -> Self:
+        if (self.format == 2) != (self.role == "trustee"):
+            raise ValueError(f"the card of a {self.role} cannot have format {self.format}. Ask {self.name} for it anew")
+        return self
 
     @property
     def fingerprint(self) -> str:
@@ -62,17 +70,27 @@ class Card(Strict):
 
 
 class Roster(Strict):
-    format: Literal[1] = 1
+    """Format 1 has three seats, and format 2 has four."""
+
+    format: Literal[1, 2] = 1
     federation: str = Field(pattern=r"^[0-9a-f]{32}$")
     serial: int = Field(ge=1)
     key_bits: int = Field(ge=256, le=max(KEY_BITS))
-    trustees: list[Name] = Field(min_length=3, max_length=3)
+    trustees: list[Name] = Field(min_length=3, max_length=4)
     members: list[Card] = Field(max_length=MOST_MEMBERS)
 
     @classmethod
-    def assemble(cls, cards: Iterable[Card], trustees: Sequence[str] = (), key_bits: int = 3072) -> Self:
-        """A new federation. By default the seats go to the first sites by name, then to the coordinator."""
+    def assemble(
+        cls, cards: Iterable[Card], trustees: Sequence[str] = (), key_bits: int = 3072, checked: bool = False
+    ) -> Self:
+        """A new federation. By default three seats go to the first sites by name, then to the coordinator.
+
+        It has four if `checked`, or if a member is there only to hold one.
+        """
         members = sorted(cards, key=lambda card: card.name)
+        if checked or (not trustees and _with_role(members, "trustee")):
+            first = [*_with_role(members, "trustee"), *_with_role(members, "site")[:3]]
+            trustees = _four_seats(members, trustees, first)
         seats: dict[str, str] = {}
         for card in [card for role in ("site", "coordinator") for card in members if card.role == role]:
             seats.setdefault(card.operated_by, card.name)
@@ -80,23 +98,32 @@ class Roster(Strict):
             raise InputError("A federation needs at least two sites and a coordinator, with three different operators.")
         return cls._build(secrets.token_hex(16), 1, key_bits, trustees or list(seats.values())[:3], members)
 
-    def amended(self, add: Iterable[Card] = (), remove: Iterable[str] = (), trustees: Sequence[str] = ()) -> Self:
-        """The next roster. A card that bears a member's name replaces that member's."""
+    def amended(
+        self, add: Iterable[Card] = (), remove: Iterable[str] = (), trustees: Sequence[str] = (), checked: bool = False
+    ) -> Self:
+        """The next roster. A card that bears a member's name replaces that member's.
+
+        `checked`, or a new member without data, adds a fourth seat to three. Only `trustees` can take one away.
+        """
         cards = dict(self.cards)
         for name in remove:
             if cards.pop(name, None) is None:
                 raise InputError(f"{name} is not on the roster. Its members are {', '.join(self.cards)}.")
         cards |= {card.name: card for card in add}
         members = [cards[name] for name in sorted(cards)]
+        gains_seat = not trustees and not self.is_checked and (checked or bool(_with_role(members, "trustee")))
+        if gains_seat or (checked and trustees):
+            trustees = _four_seats(members, trustees, [*self.trustees, *_with_role(members, "trustee")])
         return self._build(self.federation, self.serial + 1, self.key_bits, trustees or self.trustees, members)
 
     @classmethod
     def _build(cls, federation: str, serial: int, bits: int, trustees: Sequence[str], members: list[Card]) -> Self:
-        # The protocols count on the coordinator's seat, if it has one, being the third.
-        coordinators = {card.name for card in members if card.role == "coordinator"}
-        seats = sorted(trustees, key=lambda name: (name in coordinators, name))
+        # With three seats, the protocols count on the coordinator's being the third. With four, the first three hold
+        # the Paillier key, so in this order a new seat seldom displaces one of them.
+        rank = {card.name: _SEAT_ORDER.index(card.role) for card in members if card.role in _SEAT_ORDER}
+        seats = sorted(trustees, key=lambda name: (rank.get(name, 0), name))
         fields = {"federation": federation, "serial": serial, "key_bits": bits, "trustees": seats, "members": members}
-        return validated(cls, fields, "the roster")
+        return validated(cls, {"format": 2 if len(seats) == 4 else 1} | fields, "the roster")
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
@@ -108,12 +135,30 @@ class Roster(Strict):
             raise ValueError(f"the certificate of {broken[0]} cannot be read")
         if sum(card.role == "coordinator" for card in self.members) != 1 or len(self.sites) < 2:
             raise ValueError("it needs exactly one coordinator and at least two sites")
-        for seat, name in enumerate(self.trustees):
-            if name not in self.sites and (seat, name) != (2, self.coordinator):
-                raise ValueError(f"{name} holds a trustee's seat but is not a site on it. Give the seat to a site")
-        if len({self.cards[name].operated_by for name in self.trustees}) < 3:
-            raise ValueError("one operator would hold two of the trustees' seats")
+        self._check_seats()
         return self
+
+    def _check_seats(self) -> None:
+        if (self.format == 2) != self.is_checked:
+            raise ValueError(f"format {self.format} cannot have {len(self.trustees)} seats. Assemble it anew")
+        without_data = _with_role(self.members, "trustee")
+        for name in without_data:
+            if not self.is_checked or name not in self.trustees:
+                raise ValueError(
+                    f"{name} is a trustee without data, and must hold one of four seats. "
+                    "Name it and three others with --trustee, or leave it off the roster"
+                )
+        for seat, name in enumerate(self.trustees):
+            is_coordinators_seat = name == self.coordinator and (self.is_checked or seat == 2)
+            if name not in (*self.sites, *without_data) and not is_coordinators_seat:
+                raise ValueError(f"{name} holds a trustee's seat but is not a site on it. Give the seat to a site")
+        if len({self.cards[name].operated_by for name in self.trustees}) < len(self.trustees):
+            raise ValueError("one operator would hold two of the trustees' seats")
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it has four seats, so that its runs hold against one member with altered software."""
+        return len(self.trustees) == 4
 
     @cached_property
     def cards(self) -> dict[str, Card]:
@@ -122,6 +167,11 @@ class Roster(Strict):
     @cached_property
     def sites(self) -> tuple[str, ...]:
         return tuple(sorted(card.name for card in self.members if card.role == "site"))
+
+    @cached_property
+    def nodes(self) -> tuple[str, ...]:
+        """The members that run a node: the sites, and the trustees without data."""
+        return (*self.sites, *_with_role(self.members, "trustee"))
 
     @cached_property
     def coordinator(self) -> str:
@@ -141,10 +191,11 @@ class Roster(Strict):
             raise InputError(f"{strangers[0]!r:.80} is not a site on the roster. Choose from {', '.join(self.sites)}.")
         if len(set(sites)) != len(sites):
             raise InputError("A site is named twice. Name each site once.")
-        if absent := [name for name in self.trustees if name not in (*sites, self.coordinator)]:
+        if absent := [name for name in self.trustees if name in self.sites and name not in sites]:
             raise InputError(f"{absent[0]} holds a trustee's seat, so no release can be made without it. Include it.")
-        first, second, third = self.trustees
-        return Seating(tuple(sorted(sites)), (first, second, third), self.coordinator)
+        if len(sites) < 2:
+            raise InputError("A release needs at least two sites. Name another.")
+        return Seating(tuple(sorted(sites)), tuple(self.trustees), self.coordinator)
 
     def require_apart(self, members: Sequence[str], why: str) -> None:
         """Refuse if one operator runs two of these members."""
@@ -152,6 +203,29 @@ class Roster(Strict):
         for name in members:
             if (other := seen.setdefault(self.cards[name].operated_by, name)) != name:
                 raise RefusedError(f"{other} and {name} have the same operator, but {why}.")
+
+
+def _with_role(members: Iterable[Card], role: Role) -> list[str]:
+    return [card.name for card in members if card.role == role]
+
+
+def _four_seats(members: Sequence[Card], named: Sequence[str], first: Sequence[str]) -> Sequence[str]:
+    """Those `named`, or else one member for each of four operators: the `first`, the coordinator, and then sites."""
+    if named:
+        if len(named) != 4:
+            raise InputError("--checked means four seats. Give --trustee four times, or not at all.")
+        return named
+    operators = {card.name: card.operated_by for card in members}
+    seats: dict[str, str] = {}
+    for name in (*first, *_with_role(members, "coordinator"), *_with_role(members, "site")):
+        if name in operators:
+            seats.setdefault(operators[name], name)
+    if len(seats) < 4:
+        raise InputError(
+            f"Four seats need four different operators, and these members have {len(seats)}. Add a site, or a member "
+            "without data that another institution makes with `fedanon init --role trustee`."
+        )
+    return list(seats.values())[:4]
 
 
 def same_fingerprint(given: str, fingerprint: str) -> bool:

@@ -1,7 +1,8 @@
 """How a failure travels between members: an exit code and a line of text that is safe to show."""
 
-from fedanon.core.errors import FedanonError, InputError, Interrupted, MemberError, RefusedError
+from fedanon.core.errors import CheckFailed, FedanonError, InputError, Interrupted, MemberError, RefusedError
 from fedanon.core.net import limits
+from fedanon.core.net.failed_check import accounts_in
 from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Outcome
 
@@ -17,6 +18,8 @@ def outcome_of(error: FedanonError) -> Outcome:
 
 def error_of(outcome: Outcome) -> FedanonError:
     """Another member's failure as an error here. An unknown code counts as that member's fault."""
+    if checks := accounts_in(outcome):
+        return CheckFailed(checks[0].text, checks[0].members)
     failure = Interrupted if outcome.interrupted else MemberError
     kind = {InputError.exit_code: InputError, REFUSED: RefusedError}.get(outcome.code, failure)
     return kind(

@@ -37,6 +37,11 @@ class Job:
         return self.request.id
 
     @property
+    def nodes(self) -> tuple[str, ...]:
+        """The members that the coordinator must reach: the sites, and the trustees without data."""
+        return tuple(name for name in self.seating.members if name != self.seating.coordinator)
+
+    @property
     def subject(self) -> str:
         """What an approval binds to: the release with its hierarchies, the sites, the data set and the roster."""
         asked = self.request

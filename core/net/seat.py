@@ -1,4 +1,4 @@
-"""A member's part in one run, from the handshake to its own copy of the release. Sites and coordinator share it."""
+"""A member's part in one run, from the handshake to its own copy of the release. Nodes and coordinator share it."""
 
 import asyncio
 import logging
@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedError
+from fedanon.core.errors import CheckFailed, FedanonError, InputError, MemberError, RefusedError
+from fedanon.core.net.failed_check import FailedCheck
 from fedanon.core.net.links import Links
 from fedanon.core.net.outcome import outcome_of
+from fedanon.core.net.reminder import FailureRecord, remind
 from fedanon.core.net.request import make_receipt
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.context import Context, Run
@@ -27,7 +29,9 @@ class Ending:
     folder: Path | None = None
 
 
-async def take_seat(links: Links, timeout: float, prepare: Callable[[], Awaitable[Holdings]] | None = None) -> Ending:
+async def take_seat(
+    links: Links, timeout: float, record: FailureRecord, prepare: Callable[[], Awaitable[Holdings]] | None = None
+) -> Ending:
     """Run to the end. `prepare` reads a site's data, once the handshake shows that all members mean the same run."""
     member, job = links.member, links.job
     run = Run(job.id, member.name, job.seating, links, links, links.progress)
@@ -37,8 +41,10 @@ async def take_seat(links: Links, timeout: float, prepare: Callable[[], Awaitabl
         if member.name in job.seating.sites:
             run.checkpoint.begin()
         else:
-            run.checkpoint.renew()  # the coordinator has no rows to guard, and no officer to wait for
+            run.checkpoint.renew()  # this member has no rows to guard, and no officer to wait for
         run.versions = await links.shake_hands()
+        if job.seating.is_checked:
+            await remind(Context(run, "failed checks"), record)
         links.progress("reading the data")
         holdings = await prepare() if prepare else {}
         files = await make_release(Context(run), job.release, member.roster, holdings, member.home.state)
@@ -47,11 +53,24 @@ async def take_seat(links: Links, timeout: float, prepare: Callable[[], Awaitabl
         folder = copy
         outcome = Outcome(receipt=make_receipt(member, job.id, files[manifest.NAME]))
     except Exception as error:
-        outcome = outcome_of(_cause(error, links))
+        if isinstance(error, CheckFailed) and error is not links.failure:
+            outcome = _record(FailedCheck.noticed(error, job, member.name), links, record)
+        else:
+            outcome = outcome_of(_cause(error, links))
     finally:
         watch.cancel()
     outcome.rounds, outcome.bytes_sent = run.rounds, run.bytes_sent
     return Ending(outcome, folder)
+
+
+def _record(check: FailedCheck, links: Links, record: FailureRecord) -> Outcome:
+    """A check that failed here is on this member's disk before anyone hears of it."""
+    log.error("%s", check.text)
+    try:
+        record.notice(check, links.job.seating.sites)
+    except InputError as error:  # the others must hear of it all the same
+        log.error("%s", error, extra={"private": True})
+    return check.outcome
 
 
 def _cause(error: Exception, links: Links) -> FedanonError:

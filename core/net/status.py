@@ -44,7 +44,7 @@ class Status:
 
 
 def status_of(roster: Roster, overview: Overview) -> Status:
-    names = (*roster.sites, roster.coordinator)
+    names = (*roster.nodes, roster.coordinator)
     known = {name: overview.members[name] for name in names if name in overview.members}
     members = [
         MemberStatus(

@@ -27,11 +27,11 @@ async def run_in_memory(seating: Seating, protocol: Callable[[Context], Awaitabl
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def run_among(sites: Sequence[str], protocol: Callable[[Context], Awaitable[T]]) -> T:
-    """The first site's result, in a federation of these sites and a coordinator."""
+def run_among(sites: Sequence[str], protocol: Callable[[Context], Awaitable[T]], checked: bool = False) -> T:
+    """The first site's result, in a federation of these sites and a coordinator. `checked` gives it four seats."""
     coordinator = f"{max(sites, key=len)}-coordinator"
-    first, second, third, *_ = (*sites, coordinator)
-    return asyncio.run(run_in_memory(Seating(tuple(sites), (first, second, third), coordinator), protocol))[first]
+    trustees = (*sites[:3], coordinator, f"{coordinator}-trustee")[: 4 if checked else 3]
+    return asyncio.run(run_in_memory(Seating(tuple(sites), trustees, coordinator), protocol))[sites[0]]
 
 
 class _Member:

@@ -1,7 +1,7 @@
 """What a whole release is expected to cost, without any data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedanon.core.errors import InputError
 from fedanon.core.page.wording import duration
@@ -11,6 +11,12 @@ from fedanon.core.spec.release import Release
 
 MOST_PERSONS = 2**32
 _PROGRAM_BYTES = 125e6
+
+# What four seats take, as a multiple of what three take.
+CHECKED_BYTES = 2.2
+CHECKED_BYTES_LINKED = 4.0
+CHECKED_ROUNDS = 1.15
+CHECKED_COMPUTING = 2.5
 
 
 @dataclass(frozen=True)
@@ -53,9 +59,23 @@ def estimate(release: Release, scale: Scale) -> Estimate:
     total = Cost(rounds=4, traffic=300 * (scale.sites + 1) ** 2, computing=1 + 0.15 * scale.sites)
     for part in parts_of(release):
         total += part.cost(scale) or Cost(remarks=(f"The {part.demands.kind} has no estimate, and is not counted.",))
+    if scale.checked:
+        total = _with_four_seats(release, total)
     # A message goes to the coordinator and on from there, which together make one round trip.
     seconds = total.computing + total.rounds * scale.round_trip + 8 * total.traffic / scale.bandwidth
     return Estimate(scale, seconds, total.traffic, round(total.rounds), _PROGRAM_BYTES + total.memory, total.remarks)
+
+
+def _with_four_seats(release: Release, three: Cost) -> Cost:
+    is_linked = any(part.demands.links_persons for part in parts_of(release))
+    remark = "Time, traffic and rounds are those of three seats, scaled to four. Memory is that of three."
+    return replace(
+        three,
+        rounds=three.rounds * CHECKED_ROUNDS,
+        traffic=three.traffic * (CHECKED_BYTES_LINKED if is_linked else CHECKED_BYTES),
+        computing=three.computing * CHECKED_COMPUTING,
+        remarks=(*three.remarks, remark),
+    )
 
 
 def _two_digits(number: float) -> str:

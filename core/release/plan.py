@@ -4,6 +4,7 @@ import textwrap
 
 from fedanon.core.errors import InputError
 from fedanon.core.parts import parts_of
+from fedanon.core.release import guarantee
 from fedanon.core.release.cohort import COHORT_HEADING, who_is_included
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
 from fedanon.core.spec.builtin.safe_harbor import preset_warnings
@@ -13,16 +14,12 @@ from fedanon.core.text import printable
 
 ASSUMED_SITES = 3
 ASSUMPTIONS_HEADING = "All of this assumes"
-ASSUMPTION = (
-    "Every member follows the protocol, no two operators pool what they see, and no site lies about its data. While a "
-    "view is made, one trustee that runs altered software can read every site's rows."
-)
 _WIDTH = 100
 
 Sections = dict[str, list[str]]  # sentences by heading, in the order in which they are read
 
 
-def describe(release: Release, sites: int | None = None) -> str:
+def describe(release: Release, sites: int | None = None, checked: bool = False) -> str:
     """The plan for whoever writes a release file. An officer's also says how it stands with their site's rules."""
     if sites is not None and sites < 2:
         raise InputError("a release takes at least two sites.")
@@ -32,17 +29,18 @@ def describe(release: Release, sites: int | None = None) -> str:
         "What is read": what_is_read(release),
         "What is published": what_is_published(release),
     }
-    return as_text(outline | details(release, sites or ASSUMED_SITES))
+    return as_text(outline | details(release, sites or ASSUMED_SITES, checked))
 
 
-def details(release: Release, sites: int) -> Sections:
-    """What each part promises, costs and reveals, in exact terms."""
+def details(release: Release, sites: int, checked: bool) -> Sections:
+    """What each part promises, costs and reveals, in exact terms. `checked` is four seats."""
     sections: Sections = {COHORT_HEADING: who_is_included(release)} if release.cohort else {}
     for part in parts_of(release):
         sections |= part.plan(sites)
     if warnings := preset_warnings(release):
         sections["ZIP codes"] = [f"Warning: {warning}" for warning in warnings]
-    return sections | {ASSUMPTIONS_HEADING: [ASSUMPTION]}
+    sections[guarantee.HEADING] = guarantee.in_full(release, checked)
+    return sections | {ASSUMPTIONS_HEADING: [guarantee.assumption(checked)]}
 
 
 def as_text(sections: Sections) -> str:

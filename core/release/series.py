@@ -50,7 +50,12 @@ def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Ve
     unchecked = [line for line in latest.unchecked if line != UNCHECKED_COPY]
     if _place(views[0][1]):
         unchecked.append(_UNCHECKED_START)
-    return replace(latest, checked=(*latest.checked, whole), unchecked=tuple(unchecked))
+    # A series has the guarantee of its weakest view.
+    seats = min(len(manifest.roster.trustees) for _, manifest, _ in views)
+    if seats != latest.seats:
+        weaker = ", ".join(manifest.release.name for _, manifest, _ in views if not manifest.roster.is_checked)
+        unchecked.append(f"that every member followed the protocol in the views that had three seats: {weaker}")
+    return replace(latest, checked=(*latest.checked, whole), unchecked=tuple(unchecked), seats=seats)
 
 
 def _place(manifest: Manifest) -> int:

@@ -8,7 +8,7 @@ from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.members.roster import same_fingerprint
 from fedanon.core.parts import parts_of
 from fedanon.core.parts.base import Findings
-from fedanon.core.release import openings
+from fedanon.core.release import guarantee, openings
 from fedanon.core.release.manifest import NAME, Manifest, read_manifest
 from fedanon.core.release.openings import OPENED
 from fedanon.core.text import printable
@@ -26,6 +26,12 @@ class Verified:
     fingerprint: str
     checked: tuple[str, ...]
     unchecked: tuple[str, ...]
+    seats: int = 3
+
+    @property
+    def guarantee(self) -> str:
+        """What held, while it was made, if a member had been broken into."""
+        return guarantee.in_a_line(self.seats == 4)
 
 
 def read_folder(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
@@ -60,7 +66,8 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     others = sorted({path.name for path in folder.iterdir()} - {*files, NAME, *_LITTER})
     if others:
         unchecked.append(f"what else is in the folder, which nobody signed: {printable(', '.join(others))}")
-    return Verified(manifest.release.name, manifest.sites, actual, tuple(checked), tuple(unchecked))
+    seats = len(manifest.roster.trustees)
+    return Verified(manifest.release.name, manifest.sites, actual, tuple(checked), tuple(unchecked), seats)
 
 
 def _check_names(needed: set[str], files: dict[str, bytes]) -> None:
@@ -91,6 +98,8 @@ def _checked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list
 
 def _unchecked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list[str]:
     unchecked = ["that the sites' data are true, and that members followed the protocol and did not collude"]
+    if manifest.roster.is_checked:
+        unchecked = ["that the sites' data are true, that at most one member was altered, and that none colluded"]
     if "report.html" in manifest.hashes:
         unchecked.append("the wording of report.html, beyond its being what the sites signed")
     if not pinned:

@@ -38,6 +38,7 @@ def print_notice(text: str) -> None:
 
 def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds: float | None = None) -> None:
     from fedanon.core.parts import parts_of
+    from fedanon.core.release.guarantee import in_a_line
     from fedanon.core.release.verify import read_folder
     from fedanon.core.release.warnings import warnings_in
 
@@ -46,6 +47,7 @@ def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds
     lines = {"Release": f"{release.name}, signed by {', '.join(manifest.sites)}"}
     for part in parts_of(release):
         lines |= part.summary(files)
+    lines["Guarantee"] = in_a_line(manifest.roster.is_checked)
     if seconds is not None:
         lines["Time"] = f"{seconds:.1f} s"
     size = f"{sum(bytes_sent.values()) / 1e6:,.1f} MB in " if bytes_sent else ""

@@ -13,6 +13,8 @@ from fedanon._cli.sites import parse_sites
 
 app = typer.Typer()
 
+Checked = Annotated[bool, typer.Option("--checked", help="Run with four seats, which hold against one altered member.")]
+
 
 @app.command()
 def demo(
@@ -22,12 +24,13 @@ def demo(
     console: Annotated[
         bool, typer.Option("--console", help="Leave the hospitals running with their consoles, and a request waiting.")
     ] = False,
+    checked: Checked = False,
 ) -> None:
     """Generate three hospitals, and make a release of them."""
     if console:
         from fedanon._cli.deploy.console import demo_with_consoles
 
-        demo_with_consoles(out)
+        demo_with_consoles(out, checked)
         return
     from fedanon.core.release.folder import unused_path
     from fedanon.scenarios.attacks.intersection import demo_summary
@@ -36,7 +39,7 @@ def demo(
     out = out or unused_path("fedanon-demo")
     with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
         release, sites = write_demo(Path(folder), format=2)
-        _simulate(release, sites, out)
+        _simulate(release, sites, out, checked=checked)
         print(f"\n{demo_summary(release, sites)}")
     print(f"\nCheck the release with: fedanon verify {shlex.quote(str(out))}")
 
@@ -53,9 +56,10 @@ def simulate(
     classes: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also list each site's rows by class. As secret as the data.")
     ] = None,
+    checked: Checked = False,
 ) -> None:
     """Make a release with a real coordinator and one node process per site, all on this machine."""
-    _simulate(release, parse_sites(site), out, state, budget, classes)
+    _simulate(release, parse_sites(site), out, state, budget, classes, checked)
 
 
 def _simulate(
@@ -65,11 +69,12 @@ def _simulate(
     state: Path | None = None,
     budget: float | None = None,
     classes: Path | None = None,
+    checked: bool = False,
 ) -> None:
     from fedanon.scenarios.federation import caller
 
     with progress_display() as progress:
         summary = caller.simulate(
-            release, sites, out, state, budget, classes=classes, progress=progress, notice=print_notice
+            release, sites, out, state, budget, classes=classes, checked=checked, progress=progress, notice=print_notice
         )
     print_summary(out, summary.rounds, summary.bytes_sent, summary.seconds)

@@ -23,6 +23,7 @@ def plan(
     bandwidth: Annotated[
         float | None, typer.Option(metavar="MBIT", help="The coordinator's Mbit/s each way. Assumes 100.")
     ] = None,
+    checked: Annotated[bool, typer.Option("--checked", help="For a roster with four seats.")] = False,
 ) -> None:
     """Show what a release promises, costs and reveals. Needs no data."""
     from fedanon.core.release.load import load_release
@@ -31,7 +32,7 @@ def plan(
     if persons is None and (round_trip, bandwidth) != (None, None):
         raise InputError("--round-trip and --bandwidth are for an estimate. Give --persons too.")
     loaded = load_release(release)
-    text = describe(loaded, sites)
+    text = describe(loaded, sites, checked)
     if persons is not None:
         from fedanon.core.parts import parts_of
         from fedanon.core.parts.cost import Scale
@@ -39,7 +40,7 @@ def plan(
 
         seconds = Scale.round_trip if round_trip is None else round_trip / 1e3
         bits = Scale.bandwidth if bandwidth is None else bandwidth * 1e6
-        scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits)
+        scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, checked=checked)
         found = estimate(loaded, scale)
         if errors := [line for part in parts_of(loaded) for line in part.expect(scale)]:
             text += "\n" + as_text({f"Expected error with {persons:,} persons": errors})

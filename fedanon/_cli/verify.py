@@ -21,6 +21,6 @@ def verify(
     from fedanon.core.release.series import verify as verify_folders
 
     verified = verify_folders(folders, fingerprint)
-    print(f"No fault found in {verified.name}.\nRoster fingerprint: {verified.fingerprint}")
+    print(f"No fault found in {verified.name}.\nRoster fingerprint: {verified.fingerprint}\n{verified.guarantee}")
     for heading, lines in (("Checked", verified.checked), ("Not checked", verified.unchecked)):
         print(f"\n{heading}:", *lines, sep="\n  - ")

@@ -24,6 +24,7 @@ IDLE, LONGEST_SIGN_IN = 30 * 60, 12 * 3600
 FREE_GUESSES, LONGEST_WAIT, GUESSES_KEPT = 5, 15 * 60, 24 * 3600
 
 HASHER = PasswordHasher()
+_WITH_NODE = ("site", "trustee")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
 
 
@@ -58,7 +59,9 @@ class Accounts:
             raise InputError("An account's name has up to 64 letters, digits and . _ @ -, such as ann.lee.")
         if not roles or set(roles) - set(ROLES):
             raise InputError(f"Give --role once or more, from: {', '.join(ROLES)}.")
-        if (card := self._home.card()).role != "site" and set(roles) != {RESEARCHER}:
+        if (card := self._home.card()).role == "trustee" and OFFICER in roles:
+            raise InputError(f"{card.name} has no data, and so no officer. Give --role {STEWARD} or {RESEARCHER}.")
+        if card.role not in _WITH_NODE and set(roles) != {RESEARCHER}:
             raise InputError(f"{card.name} is not a site, so its accounts can only have --role {RESEARCHER}.")
 
     def set(self, name: str, roles: Collection[str], password: str, by: str) -> None:
@@ -134,7 +137,7 @@ class Accounts:
             database.execute("REPLACE INTO guesses VALUES (?, ?, ?)", (name, count + 1, now))
 
     def _audit(self, event: str, **facts: object) -> None:
-        if (card := self._home.card()).role == "site":
+        if (card := self._home.card()).role in _WITH_NODE:
             Desk(self._home.state, card.name).note(event, **facts)
 
 

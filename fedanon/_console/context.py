@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flask import current_app, flash, g, redirect, request
+from flask import abort, current_app, flash, g, redirect, request
 from werkzeug import Response
 
 from fedanon._console.accounts import Account, Accounts
@@ -63,6 +63,12 @@ def open_to(*roles: str) -> Callable[[View], View]:
         return view
 
     return declare
+
+
+def only_at_a_site() -> None:
+    """For pages about data, which a trustee's steward does not have."""
+    if console().home.card().role != "site":
+        abort(404)
 
 
 def done(message: str, address: str) -> Response:

@@ -48,7 +48,9 @@ def outlook(proposal: Proposal) -> Outlook:
         "What is read": [f"The data set {proposal.dataset}, at {', '.join(proposal.sites)}.", *what_is_read(release)],
         "What is published": what_is_published(release),
     }
-    return Outlook(outline, details(release, sites), estimate(release, Scale(proposal.persons, sites)))
+    checked = console().home.member().roster.is_checked
+    cost = estimate(release, Scale(proposal.persons, sites, checked=checked))
+    return Outlook(outline, details(release, sites, checked), cost)
 
 
 def release_file(name: str, text: str) -> Response:

@@ -48,6 +48,7 @@ def main_rules(policy: Policy) -> dict[str, str]:
         "Who may ask": ", ".join(policy.launchers) or "nobody",
         "Approved by": officers if policy.approve == "manual" else "the policy, or an officer",
         "Fewest sites": str(policy.fewest_sites),
+        "Four seats": "required" if policy.require_four_seats else "not required",
         "Smallest group (k)": f"{policy.least_k} persons",
         "Least diversity (ℓ)": f"{policy.least_l:g}",
         "Largest ε of a release": f"{policy.largest_epsilon:g}",

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +10,12 @@ from typing import Any
 
 from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.members.roster import Roster
-from fedanon.core.net import limits
+from fedanon.core.net import failure_log, limits
+from fedanon.core.net.failed_check import FailedCheck
 from fedanon.core.net.outcome import DONE, REFUSED, outcome_of
 from fedanon.core.net.request import DAY, Job, read_offer
+from fedanon.core.storage import audit
 from fedanon.core.storage.database import Schema, transaction
-from fedanon.party.books import audit
 from fedanon.protos.relay_pb2 import Offer, Outcome
 
 _FORMAT_1 = (
@@ -35,7 +36,7 @@ _TWO_OFFICERS_AND_MAIL = (
     "ALTER TABLE approvals ADD COLUMN other_expires REAL",
     "CREATE TABLE mailed (id BLOB PRIMARY KEY)",
 )
-_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN, _TWO_OFFICERS_AND_MAIL])
+_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN, _TWO_OFFICERS_AND_MAIL, (failure_log.TABLE,)])
 
 
 class DeskError(InputError):
@@ -50,6 +51,7 @@ class Standing:
     officers: tuple[str, ...]  # the last two different ones who approved, in order
     hold: str | None
     resumes: str | None = None  # who approved the run, if it has begun and may go on
+    follows_failed_check: bool = False  # so only an officer can approve it
 
 
 class Desk:
@@ -62,8 +64,9 @@ class Desk:
             officers = tuple(_officers(database, job.subject))
             hold = database.execute("SELECT why FROM holds ORDER BY number DESC").fetchone()
             begun = database.execute("SELECT approved_by FROM begun WHERE id = ?", (job.id,)).fetchone()
+            follows_failed_check = bool(failure_log.still_open(database))
         ending = over and Outcome(code=over[0], reason=over[1])
-        return Standing(ending, officers, hold and hold[0], begun and begun[0])
+        return Standing(ending, officers, hold and hold[0], begun and begun[0], follows_failed_check)
 
     def pending(self, roster: Roster) -> list[Job]:
         """The requests that wait and are still valid under this roster, oldest first."""
@@ -139,6 +142,9 @@ class Desk:
                 known = "number <= (SELECT seen FROM approvals WHERE subject = :subject)"
                 database.execute(f"DELETE FROM holds WHERE unfinished = :subject OR {known}", {"subject": job.subject})
                 database.execute("UPDATE begun SET is_done = 1 WHERE id = ?", (job.id,))
+                # News of a failed check during the run has taken its approval away.
+                if database.execute("SELECT 1 FROM begun WHERE id = ? AND approved_by NOTNULL", (job.id,)).fetchone():
+                    failure_log.settle(database, job.seating.sites)
             else:
                 _hold_for(database, job)  # which makes it newer than any approval given during the run
             if outcome.code != DONE and not outcome.interrupted:
@@ -182,6 +188,37 @@ class Desk:
             _drop_approvals(database, job.subject)
             database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", (job.subject, why))
             audit.append(database, "held", request=job.id.hex(), reason=why)
+
+    def notice(self, check: FailedCheck, sites: Collection[str]) -> None:
+        """Enter a failed check that this member noticed, in a run of these sites."""
+        with self._transaction() as database:
+            failure_log.add_noticed(database, check, sites)
+            _halt(database, check)
+
+    def hear(self, check: FailedCheck, relayed_by: str | None = None) -> bool:
+        """Enter another member's failed check, and return whether it is news. The coordinator may have relayed it."""
+        with self._transaction() as database:
+            if relayed_by and not failure_log.has_room(database, check.request):
+                return False
+            if is_news := failure_log.add_heard(database, check, relayed_by or check.noticed_by):
+                _halt(database, check)
+            return is_news
+
+    def knows(self, run: bytes) -> bool:
+        """Whether this request has begun or ended here."""
+        with self._transaction() as database:
+            query = "SELECT 1 FROM over WHERE id = :id UNION SELECT 1 FROM begun WHERE id = :id"
+            return database.execute(query, {"id": run}).fetchone() is not None
+
+    def to_tell(self, sites: Collection[str]) -> list[FailedCheck]:
+        """The failed checks of which this member must remind a run of these sites."""
+        with self._transaction() as database:
+            return failure_log.to_tell(database, sites)
+
+    def failed_checks(self) -> list[FailedCheck]:
+        """Those that no finished release has followed."""
+        with self._transaction() as database:
+            return failure_log.still_open(database)
 
     def was_mailed(self, job: Job) -> bool:
         with self._transaction() as database:
@@ -227,6 +264,14 @@ class Desk:
                 yield database
         except InputError as error:
             raise DeskError(str(error)) from None
+
+
+def _halt(database: sqlite3.Connection, check: FailedCheck) -> None:
+    """End the request, and take away the approvals of every release: none was given in the knowledge of this."""
+    database.execute("INSERT OR IGNORE INTO over VALUES (?, ?, ?)", (check.request, MemberError.exit_code, check.text))
+    database.execute("DELETE FROM pending WHERE id = ?", (check.request,))
+    database.execute("DELETE FROM approvals WHERE 1")
+    database.execute("UPDATE begun SET approved_by = NULL WHERE 1")
 
 
 def _drop_approvals(database: sqlite3.Connection, subject: str) -> None:

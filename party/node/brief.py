@@ -3,6 +3,7 @@
 from fedanon.core.members.roster import Roster
 from fedanon.core.net.request import Job
 from fedanon.core.parts import parts_of
+from fedanon.core.release import guarantee
 from fedanon.core.release.definitions import in_full, values_of
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
 from fedanon.core.release.plan import Sections, details
@@ -30,12 +31,13 @@ def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -
         ],
         "What is read": [f"The data set {job.request.dataset}, at {', '.join(sites)}.", *what_is_read(release)],
         "What is published": what_is_published(release),
+        guarantee.HEADING: guarantee.in_full(release, job.seating.is_checked),
         STANDING: standing,
     }
     if not dataset or not dataset.dictionary or any(dataset.dictionary.objections(release)):
         sections[DEFINITIONS] = in_full(release) or ["It reads no column."]
     record = [f"Trustees: {', '.join(job.seating.trustees)}", f"Release hash: {release.digest.hex()}"]
-    return sections | details(release, len(sites)) | {"For the record": record}
+    return sections | details(release, len(sites), job.seating.is_checked) | {"For the record": record}
 
 
 def _standing(job: Job, dataset: Dataset | None) -> list[str]:
@@ -63,6 +65,8 @@ def _limits(release: Release, dataset: Dataset) -> list[str]:
             f"It draws on this site's privacy budget, which is ε = {policy.budget_epsilon:g} for all releases "
             "together. The run is refused if too little is left."
         )
+    if policy.require_four_seats:
+        items.append("This site's policy requires four seats, and the roster has them.")
     if policy.approvers > 1:
         items.append("This site's policy needs the approval of two different officers.")
     return items

@@ -40,11 +40,11 @@ class Dataset:
 
     def objections(self, job: Job) -> list[str]:
         """Every way in which a request is outside the policy or the dictionary. No data is read."""
-        return self.objections_to(job.release, job.request.launcher, len(job.seating.sites))
+        return self.objections_to(job.release, job.request.launcher, len(job.seating.sites), job.seating.is_checked)
 
-    def objections_to(self, release: Release, launcher: str, sites: int) -> list[str]:
+    def objections_to(self, release: Release, launcher: str, sites: int, checked: bool) -> list[str]:
         """As `objections`, for a release that nobody has launched yet."""
-        found = list(self.policy.objections(release, launcher, sites))
+        found = list(self.policy.objections(release, launcher, sites, checked))
         return [*found, *self.dictionary.objections(release)] if self.dictionary else found
 
     def unagreed(self, release: Release) -> list[str]:

@@ -21,15 +21,19 @@ class Outlook:
 
 def outlook(release: Release, dataset: Dataset, home: Home) -> Outlook:
     """No data is read, no view is entered and nothing is charged."""
-    policy, sites = dataset.policy, sorted(home.member().roster.sites)
+    policy, roster = dataset.policy, home.member().roster
+    sites = sorted(roster.sites)
     launcher = next(iter(policy.launchers), "a member")
     refusals = []
-    if objections := dataset.objections_to(release, launcher, len(sites)):
+    if objections := dataset.objections_to(release, launcher, len(sites), roster.is_checked):
         refusals.append(f"This site's policy will refuse it: {'; '.join(objections)}.")
     budget = Budget(home.state, dataset.name, policy.budget_epsilon, policy.budget_delta)
     books = forecast(release, sites, Ledger(home.state, dataset.name, dataset.source), budget)
     refusals += [one.text for one in books if one.refuses]
-    return Outlook(refusals, [one.text for one in books if not one.refuses])
+    notes = [one.text for one in books if not one.refuses]
+    if policy.require_four_seats and roster.is_checked:
+        notes.append("The policy requires four seats, and the roster has them.")
+    return Outlook(refusals, notes)
 
 
 def is_member(source: str) -> bool:

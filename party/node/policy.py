@@ -13,6 +13,11 @@ from fedanon.party.policy.reading import ReadingPolicy
 from fedanon.party.policy.sensitive import SensitivePolicy
 from fedanon.party.policy.view import ViewPolicy
 
+THREE_SEATS = (
+    "the roster has three seats, and require_four_seats asks for four. "
+    "Have a fourth added with `fedanon roster amend --checked`"
+)
+
 
 class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
     """Who may ask, and for which kinds of output. The keys on each further subject are in party/policy/."""
@@ -21,6 +26,7 @@ class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
     approve: Literal["manual", "automatic"] = "manual"
     approvers: int = Field(default=1, ge=1, le=2)
     fewest_sites: int = Field(default=3, ge=2)
+    require_four_seats: bool = False
     allow_no_insiders: bool = False
     allow_private_view: bool = False
     allow_synthetic: bool = False
@@ -31,8 +37,8 @@ class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
             raise ValueError('approvers = 2 needs approve = "manual". Change one of them')
         return self
 
-    def objections(self, release: Release, launcher: str, sites: int) -> Iterator[str]:
-        """Every way in which the release is outside the policy. None of them depends on the data."""
+    def objections(self, release: Release, launcher: str, sites: int, checked: bool = False) -> Iterator[str]:
+        """Every way in which the release is outside the policy. None depends on the data. `checked` is four seats."""
         if launcher not in self.launchers:
             yield f"{launcher} may not launch releases"
         if sites < self.fewest_sites:
@@ -48,6 +54,8 @@ class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
         yield from self.to_epsilon(release, demands)
         if not self.allow_no_insiders and not all(demand.insiders for demand in demands):
             yield "insiders = 0 is not allowed"
+        if self.require_four_seats and not checked:
+            yield THREE_SEATS
 
     def _to_kinds(self, demands: list[Demands]) -> Iterator[str]:
         for kind in (demand.kind for demand in demands):

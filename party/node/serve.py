@@ -1,4 +1,4 @@
-"""A site's node. It only dials out, and dials again for as long as it runs."""
+"""The node of a site, or of a trustee without data. It only dials out, and dials again for as long as it runs."""
 
 import asyncio
 import logging

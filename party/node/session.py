@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from fedanon.core.errors import FedanonError, InputError, Interrupted, MemberError, RefusedError
+from fedanon.core.errors import CheckFailed, FedanonError, InputError, Interrupted, MemberError, RefusedError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
+from fedanon.core.net.failed_check import accounts_in
 from fedanon.core.net.links import Links
 from fedanon.core.net.outcome import DONE, error_of, outcome_of
 from fedanon.core.net.pipe import Pipe
@@ -25,6 +26,8 @@ from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 log = logging.getLogger("fedanon")
 
 DESK_SECONDS = 0.5
+# A trustee without data has no policy and no officer. It takes part in whatever the sites approve.
+SEAT_ONLY = "its seat"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Site:
     datasets: Mapping[str, Dataset]
     desk: Desk
     timeout: float
+
+    @property
+    def has_data(self) -> bool:
+        return self.member.name in self.member.roster.sites
 
 
 class Session:
@@ -53,6 +60,8 @@ class Session:
 
     def handle(self, frame: Frame) -> None:
         run = frame.run
+        if frame.stop.failed_checks:
+            self._hear_failed_checks(run, frame.stop)
         if self._links and run == self._links.job.id:
             self._links.deliver(frame)
             return
@@ -80,6 +89,20 @@ class Session:
         """The node is shutting down, and must not wait for a long read of its data."""
         if self._run:
             self._run.cancel()
+
+    def _hear_failed_checks(self, run: bytes, outcome: Outcome) -> None:
+        """The coordinator's word is enough for this, since all that it can do is make the officer look."""
+        checks = accounts_in(outcome, request=run)
+        if self._links and run == self._links.job.id:
+            self._links.fail(CheckFailed(checks[0].text, checks[0].members))
+        try:
+            if run in self._offers or self._desk.knows(run):
+                for check in checks:
+                    # A run that is under way was approved without this, and would later answer that it knew.
+                    if self._desk.hear(check, relayed_by=self._site.member.roster.coordinator) and self._links:
+                        self._links.fail(Interrupted(f"{self._me} had not heard of this: {check.text}"))
+        except DeskError as error:  # the member that noticed tells it again before the next run
+            log.error("%s", error, extra={"private": True})
 
     def _hear_ending(self, run: bytes, outcome: Outcome) -> None:
         job = self._offers.get(run)
@@ -119,6 +142,8 @@ class Session:
         self._judged_by[job.id] = dataset
 
     def _objections(self, job: Job) -> list[str]:
+        if not self._site.has_data:
+            return []
         if self._me not in job.seating.sites:
             return ["it is not one of its sites"]
         dataset = self._site.datasets.get(job.request.dataset)
@@ -127,6 +152,8 @@ class Session:
         return dataset.objections(job)
 
     def _approver(self, job: Job, standing: Standing) -> str | None:
+        if not self._site.has_data:
+            return SEAT_ONLY
         dataset = self._site.datasets[job.request.dataset]
         if len(standing.officers) >= dataset.policy.approvers:
             return " and ".join(standing.officers)
@@ -134,7 +161,7 @@ class Session:
             return standing.resumes
         # What the policy approved resumes in spite of a hold, but only if the policy now in force would approve it.
         is_held = standing.hold is not None and not standing.resumes
-        return dataset.approver(held=is_held or bool(dataset.unagreed(job.release)))
+        return dataset.approver(held=is_held or standing.follows_failed_check or bool(dataset.unagreed(job.release)))
 
     def _answer(self) -> None:
         """Tell the coordinator whatever has changed at the desk."""
@@ -174,19 +201,21 @@ class Session:
         self._desk.start(job, approver)
         self._drop(run)
         self._links = Links(self._site.member, job, self._emit)
-        self._run = asyncio.create_task(self._take_part(self._links, self._site.datasets[job.request.dataset]))
+        self._run = asyncio.create_task(self._take_part(self._links, self._site.datasets.get(job.request.dataset)))
 
-    async def _take_part(self, links: Links, dataset: Dataset) -> None:
+    async def _take_part(self, links: Links, dataset: Dataset | None) -> None:
         job, site = links.job, self._site
 
         async def prepare() -> Holdings:
+            if dataset is None:
+                return {}
             if job.release.view and not job.release.view.private:
                 expect_delivery(self._state, job.id)
             return await dataset.prepare(job.release, self._state)
 
         ending = Ending(outcome_of(Interrupted(f"{self._me} was shut down during the run.")))
         try:
-            ending = await take_seat(links, site.timeout, prepare)
+            ending = await take_seat(links, site.timeout, self._desk, prepare)
         finally:
             self._links = None
             self._record(links, ending)
@@ -195,7 +224,7 @@ class Session:
     def _record(self, links: Links, ending: Ending) -> None:
         sent = {to: {"messages": links.messages_sent[to], "bytes": size} for to, size in links.bytes_sent.items()}
         if ending.folder:
-            log.info("%s is done. This site's copy is in %s", links.job.release.name, ending.folder)
+            log.info("%s is done. This member's copy is in %s", links.job.release.name, ending.folder)
         try:
             self._desk.finish(links.job, ending.outcome, sent, ending.folder)
             if ending.outcome.code != DONE:

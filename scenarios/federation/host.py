@@ -9,7 +9,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -34,8 +34,8 @@ LOCK_SECONDS = 0.2
 
 
 class Host:
-    def __init__(self, order: dict[str, Any], state: Path, tell: Tell) -> None:
-        self._order, self._state, self._tell = order, state, tell
+    def __init__(self, order: dict[str, Any], state: Path, tell: Tell, without_data: Sequence[str] = ()) -> None:
+        self._order, self._state, self._tell, self._without_data = order, state, tell, without_data
         self._members: dict[str, Process] = {}
         self._listeners: list[threading.Thread] = []
         self._faults: dict[str, dict[str, Any]] = {}
@@ -45,7 +45,7 @@ class Host:
     def start(self, close: list[IO[bytes]]) -> None:
         """Nothing of gRPC's, and no thread, may exist yet."""
         gc.freeze()  # or each member's collector would touch, and so copy, every shared page
-        for name in (COORDINATOR, *self._order["sites"]):
+        for name in (COORDINATOR, *self._order["sites"], *self._without_data):
             process = self._members[name] = Process(close)
             close += [process.orders, process.reports]
 
@@ -91,6 +91,8 @@ class Host:
         common = {"state": str(self._state), "address": dialled, "classes": self._order["classes"] is not None}
         for name, source in self._order["sites"].items():
             self._members[name].order(name=name, source=source, **common)
+        for name in self._without_data:
+            self._members[name].order(name=name, source=None, **common)
         launcher = Launcher(home_of(self._state, COORDINATOR).member(), Route(address, proxy=""), TIMEOUT)
         run = await launcher.submit(release, list(self._order["sites"]), DATASET)
         state = await launcher.follow(run, self._progress, START_SECONDS)
@@ -142,8 +144,8 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
         return not select.select([caller], [], [], LOCK_SECONDS)[0]
 
     with Home(state).exclusive(wait):
-        set_up(state, list(order["sites"]), order["budget"], order["key_bits"])
-        host = Host(order, state, tell)
+        roster = set_up(state, list(order["sites"]), order["budget"], order["key_bits"], order["checked"]).roster
+        host = Host(order, state, tell, [name for name in roster.nodes if name not in roster.sites])
         try:
             try:
                 host.start([caller, reports])

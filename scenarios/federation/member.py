@@ -137,8 +137,9 @@ async def _serve(order: dict[str, Any], tell: Tell) -> None:
         async with listening(relay, "127.0.0.1:0") as port:
             tell("address", f"127.0.0.1:{port}")
             await asyncio.Event().wait()
-    budget = Policy(budget_epsilon=simulation.budget_epsilon, budget_delta=simulation.budget_delta)
-    datasets = {DATASET: Simulated(DATASET, order["source"], budget, tell_classes=tell if order["classes"] else None)}
+    budget, datasets = Policy(budget_epsilon=simulation.budget_epsilon, budget_delta=simulation.budget_delta), {}
+    if name in simulation.roster.sites:
+        datasets[DATASET] = Simulated(DATASET, order["source"], budget, tell_classes=tell if order["classes"] else None)
     await Node(home.member(), Route(order["address"], proxy=""), datasets, TIMEOUT).serve()
 
 

@@ -14,13 +14,16 @@ from fedanon.core.spec.model import Strict
 from fedanon.core.storage.files import load_file, save_file
 
 COORDINATOR = "coordinator"
+TRUSTEE = "trustee"  # without data, where two sites are to have four seats
 DATASET = "patients"
 FILE_NAME = "simulation.json"
 EPSILON, DELTA = 10.0, 1e-4
 
 
 class Simulation(Strict):
-    format: Literal[1] = 1
+    """Its format is that of its roster."""
+
+    format: Literal[1, 2] = 1
     budget_epsilon: float = Field(ge=0)
     budget_delta: float = Field(ge=0, lt=1)
     roster: Roster
@@ -49,8 +52,10 @@ def make_folder(state: Path) -> None:
         raise InputError(f"{state} cannot be used: {error.strerror}. Choose another --state.") from None
 
 
-def set_up(state: Path, sites: Collection[str], budget: float | None, key_bits: int) -> Simulation:
-    """Make the federation, or add the sites that it lacks. Keys, seats and budgets stay as they were first made."""
+def set_up(
+    state: Path, sites: Collection[str], budget: float | None, key_bits: int, checked: bool = False
+) -> Simulation:
+    """Make the federation, or add the sites that it lacks and, if `checked`, a fourth seat. All else stays."""
     path = state / FILE_NAME
     old = load_file(Simulation, path) if path.exists() else None
     known = (*old.roster.sites, COORDINATOR) if old else ()
@@ -60,15 +65,30 @@ def set_up(state: Path, sites: Collection[str], budget: float | None, key_bits: 
             raise InputError(f"The sites {first} and {name} differ only in case. Spell each site one way.")
     if old and budget not in (None, old.budget_epsilon):
         raise InputError(f"{state} has had a budget of {old.budget_epsilon:g} since it was made. Leave out --budget.")
-    if old and (absent := sorted(set(old.roster.trustees) - {*sites, COORDINATOR})):
+    if old and (absent := sorted(set(old.roster.trustees) & set(old.roster.sites) - set(sites))):
         raise InputError(f"{absent[0]} holds a trustee's seat in {state}. Include it, or use another --state.")
 
-    cards = [_card(state, name) for name in (*sites, COORDINATOR) if name not in known]
+    gains_seat = checked and not (old and old.roster.is_checked)
+    needs_trustee = gains_seat and len(sites) == 2
+    has_trustee = old is not None and old.roster.nodes != old.roster.sites
+    if (needs_trustee or has_trustee) and TRUSTEE in spellings:
+        raise InputError(f"A site cannot be named {TRUSTEE} here: a member without data has that name. Choose another.")
+
+    roles: dict[str, Role] = dict.fromkeys(sites, "site")
+    roles[COORDINATOR] = "coordinator"
+    cards = [_card(state, name, role) for name, role in roles.items() if name not in known]
+    if needs_trustee:
+        cards.append(_card(state, TRUSTEE, "trustee"))
     if old is None:
-        roster = Roster.assemble(cards, key_bits=key_bits)
-        simulation = Simulation(budget_epsilon=budget or EPSILON, budget_delta=DELTA, roster=roster)
+        roster = Roster.assemble(cards, key_bits=key_bits, checked=checked)
+        simulation = Simulation(
+            format=roster.format, budget_epsilon=budget or EPSILON, budget_delta=DELTA, roster=roster
+        )
+    elif cards or gains_seat:
+        roster = old.roster.amended(cards, trustees=_with_fourth_seat(old.roster, sites) if gains_seat else ())
+        simulation = old.model_copy(update={"format": roster.format, "roster": roster})
     else:
-        simulation = old.model_copy(update={"roster": old.roster.amended(cards)}) if cards else old
+        simulation = old
     if simulation is not old:
         save_file(path, simulation)
     # A request that an interrupted call left with the coordinator must not run now, on other sources.
@@ -77,7 +97,12 @@ def set_up(state: Path, sites: Collection[str], budget: float | None, key_bits: 
     return simulation
 
 
-def _card(state: Path, name: str) -> Card:
+def _with_fourth_seat(roster: Roster, sites: Collection[str]) -> list[str]:
+    """Only a site of this call can take it, since no release is made without a trustee."""
+    fourth = next(name for name in (COORDINATOR, *sorted(sites), TRUSTEE) if name not in roster.trustees)
+    return [*roster.trustees, fourth]
+
+
+def _card(state: Path, name: str, role: Role) -> Card:
     home = home_of(state, name)
-    role: Role = "coordinator" if name == COORDINATOR else "site"
     return home.card() if home.key_file.exists() else home.create(name, role, f"simulated {name}")

@@ -112,8 +112,8 @@ def test_an_operator_cannot_hide_a_character_in_its_name(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "card.json").write_text(json.dumps(A.model_dump() | {"format": 2, "new": 1}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    (tmp_path / "card.json").write_text(json.dumps(A.model_dump() | {"format": 3, "new": 1}))
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         load_file(Card, tmp_path / "card.json")
 
 

@@ -63,16 +63,19 @@ class Federation:
     """Members' folders under `folder`, with the coordinator `hub`, and short Paillier keys.
 
     `tamper(site, frame)` returns the frames that the relay sends to the site in place of this one.
+    `checked` gives it four seats, for which two sites need `notary`, a trustee without data.
     """
 
-    def __init__(self, folder, sites=("north", "south", "west"), *, timeout=60.0, operators=None, **policy):
+    def __init__(
+        self, folder, sites=("north", "south", "west"), *, timeout=60.0, operators=None, checked=False, **policy
+    ):
         self.folder, self.sites, self.timeout, self.address = folder, sites, timeout, free_address()
-        self.homes = {name: Home(folder / name) for name in (*sites, "hub")}
-        cards = [
-            home.create(name, "coordinator" if name == "hub" else "site", (operators or {}).get(name, name))
-            for name, home in self.homes.items()
-        ]
-        self.accept(Roster.assemble(cards, key_bits=512))
+        roles = dict.fromkeys(sites, "site") | {"hub": "coordinator"}
+        if checked and len(sites) == 2:
+            roles["notary"] = "trustee"
+        self.homes = {name: Home(folder / name) for name in roles}
+        cards = [home.create(name, roles[name], (operators or {}).get(name, name)) for name, home in self.homes.items()]
+        self.accept(Roster.assemble(cards, key_bits=512, checked=checked))
         self.sources = {site: write_patients(folder / f"{site}.csv") for site in sites}
         self.policies = dict.fromkeys(sites, Policy.model_validate(POLICY | policy))
         self.routes = dict.fromkeys(self.homes, Route(self.address, proxy=""))
@@ -90,7 +93,7 @@ class Federation:
     @asynccontextmanager
     async def running(self, names=None):
         try:
-            for name in names or ("hub", *self.sites):
+            for name in names or ("hub", *self.roster.nodes):
                 await self.start(name)
             yield self
         finally:
@@ -113,7 +116,9 @@ class Federation:
             task = self.tasks[name] = asyncio.create_task(self._coordinate(member))
             await soon(lambda: self.relay or (task.done() and task.result()))
         else:
-            datasets = {"patients": Dataset("patients", self.sources[name], self.policies[name])}
+            datasets = {}
+            if name in member.roster.sites:
+                datasets["patients"] = Dataset("patients", self.sources[name], self.policies[name])
             self.tasks[name] = asyncio.create_task(Node(member, self.routes[name], datasets, self.timeout).serve())
 
     async def stop(self, name):
@@ -125,7 +130,9 @@ class Federation:
     def command_of(self, name):
         """The arguments that serve this member, for which a site gets its node file."""
         home = self.homes[name]
-        if name != "hub":
+        if name == "notary":
+            home.node_file.write_text(f'coordinator = "{self.address}"\nproxy = ""')
+        elif name != "hub":
             route, policy = self.routes[name], self.policies[name].model_dump(exclude_none=True)
             tables = {
                 "": {"coordinator": route.address, "proxy": route.proxy, "timeout": self.timeout, "ready_every": 0.1},

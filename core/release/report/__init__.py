@@ -33,7 +33,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     files = {name: data for name, data in files.items() if name != REPORT}
     parts = parts_of(release)
     chapters = [part.report(files) for part in parts]
-    promise = promise_of(release, [part.plan(len(sites)) for part in parts], chapters)
+    promise = promise_of(release, [part.plan(len(sites)) for part in parts], chapters, roster.is_checked)
     books = [chapter.books(manifest["notes"]) for chapter in chapters]
     # What a part does not tell, the report says is missing. It never takes silence to mean that there was nothing.
     untold = [part.demands.kind for part, chapter in zip(parts, chapters, strict=True) if chapter.members is None]
@@ -60,7 +60,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         signed={"The roster": roster.fingerprint, "Digest of the files": digest_of_files(files)},
         promise=promise.lists,
         sections=[section for chapter in chapters for section in chapter.sections],
-        roles=roles(roster, sites, [chapter.members for chapter in chapters if chapter.members]),
+        roles=roles(release, roster, sites, [chapter.members for chapter in chapters if chapter.members]),
         untold=untold,
         unaccounted=unaccounted,
         budgets=budget_rows(books),

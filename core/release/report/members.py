@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fedanon.core.members.roster import Roster
 from fedanon.core.page.chapter import Books, Knowledge, Members
+from fedanon.core.parts import parts_of
 from fedanon.core.release.manifest import hashes
 from fedanon.core.spec.release import Release
 
@@ -23,6 +24,11 @@ _OPENED = (
     "could open what each site sent for a view, and so could one trustee alone that ran altered software: it could "
     "read every site's rows. Of statistics they could open only the noisy sum over the sites other than their own."
 )
+_OPENED_BY_FOUR = (
+    "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
+    "could open what each site sent for a view. One alone could not, even with altered software. Of statistics they "
+    "could open only the noisy sum over the sites other than their own."
+)
 
 
 class Role(NamedTuple):
@@ -34,13 +40,15 @@ class Role(NamedTuple):
     learned: str
 
 
-def roles(roster: Roster, sites: Sequence[str], parts: Sequence[Members]) -> list[Role]:
+def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequence[Members]) -> list[Role]:
     """What each role holds and learns in any release, and what the parts add."""
     site = _merged([_ANY_SITE, *(part.site for part in parts)])
     trustee = _merged([part.trustee for part in parts])
     coordinator = _merged([_ANY_COORDINATOR, *(part.coordinator for part in parts)])
     trustee_held = " and ".join(trustee.held) or "nothing more than as a member"
     trustee_learned = [*(trustee.learned or ["Nothing more about the data."]), _OPENED]
+    if roster.is_checked:
+        trustee_learned = _learned_by_four(release, roster, trustee)
     return [
         Role("Each site", ", ".join(sites), _sentence(", ".join(site.held)), " ".join(site.learned)),
         Role("Each trustee", ", ".join(roster.trustees), _sentence(trustee_held), " ".join(trustee_learned)),
@@ -48,6 +56,16 @@ def roles(roster: Roster, sites: Sequence[str], parts: Sequence[Members]) -> lis
             "The coordinator", roster.coordinator, _sentence(", ".join(coordinator.held)), " ".join(coordinator.learned)
         ),
     ]
+
+
+def _learned_by_four(release: Release, roster: Roster, trustee: Knowledge) -> list[str]:
+    learned = list(trustee.learned)
+    if any(part.demands.links_persons for part in parts_of(release)):
+        learned.append("Each site's padded number of tokens.")
+    learned = [*(learned or ["Nothing more about the data."]), _OPENED_BY_FOUR]
+    if any("decryption key" in phrase for phrase in trustee.held):
+        learned.append(f"{roster.trustees[-1]}, in the fourth seat, held no part of the decryption key.")
+    return learned
 
 
 def _merged(parts: Sequence[Knowledge]) -> Knowledge:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fedanon.core.page.chapter import Chapter
+from fedanon.core.release import guarantee
 from fedanon.core.release.cohort import COHORT_HEADING, COLUMNS_HEADING, column_meanings, who_is_included
-from fedanon.core.release.plan import ASSUMPTION, ASSUMPTIONS_HEADING
+from fedanon.core.release.plan import ASSUMPTIONS_HEADING
 from fedanon.core.spec.builtin.safe_harbor import preset_warnings
 from fedanon.core.spec.release import Release
 
@@ -29,8 +30,10 @@ class Promise:
             self.lists.append((heading, calm))
 
 
-def promise_of(release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter]) -> Promise:
-    """`plans` and `chapters` have one entry for each part."""
+def promise_of(
+    release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter], checked: bool
+) -> Promise:
+    """`plans` and `chapters` have one entry for each part. `checked` is four seats."""
     promise = Promise(warnings=preset_warnings(release))
     promise.add(COHORT_HEADING, who_is_included(release), "cohort")
     if meanings := column_meanings(release):  # a column's name must not be able to make a warning of its sentence
@@ -41,9 +44,11 @@ def promise_of(release: Release, plans: Sequence[Mapping[str, list[str]]], chapt
         for heading, items in plan.items():
             if not heading.startswith(tuple(chapter.supersedes)):
                 promise.add(heading, items, chapter.subject)
-    promise.in_short.append(f"{ASSUMPTIONS_HEADING}: {ASSUMPTION}")
+    assumed = guarantee.assumption(checked)
+    promise.in_short += [guarantee.in_a_line(checked), f"{ASSUMPTIONS_HEADING}: {assumed}"]
+    promise.add(guarantee.HEADING, guarantee.in_full(release, checked), "release")
     assumptions = [assumption for chapter in chapters for assumption in chapter.assumptions]
-    promise.add(ASSUMPTIONS_HEADING, [ASSUMPTION, *assumptions, _persons(release)], "release")
+    promise.add(ASSUMPTIONS_HEADING, [assumed, *assumptions, _persons(release)], "release")
     return promise
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedanon._cli.deploy.members import Folder, new_member
+from fedanon._cli.deploy.members import Folder, Role, init, new_member
 from fedanon._cli.deploy.node_file import node_file
 from fedanon.core.errors import InputError
 
@@ -64,8 +64,11 @@ def join(
     invitation: Annotated[Path, typer.Argument(metavar="INVITATION", help="The file from `fedanon invite`.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the site.")],
     operator: Annotated[str, typer.Option(metavar="TEXT", help="The institution that runs this site.")],
-    source: Annotated[str, typer.Option("--source", metavar="SOURCE", help="The site's table: a file or a database.")],
+    source: Annotated[
+        str | None, typer.Option("--source", metavar="SOURCE", help="The site's table: a file or a database.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The site's name. By default, the folder's.")] = None,
+    trustee: Annotated[bool, typer.Option("--trustee", help="Join as a trustee without data, not as a site.")] = False,
 ) -> None:
     """Make a site's folder from an invitation: its keys, the dictionary, and a policy to review."""
     from fedanon.core.storage.files import load_file, save_file
@@ -73,7 +76,12 @@ def join(
     from fedanon.party.node.invitation import DICTIONARY, Invitation
     from fedanon.party.sources.address import locate
 
+    if trustee == (source is not None):
+        raise InputError("Give either --source SOURCE to join as a site, or --trustee to join without data.")
     invited = load_file(Invitation, invitation)
+    if source is None:
+        init(folder, operator, invited.coordinator, Role.trustee, name)
+        return
     agreed = invited.dictionary()
     if (folder / DICTIONARY_FOLDER).exists():
         raise InputError(f"{folder / DICTIONARY_FOLDER} exists, and is never overwritten. Choose another folder.")

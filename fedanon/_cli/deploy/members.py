@@ -1,6 +1,7 @@
 """`fedanon init` and `fedanon roster`."""
 
 import shlex
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,13 +23,22 @@ roster_app = typer.Typer(no_args_is_help=True, help="Assemble, change, show and 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The member's folder.")]
 RosterFile = Annotated[Path, typer.Argument(metavar="ROSTER", help="A roster file.")]
 NewFile = Annotated[Path, typer.Option(metavar="FILE", help="A new file for the roster.")]
-Trustees = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Give it three times to choose the seats.")]
+Trustees = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Give it three or four times to choose the seats.")
+]
+Checked = Annotated[bool, typer.Option("--checked", help="Four seats, which hold against one altered member.")]
+
+LOSING_A_SEAT = (
+    "This roster has three seats where the last had four. One trustee that runs altered software could then read "
+    "every site's rows while a view is made, and a site whose policy has require_four_seats refuses every release."
+)
 
 
 class Role(StrEnum):
     site = "site"
     coordinator = "coordinator"
     launcher = "launcher"
+    trustee = "trustee"
 
 
 @app.command()
@@ -36,7 +46,9 @@ def init(
     folder: Folder,
     operator: Annotated[str, typer.Option(metavar="TEXT", help="The institution that runs this member.")],
     coordinator: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where members reach the coordinator.")],
-    role: Annotated[Role, typer.Option(help="A launcher only asks for releases.")] = Role.site,
+    role: Annotated[
+        Role, typer.Option(help="A launcher only asks for releases. A trustee holds one of four seats, and no data.")
+    ] = Role.site,
     name: Annotated[str | None, typer.Option(help="The member's name. By default, the folder's.")] = None,
 ) -> None:
     """Make a member's keys, its public card and a commented node file."""
@@ -74,6 +86,7 @@ def create(
     out: NewFile,
     trustee: Trustees = None,
     key_bits: Annotated[int, typer.Option(help="The length of the Paillier key: 2048, 3072 or 4096.")] = 3072,
+    checked: Checked = False,
 ) -> None:
     """Assemble a new federation's roster."""
     from fedanon.core.members.roster import KEY_BITS, Card, Roster
@@ -81,7 +94,7 @@ def create(
 
     if key_bits not in KEY_BITS:
         raise InputError("--key-bits must be 2048, 3072 or 4096.")
-    _write(Roster.assemble([load_file(Card, card) for card in cards], trustee or (), key_bits), out)
+    _write(Roster.assemble([load_file(Card, card) for card in cards], trustee or (), key_bits, checked), out)
 
 
 @roster_app.command()
@@ -93,15 +106,18 @@ def amend(
     ] = None,
     remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A member that leaves.")] = None,
     trustee: Trustees = None,
+    checked: Checked = False,
 ) -> None:
-    """Write the next roster: add or remove members, replace keys, or move seats."""
+    """Write the next roster: add or remove members, replace keys, move seats, or add a fourth."""
     from fedanon.core.members.roster import Card, Roster
     from fedanon.core.storage.files import load_file
 
-    if not (add or remove or trustee):
-        raise InputError("Nothing would change. Give --add, --remove or --trustee.")
+    old = load_file(Roster, roster)
+    if not (add or remove or trustee or (checked and not old.is_checked)):
+        raise InputError("Nothing would change. Give --add, --remove or --trustee, or --checked for a fourth seat.")
     cards = [load_file(Card, card) for card in add or ()]
-    _write(load_file(Roster, roster).amended(cards, remove or (), trustee or ()), out)
+    _write(new := old.amended(cards, remove or (), trustee or (), checked), out)
+    _warn_of_lost_seat(old, new)
 
 
 @roster_app.command()
@@ -130,6 +146,8 @@ def accept(
     from fedanon.core.storage.files import load_file
 
     home, new = Home(folder), load_file(Roster, roster)
+    if home.roster_file.exists():
+        _warn_of_lost_seat(load_file(Roster, home.roster_file), new)
     if fingerprint is None:
         _show(new)
         fingerprint = _ask_fingerprint()
@@ -139,10 +157,10 @@ def accept(
         raise InputError(f"{roster} asks for a Paillier key of {new.key_bits} bits. Ask for one with 2048 or more.")
     home.accept(new)
     card = home.card()
-    if card.role == "site":
+    if card.name in new.nodes:
         from fedanon.party.books.desk import Desk
 
-        Desk(home.state, card.name).note("roster", serial=new.serial, fingerprint=new.fingerprint)
+        Desk(home.state, card.name).note("roster", serial=new.serial, fingerprint=new.fingerprint, seats=new.trustees)
     print(f"{card.name} has accepted roster number {new.serial}.")
 
 
@@ -155,6 +173,11 @@ def rotate(folder: Folder) -> None:
     card = home.rotate()
     print(f"{card.name} has new keys waiting. Send {home.card_file} to whoever assembles the roster, who runs:")
     print(f"  fedanon roster amend ROSTER --add {shlex.quote(str(home.card_file))} --out FILE")
+
+
+def _warn_of_lost_seat(old: "Roster", new: "Roster") -> None:
+    if old.is_checked and not new.is_checked:
+        print(f"warning: {LOSING_A_SEAT}", file=sys.stderr)
 
 
 def _ask_fingerprint() -> str:
@@ -174,6 +197,7 @@ def _write(roster: "Roster", out: Path) -> None:
 
 
 def _show(roster: "Roster") -> None:
+    from fedanon.core.release.guarantee import in_a_line
 
     print(f"Roster number {roster.serial}, with a Paillier key of {roster.key_bits} bits")
     rows = [
@@ -181,4 +205,5 @@ def _show(roster: "Roster") -> None:
         for card in roster.members
     ]
     print(*aligned(rows, indent="  "), sep="\n")
+    print(in_a_line(roster.is_checked))
     print(f"Fingerprint: {roster.fingerprint}")

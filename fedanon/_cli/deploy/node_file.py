@@ -33,6 +33,7 @@ launchers = []                  # the members who may ask for a release
 approve = "manual"              # or "automatic", which needs a dictionary
 approvers = 1                   # or 2 officers, who must both approve
 fewest_sites = 3
+require_four_seats = false      # true refuses a roster of three, where one altered trustee could read the rows
 # person = "patient_id"         # every release must name this id in [person]. Without it, none may
 scopes = ["federation"]         # add "site" or "matched" if ids are local record numbers
 takes = []                      # of "min", "max", "count", "first" and "last": values over all of a patient's rows
@@ -94,5 +95,9 @@ def node_file(name: str, role: str, address: str) -> str:
     host, _, port = address.rpartition(":")
     listen = address if host in ("localhost", "127.0.0.1", "[::1]") else f"0.0.0.0:{port}"
     text = _EVERY_MEMBER + {"site": _SITE, "coordinator": _COORDINATOR}.get(role, "")
-    advice = {"site": " The node takes up a changed policy by itself.", "coordinator": " Restart it after a change."}
+    advice = {
+        "site": " The node takes up a changed policy by itself.",
+        "coordinator": " Restart it after a change.",
+        "trustee": " Restart the node after a change.",
+    }
     return text.format(name=name, address=address, listen=listen, advice=advice.get(role, ""))

@@ -137,15 +137,18 @@ def _agrees(price: str, question: str, yes: bool) -> bool:
 
 @app.command()
 def audit(
-    folder: SiteFolder,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a site, trustee or coordinator.")],
     head: Annotated[str | None, typer.Option(metavar="HEX", help="A head noted earlier, which must be in it.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each whole entry as a line of JSON.")] = False,
 ) -> None:
-    """Check a site's audit log, and print it."""
+    """Check a member's audit log, and print it."""
     from fedanon._deployed import home_with
+    from fedanon.coordinator.journal import Journal
     from fedanon.party.officer import Officer
 
-    entries = Officer(home_with("site", folder), login_name()).audit(head)
+    home = home_with("site", folder, also=["trustee", "coordinator"])
+    is_coordinator = home.card().role == "coordinator"
+    entries = Journal(home.state).entries(head) if is_coordinator else Officer(home, login_name()).audit(head)
     for line in map(json.dumps, entries) if as_json else aligned(map(_audit_row, entries)):
         print(line)
     last = f" Head: {entries[-1]['hash']}" if entries else ""
@@ -159,6 +162,8 @@ def _audit_row(entry: dict[str, Any]) -> list[str]:
 
 def _list(officer: "Officer") -> None:
     requests, approvals = officer.pending(), officer.approvals()
+    for text in officer.failed_checks():
+        print(f"warning: {text}")
     print(f"Releases pending at {officer.site}: {len(requests)}")
     for request in requests:
         approved = f" (approved by {request.approved_by})" if request.approved_by else ""

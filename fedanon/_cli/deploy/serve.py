@@ -37,16 +37,20 @@ def coordinator(folder: Folder, json_logs: JsonLogs = False) -> None:
 
 @app.command()
 def node(folder: Folder, json_logs: JsonLogs = False) -> None:
-    """Run a site's node. It only dials out, and reconnects by itself."""
+    """Run the node of a site, or of a trustee without data. It only dials out, and reconnects by itself."""
     import asyncio
 
     from fedanon._cli.deploy.service import log, run_service
-    from fedanon._deployed import home_with
+    from fedanon._deployed import home_with, settings_of
     from fedanon.core.members.home import Member
     from fedanon.party.node.reread import Served
     from fedanon.party.node.serve import Node
 
-    home = home_with("site", folder)
+    home = home_with("site", folder, also=["trustee"])
+    if home.card().role == "trustee":
+        settings = settings_of(home)
+        run_service(home, lambda member: Node(member, settings.route, {}, settings.timeout).serve(), json_logs)
+        return
     served = Served(home)
 
     async def serve(member: Member) -> None:

@@ -12,13 +12,16 @@ app = typer.Typer()
 def status(folder: Folder) -> None:
     """Show who is connected, which releases wait or run, and how the last ones ended."""
     from fedanon._blocking import block_on
-    from fedanon._deployed import launcher_at
+    from fedanon._deployed import failed_checks_at, launcher_at
     from fedanon.core.net.status import status_of
+    from fedanon.core.release.guarantee import in_a_line
 
     launcher = launcher_at(folder)
+    for text in failed_checks_at(launcher.member.home):
+        print(f"warning: {text}", flush=True)
     found = status_of(launcher.member.roster, block_on(launcher.overview()))
     rows = [(one.name, "connected" if one.connected else "not connected", one.software) for one in found.members]
-    print(*aligned(rows), *found.dictionaries, sep="\n")
+    print(*aligned(rows), *found.dictionaries, in_a_line(launcher.member.roster.is_checked), sep="\n")
     for warning in found.warnings:
         print(f"warning: {warning}")
     print(f"\nPending releases: {len(found.pending)}")

@@ -11,7 +11,7 @@ from fedanon.core.errors import VerificationError
 
 routes = Blueprint("audit", __name__, url_prefix="/audit")
 
-_FACTS = ("name", "launcher", "dataset", "roles", "to", "reason")
+_FACTS = ("name", "launcher", "dataset", "roles", "to", "seats", "disagreed", "reason")
 
 
 @routes.get("")

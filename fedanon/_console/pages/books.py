@@ -6,13 +6,25 @@ from flask import Blueprint, abort, render_template, request, url_for
 
 from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
-from fedanon._console.context import PAGE_ROWS, Page, account, console, done, officer, open_to, rows_skipped
+from fedanon._console.context import (
+    PAGE_ROWS,
+    Page,
+    account,
+    console,
+    done,
+    officer,
+    only_at_a_site,
+    open_to,
+    rows_skipped,
+)
 from fedanon._deployed import site_settings
 from fedanon.core.errors import DataError, InputError, RefusedError
+from fedanon.core.release.guarantee import in_a_line
 from fedanon.party.books.book import Book
 from fedanon.party.officer import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, PRICE_OF_FINISHING, View, Withdrawals
 
 routes = Blueprint("books", __name__)
+routes.before_request(only_at_a_site)
 
 
 @routes.get("/ledger")
@@ -90,7 +102,8 @@ def policy() -> Page:
         }
         for name, dataset in site_settings(home).served(home.path).items()
     ]
-    return render_template("policy.jinja", datasets=datasets)
+    guarantee = in_a_line(home.member().roster.is_checked) if home.roster_file.exists() else None
+    return render_template("policy.jinja", datasets=datasets, guarantee=guarantee)
 
 
 def _withdrawals(book: Book) -> Withdrawals | str:

@@ -12,6 +12,7 @@ from fedanon._console import shelf
 from fedanon._console.accounts import OFFICER, ROLES, STEWARD
 from fedanon._console.context import PAGE_ROWS, Page, account, console, open_to, rows_skipped
 from fedanon.core.parts import parts_of
+from fedanon.core.release import guarantee
 from fedanon.core.release.manifest import Manifest
 from fedanon.core.release.numeric import cautions_for, numeric_of
 from fedanon.core.release.verify import Verified
@@ -45,6 +46,8 @@ def show(folder: str) -> Page:
         verified=verified,
         release=signed.release,
         summary={label: text for part in parts_of(signed.release) for label, text in part.summary(files).items()},
+        broken_into=guarantee.HEADING,
+        guarantee=guarantee.in_full(signed.release, signed.roster.is_checked),
         warnings=warnings_in(files),
         cautions=cautions_for(signed.release) if signed.release.view else [],
         sizes={name: len(data) for name, data in sorted(files.items())},

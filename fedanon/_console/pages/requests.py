@@ -7,7 +7,17 @@ from flask import Blueprint, render_template, request, url_for
 
 from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
-from fedanon._console.context import Page, account, console, done, officer, open_to, reason_given, status_code
+from fedanon._console.context import (
+    Page,
+    account,
+    console,
+    done,
+    officer,
+    only_at_a_site,
+    open_to,
+    reason_given,
+    status_code,
+)
 from fedanon._deployed import site_settings
 from fedanon.core.errors import DataError, FedanonError, InputError
 from fedanon.core.release.plan import Sections
@@ -17,6 +27,7 @@ from fedanon.party.node.dataset import Dataset
 from fedanon.party.officer import Pending
 
 routes = Blueprint("requests", __name__, url_prefix="/requests")
+routes.before_request(only_at_a_site)
 
 # Each reading holds the whole export in memory.
 _reading = threading.Lock()
@@ -29,7 +40,9 @@ def waiting(error: str | None = None) -> str:
     rows = [
         (one, own.approvers_needed(one), any(found.refuses for found in own.forecast(one.job))) for one in own.pending()
     ]
-    return render_template("waiting.jinja", rows=rows, approvals=own.approvals(), error=error)
+    return render_template(
+        "waiting.jinja", rows=rows, approvals=own.approvals(), failed_checks=own.failed_checks(), error=error
+    )
 
 
 @routes.get("/<code>")

@@ -1,4 +1,4 @@
-"""A site's audit log. Each entry's hash covers the one before, so none can change without changing the last."""
+"""A member's audit log. Each entry's hash covers the one before, so none can change without changing the last."""
 
 import datetime
 import hashlib
@@ -50,6 +50,12 @@ def checked(database: sqlite3.Connection) -> Iterator[tuple[str, str]]:
                 f"The audit log was altered at entry {number}. Keep the folder as it is, and compare it with a backup."
             )
         yield entry, digest
+
+
+def require_head(head: str | None, hashes: list[str]) -> None:
+    """Raise unless a head that was noted earlier is still among the log's hashes."""
+    if head is not None and head.lower() not in hashes:
+        raise VerificationError("No entry has this hash, so the log was cut short or rewritten. Compare with a backup.")
 
 
 def _link(before: str, entry: str) -> str:
