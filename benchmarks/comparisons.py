@@ -14,8 +14,8 @@ import numpy as np
 from fedanon.core.protocol.context import Context
 from fedanon.core.release import make as release
 from fedanon.crypto.circuits import non_negative
-from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Sums
+from fedanon.crypto.three_seats import ThreeSeats
 from fedanon.scenarios.federation.caller import simulate
 
 LANES, BATCHES = 2**21, 10
@@ -43,7 +43,7 @@ def hook(result: str) -> None:
 
 
 async def _compare(ctx: Context) -> dict[str, float]:
-    engine, rng = Engine(ctx), np.random.default_rng(0)
+    engine, rng = ThreeSeats(ctx), np.random.default_rng(0)
     values, mask = rng.integers(-(2**15) + 1, 2**15, LANES, np.int16), rng.integers(0, 2**16, LANES, np.uint16)
     secrets = Sums(engine.seat, [mask, values.view(np.uint16) - mask, 0 * mask][engine.seat])
     await ctx.exchange(b"", ctx.trustees, 0)

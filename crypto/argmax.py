@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.crypto.circuits import all_of, greater
-from fedanon.crypto.engine import Engine, product
+from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, from_planes, to_planes, unpack
 
 # A heat compares all its pairs at once. Heats are as large as this many comparisons in all allow.
@@ -16,16 +16,16 @@ _PAIRS, _RESULTS_PER_PAIR = 150_000, 64
 async def argmax(engine: Engine, scores: Bits, lengths: NDArray[Any]) -> Bits:
     """For consecutive non-empty runs of lanes, the place in its run of the first greatest score."""
     bits, place_bits = len(scores), max(int(lengths.max()) - 1, 1).bit_length()
-    places = Bits.public(engine.seat, to_planes(_places(lengths), place_bits), scores.lanes)
+    places = engine.constant(to_planes(_places(lengths), place_bits), scores.lanes)
     entries = Bits.join([scores, places])
     while (longest := int(lengths.max())) > 1:
         size = next(size for size in (longest, 16, 4, 2) if size == 2 or _pairs(lengths, size) <= _PAIRS)
         lengths, heats = -(-lengths // size), np.diff(np.flatnonzero(np.append(_places(lengths) % size == 0, True)))
         values = from_planes(entries.parts.swapaxes(0, 1), entries.lanes)
         won = await _winners(engine, values, bits, heats)
-        thirds = product(-unpack(won.parts, won.lanes).astype(values.dtype), values)
-        thirds = np.bitwise_xor.reduceat(thirds, np.cumsum(heats) - heats)
-        entries = await engine.reshare(to_planes(thirds, len(entries)), len(heats))
+        terms = engine.product(-unpack(won.parts, won.lanes).astype(values.dtype), values)
+        terms = np.bitwise_xor.reduceat(terms, np.cumsum(heats) - heats, axis=1)
+        entries = await engine.reshare(to_planes(terms, len(entries)).swapaxes(0, 1), len(heats))
     return entries[bits:]
 
 

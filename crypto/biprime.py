@@ -54,7 +54,7 @@ async def _sieved_parts(peers: Peers, offset: int, bound: int, count: int) -> li
     knows w, so every trustee lacks one uniform factor. Seat 2 splits w between the others, who multiply by u.
     """
     ring = Ring(peers, _sieve_modulus(bound))
-    first, second, third = peers.trustees
+    first, second, third = peers.key_holders
     if ring.seat == 2:
         units = _units(Prg.fresh(), ring.modulus, count)
         await ring.send(second, [(w - r) % ring.modulus for w, r in zip(units, ring.shared(first, count), strict=True)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedanon.crypto.engine import Engine, product
+from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.shares import Bits, Sums
 
 
@@ -28,13 +28,11 @@ async def _carry(engine: Engine, generates: Bits, passes: Bits) -> Bits:
     while len(generates) > 1:
         half = len(generates) // 2
         high = passes[0 : 2 * half : 2]
-        thirds = np.concatenate(
-            [
-                product(high.parts, generates[0 : 2 * half : 2].parts),
-                product(high[1:].parts, passes[1 : 2 * half - 1 : 2].parts),
-            ]
-        )
-        merged = await engine.reshare(thirds, generates.lanes)
+        terms = [
+            engine.product(high.parts, generates[0 : 2 * half : 2].parts),
+            engine.product(high[1:].parts, passes[1 : 2 * half - 1 : 2].parts),
+        ]
+        merged = await engine.reshare(np.concatenate(terms, axis=1), generates.lanes)
         new_generates, new_passes = generates[1::2] ^ merged[:half], merged[half:]
         if len(generates) % 2:
             generates, passes = Bits.join([new_generates, generates[-1:]]), Bits.join([new_passes, passes[-1:]])
@@ -54,11 +52,11 @@ def signed_bits(bound: int) -> int:
     return max(int(bound), 1).bit_length() + 1
 
 
-async def _inputs(engine: Engine, x: Sums, bits: int) -> tuple[Bits, Bits]:
-    """Both shares as integers. Short rows are laid end to end, since a row takes whole words."""
-    if bits > 8 * x.share.itemsize:
-        raise OverflowError(f"a secret of {bits} bits would wrap in shares of {8 * x.share.itemsize}")
-    return await engine.inputs(x.map(np.ravel) if x.shape[-1] < 256 else x, bits)
+async def _summands(engine: Engine, x: Sums, bits: int, negate_second: bool = False) -> tuple[Bits, Bits]:
+    """Two integers that add up to x. Short rows are laid end to end, since a row takes whole words."""
+    if bits > 8 * x.dtype.itemsize:
+        raise OverflowError(f"a secret of {bits} bits would wrap in shares of {8 * x.dtype.itemsize}")
+    return await engine.summands(x.map(np.ravel) if x.shape[-1] < 256 else x, bits, negate_second)
 
 
 def _shaped(flags: Bits, x: Sums) -> Bits:
@@ -66,16 +64,40 @@ def _shaped(flags: Bits, x: Sums) -> Bits:
 
 
 async def non_negative(engine: Engine, x: Sums, bound: int) -> Bits:
-    """x ≥ 0, given |x| ≤ bound: the top bit of the sum of the shares."""
-    a, b = await _inputs(engine, x, signed_bits(bound))
+    """x ≥ 0, given |x| ≤ bound: the top bit of the sum of its summands."""
+    a, b = await _summands(engine, x, signed_bits(bound))
     carry = await _carry(engine, await engine.both(a[:-1], b[:-1]), a[1:-1] ^ b[1:-1])
     return _shaped(~(a[-1] ^ b[-1] ^ carry), x)
 
 
 async def is_zero(engine: Engine, x: Sums, bound: int) -> Bits:
-    """x = 0, given |x| ≤ bound: one share agrees in every bit with minus the other."""
-    a, b = await _inputs(engine, -x if engine.seat == 1 else x, signed_bits(bound) - 1)
+    """x = 0, given |x| ≤ bound: one summand agrees in every bit with minus the other."""
+    a, b = await _summands(engine, x, signed_bits(bound) - 1, negate_second=True)
     return _shaped(await all_of(engine, ~(a ^ b)), x)
+
+
+async def all_zero(engine: Engine, parts: Sums, bound: int) -> Bits:
+    """Whether each of the parts along the first axis is 0 by itself, given |part| ≤ bound. The shape is (parts, n)."""
+    a, b = await engine.summands(parts, signed_bits(bound) - 1, negate_second=True)
+    same = ~(a ^ b)
+    return await all_of(engine, same.like(same.parts.reshape(len(same.parts), -1, same.parts.shape[-1])))
+
+
+async def within(engine: Engine, x: Sums, bound: int) -> Bits:
+    """Two flags, on a new first axis, that are both set if 0 ≤ x ≤ bound. x may be anything that its ring holds."""
+    widest = 2 ** (8 * x.dtype.itemsize - 1) - 1
+    if bound > widest:
+        raise OverflowError(f"a bound of {bound} would wrap in shares of {8 * x.dtype.itemsize} bits")
+    return await non_negative(engine, Sums.join([x[None], -x[None] + bound]), widest)
+
+
+async def one_hot(engine: Engine, x: Bits) -> Bits:
+    """From an integer's bits, a flag for each value that it can have, on the first axis."""
+    if len(x) == 1:
+        return Bits.join([~x, x])
+    low, high = await together(one_hot(engine, x[: len(x) // 2]), one_hot(engine, x[len(x) // 2 :]))
+    flags = await engine.both(high[:, None], low[None])
+    return flags.like(flags.parts.reshape(len(flags.parts), -1, *flags.parts.shape[3:]))
 
 
 async def at_least(engine: Engine, x: Bits, count: int) -> Bits:
@@ -87,13 +109,14 @@ async def at_least(engine: Engine, x: Bits, count: int) -> Bits:
     while (blocks := exactly.shape[1]) > 1:
         half, width = blocks // 2, len(exactly)
         a, b = exactly[:, :half], exactly[:, half : 2 * half]
-        thirds = np.zeros((min(2 * width - 1, count), half + blocks % 2, *a.parts.shape[3:]), np.uint64)
+        last, wider = engine.terms(exactly[:, -1].parts), min(2 * width - 1, count)
+        terms = np.zeros((len(last), wider, half + blocks % 2, *a.parts.shape[3:]), np.uint64)
         for low in range(width):
-            reach = min(width, len(thirds) - low)
-            thirds[low : low + reach, :half] ^= product(a[low : low + 1].parts, b[:reach].parts)
+            reach = min(width, wider - low)
+            terms[:, low : low + reach, :half] ^= engine.product(a[low : low + 1].parts, b[:reach].parts)
         if blocks % 2:
-            thirds[:width, half] = exactly.parts[0, :, -1]
-        exactly = await engine.reshare(thirds, x.lanes)
+            terms[:, :width, half] = last
+        exactly = await engine.reshare(terms, x.lanes)
     return ~exactly[:, 0].parity()
 
 

@@ -31,7 +31,7 @@ async def generate_key(peers: Peers, bits: int, log: Log = lambda entry: None) -
     if not MIN_BITS <= bits <= MAX_BITS or bits % 2:
         raise ValueError(f"a key has an even number of bits from {MIN_BITS} to {MAX_BITS}")
     for number in itertools.count():
-        if peers.me == peers.trustees[0]:
+        if peers.me == peers.key_holders[0]:
             peers.progress(
                 f"making the {bits}-bit key, once: {number * BATCH:,} candidates tried, "
                 f"about 1 in {round(expected_candidates(bits), -2):,} fits"
@@ -59,7 +59,7 @@ async def share_exponent(peers: Peers, candidate: Candidate) -> KeyShare | None:
     modulus = candidate.modulus
     mask_bound = 3 * modulus**2 << 2 * SLACK
     ring = Ring(peers.step("exponent"), 2 ** (mask_bound.bit_length() + 2))
-    first, second, third = peers.trustees
+    first, second, third = peers.key_holders
     phi_share = 4 * candidate.quarter_phi_share(ring.seat == 0)
     [share] = await ring.multiply([phi_share], [secrets.randbelow(modulus << SLACK)])
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fedanon.crypto.arithmetic import to_sums
 from fedanon.crypto.circuits import either
-from fedanon.crypto.engine import Engine, product, together
+from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.shares import Bits, Sums
 
@@ -55,8 +55,9 @@ async def log_bound(engine: Engine, x: Bits, upper: Bits) -> Sums:
         longer = Bits.join([await either(engine, longer[:-reach], longer[reach:]), longer[-reach:]])
     shifted = Bits.join([~longer[:1], longer[:-1] ^ longer[1:], longer[-1:]])  # one-hot: the digits to drop
     shifts = np.arange(len(shifted))
-    thirds = [np.bitwise_xor.reduce(product(shifted.parts, x[shifts + digit].parts)) for digit in range(DIGITS)]
-    picked = await engine.reshare(np.stack([*thirds, product(longer[0].parts, upper.parts)]), x.lanes)
+    digits = (engine.product(shifted.parts, x[shifts + digit].parts) for digit in range(DIGITS))
+    terms = [*(np.bitwise_xor.reduce(digit, axis=1) for digit in digits), engine.product(longer[0].parts, upper.parts)]
+    picked = await engine.reshare(np.stack(terms, axis=1), x.lanes)
     shift = Bits.stack([shifted[shifts >> bit & 1 == 1].parity() for bit in range(len(longer).bit_length())])
     leading, rounding, dropped = await together(*(to_sums(engine, z) for z in (picked[:-1], picked[-1:], shift)))
     return await look_up(engine, _leading(), leading + rounding) + dropped * (1 << COARSE)

@@ -1,5 +1,6 @@
 """What a primitive needs from the world. `fedanon.core.protocol.context.Context` provides it."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol, Self
 
 from numpy.typing import DTypeLike, NDArray
@@ -16,9 +17,16 @@ class Peers(Protocol):
     @property
     def trustees(self) -> tuple[str, ...]: ...
 
+    @property
+    def key_holders(self) -> tuple[str, ...]: ...
+
     def step(self, name: str) -> Self: ...
 
     def shared(self, peer: str) -> Prg: ...
+
+    def hidden_from(self, seat: int) -> Prg: ...
+
+    def failed_check(self, what: str, members: Iterable[str]) -> Exception: ...
 
     async def send(self, to: str, array: NDArray[Any]) -> None: ...
 

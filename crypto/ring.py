@@ -51,8 +51,8 @@ class Ring:
 
     def __init__(self, peers: Peers, modulus: int) -> None:
         self.peers, self.modulus = peers, modulus
-        self.seat = peers.trustees.index(peers.me)
-        self.next, self.previous = peers.trustees[(self.seat + 1) % 3], peers.trustees[self.seat - 1]
+        self.seat = peers.key_holders.index(peers.me)
+        self.next, self.previous = peers.key_holders[(self.seat + 1) % 3], peers.key_holders[self.seat - 1]
 
     def shared(self, peer: str, count: int) -> list[int]:
         """Numbers that only this trustee and the peer know, each within 2⁻¹²⁸ of uniform."""
@@ -80,7 +80,7 @@ class Ring:
             await self.send(peer, numbers)
         return [
             list(numbers) if seat == self.seat else await self.receive(peer, counts[seat] if counts else len(numbers))
-            for seat, peer in enumerate(self.peers.trustees)
+            for seat, peer in enumerate(self.peers.key_holders)
         ]
 
     async def multiply(self, xs: Sequence[int], ys: Sequence[int]) -> list[int]:

@@ -1,7 +1,10 @@
 """The two kinds of secret that trustees hold, and all that they can do to them without talking.
 
-`Sums` are integers shared additively between seats 0 and 1. `Bits` are shared among all three seats as
-x = x₀ ⊕ x₁ ⊕ x₂, seat i holding xᵢ and xᵢ₊₁ (Araki et al. 2016), with one bit of 64 values in each word.
+`Sums` are integers, and `Bits` have one bit of 64 values in each word.
+
+With three seats, `Sums` are shared additively between seats 0 and 1. `Bits` are x = x₀ ⊕ x₁ ⊕ x₂, and seat i holds xᵢ
+and xᵢ₊₁. With four seats, either kind has four shares, and seat i holds all but xᵢ, in rising order.
+A public value always goes into x₀.
 """
 
 from __future__ import annotations
@@ -13,6 +16,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Words = NDArray[np.uint64]
+
+# By the number of shares that a seat holds, and by seat: where x₀ stands among them.
+_PLACE_OF_FIRST = {2: (0, None, 1), 3: (None, 0, 0, 0)}
 
 
 def ring(bits: int) -> np.dtype[Any]:
@@ -75,49 +81,69 @@ class _Secret:
 
 
 class Sums(_Secret):
-    """Integers modulo the width of the share's type. Seat 2 holds zeros."""
+    """Integers modulo the width of the shares' type. Of three seats each holds one share, which at seat 2 is zeros."""
 
-    def __init__(self, seat: int, share: NDArray[Any]) -> None:
-        self.seat, self.share = seat, share
+    def __init__(self, seat: int, *shares: NDArray[Any]) -> None:
+        self.seat, self.shares = seat, shares
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.share.shape
+        return self.shares[0].shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.shares[0].dtype
+
+    @property
+    def size(self) -> int:
+        return self.shares[0].size
 
     def map(self, linear: Callable[[NDArray[Any]], NDArray[Any]]) -> Sums:
         """Apply a function that is linear over the integers, such as a reshape or a prefix sum."""
-        return Sums(self.seat, linear(self.share).astype(self.share.dtype, copy=False))
+        return Sums(self.seat, *(linear(share).astype(share.dtype, copy=False) for share in self.shares))
 
     def sum(self, axis: int = 0) -> Sums:
         """The secrets' sums along an axis, which need no message."""
         return self.map(lambda share: share.sum(axis, share.dtype))
 
+    def reshape(self, *shape: int) -> Sums:
+        return self.map(lambda share: share.reshape(shape))
+
     def __getitem__(self, index: Any) -> Sums:
-        return Sums(self.seat, self.share[index])
+        return Sums(self.seat, *(share[index] for share in self.shares))
+
+    def __setitem__(self, index: Any, values: Sums) -> None:
+        for share, new in zip(self.shares, values.shares, strict=True):
+            share[index] = new
 
     def __add__(self, other: Sums | ArrayLike) -> Sums:
-        return Sums(self.seat, self.share + self._share_of(other))
+        return Sums(self.seat, *map(np.add, self.shares, self._shares_of(other)))
 
     def __sub__(self, other: Sums | ArrayLike) -> Sums:
-        return Sums(self.seat, self.share - self._share_of(other))
+        return Sums(self.seat, *map(np.subtract, self.shares, self._shares_of(other)))
 
     def __neg__(self) -> Sums:
-        return Sums(self.seat, -self.share)
+        return self.map(np.negative)
 
     def __mul__(self, public: ArrayLike) -> Sums:
-        return Sums(self.seat, self.share * np.asarray(public).astype(self.share.dtype))
+        factor = np.asarray(public).astype(self.dtype)
+        return self.map(lambda share: share * factor)
 
-    def _share_of(self, other: Sums | ArrayLike) -> NDArray[Any]:
+    def _shares_of(self, other: Sums | ArrayLike) -> Sequence[NDArray[Any]]:
         if isinstance(other, Sums):
-            if other.share.dtype != self.share.dtype:
+            if other.dtype != self.dtype:
                 raise TypeError("shares of different widths cannot be added")
-            return other.share
-        public = np.asarray(other).astype(self.share.dtype)
-        return public if self.seat == 0 else np.zeros_like(public)
+            return other.shares
+        public = np.asarray(other).astype(self.dtype)
+        shares = [np.zeros_like(public)] * len(self.shares)
+        holds_first = self.seat == 0 if len(shares) == 1 else self.seat != 0
+        return [public, *shares[1:]] if holds_first else shares
 
     @staticmethod
     def join(parts: Sequence[Sums], axis: int = 0) -> Sums:
-        return Sums(parts[0].seat, np.concatenate([part.share for part in parts], axis))
+        """Concatenate along an axis."""
+        by_share = zip(*(part.shares for part in parts), strict=True)
+        return Sums(parts[0].seat, *(np.concatenate(shares, axis) for shares in by_share))
 
 
 class Bits(_Secret):
@@ -128,11 +154,6 @@ class Bits(_Secret):
 
     def __init__(self, seat: int, parts: Words, lanes: int) -> None:
         self.seat, self.parts, self.lanes = seat, parts, lanes
-
-    @classmethod
-    def public(cls, seat: int, words: Words, lanes: int) -> Bits:
-        """Shares of packed bits that every trustee knows."""
-        return cls(seat, np.zeros((2, *words.shape), np.uint64), lanes) ^ words
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -149,8 +170,9 @@ class Bits(_Secret):
         if isinstance(other, Bits):
             return self.like(self.parts ^ other.parts)
         parts = self.parts.copy()
-        if self.seat != 1:  # A public value goes into x₀, which seats 0 and 2 hold.
-            parts[self.seat // 2] ^= other
+        place = _PLACE_OF_FIRST[len(parts)][self.seat]
+        if place is not None:
+            parts[place] ^= other
         return self.like(parts)
 
     def __invert__(self) -> Bits:
@@ -165,8 +187,8 @@ class Bits(_Secret):
 
     def rearrange(self, move: Callable[[NDArray[np.uint8]], NDArray[np.uint8]]) -> Bits:
         """Move or copy bits, by a function of an array of this shape."""
-        first, second = (move(unpack(part, self.lanes)) for part in self.parts)
-        return Bits(self.seat, np.stack([pack(first), pack(second)]), first.shape[-1])
+        moved = [move(unpack(part, self.lanes)) for part in self.parts]
+        return Bits(self.seat, np.stack([pack(part) for part in moved]), moved[0].shape[-1])
 
     def take(self, lanes: NDArray[Any]) -> Bits:
         """The bits in these lanes, which may repeat."""

@@ -1,9 +1,10 @@
 """All that a protocol knows of the world: who it is, its links, named steps and shared randomness."""
 
 import copy
+import hashlib
 import json
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeVar, cast
 
@@ -11,13 +12,15 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import DTypeLike, NDArray
 
-from fedanon.core.errors import MemberError
+from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.versions import Versions
 from fedanon.crypto.prg import Prg, derive
 from fedanon.protos.message_pb2 import Message
 
 Values = TypeVar("Values", bound=NDArray[Any] | Sequence[int])
+
+_HASH_BYTES = hashlib.sha256().digest_size
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,14 @@ class Opening:
         return cls(message.step, np.frombuffer(message.data, message.dtype).reshape(tuple(message.shape)).copy())
 
 
+@dataclass(frozen=True, repr=False)
+class SeatKeys:
+    """As `Keys` gives them for two members, but held by three of four seats."""
+
+    session: bytes
+    lasting: bytes
+
+
 @dataclass
 class Run:
     """One member's side of one run."""
@@ -103,6 +114,7 @@ class Run:
     versions: Versions = field(default_factory=Versions)
     checkpoint: Checkpoint | None = None  # a run in memory has none
     logged: deque[Opening] = field(default_factory=deque)  # by earlier attempts, and not replayed yet
+    seat_keys: dict[int, SeatKeys] = field(default_factory=dict, repr=False)  # of four seats: by the seat without it
 
 
 class Context:
@@ -112,7 +124,7 @@ class Context:
         self.run, self.path = run, path
         self._order: tuple[str, ...] | None = None
         self._steps: set[str] = set()
-        self._streams: dict[str, Prg] = {}
+        self._streams: dict[str | int, Prg] = {}
 
     @property
     def me(self) -> str:
@@ -125,6 +137,15 @@ class Context:
     @property
     def trustees(self) -> tuple[str, ...]:
         return self.run.seating.trustees
+
+    @property
+    def is_checked(self) -> bool:
+        return self.run.seating.is_checked
+
+    @property
+    def key_holders(self) -> tuple[str, ...]:
+        """The three trustees who share the Paillier key."""
+        return self.trustees[:3]
 
     def step(self, name: str) -> Self:
         """A sub-step. Each name can be taken once, so that no randomness is used twice."""
@@ -146,6 +167,20 @@ class Context:
         if peer not in self._streams:
             self._streams[peer] = Prg(derive(self.run.keys.session(peer), f"randomness {self.path}"))
         return self._streams[peer]
+
+    def hidden_from(self, seat: int) -> Prg:
+        """This step's stream of randomness that three of four seats hold. All three must read it alike."""
+        if seat not in self._streams:
+            self._streams[seat] = Prg(derive(self.run.seat_keys[seat].session, f"randomness {self.path}"))
+        return self._streams[seat]
+
+    def failed_check(self, what: str, members: Iterable[str]) -> CheckFailed:
+        """The error that stops a run of four seats. One of the members is at fault."""
+        return CheckFailed(
+            f"A check failed at {self.me}, at step {self.path!r}: {what}. The run was stopped there. A member may have "
+            "been broken into. Tell every site's officer, and find the cause before any other run.",
+            members,
+        )
 
     def progress(self, text: str) -> None:
         """Show public progress. It may leave the site."""
@@ -203,6 +238,23 @@ class Context:
 
     async def exchange(self, data: bytes, among: Sequence[str], limit: int) -> dict[str, bytes]:
         """Everyone in the group tells everyone else. Returns what each said, this member included."""
+        said = await self._tell_all(data, among, limit)
+        if limit and len(among) > 2:
+            await self.confirm({member: said[member] for member in sorted(among)}, among)
+        return said
+
+    async def confirm(self, said: Mapping[str, bytes], among: Sequence[str]) -> None:
+        """With four seats, everyone in the group checks that the others heard the same words from these speakers."""
+        if not self.is_checked:
+            return
+        own = [hashlib.sha256(words).digest() for words in said.values()]
+        for member, heard in (await self._tell_all(b"".join(own), among, len(own) * _HASH_BYTES)).items():
+            for place, speaker in enumerate(said):
+                if heard[place * _HASH_BYTES : (place + 1) * _HASH_BYTES] != own[place]:
+                    what = f"{member} and {self.me} disagree on what {speaker} said"
+                    raise self.failed_check(what, [speaker, member])
+
+    async def _tell_all(self, data: bytes, among: Sequence[str], limit: int) -> dict[str, bytes]:
         for member in among:
             if member != self.me:
                 await self.send_bytes(member, data)
@@ -226,6 +278,8 @@ class Context:
         return message
 
     def _unexpected(self, sender: str, what: str) -> MemberError:
+        if self.is_checked:
+            return self.failed_check(f"{sender} sent {what}", [sender])
         return MemberError(
             f"{sender} sent {what} at step {self.path!r}. Check that all members run the same version, then retry."
         )

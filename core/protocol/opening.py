@@ -1,5 +1,6 @@
 """Opening what the trustees hold in shares. Circuits return secrets, and only this file turns them into values."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.seats import engine_at
 from fedanon.crypto.engine import Circuit, Engine, together
 from fedanon.crypto.shares import Bits, Sums
 
@@ -20,7 +22,7 @@ async def open_secrets(ctx: Context, compute: Compute, dtype: DTypeLike, length:
 
     async def reveal() -> NDArray[Any]:
         if ctx.me not in ctx.trustees:
-            return await ctx.receive(ctx.trustees[2], dtype, (length,))
+            return await _hear(ctx, dtype, (length,))
         values = (await _among_trustees(ctx, compute)).astype(dtype)
         await _announce(ctx, values)
         return values
@@ -33,7 +35,7 @@ async def open_places(ctx: Context, compute: Compute, length: int) -> NDArray[np
 
     async def reveal() -> NDArray[np.int64]:
         if ctx.me not in ctx.trustees:
-            return np.flatnonzero(np.unpackbits(await ctx.receive(ctx.trustees[2], np.uint8, (-(-length // 8),))))
+            return np.flatnonzero(np.unpackbits(await _hear(ctx, np.uint8, (-(-length // 8),))))
         flags = await _among_trustees(ctx, compute) > 0
         await _announce(ctx, np.packbits(flags))
         return np.flatnonzero(flags)
@@ -42,15 +44,38 @@ async def open_places(ctx: Context, compute: Compute, length: int) -> NDArray[np
 
 
 async def _among_trustees(ctx: Context, compute: Compute) -> NDArray[Any]:
-    engine = Engine(ctx)
+    engine = await engine_at(ctx)
     secrets = await engine.run(compute(engine))
     openings = (engine.open_bits(one) if isinstance(one, Bits) else engine.open_sums(one) for one in secrets)
     return np.concatenate(await engine.run(together(*openings)))
 
 
+async def failures(engine: Engine, check: Secret) -> NDArray[np.bool_]:
+    """Where a check on a member's input fails: where a flag is not set, or a difference is not zero.
+
+    This is the one opening that is not logged. It must give no failure at all while every member is unaltered, so
+    that it tells nothing, and the caller must stop the run at any failure.
+    """
+    opened = await engine.open_bits(~check[None]) if isinstance(check, Bits) else await engine.open_sums(check)
+    failed: NDArray[np.bool_] = opened != 0
+    return failed
+
+
 async def _announce(ctx: Context, opened: NDArray[Any]) -> None:
-    """The third trustee tells the members without a seat."""
-    if ctx.me == ctx.trustees[2]:
-        for member in ctx.seating.members:
-            if member not in ctx.trustees:
+    """The third trustee tells the members without a seat, and a fourth sends them a hash."""
+    for member in ctx.seating.members:
+        if member not in ctx.trustees:
+            if ctx.me == ctx.trustees[2]:
                 await ctx.send(member, opened)
+            elif ctx.me in ctx.trustees[3:]:
+                await ctx.send_bytes(member, hashlib.sha256(opened.tobytes()).digest())
+
+
+async def _hear(ctx: Context, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[Any]:
+    sender = ctx.trustees[2]
+    opened = await ctx.receive(sender, dtype, shape)
+    for witness in ctx.trustees[3:]:
+        digest = hashlib.sha256(opened.tobytes()).digest()
+        if await ctx.receive_bytes(witness, len(digest)) != digest:
+            raise ctx.failed_check(f"{sender} and {witness} announced different values", [sender, witness])
+    return opened

@@ -1,12 +1,15 @@
-"""How the sites' histograms reach the trustees as additive shares."""
+"""How the sites' histograms reach the trustees as shares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.protocol.context import Context
+from fedanon.crypto.four_seats import INTEGERS
+from fedanon.crypto.inputs import Sharing, deal, shares_used_by
+from fedanon.crypto.shares import Sums
 
 NOWHERE = -1
 
@@ -39,33 +42,56 @@ class Tally(Protocol):
     def groups(self) -> int:
         """How many groups must meet the requirements: everyone, then each remainder that an insider is left with."""
 
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> NDArray[Any] | None:
-        """Additive shares of the histogram, modulo the unsigned `dtype`, at the first two trustees; else None.
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums | None:
+        """The histogram, modulo the unsigned `dtype`, at a trustee; else None.
 
         The shape is (groups, cells) with `remainders`, and (1, cells) without.
         """
 
+    async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums | None:
+        """Everyone's histogram in parts that add up to it, as (parts, cells), at a trustee; else None.
+
+        Four seats get one part for each site, which they must not trust. Three get the sum as one part.
+        """
+
 
 class RowTally:
-    """Every row is a different person, so the joint histogram is the sum of the sites' own.
-
-    A site sends h − r to the second trustee, where r is a stream that it shares with the first. Those two trustees
-    keep their own histograms as their shares, which is safe because the engine masks a share whenever it moves.
-    """
+    """Every row is a different person, so the joint histogram is the sum of the sites' own."""
 
     def __init__(self, sites: int, insiders: int, rows: Rows | None) -> None:
         self.groups = 1 + sites * insiders
         self._rows = rows
 
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> NDArray[Any] | None:
-        first, second, _ = ctx.trustees
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums | None:
+        groups = self.groups if remainders else 1
+        if not ctx.is_checked:
+            return await self._at_two_seats(ctx, grid, dtype, groups)
+        if (parts := await self.parts(ctx, grid, dtype)) is None:
+            return None
+        everyone = parts.sum()[None]
+        return everyone if groups == 1 else Sums.join([everyone, everyone - parts])
+
+    async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums | None:
+        if not ctx.is_checked:
+            return await self._at_two_seats(ctx, grid, dtype, 1)
+        histograms = await put_in(ctx, ctx.seating.sites, self._rows, grid, dtype)
+        return Sums.join(histograms) if histograms else None
+
+    async def _at_two_seats(self, ctx: Context, grid: Grid, dtype: DTypeLike, groups: int) -> Sums | None:
+        """A site sends h − r to the second trustee, where r is a stream that it shares with the first.
+
+        Those two keep their own histograms as their shares, which is safe because the engine masks all that moves.
+        """
+        first, second, third = ctx.trustees
         shape = (grid.cells,)
         own = None if self._rows is None else self._rows.histogram(grid).astype(dtype)
         if own is not None and ctx.me not in (first, second):
             await ctx.send(second, own - ctx.shared(first).array(shape, dtype))
-        if ctx.me not in (first, second):
+        if ctx.me not in ctx.trustees:
             return None
-        shares = np.zeros((self.groups if remainders else 1, grid.cells), dtype)
+        shares = np.zeros((groups, grid.cells), dtype)
+        if ctx.me == third:
+            return Sums(2, shares)
         for index, site in enumerate(ctx.seating.sites):
             if site in (first, second):
                 # A holder's own histogram is its share, and the other holder's is zero.
@@ -80,4 +106,17 @@ class RowTally:
             if len(shares) > 1:
                 shares[1 + index] -= share
         shares[1:] += shares[0]
-        return shares
+        return Sums(ctx.trustees.index(ctx.me), shares)
+
+
+async def put_in(ctx: Context, sites: Sequence[str], rows: Rows | None, grid: Grid, dtype: DTypeLike) -> list[Sums]:
+    """These sites give four seats their own histograms. A seat gets each as (1, cells), and any other member none."""
+    sharings = {site: Sharing(shares_used_by(ctx, site), (1, grid.cells), dtype) for site in sites}
+    own = None
+    if rows is not None and ctx.me in sites:
+        own = sharings[ctx.me].split(rows.histogram(grid)[None], INTEGERS)
+    held = await deal(ctx, own, {site: sharing.sizes for site, sharing in sharings.items()})
+    if not held:
+        return []
+    seat = ctx.trustees.index(ctx.me)
+    return [Sums(seat, *sharings[site].expand(seat, pieces)) for site, pieces in held.items()]

@@ -78,6 +78,10 @@ class SiteView:
     def numbering(self) -> str:
         return self.held.numbering
 
+    @property
+    def followed_view(self) -> str:
+        return ""
+
     def stopped_view(self, sites: tuple[str, ...]) -> str | None:
         runs = view_rules.runs_of(self._release, sites, self._own)
         return next((entry.proposal.id for entry in runs if entry.state == "started"), None)

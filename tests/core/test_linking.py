@@ -101,9 +101,10 @@ def gather(world, sites, grid, dtype=np.uint64, insiders=1, only_new=False, rema
         return [await counter.gather(ctx, grid, dtype, flag) for flag in remainders]
 
     results = world.run(protocol)
-    first, second, _ = world.seating.trustees
-    assert all(share is None for name in results.keys() - {first, second} for share in results[name])
-    return [a + b for a, b in zip(results[first], results[second], strict=True)]
+    first, second, third = world.seating.trustees
+    assert all(share is None for name in results.keys() - {first, second, third} for share in results[name])
+    assert not any(own.shares[0].any() for own in results[third])
+    return [a.shares[0] + b.shares[0] for a, b in zip(results[first], results[second], strict=True)]
 
 
 @given(

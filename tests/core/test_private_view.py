@@ -45,8 +45,8 @@ def table_of(seed, persons=1500):
 
 
 class Federation:
-    def __init__(self, folder, sites=3):
-        self.folder, self.world = folder, World(sites, record=True)
+    def __init__(self, folder, sites=3, checked=False):
+        self.folder, self.world = folder, World(sites, record=True, checked=checked)
         self.tables = {name: table_of(seed) for seed, name in enumerate(self.world.seating.sites)}
         self.limits = dict.fromkeys(self.tables, (10, 0.1))
         self.dataset = "patients"

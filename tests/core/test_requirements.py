@@ -21,10 +21,9 @@ from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.release.plan import describe
 from fedanon.core.spec.view import Rules
-from fedanon.crypto import arithmetic
 from fedanon.crypto.circuits import signed_bits
-from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Sums, ring
+from fedanon.crypto.three_seats import ThreeSeats
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import grouped
@@ -210,7 +209,7 @@ def received(rule, overall, count):
 
     async def trustee(ctx):
         # Shares that hide nothing, so that only the circuit's own masks can.
-        engine = Engine(ctx)
+        engine = ThreeSeats(ctx)
         own = Sums(engine.seat, values * values.dtype.type(engine.seat == 0))
         await engine.run(rule.holds(engine, Counts(own, bound, codes, overall)))
 
@@ -231,7 +230,7 @@ def test_a_trustee_receives_uniform_bytes_of_sizes_that_no_count_decides(rules, 
 
 
 def test_products_without_masks_would_be_noticed(monkeypatch):
-    monkeypatch.setattr(arithmetic, "mask", lambda engine, shape, dtype: np.zeros(shape, dtype))
+    monkeypatch.setattr(ThreeSeats, "mask", lambda engine, shape, dtype: np.zeros(shape, dtype))
     _, uniform = received(rule_of("beta = 1", 4).rule, None, 400)
     assert not uniform
 

@@ -17,6 +17,7 @@ from fedanon.party.parts.statistics import SiteStatistics
 from fedanon.protos.message_pb2 import Message
 from tests.support.releases import COUNT, statistics_release
 from tests.support.statistics_world import Federation, queries_in, table_of
+from tests.support.world import FOUR_SEATS
 
 # So noisy that two draws never agree.
 NOISY = statistics_release({"kind": "sum", "column": "x", "by": ["g"]}, epsilon=0.001)
@@ -40,11 +41,12 @@ def modulus_of(federation):
     return int(json.loads((federation.folder / "a/keygen.jsonl").read_text().splitlines()[-1])["modulus"], 16)
 
 
-@pytest.mark.parametrize("sites", [2, 3, 5])
+@pytest.mark.parametrize("sites", [2, 3, 5, *FOUR_SEATS])
 def test_every_member_gets_the_total_and_logs_what_the_files_imply(tmp_path, sites):
     federation, release = Federation(tmp_path, sites, budget=1e9), statistics_release(COUNT, epsilon=1e6)
     files = federation.publish(release).files
-    assert [cell["value"] for cell in queries_in(files)[0]["cells"]] == [sites, 2 * sites, 0]
+    count = len(federation.tables)
+    assert [cell["value"] for cell in queries_in(files)[0]["cells"]] == [count, 2 * count, 0]
     for run in federation.world.runs.values():
         assert run.openings == check_statistics(release, federation.world.seating.sites, files)
 

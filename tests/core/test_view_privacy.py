@@ -12,9 +12,9 @@ from fedanon.core.parts.view.v1.replay import check_view
 from fedanon.core.protocol import context
 from fedanon.core.protocol.context import Context, Opening, Seating
 from fedanon.core.release.openings import dump
-from fedanon.crypto.engine import Engine
 from fedanon.crypto.prg import Prg
 from fedanon.crypto.shares import Bits
+from fedanon.crypto.three_seats import ThreeSeats
 from tests.support.joint import joint_view, random_rows
 from tests.support.releases import RULES, view_release
 from tests.support.world import World, seating_of
@@ -116,13 +116,14 @@ def test_what_a_trustee_receives_is_uniform_given_its_own_keys(release, seating,
 
 
 def test_a_mask_that_its_receiver_knows_is_caught(release, monkeypatch):
-    async def leaky(self, third, lanes):
+    async def leaky(self, terms, lanes):
+        (third,) = terms
         # Seats 0 and 1 mask with their common key alone: the result is right, and looks uniform on the wire.
         own = third ^ self.shared(1 - self.seat).array(third.shape, np.uint64) if self.seat < 2 else third
         (other,) = await self.exchange({self.previous: own}, (self.next,), np.uint64, third.shape)
         return Bits(self.seat, np.stack([own, other]), lanes)
 
-    monkeypatch.setattr(Engine, "reshare", leaky)
+    monkeypatch.setattr(ThreeSeats, "reshare", leaky)
     assert uniformity(recorded(release, random_rows(release, 300, 2, seed=1), 2)[1], "a") > 0.0001
     assert uniformity_without_own_masks(release, SEATINGS[0], "a", monkeypatch) < 1e-9
 
@@ -153,7 +154,7 @@ def test_masks_that_repeat_from_step_to_step_are_caught(monkeypatch):
 
 
 def test_products_that_travel_unmasked_are_caught(release, monkeypatch):
-    honest = Engine.reshare
+    honest = ThreeSeats.reshare
 
     async def leaky(self, third, lanes):
         with pytest.MonkeyPatch.context() as patch:
@@ -165,7 +166,7 @@ def test_products_that_travel_unmasked_are_caught(release, monkeypatch):
         except StopIteration as done:
             return done.value
 
-    monkeypatch.setattr(Engine, "reshare", leaky)
+    monkeypatch.setattr(ThreeSeats, "reshare", leaky)
     files, world = recorded(release, random_rows(release, 500, 4, seed=1))
     assert files
     assert all(uniformity(world, trustee) < 1e-9 for trustee in world.seating.trustees)

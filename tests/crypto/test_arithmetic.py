@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedanon.crypto import arithmetic
-from fedanon.crypto.arithmetic import largest, multiply, positive_part, select, to_bits, to_sums
+from fedanon.crypto.arithmetic import largest, positive_part, to_bits, to_sums
 from fedanon.crypto.logarithm import COARSE, DIGITS, FINE, log, log_bound, logs
 from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.shares import Sums
+from fedanon.crypto.three_seats import ThreeSeats
 from tests.support.trustees import bits, compute, sums
 from tests.support.world import World
 
@@ -23,8 +23,8 @@ def randoms(dtype, *shape):
 @pytest.mark.parametrize("dtype", RINGS)
 def test_products_in_every_ring(dtype):
     x, y, flags = randoms(dtype, 5, 1, 70), randoms(dtype, 3, 70), randoms(np.uint8, 70) % 2
-    assert (compute(multiply, sums(x, dtype), sums(y, dtype)) == x * y).all()
-    chosen = compute(lambda e, f, z: select(e, f[0], z), bits(flags, 1), sums(y[0], dtype))
+    assert (compute(lambda e, a, b: e.multiply(a, b), sums(x, dtype), sums(y, dtype)) == x * y).all()
+    chosen = compute(lambda e, f, z: e.select(f[0], z), bits(flags, 1), sums(y[0], dtype))
     assert (chosen == y[0] * flags).all()
 
 
@@ -88,7 +88,7 @@ def looks_uniform(circuit):
         await circuit(engine, x)
         return x[:1, :1]
 
-    compute(unopened, zeros, world=world)
+    compute(unopened, {3: zeros}, world=world)
     messages = [np.frombuffer(sent.data, np.uint8) for sent in world.traffic if len(sent.data) > 2000]
     assert messages
     counts = [np.bincount(message, minlength=256) for message in messages]
@@ -96,7 +96,7 @@ def looks_uniform(circuit):
 
 
 CIRCUITS = {
-    "multiply": lambda e, x: multiply(e, x, x),
+    "multiply": lambda e, x: e.multiply(x, x),
     "largest": lambda e, x: largest(e, x, 2, 100),
     "look_up": lambda e, x: look_up(e, Table(np.zeros(64)), x),
 }
@@ -105,17 +105,17 @@ CIRCUITS = {
 @pytest.mark.parametrize("name", CIRCUITS)
 def test_what_a_trustee_receives_is_uniform(name, monkeypatch):
     assert looks_uniform(CIRCUITS[name])
-    monkeypatch.setattr(arithmetic, "mask", lambda engine, shape, dtype: np.zeros(shape, dtype))
+    monkeypatch.setattr(ThreeSeats, "mask", lambda engine, shape, dtype: np.zeros(shape, dtype))
     assert not looks_uniform(CIRCUITS[name])
 
 
 def test_a_dealt_value_is_masked():
     async def dealt(engine, x):
-        await arithmetic.deal(engine, x.share)
+        await engine.deal(x.shares[0])
 
     async def unmasked(engine, x):
-        sends, senders = {1: x.share} if engine.seat == 2 else {}, (2,) if engine.seat == 1 else ()
-        await engine.exchange(sends, senders, x.share.dtype, x.shape)
+        sends, senders = {1: x.shares[0]} if engine.seat == 2 else {}, (2,) if engine.seat == 1 else ()
+        await engine.exchange(sends, senders, x.dtype, x.shape)
 
     assert looks_uniform(dealt)
     assert not looks_uniform(unmasked)

@@ -98,7 +98,7 @@ def test_circuits_that_run_together_share_their_rounds():
 
 
 def test_secrets_neither_print_nor_branch_nor_travel():
-    for secret in (sums([123456])[1], bits([123456], 20)[1]):
+    for secret in (sums([123456])[3][1], bits([123456], 20)[3][1]):
         assert repr(secret) in ("Sums(1,)", "Bits(20, 1)")
         with pytest.raises(TypeError):
             bool(secret)

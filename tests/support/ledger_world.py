@@ -51,7 +51,7 @@ def publish(state, spec, tables, dataset="data", source="", **options):
 
     async def protocol(ctx):
         site = SiteView(spec, tables[ctx.me], Ledger(state / ctx.me, dataset, source)) if ctx.me in tables else None
-        admitted = await run.admit_view(ctx.step("admit"), spec, site)
+        admitted = await run.admit_view(ctx.step("admit"), spec, site, state / ctx.me)
         published = await run.publish_view(ctx.step("view"), spec, site, admitted)
         run.conclude_view(site)
         return published

@@ -97,7 +97,7 @@ class Series:
 
         async def protocol(ctx):
             site = site_of(ctx.me) if ctx.me in exports else None
-            admitted = await part.admit(ctx.step("admit"), site, None, None)
+            admitted = await part.admit(ctx.step("admit"), site, None, self.folder / ctx.me / "state")
             published = await part.publish(ctx.step("view"), site, admitted)
             part.conclude(site)
             return published.files, openings.dump(ctx.run.openings)

@@ -12,10 +12,19 @@ from fedanon.crypto.prg import derive
 from fedanon.protos.message_pb2 import Message
 
 
-def seating_of(sites):
+def seating_of(sites, checked=False):
     """The usual seating for a number of sites, or for their names."""
     names = tuple(sorted(sites)) if not isinstance(sites, int) else tuple(chr(ord("a") + i) for i in range(sites))
-    return Seating(names, (*names, "coordinator")[:3], "coordinator")
+    return Seating(names, (*names, "coordinator", "trustee")[: 4 if checked else 3], "coordinator")
+
+
+# Every way to sit: the coordinator without a seat, a site without one, and members without data.
+FOUR_SEATS = [
+    seating_of(3, checked=True),
+    seating_of(2, checked=True),
+    seating_of(5, checked=True),
+    Seating(("a", "b", "c"), ("trustee", "coordinator", "c", "other trustee"), "coordinator"),
+]
 
 
 @dataclass
@@ -31,8 +40,8 @@ class Sent:
 class World:
     """`World(3).run(protocol)` awaits `protocol(ctx)` at every member, and returns the results by name."""
 
-    def __init__(self, sites=3, *, seed=None, lasting=b"lasting", record=False, alter=None):
-        self.seating = sites if isinstance(sites, Seating) else seating_of(sites)
+    def __init__(self, sites=3, *, seed=None, lasting=b"lasting", record=False, alter=None, checked=False):
+        self.seating = sites if isinstance(sites, Seating) else seating_of(sites, checked)
         self.seed = secrets.randbits(64) if seed is None else seed
         self.lasting, self.record, self.alter = lasting, record, alter
         self.traffic, self.runs = [], {}

@@ -33,24 +33,28 @@ class _Window:
 
 
 async def open_common(ctx: Context, size: int, k: int, sample: Rows | None) -> tuple[Ints, Ints]:
-    """The cells with k or more, and their counts. No member learns whether another cell has 0 or k − 1."""
+    """The cells with k or more, and their counts. No member learns whether another cell has 0 or k − 1.
+
+    Four seats need not check a site's numbers here. Nothing later rests on them, and with k made-up rows in a cell a
+    site would read all that any other number could show it.
+    """
     tally = RowTally(len(ctx.seating.sites), 0, sample)
-    windows = [slice(first, min(first + _WINDOW, size)) for first in range(0, size, _WINDOW)]
-    totals = np.zeros(size, np.uint32)  # this member's share of each cell's total
+    by_window: list[Sums] = []  # at a trustee, each cell's total
     flags_step, counts_step = ctx.step("kept"), ctx.step("counts")
     # Both openings need the totals, so they are gathered unless the later one is logged.
-    for cells in [] if counts_step.is_logged else windows:
-        step, window = ctx.step(f"cells from {cells.start}"), _Window(cells.start, cells.stop - cells.start)
-        if (share := await tally.gather(step.step("tally"), window, np.uint32, False)) is not None:
-            totals[cells] = share[0]
+    for first in () if counts_step.is_logged else range(0, size, _WINDOW):
+        step, window = ctx.step(f"cells from {first}"), _Window(first, min(_WINDOW, size - first))
+        if (totals := await tally.gather(step.step("tally"), window, np.uint32, False)) is not None:
+            by_window.append(totals[0])
 
     async def reach_k(engine: Engine) -> list[Bits]:
-        return [await _reaches(engine, Sums(engine.seat, totals[cells]), k) for cells in windows]
+        return [await _reaches(engine, totals, k) for totals in by_window]
 
     kept = await open_places(flags_step, reach_k, size)
 
     async def kept_totals(engine: Engine) -> list[Sums]:
-        return [Sums(engine.seat, totals[kept])]
+        window_of, places = np.divmod(kept, _WINDOW)
+        return [Sums.join([totals[places[window_of == number]] for number, totals in enumerate(by_window)])]
 
     counts = await open_secrets(counts_step, kept_totals, np.uint32, len(kept))
     return kept, counts.astype(np.int64)

@@ -96,9 +96,9 @@ async def _finished_without_masks(ctx: Context, asked: Sequence[object], state: 
     answers = await roll_call(
         ctx.step("recorded"),
         _Recorded,
-        lambda: _Recorded(decrypted=ctx.me in ctx.trustees and store.has_decrypted(run)),
+        lambda: _Recorded(decrypted=ctx.me in ctx.key_holders and store.has_decrypted(run)),
     )
-    return Sums((run,), key, store) if all(answers[trustee].decrypted for trustee in ctx.trustees) else None
+    return Sums((run,), key, store) if all(answers[trustee].decrypted for trustee in ctx.key_holders) else None
 
 
 async def _sites_keys(ctx: Context) -> list[str]:
@@ -119,7 +119,7 @@ async def _agree(
         return _Ready(
             calibration=calibration.hex(),
             stored=[site is not None and site.stored(one) is not None for one in rounds],
-            decrypted=[ctx.me in ctx.trustees and store.has_decrypted(one) for one in rounds],
+            decrypted=[ctx.me in ctx.key_holders and store.has_decrypted(one) for one in rounds],
         )
 
     answers = await roll_call(ctx, _Ready, ready)

@@ -43,20 +43,20 @@ async def find_key(ctx: Context, state: Path, bits: int, retired: bool = False) 
     """The whole key, if there is one as long as every member asks for; and that length."""
     if not MIN_BITS <= bits <= MAX_BITS or bits % 2:
         raise InputError(f"the key's length must be an even number of bits up to {MAX_BITS}, such as 2048 or 3072.")
-    share = TrusteeStore(state).share(_trustees_id(ctx, retired)) if ctx.me in ctx.trustees else None
+    share = TrusteeStore(state).share(_trustees_id(ctx, retired)) if ctx.me in ctx.key_holders else None
     own = _Holding(bits=bits)
     if share is not None:
         own = _Holding(bits=bits, modulus=f"{share.public.modulus:x}", theta=f"{share.public.theta:x}")
     answers = await roll_call(ctx, _Holding, lambda: own)
     bits = max(answer.bits for answer in answers.values())
-    public, *others = {PublicKey(int(answers[t].modulus, 16), int(answers[t].theta, 16)) for t in ctx.trustees}
+    public, *others = {PublicKey(int(answers[t].modulus, 16), int(answers[t].theta, 16)) for t in ctx.key_holders}
     whole = not others and public.modulus.bit_length() >= bits and math.gcd(public.theta, public.modulus) == 1
     return Key(public, share, retired) if whole else None, bits
 
 
 async def make_key(ctx: Context, state: Path, bits: int) -> Key:
-    if ctx.me in ctx.trustees:
-        log: list[dict[str, Any]] = [{"format": 1, "trustees": ctx.trustees, "bits": bits, "run": ctx.run.id.hex()}]
+    if ctx.me in ctx.key_holders:
+        log: list[dict[str, Any]] = [{"format": 1, "trustees": ctx.key_holders, "bits": bits, "run": ctx.run.id.hex()}]
         share = await generate_key(ctx.step("generate"), bits, log.append)
         TrusteeStore(state).keep(_trustees_id(ctx), share, spare=_trustees_id(ctx, retired=True))
         with (Path(state) / "keygen.jsonl").open("a", encoding="utf-8") as file:
@@ -69,5 +69,5 @@ async def make_key(ctx: Context, state: Path, bits: int) -> Key:
 
 def _trustees_id(ctx: Context, retired: bool = False) -> bytes:
     """It changes when any trustee gets a new identity, so a share that may have been stolen goes out of use."""
-    label = json.dumps(["paillier" if retired else "paillier under masks", *ctx.trustees])
-    return b"".join(derive(ctx.run.keys.lasting(peer), label) for peer in ctx.trustees if peer != ctx.me)
+    label = json.dumps(["paillier" if retired else "paillier under masks", *ctx.key_holders])
+    return b"".join(derive(ctx.run.keys.lasting(peer), label) for peer in ctx.key_holders if peer != ctx.me)

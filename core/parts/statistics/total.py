@@ -65,14 +65,14 @@ class Total:
         if ctx.me == coordinator:
             signed = [await self._receive_signed(ctx, site) for site in ctx.seating.sites]
             total = await asyncio.to_thread(self._add, signed)
-            for trustee in ctx.trustees:
+            for trustee in ctx.key_holders:
                 if trustee != ctx.me:
                     for item in signed:
                         await ctx.send_bytes(trustee, item.ciphertext)
                         await ctx.send_bytes(trustee, item.signature)
                     await ctx.send_bytes(trustee, total)
-            return (signed, total) if ctx.me in ctx.trustees else None
-        if ctx.me in ctx.trustees:
+            return (signed, total) if ctx.me in ctx.key_holders else None
+        if ctx.me in ctx.key_holders:
             signed = [await self._receive_signed(ctx, coordinator) for _ in ctx.seating.sites]
             return signed, await self._receive(ctx, coordinator)
         return None
@@ -95,7 +95,9 @@ class Total:
             for member in ctx.seating.members:
                 if member != ctx.me:
                     await ctx.send_bytes(member, own)
-        partials = [self._numbers(own if t == ctx.me else await self._receive(ctx, t)) for t in ctx.trustees]
+        said = [own if holder == ctx.me else await self._receive(ctx, holder) for holder in ctx.key_holders]
+        partials = map(self._numbers, said)
+        await ctx.confirm(dict(zip(ctx.key_holders, said, strict=True)), ctx.seating.members)
         plaintexts = await asyncio.to_thread(
             lambda: [public.combine(dict(enumerate(three))) for three in zip(*partials, strict=True)]
         )
@@ -121,7 +123,7 @@ async def work(ctx: Context, doing: str, operation: Callable[[int], int], number
     shown = time.monotonic()
     for start in range(0, len(numbers), _BATCH):
         results += await asyncio.to_thread(list, map(operation, numbers[start : start + _BATCH]))
-        if ctx.me == ctx.trustees[0] and time.monotonic() > shown + 2:
+        if ctx.me == ctx.key_holders[0] and time.monotonic() > shown + 2:
             ctx.progress(f"statistics: {doing}, {len(results) / len(numbers):.0%}")
             shown = time.monotonic()
     return results

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.crypto.prg import derive
 
 DIGEST_BYTES = 32
@@ -100,6 +101,9 @@ class Verdict:
     objection: Objection = Objection.NONE
     override: str = ""  # the officer's reason, where that alone lets the view through
 
+    def encoded(self) -> bytes:
+        return bytes([self.objection]) + self.override.encode()
+
 
 class Ledgered(Protocol):
     """What admission asks of a site."""
@@ -118,6 +122,7 @@ class Admitted:
     proposal: Proposal | None  # at a site
     overrides: dict[str, str]  # reasons, by site
     from_stored_rows: bool = False  # a stopped view is finished, and an export has changed since it began
+    keeping: Keeping | None = None  # of the linker's weights, under four seats
 
 
 async def admit(ctx: Context, release: bytes, algorithm: int, site: Ledgered | None) -> Admitted:
@@ -134,8 +139,9 @@ async def admit(ctx: Context, release: bytes, algorithm: int, site: Ledgered | N
         verdict = verdicts[ctx.me] = site.judge(proposal, theirs == histories)
         for member in ctx.seating.members:
             if member != ctx.me:
-                await ctx.send_bytes(member, bytes([verdict.objection]) + verdict.override.encode())
+                await ctx.send_bytes(member, verdict.encoded())
     verdicts = {name: verdicts[name] if name == ctx.me else await _receive_verdict(ctx, name) for name in sites}
+    await ctx.confirm({name: verdict.encoded() for name, verdict in verdicts.items()}, ctx.seating.members)
     if objections := {name: verdict.objection for name, verdict in verdicts.items() if verdict.objection}:
         raise RefusedError(_refusal(objections))
     return Admitted(proposal, {name: verdict.override for name, verdict in verdicts.items() if verdict.override})
@@ -145,7 +151,7 @@ async def _jitter_identifier(ctx: Context) -> str:
     """Each trustee names the key that it shares with the next, by a value from which the key cannot be found."""
     own = b""
     if ctx.me in ctx.trustees:
-        following = ctx.trustees[(ctx.trustees.index(ctx.me) + 1) % 3]
+        following = ctx.trustees[(ctx.trustees.index(ctx.me) + 1) % len(ctx.trustees)]
         own = derive(ctx.run.keys.lasting(following), "identifier for the ledger of views")
         for site in ctx.seating.sites:
             if site != ctx.me:
@@ -153,6 +159,7 @@ async def _jitter_identifier(ctx: Context) -> str:
     if ctx.me not in ctx.seating.sites:
         return ""
     parts = [own if trustee == ctx.me else await ctx.receive_bytes(trustee, DIGEST_BYTES) for trustee in ctx.trustees]
+    await ctx.confirm(dict(zip(ctx.trustees, parts, strict=True)), ctx.seating.sites)
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 

@@ -52,7 +52,7 @@ class ViewPart(Part["ViewSite", "Admitted"]):
     async def admit(self, ctx: Context, site: ViewSite | None, roster: Roster, state: Path) -> Admitted:
         from fedanon.core.parts.view.run import admit_view
 
-        return await admit_view(ctx, self.release, site)
+        return await admit_view(ctx, self.release, site, state)
 
     def basis(self, admitted: Admitted) -> bytes:
         return admitted.proposal.id.encode() if admitted.proposal else b""

@@ -26,9 +26,9 @@ async def take_up_stopped(ctx: Context, site: Retrying | None) -> bool:
     One site's word is enough, since a run can stop after some sites have seen it end, or before all have entered it.
     Admission then compares the joint digest of the rows, so no site can pass other rows off as that view's.
     """
-    sites, coordinator = ctx.seating.sites, ctx.seating.coordinator
+    sites, members = ctx.seating.sites, ctx.seating.members
     own = site.stopped_view(sites) if site else None
-    said = await ctx.exchange(bytes.fromhex(own or ""), ctx.seating.members, DIGEST_BYTES)
+    said = await ctx.exchange(bytes.fromhex(own or ""), members, DIGEST_BYTES)
     stopped = next((said[name] for name in sites if said[name]), None)
     if stopped is None:
         return False
@@ -36,9 +36,11 @@ async def take_up_stopped(ctx: Context, site: Retrying | None) -> bool:
         answer = await ctx.receive_bytes(sites[0], 1)
         if answer not in (b"\0", b"\1"):
             raise MemberError(f"{sites[0]} sent an answer that cannot be read. Check that all run the same version.")
-        return answer == b"\1"
-    # The joint digest hides which site's bytes were not zeros.
-    has_changed = bool(int(await joint_digest(ctx, site.use_stored(stopped.hex())), 16))
-    if ctx.me == sites[0]:
-        await ctx.send_bytes(coordinator, bytes([has_changed]))
-    return has_changed
+    else:
+        # The joint digest hides which site's bytes were not zeros.
+        answer = bytes([int(await joint_digest(ctx, site.use_stored(stopped.hex())), 16) != 0])
+        for member in members if ctx.me == sites[0] else ():
+            if member not in sites:
+                await ctx.send_bytes(member, answer)
+    await ctx.confirm({sites[0]: answer}, members)
+    return answer == b"\1"

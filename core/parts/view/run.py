@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.parts.view.supply import supply_order
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.confirm import ids_disagree
+from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.protocol.linking.matching import BY_ID, Linker, Tokens, match
 from fedanon.core.protocol.linking.numbering import looks_local
@@ -45,6 +47,10 @@ class ViewSite(Ledgered, Retrying, Protocol):
     def numbering(self) -> str:
         """Where the site's ids start counting, or empty if they are no counter."""
 
+    @property
+    def followed_view(self) -> str:
+        """The ledger's id of the view that this one follows. It is empty for a first view, and at a site that joins."""
+
     def tokens(self, key: bytes) -> Tokens: ...
 
     def confirming_tokens(self, key: bytes) -> NDArray[Any]: ...
@@ -65,14 +71,21 @@ class ViewSite(Ledgered, Retrying, Protocol):
         """Erase the rows of a view that no longer counts."""
 
 
-async def admit_view(ctx: Context, release: Release, site: ViewSite | None) -> Admitted:
-    """Ask every ledger, and test the ids. No view is recorded yet, so a refusal here or elsewhere costs nothing."""
+async def admit_view(ctx: Context, release: Release, site: ViewSite | None, state: Path | None = None) -> Admitted:
+    """Ask every ledger, and test the ids. No view is recorded yet, so a refusal here or elsewhere costs nothing.
+
+    `state` is the member's own folder, in which each of four seats keeps its shares of the linker's weights.
+    """
     supply_order(release, ctx.seating.sites)  # refuses a name that is no site's
     from_stored_rows = await take_up_stopped(ctx.step("stopped"), site)
     admitted = await admit(ctx.step("ledgers"), release.digest, settings_of(release).algorithm, site)
     person, tokens = release.person, site.confirming_tokens if site else None
     if person and person.confirm and await ids_disagree(ctx.step("confirm"), tokens):
         raise not_shared(person)
+    if ctx.is_checked and release.linked:
+        assert state is not None
+        view, followed = admitted.proposal.id if admitted.proposal else "", site.followed_view if site else ""
+        admitted = replace(admitted, keeping=await Keeping.named_by_sites(ctx.step("weights"), state, view, followed))
     return replace(admitted, from_stored_rows=from_stored_rows)
 
 
@@ -91,11 +104,11 @@ async def publish_view(
         await ctx.step("stored").exchange(b"", ctx.seating.sites, 0)
         site.record()
     try:
-        tally = await tally_for(ctx, release, rows, site.tokens if site else None)
+        tally = await tally_for(ctx, release, rows, site.tokens if site else None, admitted.keeping)
         ids_look_local = await _ids_look_local(ctx.step("numbering"), release, site, tally)
         files = await (make or make_view)(ctx, release, tally, rows)
     except RootRefusal as refusal:
-        await _leave_refused(ctx, site)
+        await _leave_refused(ctx, site, admitted)
         raise _explained(refusal, release, admitted) from None
     if site is not None:
         site.store_classes()
@@ -119,7 +132,9 @@ async def _ids_look_local(ctx: Context, release: Release, site: ViewSite | None,
     return await looks_local(ctx, site.numbering if site else None, tally.matching)
 
 
-async def _leave_refused(ctx: Context, site: ViewSite | None) -> None:
+async def _leave_refused(ctx: Context, site: ViewSite | None, admitted: Admitted) -> None:
+    if admitted.keeping and ctx.me in ctx.trustees:
+        admitted.keeping.forget()
     if site is not None:
         site.settle(refused=True)
     # The first member to leave ends the run for all, and a site that missed the refusal would count the view.
@@ -145,7 +160,11 @@ def _explained(refusal: RootRefusal, release: Release, admitted: Admitted) -> Ro
 
 
 async def tally_for(
-    ctx: Context, release: Release, rows: TreeRows | None, tokens: Callable[[bytes], Tokens] | None
+    ctx: Context,
+    release: Release,
+    rows: TreeRows | None,
+    tokens: Callable[[bytes], Tokens] | None,
+    keeping: Keeping | None = None,
 ) -> Tally:
     """Link persons if the release asks for it, and return the way to count them."""
     assert release.view is not None
@@ -156,7 +175,9 @@ async def tally_for(
     only_new = release.view.only_new
     how: Linker = ByKeys(len(release.match.keys)) if release.match else BY_ID
     matching = await match(ctx.step("link"), tokens, insiders, only_new, how)
-    return LinkedTally(sites, insiders, only_new or how.joins_own_rows, matching, rows)
+    tally = LinkedTally(sites, insiders, only_new or how.joins_own_rows, matching, rows)
+    await tally.fix_weights(ctx.step("weights"), keeping)
+    return tally
 
 
 async def make_view(ctx: Context, release: Release, tally: Tally, rows: TreeRows | None) -> dict[str, bytes]:

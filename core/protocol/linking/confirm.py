@@ -22,6 +22,7 @@ async def ids_disagree(ctx: Context, tokens: Callable[[bytes], NDArray[Any]] | N
     """Awaited by every member. A site passes the function that gives its pairs of tokens, as (persons, 4)."""
     if tokens is not None:
         await send_padded(ctx, ctx.seating.coordinator, tokens(await token_key(ctx)))
+    if ctx.me != ctx.seating.coordinator:
         return await linkers_answer(ctx, None)
     lists = [await ctx.receive(site, TOKEN, (await receive_size(ctx, site), 4)) for site in ctx.seating.sites]
     return await linkers_answer(ctx, too_many_disagree(lists))
@@ -42,9 +43,13 @@ def too_many_disagree(lists: Sequence[NDArray[Any]]) -> bool:
 
 
 async def linkers_answer(ctx: Context, answer: bool | None) -> bool:
-    """The one bit that the sites learn. The linker gives it, and a site passes None."""
+    """The one bit that the other members learn. The linker gives it, and they pass None."""
+    linker, members = ctx.seating.coordinator, ctx.seating.members
     if answer is None:
-        return bool((await ctx.receive(ctx.seating.coordinator, np.uint8, (1,)))[0])
-    for site in ctx.seating.sites:
-        await ctx.send(site, np.array([answer], np.uint8))
+        answer = bool((await ctx.receive(linker, np.uint8, (1,)))[0])
+    else:
+        for member in members:
+            if member != linker:
+                await ctx.send(member, np.array([answer], np.uint8))
+    await ctx.confirm({linker: bytes([answer])}, members)
     return answer

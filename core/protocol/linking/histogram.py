@@ -33,17 +33,13 @@ class WeightedHistogram:
     vectors: int  # how many of its vectors of weights are secret from the site
     dtype: np.dtype[Any]
 
-    def __post_init__(self) -> None:
-        if self._shape[1] > MAX_LENGTH:
-            raise InputError("A site has too many persons to link with this many columns. Publish fewer columns.")
-
     @property
     def _entries(self) -> int:
         return self.grid.layers * self.size
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return self.vectors, self._entries + self.grid.cells
+        return self.vectors, length_of(self.grid, self.size)
 
     @property
     def _linker(self) -> str:
@@ -51,20 +47,19 @@ class WeightedHistogram:
 
     async def offer(self, weights: Mask) -> None:
         """The linker's first move, from the site's weights as (vectors, tokens)."""
-        extended = np.zeros(self._shape, self.dtype)
-        for layer in range(self.grid.layers):
-            extended[:, layer * self.size : (layer + 1) * self.size] = weights
-        await self.ctx.send(self.helper, scramble(self.ctx.shared(self.site), extended))
+        await self.ctx.send(
+            self.helper, scramble(self.ctx.shared(self.site), with_markers(self.grid, weights.astype(self.dtype)))
+        )
 
     async def direct(self, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[Any]:
         """The site's only move, from its rows' cells as (layers, rows) and their tokens' slots. Returns its share."""
-        order = self._cell_order(cells, slots)
+        order = cell_order(self.grid, self.size, cells, slots)
         markers = np.flatnonzero(order >= self._entries)
         choice, ordered = choose(self.ctx.shared(self._linker), order, self._shape, self.dtype)
         await self.ctx.send(self.helper, choice)
         choice, sums = choose(self.ctx.shared(self.helper), markers, self._shape, self.dtype)
         await self.ctx.send(self._linker, choice)
-        return _differences(sums + ordered.cumsum(axis=1, dtype=self.dtype).take(markers, axis=1))
+        return differences(sums + ordered.cumsum(axis=1, dtype=self.dtype).take(markers, axis=1))
 
     async def assist(self) -> None:
         """The helper's only move."""
@@ -80,20 +75,7 @@ class WeightedHistogram:
 
     async def collect(self, markers: NDArray[np.uint32]) -> NDArray[Any]:
         """The linker's last move. Returns its share, as (vectors, cells)."""
-        return _differences(self._pick(await self.ctx.receive(self.helper, self.dtype, self._shape), markers))
-
-    def _cell_order(self, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Entries sorted by (cell, position). Dummies, and rows that count nowhere, come after the last marker."""
-        beyond = self.grid.cells
-        keys = np.full(self._shape[1], beyond, np.uint64)
-        for layer, own in enumerate(cells):
-            keys[layer * self.size : (layer + 1) * self.size][slots] = np.where(own == NOWHERE, beyond, own)
-        keys[self._entries :] = np.arange(beyond)
-        keys <<= np.uint64(32)
-        keys |= np.arange(len(keys), dtype=np.uint64)
-        keys.sort()
-        keys &= np.uint64(MAX_LENGTH)
-        return keys.view(np.int64)
+        return differences(self._pick(await self.ctx.receive(self.helper, self.dtype, self._shape), markers))
 
     def _pick(self, scrambled: NDArray[Any], choice: NDArray[np.uint32]) -> NDArray[Any]:
         try:
@@ -102,12 +84,43 @@ class WeightedHistogram:
             raise MemberError(f"{self.site} sent a position out of range while linking. Check its version.") from None
 
 
+def length_of(grid: Grid, size: int) -> int:
+    """How many entries are permuted for a site with so many tokens."""
+    if (length := grid.layers * size + grid.cells) > MAX_LENGTH:
+        raise InputError("A site has too many persons to link with this many columns. Publish fewer columns.")
+    return length
+
+
+def with_markers(grid: Grid, weights: NDArray[Any]) -> NDArray[Any]:
+    """The entries, from weights as (vectors, tokens): those once for each layer, and then a zero for each cell."""
+    vectors, size = weights.shape
+    entries = np.zeros((vectors, length_of(grid, size)), weights.dtype)
+    for layer in range(grid.layers):
+        entries[:, layer * size : (layer + 1) * size] = weights
+    return entries
+
+
+def cell_order(grid: Grid, size: int, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Entries sorted by (cell, position). Dummies, and rows that count nowhere, come after the last marker."""
+    beyond = grid.cells
+    keys = np.full(length_of(grid, size), beyond, np.uint64)
+    for layer, own in enumerate(cells):
+        keys[layer * size : (layer + 1) * size][slots] = np.where(own == NOWHERE, beyond, own)
+    keys[grid.layers * size :] = np.arange(beyond)
+    keys <<= np.uint64(32)
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    keys.sort()
+    keys &= np.uint64(MAX_LENGTH)
+    return keys.view(np.int64)
+
+
 def final_mask(ctx: Context, peer: str, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[Any]:
     """What the site adds to its share and the linker takes from its own."""
     return ctx.shared(peer).array(shape, dtype)
 
 
-def _differences(sums: NDArray[Any]) -> NDArray[Any]:
+def differences(sums: NDArray[Any]) -> NDArray[Any]:
+    """The histogram, from the running sums at its markers."""
     counts = sums.copy()
     counts[:, 1:] -= sums[:, :-1]
     return counts

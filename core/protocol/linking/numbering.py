@@ -23,6 +23,7 @@ async def looks_local(ctx: Context, origin: str | None, matching: Matching) -> b
         key = await token_key(ctx)
         token = hmac.digest(key, origin.encode(), "sha256") if origin else secrets.token_bytes(_TOKEN_BYTES)
         await ctx.send_bytes(ctx.seating.coordinator, token)
+    if ctx.me != ctx.seating.coordinator:
         return await linkers_answer(ctx, None)
     tokens = [await ctx.receive_bytes(site, _TOKEN_BYTES) for site in ctx.seating.sites]
     left_out = [int((~matching.weights[site][0]).sum()) for site in ctx.seating.sites]

@@ -6,9 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.protocol.context import Context, Seating
+from fedanon.core.protocol.linking.checked import weighted_histograms
 from fedanon.core.protocol.linking.histogram import WeightedHistogram, final_mask
+from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.core.protocol.linking.matching import Matching, helper_of
+from fedanon.core.protocol.linking.weights import fix_weights
 from fedanon.core.protocol.tally import Grid, Rows
+from fedanon.crypto.shares import Sums
 
 
 def receivers(seating: Seating, site: str) -> tuple[str, str]:
@@ -21,7 +25,7 @@ def receivers(seating: Seating, site: str) -> tuple[str, str]:
 
 
 class LinkedTally:
-    """A `Tally` of persons, in three rounds however many sites there are.
+    """A `Tally` of persons, in as many rounds however many sites there are.
 
     The groups are everyone; then, for each site, the rows that it did not supply; then, for each site but the first,
     the persons whom it does not hold. The first site supplies all whom it holds, so its two remainders are one.
@@ -33,14 +37,38 @@ class LinkedTally:
         self._selective, self.matching, self._rows = selective, matching, rows
         self._calls = 0
 
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> NDArray[Any] | None:
-        """At the first two trustees, a share of the histogram as (groups, cells). Elsewhere None.
+    async def fix_weights(self, ctx: Context, keeping: Keeping | None) -> None:
+        """Awaited by every member before anything is counted. Four seats take the weights out of the linker's hands."""
+        if ctx.is_checked:
+            assert keeping is not None
+            sites = ctx.seating.sites
+            vectors = {
+                site: self._vectors(len(sites), index) if self.groups > 1 else 1 for index, site in enumerate(sites)
+            }
+            self.matching = await fix_weights(ctx, self.matching, vectors, keeping)
 
-        Without `remainders` the only group is everyone.
-        """
-        self._calls += 1
-        sites, kind = ctx.seating.sites, np.dtype(dtype)
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums | None:
+        """At a trustee, the histogram as (groups, cells). Without `remainders` the only group is everyone."""
         groups = self.groups if remainders else 1
+        if not ctx.is_checked:
+            return await self._at_two_seats(ctx, grid, np.dtype(dtype), groups)
+        if not (by_site := await weighted_histograms(ctx, self.matching, self._rows, grid, dtype, remainders)):
+            return None
+        shares = np.zeros((3, groups, grid.cells), dtype)
+        for index, histogram in enumerate(by_site):
+            for total, share in zip(shares, histogram.shares, strict=True):
+                self._add_to_groups(total, index, share)
+        return Sums(by_site[0].seat, *shares)
+
+    async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums | None:
+        if not ctx.is_checked:
+            return await self._at_two_seats(ctx, grid, np.dtype(dtype), 1)
+        by_site = await weighted_histograms(ctx, self.matching, self._rows, grid, dtype, False)
+        return Sums.join(by_site) if by_site else None
+
+    async def _at_two_seats(self, ctx: Context, grid: Grid, kind: np.dtype[Any], groups: int) -> Sums | None:
+        self._calls += 1
+        sites = ctx.seating.sites
         steps = {site: ctx.step(f"tally {self._calls} of site {index}") for index, site in enumerate(sites)}
         vectors = {site: self._vectors(len(sites), index) if groups > 1 else 1 for index, site in enumerate(sites)}
         jobs = {
@@ -52,15 +80,15 @@ class LinkedTally:
             held = await self._as_linker(steps, jobs, grid, kind)
         else:
             held = await self._as_site(steps[ctx.me], jobs, grid, kind, self._rows)
-        if ctx.me not in ctx.trustees[:2]:
+        if ctx.me not in ctx.trustees:
             return None
-        shares = np.zeros((groups, grid.cells), kind)
-        for index, site in enumerate(sites):
+        seat, shares = ctx.trustees.index(ctx.me), np.zeros((groups, grid.cells), kind)
+        for index, site in enumerate(sites if seat < 2 else ()):
             if site not in held:
                 sender = site if ctx.me == receivers(ctx.seating, site)[0] else ctx.seating.coordinator
                 held[site] = await steps[site].receive(sender, kind, (vectors[site], grid.cells))
             self._add_to_groups(shares, index, held.pop(site))
-        return shares
+        return Sums(seat, shares)
 
     def counts_all_rows(self, ctx: Context) -> bool:
         """Whether this site knows that linking leaves none of its rows out."""

@@ -50,6 +50,10 @@ class SiteFollowUp(SiteView):
         self.trees: list[TreeToday] = []
         self._listener: Callable[[Ints], None] | None = None
 
+    @property
+    def followed_view(self) -> str:
+        return self._before.proposal.id if self._before else ""
+
     def require_followable(self, me: str, sites: Sequence[str]) -> None:
         require_earlier_sites(self._release, sites)
         self._before = followed_entry(self._release, me, self._ledger)

@@ -17,7 +17,6 @@ from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.core.protocol.tally import RowTally
 from fedanon.core.spec.model import Strict, validate
-from fedanon.crypto.shares import Sums
 
 FILE = "census.json"
 SECTION = template(Path(__file__).with_name("report.jinja"))
@@ -71,13 +70,13 @@ class Census(Part):
         grid, rows = ByValue(self.settings.column, self.columns[0].domain.size + 1), None
         if site is not None:
             rows = Stored(site.pay(self.release.digest, (site.rows.histogram(grid) + secrets.randbelow(2)).tobytes()))
-        share = await RowTally(len(ctx.seating.sites), 0, rows).gather(ctx.step("tally"), grid, np.uint32, False)
+        counts = await RowTally(len(ctx.seating.sites), 0, rows).gather(ctx.step("tally"), grid, np.uint32, False)
 
         async def totals(engine):
-            return [Sums(engine.seat, np.zeros(grid.cells, np.uint32) if share is None else share[0])]
+            return [counts[0]]
 
-        counts = await open_secrets(ctx, totals, np.uint32, grid.cells)
-        return Published({FILE: json.dumps(counts.tolist()).encode()})
+        opened = await open_secrets(ctx, totals, np.uint32, grid.cells)
+        return Published({FILE: json.dumps(opened.tolist()).encode()})
 
     def file_names(self):
         return [FILE]

@@ -49,7 +49,7 @@ class FollowUpPart(ViewPart):
     async def admit(self, ctx: Context, site: ViewSite | None, roster: Roster, state: Path) -> Admitted:
         from fedanon.core.parts.view.follows.run import admit_follow_up
 
-        return await admit_follow_up(ctx, self.release, cast("FollowUpSite | None", site))
+        return await admit_follow_up(ctx, self.release, cast("FollowUpSite | None", site), state)
 
     async def publish(self, ctx: Context, site: ViewSite | None, admitted: Admitted) -> Published:
         from fedanon.core.parts.view.follows.run import publish_follow_up

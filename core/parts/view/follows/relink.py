@@ -50,7 +50,7 @@ Listing = Callable[[bytes], tuple[Lists, Ints]]
 async def link_again(ctx: Context, listing: Listing | None, insiders: int, keys: int | None) -> Matching:
     """Awaited by every member. `keys` is the number of match keys, or None with a shared id."""
     if listing is None:
-        return await _link(ctx, insiders, keys)
+        return await _link(ctx, insiders, keys) if ctx.me == ctx.seating.coordinator else Matching({})
     sites, (lists, rows) = ctx.seating.sites, listing(await token_key(ctx))
     stayed, left, *_ = [await send_padded(ctx, ctx.seating.coordinator, getattr(lists, name)) for name in _LISTS]
     sizes, helped = [padded_size(len(stayed)), padded_size(len(left))], sites[sites.index(ctx.me) - 1]

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +28,7 @@ from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.parts.view.v1.trustees import Trustees
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.core.protocol.opening import Secret, open_secrets
 from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.core.protocol.tally import RowTally, Tally
@@ -34,7 +36,6 @@ from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.crypto.circuits import all_of, is_zero
 from fedanon.crypto.engine import Engine
-from fedanon.crypto.shares import Sums
 
 RECOUNT = "recount"
 _LARGEST_FILE = 2**32
@@ -82,7 +83,9 @@ def for_new_persons(release: Release) -> Release:
     return replace(release, view=settings_of(release).model_copy(update={"follows": None, "persons": "new"}))
 
 
-async def admit_follow_up(ctx: Context, release: Release, site: FollowUpSite | None) -> Admitted:
+async def admit_follow_up(
+    ctx: Context, release: Release, site: FollowUpSite | None, state: Path | None = None
+) -> Admitted:
     """Every member agrees, or all raise the same refusal. No override lifts those that are raised here."""
 
     def consent() -> Answer:
@@ -96,7 +99,7 @@ async def admit_follow_up(ctx: Context, release: Release, site: FollowUpSite | N
         return Answer()
 
     await roll_call(ctx.step("series"), Answer, consent, "The follow-up is")
-    admitted = await admit_view(ctx, release, site)
+    admitted = await admit_view(ctx, release, site, state)
     await roll_call(ctx.step("one run"), Answer, one_run, "The follow-up is")
     # The joint digest hides whose rows have changed.
     has_changed = site is not None and int(await joint_digest(ctx.step("earlier rows"), site.difference(ctx.me)), 16)
@@ -121,17 +124,26 @@ def _rows_have_changed(release: Release) -> str:
 
 async def publish_follow_up(ctx: Context, release: Release, site: FollowUpSite | None, admitted: Admitted) -> Published:
     """Awaited by every member. The ledgers treat a follow-up as they treat any view."""
-    return await publish_view(ctx, release, site, admitted, partial(_make, site))
+    keeping = admitted.keeping
+    # The new persons' tree comes after the earlier ones.
+    admitted = replace(admitted, keeping=keeping and replace(keeping, tree=followed_by(release).trees))
+    return await publish_view(ctx, release, site, admitted, partial(_make, site, keeping))
 
 
 async def _make(
-    site: FollowUpSite | None, ctx: Context, release: Release, new_tally: Tally, new_rows: TreeRows | None
+    site: FollowUpSite | None,
+    keeping: Keeping | None,
+    ctx: Context,
+    release: Release,
+    new_tally: Tally,
+    new_rows: TreeRows | None,
 ) -> dict[str, bytes]:
     earlier = await _earlier_files(ctx.step("earlier files"), release, site)
     trees, tallies = read_trees(earlier), []
     own: Sequence[EarlierRows | None] = site.trees if site else [None] * len(trees)
     for number, (tree, rows) in enumerate(zip(trees, own, strict=True)):
-        tallies.append(await _tally(ctx.step(step_of(number, "link")), release, rows))
+        step = ctx.step(step_of(number, "link"))
+        tallies.append(await _tally(step, release, rows, keeping and replace(keeping, tree=number)))
         await _recount(ctx.step(step_of(number, RECOUNT)), tree, tallies[-1])
     added = [
         await add_columns(release, tree, partial(_opener, ctx, number, tally, rows))
@@ -165,12 +177,14 @@ async def _earlier_files(ctx: Context, release: Release, site: FollowUpSite | No
     return files
 
 
-async def _tally(ctx: Context, release: Release, own: EarlierRows | None) -> Tally:
+async def _tally(ctx: Context, release: Release, own: EarlierRows | None, keeping: Keeping | None) -> Tally:
     sites, insiders, rows = len(ctx.seating.sites), settings_of(release).insiders, own.rows if own else None
     if not release.linked:
         return RowTally(sites, insiders, rows)
     keys = len(release.match.keys) if release.match else None
-    return RelinkedTally(sites, insiders, await link_again(ctx, own.listing if own else None, insiders, keys), rows)
+    tally = RelinkedTally(sites, insiders, await link_again(ctx, own.listing if own else None, insiders, keys), rows)
+    await tally.fix_weights(ctx.step("weights"), keeping)
+    return tally
 
 
 async def _recount(ctx: Context, tree: Tree, tally: Tally) -> None:
@@ -179,10 +193,10 @@ async def _recount(ctx: Context, tree: Tree, tally: Tally) -> None:
     Were they the rows of another tree, the counts of an added column would be a second view of their persons.
     """
     grid = Histogram(np.zeros(1, np.int64), [Layer(len(tree.sizes), lambda class_of, codes: codes[CLASS])])
-    share = None if ctx.is_logged else await tally.gather(ctx.step("tally"), grid, np.uint64, False)
+    counts = None if ctx.is_logged else await tally.gather(ctx.step("tally"), grid, np.uint64, False)
 
     async def circuit(engine: Engine) -> list[Secret]:
-        counts = Sums(engine.seat, np.zeros((1, grid.cells), np.uint64) if share is None else share)
+        assert counts is not None
         agrees = await is_zero(engine, counts.map(np.transpose) - tree.sizes[:, None], MOST_PERSONS)
         return [(await all_of(engine, agrees))[None]]
 

@@ -26,6 +26,14 @@ NO_CUT = 0
 
 
 @dataclass(frozen=True)
+class Siblings:
+    """A layer whose cells are not opened, since each is its total less the cell in the same place that is."""
+
+    layer: Layer
+    totals: Ints
+
+
+@dataclass(frozen=True)
 class Question:
     """`length` linear forms of some layers of a histogram, none above `bound` in magnitude.
 
@@ -37,6 +45,7 @@ class Question:
     length: int
     bound: int
     only_zero: bool = False
+    siblings: Siblings | None = None
 
 
 # Yields questions, is sent their answers, and returns what it learned.
@@ -48,7 +57,7 @@ class Questions:
     """Questions that share one histogram."""
 
     def __init__(self, nodes: Ints, questions: Sequence[Question]) -> None:
-        self._questions = questions
+        self._nodes, self._questions = nodes, questions
         self.grid = Histogram(nodes, [layer for question in questions for layer in question.layers])
         self.bound = max(question.bound for question in questions)
         self.counted = sum(question.length for question in questions if not question.only_zero)
@@ -62,6 +71,19 @@ class Questions:
             own_layers = [next(layers) for _ in question.layers]
             (tested if question.only_zero else counted).append(question.forms(*own_layers))
         return np.concatenate([*counted, *tested])
+
+    def with_siblings(self) -> tuple["Questions", Ints, Ints]:
+        """These questions with the siblings counted last. By sibling, also the place of its twin, and their total."""
+        added, first = [], 0
+        twins: list[Ints] = [np.zeros(0, np.int64)]
+        totals = twins.copy()
+        for question in self._questions:
+            if siblings := question.siblings:
+                added.append(Question([siblings.layer], lambda counts: counts, siblings.layer.cells, question.bound))
+                twins.append(first + np.arange(siblings.layer.cells))
+                totals.append(siblings.totals)
+            first += 0 if question.only_zero else question.length
+        return Questions(self._nodes, [*self._questions, *added]), np.concatenate(twins), np.concatenate(totals)
 
     def deal(self, values: Ints) -> list[Ints | Mask]:
         """Each question's answer, from the opened values in the order of `forms`."""

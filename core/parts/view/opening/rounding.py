@@ -42,8 +42,20 @@ class Rounding:
         # an exact count, so it is taken as one step. Likewise at the top.
         self._least = (ends_held & (classes.sizes[class_of] <= 4 * self._steps)).astype(np.int64)
         self._most = self._steps - self._least
-        self._bound = 2 * MOST_STEPS * MOST_WORTH * int(classes.sizes.max())
-        self.dtype = ring(signed_bits(self._bound))
+        self.largest_term = MOST_WORTH * int(classes.sizes.max())
+
+    def dtype(self, is_checked: bool) -> np.dtype[np.unsignedinteger]:
+        """The narrowest shares in which no comparison wraps."""
+        return ring(signed_bits(self._bound(is_checked)))
+
+    def _bound(self, is_checked: bool) -> int:
+        # Within the range that four seats check, a site that lies can add twice as much as all the others.
+        return 2 * MOST_STEPS * self.largest_term * (3 if is_checked else 1)
+
+    def sides(self, histogram: Ints) -> Ints:
+        """Each numerator, then what each lacks of its denominator. Rows give none below 0 or above `largest_term`."""
+        numerator, denominator = self._terms(histogram)
+        return np.concatenate([numerator, denominator - numerator])
 
     async def rounded(self, engine: Engine, histogram: Sums) -> Bits:
         """By fraction, its steps as an integer."""
@@ -52,7 +64,7 @@ class Rounding:
         for part in (slice(first, first + _SLICE) for first in range(0, self.length, _SLICE)):
             numerator, denominator, least = terms[0, part], terms[1, part], self._least[part]
             margins = numerator * (2 * self._steps[part]) - denominator * (2 * step - 1)
-            reached = await non_negative(engine, margins, self._bound)
+            reached = await non_negative(engine, margins, self._bound(engine.is_checked))
             # Each step that is reached flips the bits in which it differs from the one before.
             flips = to_planes((step ^ (step - 1)) * ((least < step) & (step <= self._most[part])), _BITS)
             found.append((reached[None] & flips).parity(1) ^ to_planes(least, _BITS))

@@ -10,7 +10,7 @@ from fedanon.core.parts.view.requirements.relative import WIDEST, Relative, by_s
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.view import exact
-from fedanon.crypto.arithmetic import multiply, positive_part
+from fedanon.crypto.arithmetic import positive_part
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -29,7 +29,7 @@ class Closeness(Relative):
 
     async def at_root(self, engine: Engine, values: Sums) -> Bits:
         known = values.sum()
-        distance, allowed = await self.root_distance(engine, values, known), await multiply(engine, known, known[:1])
+        distance, allowed = await self.root_distance(engine, values, known), await engine.multiply(known, known[:1])
         return await non_negative(engine, allowed * self._top - distance * self._bottom, WIDEST)
 
     async def below_root(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Bits:
@@ -46,7 +46,7 @@ class Closeness(Relative):
     async def root_distance(self, engine: Engine, values: Sums, known: Sums) -> Sums:
         """By group and lane, its distance from the first group, whose counts are secret too."""
         distance = known * 0
-        for part in slices(len(values), known.share.size):
+        for part in slices(len(values), known.size):
             own, usual = await cross_products(engine, values[part], known)
             distance += (await positive_part(engine, own - usual, WIDEST)).sum()
         return distance

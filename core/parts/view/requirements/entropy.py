@@ -12,7 +12,7 @@ from fedanon.core.parts.view.requirements.relative import WIDEST
 from fedanon.core.parts.view.requirements.share import frequency
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.view import exact
-from fedanon.crypto.arithmetic import multiply, to_bits, to_sums
+from fedanon.crypto.arithmetic import to_bits, to_sums
 from fedanon.crypto.circuits import all_of, non_negative
 from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.logarithm import COARSE, DIGITS, FINE, log, log_bound, logs
@@ -66,13 +66,13 @@ class Entropy(Requirement):
     async def _bounded(self, engine: Engine, counts: Counts[Sums]) -> Bits:
         rows, shape = Sums.join([counts.values.sum()[None], counts.values]), counts.values.shape[1:]
         rows, cells = rows.map(lambda share: share.reshape(len(share), -1)), math.prod(shape)
-        slack = Sums(engine.seat, np.zeros(cells, np.uint64))
+        slack = engine.zeros((cells,), np.uint64)
         for part in slices(len(rows), 4 * cells):
             is_part = np.repeat(np.arange(len(rows))[part] > 0, cells)
             bits = await to_bits(engine, rows[part].map(np.ravel), counts.bound.bit_length())
             wide, logged = await together(to_sums(engine, bits), log_bound(engine, bits, engine.public(is_part)))
             # Six units cover the rounding of the three logarithms.
-            terms = await multiply(engine, wide, logged - np.where(is_part, 0, (self._log >> FINE - COARSE) + 6))
+            terms = await engine.multiply(wide, logged - np.where(is_part, 0, (self._log >> FINE - COARSE) + 6))
             slack += (terms * np.where(is_part, -1, 1)).map(lambda share: share.reshape(-1, cells)).sum()
         return await non_negative(engine, (slack - 1).map(lambda share: share.reshape(shape)), WIDEST)
 
@@ -96,14 +96,14 @@ async def _terms(engine: Engine, values: Sums, most: Ints, less: int | None) -> 
     widths = 3 + np.searchsorted(2 ** np.arange(3, DIGITS), most, "right")
     if less is None:
         widths[most < 2] = 0  # 0 log 0 = 1 log 1 = 0
-    total = Sums(engine.seat, np.zeros(values.shape[1:], np.uint64))
-    for part in slices(len(values), total.share.size):
+    total = engine.zeros(values.shape[1:], np.uint64)
+    for part in slices(len(values), total.size):
         used = {bits: np.nonzero(widths[part] == bits) for bits in np.unique(widths[part]).tolist() if bits}
         asked = (look_up(engine, _table(bits, less), values[part][at[0], :, at[1]]) for bits, at in used.items())
-        terms = np.zeros(values[part].shape, np.uint64)
+        terms = engine.zeros(values[part].shape, np.uint64)
         for (slot, lane), found in zip(used.values(), await together(*asked), strict=True):
-            terms[slot, :, lane] = found.share
-        total += Sums(engine.seat, terms).sum()
+            terms[slot, :, lane] = found
+        total += terms.sum()
     return total
 
 

@@ -22,7 +22,7 @@ class Likeness(Relative):
 
     async def at_root(self, engine: Engine, values: Sums) -> Bits:
         known, verdicts = values.sum(), []
-        for part in slices(len(values), known.share.size):
+        for part in slices(len(values), known.size):
             own, usual = await cross_products(engine, values[part], known)
             slack = usual * self._top - own * self._bottom
             verdicts.append(await all_of(engine, await non_negative(engine, slack, WIDEST)))

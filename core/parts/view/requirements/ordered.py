@@ -39,7 +39,7 @@ class OrderedCloseness(Closeness):
         passed = np.searchsorted((codes + lanes * len(overall)).T.ravel(), bins + lanes * len(overall), "right")
         running, known = Sums.join([counts.values[:1] * 0, counts.values.map(_running)]), counts.values.sum()
         distance = known * int(np.abs(usual - true)[:-1].sum())
-        for part in slices(len(bins), known.share.size // 2 + 1):
+        for part in slices(len(bins), known.size // 2 + 1):
             own = running[passed[part] - lanes * len(codes), :, lanes].map(lambda share: share.swapaxes(1, 2))
             gaps = own * everyone - known * usual[bins[part]][:, None]
             excess = await positive_part(engine, gaps, counts.bound * everyone)

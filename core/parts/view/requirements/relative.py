@@ -7,7 +7,6 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.requirements.base import Counts, Requirement
-from fedanon.crypto.arithmetic import multiply
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.shares import Bits, Sums
@@ -56,7 +55,7 @@ def _most_known(bound: int, overall: Ints) -> int:
 
 async def cross_products(engine: Engine, values: Sums, known: Sums) -> list[Sums]:
     """At the root, cM and mC for some slots."""
-    return await together(multiply(engine, values, known[None, :1]), multiply(engine, known[None], values[:, :1]))
+    return await together(engine.multiply(values, known[None, :1]), engine.multiply(known[None], values[:, :1]))
 
 
 def by_slot(codes: Ints, overall: Ints) -> Ints:

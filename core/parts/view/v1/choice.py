@@ -1,7 +1,10 @@
 """Choosing each class's best valid cut. No count, verdict or gain is opened: only the winner's place."""
 
+from functools import partial
+
 import numpy as np
 
+from fedanon.core.arrays import Ints
 from fedanon.core.parts.ragged import batches
 from fedanon.core.parts.view.opening.grids import Bins, Histogram, prefix_sums
 from fedanon.core.parts.view.opening.validity import Judge
@@ -40,11 +43,11 @@ class Choice:
     async def winners(self, ctx: Context, engine: Engine, histogram: Sums) -> Bits:
         """For each class, 0 for "none" or the place of its best valid cut, counting from 1."""
         sums = self._prefix_sums(histogram)
-        bytes_per_cut = 2 * sum(column.share[..., 0].nbytes for column in sums) + 128
+        bytes_per_cut = 2 * sum(column[..., 0].size * column.dtype.itemsize for column in sums) + 128
         bids = []
         for part in batches(np.full(len(self._cuts), bytes_per_cut), _SLICE):
             cuts = self._cuts.take(np.arange(part.start, part.stop))
-            sides = [self._sides(column, part) for column in sums]
+            sides = [column.map(partial(self._sides, part)) for column in sums]
             # The first group is everyone who answers yes, and any one column's slots add up to them.
             yes_count = sides[0][:, 0].sum()
             valid, score = await together(
@@ -61,7 +64,7 @@ class Choice:
     async def _best(self, engine: Engine, bids: list[Bits]) -> Bits:
         """By class, the place of its highest bid. "None" stands first in each, and ties with the best invalid bid."""
         width = len(bids[0])
-        none = Bits.public(engine.seat, to_planes(np.array([2 ** (width - 1) - 1]), width), 1)
+        none = engine.constant(to_planes(np.array([2 ** (width - 1) - 1]), width), 1)
         none_then_cuts = Bits.chain([none, *bids])
         lengths = np.bincount(self._cuts.class_of, minlength=len(self._classes)) + 1
         cut = np.arange(len(self._cuts))
@@ -76,17 +79,17 @@ class Choice:
         widths = [slots.width + 1 for slots in self._judge.slots] or [1]
         for index, width in enumerate(widths):
             own = layers[index * self._columns : (index + 1) * self._columns]
-            by_group = np.concatenate([layer.share.reshape(len(layer), width, -1) for layer in own], axis=-1)
-            sums.append(Sums(histogram.seat, prefix_sums(by_group.swapaxes(0, 1))))
+            by_group = Sums.join([layer.reshape(len(layer), width, -1) for layer in own], axis=-1)
+            sums.append(by_group.map(lambda counts: prefix_sums(counts.swapaxes(0, 1))))
         return sums
 
-    def _sides(self, sums: Sums, part: slice) -> Sums:
+    def _sides(self, part: slice, sums: Ints) -> Ints:
         """The counts on both sides of some cuts, as (slots + 1, 2 × groups, cuts): each group's yes, then its no."""
-        start, stop, class_start, class_stop = (sums.share.take(edge, axis=-1) for edge in self._edges[:, part])
+        start, stop, class_start, class_stop = (sums.take(edge, axis=-1) for edge in self._edges[:, part])
         yes = stop - start
         no = class_stop - class_start - yes
         slots, _, cuts = yes.shape
-        return Sums(sums.seat, np.stack([yes, no], axis=2).reshape(slots, -1, cuts))
+        return np.stack([yes, no], axis=2).reshape(slots, -1, cuts)
 
     async def _score(self, ctx: Context, engine: Engine, cuts: Cuts, yes_count: Sums) -> Bits:
         """By cut, its entry in the public table of scores for its secret count, plus the jitter."""
@@ -96,7 +99,7 @@ class Choice:
         heaviest = max(axis.weight for axis in layout.axes)
         class_of = cuts.class_of - first_class
         table = score_table(class_of, cuts.yes_drop, cuts.no_drop, sizes, layout.settings.k, heaviest)
-        score = Bits.public(engine.seat, to_planes(table.scores[0], SCORE_BITS), len(cuts))
+        score = engine.constant(to_planes(table.scores[0], SCORE_BITS), len(cuts))
         if len(table.edges):
             # Each edge that the count has reached flips the bits in which the next score differs.
             reached = await non_negative(engine, yes_count - table.edges, int(sizes.max()))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.grids import Codes, Layer, by_class
-from fedanon.core.parts.view.opening.opener import Inquiry, Opener, Question
+from fedanon.core.parts.view.opening.opener import Inquiry, Opener, Question, Siblings
 from fedanon.core.parts.view.state.classes import Classes, Held, ViewLayout
 from fedanon.core.parts.view.v1.closure import closure
 from fedanon.core.protocol.tally import NOWHERE
@@ -22,7 +22,7 @@ async def open_states(opener: Opener, step: str, layout: ViewLayout, classes: Cl
     The first so many are `counted`. Any others are their siblings, in the same order, and get what is left over.
     """
     bound = int(classes.sizes.max())
-    ask_sizes = _counts(by_class(counted), classes.sizes, bound)
+    ask_sizes = _counts(by_class(len(classes)), counted, classes.sizes, bound)
     ask_held = [_held(column, held, counted, bound) for column, held in zip(layout.ruled, classes.held, strict=True)]
     ask_closures = []
     if layout.settings.bounds != "cuts":
@@ -32,19 +32,19 @@ async def open_states(opener: Opener, step: str, layout: ViewLayout, classes: Cl
     return replace(classes, sizes=sizes, held=held, regions=closures or classes.regions)
 
 
-def _counts(layer: Layer, parents: Ints, bound: int) -> Inquiry[Ints]:
-    """Open the layer's cells. A sibling's count is its parent's less the one that was opened."""
-    own = yield Question([layer], lambda counts: counts, layer.cells, bound)
-    siblings = parents[len(own) :]
-    return np.concatenate([own, siblings - own[: len(siblings)]])
+def _counts(layer: Layer, counted: int, parents: Ints, bound: int) -> Inquiry[Ints]:
+    """Open the layer's first so many cells. A sibling's count is its parent's less the one that was opened."""
+    totals = parents[counted:]
+    later_cells = Layer(len(totals), lambda class_of, codes: layer.place(class_of, codes) - counted)
+    siblings = Siblings(later_cells, totals) if len(totals) else None
+    own = yield Question([replace(layer, cells=counted)], lambda counts: counts, counted, bound, siblings=siblings)
+    return np.concatenate([own, totals - own[: len(totals)]])
 
 
 def _held(column: Column, held: Held, counted: int, bound: int) -> Inquiry[Held]:
     def place(class_of: Ints, codes: Codes) -> Ints:
         code = codes[column.name]
-        is_counted = (class_of < counted) & (code < column.domain.size)
-        return np.where(is_counted, held.region.rank(class_of, code), NOWHERE)
+        return np.where(code < column.domain.size, held.region.rank(class_of, code), NOWHERE)
 
-    layer = Layer(int(held.lengths[:counted].sum()), place)
-    counts = yield from _counts(layer, held.counts, bound)
+    counts = yield from _counts(Layer(len(held.counts), place), int(held.lengths[:counted].sum()), held.counts, bound)
     return held.recounted(counts)

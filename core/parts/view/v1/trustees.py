@@ -1,7 +1,7 @@
 """The opener of a real run: sites share their histograms, and the trustees compute on the shares."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.algorithm import TreeRows
 from fedanon.core.parts.view.opening.grids import Histogram, by_class
+from fedanon.core.parts.view.opening.inputs import by_part, require_in_range, require_totals
 from fedanon.core.parts.view.opening.opener import Opener, Questions
 from fedanon.core.parts.view.opening.rounding import Rounding
 from fedanon.core.parts.view.opening.validity import Judge
@@ -17,9 +18,12 @@ from fedanon.core.parts.view.v1.choice import Choice
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.opening import Secret, open_secrets
 from fedanon.core.protocol.tally import Grid, Tally
-from fedanon.crypto.circuits import is_zero
-from fedanon.crypto.engine import Circuit, Engine
+from fedanon.crypto.circuits import all_zero
+from fedanon.crypto.engine import Circuit, Engine, together
 from fedanon.crypto.shares import Sums, ring
+
+# Brings a histogram to the trustees, at a step of its own.
+Gather = Callable[[Context], Awaitable[Sums | None]]
 
 
 class Trustees(Opener):
@@ -36,7 +40,7 @@ class Trustees(Opener):
             counts = [layer.map(lambda share: share.T[..., None]) for layer in grid.split(histogram)]
             return [(await judge.valid(engine, counts, root.nodes, sides=1))[None]]
 
-        return bool((await self._open(step, grid, judge.dtype, True, circuit, np.uint8, 1))[0])
+        return bool((await self._open(step, self._groups(grid, judge), circuit, np.uint8, 1))[0])
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
         choice = Choice(judge, classes, cuts)
@@ -44,24 +48,45 @@ class Trustees(Opener):
         async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
             return [await choice.winners(ctx, engine, histogram)]
 
-        return await self._open(step, choice.grid, judge.dtype, True, circuit, np.uint32, len(classes))
+        return await self._open(step, self._groups(choice.grid, judge), circuit, np.uint32, len(classes))
 
     async def answer(self, step: str, questions: Questions) -> Ints:
-        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
-            forms = histogram[0].map(questions.forms)
-            secrets: list[Secret] = [forms[: questions.counted]] if questions.counted else []
-            if questions.tested:
-                secrets.append((await is_zero(engine, forms[questions.counted :], questions.bound))[None])
-            return secrets
+        is_checked, counted, bound = self._ctx.is_checked, questions.counted, questions.bound
+        asked, twins, totals = questions.with_siblings() if is_checked else (questions, None, None)
 
-        dtype, length = ring(questions.bound.bit_length()), questions.counted + questions.tested
-        return await self._open(step, questions.grid, dtype, False, circuit, dtype, length)
+        async def counts(ctx: Context, engine: Engine, forms: Sums) -> list[Secret]:
+            everyone = forms.sum()
+            if twins is not None and totals is not None:
+                await together(
+                    require_in_range(ctx, engine, forms, bound),
+                    require_totals(ctx, engine, everyone[twins] + everyone[counted:], totals),
+                )
+            return [everyone[:counted]] if counted else []
+
+        async def tests(engine: Engine, forms: Sums) -> list[Secret]:
+            # Each site's part is tested by itself. In a sum, a site could offset the others' to probe them.
+            return [(await all_zero(engine, forms, bound))[None]] if questions.tested else []
+
+        async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
+            forms = by_part(parts, asked.forms)
+            first, second = await together(
+                counts(ctx, engine, forms[:, : asked.counted]), tests(engine, forms[:, asked.counted :])
+            )
+            return first + second
+
+        # One more bit has room for a negative part, and for the sum with a part that is too large.
+        shares, dtype = ring(bound.bit_length() + (is_checked and counted > 0)), ring(bound.bit_length())
+        gather = partial(self._tally.parts, grid=asked.grid, dtype=shares)
+        return await self._open(step, gather, circuit, dtype, counted + questions.tested)
 
     async def rounded(self, step: str, rounding: Rounding) -> Ints:
-        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
-            return [await rounding.rounded(engine, histogram[0])]
+        async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
+            if engine.is_checked:
+                await require_in_range(ctx, engine, by_part(parts, rounding.sides), rounding.largest_term)
+            return [await rounding.rounded(engine, parts.sum())]
 
-        return await self._open(step, rounding.grid, rounding.dtype, False, circuit, np.uint8, rounding.length)
+        gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._ctx.is_checked))
+        return await self._open(step, gather, circuit, np.uint8, rounding.length)
 
     def follow(self, splits: Splits) -> None:
         if self._rows is not None:
@@ -70,22 +95,24 @@ class Trustees(Opener):
     def progress(self, text: str) -> None:
         self._ctx.progress(text)
 
+    def _groups(self, grid: Grid, judge: Judge) -> Gather:
+        """For a test of validity. It needs no check of a site's numbers: its own remainder does not hold them."""
+        return partial(self._tally.gather, grid=grid, dtype=judge.dtype, remainders=True)
+
     async def _open(
         self,
         step: str,
-        grid: Grid,
-        shares: np.dtype[Any],
-        remainders: bool,
+        gather: Gather,
         circuit: Callable[[Context, Engine, Sums], Circuit[Sequence[Secret]]],
         dtype: DTypeLike,
         length: int,
     ) -> Ints:
-        """Gather a histogram in `shares`, run a circuit on it, and open the `length` secrets that it returns."""
+        """Gather a histogram, run a circuit on it, and open the `length` secrets that it returns."""
         ctx = self._ctx.step(step)
-        share = None if ctx.is_logged else await self._tally.gather(ctx.step("tally"), grid, shares, remainders)
+        histogram = None if ctx.is_logged else await gather(ctx.step("tally"))
 
         def compute(engine: Engine) -> Circuit[Sequence[Secret]]:
-            shape = (self._tally.groups if remainders else 1, grid.cells)
-            return circuit(ctx, engine, Sums(engine.seat, np.zeros(shape, shares) if share is None else share))
+            assert histogram is not None
+            return circuit(ctx, engine, histogram)
 
         return await open_secrets(ctx, compute, dtype, length)

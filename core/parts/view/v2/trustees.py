@@ -29,7 +29,7 @@ class LayerTrustees(Trustees, LayerOpener):
             counts = [layer.map(_sides) for layer in grid.split(histogram)]
             return [(await judge.valid(engine, counts, root.nodes, sides=2))[None]]
 
-        return bool((await self._open(step, grid, judge.dtype, True, circuit, np.uint8, 1))[0])
+        return bool((await self._open(step, self._groups(grid, judge), circuit, np.uint8, 1))[0])
 
 
 def _sides(share: Ints) -> Ints:

@@ -1,0 +1,117 @@
+"""The shares of a linked view's weights that each of four seats keeps, for its later attempts and its follow-up.
+
+One seat's shares are random bits. Two seats' together say which places in a site's list count, and hold no id or value.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.seats import four_seats_at
+from fedanon.core.storage.database import Schema, transaction
+from fedanon.crypto.four_seats import SEATS, others, route
+from fedanon.crypto.shares import Bits, Words
+
+# By site, as (vectors, slots).
+Weights = dict[str, Bits]
+
+_FORMAT_1 = (
+    "CREATE TABLE weights (view TEXT NOT NULL, tree INTEGER NOT NULL, heading TEXT NOT NULL, shares BLOB NOT NULL, "
+    "PRIMARY KEY (view, tree))",
+)
+_SCHEMA = Schema(migrations=[_FORMAT_1])
+_WORD = np.dtype("<u8")
+_LONGEST_HEADING = 2**16
+_NAME_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """Where one tree's weights are kept. A first view has one tree, and a follow-up those of its series."""
+
+    state: Path
+    view: str
+    followed: str  # or empty
+    tree: int = 0
+
+    @classmethod
+    async def named_by_sites(cls, ctx: Context, state: Path, view: str, followed: str) -> "Keeping":
+        """Awaited by every member. A site passes its ledger's ids of the views, if it knows them.
+
+        The linker has no say in the names, or it could have its weights filed as new ones.
+        """
+        return cls(state, await _name(ctx.step("view"), view), await _name(ctx.step("followed"), followed))
+
+    def keep(self, ctx: Context, weights: Weights) -> None:
+        """The heading tells this attempt's shares from another's."""
+        heading = json.dumps([ctx.run.id.hex(), {site: own.shape for site, own in weights.items()}])
+        self._write(self.view, heading, np.hstack([own.parts.reshape(3, -1) for own in weights.values()]))
+
+    def forget(self) -> None:
+        """For a view that was refused at its root, and so has counted nothing that was opened."""
+        with transaction(self._path, _SCHEMA) as database:
+            database.execute("DELETE FROM weights WHERE view = ?", (self.view,))
+
+    async def recall(self, ctx: Context, view: str) -> Weights:
+        """Awaited by every seat: the weights that three or more of them have kept, or none.
+
+        Nothing is counted until all four have kept the weights. So one seat cannot deny them, or make any up.
+        A seat that lacks its shares gets them from the others.
+        """
+        own, data = self._read(view)
+        said = await ctx.exchange(own.encode(), ctx.trustees, _LONGEST_HEADING)
+        [(heading, holders)] = Counter(said.values()).most_common(1)
+        if not heading or holders < 3:
+            return {}
+        shapes: dict[str, tuple[int, int]] = json.loads(heading)[1]
+        words = sum(vectors * size for vectors, size in shapes.values()) // 64
+        engine, is_held = await four_seats_at(ctx), own.encode() == heading
+        parts = np.frombuffer(data, _WORD).reshape(3, words) if is_held else np.zeros((3, words), _WORD)
+        for lacking in (seat for seat in SEATS if said[ctx.trustees[seat]] != heading):
+            routes = {share: route(lacking, share) for share in others(lacking)}
+            known = {routes[share]: part for share, part in zip(engine.held, parts, strict=True) if share in routes}
+            received = await engine.run(engine.deliver(list(routes.values()), known, _WORD, (words,)))
+            if not is_held:
+                parts = np.stack(received)
+                self._write(view, heading.decode(), parts)
+        return by_site(engine.seat, parts, shapes)
+
+    @property
+    def _path(self) -> Path:
+        return self.state / "weights.sqlite"
+
+    def _read(self, view: str) -> tuple[str, bytes]:
+        with transaction(self._path, _SCHEMA) as database:
+            query = "SELECT heading, shares FROM weights WHERE view = ? AND tree = ?"
+            found: tuple[str, bytes] | None = database.execute(query, (view, self.tree)).fetchone()
+        return found or ("", b"")
+
+    def _write(self, view: str, heading: str, parts: Words) -> None:
+        with transaction(self._path, _SCHEMA) as database:
+            row = (view, self.tree, heading, parts.astype(_WORD).tobytes())
+            database.execute("INSERT OR REPLACE INTO weights VALUES (?, ?, ?, ?)", row)
+
+
+def by_site(seat: int, parts: Words, shapes: Mapping[str, tuple[int, int]]) -> Weights:
+    """From a seat's shares of all sites' weights end to end, as (3, words)."""
+    weights = {}
+    for site, (vectors, size) in shapes.items():
+        own, parts = np.split(parts, [vectors * size // 64], axis=1)
+        weights[site] = Bits(seat, own.reshape(3, vectors, -1), size)
+    return weights
+
+
+async def _name(ctx: Context, own: str) -> str:
+    """Shares are of no use to other seats, so the seats are part of the name."""
+    digest = hashlib.sha256(json.dumps([own, ctx.trustees]).encode()).digest() if own else b""
+    said = await ctx.exchange(digest, ctx.seating.members, _NAME_BYTES)
+    named = {site: said[site] for site in ctx.seating.sites if said[site]}
+    if len(set(named.values())) > 1:
+        raise ctx.failed_check("the sites name different views", named)
+    return next(iter(named.values()), b"").hex()

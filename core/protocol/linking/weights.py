@@ -1,0 +1,115 @@
+"""Under four seats the linker gives its weights once, as shared bits, and has no further say in any histogram.
+
+Otherwise it could give a person the weight 20, or pass a test of validity and then leave one weight in a class.
+Being bits, the weights are 0 or 1. The seats check that a remainder's weight never exceeds the view's, and that the
+weights are those of the view's earlier attempts and of the view that it follows.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.linking.kept import Keeping, Weights, by_site
+from fedanon.core.protocol.linking.matching import MAX_PADDED, Matching
+from fedanon.core.protocol.opening import failures
+from fedanon.core.protocol.seats import four_seats_at
+from fedanon.crypto.circuits import all_of
+from fedanon.crypto.engine import together
+from fedanon.crypto.four_seats import BITS, FourSeats
+from fedanon.crypto.inputs import Pieces, Sharing, deal, shares_used_by
+from fedanon.crypto.rearrange import Order, rearrange
+from fedanon.crypto.shares import Bits, Sums, pack, unpack
+
+_SIZE_BYTES = 4
+
+
+async def fix_weights(ctx: Context, matching: Matching, vectors: Mapping[str, int], keeping: Keeping) -> Matching:
+    """Awaited by every member. In the result a site's slots are its offered rows in order, and then its dummies."""
+    sizes = await _sizes(ctx.step("sizes"), matching)
+    given = await _from_linker(ctx.step("given"), matching, {site: (vectors[site], sizes[site]) for site in sizes})
+    step = ctx.step("by row")
+    orders = {site: Order(shares_used_by(ctx, site), size, size) for site, size in sizes.items()}
+    own = None
+    if matching.rows is not None and matching.slots is not None:
+        by_row = np.argsort(matching.rows)
+        dummies = np.setdiff1d(np.arange(sizes[ctx.me]), matching.slots, assume_unique=True)
+        own = orders[ctx.me].split(np.concatenate([matching.slots[by_row], dummies]))
+        matching = replace(matching, rows=matching.rows[by_row], slots=np.arange(len(by_row)))
+    factors = await deal(step, own, {site: order.sizes for site, order in orders.items()})
+    if ctx.me not in ctx.trustees:
+        return replace(matching, sizes=sizes)
+
+    engine = await four_seats_at(step)
+    await engine.run(together(*(_require_nested(step, engine, weights) for weights in given.values())))
+    in_order = await engine.run(together(*(_by_row(engine, given[s], orders[s], factors[s]) for s in sizes)))
+    weights = dict(zip(sizes, in_order, strict=True))
+    await _require_as_before(ctx.step("kept"), weights, keeping)
+    fixed = await engine.run(together(*(engine.lift(own, np.uint64) for own in weights.values())))
+    return replace(matching, sizes=sizes, fixed=dict(zip(sizes, fixed, strict=True)))
+
+
+async def _sizes(ctx: Context, matching: Matching) -> dict[str, int]:
+    """Each site's padded number of tokens, which every seat needs."""
+    own = matching.sizes[ctx.me] if ctx.me in ctx.seating.sites else 0
+    said = await ctx.exchange(own.to_bytes(_SIZE_BYTES), ctx.seating.members, _SIZE_BYTES)
+    sizes = {site: int.from_bytes(said[site]) for site in ctx.seating.sites}
+    for site, size in sizes.items():
+        # A follow-up's list is two padded ones.
+        if not 0 < size <= 2 * MAX_PADDED or size % 64 or size != matching.sizes.get(site, size):
+            raise ctx.failed_check(f"{site} gave a wrong size for its list of tokens", [site])
+    return sizes
+
+
+async def _from_linker(ctx: Context, matching: Matching, shapes: Mapping[str, tuple[int, int]]) -> Weights:
+    """At a seat, each site's weights as (vectors, slots)."""
+    linker = ctx.seating.coordinator
+    words = sum(vectors * size for vectors, size in shapes.values()) // 64
+    sharing, own = Sharing(shares_used_by(ctx, linker), (words,), np.uint64), None
+    if ctx.me == linker:
+        own = sharing.split(np.concatenate([pack(matching.weights[site]).ravel() for site in shapes]), BITS)
+    if not (held := await deal(ctx, own, {linker: sharing.sizes})):
+        return {}
+    seat = ctx.trustees.index(ctx.me)
+    return by_site(seat, np.stack(sharing.expand(seat, held[linker])), shapes)
+
+
+async def _require_nested(ctx: Context, engine: FourSeats, weights: Bits) -> None:
+    """Whoever counts in a remainder must count in the view, or a site could subtract down to fewer than k."""
+    if len(weights) > 1 and (await failures(engine, ~await engine.both(weights[1:], ~weights[:1]))).any():
+        linker = ctx.seating.coordinator
+        raise ctx.failed_check(f"{linker}, as linker, counts a person in a remainder but not in the view", [linker])
+
+
+async def _by_row(engine: FourSeats, weights: Bits, order: Order, factors: Pieces) -> Bits:
+    """The lowest bit of a sum is the XOR of the lowest bits, so shared bits can be rearranged as integers."""
+    entries = Sums(engine.seat, *unpack(weights.parts, weights.lanes))
+    moved = await rearrange(engine, entries, order.moves(engine.seat, factors), entries.shape)
+    return weights.like(pack(np.stack(moved.shares) & 1))
+
+
+async def _require_as_before(ctx: Context, weights: Weights, keeping: Keeping) -> None:
+    """The weights are kept before anything is counted with them."""
+    engine = await four_seats_at(ctx)
+    attempted = await keeping.recall(ctx.step("this view"), keeping.view)
+    followed = await keeping.recall(ctx.step("followed view"), keeping.followed)
+    # A follow-up has remainders of its own, but keeps the rows that count.
+    earlier = [*attempted.items(), *((site, own[:1]) for site, own in followed.items())]
+    if differences := [_difference(weights[site], own) for site, own in earlier if site in weights]:
+        by_lane = await engine.run(all_of(engine, ~Bits.join(differences)))
+        same = await engine.run(all_of(engine, by_lane.rearrange(lambda lanes: lanes[:, None])))
+        if (await engine.run(failures(engine, same))).any():
+            linker = ctx.seating.coordinator
+            what = f"other rows count than before, so {linker} gave other weights or a site gave other tokens"
+            raise ctx.failed_check(what, [linker, *ctx.seating.sites])
+    if not attempted:
+        keeping.keep(ctx, weights)
+    await ctx.step("all kept").exchange(b"", ctx.trustees, 0)
+
+
+def _difference(now: Bits, earlier: Bits) -> Bits:
+    """As a list of words. Either may have more dummies than the other."""
+    vectors, words = min(len(now), len(earlier)), min(now.lanes, earlier.lanes) // 64
+    parts = now.parts[:, :vectors, :words] ^ earlier.parts[:, :vectors, :words]
+    return Bits(now.seat, parts.reshape(len(parts), -1, 1), 64)
