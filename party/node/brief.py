@@ -31,8 +31,8 @@ def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -
         ],
         "What is read": [f"The data set {job.request.dataset}, at {', '.join(sites)}.", *what_is_read(release)],
         "What is published": what_is_published(release),
-        guarantee.HEADING: guarantee.in_full(release, job.seating.is_checked),
         STANDING: standing,
+        guarantee.HEADING: guarantee.in_full(release, job.seating.is_checked),
     }
     if not dataset or not dataset.dictionary or any(dataset.dictionary.objections(release)):
         sections[DEFINITIONS] = in_full(release) or ["It reads no column."]

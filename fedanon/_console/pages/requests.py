@@ -20,9 +20,9 @@ from fedanon._console.context import (
 )
 from fedanon._deployed import site_settings
 from fedanon.core.errors import DataError, FedanonError, InputError
+from fedanon.core.release import guarantee
 from fedanon.core.release.plan import Sections
 from fedanon.party.books.book import Book
-from fedanon.party.node.brief import STANDING
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.officer import Pending
 
@@ -150,8 +150,8 @@ def _dataset(pending: Pending) -> Dataset | None:
 
 
 def _in_two(plan: Sections) -> tuple[Sections, Sections]:
-    """The plain words, which end with how it stands here, and the exact terms. Their warnings are repeated early."""
-    sections, end = list(plan.items()), list(plan).index(STANDING) + 1
+    """The plain words, which end with the guarantee, and the exact terms. Their warnings are repeated early."""
+    sections, end = list(plan.items()), list(plan).index(guarantee.HEADING) + 1
     outline, details = dict(sections[:end]), dict(sections[end:])
     if warnings := [item for items in details.values() for item in items if item.startswith("Warning")]:
         outline["Warnings, from the exact terms below"] = warnings
