@@ -1,7 +1,7 @@
 """What users stored with an earlier release must open whole in this one.
 
 Each archive in tests/stored holds keys, ledgers and output folders of generated patients. Never remake one. When a
-format changes, add another: python -m tests.test_stored tests/stored/NAME.tar.gz
+format changes, add another: python -m tests.test_stored tests/stored/NAME.tar.gz [--checked]
 """
 
 import sys
@@ -12,10 +12,13 @@ from pathlib import Path
 import pytest
 
 from fedanon import RefusedError, load, simulate, verify
+from fedanon.coordinator.journal import Journal
 from fedanon.core.members.home import Home
+from fedanon.core.net.failed_check import FailedCheck
+from fedanon.party.books.desk import Desk
 from tests.support.commands import fedanon
 from tests.support.federation import write_patients
-from tests.support.releases import COLUMNS, DIAGNOSES, PERSON, STATISTICS, VIEW
+from tests.support.releases import COLUMNS, DIAGNOSES, PERSON, STATISTICS, STUDY, VIEW
 
 SITES = ("north", "south", "west")
 PASSWORD = "for this archive only"
@@ -37,6 +40,17 @@ def sources(folder):
     return {site: folder / f"{site}.csv" for site in SITES}
 
 
+def pair(folder):
+    return {site: sources(folder)[site] for site in SITES[:2]}
+
+
+def fail_a_check(state):
+    """As the coordinator's, which only north has heard of."""
+    check = FailedCheck(bytes(16), "study", "coordinator", ("south", "trustee"), "Two hashes differ.")
+    Journal(state / "members/coordinator/state").notice(check, SITES[:2])
+    Desk(state / "members/north/state", "north").hear(check)
+
+
 def accounts_in(folder):
     pytest.importorskip("argon2", reason="the console extra is not installed")
     from fedanon._console.accounts import Accounts
@@ -44,7 +58,8 @@ def accounts_in(folder):
     return Accounts(Home(folder / "east"))
 
 
-def make(archive):
+def make(archive, checked=False):
+    """With `checked` every release has four seats, and the state `pair` has two sites and a trustee without data."""
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "x:gz") as tar:
         folder = Path(scratch)
         for path in sources(folder).values():
@@ -52,7 +67,13 @@ def make(archive):
         for state, releases in (("state", RELEASES), ("series", SERIES)):
             for name, text in releases.items():
                 (folder / f"{name}.toml").write_text(text)
-                simulate(folder / f"{name}.toml", sources(folder), out=folder / name, state=folder / state)
+                simulate(
+                    folder / f"{name}.toml", sources(folder), out=folder / name, state=folder / state, checked=checked
+                )
+        if checked:
+            simulate(STUDY, pair(folder), out=folder / "of-pair", state=folder / "pair", checked=True)
+            fedanon("init", folder / "notary", "--role=trustee", "--operator=Notary", "--coordinator=127.0.0.1:7443")
+            fail_a_check(folder / "pair")
         fedanon("init", folder / "east", "--operator", "East Hospital", "--coordinator", "127.0.0.1:7443")
         accounts_in(folder).set("officer", ["officer"], PASSWORD, by="test")
         tar.add(folder, ".", filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
@@ -104,5 +125,18 @@ def test_a_node_file_and_an_audit_log_open(stored):
     assert "The chain of 6 entries holds" in fedanon("audit", stored / "state/members/north").stdout
 
 
+@pytest.mark.parametrize("stored", [Path(__file__).with_name("stored") / "four-seats.tar.gz"], indirect=True)
+def test_a_trustee_without_data_and_a_failed_check_are_still_known(stored):
+    assert verify(stored / "of-pair").seats == 4 and Home(stored / "notary").card().role == "trustee"
+    members = stored / "pair/members"
+    assert (
+        Desk(members / "north/state", "north").failed_checks()
+        and not Desk(members / "south/state", "south").failed_checks()
+    )
+    again = simulate(STUDY, pair(stored), state=stored / "pair")
+    assert again.files["view.csv"] == load(stored / "of-pair").files["view.csv"]
+    assert "coordinator noticed it, and names south, trustee" in fedanon("audit", members / "south").stdout
+
+
 if __name__ == "__main__":
-    make(sys.argv[1])
+    make(sys.argv[1], checked="--checked" in sys.argv[2:])
