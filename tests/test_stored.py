@@ -80,6 +80,7 @@ def make(archive, checked=False):
 
 
 ARCHIVES = sorted(Path(__file__).with_name("stored").iterdir())
+FOUR_SEATS = ARCHIVES[0].with_name("four-seats.tar.gz")
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
@@ -95,6 +96,10 @@ def test_output_folders_verify_and_load(stored):
         assert len(load(stored / name).view)
 
 
+# Four seats are slow, and the tests below repeat their views.
+@pytest.mark.parametrize(
+    "stored", [one for one in ARCHIVES if one != FOUR_SEATS], indirect=True, ids=lambda path: path.name
+)
 def test_keys_ledgers_and_budgets_still_bind(stored):
     for name in RELEASES:
         again, first = simulate(stored / f"{name}.toml", sources(stored), state=stored / "state"), load(stored / name)
@@ -125,7 +130,7 @@ def test_a_node_file_and_an_audit_log_open(stored):
     assert "The chain of 6 entries holds" in fedanon("audit", stored / "state/members/north").stdout
 
 
-@pytest.mark.parametrize("stored", [Path(__file__).with_name("stored") / "four-seats.tar.gz"], indirect=True)
+@pytest.mark.parametrize("stored", [FOUR_SEATS], indirect=True, ids=lambda path: path.name)
 def test_a_trustee_without_data_and_a_failed_check_are_still_known(stored):
     assert verify(stored / "of-pair").seats == 4 and Home(stored / "notary").card().role == "trustee"
     members = stored / "pair/members"

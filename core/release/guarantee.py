@@ -55,7 +55,7 @@ def in_full(release: Release, checked: bool) -> list[str]:
         ]
     if not all(demand.insiders for demand in demands):
         items.append("Not covered: this release has insiders = 0, which has no defence against a site that lies.")
-    items.append("Not covered: two operators that act together, or two members that are broken into, defeat it all.")
+    items.append("Not covered: two operators that act together, or one attacker inside two members, defeat it all.")
     if is_linked:
         items.append("With four seats, every trustee learns each site's padded number of tokens.")
     return items

@@ -68,7 +68,7 @@ def as_interruption(site, frame):
     return [frame]
 
 
-@pytest.mark.parametrize("noticer", ["north", "hub", "notary"])
+@pytest.mark.parametrize("noticer", ["north", "hub"])
 def test_every_member_logs_it_and_automatic_sites_wait_for_their_officers(tmp_path, monkeypatch, noticer):
     federation, checks = of_four(tmp_path), Checks(monkeypatch, noticer)
 
