@@ -1,6 +1,8 @@
 """Read one site's CSV, beside pyarrow's bare read of the same file. Each read is a new process.
 
-python -m benchmarks.reading [--rows 1000000 10000000] [--person] [--quoted]
+python -m benchmarks.reading [--rows 1000000 10000000] [--person] [--quoted] [--long-ids] [--repeat 3]
+
+The two reads take turns, and each figure is the median over those pairs.
 """
 
 import argparse
@@ -33,7 +35,7 @@ columns.diagnosis = { role = "sensitive", type = "category", hierarchy = "builti
 """
 
 
-def write_table(path: Path, rows: int, quoted: bool) -> None:
+def write_table(path: Path, rows: int, quoted: bool, long_ids: bool = False) -> None:
     """Ten columns, of which the release reads six. There are about three rows for each patient."""
     rng = np.random.default_rng(0)
     codes = release_from_toml(RELEASE).columns["diagnosis"].domain.values[::4]  # type: ignore[union-attr]
@@ -46,12 +48,17 @@ def write_table(path: Path, rows: int, quoted: bool) -> None:
         "diagnosis": list(codes),
         "ward": ["Cardiology", "General medicine", "Intensive care", "Surgery"],
     }
+    patients = rows // 3 + 1
+    digits = rng.bytes(16 * patients).hex().encode() if long_ids else b""
+    ids = (
+        pa.array(np.frombuffer(digits, "S32")).cast(pa.string()) if long_ids else pa.array(np.arange(patients) + 10**7)
+    )
     options = {"quoting_style": "needed" if quoted else "none", "include_header": False}
     with path.open("wb") as file:
         file.write(",".join(["patient", "stay", *choices, "cost\n"]).encode())
         for start in range(0, rows, BATCH):
             count = min(BATCH, rows - start)
-            columns = {"patient": rng.integers(rows // 3 + 1, size=count) + 10**7, "stay": np.arange(count) + start}
+            columns = {"patient": ids.take(rng.integers(patients, size=count)), "stay": np.arange(count) + start}
             columns |= {
                 name: pa.array(some).take(rng.integers(len(some), size=count)) for name, some in choices.items()
             }
@@ -59,16 +66,17 @@ def write_table(path: Path, rows: int, quoted: bool) -> None:
             pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(**options))
 
 
-def measure(path: Path, text: str | None) -> tuple[float, float]:
-    """Seconds and peak megabytes, for fedanon with a release's text, or for pyarrow without."""
+def measure(path: Path, text: str | None) -> tuple[float, float, float]:
+    """Seconds, seconds of CPU and peak megabytes, for fedanon with a release's text, or for pyarrow without."""
     release = release_from_toml(text) if text else None
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     if release:
         read_site(release, path)
     else:
         pyarrow.csv.read_csv(path)
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, cpu, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def main() -> None:
@@ -76,17 +84,21 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--person", action="store_true", help="also keep one row per patient")
     parser.add_argument("--quoted", action="store_true", help="put every text in quotes")
+    parser.add_argument("--long-ids", action="store_true", help="ids of 32 hexadecimal digits, in place of 8 decimal")
+    parser.add_argument("--repeat", type=int, default=3, help="pairs of reads")
     arguments = parser.parse_args()
-    print("      rows  file MB  pyarrow s  fedanon s  ratio  pyarrow MB  fedanon MB")
-    spawn = multiprocessing.get_context("spawn")
+    texts, spawn = (None, RELEASE + PERSON * arguments.person), multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         for rows in arguments.rows:
             path = Path(folder) / "site.csv"
-            pool.submit(write_table, path, rows, arguments.quoted).result()
-            bare, bare_peak = pool.submit(measure, path, None).result()
-            ours, peak = pool.submit(measure, path, RELEASE + PERSON * arguments.person).result()
-            size = path.stat().st_size / 1e6
-            print(f"{rows:10,} {size:8.0f} {bare:10.2f} {ours:10.2f} {ours / bare:6.1f} {bare_peak:11.0f} {peak:11.0f}")
+            pool.submit(write_table, path, rows, arguments.quoted, arguments.long_ids).result()
+            pairs = [[pool.submit(measure, path, text).result() for text in texts] for _ in range(arguments.repeat)]
+            print(f"{rows:,} rows, {path.stat().st_size / 1e6:,.0f} MB")
+            print("            pyarrow   fedanon  ratio  (least to most)")
+            for name, (bare, ours) in zip(("seconds", "CPU s", "peak MB"), np.array(pairs).T, strict=True):
+                least, ratio, most = np.quantile(ours / bare, [0, 0.5, 1])
+                medians = f"{np.median(bare):9.1f} {np.median(ours):9.1f}"
+                print(f"{name:9} {medians} {ratio:6.2f}  ({least:.2f} to {most:.2f})")
 
 
 if __name__ == "__main__":

@@ -13,12 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fedanon.party.sources.ranking import ranked
+
 MAX_ROWS = 100_000_000  # of a file; a database groups its rows first
 MAX_CELL = 1000  # characters, in a column that is read
 MAX_LINE = 2**20  # bytes
 MAX_FILE_COLUMNS = 16_384
 MAX_EXPANSION = 250  # of an archive, once it has given FREE_EXPANSION bytes
 FREE_EXPANSION = 2**25
+MANY_TEXTS = 2**18  # from here on, a table that hashes them no longer fits the processor's cache
 TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -60,15 +63,34 @@ class Cells:
     @classmethod
     def of(cls, chunks: Iterable[pa.Array]) -> "Cells":
         """From dictionary arrays of text, without nulls."""
-        unified = pa.chunked_array([chunk for chunk in chunks if len(chunk)], TEXT).unify_dictionaries().chunks
-        if not unified:
+        filled = [chunk for chunk in chunks if len(chunk)]
+        if not filled:
             return cls(as_arrow([]), np.zeros(0, np.int32))
+        texts = pa.chunked_array([chunk.dictionary for chunk in filled])
+        is_like_ids = len(texts) > max(MANY_TEXTS, sum(map(len, filled)) // 2)
+        if is_like_ids and (found := ranked(texts)):
+            starts = np.cumsum([0, *map(len, texts.chunks)])
+            index = [found.ranks[at:][as_numpy(one.indices, np.int32)] for at, one in zip(starts, filled, strict=False)]
+            return cls(take(pa.concat_arrays(texts.chunks), found.examples), np.concatenate(index))
+        unified = pa.chunked_array(filled, TEXT).unify_dictionaries().chunks
         return cls(unified[0].dictionary, np.concatenate([as_numpy(chunk.indices, np.int32) for chunk in unified]))
 
     def respelled(self, texts: pa.Array) -> "Cells":
         """The same rows with a new text for each old one. Texts that became equal are merged."""
         merged = texts.dictionary_encode()
         return Cells(merged.dictionary, as_numpy(merged.indices, np.int32)[self.index], self.stored)
+
+    def in_order(self, texts: pa.Array) -> "Cells":
+        """Like `respelled`, with the texts in the order of their bytes, and none taken for a value label."""
+        if as_numpy(pc.less(texts[:-1], texts[1:]), np.bool_).all():
+            return Cells(texts, self.index)
+        if found := ranked(pa.chunked_array([texts])):
+            return Cells(take(texts, found.examples), found.ranks[self.index])
+        merged = self if texts.equals(self.texts) else self.respelled(texts)
+        order = as_numpy(pc.sort_indices(merged.texts), np.uint64).astype(np.intp)
+        ranks = np.empty(len(order), np.int32)
+        ranks[order] = np.arange(len(order))
+        return Cells(take(merged.texts, order), ranks[merged.index])
 
     def at(self, rows: NDArray[np.intp]) -> "Cells":
         """Some of the rows, with only the texts that they hold."""

@@ -38,15 +38,13 @@ class Rows:
     @cached_property
     def owners(self) -> Owners:
         """The persons of the `usable` rows, in the order in which `choose` gives them."""
-        ids = self.ids.cells.index[self.with_id]
-        held = np.bincount(ids, minlength=len(self.ids.unusable)) > 0
-        numbers = np.cumsum(held, dtype=np.int32) - 1
+        ids = self.ids.cells.at(self.with_id)
 
         def ranks(last: bool) -> Codes | None:
             found = self.ranks if last == self.last else self._ranks(last, record=False)
             return None if found is None else found[self.with_id]
 
-        return Owners(numbers[ids], int(held.sum()), self.usable.counts, ranks, self.found.numbers is not None)
+        return Owners(ids.index, len(ids.texts), self.usable.counts, ranks, self.found.numbers is not None)
 
     def choose(self, columns: list[Column]) -> tuple[NDArray[np.intp], dict[str, Codes]]:
         """Each person's row in `found`, in the order of their ids, and that row's code in each column."""

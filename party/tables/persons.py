@@ -53,14 +53,10 @@ def read_ids(cells: Cells, mapping: Mapping) -> Ids:
         texts = pc.replace_substring_regex(texts, f"^{_PADDED}$", r"\1")
         for zeros in range(5, 10):  # R writes 100000 as 1e+05
             texts = pc.replace_substring_regex(texts, rf"^(\d)e\+0{zeros}$", r"\1" + "0" * zeros)
-    merged = cells if texts.equals(cells.texts) else cells.respelled(texts)
-    order = as_numpy(pc.sort_indices(merged.texts), np.uint64).astype(np.intp)
-    ranks = np.empty(len(order), np.int32)
-    ranks[order] = np.arange(len(order))
-    texts = take(merged.texts, order)
+    cells = cells.in_order(texts)
     nothing = as_arrow([*_NOTHING, *(text.strip().casefold() for text in mapping.missing)])
-    unusable = as_numpy(pc.is_in(texts, nothing), np.bool_) | matches(texts, _ROUNDED)
-    return Ids(Cells(texts, ranks[merged.index]), unusable | (as_numpy(pc.utf8_length(texts), np.int32) > MAX_CELL))
+    unusable = as_numpy(pc.is_in(cells.texts, nothing), np.bool_) | matches(cells.texts, _ROUNDED)
+    return Ids(cells, unusable | (as_numpy(pc.utf8_length(cells.texts), np.int32) > MAX_CELL))
 
 
 @dataclass(frozen=True)
