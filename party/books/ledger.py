@@ -64,7 +64,7 @@ class Ledger:
     """The views of one data set, in a file that has all the site's. Every change is one transaction."""
 
     def __init__(self, state: Path, dataset: str, source: str | Path = "") -> None:
-        self.path, self.dataset, self._source = Path(state) / FILE_NAME, dataset, str(source)
+        self.path, self.dataset, self.place = Path(state) / FILE_NAME, dataset, str(source)
 
     def key(self) -> bytes:
         """The site's secret for digests of its rows."""
@@ -74,7 +74,7 @@ class Ledger:
 
     def source(self) -> str:
         """A digest, since a database's address may hold a password."""
-        place = self._source.encode(errors="surrogatepass")
+        place = self.place.encode(errors="surrogatepass")
         return hmac.digest(self.key(), b"source " + place, hashlib.sha256).hex() if place else ""
 
     def entries(self) -> list[Entry]:
@@ -110,6 +110,12 @@ class Ledger:
         """The ids of the views whose rows are stored."""
         with self._transaction() as db:
             return {view for (view,) in db.execute("SELECT id FROM arrays WHERE dataset = ?", (self.dataset,))}
+
+    def has_rows(self, entry: Entry) -> bool:
+        """Whether the rows of a view, of any data set, are stored."""
+        with self._transaction() as db:
+            query = "SELECT 1 FROM arrays WHERE dataset = ? AND id = ?"
+            return db.execute(query, (entry.dataset, entry.proposal.id)).fetchone() is not None
 
     def drop_rows(self, view: str) -> None:
         """Erase a view's rows. Its entry and its persons' fingerprints stay."""

@@ -57,7 +57,12 @@ class SiteView:
         self._withdrawn, self._waits_for_officer = withdrawn, False
         if release.linked and isinstance(export, Table) and export.ids is not None:
             # A view of all persons is judged by its digest against this data set's earlier ones.
-            require_same_spelling(export.ids, self._persons_in(counted if self._only_new else self._elsewhere))
+            self._require_same_spelling(export.ids, counted if self._only_new else self._elsewhere)
+
+    def _require_same_spelling(self, ids: NDArray[Any], entries: Sequence[Entry]) -> None:
+        # No entry says which version made it, but 0.1 stored no rows.
+        early = [self._persons_in([entry]) for entry in entries if not self._ledger.has_rows(entry)]
+        require_same_spelling(ids, self._persons_in(entries), early, self._ledger.place)
 
     @property
     def held(self) -> ViewRows:

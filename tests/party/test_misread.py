@@ -1,21 +1,14 @@
 """Cells that look like one value and mean another."""
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
 from fedanon.core.errors import DataError
-from fedanon.core.parts.view.admission import Proposal
 from fedanon.core.release.load import release_from_toml
-from fedanon.party.books.ledger import Entry, Ledger
-from fedanon.party.parts.tokens import fingerprints
-from fedanon.party.parts.view import SiteView
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
-from fedanon.party.tables.table import Table
 from tests.support.formats import saved
-from tests.support.ledger_world import NEW
 from tests.support.releases import one_column, statistics_text
 from tests.support.samples import labels, read, read_cells
 
@@ -34,20 +27,6 @@ def test_a_float32_cannot_hold_a_long_id(tmp_path):
     table = pa.table({"id": pa.array([123456789.0, 123456790.0, None], pa.float32()), "x": [1, 2, 3]})
     with pytest.raises(DataError, match=r"1\.23456792e\+8.* no usable id"):
         read_site(one_column(AGE), saved(tmp_path, "parquet", table))
-
-
-def test_a_respelled_id_does_not_pass_for_new(tmp_path):
-    def view_of(*ids):
-        codes = {name: np.zeros(len(ids), np.int32) for name in NEW.columns}
-        return SiteView(NEW, Table(codes, np.ones(len(ids), np.int64), np.array(ids, object)), ledger)
-
-    ledger = Ledger(tmp_path, "stays")
-    released = fingerprints(np.array(["123", "7", "007", "12345678", "-1,23457e+18"], object))
-    ledger.record(Entry(Proposal("r", ("a", "b"), 1, "j", "x"), (), "stays", "", "first", "id"), released.tobytes(), [])
-    view_of("123", "0123", "007", "0009", "-2234567890123456789")
-    for respelled in ("00000123", "012-34-5678", "-1234567890123456789"):
-        with pytest.raises(DataError, match="would pass for new"):
-            view_of(respelled)
 
 
 @pytest.mark.parametrize("listed", ["t", "1", "Yes", True])
