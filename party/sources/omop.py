@@ -4,6 +4,7 @@ A person's own columns stand on all of their rows, and an event's columns are bl
 row rests on one person's records alone. Each table goes through the reader that it would have as a source by itself.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted
 from fedanon.party.sources import omop_names as names
 from fedanon.party.sources.address import Address
-from fedanon.party.sources.cells import Cells, Extract, as_arrow, as_numpy
+from fedanon.party.sources.cells import Cells, Extract, as_arrow, as_numpy, matches
 from fedanon.party.sources.engines import engine_of
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.sources.omop_names import CONCEPT, DEATH, EVENT_DATE, EVENTS, PERSON, PERSON_ID, Offered
@@ -26,6 +27,10 @@ Places = NDArray[np.intp]
 ReadTable = Callable[[str, Sequence[str], Mapping], Extract]
 _ABSENT = -1
 _GENDERS = {"8507": "male", "8532": "female", "0": ""}
+# Not 7.000, which may be seven or seven thousand. As it stands, it is at least nobody else's id.
+_PADDED = r"^(0|\d{4,})[.,]0+$|^(\d+)[.,](?:00?|0000+)$"
+_GROUPED = r"[1-9]\d{0,2}(?:[.,'’ \x{a0}\x{202f}]\d{3})+"
+_TWO_WAYS = r"\d+[.,]000"
 
 
 def read_omop(address: Address, wanted: Sequence[str] | None, mapping: Mapping, read: ReadTable) -> Extract:
@@ -45,6 +50,7 @@ def read_omop(address: Address, wanted: Sequence[str] | None, mapping: Mapping, 
     if EVENT_DATE in wanted:
         cells[EVENT_DATE] = _event_dates(tables, rows)
     notices = [notice for table in tables.values() for notice in table.notices] + rows.notices
+    notices += [notice for table in tables.values() for notice in _spoilt_concepts(table)]
     point = tables.get("measurement", tables[PERSON]).point
     mixed = any(table.mixed for table in tables.values())
     return Extract(source.name, list(columns), cells, len(rows.counts), None, rows.counts, point, mixed, tuple(notices))
@@ -165,14 +171,20 @@ def _birth_dates(found: Extract) -> Cells:
     blank = Cells(as_arrow([""]), np.zeros(found.size, np.int32))
     parts = [_numbers(found.columns.get(field, blank)) for field in names.BIRTH_FIELDS]
     distinct, index = np.unique(np.column_stack([part.index for part in parts]), axis=0, return_inverse=True)
-    years, months, days = (
-        [text if text.isdigit() and text.strip("0") else "" for text in part.texts.to_pylist()] for part in parts
+    years = [_year(text) for text in parts[0].texts.to_pylist()]
+    months, days = (
+        [text if text.isdigit() and text.strip("0") else "" for text in part.texts.to_pylist()] for part in parts[1:]
     )
     texts = [
         years[year] and (f"{years[year]}-{months[month]}-{days[day] or 15}" if months[month] else f"{years[year]}-7-1")
         for year, month, day in distinct.tolist()
     ]
     return Cells(as_arrow(texts), index.astype(np.int32)).respelled(as_arrow(texts))
+
+
+def _year(text: str) -> str:
+    """A spoilt year stays, so that its date is reported. A word, 0 or a negative number says that none is known."""
+    return re.sub(r"^2[.,]000$", "2000", text) if re.match(r"(?!-).*[1-9]", text) else ""
 
 
 def _event_dates(tables: dict[str, Extract], rows: _Rows) -> Cells:
@@ -185,9 +197,28 @@ def _event_dates(tables: dict[str, Extract], rows: _Rows) -> Cells:
 
 
 def _numbers(cells: Cells) -> Cells:
-    """Ids as whole numbers are written, though an export may have made 7.0 of 7."""
+    """Whole numbers in plain digits, though an export may have written 7.0, 1,503,297, 1.971E+03 or 1e+05."""
     cells = cells.unlabelled()
-    return cells.respelled(pc.replace_substring_regex(pc.utf8_trim_whitespace(cells.texts), r"^(\d+)[.,]0+$", r"\1"))
+    if matches(cells.texts, r"\d*").all():
+        return cells
+    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells.texts), _PADDED, r"\1\2")
+    is_grouped = pc.and_not(*(pc.match_substring_regex(texts, f"^{form}$") for form in (_GROUPED, _TWO_WAYS)))
+    texts = pc.if_else(is_grouped, pc.replace_substring_regex(texts, r"\D", ""), texts)
+    if matches(texts, r"[\d.,]+[eE]\+?\d+").any():
+        for places in range(1, 10):  # only where no digit was rounded away. R writes 100000 as 1e+05
+            texts = pc.replace_substring_regex(texts, rf"^(\d)[.,](\d{{{places}}})[eE]\+?0?{places}$", r"\1\2")
+            texts = pc.replace_substring_regex(texts, rf"^(\d)e\+0{places}$", r"\1" + "0" * places)
+    return cells.respelled(texts)
+
+
+def _spoilt_concepts(found: Extract) -> list[str]:
+    """Such a row would pass for one of a concept that the release does not ask for."""
+    concepts = {field: _numbers(cells).texts for field, cells in found.columns.items() if field.endswith("concept_id")}
+    return [
+        f"{found.name}, {field}: some ids are rounded or no whole numbers, and match no concept. Export all digits."
+        for field, texts in concepts.items()
+        if not matches(texts, r"-?\d*|\D*").all()
+    ]
 
 
 def _look_up(cells: Cells, among: pa.Array) -> Places:

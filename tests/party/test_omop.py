@@ -93,6 +93,40 @@ def test_a_trailing_note_is_no_person_and_a_table_may_be_empty(folder):
     assert rows_of(folder, OWN | {"died": SAMPLE["died"]}) == [(*row, "no") for row in EXPECTED]
 
 
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        {"1960": '"1,960"', "1503297,": '"1,503,297",', "3004410": '"3,004,410"'},
+        {"1960": "1.960", "1980": "1 980", "1503297,": "1.503.297,", "8507": "8\u202f507"},
+        {"1960": "1.960E+03", "1503297,": "1.503297e+06,", "3004410": "3.004410E6"},
+        {"1960": "1960.000", "1503297,": "1503297.0000000000,", ",0,": ",0.000,", "1980,,": "1980,NULL,-1"},
+    ],
+)
+def test_whole_numbers_as_exports_write_them(folder, spelled):
+    for table, rows in TABLES.items():
+        for plain, written in spelled.items():
+            rows = rows.replace(plain, written)
+        (folder / f"{table.upper()}.csv").write_text(rows, "utf-8")
+    assert rows_of(folder, OWN) == EXPECTED
+
+
+def test_a_thousand_is_not_person_1_and_r_writes_a_round_id_with_an_exponent(folder):
+    (folder / "PERSON.csv").write_text("person_id;year_of_birth\n1;1960\n1.000;2.000\n100000;1980\n")
+    (folder / "death.csv").write_text("person_id,death_date\n1e+05,2020-01-01\n")
+    columns = {"age": f'{NUMBER}, birth_date = "birth_date", age_on = 2020-12-31', "died": SAMPLE["died"]}
+    assert rows_of(folder, columns) == [("60", "no"), ("20", "no"), ("40", "yes")]
+
+
+def test_a_spoilt_year_or_concept_is_named(folder):
+    study = release_from_toml(text(OWN))
+    assert not any("no concept" in notice for notice in read_site(study, folder, OMOP).notices)
+    (folder / "DRUG_EXPOSURE.csv").write_text(TABLES["drug_exposure"].replace("1503297,", "1.5E+06,"))
+    assert any("drug_concept_id: some ids are rounded" in one for one in read_site(study, folder, OMOP).notices)
+    (folder / "PERSON.csv").write_text(TABLES["person"].replace("1960", "ca. 1960"))
+    with pytest.raises(DataError, match=r'"ca\. 1960-5-20" is not a date'):
+        read_site(study, folder, OMOP)
+
+
 def test_check_accounts_for_the_rows_and_names_a_table_that_is_lacking(folder, tmp_path):
     (release := tmp_path / "r.toml").write_text(text(OWN))
     (site := tmp_path / "site.toml").write_text('source = "cdm"\nlayout = "omop"\nwhere_not.person_id = ["3"]')
