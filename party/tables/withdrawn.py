@@ -68,7 +68,7 @@ class Withdrawn:
         is_unknown = ~_among(listed, held)
         if not is_unknown.any():
             return
-        if (is_near := is_unknown & _among(_bare(listed), _bare(held))).any():
+        if (is_near := is_unknown & _has_one_of(listed, _bare(held))).any():
             findings.errors.append(
                 f"{self.where(is_near)}: no {heading} is written so, but one differs only in leading zeros, spaces, "
                 "punctuation or a further column. Give each id alone on its line, as the export has it."
@@ -85,7 +85,9 @@ def read_withdrawn(mapping: Mapping) -> Withdrawn | None:
         text = read_text(Path(mapping.withdrawn), MAX_LIST_BYTES)
     except InputError as error:
         raise DataError(f"the list of withdrawn persons, {error}") from None
-    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(as_arrow(text.split("\n"))), '^"(.*)"$', r"\1")
+    # A spreadsheet ends each line with a separator if the sheet has an empty column.
+    texts = pc.replace_substring_regex(as_arrow(text.split("\n")), r"[,;\s]+$", "")
+    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), '^"(.*)"$', r"\1")
     filled = np.flatnonzero(~matches(texts, ""))
     if not len(filled):
         return None
@@ -103,7 +105,17 @@ def _among(texts: pa.Array, others: pa.Array) -> NDArray[np.bool_]:
     return as_numpy(pc.is_in(texts, others), np.bool_)
 
 
+def _has_one_of(lines: pa.Array, bare_ids: pa.Array) -> NDArray[np.bool_]:
+    """By line, whether the whole of it, one of its columns or one of its words is among the ids."""
+    found = _among(_bare(lines), bare_ids).copy()
+    for separator in (r"[,;|\t]", r"[,;|:\s]"):
+        pieces = pc.split_pattern_regex(lines, separator)
+        bare = _bare(pc.list_flatten(pieces))
+        is_id = _among(bare, bare_ids) & ~matches(bare, "")
+        found[as_numpy(pc.list_parent_indices(pieces), np.int64)[is_id]] = True
+    return found
+
+
 def _bare(ids: pa.Array) -> pa.Array:
     """Without what a spreadsheet or a typist adds or loses."""
-    first_column = pc.replace_substring_regex(ids, r"[,;\t].*", "")
-    return pc.utf8_ltrim(pc.replace_substring_regex(first_column, r"[^\pL\pN]", ""), "0")
+    return pc.utf8_ltrim(pc.replace_substring_regex(ids, r"[^\pL\pN]", ""), "0")

@@ -30,7 +30,7 @@ def site(tmp_path, listed, more=""):
 
 
 @pytest.mark.parametrize(
-    "listed", [b"p1", b' P1 \r\n\r\n"p1"\r\n', "\ufeffp1\n".encode(), "p1\r\n".encode("utf-16"), b"p1\r"]
+    "listed", [b"p1", b' P1 \r\n\r\n"p1"\r\n', "\ufeffp1\n".encode(), "p1\r\n".encode("utf-16"), b"p1\r", b'"p1";;\n;;']
 )
 def test_no_part_reads_a_listed_person_and_check_accounts_for_their_rows(tmp_path, listed):
     found = dry_run(BOTH, site(tmp_path, listed))
@@ -46,7 +46,9 @@ def test_an_unknown_id_is_a_notice_that_gives_only_its_line(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("listed", "cause"), [(b"7", "leading zeros"), (b"p3;2024-01-01", "further column"), (b"1.2E+11", "rounded")]
+    ("listed", "cause"),
+    [(b"7", "leading zeros"), (b"p3;2024-01-01", "further column"), (b"1.2E+11", "rounded")]
+    + [(line, "further column") for line in (b"0,p3", b'"Smith, Ann";"P3"', b"p3 Ann Smith", b"MRN: 7", b"x|0 07")],
 )
 def test_an_id_that_may_have_been_spoilt_stops_the_release(tmp_path, listed, cause):
     with pytest.raises(DataError, match=cause):
