@@ -130,7 +130,7 @@ def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _defined(name: str, own: dict[str, Any], dictionary: Dictionary) -> dict[str, Any]:
     if name not in dictionary.columns:
-        advice = suggestion(name, dictionary.columns)
+        advice = suggestion(name, dictionary.columns) if dictionary.columns else "That file defines no column."
         raise InputError(f"columns.{excerpt(name)}: has no type, and is not in the dictionary. {advice}")
     table, agreed = dictionary.tables[name] | own, dictionary.columns[name].settings
     if isinstance(agreed, CategorySettings) and type(own.get("finest")) is int:

@@ -6,7 +6,6 @@ Each kind of file has its own format version. Its model lists those that it read
 import json
 import os
 import tempfile
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -15,6 +14,7 @@ from pydantic import BaseModel
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.model import validate
+from fedanon.core.spec.text_file import parse_toml
 from fedanon.core.storage.system import flush_to_disk, rename
 
 LARGEST = 2**24
@@ -25,9 +25,13 @@ Model = TypeVar("Model", bound=BaseModel)
 def load_file(model: type[Model], path: Path) -> Model:
     """A TOML or JSON file, by its suffix."""
     try:
-        with path.open("rb") as file:
-            text = file.read(LARGEST).decode("utf-8-sig")
-        document = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST)
+        document = parse_toml(text) if path.suffix == ".toml" else json.loads(text)
+    except InputError as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    except UnicodeError:
+        raise InputError(f"{path} cannot be read: it is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and who owns it.") from None
     except (ValueError, RecursionError) as error:

@@ -19,3 +19,20 @@ def test_only_format_2_gets_its_defaults_and_a_written_key_wins(tmp_path, monkey
     assert least_k("format = 2", "least_k = 5") == 5
     with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         least_k("format = 3")
+
+
+def test_a_node_file_as_people_save_it(tmp_path):
+    def source_in(text, encoding="utf-8"):
+        (file := tmp_path / "node.toml").write_bytes(text.encode(encoding))
+        return load_file(config.SiteSettings, file).datasets["p"].source
+
+    text = 'coordinator = "hub:1"\n[datasets.p]\nsource = "Fälle.csv"\n[datasets.p.policy]\n'
+    assert source_in(text.replace("\n", "\r")) == source_in(text.replace("\n", "\r\n"), "utf-8-sig") == "Fälle.csv"
+    for cause, written, encoding in (
+        ("Save it as UTF-8", text, "cp1252"),
+        ("Save it as UTF-8", text, "utf-16"),
+        ("no-break spaces", text.replace("source ", "source\u00a0"), "utf-8"),
+        ("single quotes", text.replace("Fälle", "C:\\data\\stays"), "utf-8"),
+    ):
+        with pytest.raises(InputError, match=rf"node\.toml.*{cause}"):
+            source_in(written, encoding)
