@@ -74,10 +74,15 @@ def _sas_labels(path: Path, about: Any, mapping: Mapping) -> dict[str, dict[Any,
 
     for catalog in filter(Path.is_file, (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))):
         _, own = pyreadstat.read_sas7bcat(str(catalog), encoding=mapping.encoding, output_format="dict")
-        formats = {name.upper(): labels for name, labels in own.value_labels.items()}
+        formats = {_format_name(name): labels for name, labels in own.value_labels.items()}
         shown = {heading: form or "" for heading, form in about.original_variable_types.items()}
-        return {heading: formats.get(form.upper().rstrip("0123456789."), {}) for heading, form in shown.items()}
+        return {heading: formats.get(_format_name(form), {}) for heading, form in shown.items()}
     return {}
+
+
+def _format_name(form: str) -> str:
+    """Without a width, and without the point that only some versions of pyreadstat put after the name."""
+    return form.upper().rstrip("0123456789.")
 
 
 def _cells(values: Sequence[Any], stored: str, program: str, shown: str, mapping: Mapping) -> Cells:

@@ -3,8 +3,10 @@
 import importlib.util
 import os
 import sqlite3
+import tarfile
 import uuid
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -77,7 +79,7 @@ def test_sparks_end_of_time_is_not_1816(tmp_path):
     assert [text[:10] for text in texts(path, "until")] == ["9999-12-31", ""]
 
 
-@pytest.mark.parametrize("kind", ["sav", "dta"])
+@pytest.mark.parametrize("kind", ["sav", "zsav", "dta"])
 def test_a_labelled_value_is_read_as_the_release_declares_it(kind, tmp_path):
     table = pa.table({"sex": [1, 2, 9], "ward": [1, 2, 2], "age": [30, 90, 99], "consent": [1, 1, 1]})
     named = {
@@ -104,6 +106,28 @@ def test_missing_codes_and_statas_periods(tmp_path):
     table, forms = pa.table({"m": [-1.0, 660.0], "q": [0.0, 221.0]}), {"m": "%tm", "q": "%tq"}
     path = saved(tmp_path, "dta", table, variable_format=forms)
     assert texts(path, "m") + texts(path, "q") == ["1959-12", "2015-01", "1960-Q1", "2015-Q2"]
+
+
+def test_a_sas_table_with_its_dates_missing_codes_and_catalog(tmp_path):
+    """pyreadstat writes neither kind of file, so these were made with ReadStat's C library. Rows are compressed."""
+    pytest.importorskip("pyreadstat", reason="the readstat extra is not installed")
+    with tarfile.open(Path(__file__).parents[1] / "support" / "sas.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    table, catalog = tmp_path / "stays.sas7bdat", tmp_path / "formats.sas7bcat"
+    expected = {
+        "id": ["123456789012", "2", "3"],
+        "town": ["Zürich", "", "Bern"],
+        "born": ["1931-02-03", "1960-01-01", "2000-01-01"],  # DATE9.
+        "seen": ["2024-12-31T23:30:00", "", "2025-01-01T01:30:00"],  # DATETIME20.
+        "temp": ["36.6", "37", ""],  # the last is .A
+        "sex": ["Male", "Female", "9"],
+        "ward": ["Surgery", "Medicine", "C"],
+    }
+    assert {name: texts(table, name) for name in expected} == expected
+    catalog = catalog.rename(table.with_suffix(".sas7bcat"))
+    assert texts(table, "sex") == expected["sex"]
+    catalog.unlink()
+    assert texts(table, "sex") + texts(table, "ward") == ["1", "2", "9", "A", "B", "C"]
 
 
 def test_a_damaged_file_and_an_absent_extra_are_named(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-FILES = ["csv", "xlsx", "parquet", "int96", "sav", "dta", "xpt"]
+FILES = ["csv", "xlsx", "parquet", "int96", "sav", "zsav", "dta", "xpt"]
 
 
 def saved(folder, kind, table, **options):
@@ -21,7 +21,9 @@ def saved(folder, kind, table, **options):
         _frame(table).to_excel(path, index=False)
     else:
         pyreadstat = pytest.importorskip("pyreadstat", reason="the readstat extra is not installed")
-        getattr(pyreadstat, f"write_{'xport' if kind == 'xpt' else kind}")(_frame(table), str(path), **options)
+        writer = {"xpt": "xport", "zsav": "sav"}.get(kind, kind)
+        options |= {"compress": True} if kind == "zsav" else {}
+        getattr(pyreadstat, f"write_{writer}")(_frame(table), str(path), **options)
     return str(path)
 
 
