@@ -184,7 +184,7 @@ def _birth_dates(found: Extract) -> Cells:
 
 def _year(text: str) -> str:
     """A spoilt year stays, so that its date is reported. A word, 0 or a negative number says that none is known."""
-    return re.sub(r"^2[.,]000$", "2000", text) if re.match(r"(?!-).*[1-9]", text) else ""
+    return re.sub(r"^2[.,]000$", "2000", text) if re.match(r"(?!-).*[^\D0]", text) else ""
 
 
 def _event_dates(tables: dict[str, Extract], rows: _Rows) -> Cells:
@@ -217,7 +217,7 @@ def _spoilt_concepts(found: Extract) -> list[str]:
     return [
         f"{found.name}, {field}: some ids are rounded or no whole numbers, and match no concept. Export all digits."
         for field, texts in concepts.items()
-        if not matches(texts, r"-?\d*|\D*").all()
+        if not matches(texts, r"-?\d*|\PN*").all()
     ]
 
 
