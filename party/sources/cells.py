@@ -71,7 +71,7 @@ class Cells:
         if is_like_ids and (found := ranked(texts)):
             starts = np.cumsum([0, *map(len, texts.chunks)])
             index = [found.ranks[at:][as_numpy(one.indices, np.int32)] for at, one in zip(starts, filled, strict=False)]
-            return cls(take(pa.concat_arrays(texts.chunks), found.examples), np.concatenate(index))
+            return cls(found.distinct, np.concatenate(index))
         unified = pa.chunked_array(filled, TEXT).unify_dictionaries().chunks
         return cls(unified[0].dictionary, np.concatenate([as_numpy(chunk.indices, np.int32) for chunk in unified]))
 
@@ -85,7 +85,7 @@ class Cells:
         if as_numpy(pc.less(texts[:-1], texts[1:]), np.bool_).all():
             return Cells(texts, self.index)
         if found := ranked(pa.chunked_array([texts])):
-            return Cells(take(texts, found.examples), found.ranks[self.index])
+            return Cells(found.distinct, found.ranks[self.index])
         merged = self if texts.equals(self.texts) else self.respelled(texts)
         order = as_numpy(pc.sort_indices(merged.texts), np.uint64).astype(np.intp)
         ranks = np.empty(len(order), np.int32)

@@ -1,4 +1,4 @@
-"""Put millions of short texts, such as ids, in order.
+"""Put millions of texts, such as ids, in order.
 
 Arrow hashes them and then compares them, and waits on memory at every step. Here each text becomes a whole number that
 sorts as its bytes do, and numpy sorts the numbers in a fraction of that time.
@@ -11,59 +11,62 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-MAX_WIDTH = 32  # bytes. Every text is padded to the longest
+MAX_WIDTH = 32  # bytes that are looked at, from the start of each text
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Equal texts share a rank, and the ranks count from 0 in the order of the texts' bytes."""
+    """Text i is `distinct[ranks[i]]`, and `distinct` is in the order of its bytes."""
 
-    ranks: NDArray[np.int32] = field(repr=False)  # by text
-    examples: NDArray[np.int64] = field(repr=False)  # by rank, the place of a text that has it
+    distinct: pa.Array = field(repr=False)
+    ranks: NDArray[np.int32] = field(repr=False)
 
 
 def ranked(texts: pa.ChunkedArray) -> Ranking | None:
-    """For texts without nulls. None if 63 bits cannot tell them apart, as with UUIDs or names."""
-    if (pairs := _byte_pairs(texts)) is None or (keys := _keys(pairs)) is None:
-        return None
-    del pairs
+    """For texts without nulls. None if two of them differ only beyond what a number can hold."""
+    if not len(texts) or max(texts.nbytes, MAX_WIDTH * max(map(len, texts.chunks))) >= 2**31:
+        return None  # more than one Arrow array can hold
+    keys, is_whole = _keys(texts)
     order, keys = _sorted(keys)
     is_new = np.append(True, keys[1:] != keys[:-1])
     del keys
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.cumsum(is_new, dtype=np.int32) - 1
-    return Ranking(ranks, order[is_new])
+    found = Ranking(_take(pa.concat_arrays(texts.chunks), order[is_new]), ranks)
+    # The start of a random id, such as a UUID, is nearly always enough. This makes sure.
+    return found if is_whole or _gives_back(found, texts) else None
 
 
-def _byte_pairs(texts: pa.ChunkedArray) -> NDArray[np.uint16] | None:
-    """As (places, texts). A shorter text is filled up with zeros, so that it comes before those that it begins."""
-    longest = pc.max(pc.binary_length(texts)).as_py() or 0
-    width = longest + longest % 2
-    if not 0 < width <= MAX_WIDTH or width * len(texts) >= 2**31:  # which one Arrow array cannot hold
-        return None
-    pairs, start = np.empty((width // 2, len(texts)), np.uint16), 0
-    for chunk in filter(len, texts.chunks):
-        padded = np.frombuffer(pc.ascii_rpad(chunk, width, "\0").buffers()[2], np.uint8, width * len(chunk))
-        if np.count_nonzero(padded) < pc.sum(pc.binary_length(chunk)).as_py():
-            return None  # a text's own zero would pass for filling
-        pairs[:, start : start + len(chunk)] = padded.view(">u2").reshape(len(chunk), -1).T
-        start += len(chunk)
-    return pairs
+def _keys(texts: pa.ChunkedArray) -> tuple[NDArray[np.int64], bool]:
+    """A number for each text, and whether it stands for the whole text and not only for its start.
 
-
-def _keys(pairs: NDArray[np.uint16]) -> NDArray[np.int64] | None:
-    """Each place gives one digit: the rank of the text's pair among those that occur there."""
-    keys, span = np.zeros(pairs.shape[1], np.int64), 1
+    Each two bytes give one digit: their rank among the pairs that occur at that place.
+    """
+    pairs, is_whole = _byte_pairs(texts)
+    keys, span = np.zeros(len(texts), np.int64), 1
     for place in pairs:
         occurs = np.zeros(2**16, np.bool_)
         occurs[place] = True
         base = int(np.count_nonzero(occurs))
         span *= base
         if span >= 2**63:
-            return None
+            return keys, False
         keys *= base
         keys += (np.cumsum(occurs) - 1).astype(np.uint16)[place]
-    return keys
+    return keys, is_whole
+
+
+def _byte_pairs(texts: pa.ChunkedArray) -> tuple[NDArray[np.uint16], bool]:
+    """As (places, texts), and whether nothing was lost. Zeros fill a short text, so it comes before those it begins."""
+    lengths = pc.binary_length(texts)
+    width = 2 * min(MAX_WIDTH // 2, max(1, (pc.max(lengths).as_py() + 1) // 2))
+    pairs, start, held = np.empty((width // 2, len(texts)), np.uint16), 0, 0
+    for chunk in filter(len, texts.chunks):
+        cut = pc.binary_slice(chunk.view(pa.binary()), 0, width).view(pa.string())
+        padded = np.frombuffer(pc.ascii_rpad(cut, width, "\0").buffers()[2], np.uint8, width * len(chunk))
+        pairs[:, start : start + len(chunk)] = padded.view(">u2").reshape(len(chunk), -1).T
+        start, held = start + len(chunk), held + int(np.count_nonzero(padded))
+    return pairs, held == pc.sum(lengths).as_py()  # a text's own zero passes for filling, and so is lost
 
 
 def _sorted(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -79,3 +82,14 @@ def _sorted(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int6
     order = keys & (2**bits - 1)
     keys >>= bits
     return order, keys
+
+
+def _gives_back(found: Ranking, texts: pa.ChunkedArray) -> bool:
+    ranks = np.split(found.ranks, np.cumsum([len(chunk) for chunk in texts.chunks[:-1]], dtype=np.intp))
+    return all(_take(found.distinct, own).equals(chunk) for own, chunk in zip(ranks, texts.chunks, strict=True))
+
+
+def _take(texts: pa.Array, places: NDArray[np.integer]) -> pa.Array:
+    """Through a buffer, since pyarrow would import pandas to convert the places."""
+    buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
+    return texts.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))

@@ -27,12 +27,14 @@ RANKED = {
     "too long to carry their place": drawn(DIGITS, 18, 18),
     "not ASCII": drawn("aéz字😀", 1, 3),
     "all alike": ["7"] * 5,
+    "all empty": [""] * 3,
+    "told apart by their start": drawn(DIGITS + "abcdef", 32, 64),
+    "cut inside a letter": drawn("aéz字😀", 30, 40),
 }
 LEFT_TO_ARROW = {
-    "too varied": drawn(DIGITS + "abcdef", 32, 32),
+    "two differ only at the end": [*drawn(DIGITS + "abcdef", 32, 32), "a" * 31 + "2", "a" * 31 + "1"],
     "too long": drawn(DIGITS, 1, 2, "x" * 40),
     "with zero bytes": drawn("a\0", 1, 4),
-    "all empty": [""] * 3,
 }
 
 
@@ -45,7 +47,7 @@ def in_chunks(texts):
 def test_ranks_follow_the_bytes(kind):
     texts = RANKED[kind]
     found, in_order = ranked(pa.chunked_array(in_chunks(texts))), sorted(set(texts), key=str.encode)
-    assert [texts[place] for place in found.examples] == in_order
+    assert found.distinct.to_pylist() == in_order
     assert [in_order[rank] for rank in found.ranks] == texts
 
 
