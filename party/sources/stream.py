@@ -95,4 +95,6 @@ def as_utf8(name: str, chunks: Iterator[bytes], encoding: str | None) -> Iterato
         if number == 0:
             chunk = chunk.removeprefix(codecs.BOM_UTF8)
         yield chunk
+    if seen.startswith("utf-16") and len(decoder.getstate()[0]) % 2:  # all rows after a lost byte would be one cell
+        raise DataError(f"{name}: is in UTF-16 and has lost a byte, so it is damaged or cut short. Export it again.")
     yield decoder.decode(b"", True).encode(errors="replace")

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.errors import DataError
@@ -227,6 +227,7 @@ def test_no_file(tmp_path, name):
 
 
 @given(st.sampled_from(["clean", "totals", "utf-16", "gzip", "zip"]), st.integers(0, 10**6), st.binary(max_size=4))
+@example("utf-16", 381, b"\0")
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, name, place, damage):
     content = SAVINGS[name] if isinstance(SAVINGS[name], bytes) else SAVINGS[name].encode()
     place %= len(content)
