@@ -24,6 +24,9 @@ class Attack(StrEnum):
     JOIN = "join"
     MATCHING = "matching"
     MINIMALITY = "minimality"
+    ALTERED_TRUSTEE = "altered-trustee"
+    ALTERED_LINKER = "altered-linker"
+    FALSE_COUNTS = "false-counts"
 
 
 @app.command()
@@ -64,4 +67,6 @@ def _generated(name: Attack, folder: Path) -> tuple[Path, dict[str, Path]]:
             return write_referrals(folder)
         case Attack.MATCHING:
             return write_registers(folder)
+        case Attack.ALTERED_TRUSTEE | Attack.ALTERED_LINKER | Attack.FALSE_COUNTS:  # these make very many classes
+            return write_demo(folder, 900)
     return write_demo(folder)

@@ -8,7 +8,18 @@ import pytest
 
 from fedanon.core.errors import InputError
 from fedanon.core.release.load import load_release, release_from_toml
-from fedanon.scenarios.attacks import insider, intersection, minimality, repeat_visits, sequential, trail
+from fedanon.scenarios.attacks import (
+    altered_linker,
+    altered_trustee,
+    false_counts,
+    insider,
+    intersection,
+    minimality,
+    repeat_visits,
+    sequential,
+    trail,
+)
+from fedanon.scenarios.attacks.altered import FINISHED, STOPPED
 from fedanon.scenarios.attacks.chances import chances
 from fedanon.scenarios.attacks.elimination import intersect, separate_sightings
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
@@ -144,3 +155,22 @@ def test_large_hospitals_have_mostly_distinct_patients(tmp_path):
     stage = stage_of(*write_large(tmp_path, 5000))
     assert stage.release.columns["zip"].domain.size == 30_000
     assert sum(map(len, stage.tables.values())) > 4990 and len(stage.truth.supplier) == 5000
+
+
+def test_an_altered_trustee_reads_every_row_on_three_seats_and_none_on_four(stage):
+    three, four, as_rows = counts(altered_trustee.attack(stage))
+    targets = np.count_nonzero(stage.truth.supplier)
+    assert three[:2] == [FINISHED, targets] and three[2] > 0.8 * targets
+    assert four == [STOPPED, 0, 0] and as_rows == [FINISHED, 0, 0]
+
+
+def test_an_altered_linker_gets_small_classes_past_every_sites_check_on_three_seats_only(stage):
+    three, four = counts(altered_linker.attack(stage))
+    assert three[0] == FINISHED and three[1] > 0 and three[2] < stage.k
+    assert four == [STOPPED, 0]
+
+
+def test_false_counts_probe_and_are_believed_on_three_seats_only(stage):
+    three, four = counts(false_counts.attack(stage))
+    assert three[0] > 20 and three[1] == 1 and three[2] > false_counts.HUGE
+    assert four == [0, STOPPED, STOPPED]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
+from fedanon.core.errors import CheckFailed
 from fedanon.core.parts.ragged import unroll
 from fedanon.core.parts.view.opening.grids import Bins, prefix_sums
 from fedanon.core.parts.view.opening.opener import Inquiry, Question
@@ -65,6 +66,8 @@ def _interval(search: _Search, region: Region, ways: int) -> Inquiry[tuple[Ints,
     low, high = (np.tile(side, 2) for side in region.hull)
     while True:
         how_many = np.minimum(high - low, ways - 1) * np.tile(search.known, 2)
+        if (how_many < 0).any():
+            raise CheckFailed("The sites' answers about a class contradict each other, which no rows can cause.")
         end, place = unroll(how_many)
         class_of, is_least = end % classes, end < classes
         edge = low[end] + (high - low + 1)[end] * (place + 1) // (how_many[end] + 1)

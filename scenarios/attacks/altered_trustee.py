@@ -1,0 +1,111 @@
+"""A trustee adds made-up persons to its shares, so that every class seems large, and subtracts them afterwards."""
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fedanon.core.arrays import Ints
+from fedanon.core.parts.view.algorithm import RootRefusal, TreeRows
+from fedanon.core.parts.view.run import make_view
+from fedanon.core.parts.view.state.classes import Splits, ViewLayout
+from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.tally import Grid, RowTally, Tally
+from fedanon.crypto.shares import Sums
+from fedanon.party.parts.rows import SiteRows
+from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, rows_of, supplied_rows, unless_stopped
+from fedanon.scenarios.attacks.reader import Reader
+from fedanon.scenarios.attacks.result import Cell, Result, Share
+from fedanon.scenarios.attacks.stage import REFUSED, Stage
+
+
+def attack(stage: Stage) -> Result:
+    stage, targets = stage.with_view(insiders=1), np.count_nonzero(stage.truth.supplier)
+    rows = {name: _run(stage, checked, offsets=True) for name, checked in SEATS.items()}
+    return Result(
+        f"The first site holds a seat and runs altered software. For each of the other sites' {targets:,} patients "
+        f"it makes up {_copies(stage)} with the same quasi-identifiers, and adds those to its shares of every count. "
+        "From the view it subtracts them and its own patients.",
+        ("the run", f"among under {stage.k}", "value found"),
+        rows | {"four seats, given as its rows": _run(stage, checked=True, offsets=False)},
+        "In the last line it passes the made-up patients off as its own. No check can see that, but with insiders = 1 "
+        "every class must hold without them.",
+    )
+
+
+def _copies(stage: Stage) -> int:
+    return max(stage.k, stage.ell)
+
+
+def _made_up(stage: Stage) -> dict[str, Ints]:
+    """The attacker knows no sensitive value, and deals them out in turn."""
+    is_target = stage.truth.supplier > 0
+    codes = {name: np.repeat(column[is_target], _copies(stage)) for name, column in stage.truth.codes.items()}
+    turns = np.arange(is_target.sum() * _copies(stage))
+    return codes | {column.name: turns % column.domain.size for column in stage.release.sensitive}
+
+
+def _run(stage: Stage, checked: bool, offsets: bool) -> tuple[Cell, ...]:
+    truth, made_up = stage.truth, _made_up(stage)
+    known = {name: np.concatenate([codes[truth.supplier == 0], made_up[name]]) for name, codes in truth.codes.items()}
+
+    async def member(ctx: Context) -> dict[str, bytes]:
+        is_altered = ctx.me == ctx.seating.sites[0]
+        rows = rows_of(known) if is_altered and not offsets else supplied_rows(stage, ctx.me)
+        tally = RowTally(len(stage.tables), 1, rows)
+        if rows is not None and is_altered and offsets:
+            altered = _Altered(tally, rows, rows_of(made_up))
+            return await make_view(ctx, stage.release, altered, altered)
+        return await make_view(ctx, stage.release, tally, rows)
+
+    try:
+        files = unless_stopped(stage, member, checked)
+    except RootRefusal:
+        return REFUSED
+    if files is None:
+        return STOPPED, Share(0, 1), Share(0, 1)
+    view = Reader(stage.release, files)
+    known_cells = view.cells(view.classes(known), known[stage.secret])
+    left = view.counts - np.bincount(known_cells, minlength=len(view.counts))
+    classes = view.classes(truth.codes)[truth.supplier > 0]
+    few, found = np.bincount(view.cell_class, left) < stage.k, np.bincount(view.cell_class, left > 0) == 1
+    return FINISHED, Share.where(few[classes]), Share.where(found[classes])
+
+
+class _Altered(Tally, TreeRows):
+    """The site's true rows, with made-up ones that go down the tree beside them and into one of its shares."""
+
+    def __init__(self, honest: Tally, rows: SiteRows, made_up: SiteRows) -> None:
+        self._honest, self._rows, self._made_up = honest, rows, made_up
+
+    @property
+    def groups(self) -> int:
+        return self._honest.groups
+
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums:
+        return self._offset(await self._honest.gather(ctx, grid, dtype, remainders), grid)
+
+    async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums:
+        return self._offset(await self._honest.parts(ctx, grid, dtype), grid)
+
+    def _offset(self, histogram: Sums | None, grid: Grid) -> Sums:
+        assert histogram is not None
+        *others, last = histogram.shares
+        return Sums(histogram.seat, *others, last + self._made_up.histogram(grid).astype(last.dtype))
+
+    def place(self, grid: Grid) -> NDArray[np.int64]:
+        return self._rows.place(grid)
+
+    def histogram(self, grid: Grid) -> NDArray[np.int64]:
+        return self._rows.histogram(grid)
+
+    def start(self, most: int) -> None:
+        self._rows.start(most)
+
+    def mark(self, persons: int | None) -> None:
+        self._rows.mark(persons)
+
+    def follow(self, layout: ViewLayout, splits: Splits) -> None:
+        self._rows.follow(layout, splits)
+        self._made_up.follow(layout, splits)
+
+    def finish(self, leaves: Ints) -> None:
+        self._rows.finish(leaves)

@@ -1,0 +1,113 @@
+"""A site sends numbers that no rows could give: offsets that probe the others' counts, and negative or huge sizes."""
+
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.arrays import Ints
+from fedanon.core.parts.view.opening.opener import Questions
+from fedanon.core.parts.view.state.classes import ViewLayout
+from fedanon.core.parts.view.v1.grow import grow, open_root
+from fedanon.core.parts.view.v1.trustees import Trustees
+from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.tally import Grid, RowTally
+from fedanon.party.parts.rows import SiteRows
+from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_rows, unless_stopped
+from fedanon.scenarios.attacks.result import Cell, Result
+from fedanon.scenarios.attacks.stage import Stage
+
+HUGE = 2**40
+_SMALL = 20  # times k
+
+
+def attack(stage: Stage) -> Result:
+    stage = stage.with_view(insiders=1, algorithm=1, layer=None, bounds=None)
+    others = int(np.count_nonzero(stage.truth.supplier))
+    return Result(
+        "The first site sends numbers that no rows could give. To find a class's label, the trustees test whether "
+        "counts are zero. The site adds negative numbers, so that a zero means that the others' count is the one it "
+        f"guessed. It also lies about its number of patients, beside the {others:,} of the other sites.",
+        (f"counts under {stage.k} learned", "total, after a negative part", "total, after a huge part"),
+        {
+            name: (_probe(stage, checked), *(_total(stage, checked, part) for part in (1 - others, HUGE)))
+            for name, checked in SEATS.items()
+        },
+        "Later steps take their width from that total, so one that is too small makes the others' numbers wrap.",
+    )
+
+
+class _Replaced:
+    """A site's rows, but with another histogram while one is set."""
+
+    def __init__(self, rows: SiteRows) -> None:
+        self._rows, self.place = rows, rows.place
+        self.instead: Ints | None = None
+
+    def histogram(self, grid: Grid) -> NDArray[np.int64]:
+        return self._rows.histogram(grid) if self.instead is None else self.instead.astype(np.int64)
+
+
+class _Sender(Trustees):
+    """A member that may answer a question with a histogram of its choice. Only the first site does."""
+
+    def __init__(self, ctx: Context, stage: Stage) -> None:
+        self.rows, self.is_altered = supplied_rows(stage, ctx.me), ctx.me == ctx.seating.sites[0]
+        self._sent = _Replaced(self.rows) if self.rows else None
+        super().__init__(ctx, ViewLayout.of(stage.release), RowTally(len(stage.tables), 1, self._sent), self.rows)
+
+    async def answer_with(self, step: str, questions: Questions, histogram: Ints) -> Ints:
+        assert self._sent is not None
+        self._sent.instead = histogram
+        opened = await super().answer(step, questions)
+        self._sent.instead = None
+        return opened
+
+
+class _Probed(Exception):
+    """The scenario ends after one step, since false answers spoil the labels."""
+
+
+def _probe(stage: Stage, checked: bool) -> Cell:
+    """How many true counts from 1 to k − 1 the site learns in one step, once the classes are small."""
+    guessed, true = list[Ints](), list[Ints]()  # by form: the guess where the test said zero; each other site's part
+
+    class Prober(_Sender):
+        async def answer(self, step: str, questions: Questions) -> Ints:
+            if not questions.tested or questions.bound > _SMALL * stage.k:
+                return await super().answer(step, questions)
+            tested = slice(questions.counted, None)
+            if self.rows is not None and self.is_altered:
+                histogram = self.rows.histogram(questions.grid)
+                histogram[tested] = -1
+                is_zero = (await self.answer_with(step, questions, histogram))[tested] == 1
+                guessed.append(-questions.forms(histogram)[tested] * is_zero)
+            else:
+                if self.rows is not None:
+                    true.append(questions.forms(self.rows.histogram(questions.grid))[tested])
+                await super().answer(step, questions)
+            raise _Probed
+
+    async def member(ctx: Context) -> None:
+        with suppress(_Probed):
+            await grow(ViewLayout.of(stage.release), Prober(ctx, stage))
+
+    unless_stopped(stage, member, checked)
+    return sum(int(((own > 0) & (own < stage.k) & (own == sum(true))).sum()) for own in guessed)
+
+
+def _total(stage: Stage, checked: bool, part: int) -> Cell:
+    """The size of the root as it is opened, when the site gives this as its own part."""
+
+    class Liar(_Sender):
+        async def answer(self, step: str, questions: Questions) -> Ints:
+            if self.rows is None or not self.is_altered or not questions.counted:
+                return await super().answer(step, questions)
+            histogram = np.concatenate([[part], self.rows.histogram(questions.grid)[1:]])
+            return await self.answer_with(step, questions, histogram)
+
+    async def member(ctx: Context) -> int:
+        return int((await open_root(ViewLayout.of(stage.release), Liar(ctx, stage))).sizes[0])
+
+    total = unless_stopped(stage, member, checked)
+    return STOPPED if total is None else total

@@ -1,0 +1,283 @@
+"""One member of four seats alters what it sends. The run stops, or goes on as if it had not."""
+
+import random
+import re
+import shutil
+from itertools import cycle
+
+import numpy as np
+import pytest
+
+from fedanon.core.errors import CheckFailed, MemberError
+from fedanon.core.parts import parts_of
+from fedanon.core.parts.view.follows import relink
+from fedanon.core.protocol.checkpoint import Checkpoint
+from fedanon.core.protocol.linking import matching
+from fedanon.core.protocol.opening import open_secrets
+from fedanon.core.protocol.resuming import resume
+from fedanon.core.protocol.tally import RowTally
+from fedanon.crypto.circuits import non_negative
+from fedanon.crypto.four_seats import FourSeats
+from fedanon.crypto.lookup import Table, look_up
+from fedanon.party.parts.view import SiteView
+from fedanon.protos.message_pb2 import Message
+from tests.support.cheating import WAYS, flip, trace
+from tests.support.joint import joint_view
+from tests.support.ledger_world import Stop, stop_at
+from tests.support.releases import COUNT, statistics_release, view_release
+from tests.support.series_world import OUTCOME, QUASI, Series, column, random_row, table_of
+from tests.support.statistics_world import Federation
+from tests.support.world import FOUR_SEATS, World, seating_of
+
+SEATED, WITH_A_LISTENER = FOUR_SEATS[0], FOUR_SEATS[2]
+
+
+class Numbers:
+    """A grid, and a site's rows on it."""
+
+    cells, layers = 64, 1
+
+    def histogram(self, grid):
+        return np.arange(64) % 5
+
+
+async def every_operation(ctx):
+    """Keys, inputs, each kind of round of the engine, both kinds of opening, and their announcement."""
+    rows = Numbers() if ctx.me in ctx.seating.sites else None
+    total = await RowTally(len(ctx.seating.sites), 0, rows).gather(ctx.step("inputs"), Numbers(), np.uint8, False)
+
+    async def flags(engine):
+        return [(await non_negative(engine, total[0] - 2, 3))[None]]
+
+    async def products(engine):
+        chosen = await engine.select(await non_negative(engine, total[0] - 1, 1), total[0])
+        return [await look_up(engine, Table(np.arange(8)), await engine.multiply(chosen, total[0]))]
+
+    for name, circuit in {"engine flags": flags, "engine products": products}.items():
+        await open_secrets(ctx.step(name), circuit, np.uint64, 64)
+
+
+def harms(honest, found, target):
+    """What an altered message achieved. The others may tell each other what they were told, and nothing else differs."""
+    cheater, step = target[0], honest.sent[target].step
+    others = honest.opened.keys() - {cheater}
+    if any(found.opened[name] != honest.opened[name][: len(found.opened[name])] for name in others):
+        yield "an opening changed"
+    for link, message in found.sent.items():
+        is_echo = message.step == step and not step.startswith("engine")
+        if link[0] != cheater and not is_echo and message.data != getattr(honest.sent.get(link), "data", None):
+            yield "an altered value was computed with"
+    if not any(isinstance(found.errors.get(name), CheckFailed) for name in others):
+        yield "nobody noticed"
+
+
+def all_harms(seating, stride=1):
+    honest, ways = trace(seating, every_operation), cycle(WAYS)
+    assert not honest.errors and all(len(opened) == 2 for opened in honest.opened.values())
+    targets = sorted(honest.sent)[::stride]
+    assert {target[0] for target in targets} >= set(seating.trustees)
+    return {
+        harm
+        for target in targets
+        for harm in harms(honest, trace(seating, every_operation, target, next(ways)), target)
+    }
+
+
+@pytest.mark.parametrize(("seating", "stride"), [(SEATED, 1), (WITH_A_LISTENER, 3)])
+def test_any_altered_message_of_the_engine_is_noticed_before_anyone_uses_it(seating, stride):
+    assert not all_harms(seating, stride)
+
+
+def test_on_three_seats_it_changes_what_is_opened():
+    assert all_harms(seating_of(3), 3) >= {"an opening changed", "nobody noticed"}
+
+
+def test_checks_that_wait_for_the_opening_are_caught(monkeypatch):
+    compare, opening = FourSeats.compare, FourSeats._open
+
+    async def check_then_open(engine, *arguments):
+        for waiting in engine.__dict__.pop("waiting", []):
+            compare(engine, *waiting)
+        engine.compare = lambda *now: compare(engine, *now)
+        return await opening(engine, *arguments)
+
+    monkeypatch.setattr(
+        FourSeats, "compare", lambda engine, *now: engine.__dict__.setdefault("waiting", []).append(now)
+    )
+    monkeypatch.setattr(FourSeats, "_open", check_then_open)
+    assert "an altered value was computed with" in all_harms(SEATED, 7)
+
+
+def exports_of(persons=60, seed=1):
+    random = np.random.default_rng(seed)
+    return {site: {n: random_row(random) for n in range(persons) if random.random() < 0.5} for site in "abc"}
+
+
+def linked_view(folder):
+    """A protocol that keeps its state in the folder, and resumes what it finds there."""
+    series, exports = Series(folder, view="k = 9\ninsiders = 0\nmeans = true"), exports_of(40)
+    release = series.release("view", column("zone", "quasi") + OUTCOME, more="")
+    release, (part,) = release, parts_of(release)
+
+    async def protocol(ctx):
+        state = folder / ctx.me / "state"
+        ctx.run.checkpoint = Checkpoint(state, "subject")
+        ctx.run.checkpoint.renew()
+        site = (
+            SiteView(release, table_of(release, exports[ctx.me]), series.ledger(ctx.me)) if ctx.me in exports else None
+        )
+        admitted = await part.admit(ctx.step("admit"), site, None, state)
+        await resume(ctx.step("resume"), part.basis(admitted))
+        await part.publish(ctx.step("view"), site, admitted)
+
+    return protocol
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_at_every_kind_of_step_of_a_linked_view_an_altered_message_changes_no_opening(tmp_path, is_resumed):
+    start, work = tmp_path / "start", tmp_path / "work"
+    with pytest.raises(Stop):
+        World(SEATED, alter=stop_at("view/level 2" if is_resumed else "view/link")).run(linked_view(start))
+
+    def run(*target_and_way):
+        shutil.rmtree(work, ignore_errors=True)
+        shutil.copytree(start, work)
+        return trace(SEATED, linked_view(work), *target_and_way)
+
+    honest, by_kind = run(), {}
+    assert not honest.errors and any("level 1" in sent.step for sent in honest.sent.values()) != is_resumed
+    for link, message in honest.sent.items():
+        # Tokens are a site's own input, and are tested below.
+        if message.data and message.step not in ("view/link", "view/numbering"):
+            by_kind.setdefault((re.sub(r"\d+", "", message.step), link[0]), []).append(link)
+    choose, ways = random.Random(is_resumed).choice, cycle(WAYS)
+    assert len(by_kind) > 60
+    for kind in sorted(by_kind)[is_resumed::2]:
+        target = choose(by_kind[kind])
+        found = run(target, next(ways))
+        assert "an opening changed" not in set(harms(honest, found, target)), kind
+        assert all(isinstance(error, MemberError) for error in found.errors.values()), (kind, found.errors)
+        assert found.errors or found.opened == honest.opened, kind
+
+
+def test_an_altered_token_leaves_a_view_that_shows_all_that_was_opened(tmp_path):
+    def alter(sender, to, payload):
+        message = Message.FromString(payload)
+        if (sender, message.step, len(message.shape)) == ("b", "view/link", 2):
+            message.data = bytes(byte ^ 1 for byte in message.data)
+        return message.SerializeToString()
+
+    honest, spoiled = (Series(tmp_path / name) for name in ("honest", "spoiled"))
+    release = honest.release("view", QUASI + OUTCOME)
+    made = spoiled.publish(release, exports_of(), World(SEATED, alter=alter))
+    made.verify()
+    assert len(made.rows) > len(honest.publish(release, exports_of(), World(SEATED)).rows)
+
+
+@pytest.mark.parametrize("step", ["statistics/gather", "statistics/decrypt"])
+def test_an_altered_ciphertext_or_partial_decryption_opens_nothing(tmp_path, step):
+    def alter(sender, to, payload):
+        message = Message.FromString(payload)
+        if sender == "b" and to == "coordinator" and message.step == step:
+            message.data = flip(message.data, random.Random(1), b"")
+        return message.SerializeToString()
+
+    federation = Federation(tmp_path, SEATED, alter=alter)
+    with pytest.raises(MemberError):
+        federation.publish(statistics_release(COUNT))
+    assert not federation.world.runs["coordinator"].openings
+
+
+def altering_weights(monkeypatch, change, module=matching, name="weigh_persons"):
+    honest = getattr(module, name)
+
+    def altered(*arguments, **options):
+        weights = honest(*arguments, **options)
+        change(weights[1])
+        return weights
+
+    monkeypatch.setattr(module, name, altered)
+
+
+def leave_one(weights):
+    weights[:, 1:] = False
+
+
+def swap_one(weights):
+    """Count a row that an earlier site supplies."""
+    weights[0, np.flatnonzero(~weights[0])[0]] = True
+
+
+@pytest.mark.parametrize("lost", [None, "coordinator", "a"])
+def test_the_linker_cannot_change_its_weights_in_a_later_attempt(tmp_path, monkeypatch, lost):
+    with pytest.raises(Stop):
+        World(SEATED, alter=stop_at("view/level 2")).run(linked_view(tmp_path))
+    if lost:
+        (tmp_path / lost / "state/weights.sqlite").unlink()
+    with monkeypatch.context() as patch:
+        altering_weights(patch, leave_one)
+        world = World(SEATED, record=True)
+        with pytest.raises(CheckFailed, match="other rows count than before"):
+            world.run(linked_view(tmp_path))
+    assert not any("tally" in sent.step for sent in world.traffic)
+    World(SEATED).run(linked_view(tmp_path))
+
+
+def test_on_three_seats_it_can(tmp_path, monkeypatch):
+    with pytest.raises(Stop):
+        World(3, alter=stop_at("view/level 1 state")).run(linked_view(tmp_path))
+    altering_weights(monkeypatch, swap_one)
+    world = World(3, record=True, alter=stop_at("view/level 2"))
+    with pytest.raises(Stop):
+        world.run(linked_view(tmp_path))
+    assert any("level 1 state" in opening.step for opening in world.runs["a"].openings)
+
+
+def test_the_linker_cannot_change_its_weights_in_a_follow_up(tmp_path, monkeypatch):
+    series, exports = Series(tmp_path), exports_of()
+    series.publish(series.release("first", QUASI + OUTCOME), exports, World(SEATED))
+    altering_weights(monkeypatch, swap_one, relink, "weigh_again")
+    with pytest.raises(CheckFailed, match="other rows count than before"):
+        series.publish(series.release("second", QUASI + OUTCOME + column("lab"), "first"), exports, World(SEATED))
+
+
+def test_the_linker_cannot_fill_a_remainder_with_persons_who_do_not_count(tmp_path, monkeypatch):
+    def fill(weights):
+        weights[1] = True
+
+    altering_weights(monkeypatch, fill)
+    series = Series(tmp_path, view="k = 4\ninsiders = 1")
+    with pytest.raises(CheckFailed, match="in a remainder but not in the view") as caught:
+        series.publish(series.release("view", QUASI + OUTCOME), exports_of(), World(SEATED))
+    assert caught.value.members == ("coordinator",)
+
+
+def lying_view(monkeypatch, step, lie):
+    """Site b changes its histogram at one step. Returns the failure, and the steps that anyone opened."""
+    release = view_release(["age", "sex"], ["blood"], "k = 5\nl = 2\nmeans = true")
+    rows, world = np.random.default_rng(1).integers(0, [88, 2, 4, 3], (200, 4)), World(SEATED)
+    parts = RowTally.parts
+
+    async def lying(tally, ctx, grid, dtype):
+        if ctx.me == "b" and ctx.path == f"view/{step}/tally":
+            histogram = tally._rows.histogram(grid)
+            histogram[0] = lie(histogram[0])
+            tally = RowTally(3, 0, type("Rows", (), {"histogram": lambda self, grid: histogram})())
+        return await parts(tally, ctx, grid, dtype)
+
+    monkeypatch.setattr(RowTally, "parts", lying)
+    with pytest.raises(CheckFailed) as caught:
+        joint_view(release, rows, world)
+    assert not any(opening.step == f"view/{step}" for run in world.runs.values() for opening in run.openings)
+    return caught.value
+
+
+@pytest.mark.parametrize("step", ["root state 1", "level 2 state 1", "means"])
+@pytest.mark.parametrize("lie", [-(2**20) - 100, 2**33 + 2**20 + 2**14 + 250])
+def test_a_negative_or_huge_count_stops_the_run_and_names_the_site(monkeypatch, step, lie):
+    failure = lying_view(monkeypatch, step, lambda true: lie)
+    assert "b" in failure.members and (failure.members == ("b",) or "do not add up" in str(failure))
+
+
+def test_a_count_that_would_shrink_the_other_side_of_a_cut_stops_the_run(monkeypatch):
+    assert "do not add up" in str(lying_view(monkeypatch, "level 1 state 1", lambda true: true + 1))
