@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedanon.crypto.engine import Engine, together
-from fedanon.crypto.shares import Bits, Sums
+from fedanon.crypto.shares import Bits, Sums, pack
 
 
 async def all_of(engine: Engine, x: Bits) -> Bits:
@@ -13,6 +13,13 @@ async def all_of(engine: Engine, x: Bits) -> Bits:
         pairs = await engine.both(x[:half], x[half : 2 * half])
         x = Bits.join([pairs, x[-1:]]) if len(x) % 2 else pairs
     return x[0]
+
+
+async def all_lanes(engine: Engine, x: Bits) -> Bits:
+    """AND along the lanes of bits of shape (rows, lanes). The rows become the lanes."""
+    filled = ~(~x & pack(np.ones(x.lanes, bool)))
+    by_word = Bits(x.seat, np.moveaxis(filled.parts, -1, 1)[..., None], 64)
+    return await all_of(engine, (await all_of(engine, by_word)).rearrange(np.transpose))
 
 
 async def either(engine: Engine, x: Bits, y: Bits) -> Bits:

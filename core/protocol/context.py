@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.protocol.checkpoint import Checkpoint
+from fedanon.core.protocol.history import History
 from fedanon.core.protocol.versions import Versions
 from fedanon.crypto.prg import Prg, derive
 from fedanon.protos.message_pb2 import Message
@@ -123,6 +124,7 @@ class Context:
     def __init__(self, run: Run, path: str = "") -> None:
         self.run, self.path = run, path
         self._order: tuple[str, ...] | None = None
+        self._history: History | None = None
         self._steps: set[str] = set()
         self._streams: dict[str | int, Prg] = {}
 
@@ -153,7 +155,7 @@ class Context:
             raise RuntimeError(f"step {name!r} under {self.path!r} is taken twice or misnamed")
         self._steps.add(name)
         step = type(self)(self.run, f"{self.path}/{name}" if self.path else name)
-        step._order = self._order
+        step._order, step._history = self._order, self._history
         return step
 
     def with_sites(self, order: tuple[str, ...]) -> Self:
@@ -161,6 +163,12 @@ class Context:
         reordered = copy.copy(self)
         reordered._order = order
         return reordered
+
+    def with_history(self, history: History | None) -> Self:
+        """This same step, where it and its sub-steps may open only what they opened in any earlier run."""
+        bound = copy.copy(self)
+        bound._history = history
+        return bound
 
     def shared(self, peer: str) -> Prg:
         """This step's stream of randomness that only this member and the peer hold. Both must read it alike."""
@@ -207,6 +215,9 @@ class Context:
                 )
         else:
             opening = Opening(self.path, await reveal)
+            if self._history and not self._history.bind(self.path, opening.record()):
+                what = "an earlier run of this view opened something else, so a site gave other numbers in one of them"
+                raise self.failed_check(what, self.seating.sites)
             if self.run.checkpoint:
                 self.run.checkpoint.append(opening.record())
         self.run.openings.append(opening)

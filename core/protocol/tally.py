@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.ranges import Inspector
+from fedanon.core.protocol.seats import four_seats_at
 from fedanon.crypto.four_seats import INTEGERS
 from fedanon.crypto.inputs import Sharing, deal, shares_used_by
 from fedanon.crypto.shares import Sums
@@ -42,10 +44,15 @@ class Tally(Protocol):
     def groups(self) -> int:
         """How many groups must meet the requirements: everyone, then each remainder that an insider is left with."""
 
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums | None:
+    @property
+    def is_weighted(self) -> bool:
+        """Whether a site's part is secret even from that site."""
+
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool, most: int = 0) -> Sums | None:
         """The histogram, modulo the unsigned `dtype`, at a trustee; else None.
 
         The shape is (groups, cells) with `remainders`, and (1, cells) without.
+        With `most`, four seats stop the run unless each number that a site adds is from 0 to that.
         """
 
     async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums | None:
@@ -58,16 +65,20 @@ class Tally(Protocol):
 class RowTally:
     """Every row is a different person, so the joint histogram is the sum of the sites' own."""
 
+    is_weighted = False
+
     def __init__(self, sites: int, insiders: int, rows: Rows | None) -> None:
         self.groups = 1 + sites * insiders
         self._rows = rows
 
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums | None:
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool, most: int = 0) -> Sums | None:
         groups = self.groups if remainders else 1
         if not ctx.is_checked:
             return await self._at_two_seats(ctx, grid, dtype, groups)
         if (parts := await self.parts(ctx, grid, dtype)) is None:
             return None
+        if most:
+            await require_parts(ctx, self, [parts[index][None] for index in range(len(parts))], most)
         everyone = parts.sum()[None]
         return everyone if groups == 1 else Sums.join([everyone, everyone - parts])
 
@@ -107,6 +118,13 @@ class RowTally:
                 shares[1 + index] -= share
         shares[1:] += shares[0]
         return Sums(ctx.trustees.index(ctx.me), shares)
+
+
+async def require_parts(ctx: Context, tally: Tally, by_site: Sequence[Sums], most: int) -> None:
+    """Awaited by four seats, with each site's histograms as (vectors, cells)."""
+    engine, sites = await four_seats_at(ctx), ctx.seating.sites
+    owners = [[site] for site, own in zip(sites, by_site, strict=True) for _ in range(len(own))]
+    await engine.run(Inspector(ctx, engine, tally.is_weighted).require_in_range(Sums.join(by_site), most, owners))
 
 
 async def put_in(ctx: Context, sites: Sequence[str], rows: Rows | None, grid: Grid, dtype: DTypeLike) -> list[Sums]:

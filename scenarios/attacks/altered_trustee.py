@@ -73,6 +73,8 @@ def _run(stage: Stage, checked: bool, offsets: bool) -> tuple[Cell, ...]:
 class _Altered(Tally, TreeRows):
     """The site's true rows, with made-up ones that go down the tree beside them and into one of its shares."""
 
+    is_weighted = False
+
     def __init__(self, honest: Tally, rows: SiteRows, made_up: SiteRows) -> None:
         self._honest, self._rows, self._made_up = honest, rows, made_up
 
@@ -80,8 +82,8 @@ class _Altered(Tally, TreeRows):
     def groups(self) -> int:
         return self._honest.groups
 
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums:
-        return self._offset(await self._honest.gather(ctx, grid, dtype, remainders), grid)
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool, most: int = 0) -> Sums:
+        return self._offset(await self._honest.gather(ctx, grid, dtype, remainders, most), grid)
 
     async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums:
         return self._offset(await self._honest.parts(ctx, grid, dtype), grid)

@@ -38,14 +38,17 @@ def attack(stage: Stage) -> Result:
 
 
 class _Replaced:
-    """A site's rows, but with another histogram while one is set."""
+    """A site's rows, but while `instead` is set it stands for the first cells of their histogram."""
 
     def __init__(self, rows: SiteRows) -> None:
         self._rows, self.place = rows, rows.place
         self.instead: Ints | None = None
 
     def histogram(self, grid: Grid) -> NDArray[np.int64]:
-        return self._rows.histogram(grid) if self.instead is None else self.instead.astype(np.int64)
+        histogram = self._rows.histogram(grid)
+        if self.instead is not None:
+            histogram[: len(self.instead)] = self.instead
+        return histogram
 
 
 class _Sender(Trustees):
@@ -101,10 +104,9 @@ def _total(stage: Stage, checked: bool, part: int) -> Cell:
 
     class Liar(_Sender):
         async def answer(self, step: str, questions: Questions) -> Ints:
-            if self.rows is None or not self.is_altered or not questions.counted:
+            if not self.is_altered or not questions.counted:
                 return await super().answer(step, questions)
-            histogram = np.concatenate([[part], self.rows.histogram(questions.grid)[1:]])
-            return await self.answer_with(step, questions, histogram)
+            return await self.answer_with(step, questions, np.array([part]))
 
     async def member(ctx: Context) -> int:
         return int((await open_root(ViewLayout.of(stage.release), Liar(ctx, stage))).sizes[0])

@@ -4,6 +4,7 @@ import random
 import re
 import shutil
 from itertools import cycle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,14 +12,17 @@ import pytest
 from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.parts import parts_of
 from fedanon.core.parts.view.follows import relink
+from fedanon.core.protocol import ranges
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.linking import matching
+from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.resuming import resume
-from fedanon.core.protocol.tally import RowTally
+from fedanon.core.protocol.tally import NOWHERE, RowTally
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.lookup import Table, look_up
+from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.view import SiteView
 from fedanon.protos.message_pb2 import Message
 from tests.support.cheating import WAYS, flip, trace
@@ -58,7 +62,7 @@ async def every_operation(ctx):
 
 
 def harms(honest, found, target):
-    """What an altered message achieved. The others may tell each other what they were told, and nothing else differs."""
+    """What an altered message achieved. The others may echo what they were told, and nothing else may differ."""
     cheater, step = target[0], honest.sent[target].step
     others = honest.opened.keys() - {cheater}
     if any(found.opened[name] != honest.opened[name][: len(found.opened[name])] for name in others):
@@ -116,8 +120,8 @@ def exports_of(persons=60, seed=1):
 def linked_view(folder):
     """A protocol that keeps its state in the folder, and resumes what it finds there."""
     series, exports = Series(folder, view="k = 9\ninsiders = 0\nmeans = true"), exports_of(40)
-    release = series.release("view", column("zone", "quasi") + OUTCOME, more="")
-    release, (part,) = release, parts_of(release)
+    release = series.release("view", column("zone", "quasi") + OUTCOME)
+    (part,) = parts_of(release)
 
     async def protocol(ctx):
         state = folder / ctx.me / "state"
@@ -225,12 +229,27 @@ def test_the_linker_cannot_change_its_weights_in_a_later_attempt(tmp_path, monke
 
 def test_on_three_seats_it_can(tmp_path, monkeypatch):
     with pytest.raises(Stop):
-        World(3, alter=stop_at("view/level 1 state")).run(linked_view(tmp_path))
-    altering_weights(monkeypatch, swap_one)
-    world = World(3, record=True, alter=stop_at("view/level 2"))
+        World(3, alter=stop_at("view/root state")).run(linked_view(tmp_path))
+    altering_weights(monkeypatch, leave_one)
+    world = World(3, alter=stop_at("view/level"))
     with pytest.raises(Stop):
         world.run(linked_view(tmp_path))
-    assert any("level 1 state" in opening.step for opening in world.runs["a"].openings)
+    exports = exports_of(40)
+    assert (
+        world.runs["a"].openings[1].values[0]
+        <= len(exports["a"].keys() | exports["c"].keys() - exports["b"].keys()) + 1
+    )
+
+
+def test_a_crash_while_the_weights_are_being_kept_raises_no_false_alarm(tmp_path, monkeypatch):
+    write = Keeping._write
+    for keepers in ("ab", "c"):
+        with monkeypatch.context() as patch, pytest.raises(Stop):
+            patch.setattr(
+                Keeping, "_write", lambda own, *row, by=keepers: own.state.parent.name in by and write(own, *row)
+            )
+            World(SEATED, seed=1, alter=stop_at("view/root")).run(linked_view(tmp_path))
+    World(SEATED, seed=1).run(linked_view(tmp_path))
 
 
 def test_the_linker_cannot_change_its_weights_in_a_follow_up(tmp_path, monkeypatch):
@@ -252,32 +271,98 @@ def test_the_linker_cannot_fill_a_remainder_with_persons_who_do_not_count(tmp_pa
     assert caught.value.members == ("coordinator",)
 
 
-def lying_view(monkeypatch, step, lie):
-    """Site b changes its histogram at one step. Returns the failure, and the steps that anyone opened."""
-    release = view_release(["age", "sex"], ["blood"], "k = 5\nl = 2\nmeans = true")
-    rows, world = np.random.default_rng(1).integers(0, [88, 2, 4, 3], (200, 4)), World(SEATED)
+def lying(monkeypatch, lies):
+    """Site b changes its histogram at some steps. A lie is a function that changes the array."""
     parts = RowTally.parts
 
-    async def lying(tally, ctx, grid, dtype):
-        if ctx.me == "b" and ctx.path == f"view/{step}/tally":
-            histogram = tally._rows.histogram(grid)
-            histogram[0] = lie(histogram[0])
-            tally = RowTally(3, 0, type("Rows", (), {"histogram": lambda self, grid: histogram})())
+    async def altered(tally, ctx, grid, dtype):
+        if ctx.me == "b" and (lie := lies.get(ctx.path.removeprefix("view/").removesuffix("/tally"))):
+            lie(histogram := tally._rows.histogram(grid))
+            tally = RowTally(3, 0, SimpleNamespace(histogram=lambda grid: histogram))
         return await parts(tally, ctx, grid, dtype)
 
-    monkeypatch.setattr(RowTally, "parts", lying)
+    monkeypatch.setattr(RowTally, "parts", altered)
+
+
+def adding(number, cells=0):
+    return lambda histogram: np.add.at(histogram, cells, number)
+
+
+def failure_at(step):
+    """Of a view that must stop before anyone opens this step."""
+    release = view_release(["age", "sex"], ["blood"], "k = 5\nl = 2\nmeans = true")
+    rows, world = np.random.default_rng(1).integers(0, [88, 2, 4, 3], (200, 4)), World(SEATED)
     with pytest.raises(CheckFailed) as caught:
         joint_view(release, rows, world)
     assert not any(opening.step == f"view/{step}" for run in world.runs.values() for opening in run.openings)
     return caught.value
 
 
-@pytest.mark.parametrize("step", ["root state 1", "level 2 state 1", "means"])
-@pytest.mark.parametrize("lie", [-(2**20) - 100, 2**33 + 2**20 + 2**14 + 250])
-def test_a_negative_or_huge_count_stops_the_run_and_names_the_site(monkeypatch, step, lie):
-    failure = lying_view(monkeypatch, step, lambda true: lie)
-    assert "b" in failure.members and (failure.members == ("b",) or "do not add up" in str(failure))
+@pytest.mark.parametrize("step", ["root", "root state 1", "level 2 state 1", "means"])
+@pytest.mark.parametrize("lie", [-(2**20) - 100, 2**33 + 2**20 + 2**14 + 180])
+def test_a_negative_or_huge_count_stops_the_run_before_it_is_opened(monkeypatch, step, lie):
+    lying(monkeypatch, {step: adding(lie)})
+    failure = failure_at(step)
+    assert failure.members == ("b",) or "do not add up" in str(failure)
 
 
 def test_a_count_that_would_shrink_the_other_side_of_a_cut_stops_the_run(monkeypatch):
-    assert "do not add up" in str(lying_view(monkeypatch, "level 1 state 1", lambda true: true + 1))
+    lying(monkeypatch, {"level 1 state 1": adding(1)})
+    assert "do not add up" in str(failure_at("level 1 state 1"))
+
+
+def test_parts_that_are_each_in_range_cannot_make_a_total_wrap(monkeypatch):
+    def all_of_one_value(histogram):
+        histogram[1] = 200
+
+    def all_on_one_side(histogram):
+        histogram[[1, -4]] = 200, 0
+
+    lying(monkeypatch, {"root state 1": all_of_one_value, "level 1 state 1": all_on_one_side})
+    assert "a or b or c gave a count" in str(failure_at("level 1 state 1"))
+
+
+def test_under_linking_a_failed_check_opens_one_verdict_for_each_site(tmp_path, monkeypatch):
+    place, opened, failures = SiteRows.place, [], ranges.failures
+
+    async def noting(engine, check):
+        opened.append(await failures(engine, check))
+        return opened[-1]
+
+    def leaving_out(rows, grid):
+        cells = place(rows, grid)
+        if len(rows._table) == len(exports_of()["b"]) and rows._nodes.any():
+            cells[:, :5] = NOWHERE
+        return cells
+
+    monkeypatch.setattr(ranges, "failures", noting)
+    monkeypatch.setattr(SiteRows, "place", leaving_out)
+    series = Series(tmp_path)
+    with pytest.raises(CheckFailed, match="do not add up"):
+        series.publish(series.release("view", QUASI + OUTCOME), exports_of(), World(SEATED))
+    assert max(flags.size for flags in opened if flags.any()) == 1
+
+
+def claiming_one_person(histogram):
+    histogram.fill(0)
+    histogram[0] = 1
+
+
+def steering(histogram):
+    """So that no cut on the first column is valid."""
+    histogram[: len(histogram) // 2] = -50
+
+
+@pytest.mark.parametrize(("step", "lie"), [("level 1 winners", steering), ("root", claiming_one_person)])
+def test_a_repeat_gives_a_lying_site_no_second_tree_and_no_refusal(tmp_path, monkeypatch, step, lie):
+    series = Series(tmp_path, "site", "k = 4\ninsiders = 1\nrandomness = 0")
+    release, exports = series.release("view", QUASI + OUTCOME), exports_of() | {"c": {}}
+    series.publish(release, exports, World(SEATED))
+    with monkeypatch.context() as patch:
+        lying(patch, {step: lie})
+        world = World(SEATED)
+        with pytest.raises(CheckFailed, match="an earlier run of this view opened something else"):
+            series.publish(release, exports, world)
+    assert not any("level 1 state" in opening.step for run in world.runs.values() for opening in run.openings)
+    assert [entry.state for entry in series.ledger("a").entries()] == ["finished"]
+    series.publish(release, exports, World(SEATED))

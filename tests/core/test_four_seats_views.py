@@ -125,3 +125,16 @@ def uniformity(folder, seat, blanked):
 def test_what_a_seat_receives_is_masked_by_the_one_stream_that_it_lacks(tmp_path, seat):
     assert uniformity(tmp_path / "honest", seat, set(range(4)) - {seat}) > 1e-6
     assert uniformity(tmp_path / "leaky", seat, {seat}) < 1e-12
+
+
+def test_a_series_goes_on_after_a_year_without_new_persons(tmp_path):
+    series, columns, follows = Series(tmp_path), QUASI + OUTCOME, None
+    for year, (persons, added) in enumerate([(80, ""), (80, column("lab")), (160, column("drug"))]):
+        exports = {
+            site: {n: random_row(np.random.default_rng(n)) for n in range(at, persons, 2)}
+            for at, site in enumerate("abc")
+        }
+        columns += added
+        made = series.publish(series.release(f"year-{year}", columns, follows), exports, World(3, checked=True))
+        follows = made.release.name
+        assert len(made.rows) == persons

@@ -22,6 +22,7 @@ from fedanon.scenarios.attacks import (
 from fedanon.scenarios.attacks.altered import FINISHED, STOPPED
 from fedanon.scenarios.attacks.chances import chances
 from fedanon.scenarios.attacks.elimination import intersect, separate_sightings
+from fedanon.scenarios.attacks.result import Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 from fedanon.scenarios.hospitals import write_demo, write_large, write_referrals
 from fedanon.scenarios.population import CONDITIONS, generate_visits
@@ -45,7 +46,11 @@ def stage(demo):
 
 
 def counts(result):
-    return [[getattr(cell, "count", cell) for cell in row] for row in result.rows.values() if row != REFUSED]
+    return [
+        [cell.count if isinstance(cell, Share) else cell for cell in row]
+        for row in result.rows.values()
+        if row != REFUSED
+    ]
 
 
 def test_intersection(stage):

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.history import History
 from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.crypto.prg import derive
 
@@ -122,7 +123,9 @@ class Admitted:
     proposal: Proposal | None  # at a site
     overrides: dict[str, str]  # reasons, by site
     from_stored_rows: bool = False  # a stopped view is finished, and an export has changed since it began
-    keeping: Keeping | None = None  # of the linker's weights, under four seats
+    # Under four seats:
+    history: History | None = None
+    keeping: Keeping | None = None  # of the linker's weights
 
 
 async def admit(ctx: Context, release: bytes, algorithm: int, site: Ledgered | None) -> Admitted:
@@ -161,6 +164,19 @@ async def _jitter_identifier(ctx: Context) -> str:
     parts = [own if trustee == ctx.me else await ctx.receive_bytes(trustee, DIGEST_BYTES) for trustee in ctx.trustees]
     await ctx.confirm(dict(zip(ctx.trustees, parts, strict=True)), ctx.seating.sites)
     return hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+async def name_for_all(ctx: Context, view: str) -> str:
+    """Awaited by every member: a name under which all file what they keep of a view. A site passes its id, if any.
+
+    The linker has no say in it, or it could have its weights filed as new ones. Other seats give another name.
+    """
+    own = hashlib.sha256(json.dumps([view, ctx.trustees]).encode()).digest() if view else b""
+    said = await ctx.exchange(own, ctx.seating.members, DIGEST_BYTES)
+    named = {site: said[site] for site in ctx.seating.sites if said[site]}
+    if len(set(named.values())) > 1:
+        raise ctx.failed_check("the sites name different views", named)
+    return next(iter(named.values()), b"").hex()
 
 
 async def joint_digest(ctx: Context, own: bytes) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import MemberError
 from fedanon.core.parts.base import Published
-from fedanon.core.parts.view.admission import Admitted, Ledgered, admit
+from fedanon.core.parts.view.admission import Admitted, Ledgered, admit, name_for_all
 from fedanon.core.parts.view.algorithm import RootRefusal, TreeRows
 from fedanon.core.parts.view.algorithms import algorithm_of
 from fedanon.core.parts.view.files.write import write_view
@@ -21,6 +21,7 @@ from fedanon.core.parts.view.settings import settings_of
 from fedanon.core.parts.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.parts.view.supply import supply_order
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.history import History
 from fedanon.core.protocol.linking.confirm import ids_disagree
 from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.core.protocol.linking.keys import ByKeys
@@ -74,7 +75,7 @@ class ViewSite(Ledgered, Retrying, Protocol):
 async def admit_view(ctx: Context, release: Release, site: ViewSite | None, state: Path | None = None) -> Admitted:
     """Ask every ledger, and test the ids. No view is recorded yet, so a refusal here or elsewhere costs nothing.
 
-    `state` is the member's own folder, in which each of four seats keeps its shares of the linker's weights.
+    `state` is the member's own folder, in which a run of four seats keeps what later runs are held to.
     """
     supply_order(release, ctx.seating.sites)  # refuses a name that is no site's
     from_stored_rows = await take_up_stopped(ctx.step("stopped"), site)
@@ -82,10 +83,12 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None, stat
     person, tokens = release.person, site.confirming_tokens if site else None
     if person and person.confirm and await ids_disagree(ctx.step("confirm"), tokens):
         raise not_shared(person)
-    if ctx.is_checked and release.linked:
+    if ctx.is_checked:
         assert state is not None
-        view, followed = admitted.proposal.id if admitted.proposal else "", site.followed_view if site else ""
-        admitted = replace(admitted, keeping=await Keeping.named_by_sites(ctx.step("weights"), state, view, followed))
+        view = await name_for_all(ctx.step("name"), admitted.proposal.id if admitted.proposal else "")
+        followed = await name_for_all(ctx.step("followed name"), site.followed_view if site else "")
+        keeping = Keeping(state, view, followed) if release.linked else None
+        admitted = replace(admitted, history=History(state, view), keeping=keeping)
     return replace(admitted, from_stored_rows=from_stored_rows)
 
 
@@ -96,7 +99,7 @@ async def publish_view(
 
     A follow-up gives its own `make`, in place of `make_view`.
     """
-    ctx = ctx.with_sites(supply_order(release, ctx.seating.sites))
+    ctx = ctx.with_sites(supply_order(release, ctx.seating.sites)).with_history(admitted.history)
     rows = site.rows if site else None
     if site is not None:
         site.store()
@@ -133,6 +136,9 @@ async def _ids_look_local(ctx: Context, release: Release, site: ViewSite | None,
 
 
 async def _leave_refused(ctx: Context, site: ViewSite | None, admitted: Admitted) -> None:
+    # Had this view's root ever passed, its history would have stopped the run before this refusal.
+    if admitted.history:
+        admitted.history.forget()
     if admitted.keeping and ctx.me in ctx.trustees:
         admitted.keeping.forget()
     if site is not None:

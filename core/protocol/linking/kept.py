@@ -3,8 +3,8 @@
 One seat's shares are random bits. Two seats' together say which places in a site's list count, and hold no id or value.
 """
 
-import hashlib
 import json
+import secrets
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _FORMAT_1 = (
 _SCHEMA = Schema(migrations=[_FORMAT_1])
 _WORD = np.dtype("<u8")
 _LONGEST_HEADING = 2**16
-_NAME_BYTES = 32
+_NONCE_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,10 @@ class Keeping:
     followed: str  # or empty
     tree: int = 0
 
-    @classmethod
-    async def named_by_sites(cls, ctx: Context, state: Path, view: str, followed: str) -> "Keeping":
-        """Awaited by every member. A site passes its ledger's ids of the views, if it knows them.
-
-        The linker has no say in the names, or it could have its weights filed as new ones.
-        """
-        return cls(state, await _name(ctx.step("view"), view), await _name(ctx.step("followed"), followed))
-
-    def keep(self, ctx: Context, weights: Weights) -> None:
-        """The heading tells this attempt's shares from another's."""
-        heading = json.dumps([ctx.run.id.hex(), {site: own.shape for site, own in weights.items()}])
+    async def keep(self, ctx: Context, weights: Weights) -> None:
+        """Awaited by every seat. The heading tells this attempt's shares from another's."""
+        nonces = await ctx.exchange(secrets.token_bytes(_NONCE_BYTES), ctx.trustees, _NONCE_BYTES)
+        heading = json.dumps([b"".join(nonces.values()).hex(), {site: own.shape for site, own in weights.items()}])
         self._write(self.view, heading, np.hstack([own.parts.reshape(3, -1) for own in weights.values()]))
 
     def forget(self) -> None:
@@ -105,13 +98,3 @@ def by_site(seat: int, parts: Words, shapes: Mapping[str, tuple[int, int]]) -> W
         own, parts = np.split(parts, [vectors * size // 64], axis=1)
         weights[site] = Bits(seat, own.reshape(3, vectors, -1), size)
     return weights
-
-
-async def _name(ctx: Context, own: str) -> str:
-    """Shares are of no use to other seats, so the seats are part of the name."""
-    digest = hashlib.sha256(json.dumps([own, ctx.trustees]).encode()).digest() if own else b""
-    said = await ctx.exchange(digest, ctx.seating.members, _NAME_BYTES)
-    named = {site: said[site] for site in ctx.seating.sites if said[site]}
-    if len(set(named.values())) > 1:
-        raise ctx.failed_check("the sites name different views", named)
-    return next(iter(named.values()), b"").hex()

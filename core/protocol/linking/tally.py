@@ -11,7 +11,7 @@ from fedanon.core.protocol.linking.histogram import WeightedHistogram, final_mas
 from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.core.protocol.linking.matching import Matching, helper_of
 from fedanon.core.protocol.linking.weights import fix_weights
-from fedanon.core.protocol.tally import Grid, Rows
+from fedanon.core.protocol.tally import Grid, Rows, require_parts
 from fedanon.crypto.shares import Sums
 
 
@@ -32,6 +32,8 @@ class LinkedTally:
     Linking is `selective` if a site may offer only some of its rows, and even the first not supply all that it offers.
     """
 
+    is_weighted = True
+
     def __init__(self, sites: int, insiders: int, selective: bool, matching: Matching, rows: Rows | None) -> None:
         self.groups = 2 * sites if insiders else 1
         self._selective, self.matching, self._rows = selective, matching, rows
@@ -47,13 +49,15 @@ class LinkedTally:
             }
             self.matching = await fix_weights(ctx, self.matching, vectors, keeping)
 
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> Sums | None:
+    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool, most: int = 0) -> Sums | None:
         """At a trustee, the histogram as (groups, cells). Without `remainders` the only group is everyone."""
         groups = self.groups if remainders else 1
         if not ctx.is_checked:
             return await self._at_two_seats(ctx, grid, np.dtype(dtype), groups)
         if not (by_site := await weighted_histograms(ctx, self.matching, self._rows, grid, dtype, remainders)):
             return None
+        if most:
+            await require_parts(ctx, self, by_site, most)
         shares = np.zeros((3, groups, grid.cells), dtype)
         for index, histogram in enumerate(by_site):
             for total, share in zip(shares, histogram.shares, strict=True):

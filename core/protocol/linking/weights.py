@@ -15,12 +15,12 @@ from fedanon.core.protocol.linking.kept import Keeping, Weights, by_site
 from fedanon.core.protocol.linking.matching import MAX_PADDED, Matching
 from fedanon.core.protocol.opening import failures
 from fedanon.core.protocol.seats import four_seats_at
-from fedanon.crypto.circuits import all_of
+from fedanon.crypto.circuits import all_lanes
 from fedanon.crypto.engine import together
 from fedanon.crypto.four_seats import BITS, FourSeats
 from fedanon.crypto.inputs import Pieces, Sharing, deal, shares_used_by
 from fedanon.crypto.rearrange import Order, rearrange
-from fedanon.crypto.shares import Bits, Sums, pack, unpack
+from fedanon.crypto.shares import Bits, Sums, Words, pack, unpack
 
 _SIZE_BYTES = 4
 
@@ -97,19 +97,19 @@ async def _require_as_before(ctx: Context, weights: Weights, keeping: Keeping) -
     # A follow-up has remainders of its own, but keeps the rows that count.
     earlier = [*attempted.items(), *((site, own[:1]) for site, own in followed.items())]
     if differences := [_difference(weights[site], own) for site, own in earlier if site in weights]:
-        by_lane = await engine.run(all_of(engine, ~Bits.join(differences)))
-        same = await engine.run(all_of(engine, by_lane.rearrange(lambda lanes: lanes[:, None])))
+        words = np.concatenate(differences, axis=1)
+        same = await engine.run(all_lanes(engine, ~Bits(engine.seat, words[:, None], 64 * words.shape[1])))
         if (await engine.run(failures(engine, same))).any():
             linker = ctx.seating.coordinator
             what = f"other rows count than before, so {linker} gave other weights or a site gave other tokens"
             raise ctx.failed_check(what, [linker, *ctx.seating.sites])
     if not attempted:
-        keeping.keep(ctx, weights)
+        await keeping.keep(ctx.step("keep"), weights)
     await ctx.step("all kept").exchange(b"", ctx.trustees, 0)
 
 
-def _difference(now: Bits, earlier: Bits) -> Bits:
-    """As a list of words. Either may have more dummies than the other."""
+def _difference(now: Bits, earlier: Bits) -> Words:
+    """Its shares, as (3, words). Either may have more dummies than the other."""
     vectors, words = min(len(now), len(earlier)), min(now.lanes, earlier.lanes) // 64
     parts = now.parts[:, :vectors, :words] ^ earlier.parts[:, :vectors, :words]
-    return Bits(now.seat, parts.reshape(len(parts), -1, 1), 64)
+    return parts.reshape(len(parts), -1)

@@ -125,8 +125,8 @@ def _rows_have_changed(release: Release) -> str:
 async def publish_follow_up(ctx: Context, release: Release, site: FollowUpSite | None, admitted: Admitted) -> Published:
     """Awaited by every member. The ledgers treat a follow-up as they treat any view."""
     keeping = admitted.keeping
-    # The new persons' tree comes after the earlier ones.
-    admitted = replace(admitted, keeping=keeping and replace(keeping, tree=followed_by(release).trees))
+    # The new persons' tree comes after the earlier ones, and follows none.
+    admitted = replace(admitted, keeping=keeping and replace(keeping, followed="", tree=followed_by(release).trees))
     return await publish_view(ctx, release, site, admitted, partial(_make, site, keeping))
 
 

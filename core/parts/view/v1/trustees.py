@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.algorithm import TreeRows
 from fedanon.core.parts.view.opening.grids import Histogram, by_class
-from fedanon.core.parts.view.opening.inputs import by_part, require_in_range, require_totals
 from fedanon.core.parts.view.opening.opener import Opener, Questions
 from fedanon.core.parts.view.opening.rounding import Rounding
 from fedanon.core.parts.view.opening.validity import Judge
@@ -17,6 +16,7 @@ from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLay
 from fedanon.core.parts.view.v1.choice import Choice
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.opening import Secret, open_secrets
+from fedanon.core.protocol.ranges import Inspector
 from fedanon.core.protocol.tally import Grid, Tally
 from fedanon.crypto.circuits import all_zero
 from fedanon.crypto.engine import Circuit, Engine, together
@@ -40,7 +40,8 @@ class Trustees(Opener):
             counts = [layer.map(lambda share: share.T[..., None]) for layer in grid.split(histogram)]
             return [(await judge.valid(engine, counts, root.nodes, sides=1))[None]]
 
-        return bool((await self._open(step, self._groups(grid, judge), circuit, np.uint8, 1))[0])
+        # A refusal costs a site nothing, so with negative numbers it could find another's count by trying.
+        return bool((await self._open(step, self._groups(grid, judge, most=judge.bound), circuit, np.uint8, 1))[0])
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
         choice = Choice(judge, classes, cuts)
@@ -57,9 +58,10 @@ class Trustees(Opener):
         async def counts(ctx: Context, engine: Engine, forms: Sums) -> list[Secret]:
             everyone = forms.sum()
             if twins is not None and totals is not None:
+                inspector, sites = Inspector(ctx, engine, self._tally.is_weighted), ctx.seating.sites
                 await together(
-                    require_in_range(ctx, engine, forms, bound),
-                    require_totals(ctx, engine, everyone[twins] + everyone[counted:], totals),
+                    inspector.require_in_range(Sums.join([forms, everyone[None]]), bound, [*zip(sites), sites]),
+                    inspector.require_totals(everyone[twins] + everyone[counted:], totals),
                 )
             return [everyone[:counted]] if counted else []
 
@@ -68,7 +70,7 @@ class Trustees(Opener):
             return [(await all_zero(engine, forms, bound))[None]] if questions.tested else []
 
         async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
-            forms = by_part(parts, asked.forms)
+            forms = _by_part(parts, asked.forms)
             first, second = await together(
                 counts(ctx, engine, forms[:, : asked.counted]), tests(engine, forms[:, asked.counted :])
             )
@@ -82,7 +84,8 @@ class Trustees(Opener):
     async def rounded(self, step: str, rounding: Rounding) -> Ints:
         async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
             if engine.is_checked:
-                await require_in_range(ctx, engine, by_part(parts, rounding.sides), rounding.largest_term)
+                inspector = Inspector(ctx, engine, self._tally.is_weighted)
+                await inspector.require_in_range(_by_part(parts, rounding.sides), rounding.largest_term)
             return [await rounding.rounded(engine, parts.sum())]
 
         gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._ctx.is_checked))
@@ -95,9 +98,9 @@ class Trustees(Opener):
     def progress(self, text: str) -> None:
         self._ctx.progress(text)
 
-    def _groups(self, grid: Grid, judge: Judge) -> Gather:
-        """For a test of validity. It needs no check of a site's numbers: its own remainder does not hold them."""
-        return partial(self._tally.gather, grid=grid, dtype=judge.dtype, remainders=True)
+    def _groups(self, grid: Grid, judge: Judge, most: int = 0) -> Gather:
+        """For a test of validity. A site's false numbers pass no cut that breaks a rule for its own remainder."""
+        return partial(self._tally.gather, grid=grid, dtype=judge.dtype, remainders=True, most=most)
 
     async def _open(
         self,
@@ -116,3 +119,8 @@ class Trustees(Opener):
             return circuit(ctx, engine, histogram)
 
         return await open_secrets(ctx, compute, dtype, length)
+
+
+def _by_part(parts: Sums, forms: Callable[[Ints], Ints]) -> Sums:
+    """Linear forms of each part of a histogram, as (parts, forms)."""
+    return parts.map(lambda shares: np.stack([forms(share) for share in shares]))
