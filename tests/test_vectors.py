@@ -92,7 +92,7 @@ def seeded():
 
 
 @functools.cache
-def made(text, versions):
+def made(text, versions, checked=False):
     """A release's files, and a digest of all that each member sent to each other."""
     release, roster = release_from_toml(text), Roster.model_validate(STORED["roster"])
     sent = defaultdict(hashlib.sha256)
@@ -115,7 +115,7 @@ def made(text, versions):
             return await make_release(ctx, release, roster, holdings, own)
 
         with seeded():
-            files = World(SITES, seed=1, alter=note).run(member)["a"]
+            files = World(SITES, seed=1, alter=note, checked=checked).run(member)["a"]
     return files, digest(b"".join(sent[pair].digest() for pair in sorted(sent)))
 
 
@@ -140,6 +140,8 @@ def match_vectors():
 def protocol(number):
     versions = Versions(protocol=number)
     vectors = {f"messages of the {name}": made(text, versions)[1] for name, text in RELEASES.items()}
+    for name in ("confirmed view of format 2", "view", "statistics", "private view"):
+        vectors[f"messages of the {name} under four seats"] = made(RELEASES[name], versions, checked=True)[1]
     vectors |= match_vectors()
     for text in IDS:
         vectors[f"id {text!a}"] = fingerprints(read(RELEASES["linked view"], f"{text},1,F,flu").ids).tobytes().hex()

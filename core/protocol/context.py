@@ -184,11 +184,7 @@ class Context:
 
     def failed_check(self, what: str, members: Iterable[str]) -> CheckFailed:
         """The error that stops a run of four seats. One of the members is at fault."""
-        return CheckFailed(
-            f"A check failed at {self.me}, at step {self.path!r}: {what}. The run was stopped there. A member may have "
-            "been broken into. Tell every site's officer, and find the cause before any other run.",
-            members,
-        )
+        return CheckFailed(f"At step {self.path!r}, {what}.", members)
 
     def progress(self, text: str) -> None:
         """Show public progress. It may leave the site."""

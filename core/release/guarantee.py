@@ -46,7 +46,7 @@ def in_full(release: Release, checked: bool) -> list[str]:
     if views:
         items.append(
             "Not covered: by lying, a site can steer among the valid ways to form the groups, and so learn a few bits "
-            "about each group."
+            "about each group, which may be about one other site's part of it."
         )
     if is_linked:
         items += [
@@ -66,5 +66,5 @@ def _altered_linker(has_insiders: bool) -> str:
     return (
         "Not covered: the coordinator links persons. If altered, it cannot invent a person, but can count one at each "
         "of their sites, which at worst divides k by the number of sites. It can let in again a person who was "
-        f"released through another site.{insiders}"
+        f"released through another site, or leave rows out.{insiders}"
     )

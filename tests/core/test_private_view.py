@@ -364,3 +364,9 @@ def test_through_the_command(tmp_path):
     simulate(text, "retry")
     assert (tmp_path / "retry/view.csv").read_bytes() == (tmp_path / "first/view.csv").read_bytes()
     assert "0.5 left" in simulate(text.replace("study", "again"), "refused", code=3).stderr
+
+
+def test_four_seats_open_the_same_cells_from_the_same_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr(suppress, "_WINDOW", 16)
+    release = private_release(k=20, rate=0.3)
+    assert Federation(tmp_path, checked=True).publish(release) == Federation(tmp_path).publish(release)

@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
+from benchmarks.delay import Link
 from fedanon.coordinator.journal import Journal
 from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.net import seat
+from fedanon.core.net.dial import Route
 from fedanon.core.net.failed_check import MOST_ACCOUNTS, FailedCheck
 from fedanon.core.protocol.context import Context
 from fedanon.core.release import openings
@@ -96,14 +98,19 @@ def test_every_member_logs_it_and_automatic_sites_wait_for_their_officers(tmp_pa
         assert "names hub, south" in in_process("audit", home.path).stdout
 
 
-def test_a_flipped_bit_in_a_view_is_a_failed_check_and_the_approved_retry_resumes(tmp_path, monkeypatch):
+@pytest.mark.parametrize("reconnects", [False, True])
+def test_a_flipped_bit_in_a_view_is_a_failed_check_and_the_approved_retry_resumes(tmp_path, monkeypatch, reconnects):
     federation, send, flipped = of_four(tmp_path), Context.send, []
+    link = Link(federation.address, 0.002)
+    federation.routes = dict.fromkeys(federation.homes, Route(link.address, proxy=""))
 
     async def altered(ctx, to, array):
         if ctx.me == "notary" and len(ctx.run.openings) > 1 and array.size and not flipped:
             flipped.append(ctx.run.openings[:])
             array = array.copy()
             array.flat[0] ^= True
+            if reconnects:  # so the altered message arrives only over a new connection
+                link.reset()
         await send(ctx, to, array)
 
     async def scenario():
