@@ -7,7 +7,6 @@ from typing import Literal
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.members.roster import Card
 from fedanon.core.parts.private_view.record import Record
 from fedanon.core.parts.statistics.store import TrusteeStore
 from fedanon.core.spec.model import Strict
@@ -76,8 +75,11 @@ def test_one_files_new_format_is_not_anothers(tmp_path):
     class Toy(Strict):
         format: Literal[1, 2]
 
+    class Other(Strict):
+        format: Literal[1]
+
     path = tmp_path / "file.json"
     path.write_text('{"format": 2}')
     assert load_file(Toy, path).format == 2
     with pytest.raises(InputError, match=r"reads format 1\. Upgrade"):
-        load_file(Card, path)
+        load_file(Other, path)
