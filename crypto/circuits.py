@@ -27,8 +27,17 @@ async def either(engine: Engine, x: Bits, y: Bits) -> Bits:
     return ~await engine.both(~x, ~y)
 
 
+def _changes(x: Bits) -> Bits:
+    """The lowest bit, then each further one XOR the one below.
+
+    In x + y, the carry cᵢ passes place i where pᵢ = xᵢ ⊕ yᵢ is set, and elsewhere xᵢ takes over. So dᵢ = cᵢ ⊕ xᵢ
+    follows dᵢ₊₁ = (xᵢ₊₁ ⊕ xᵢ) ⊕ pᵢdᵢ. That is a carry chain too, whose terms cost no AND and no round.
+    """
+    return Bits.join([x[:1], x[1:] ^ x[:-1]])
+
+
 async def _carry(engine: Engine, generates: Bits, passes: Bits) -> Bits:
-    """The carry out of a run of bits. Neighbouring blocks merge as (G, P) = (G₁ ⊕ P₁G₀, P₁P₀).
+    """The end of a carry chain. Neighbouring blocks merge as (G, P) = (G₁ ⊕ P₁G₀, P₁P₀).
 
     Nothing can enter the lowest block, so `passes` leaves it out.
     """
@@ -50,8 +59,8 @@ async def _carry(engine: Engine, generates: Bits, passes: Bits) -> Bits:
 
 async def greater(engine: Engine, x: Bits, y: Bits) -> Bits:
     """x > y for unsigned integers: the carry out of x + NOT y."""
-    y = ~y
-    return await _carry(engine, await engine.both(x, y), x[1:] ^ y[1:])
+    # One place higher, x has a 0.
+    return await _carry(engine, Bits.join([_changes(x), x[-1:]]), ~(x ^ y))
 
 
 def signed_bits(bound: int) -> int:
@@ -73,8 +82,7 @@ def _shaped(flags: Bits, x: Sums) -> Bits:
 async def non_negative(engine: Engine, x: Sums, bound: int) -> Bits:
     """x ≥ 0, given |x| ≤ bound: the top bit of the sum of its summands."""
     a, b = await _summands(engine, x, signed_bits(bound))
-    carry = await _carry(engine, await engine.both(a[:-1], b[:-1]), a[1:-1] ^ b[1:-1])
-    return _shaped(~(a[-1] ^ b[-1] ^ carry), x)
+    return _shaped(~(b[-1] ^ await _carry(engine, _changes(a), a[:-1] ^ b[:-1])), x)
 
 
 async def is_zero(engine: Engine, x: Sums, bound: int) -> Bits:
@@ -129,16 +137,16 @@ async def at_least(engine: Engine, x: Bits, count: int) -> Bits:
 
 async def add(engine: Engine, x: Bits, y: Bits) -> Bits:
     """x + y modulo 2^len(x), with every carry from one prefix tree (Sklansky's)."""
-    total = x ^ y
-    if len(x) == 1:
-        return total
-    carries, passes = await engine.both(x[:-1], y[:-1]), x[:-1] ^ y[:-1]
-    places = np.arange(len(carries))
-    for stage in range((len(carries) - 1).bit_length()):
+    # The chain's place i is passed by the place below it. Nothing enters place 0.
+    chain, passes = _changes(x), (x ^ y)[np.maximum(np.arange(len(x)) - 1, 0)]
+    places = np.arange(len(x))
+    for stage in range((len(x) - 1).bit_length()):
         high = places[places >> stage & 1 == 1]
         low = (high >> stage << stage) - 1
-        merged = await engine.both(passes[None, high], Bits.stack([carries[low], passes[low]]))
-        carries.parts[:, high] ^= merged[0].parts
-        passes.parts[:, high] = merged[1].parts
-    total.parts[:, 1:] ^= carries.parts
-    return total
+        goes_on = high >> stage > 1  # its block does not reach place 0 yet
+        merged = await engine.both(
+            passes[np.append(high, high[goes_on])], Bits.join([chain[low], passes[low[goes_on]]])
+        )
+        chain.parts[:, high] ^= merged[: len(high)].parts
+        passes.parts[:, high[goes_on]] = merged[len(high) :].parts
+    return y ^ chain

@@ -20,7 +20,9 @@ class Distinct(Requirement):
         self.pooled = max(16, 4 * l)
 
     async def holds(self, engine: Engine, counts: Counts[Sums]) -> Bits:
-        return await at_least(engine, ~await is_zero(engine, counts.values, counts.bound), self._l)
+        # A slot holds far fewer persons than its class, and every bit of the bound costs an AND.
+        fullest = counts.bound if counts.most is None else min(int(counts.most.max()), counts.bound)
+        return await at_least(engine, ~await is_zero(engine, counts.values, fullest), self._l)
 
     def shown(self, counts: Counts[Ints]) -> Mask:
         enough: Mask = (counts.values > 0).sum(axis=0) >= self._l

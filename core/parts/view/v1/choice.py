@@ -1,5 +1,6 @@
 """Choosing each class's best valid cut. No count, verdict or gain is opened: only the winner's place."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,8 +19,8 @@ from fedanon.crypto.circuits import add, non_negative
 from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.shares import Bits, Sums, to_planes
 
-# The bytes of counts that go through the circuits at once, which bounds a trustee's memory.
-_SLICE = 2**23
+# The bytes of counts in a slice, and the slices that share their rounds. Together they bound a trustee's memory.
+_SLICE, _AT_ONCE = 2**23, 8
 
 
 class Choice:
@@ -44,22 +45,29 @@ class Choice:
         """For each class, 0 for "none" or the place of its best valid cut, counting from 1."""
         sums = self._prefix_sums(histogram)
         bytes_per_cut = 2 * sum(column[..., 0].size * column.dtype.itemsize for column in sums) + 128
-        bids = []
-        for part in batches(np.full(len(self._cuts), bytes_per_cut), _SLICE):
-            cuts = self._cuts.take(np.arange(part.start, part.stop))
-            sides = [column.map(partial(self._sides, part)) for column in sums]
-            # The first group is everyone who answers yes, and any one column's slots add up to them.
-            yes_count = sides[0][:, 0].sum()
-            valid, score = await together(
-                self._judge.valid(engine, sides, cuts.class_of, sides=2),
-                self._score(ctx, engine, cuts, yes_count),
-            )
-            if stratified(self._judge.layout.release):
-                # A bit above the score puts a stratum before any gain and jitter.
-                score = Bits.join([score, engine.public(is_stratum(self._judge.layout, cuts))[None]])
-            # Validity is a bid's top bit, so any valid cut beats every invalid one.
-            bids.append(Bits.join([score, valid[None]]))
+        parts = list(batches(np.full(len(self._cuts), bytes_per_cut), _SLICE))
+        # Wide shares are those of rules whose circuits hold many times a slice's bytes.
+        at_once, bids = _AT_ONCE if histogram.dtype.itemsize <= 2 else 1, list[Bits]()
+        for first in range(0, len(parts), at_once):
+            bids += await together(*(self._bids(ctx, engine, sums, part) for part in parts[first : first + at_once]))
         return await self._best(engine, bids)
+
+    async def _bids(self, ctx: Context, engine: Engine, sums: list[Sums], part: slice) -> Bits:
+        """For a slice of the cuts, what each bids: its score, under its validity."""
+        cuts = self._cuts.take(np.arange(part.start, part.stop))
+        sides = [column.map(partial(self._sides, part)) for column in sums]
+        # The first group is everyone who answers yes, and any one column's slots add up to them.
+        yes_count = sides[0][:, 0].sum()
+        # Classes come by size, so most slices need fewer bits than their batch.
+        judge = replace(self._judge, bound=int(self._classes.sizes[cuts.class_of].max()))
+        valid, score = await together(
+            judge.valid(engine, sides, cuts.class_of, sides=2), self._score(ctx, engine, cuts, yes_count)
+        )
+        if stratified(judge.layout.release):
+            # A bit above the score puts a stratum before any gain and jitter.
+            score = Bits.join([score, engine.public(is_stratum(judge.layout, cuts))[None]])
+        # Validity is a bid's top bit, so any valid cut beats every invalid one.
+        return Bits.join([score, valid[None]])
 
     async def _best(self, engine: Engine, bids: list[Bits]) -> Bits:
         """By class, the place of its highest bid. "None" stands first in each, and ties with the best invalid bid."""
