@@ -1,5 +1,6 @@
 """The nodes of partition.json: the tree's cuts, and the state of its classes."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,16 +17,16 @@ from fedanon.core.spec.domain import ROOT
 Node = dict[str, Any]
 
 
-def published_nodes(layout: ViewLayout, partition: Partition, sets: Sets) -> list[Node]:
-    """Every node of the tree, in preorder."""
-    place = partition.tree.preorder()
-    nodes = [Node()] * partition.tree.size
+def published_nodes(layout: ViewLayout, partition: Partition, sets: Sets) -> list[bytes]:
+    """Every node of the tree as JSON, in preorder. Each is encoded at once, since it then takes far less memory."""
+    place, as_json = partition.tree.preorder(), json.JSONEncoder(ensure_ascii=False).encode
+    nodes = [b""] * partition.tree.size
     for splits in partition.tree.splits:
         for at, node in zip(place[splits.nodes].tolist(), _cuts(layout, splits, place), strict=True):
-            nodes[at] = node
+            nodes[at] = as_json(node).encode()
     leaves = place[partition.classes.nodes].tolist()
     for number, (at, state) in enumerate(zip(leaves, _states(layout, partition, sets), strict=True)):
-        nodes[at] = {"class": number, "state": state}
+        nodes[at] = as_json({"class": number, "state": state}).encode()
     return nodes
 
 

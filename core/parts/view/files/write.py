@@ -1,7 +1,8 @@
 """Writing view.csv and partition.json from public state, so that no row order, site or id can be in them."""
 
 import hashlib
-import json
+import io
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -15,7 +16,7 @@ from fedanon.core.parts.view.files.nodes import published_nodes
 from fedanon.core.parts.view.files.quoting import csv_cells
 from fedanon.core.parts.view.files.read import LAYERED_FORMAT, PARTITION, PARTITION_FORMAT, VIEW
 from fedanon.core.parts.view.state.axis import CategoryAxis, NumberAxis
-from fedanon.core.parts.view.state.classes import ViewLayout
+from fedanon.core.parts.view.state.classes import LAYER, ViewLayout
 from fedanon.core.parts.view.state.partition import Combinations, Partition
 from fedanon.core.spec.domain import ROOT
 from fedanon.core.spec.view import radius_heading
@@ -24,24 +25,41 @@ from fedanon.crypto.prg import Prg
 
 # Every row repeats its class's sets, so they can outgrow any memory. Each value also costs some bytes once a class.
 _SETS_BYTES, _VALUE_BYTES = 2**31, 64
+# The lines that are spelled out at once. Until then a line is only references to cells that many lines share.
+_LINES = 2**14
 
 
 def write_view(layout: ViewLayout, partition: Partition) -> dict[str, bytes]:
     """The bytes of its files, by name."""
     sets = _sets(layout, partition)
-    if layout.settings.form == "permuted":
-        headings, lines = _permuted(layout, partition)
-    else:
-        headings, lines = _generalized(layout, partition, sets)
-    table = "\n".join(["class" + "".join(csv_cells(headings)), *lines.tolist(), ""])
-    published = published_nodes(layout, partition, sets)
-    version = LAYERED_FORMAT if "layer" in published[0] else PARTITION_FORMAT
-    nodes = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, published))
-    tree = f'{{"format": {version}, "nodes": [\n{nodes}\n]}}\n'
-    files = {VIEW: table.encode(), PARTITION: tree.encode()}
+    files = {VIEW: _table(layout, partition, sets), PARTITION: _tree(layout, partition, sets)}
     if partition.means is not None:
         files[MEANS] = write_means(layout.axes, partition.classes.sizes, partition.means)
     return files
+
+
+def csv_table(headings: Iterable[str], columns: Sequence[Labels]) -> bytes:
+    """A table whose first heading is "class". Each column has a piece of every line, with any comma before it."""
+    file = io.BytesIO()
+    file.write(f"class{''.join(csv_cells(headings))}\n".encode())
+    for first in range(0, len(columns[0]), _LINES):
+        pieces = [column[first : first + _LINES] for column in columns]
+        ends = np.full(len(pieces[0]), "\n", object)
+        file.write("".join(np.column_stack([*pieces, ends]).ravel().tolist()).encode())
+    return file.getvalue()
+
+
+def _table(layout: ViewLayout, partition: Partition, sets: Sets) -> bytes:
+    labels = {} if layout.settings.form == "permuted" else _labels(layout, partition, sets)
+    by_class = reduce(np.add, map(_label_cells, labels.values()), spelled(str, np.arange(len(partition.classes))))
+    cells = _counted_cells(layout, partition)
+    return csv_table([*labels, *cells], [np.repeat(by_class, partition.classes.sizes), *cells.values()])
+
+
+def _tree(layout: ViewLayout, partition: Partition, sets: Sets) -> bytes:
+    has_layer = any(LAYER in splits.column for splits in partition.tree.splits[:1])
+    lines = b",\n".join(published_nodes(layout, partition, sets))
+    return b'{"format": %d, "nodes": [\n%b\n]}\n' % (LAYERED_FORMAT if has_layer else PARTITION_FORMAT, lines)
 
 
 def _label_cells(labels: Labels) -> Labels:
@@ -58,8 +76,8 @@ def _value_cells(layout: ViewLayout, name: str, codes: Ints) -> Labels:
     return np.array(csv_cells(labels), object)[index]
 
 
-def _generalized(layout: ViewLayout, partition: Partition, sets: Sets) -> tuple[list[str], Labels]:
-    """The headings after "class", and each person's line: the class's labels, then the sensitive values."""
+def _labels(layout: ViewLayout, partition: Partition, sets: Sets) -> dict[str, Labels]:
+    """By heading, each class's label."""
     classes, contents = partition.classes, partition.contents
     labels: dict[str, Labels] = {}
     for axis, region in zip(layout.axes, classes.regions, strict=True):
@@ -70,36 +88,23 @@ def _generalized(layout: ViewLayout, partition: Partition, sets: Sets) -> tuple[
             labels[axis.name] = set_labels(sets[axis.name], region)
         else:
             labels[axis.name] = closure_labels(axis, region)
-    by_class = spelled(str, np.arange(len(classes)))
-    for column in labels.values():
-        by_class = by_class + _label_cells(column)
-    if len(contents.columns) > 1:
-        headings, cells = _shuffled(layout, partition)
-        return [*labels, *headings], np.repeat(by_class, classes.sizes) + cells
-    (combinations,) = contents.columns
-    by_combination = by_class[combinations.class_of]
-    for name, codes in combinations.codes.items():
-        by_combination = by_combination + _value_cells(layout, name, codes)
-    return [*labels, *combinations.codes], np.repeat(by_combination, combinations.counts)
+    return labels
 
 
-def _permuted(layout: ViewLayout, partition: Partition) -> tuple[list[str], Labels]:
-    """The headings after "class", and each person's line of exact values."""
-    class_of, _ = unroll(partition.classes.sizes)
-    headings, cells = _shuffled(layout, partition)
-    return headings, spelled(str, class_of) + cells
-
-
-def _shuffled(layout: ViewLayout, partition: Partition) -> tuple[list[str], Labels]:
-    """The counted columns' headings, and each line's cells for them, with each group in an order of its own."""
+def _counted_cells(layout: ViewLayout, partition: Partition) -> dict[str, Labels]:
+    """By heading, each line's cell in the columns that hold single values. Groups are shuffled, unless there is one."""
+    groups = partition.contents.columns
+    if len(groups) == 1 and layout.settings.form != "permuted":
+        (group,) = groups
+        return {name: np.repeat(_value_cells(layout, name, codes), group.counts) for name, codes in group.codes.items()}
     class_of, _ = unroll(partition.classes.sizes)
     cells: dict[str, Labels] = {}
-    for group in partition.contents.columns:
+    for group in groups:
         order = _order_within_classes(layout, group, class_of)
         for name, codes in group.codes.items():
             cells[name] = np.repeat(_value_cells(layout, name, codes), group.counts)[order]
-    headings = [column.name for column in (*layout.release.quasi, *layout.release.sensitive) if column.name in cells]
-    return headings, reduce(np.add, (cells[name] for name in headings))
+    declared = (column.name for column in (*layout.release.quasi, *layout.release.sensitive))
+    return {name: cells[name] for name in declared if name in cells}
 
 
 def _order_within_classes(layout: ViewLayout, group: Combinations, class_of: Ints) -> Ints:
