@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.opening.opener import Questions
 from fedanon.core.parts.view.state.classes import ViewLayout
-from fedanon.core.parts.view.v1.grow import grow, open_root
+from fedanon.core.parts.view.v1.grow import Growth, grow
 from fedanon.core.parts.view.v1.trustees import Trustees
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.tally import Grid, RowTally
@@ -109,7 +109,7 @@ def _total(stage: Stage, checked: bool, part: int) -> Cell:
             return await self.answer_with(step, questions, np.array([part]))
 
     async def member(ctx: Context) -> int:
-        return int((await open_root(ViewLayout.of(stage.release), Liar(ctx, stage))).sizes[0])
+        return int((await Growth(ViewLayout.of(stage.release), Liar(ctx, stage)).root()).sizes[0])
 
     total = unless_stopped(stage, member, checked)
     return STOPPED if total is None else total

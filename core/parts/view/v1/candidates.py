@@ -12,6 +12,8 @@ from fedanon.core.parts.view.strata import most_cuts, with_strata
 
 THRESHOLDS = 16
 ATTEMPTS = 3
+# The most thresholds for each person of a class. A later algorithm may give its own number as `density`.
+DENSITY = 4
 NODES = 64
 MANY_CHILDREN, TOO_MANY_CHILDREN = 6, 256
 # A number can still be cut when a class is small, but a rare value can be split off only while the class is large.
@@ -21,13 +23,13 @@ PATIENCE = 0.5
 LARGE, UNFINISHED = 256, 0.75
 
 
-def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
+def candidate_cuts(layout: ViewLayout, classes: Classes, density: int = DENSITY) -> Cuts:
     """Every class's candidates, by class and column, strata last. After its first attempt, only new thresholds."""
     first_attempt = classes.attempts == 0
     found = []
     for column, (axis, region) in enumerate(zip(layout.axes, classes.regions, strict=True)):
         if isinstance(axis, NumberAxis):
-            found.append(_threshold_cuts(column, axis, region, classes))
+            found.append(_threshold_cuts(column, axis, region, classes, density))
         else:
             closures = Subtrees.closures(axis, region, np.flatnonzero(first_attempt))
             children = closures.children(axis, region)
@@ -38,23 +40,23 @@ def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
     return with_strata(layout, classes, cuts.take(np.argsort(cuts.class_of, kind="stable")))
 
 
-def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Mask:
+def has_finer_cuts(layout: ViewLayout, classes: Classes, density: int = DENSITY) -> Mask:
     """By class that has just answered "none", whether it has more thresholds to try."""
     finer = np.zeros(len(classes), bool)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
-            this_time = _threshold_count(region, classes.sizes, classes.attempts)
-            next_time = _threshold_count(region, classes.sizes, classes.attempts + 1)
+            this_time = _threshold_count(region, density * classes.sizes, classes.attempts)
+            next_time = _threshold_count(region, density * classes.sizes, classes.attempts + 1)
             finer |= next_time > this_time
     return finer
 
 
-def breadths(layout: ViewLayout, classes: Classes) -> Ints:
+def breadths(layout: ViewLayout, classes: Classes, density: int = DENSITY) -> Ints:
     """Roughly how many candidates, and how many questions about its closure, each class will need."""
     total = np.full(len(classes), most_cuts(layout), np.int64)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
-            total += _threshold_count(region, classes.sizes, classes.attempts) + 2
+            total += _threshold_count(region, density * classes.sizes, classes.attempts) + 2
         else:
             # A child's closure may turn out to lie under any node beneath, and takes a question for each child there.
             widest = np.maximum(axis.breadth(*region.hull), axis.widest_below[axis.ancestor(*region.hull)])
@@ -79,7 +81,7 @@ def _cuts(
     return Cuts(class_of, columns, level, start, stop, yes_drop * axis.weight, no_drop * axis.weight)
 
 
-def _width(layout: ViewLayout, axis: Axis, first: Ints, last: Ints, count: Ints) -> Floats:
+def label_width(layout: ViewLayout, axis: Axis, first: Ints, last: Ints, count: Ints) -> Floats:
     """The share of the domain in the label for `count` positions that reach from `first` to `last`."""
     if layout.settings.labels == "sets" and isinstance(axis, CategoryAxis):
         return (count - 1) / max(axis.size - 1, 1)
@@ -89,15 +91,15 @@ def _width(layout: ViewLayout, axis: Axis, first: Ints, last: Ints, count: Ints)
 def _missing_cuts(layout: ViewLayout, column: int, axis: Axis, region: Region, wanted: Mask) -> Cuts:
     """Missing against known, for each wanted class that may hold both. Only the missing side's label narrows."""
     class_of = np.flatnonzero(wanted & region.missing & (region.pieces > 0))
-    width = _width(layout, axis, *region.hull, region.count)[class_of]
+    width = label_width(layout, axis, *region.hull, region.count)[class_of]
     no_drop = np.zeros(len(class_of))
     return _cuts(column, axis, class_of, start=axis.size, stop=axis.size + 1, yes_drop=width, no_drop=no_drop)
 
 
-def _threshold_count(region: Region, sizes: Ints, attempts: Ints) -> Ints:
-    """By class: sixteen times as many at each attempt, but never many more than it has persons."""
+def _threshold_count(region: Region, most: Ints, attempts: Ints) -> Ints:
+    """By class: sixteen times as many at each attempt, but after the first no more than `most`."""
     for_attempt = THRESHOLDS ** np.minimum(attempts + 1, ATTEMPTS)
-    for_size = np.maximum(4 * sizes, THRESHOLDS)
+    for_size = np.maximum(most, THRESHOLDS)
     possible = np.maximum(region.count - 1, 0)
     count: Ints = np.minimum(possible, np.minimum(for_attempt, for_size))
     return count
@@ -113,12 +115,12 @@ def _threshold_keys(axis: NumberAxis, region: Region, how_many: Ints) -> Ints:
     return distinct(class_of << SHIFT | threshold)
 
 
-def _threshold_cuts(column: int, axis: NumberAxis, region: Region, classes: Classes) -> Cuts:
+def _threshold_cuts(column: int, axis: NumberAxis, region: Region, classes: Classes, density: int) -> Cuts:
     """Below a threshold against the rest, without the thresholds of the class's last attempt."""
-    keys = _threshold_keys(axis, region, _threshold_count(region, classes.sizes, classes.attempts))
+    keys = _threshold_keys(axis, region, _threshold_count(region, density * classes.sizes, classes.attempts))
     if classes.attempts.any():
         last_attempt = np.maximum(classes.attempts - 1, 0)
-        tried = _threshold_count(region, classes.sizes, last_attempt) * (classes.attempts > 0)
+        tried = _threshold_count(region, density * classes.sizes, last_attempt) * (classes.attempts > 0)
         keys = keys[~np.isin(keys, _threshold_keys(axis, region, tried), assume_unique=True)]
     class_of, threshold = keys >> SHIFT, keys & ((1 << SHIFT) - 1)
     first, last = region.hull_of(class_of)
@@ -147,11 +149,11 @@ def node_cuts(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Clas
     class_of = nodes.class_of
     first, last = region.hull_of(class_of)
     count = region.count[class_of]
-    width = _width(layout, axis, first, last, count)
+    width = label_width(layout, axis, first, last, count)
 
     start_rank, stop_rank = region.rank(class_of, nodes.first), region.rank(class_of, nodes.last + 1)
     in_node = stop_rank - start_rank
-    yes_drop = width - _width(layout, axis, nodes.first, nodes.last, in_node)
+    yes_drop = width - label_width(layout, axis, nodes.first, nodes.last, in_node)
     has_several_values = nodes.first < nodes.last
     is_large = classes.sizes[class_of] > LARGE * layout.settings.k
     yes_drop[has_several_values & is_large] *= UNFINISHED
@@ -159,7 +161,7 @@ def node_cuts(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Clas
     # The rest loses an end only where the node holds that end.
     rest_first = np.where(nodes.first == first, region.select(stop_rank), first)
     rest_last = np.where(nodes.last == last, region.select(start_rank - 1), last)
-    no_drop = width - _width(layout, axis, rest_first, rest_last, count - in_node)
+    no_drop = width - label_width(layout, axis, rest_first, rest_last, count - in_node)
 
     level, start, stop = axis.level[nodes.node], axis.start[nodes.node], axis.stop[nodes.node]
     return _cuts(column, axis, class_of, level=level, start=start, stop=stop, yes_drop=yes_drop, no_drop=no_drop)
@@ -186,11 +188,11 @@ def _range_cuts(layout: ViewLayout, column: int, axis: CategoryAxis, classes: Cl
 
     first, last = region.hull_of(class_of)
     count = region.count[class_of]
-    width = _width(layout, axis, first, last, count)
+    width = label_width(layout, axis, first, last, count)
     if layout.settings.labels == "sets":
         in_range = region.rank(class_of, stop) - region.rank(class_of, start)
-        yes_drop = width - _width(layout, axis, first, last, in_range)
-        no_drop = width - _width(layout, axis, first, last, count - in_range)
+        yes_drop = width - label_width(layout, axis, first, last, in_range)
+        no_drop = width - label_width(layout, axis, first, last, count - in_range)
     else:
         yes_drop = no_drop = _range_credit(width, taken, child_count[class_of], classes.sizes[class_of], k)
     return _cuts(column, axis, class_of, level=level, start=start, stop=stop, yes_drop=yes_drop, no_drop=no_drop)

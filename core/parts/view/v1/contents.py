@@ -48,7 +48,7 @@ class _Column:
         return self.codes(np.where(is_known, position, self.size))
 
 
-async def open_contents(opener: Opener, layout: ViewLayout, classes: Classes) -> Contents:
+async def open_contents(opener: Opener, layout: ViewLayout, classes: Classes, step: str = "contents") -> Contents:
     """Open what the view's form publishes about the final classes, beyond their state."""
     settings, sizes = layout.settings, classes.sizes
     sensitive = {column.name: column for column in _sensitive_columns(layout, classes)}
@@ -69,11 +69,29 @@ async def open_contents(opener: Opener, layout: ViewLayout, classes: Classes) ->
         *(_combinations([column], sizes, only_presence=True) for column in categories),
         *(_moments(column, sizes) for column in numbers),
     ]
-    found = iter(await opener.inquire("contents", classes.nodes, inquiries))
+    found = iter(await opener.inquire(step, classes.nodes, inquiries))
     return Contents(
         columns=[next(found) for _ in counted_together],
         sets={column.name: next(found) for column in categories},
         moments={column.name: next(found) for column in numbers},
+    )
+
+
+def joined(parts: Sequence[Contents], lengths: Sequence[int]) -> Contents:
+    """The contents of consecutive runs of classes, which have these lengths, as one."""
+    first, earlier = parts[0], starts(np.array(lengths))
+
+    def chained(runs: Sequence[Combinations]) -> Combinations:
+        return Combinations(
+            np.concatenate([run.class_of + offset for run, offset in zip(runs, earlier, strict=True)]),
+            {name: np.concatenate([run.codes[name] for run in runs]) for name in runs[0].codes},
+            np.concatenate([run.counts for run in runs]),
+        )
+
+    return Contents(
+        columns=[chained(runs) for runs in zip(*(part.columns for part in parts), strict=True)],
+        sets={name: chained([part.sets[name] for part in parts]) for name in first.sets},
+        moments={name: np.hstack([part.moments[name] for part in parts]) for name in first.moments},
     )
 
 

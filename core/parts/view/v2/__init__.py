@@ -1,1 +1,1 @@
-"""View algorithm 2: algorithm 1, with a layer for one large site and with single values of long lists."""
+"""View algorithm 2: algorithm 1, with a layer for one large site, single values of long lists and fewer rounds."""

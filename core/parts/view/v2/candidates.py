@@ -15,8 +15,11 @@ from fedanon.core.parts.view.state.axis import CategoryAxis
 from fedanon.core.parts.view.state.classes import Classes, Cuts, Splits, ViewLayout
 from fedanon.core.parts.view.state.subtrees import Subtrees
 from fedanon.core.parts.view.state.tree import CutTree
+from fedanon.core.parts.view.strata import is_stratum
 from fedanon.core.parts.view.v1 import candidates as first
 
+# The most thresholds for each person. Algorithm 1's four take half as many candidates again on dates, for no gain.
+DENSITY = 2
 FAVOURITES = 64
 # One value's drop counts more from this many children on, and at most so many times. More would deepen the tree.
 SHORT, MOST_URGENT = 32, 3
@@ -24,7 +27,7 @@ SHORT, MOST_URGENT = 32, 3
 
 def candidate_cuts(layout: ViewLayout, tree: CutTree, classes: Classes) -> Cuts:
     """Every class's candidates, by class. Those from long lists come last."""
-    found = [first.candidate_cuts(layout, classes)]
+    found = [first.candidate_cuts(layout, classes, DENSITY)]
     for column, axis in enumerate(layout.axes):
         if isinstance(axis, CategoryAxis) and axis.size > first.TOO_MANY_CHILDREN:
             nodes = _offered_children(axis, column, tree, classes)
@@ -32,6 +35,15 @@ def candidate_cuts(layout: ViewLayout, tree: CutTree, classes: Classes) -> Cuts:
     cuts = Cuts.join(found)
     cuts = cuts.take(np.argsort(cuts.class_of, kind="stable"))
     return replace(cuts, yes_drop=cuts.yes_drop * _urgency(layout, classes, cuts))
+
+
+def thinned(layout: ViewLayout, cuts: Cuts, most: Ints) -> Cuts:
+    """Of each class's candidates, about so many at even distances if it has more. Its strata all stay."""
+    counts = np.bincount(cuts.class_of, minlength=len(most))
+    if (counts <= most).all():
+        return cuts
+    class_of, place = unroll(counts)
+    return cuts.take((place * most[class_of] % counts[class_of] < most[class_of]) | is_stratum(layout, cuts))
 
 
 def _urgency(layout: ViewLayout, classes: Classes, cuts: Cuts) -> Floats:

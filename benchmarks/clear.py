@@ -1,0 +1,98 @@
+"""A view grown by an algorithm's own code, from answers worked out in the clear. It is for comparing losses quickly."""
+
+import asyncio
+
+import numpy as np
+
+from fedanon.core.parts.view.files.read import View, read_view
+from fedanon.core.parts.view.files.write import write_view
+from fedanon.core.parts.view.opening.grids import Bins, Histogram, prefix_sums
+from fedanon.core.parts.view.opening.opener import NO_CUT
+from fedanon.core.parts.view.requirements import Counts
+from fedanon.core.parts.view.state.classes import MARK, ViewLayout
+from fedanon.core.parts.view.strata import is_stratum
+from fedanon.core.parts.view.v1 import grow as first
+from fedanon.core.parts.view.v1.gains import SCORE_BITS, jitter_bits, score_table
+from fedanon.core.parts.view.v2 import grow as second
+from fedanon.core.spec.release import Release
+from fedanon.party.parts.rows import SiteRows
+from fedanon.party.tables.table import Table
+
+
+class Clear(second.LayerOpener):
+    """It takes the root and a layer to be valid. `levels` and `candidates` count the work."""
+
+    def __init__(self, layout: ViewLayout, tables: list[Table], seed: int) -> None:
+        self._layout, self._rng = layout, np.random.default_rng(seed)
+        self.rows = [SiteRows(table, self._rng.bytes(32)) for table in tables]
+        self.sites, self.levels, self.candidates = len(tables), 0, 0
+
+    async def feasible(self, step, judge, root):
+        return True
+
+    async def has_layer(self, step, judge, root):
+        for rows in self.rows:
+            rows.mark(int(root.sizes[0]))
+        return any(rows._table.codes[MARK].any() for rows in self.rows)
+
+    async def winners(self, step, judge, classes, cuts):
+        layout, k = self._layout, self._layout.settings.k
+        self.candidates += len(cuts)
+        valid, yes = np.ones(len(cuts), bool), np.zeros(len(cuts), np.int64)
+        for column, axis in enumerate(layout.axes):
+            if len(own := np.flatnonzero(cuts.column == column)):
+                class_of = cuts.class_of[own]
+                bins = Bins(axis, class_of, cuts.start[own], cuts.stop[own], 0, axis.size + 1)
+                sizes = self._sides(classes, bins, bins.layer)[0]
+                passes = sizes >= k
+                for slots, rules, overall in zip(judge.slots, layout.requirements, judge.overall, strict=True):
+                    values = self._sides(classes, bins, slots.across(bins.layer))[:-1]
+                    counts = Counts(values, judge.bound, slots.codes[:, class_of], overall)
+                    passes &= np.all([rule.shown(counts) for rule in rules], axis=0)
+                passes[2:] |= sizes[2:] == 0
+                valid[own], yes[own] = passes.all(axis=0), sizes[0]
+        heaviest = max(axis.weight for axis in layout.axes)
+        table = score_table(cuts.class_of, cuts.yes_drop, cuts.no_drop, classes.sizes, k, heaviest)
+        bids = table.scores[(yes >= table.edges).sum(axis=0), np.arange(len(cuts))].astype(np.int64)
+        bids += self._rng.integers(2 ** jitter_bits(layout.settings.randomness), size=len(cuts))
+        bids += is_stratum(layout, cuts) << SCORE_BITS
+        order = np.flatnonzero(valid)[np.lexsort((-bids[valid], cuts.class_of[valid]))]
+        class_of, first_of_class = np.unique(cuts.class_of[order], return_index=True)
+        winners = np.full(len(classes), NO_CUT)
+        winners[class_of] = order[first_of_class] - cuts.first_of_class(len(classes))[class_of] + 1
+        return winners
+
+    def _sides(self, classes, bins, layer):
+        """As (slots, groups, cuts): yes and no of everyone, then of what each insider is left with."""
+        by_site = np.stack([rows.histogram(Histogram(classes.nodes, [layer])) for rows in self.rows])
+        everyone = by_site.sum(axis=0, keepdims=True)
+        groups = np.vstack([everyone, everyone - by_site]) if self._layout.settings.insiders else everyone
+        sums = prefix_sums(groups.astype(np.int32).reshape(len(groups), -1, bins.layer.cells).swapaxes(0, 1))
+        start, stop, class_start, class_stop = (sums.take(edge, axis=-1) for edge in bins.edges)
+        sides = np.stack([stop - start, class_stop - class_start - (stop - start)], axis=2)
+        return sides.reshape(len(sums), 2 * len(groups), -1)
+
+    async def answer(self, step, questions):
+        values = questions.forms(sum(rows.histogram(questions.grid) for rows in self.rows))
+        values[questions.counted :] = values[questions.counted :] == 0
+        return values
+
+    async def rounded(self, step, rounding):
+        raise NotImplementedError("set means = false")
+
+    def follow(self, splits):
+        for rows in self.rows:
+            rows.follow(self._layout, splits)
+
+    def progress(self, text):
+        self.levels += 1
+
+
+def grown(release: Release, tables: list[Table], seed: int = 0) -> tuple[View, Clear]:
+    """The view of these sites' tables, and the opener, which knows each row's class."""
+    layout = ViewLayout.of(release)
+    opener = Clear(layout, tables, seed)
+    partition = asyncio.run((first if layout.settings.algorithm == 1 else second).grow(layout, opener))
+    for rows in opener.rows:
+        rows.finish(partition.classes.nodes)
+    return read_view(release, write_view(layout, partition)), opener
