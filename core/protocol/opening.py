@@ -17,13 +17,22 @@ Secret = Bits | Sums
 Compute = Callable[[Engine], Circuit[Sequence[Secret]]]
 
 
-async def open_secrets(ctx: Context, compute: Compute, dtype: DTypeLike, length: int) -> NDArray[Any]:
-    """Awaited by every member. The trustees compute secrets, of `length` values in all, which all learn and log."""
+async def open_secrets(
+    ctx: Context,
+    compute: Compute,
+    dtype: DTypeLike,
+    length: int,
+    accept: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray,
+) -> NDArray[Any]:
+    """Awaited by every member. The trustees compute secrets, of `length` values in all, which all learn and log.
+
+    The trustees first pass the values to `accept`. It may stop the run, and leave out any that follow from the others.
+    """
 
     async def reveal() -> NDArray[Any]:
         if ctx.me not in ctx.trustees:
             return await _hear(ctx, dtype, (length,))
-        values = (await _among_trustees(ctx, compute)).astype(dtype)
+        values = accept(await _among_trustees(ctx, compute)).astype(dtype)
         await _announce(ctx, values)
         return values
 
@@ -50,14 +59,13 @@ async def _among_trustees(ctx: Context, compute: Compute) -> NDArray[Any]:
     return np.concatenate(await engine.run(together(*openings)))
 
 
-async def failures(engine: Engine, check: Secret) -> NDArray[np.bool_]:
-    """Where a check on a member's input fails: where a flag is not set, or a difference is not zero.
+async def failures(engine: Engine, holds: Bits) -> NDArray[np.bool_]:
+    """Where a check on a member's input fails, which is where its flag is not set.
 
     This is the one opening that is not logged. It must give no failure at all while every member is unaltered, so
     that it tells nothing, and the caller must stop the run at any failure.
     """
-    opened = await engine.open_bits(~check[None]) if isinstance(check, Bits) else await engine.open_sums(check)
-    failed: NDArray[np.bool_] = opened != 0
+    failed: NDArray[np.bool_] = await engine.open_bits(~holds[None]) != 0
     return failed
 
 

@@ -47,15 +47,10 @@ class Inspector:
                 raise self.ctx.failed_check(f"{' or '.join(sites)} gave a count that is negative or too large", sites)
 
     async def require_totals(self, both_sides: Sums, totals: Ints) -> None:
-        """Stop the run unless the two sides of each cut add up to what was opened for the whole."""
+        """Stop the run, on one verdict, unless the two sides of each cut add up to what was opened for the whole."""
         if not len(totals):
             return
-        differences = both_sides - totals
-        if self.is_weighted:
-            agree = await is_zero(self.engine, differences[None], 256**differences.dtype.itemsize - 1)
-            failed = await failures(self.engine, await all_lanes(self.engine, agree))
-        else:
-            failed = await failures(self.engine, differences)
-        if failed.any():
+        agree = await is_zero(self.engine, (both_sides - totals)[None], 256**both_sides.dtype.itemsize - 1)
+        if (await failures(self.engine, await all_lanes(self.engine, agree))).any():
             what = "a site's counts do not add up to those that it gave before"
             raise self.ctx.failed_check(what, self.ctx.seating.sites)

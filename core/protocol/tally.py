@@ -1,6 +1,6 @@
 """How the sites' histograms reach the trustees as shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.ranges import Inspector
 from fedanon.core.protocol.seats import four_seats_at
-from fedanon.crypto.four_seats import INTEGERS
+from fedanon.crypto.four_seats import BITS, INTEGERS, Group
 from fedanon.crypto.inputs import Sharing, deal, shares_used_by
-from fedanon.crypto.shares import Sums
+from fedanon.crypto.shares import Bits, Sums, Words
 
 NOWHERE = -1
 
@@ -85,8 +85,17 @@ class RowTally:
     async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums | None:
         if not ctx.is_checked:
             return await self._at_two_seats(ctx, grid, dtype, 1)
-        histograms = await put_in(ctx, ctx.seating.sites, self._rows, grid, dtype)
-        return Sums.join(histograms) if histograms else None
+        own = None if self._rows is None else self._rows.histogram(grid)
+        shares = await _put_in(ctx, own, grid.cells, dtype, INTEGERS)
+        return None if shares is None else Sums(ctx.trustees.index(ctx.me), *shares)
+
+    async def as_bits(
+        self, ctx: Context, grid: Grid, encode: Callable[[NDArray[np.int64]], Words], words: int
+    ) -> Bits | None:
+        """At each of four seats, the words that each site makes of its histogram, in a row each. Elsewhere None."""
+        own = None if self._rows is None else encode(self._rows.histogram(grid))
+        shares = await _put_in(ctx, own, words, np.uint64, BITS)
+        return None if shares is None else Bits(ctx.trustees.index(ctx.me), shares, 64 * words)
 
     async def _at_two_seats(self, ctx: Context, grid: Grid, dtype: DTypeLike, groups: int) -> Sums | None:
         """A site sends h − r to the second trustee, where r is a stream that it shares with the first.
@@ -127,14 +136,15 @@ async def require_parts(ctx: Context, tally: Tally, by_site: Sequence[Sums], mos
     await engine.run(Inspector(ctx, engine, tally.is_weighted).require_in_range(Sums.join(by_site), most, owners))
 
 
-async def put_in(ctx: Context, sites: Sequence[str], rows: Rows | None, grid: Grid, dtype: DTypeLike) -> list[Sums]:
-    """These sites give four seats their own histograms. A seat gets each as (1, cells), and any other member none."""
-    sharings = {site: Sharing(shares_used_by(ctx, site), (1, grid.cells), dtype) for site in sites}
-    own = None
-    if rows is not None and ctx.me in sites:
-        own = sharings[ctx.me].split(rows.histogram(grid)[None], INTEGERS)
-    held = await deal(ctx, own, {site: sharing.sizes for site, sharing in sharings.items()})
-    if not held:
-        return []
-    seat = ctx.trustees.index(ctx.me)
-    return [Sums(seat, *sharings[site].expand(seat, pieces)) for site, pieces in held.items()]
+async def _put_in(
+    ctx: Context, own: NDArray[Any] | None, length: int, dtype: DTypeLike, group: Group
+) -> NDArray[Any] | None:
+    """Every site gives four seats a list. A seat gets its shares as (3, sites, length), and any other member None."""
+    sharings = {site: Sharing(shares_used_by(ctx, site), (length,), dtype) for site in ctx.seating.sites}
+    pieces = None if own is None else sharings[ctx.me].split(own, group)
+    if not (held := await deal(ctx, pieces, {site: sharing.sizes for site, sharing in sharings.items()})):
+        return None
+    shares = np.empty((3, len(held), length), dtype)
+    for index, (site, theirs) in enumerate(held.items()):
+        shares[:, index] = sharings[site].expand(ctx.trustees.index(ctx.me), theirs)
+    return shares

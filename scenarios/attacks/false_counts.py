@@ -17,7 +17,7 @@ from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_rows, unl
 from fedanon.scenarios.attacks.result import Cell, Result
 from fedanon.scenarios.attacks.stage import Stage
 
-HUGE = 2**40
+HUGE = 5_000_000_000
 _SMALL = 20  # times k
 
 

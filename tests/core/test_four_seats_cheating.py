@@ -1,5 +1,6 @@
 """One member of four seats alters what it sends. The run stops, or goes on as if it had not."""
 
+import asyncio
 import random
 import re
 import shutil
@@ -16,12 +17,14 @@ from fedanon.core.protocol import ranges
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.linking import matching
 from fedanon.core.protocol.linking.kept import Keeping
+from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.resuming import resume
 from fedanon.core.protocol.tally import NOWHERE, RowTally
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.lookup import Table, look_up
+from fedanon.crypto.rearrange import Order
 from fedanon.party.parts.rows import SiteRows
 from fedanon.party.parts.view import SiteView
 from fedanon.protos.message_pb2 import Message
@@ -273,15 +276,18 @@ def test_the_linker_cannot_fill_a_remainder_with_persons_who_do_not_count(tmp_pa
 
 def lying(monkeypatch, lies):
     """Site b changes its histogram at some steps. A lie is a function that changes the array."""
-    parts = RowTally.parts
 
-    async def altered(tally, ctx, grid, dtype):
-        if ctx.me == "b" and (lie := lies.get(ctx.path.removeprefix("view/").removesuffix("/tally"))):
-            lie(histogram := tally._rows.histogram(grid))
-            tally = RowTally(3, 0, SimpleNamespace(histogram=lambda grid: histogram))
-        return await parts(tally, ctx, grid, dtype)
+    def altered(honest):
+        async def method(tally, ctx, grid, *rest, **options):
+            if ctx.me == "b" and (lie := lies.get(ctx.path.removeprefix("view/").removesuffix("/tally"))):
+                lie(histogram := tally._rows.histogram(grid))
+                tally = RowTally(3, 0, SimpleNamespace(histogram=lambda grid: histogram))
+            return await honest(tally, ctx, grid, *rest, **options)
 
-    monkeypatch.setattr(RowTally, "parts", altered)
+        return method
+
+    for name in ("parts", "as_bits"):
+        monkeypatch.setattr(RowTally, name, altered(getattr(RowTally, name)))
 
 
 def adding(number, cells=0):
@@ -299,8 +305,8 @@ def failure_at(step):
 
 
 @pytest.mark.parametrize("step", ["root", "root state 1", "level 2 state 1", "means"])
-@pytest.mark.parametrize("lie", [-(2**20) - 100, 2**33 + 2**20 + 2**14 + 180])
-def test_a_negative_or_huge_count_stops_the_run_before_it_is_opened(monkeypatch, step, lie):
+@pytest.mark.parametrize("lie", [-(2**20) - 101, 2**32 + 2**20 + 2**14 + 181])
+def test_a_negative_or_huge_count_stops_the_run_before_it_is_logged(monkeypatch, step, lie):
     lying(monkeypatch, {step: adding(lie)})
     failure = failure_at(step)
     assert failure.members == ("b",) or "do not add up" in str(failure)
@@ -319,7 +325,7 @@ def test_parts_that_are_each_in_range_cannot_make_a_total_wrap(monkeypatch):
         histogram[[1, -4]] = 200, 0
 
     lying(monkeypatch, {"root state 1": all_of_one_value, "level 1 state 1": all_on_one_side})
-    assert "a or b or c gave a count" in str(failure_at("level 1 state 1"))
+    assert "too large" in str(failure_at("level 1 state 1"))
 
 
 def test_under_linking_a_failed_check_opens_one_verdict_for_each_site(tmp_path, monkeypatch):
@@ -346,6 +352,25 @@ def test_under_linking_a_failed_check_opens_one_verdict_for_each_site(tmp_path, 
 def claiming_one_person(histogram):
     histogram.fill(0)
     histogram[0] = 1
+
+
+def test_under_linking_a_site_cannot_make_a_count_negative_by_the_order_of_its_markers(tmp_path, monkeypatch):
+    split, sites = Order.split, exports_of()
+
+    def crafted(order, positions):
+        is_altered = asyncio.current_task() in liar and order.taken < order.length
+        return split(order, positions[::-1] if is_altered else positions)
+
+    async def noting(tally, ctx, *rest):
+        liar[:] = [asyncio.current_task()] if ctx.me == "a" else liar
+        return await parts(tally, ctx, *rest)
+
+    liar, parts = [], LinkedTally.parts
+    monkeypatch.setattr(LinkedTally, "parts", noting)
+    monkeypatch.setattr(Order, "split", crafted)
+    series = Series(tmp_path)
+    with pytest.raises(CheckFailed, match="a gave a count that is negative or too large"):
+        series.publish(series.release("view", QUASI + OUTCOME), sites, World(SEATED))
 
 
 def steering(histogram):

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from fedanon.core.arrays import Ints
 from fedanon.core.parts.view.algorithm import TreeRows
+from fedanon.core.parts.view.opening.answers import answer, by_part
 from fedanon.core.parts.view.opening.grids import Histogram, by_class
 from fedanon.core.parts.view.opening.opener import Opener, Questions
 from fedanon.core.parts.view.opening.rounding import Rounding
@@ -18,9 +19,8 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.opening import Secret, open_secrets
 from fedanon.core.protocol.ranges import Inspector
 from fedanon.core.protocol.tally import Grid, Tally
-from fedanon.crypto.circuits import all_zero
-from fedanon.crypto.engine import Circuit, Engine, together
-from fedanon.crypto.shares import Sums, ring
+from fedanon.crypto.engine import Circuit, Engine
+from fedanon.crypto.shares import Sums
 
 # Brings a histogram to the trustees, at a step of its own.
 Gather = Callable[[Context], Awaitable[Sums | None]]
@@ -52,40 +52,13 @@ class Trustees(Opener):
         return await self._open(step, self._groups(choice.grid, judge), circuit, np.uint32, len(classes))
 
     async def answer(self, step: str, questions: Questions) -> Ints:
-        is_checked, counted, bound = self._ctx.is_checked, questions.counted, questions.bound
-        asked, twins, totals = questions.with_siblings() if is_checked else (questions, None, None)
-
-        async def counts(ctx: Context, engine: Engine, forms: Sums) -> list[Secret]:
-            everyone = forms.sum()
-            if twins is not None and totals is not None:
-                inspector, sites = Inspector(ctx, engine, self._tally.is_weighted), ctx.seating.sites
-                await together(
-                    inspector.require_in_range(Sums.join([forms, everyone[None]]), bound, [*zip(sites), sites]),
-                    inspector.require_totals(everyone[twins] + everyone[counted:], totals),
-                )
-            return [everyone[:counted]] if counted else []
-
-        async def tests(engine: Engine, forms: Sums) -> list[Secret]:
-            # Each site's part is tested by itself. In a sum, a site could offset the others' to probe them.
-            return [(await all_zero(engine, forms, bound))[None]] if questions.tested else []
-
-        async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
-            forms = _by_part(parts, asked.forms)
-            first, second = await together(
-                counts(ctx, engine, forms[:, : asked.counted]), tests(engine, forms[:, asked.counted :])
-            )
-            return first + second
-
-        # One more bit has room for a negative part, and for the sum with a part that is too large.
-        shares, dtype = ring(bound.bit_length() + (is_checked and counted > 0)), ring(bound.bit_length())
-        gather = partial(self._tally.parts, grid=asked.grid, dtype=shares)
-        return await self._open(step, gather, circuit, dtype, counted + questions.tested)
+        return await answer(self._ctx.step(step), self._tally, questions)
 
     async def rounded(self, step: str, rounding: Rounding) -> Ints:
         async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
             if engine.is_checked:
                 inspector = Inspector(ctx, engine, self._tally.is_weighted)
-                await inspector.require_in_range(_by_part(parts, rounding.sides), rounding.largest_term)
+                await inspector.require_in_range(by_part(parts, rounding.sides), rounding.largest_term)
             return [await rounding.rounded(engine, parts.sum())]
 
         gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._ctx.is_checked))
@@ -119,8 +92,3 @@ class Trustees(Opener):
             return circuit(ctx, engine, histogram)
 
         return await open_secrets(ctx, compute, dtype, length)
-
-
-def _by_part(parts: Sums, forms: Callable[[Ints], Ints]) -> Sums:
-    """Linear forms of each part of a histogram, as (parts, forms)."""
-    return parts.map(lambda shares: np.stack([forms(share) for share in shares]))
