@@ -209,15 +209,20 @@ class Context:
                     f"The log of the stopped run does not fit step {self.path!r}. "
                     "Finish it with the version of fedanon that began it."
                 )
+            # This member may have it only from the others' log.
+            self._hold_to_history(opening)
         else:
             opening = Opening(self.path, await reveal)
-            if self._history and not self._history.bind(self.path, opening.record()):
-                what = "an earlier run of this view opened something else, so a site gave other numbers in one of them"
-                raise self.failed_check(what, self.seating.sites)
+            self._hold_to_history(opening)
             if self.run.checkpoint:
                 self.run.checkpoint.append(opening.record())
         self.run.openings.append(opening)
         return cast(Values, opening.values)
+
+    def _hold_to_history(self, opening: Opening) -> None:
+        if self._history and not self._history.bind(opening.step, opening.record()):
+            what = "an earlier run of this view opened something else, so a site gave other numbers in one of them"
+            raise self.failed_check(what, self.seating.sites)
 
     async def send(self, to: str, array: NDArray[Any]) -> None:
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "uib":

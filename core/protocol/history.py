@@ -18,7 +18,7 @@ _SCHEMA = Schema(migrations=[_FORMAT_1])
 
 @dataclass(frozen=True)
 class History:
-    """Of one view. It holds only digests of what every member was told."""
+    """Of one view. It holds only digests: of what every member was told, and at a site a keyed one of its rows."""
 
     state: Path
     view: str

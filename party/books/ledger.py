@@ -170,13 +170,13 @@ class Ledger:
     def forget_persons(self, view: str) -> None:
         """A follow-up's new persons were too few to be published, so they stay new."""
         with self._transaction() as db:
+            if self._is_built_on(db, view):
+                return
             db.execute("UPDATE persons SET fingerprints = x'' WHERE dataset = ? AND id = ?", (self.dataset, view))
 
     def settle(self, view: str, state: Literal["finished", "refused"]) -> None:
         with self._transaction() as db:
-            counted = (entry for entry in _entries(db) if entry.dataset == self.dataset and entry.state != "refused")
-            if state == "refused" and any(view in entry.earlier for entry in counted):
-                # A later view may have left this one's persons out. Were they new again, its repeat would differ.
+            if state == "refused" and self._is_built_on(db, view):
                 return
             query = "UPDATE views SET state = ? WHERE dataset = ? AND id = ? AND state = 'started'"
             if not db.execute(query, (state, self.dataset, view)).rowcount:
@@ -185,6 +185,11 @@ class Ledger:
                 db.execute("DELETE FROM persons WHERE dataset = ? AND id = ?", (self.dataset, view))
             else:
                 db.execute("UPDATE delivery SET dataset = ?, id = ?", (self.dataset, view))
+
+    def _is_built_on(self, db: sqlite3.Connection, view: str) -> bool:
+        """A later view may have left this one's persons out. Were they new again, its repeat would differ."""
+        counted = (entry for entry in _entries(db) if entry.dataset == self.dataset and entry.state != "refused")
+        return any(view in entry.earlier for entry in counted)
 
     def _drop_rows(self, db: sqlite3.Connection, view: str) -> None:
         db.execute("DELETE FROM arrays WHERE dataset = ? AND id = ?", (self.dataset, view))

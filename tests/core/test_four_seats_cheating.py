@@ -4,6 +4,8 @@ import asyncio
 import random
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from itertools import cycle
 from types import SimpleNamespace
 
@@ -12,9 +14,11 @@ import pytest
 
 from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.parts import parts_of
+from fedanon.core.parts.view import admission
 from fedanon.core.parts.view.follows import relink
 from fedanon.core.protocol import ranges
 from fedanon.core.protocol.checkpoint import Checkpoint
+from fedanon.core.protocol.history import History
 from fedanon.core.protocol.linking import matching
 from fedanon.core.protocol.linking.kept import Keeping
 from fedanon.core.protocol.linking.tally import LinkedTally
@@ -230,6 +234,14 @@ def test_the_linker_cannot_change_its_weights_in_a_later_attempt(tmp_path, monke
     World(SEATED).run(linked_view(tmp_path))
 
 
+def test_nor_when_it_denies_its_shares_after_another_seat_has_lost_its_own(tmp_path):
+    World(SEATED).run(linked_view(tmp_path))
+    for seat in ("a", "coordinator"):
+        (tmp_path / seat / "state/weights.sqlite").unlink()
+    with pytest.raises(CheckFailed, match="two seats lack"):
+        World(SEATED).run(linked_view(tmp_path))
+
+
 def test_on_three_seats_it_can(tmp_path, monkeypatch):
     with pytest.raises(Stop):
         World(3, alter=stop_at("view/root state")).run(linked_view(tmp_path))
@@ -251,6 +263,7 @@ def test_a_crash_while_the_weights_are_being_kept_raises_no_false_alarm(tmp_path
             patch.setattr(
                 Keeping, "_write", lambda own, *row, by=keepers: own.state.parent.name in by and write(own, *row)
             )
+            patch.setattr(Keeping, "mark_used", lambda own: None)
             World(SEATED, seed=1, alter=stop_at("view/root")).run(linked_view(tmp_path))
     World(SEATED, seed=1).run(linked_view(tmp_path))
 
@@ -391,3 +404,37 @@ def test_a_repeat_gives_a_lying_site_no_second_tree_and_no_refusal(tmp_path, mon
     assert not any("level 1 state" in opening.step for run in world.runs.values() for opening in run.openings)
     assert [entry.state for entry in series.ledger("a").entries()] == ["finished"]
     series.publish(release, exports, World(SEATED))
+
+
+def test_a_site_cannot_pass_anothers_changed_export_off_as_a_repeat(tmp_path, monkeypatch):
+    series, exports, joint_digest = Series(tmp_path, "site"), exports_of(), admission.joint_digest
+    release = series.release("view", QUASI + OUTCOME)
+    series.publish(release, exports, World(SEATED))
+    earlier = series.ledger("a").entries()[0].proposal.rows
+
+    async def answering_last(ctx, own):
+        if ctx.me != "a":
+            return await joint_digest(ctx, own)
+        b, c = [await ctx.receive_bytes(site, 32) for site in "bc"]
+        forged = (int(earlier, 16) ^ int.from_bytes(b) ^ int.from_bytes(c)).to_bytes(32)
+        for site in "bc":
+            await ctx.send_bytes(site, forged)
+        await ctx.confirm({"a": forged, "b": b, "c": c}, ctx.seating.sites)
+        return earlier
+
+    monkeypatch.setattr(admission, "joint_digest", answering_last)
+    exports["b"][1000] = random_row(np.random.default_rng(1))
+    world = World(SEATED)
+    with pytest.raises(CheckFailed, match="false digest"):
+        series.publish(release, exports, world)
+    assert not any(run.openings for run in world.runs.values())
+
+
+def test_an_opening_that_a_member_has_only_from_the_others_log_enters_its_history(tmp_path):
+    with pytest.raises(Stop):
+        World(SEATED, alter=stop_at("view/level 2")).run(linked_view(tmp_path))
+    (path := tmp_path / "a/state/openings.sqlite").unlink()
+    World(SEATED).run(linked_view(tmp_path))
+    with closing(sqlite3.connect(path)) as database:
+        [(view,)] = database.execute("SELECT DISTINCT view FROM openings")
+    assert not History(path.parent, view).bind("view/root", b"a refusal")

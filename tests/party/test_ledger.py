@@ -310,3 +310,12 @@ def test_the_file_is_private_versioned_and_never_replaced(tmp_path):
     with pytest.raises(InputError, match="restore its latest backup"):
         publish(tmp_path, FINER, JANUARY)
     assert ledger.path.read_bytes() == b"damaged" * 200
+
+
+def test_persons_whom_a_later_view_has_left_out_are_never_forgotten(tmp_path):
+    publish(tmp_path, ALL, JANUARY)
+    publish(tmp_path, NEW, FEBRUARY)
+    ledger = Ledger(tmp_path / "a", "data")
+    for entry in (entries := ledger.entries()):
+        ledger.forget_persons(entry.proposal.id)
+    assert [bool(ledger.persons(entry)) for entry in entries] == [True, False]

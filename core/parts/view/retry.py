@@ -24,7 +24,8 @@ async def take_up_stopped(ctx: Context, site: Retrying | None) -> bool:
     """Awaited by every member. Returns whether a stopped view is taken up though an export has changed since.
 
     One site's word is enough, since a run can stop after some sites have seen it end, or before all have entered it.
-    Admission then compares the joint digest of the rows, so no site can pass other rows off as that view's.
+    Admission then compares the joint digest of the rows, so other rows do not pass as that view's. Against a site that
+    forges its part of it, under four seats each also compares its own with the one that it gave then.
     """
     sites, members = ctx.seating.sites, ctx.seating.members
     own = site.stopped_view(sites) if site else None

@@ -85,11 +85,21 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None, stat
         raise not_shared(person)
     if ctx.is_checked:
         assert state is not None
-        view = await name_for_all(ctx.step("name"), admitted.proposal.id if admitted.proposal else "")
-        followed = await name_for_all(ctx.step("followed name"), site.followed_view if site else "")
-        keeping = Keeping(state, view, followed) if release.linked else None
-        admitted = replace(admitted, history=History(state, view), keeping=keeping)
+        admitted = await _with_memory(ctx, release, site, admitted, state)
     return replace(admitted, from_stored_rows=from_stored_rows)
+
+
+async def _with_memory(
+    ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, state: Path
+) -> Admitted:
+    """Find what this member has kept of the view's earlier runs, to which four seats hold this one."""
+    view = await name_for_all(ctx.step("name"), admitted.proposal.id if admitted.proposal else "")
+    followed = await name_for_all(ctx.step("followed name"), site.followed_view if site else "")
+    history = History(state, view)
+    # A site that answers last can choose the joint digest of the rows, and so pass today's off as an earlier view's.
+    if site is not None and not history.bind("own rows", site.rows_digest()):
+        raise ctx.failed_check("a site gave a false digest, to pass this view off as an earlier one", ctx.seating.sites)
+    return replace(admitted, history=history, keeping=Keeping(state, view, followed) if release.linked else None)
 
 
 async def publish_view(

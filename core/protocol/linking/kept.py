@@ -23,7 +23,7 @@ Weights = dict[str, Bits]
 
 _FORMAT_1 = (
     "CREATE TABLE weights (view TEXT NOT NULL, tree INTEGER NOT NULL, heading TEXT NOT NULL, shares BLOB NOT NULL, "
-    "PRIMARY KEY (view, tree))",
+    "is_used INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (view, tree))",
 )
 _SCHEMA = Schema(migrations=[_FORMAT_1])
 _WORD = np.dtype("<u8")
@@ -46,6 +46,11 @@ class Keeping:
         heading = json.dumps([b"".join(nonces.values()).hex(), {site: own.shape for site, own in weights.items()}])
         self._write(self.view, heading, np.hstack([own.parts.reshape(3, -1) for own in weights.values()]))
 
+    def mark_used(self) -> None:
+        """Once all four seats have kept the weights, and before anything is counted with them."""
+        with transaction(self._path, _SCHEMA) as database:
+            database.execute("UPDATE weights SET is_used = 1 WHERE view = ? AND tree = ?", (self.view, self.tree))
+
     def forget(self) -> None:
         """For a view that was refused at its root, and so has counted nothing that was opened."""
         with transaction(self._path, _SCHEMA) as database:
@@ -55,11 +60,16 @@ class Keeping:
         """Awaited by every seat: the weights that three or more of them have kept, or none.
 
         Nothing is counted until all four have kept the weights. So one seat cannot deny them, or make any up.
-        A seat that lacks its shares gets them from the others.
+        A seat that lacks its shares gets them from the others. If two do, one may lie, and the run stops.
         """
-        own, data = self._read(view)
+        own, data, is_used = self._read(view)
         said = await ctx.exchange(own.encode(), ctx.trustees, _LONGEST_HEADING)
         [(heading, holders)] = Counter(said.values()).most_common(1)
+        if is_used and (holders < 3 or own.encode() != heading):
+            absent = [seat for seat, theirs in said.items() if theirs != own.encode()]
+            raise ctx.failed_check(
+                "two seats lack the view's weights. If they have lost them, restore weights.sqlite", absent
+            )
         if not heading or holders < 3:
             return {}
         shapes: dict[str, tuple[int, int]] = json.loads(heading)[1]
@@ -79,16 +89,16 @@ class Keeping:
     def _path(self) -> Path:
         return self.state / "weights.sqlite"
 
-    def _read(self, view: str) -> tuple[str, bytes]:
+    def _read(self, view: str) -> tuple[str, bytes, bool]:
         with transaction(self._path, _SCHEMA) as database:
-            query = "SELECT heading, shares FROM weights WHERE view = ? AND tree = ?"
-            found: tuple[str, bytes] | None = database.execute(query, (view, self.tree)).fetchone()
-        return found or ("", b"")
+            query = "SELECT heading, shares, is_used FROM weights WHERE view = ? AND tree = ?"
+            found: tuple[str, bytes, bool] | None = database.execute(query, (view, self.tree)).fetchone()
+        return found or ("", b"", False)
 
     def _write(self, view: str, heading: str, parts: Words) -> None:
         with transaction(self._path, _SCHEMA) as database:
             row = (view, self.tree, heading, parts.astype(_WORD).tobytes())
-            database.execute("INSERT OR REPLACE INTO weights VALUES (?, ?, ?, ?)", row)
+            database.execute("INSERT OR REPLACE INTO weights (view, tree, heading, shares) VALUES (?, ?, ?, ?)", row)
 
 
 def by_site(seat: int, parts: Words, shapes: Mapping[str, tuple[int, int]]) -> Weights:

@@ -106,6 +106,7 @@ async def _require_as_before(ctx: Context, weights: Weights, keeping: Keeping) -
     if not attempted:
         await keeping.keep(ctx.step("keep"), weights)
     await ctx.step("all kept").exchange(b"", ctx.trustees, 0)
+    keeping.mark_used()
 
 
 def _difference(now: Bits, earlier: Bits) -> Words:
