@@ -18,6 +18,14 @@ _ASSUMED_OF_FOUR = (
     "No two operators pool what they see, and at most one member runs altered software or lies about its data. If one "
     "does, the guarantee of four seats is what remains."
 )
+_OF_EARLIER_VIEWS = (
+    "Not covered: the earlier views of this series keep their own guarantee, which may be that of three seats. A "
+    "series has that of its weakest view."
+)
+_AFTER_NEW_SEATS = (
+    "Not covered: if the seats have changed since the view that this one follows, an altered coordinator need not "
+    "count the same rows as then. It must only keep every group at its published size."
+)
 
 
 def in_a_line(checked: bool) -> str:
@@ -28,6 +36,11 @@ def in_a_line(checked: bool) -> str:
 def assumption(checked: bool) -> str:
     """What the rest of a plan takes for granted."""
     return _ASSUMED_OF_FOUR if checked else _ASSUMED_OF_THREE
+
+
+def of_earlier_views(release: Release, checked: bool) -> list[str]:
+    """That four seats do nothing for the views that a follow-up copies. Its release does not say how many they had."""
+    return [_OF_EARLIER_VIEWS] if checked and release.view and release.view.follows else []
 
 
 def in_full(release: Release, checked: bool) -> list[str]:
@@ -53,11 +66,13 @@ def in_full(release: Release, checked: bool) -> list[str]:
             "Not covered: a site can make up ids, to test whether those persons are at another site.",
             _altered_linker(any(demand.insiders for demand in views)),
         ]
+    if earlier := of_earlier_views(release, checked):
+        items += [*earlier, _AFTER_NEW_SEATS] if is_linked else earlier
     if not all(demand.insiders for demand in demands):
         items.append("Not covered: this release has insiders = 0, which has no defence against a site that lies.")
     items.append("Not covered: two operators that act together, or one attacker inside two members, defeat it all.")
     if is_linked:
-        items.append("With four seats, every trustee learns each site's padded number of tokens.")
+        items.append("With four seats, every member of the run learns each site's padded number of tokens.")
     return items
 
 

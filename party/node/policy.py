@@ -15,7 +15,7 @@ from fedanon.party.policy.view import ViewPolicy
 
 THREE_SEATS = (
     "the roster has three seats, and require_four_seats asks for four. "
-    "Have a fourth added with `fedanon roster amend --checked`"
+    "Have a fourth added with `fedanon roster amend --checked`, or with `--add` and the card of a trustee without data"
 )
 
 

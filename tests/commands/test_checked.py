@@ -29,6 +29,11 @@ def test_a_series_and_the_ledgers_go_on_after_a_fourth_seat_is_added(tmp_path):
     for result, is_checked in ((first, False), (second, True)):
         report = result.files["report.html"].decode()
         assert ("padded number of tokens" in report, "Three seats" in report) == (is_checked, not is_checked)
+    first_sheet, detail = second.files["report.html"].decode().split("The promise in full")
+    assert "may be that of three seats" in first_sheet and "if the seats have changed since" in detail
+    assert "padded number of tokens" in detail.split("Who learned what")[-1].split("Each trustee")[0]
+    plans = [in_process("plan", tmp_path / "second.toml", *more).stdout for more in ((), ("--checked",))]
+    assert ["may be that of three seats" in " ".join(plan.split()) for plan in plans] == [False, True]
     [copy] = home_of(state, "trustee").releases.iterdir()
     assert load(copy).files == second.files
 

@@ -119,7 +119,7 @@ def test_a_trustee_joins_from_an_invitation_without_a_source(tmp_path):
 def test_a_policy_can_require_four_seats():
     release, policy = release_from_toml(STUDY), Policy.model_validate(POLICY | {"require_four_seats": True})
     [objection] = policy.objections(release, "hub", 3)
-    assert "roster amend --checked" in objection
+    assert "roster amend --checked" in objection and "trustee without data" in objection
     assert not list(policy.objections(release, "hub", 3, checked=True))
 
 
@@ -142,6 +142,7 @@ def test_the_plan_gives_the_guarantee_and_only_the_gaps_of_this_release(tmp_path
     three = plan(tmp_path, STUDY)
     assert "only while every member runs unaltered software" in three and "Four seats:" not in three
     gaps = ("a few bits", "divides k", "padded number of tokens", "insiders = 0, which", "defeat it all")
+    assert "earlier views of this series" not in plan(tmp_path, STUDY + PERSON, "--checked")
     for text, expected in [
         (STUDY, [True, False, False, False, True]),
         (STUDY + "insiders = 0\n" + PERSON, [True, True, True, True, True]),

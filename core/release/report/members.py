@@ -49,8 +49,9 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequenc
     trustee_learned = [*(trustee.learned or ["Nothing more about the data."]), _OPENED]
     if roster.is_checked:
         trustee_learned = _learned_by_four(release, roster, trustee)
+    site_learned = [*site.learned, *_sizes_under_four(release, roster)]
     return [
-        Role("Each site", ", ".join(sites), _sentence(", ".join(site.held)), " ".join(site.learned)),
+        Role("Each site", ", ".join(sites), _sentence(", ".join(site.held)), " ".join(site_learned)),
         Role("Each trustee", ", ".join(roster.trustees), _sentence(trustee_held), " ".join(trustee_learned)),
         Role(
             "The coordinator", roster.coordinator, _sentence(", ".join(coordinator.held)), " ".join(coordinator.learned)
@@ -58,10 +59,14 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequenc
     ]
 
 
+def _sizes_under_four(release: Release, roster: Roster) -> list[str]:
+    """Every member of the run hears these, with or without a seat."""
+    is_linked = any(part.demands.links_persons for part in parts_of(release))
+    return ["Each site's padded number of tokens."] if roster.is_checked and is_linked else []
+
+
 def _learned_by_four(release: Release, roster: Roster, trustee: Knowledge) -> list[str]:
-    learned = list(trustee.learned)
-    if any(part.demands.links_persons for part in parts_of(release)):
-        learned.append("Each site's padded number of tokens.")
+    learned = [*trustee.learned, *_sizes_under_four(release, roster)]
     learned = [*(learned or ["Nothing more about the data."]), _OPENED_BY_FOUR]
     if any("decryption key" in phrase for phrase in trustee.held):
         learned.append(f"{roster.trustees[-1]}, in the fourth seat, held no part of the decryption key.")
