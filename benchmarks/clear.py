@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedanon.core.parts.view.files.read import View, read_view
 from fedanon.core.parts.view.files.write import write_view
@@ -23,8 +24,9 @@ class Clear(second.LayerOpener):
     """It takes the root and a layer to be valid. `levels` and `candidates` count the work."""
 
     def __init__(self, layout: ViewLayout, tables: list[Table], seed: int) -> None:
-        self._layout, self._rng = layout, np.random.default_rng(seed)
-        self.rows = [SiteRows(table, self._rng.bytes(32)) for table in tables]
+        self._layout, self._key = layout, np.random.default_rng(seed).bytes(32)
+        self.rows = [SiteRows(table, self._key) for table in tables]
+        self.files: dict[str, bytes] = {}
         self.sites, self.levels, self.candidates = len(tables), 0, 0
 
     async def feasible(self, step, judge, root):
@@ -54,13 +56,18 @@ class Clear(second.LayerOpener):
         heaviest = max(axis.weight for axis in layout.axes)
         table = score_table(cuts.class_of, cuts.yes_drop, cuts.no_drop, classes.sizes, k, heaviest)
         bids = table.scores[(yes >= table.edges).sum(axis=0), np.arange(len(cuts))].astype(np.int64)
-        bids += self._rng.integers(2 ** jitter_bits(layout.settings.randomness), size=len(cuts))
+        bids += self._jitter(classes, cuts) % 2 ** jitter_bits(layout.settings.randomness)
         bids += is_stratum(layout, cuts) << SCORE_BITS
         order = np.flatnonzero(valid)[np.lexsort((-bids[valid], cuts.class_of[valid]))]
         class_of, first_of_class = np.unique(cuts.class_of[order], return_index=True)
         winners = np.full(len(classes), NO_CUT)
         winners[class_of] = order[first_of_class] - cuts.first_of_class(len(classes))[class_of] + 1
         return winners
+
+    def _jitter(self, classes, cuts):
+        """As in a run it follows from the class and the cut, so with one seed both algorithms draw the same."""
+        blocks = np.column_stack([classes.paths[cuts.class_of], cuts.fingerprints]).tobytes()
+        return np.frombuffer(Cipher(algorithms.AES(self._key), modes.ECB()).encryptor().update(blocks), "<u2")[::8]
 
     def _sides(self, classes, bins, layer):
         """As (slots, groups, cuts): yes and no of everyone, then of what each insider is left with."""
@@ -89,10 +96,11 @@ class Clear(second.LayerOpener):
 
 
 def grown(release: Release, tables: list[Table], seed: int = 0) -> tuple[View, Clear]:
-    """The view of these sites' tables, and the opener, which knows each row's class."""
+    """The view of these sites' tables, and the opener, which has its files and knows each row's class."""
     layout = ViewLayout.of(release)
     opener = Clear(layout, tables, seed)
     partition = asyncio.run((first if layout.settings.algorithm == 1 else second).grow(layout, opener))
     for rows in opener.rows:
         rows.finish(partition.classes.nodes)
-    return read_view(release, write_view(layout, partition)), opener
+    opener.files = write_view(layout, partition)
+    return read_view(release, opener.files), opener

@@ -69,9 +69,11 @@ def cases(data: Path) -> Iterator[Case]:
     def eicu(name: str, persons: int, view: str, **options) -> Case:
         return Case(f"eICU, {name}", persons, lambda folder, _: changed(samples.eicu(data, folder, view, **options)))
 
-    def large(name: str, persons: int, **options) -> Case:
+    def large(name: str, persons: int, view: str = "k = 10", **options) -> Case:
         def make(folder: Path, whole: bool):
-            return changed(Job(*write_large(folder, persons if whole else 1000, **options)))
+            return changed(
+                Job(*write_large(folder, persons if whole else 1000, view=f"{view}\n{samples.ALGORITHM}", **options))
+            )
 
         return Case(f"{persons:,} generated, {name}", persons, make)
 

@@ -78,7 +78,8 @@ def main() -> None:
             print(f"{'persons':>9} {'insiders':>12} {headings}  ms a person  kB a person")
         for insiders in options.insiders:
             for persons in options.persons:
-                files = write_large(folder / "large", persons, linked=True, view=f"k = 10\ninsiders = {insiders}")
+                view = f"k = 10\ninsiders = {insiders}\n{samples.ALGORITHM}"
+                files = write_large(folder / "large", persons, linked=True, view=view)
                 run = fastest(*files, folder, options.repeat)
                 each = f"{run.seconds * 1e3 / persons:12.3f} {max(run.peak_memory.values()) / 1e3 / persons:12.2f}"
                 print(f"{persons:9,} {insiders:12} {costs(run)} {each}", flush=True)

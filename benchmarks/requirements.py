@@ -83,7 +83,7 @@ def main() -> None:
                 for rules, measure in cases:
                     columns = release.document["columns"]
                     columns = columns | {name: columns[name] | rules | {"role": "sensitive"}}
-                    view = {"k": 10, "insiders": insiders}
+                    view = release.document["view"] | {"insiders": insiders}
                     document = release.document | {"columns": columns, "view": view}
                     seconds, cpu, out = min(run(document, job.sites, Path(scratch)) for _ in range(options.repeat))
                     times.append(seconds)

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+ALGORITHM = "algorithm = 2"
 ADULT_QUASI = ("sex", "age", "race", "marital-status", "education", "native-country", "workclass")
 
 
@@ -70,7 +71,9 @@ def _written(folder: Path, columns: dict, view: str, headings: list[str], dealt:
         with path.open("w", newline="") as file:
             csv.writer(file).writerows([headings, *rows])
     lines = [f"columns.{name} = {as_toml(keys)}" for name, keys in columns.items()]
-    (folder / "release.toml").write_text("\n".join(['name = "benchmark"', *lines, "[view]", view, ""]), "utf-8")
+    (folder / "release.toml").write_text(
+        "\n".join(['name = "benchmark"', *lines, "[view]", ALGORITHM, view, ""]), "utf-8"
+    )
     return Job(folder / "release.toml", sites)
 
 

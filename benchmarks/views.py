@@ -127,7 +127,7 @@ def compare(bench: Bench) -> Iterator[Row]:
 def scale(bench: Bench) -> Iterator[Row]:
     """Generated patients with birth date, sex, 30,000 ZIP codes and diagnoses: k = 10, l = 3, insiders = 1"""
     for patients, sites in ((100_000, 3), (1_000_000, 3), (100_000, 20)):
-        job = Job(*write_large(bench.folder(), patients, sites=sites, view="k = 10\nl = 3"))
+        job = Job(*write_large(bench.folder(), patients, sites=sites, view=f"k = 10\nl = 3\n{samples.ALGORITHM}"))
         yield {"patients": patients, "sites": sites, **bench.costs(job)}
 
 

@@ -36,20 +36,21 @@ Sides = tuple[NDArray[np.int64], NDArray[np.int64]]
 def attack(stage: Stage) -> Result:
     assert stage.release.view is not None
     tried = sorted({0, ViewSettings(k=2).randomness, stage.release.view.randomness, 1})
-    stage = _distinct_only(stage)
+    stage = distinct_only(stage)
     return Result(
         f"The attacker knows the quasi-identifiers of all {len(stage.truth.supplier):,} persons, and how cuts are "
         f"picked. It finds cuts that can only have been passed over for breaking ℓ = {stage.ell}: those that lost to a "
         f"worse cut, and those of classes left whole. From them it revises each person's chances of each "
         f"{stage.secret}. Insiders and all other rules are off.",
         ("cuts that lost", "of whole classes", "chance doubled", "value found", "loss"),
-        {f"randomness = {own:g}": _score(stage.with_view(randomness=own)) for own in tried},
+        {f"randomness = {own:g}": score(stage.with_view(randomness=own)) for own in tried},
         f"A value is found when every sampled deal that fits the cuts, of {FEWEST_DEALS} or more, gives the true one. "
         "Jitter is a partial defence: it hides why a cut lost narrowly, but not why a class was left whole.",
     )
 
 
-def _distinct_only(stage: Stage) -> Stage:
+def distinct_only(stage: Stage) -> Stage:
+    """The stage with no insiders, and no rule but k and distinct ℓ on the attacked column."""
     columns = {
         name: {key: value for key, value in own.items() if key not in Rules.model_fields}
         for name, own in stage.release.document["columns"].items()
@@ -62,8 +63,9 @@ def _distinct_only(stage: Stage) -> Stage:
     )
 
 
-def _score(stage: Stage) -> tuple[Cell, ...]:
-    view = stage.joint()
+def score(stage: Stage, view: Reader | None = None) -> tuple[Cell, ...]:
+    """One row of the result, from this view of the stage, or else from a new one."""
+    view = view or stage.joint()
     if view is None:
         return REFUSED
     known = {column.name: stage.truth.codes[column.name] for column in stage.release.quasi}

@@ -17,9 +17,9 @@ from tests.support.releases import STATISTICS, STUDY, private_release
 @pytest.mark.parametrize(
     ("options", "persons", "rounds", "megabytes"),
     [
-        ({"view": "k = 10\nl = 3"}, 1_000_000, 4050, 4420),
-        ({"view": "k = 10\nl = 3", "sites": 20}, 100_000, 2214, 2496),
-        ({"linked": True}, 300_000, 1578, 1256),
+        ({"view": "k = 10\nl = 3\nalgorithm = 2"}, 1_000_000, 1456, 2187),
+        ({"view": "k = 10\nl = 3\nalgorithm = 2", "sites": 20}, 100_000, 1049, 1369),
+        ({"view": "k = 10\nalgorithm = 2", "linked": True}, 300_000, 1110, 957),
     ],
 )
 def test_the_large_runs_of_the_docs_are_within_a_factor_of_2(tmp_path, options, persons, rounds, megabytes):

@@ -112,7 +112,7 @@ def test_minimality_reasons_soundly_and_jitter_takes_some_of_its_evidence(tmp_pa
         assert uncut and all(min(len(set(values[side])) for side in sides) == 1 for sides in beaten + uncut)
         lost.append(len(beaten))
     assert lost[0] > lost[1]
-    assert minimality._score(stage)[3].count > 20
+    assert minimality.score(stage)[3].count > 20
 
 
 def test_minimality_takes_a_release_with_linked_columns_and_strata(tmp_path):

@@ -21,9 +21,10 @@ LEVELS_A_HALVING = 1.5
 SKEW = 0.75
 NUMBER_CUTS, CATEGORY_CUTS = 20, 48
 
-ROUNDS_A_LEVEL, ROUNDS_A_MB = 36, 0.55
-BYTES_A_CUT, BYTES_A_REMAINDER, BYTES_A_SITE = 600, 50, 10
-BYTES_A_SECOND = 110e6
+# Algorithm 1 opens closures at every level, has a few more levels, and takes smaller batches.
+ROUNDS_A_LEVEL, ROUNDS_A_MB = {1: 32, 2: 28}, {1: 0.5, 2: 0.3}
+BYTES_A_CUT, BYTES_A_REMAINDER, BYTES_A_SITE = 330, 16, 15
+BYTES_A_SECOND = 80e6
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,13 @@ class _RuleCost:
 
 # By the name of the requirement's class. One that is not listed is taken to be a costly one.
 _RULES = {
-    "Distinct": _RuleCost(11),
-    "Share": _RuleCost(25),
-    "Likeness": _RuleCost(45),
-    "Closeness": _RuleCost(75, 3),
+    "Distinct": _RuleCost(4.5),
+    "Share": _RuleCost(14),
+    "Likeness": _RuleCost(20),
+    "Closeness": _RuleCost(47, 3),
     "OrderedCloseness": _RuleCost(80, 3, whole_domain=True),
-    "Recursive": _RuleCost(90, 40),
-    "Entropy": _RuleCost(125, 5),
+    "Recursive": _RuleCost(57, 40),
+    "Entropy": _RuleCost(94, 5),
 }
 
 
@@ -53,10 +54,11 @@ def tree_cost(layout: ViewLayout, scale: Scale) -> Cost:
     for depth in range(math.ceil(math.log2(classes + 1))):
         here = min(2**depth, classes - (2**depth - 1))
         traffic += here * _cuts(layout, depth) * _bytes_a_cut(layout, scale, size=scale.persons / 2**depth)
-    rounds_a_level = ROUNDS_A_LEVEL + sum(_of(rule).rounds_a_level for rules in layout.requirements for rule in rules)
+    algorithm = min(layout.settings.algorithm, 2)
+    for_rules = sum(_of(rule).rounds_a_level for rules in layout.requirements for rule in rules)
     return Cost(
         # A level that does not fit in memory goes in batches, each with rounds of its own.
-        rounds=levels * rounds_a_level + ROUNDS_A_MB * traffic / 1e6,
+        rounds=levels * (ROUNDS_A_LEVEL[algorithm] + for_rules) + ROUNDS_A_MB[algorithm] * traffic / 1e6,
         traffic=traffic,
         computing=traffic / BYTES_A_SECOND + 3e-6 * scale.persons,
         memory=min(0.4 * traffic, 230e6) + 450 * scale.persons,
