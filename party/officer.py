@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 CODE_DIGITS = 40
 VIEW_DIGITS = 12
 PRICE_OF_DROPPING = (
-    "Without its stored rows, a view that stopped can be finished only from an unchanged export, and no later view "
-    "can add columns to it. Its entry and the hashes of its persons' ids stay. Copies in backups are not erased."
+    "Without its stored rows, a view that stopped can be finished only from an unchanged export. A first view "
+    "without a layer can then be followed only from an unchanged export, and any other not at all. Its entry and the "
+    "hashes of its persons' ids stay. Copies in backups are not erased."
 )
 PRICE_OF_ABANDONING = (
     "An abandoned view is never finished, and its stored rows are erased. Part of it may have been opened, so its "

@@ -66,7 +66,8 @@ def _of_ledger(release: Release, sites: Sequence[str], ledger: Ledger) -> Iterat
         yield Forecast(False, f"An override lets this view past the ledger of views, with the reason: {reason}")
     elif runs:
         made = f"This release was made on {runs[-1].time[:10]}."
-        yield Forecast(False, f"{made} The ledger of views will refuse it unless every site's rows are unchanged.")
+        unless = "unless every site's rows are unchanged, and so are the trustees and their keys"
+        yield Forecast(False, f"{made} The ledger of views will refuse it {unless}.")
     else:
         yield Forecast(True, f"This site's ledger of views will refuse it: {explain(objection)}")
 

@@ -50,11 +50,11 @@ class Objection(IntEnum):
     WITHDRAWN = 12
 
 
-_AGAIN = (
-    "run the earlier release again unchanged; add to the latest view, with follows under [view]; "
-    "if it linked persons across sites, "
+_ONWARD = (
+    "add to the latest view, with follows under [view]; if it linked persons across sites, "
     'publish only new ones, with persons = "new" under [view]'
 )
+_AGAIN = f"run the earlier release again unchanged; {_ONWARD}"
 _AFTER_WITHDRAWAL = (
     "this view had stopped, and may hold a person who has since withdrawn. Dropping their row would publish it by "
     "subtraction. The officer there either lets it finish unchanged, with `fedanon ledger DIR --finish VIEW`, or has "
@@ -68,7 +68,7 @@ _EXPLANATIONS = {
         _AGAIN,
     ),
     Objection.ALGORITHM: ("this release was already run by a version that chooses cuts differently", _AGAIN),
-    Objection.KEYS: ("this release was already run, and the trustees or their keys have changed since", _AGAIN),
+    Objection.KEYS: ("this release was already run, and the trustees or their keys have changed since", _ONWARD),
     Objection.UNLINKED: (
         'persons = "new" cannot tell who was in an earlier view that did not link persons in the same way',
         "run the earlier release again unchanged",

@@ -84,8 +84,8 @@ def _revealed_by_test_of_ids(release: Release) -> str:
         return "To the coordinator: which sites' ids are a plain count from the same start, but not what that start is."
     columns = " and ".join(release.person.confirm)
     return (
-        f"To the coordinator: the same sizes and overlaps for the persons who have {columns}, and at which sites the "
-        "values of each matched token agree. It sees no value, and cannot tell whose token it is. The sites learn "
+        f"To the coordinator: the same sizes and overlaps for the persons with a value in {columns}, and at which sites "
+        "the values of each matched token agree. It sees no value, and cannot tell whose token it is. The sites learn "
         "only whether the test passed."
     )
 
@@ -150,7 +150,7 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
     if release.linked:
         items.append(
             "To the coordinator, which links persons by keyed tokens: each site's padded size, and how many persons "
-            "each group of sites has in common. A site that helps with linking learns one other site's padded size."
+            "each group of sites has in common. With three seats, each site learns one other site's padded size."
         )
         items.append(matched.revealed() if release.match else _revealed_by_test_of_ids(release))
     if sites == 2:

@@ -87,7 +87,7 @@ def _reveals(release: Release) -> list[str]:
         items.append(
             "To the coordinator, for each earlier tree: the padded numbers of each site's persons who stayed, left, "
             "were published before, were gained, and came and went, and how many such lists of different sites have "
-            "in common. A site that helps with linking learns the first two for one other site."
+            "in common. With three seats, each site learns the first two for one other site."
         )
     items.append("To the coordinator and to a site that joins: the files of the view that is followed.")
     return items

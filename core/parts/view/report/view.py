@@ -87,7 +87,7 @@ def view_part(
 def _members(release: Release, settings: ViewSettings) -> Members:
     site, coordinator = Knowledge(), Knowledge()
     if release.linked:
-        site.learned.append("If it helped with linking, one other site's padded size.")
+        site.learned.append("One other site's padded size, or with four seats every site's.")
         coordinator.held.append(f"keyed tokens of the {'match keys' if release.match else 'ids'}")
         coordinator.learned.append(
             "Each site's padded size, how many persons each group of sites shares, and so the sum of their sizes."
