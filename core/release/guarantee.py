@@ -59,7 +59,8 @@ def in_full(release: Release, checked: bool) -> list[str]:
     if views:
         items.append(
             "Not covered: by lying, a site can steer among the valid ways to form the groups, and so learn a few bits "
-            "about each group, which may be about one other site's part of it. Each interrupted attempt can give it a few more."
+            "about each group, which may be about one other site's part of it. Each interrupted attempt can "
+            "give it a few more."
         )
     if is_linked:
         items += [

@@ -84,9 +84,9 @@ def _revealed_by_test_of_ids(release: Release) -> str:
         return "To the coordinator: which sites' ids are a plain count from the same start, but not what that start is."
     columns = " and ".join(release.person.confirm)
     return (
-        f"To the coordinator: the same sizes and overlaps for the persons with a value in {columns}, and at which sites "
-        "the values of each matched token agree. It sees no value, and cannot tell whose token it is. The sites learn "
-        "only whether the test passed."
+        f"To the coordinator: the same sizes and overlaps for the persons with a value in {columns}, and at which "
+        "sites the values of each matched token agree. It sees no value, and cannot tell whose token it is. The sites "
+        "learn only whether the test passed."
     )
 
 
