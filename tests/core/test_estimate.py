@@ -17,7 +17,7 @@ from tests.support.releases import STATISTICS, STUDY, private_release
 @pytest.mark.parametrize(
     ("options", "persons", "rounds", "megabytes"),
     [
-        ({"view": "k = 10\nl = 3\nalgorithm = 2"}, 1_000_000, 1456, 2187),
+        ({"view": "k = 10\nl = 3\nalgorithm = 2"}, 1_000_000, 1420, 2145),
         ({"view": "k = 10\nl = 3\nalgorithm = 2", "sites": 20}, 100_000, 1049, 1369),
         ({"view": "k = 10\nalgorithm = 2", "linked": True}, 300_000, 1110, 957),
     ],

@@ -61,7 +61,7 @@ def tree_cost(layout: ViewLayout, scale: Scale) -> Cost:
         rounds=levels * (ROUNDS_A_LEVEL[algorithm] + for_rules) + ROUNDS_A_MB[algorithm] * traffic / 1e6,
         traffic=traffic,
         computing=traffic / BYTES_A_SECOND + 3e-6 * scale.persons,
-        memory=min(0.4 * traffic, 230e6) + 450 * scale.persons,
+        memory=min(0.8 * traffic, 430e6) + 300 * scale.persons,
     )
 
 
