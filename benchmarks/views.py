@@ -35,9 +35,9 @@ class Bench:
     def adult(self, view: str = PLAIN, **options: int) -> Job:
         return samples.adult(self.data, self.folder(), view, **options)
 
-    def command(self, job: Job) -> float:
+    def command(self, job: Job, *options: str) -> float:
         """The seconds of the whole command, start-up included."""
-        command = job.command(self.folder() / "out")
+        command = [*job.command(self.folder() / "out"), *options]
         started = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True)
         return time.perf_counter() - started
@@ -111,6 +111,24 @@ def protection(bench: Bench) -> Iterator[Row]:
         yield {"run": f"eICU, {name}", **bench.costs(samples.eicu(bench.data, bench.folder(), view, **options))}
 
 
+def seats(bench: Bench) -> Iterator[Row]:
+    """Four seats as multiples of three, without jitter so that both grow one tree: whole commands, taken in turns"""
+    adult, eicu = "k = 10\nl = 3\nrandomness = 0", "k = 5\nl = 2\nrandomness = 0"
+    jobs = {
+        "Adult, algorithm 1": bench.adult(adult),
+        "Adult, algorithm 2": bench.adult(adult),
+        "Adult, algorithm 2 with means": bench.adult(f"{adult}\nmeans = true"),
+        "eICU, linked": samples.eicu(bench.data, bench.folder(), eicu, linked=True),
+    }
+    first = jobs["Adult, algorithm 1"].release
+    first.write_text(first.read_text("utf-8").replace(samples.ALGORITHM, "algorithm = 1"), "utf-8")
+    for name, job in jobs.items():
+        three, four = bench.costs(job), bench.costs(job, checked=True)
+        times = median(bench.command(job, "--checked") / bench.command(job) for _ in range(bench.repeat))
+        ratios = {key: four[key] / three[key] for key in ("seconds", "all MB sent", "rounds", "peak MB")}
+        yield {"run": name, "whole command": times, **ratios}
+
+
 def compare(bench: Bench) -> Iterator[Row]:
     """16-bit secure comparisons among three parties"""
     job, names = bench.adult("k = 10000\ninsiders = 0"), ("spu", "mpyc")
@@ -131,4 +149,4 @@ def scale(bench: Bench) -> Iterator[Row]:
         yield {"patients": patients, "sites": sites, **bench.costs(job)}
 
 
-SECTIONS = {section.__name__: section for section in (speed, means, latency, loss, protection, compare, scale)}
+SECTIONS = {section.__name__: section for section in (speed, means, latency, loss, protection, seats, compare, scale)}
