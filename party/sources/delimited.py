@@ -7,6 +7,7 @@ one person's row would remove others'. Here that is an error which names the row
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +47,7 @@ def read_delimited(
         return Extract(name, layout.headings, {}, 0, np.zeros(0, np.int32))
     reader = _Reader(name, layout, list(places.values()))
     pending = pending[layout.start :]
-    for chunk in filter(None, chunks):
+    for chunk in filter(None, _read_ahead(chunks)):
         # The last rows wait, since they may turn out to be notes.
         end = reader.whole_rows(pending, pending.rfind(b"\n", 0, -8192) + 1 or pending.rfind(b"\r", 0, -8192) + 1)
         reader.add(pending, end)
@@ -66,10 +67,21 @@ def read_delimited(
             reader.add(pending[end:], len(pending) - end)
         except DataError as error:
             fault = str(error)
-    columns = {heading: Cells.of(reader.chunks.pop(0)) for heading in places}
+    with ThreadPoolExecutor(2) as threads:
+        joining = {heading: threads.submit(Cells.of, reader.chunks.pop(0)) for heading in places}
+    columns = {heading: column.result() for heading, column in joining.items()}
     numbers = np.concatenate(reader.numbers)
     point = {",": True, NO_SEPARATOR: True, ";": False}.get(layout.separator)  # every locale writes tabs and bars
     return Extract(name, layout.headings, columns, len(numbers), numbers, point=point, notes=notes, notes_fault=fault)
+
+
+def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Each chunk is read and decoded while the one before is parsed."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = thread.submit(next, chunks, None)
+            yield chunk
 
 
 class _Reader:
@@ -119,7 +131,7 @@ class _Reader:
         names = [str(place) for place in range(len(self.layout.headings))]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[:end]),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_LINE),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2 * MAX_LINE),
             pyarrow.csv.ParseOptions(
                 delimiter=self.layout.separator,
                 newlines_in_values=data.find(b'"', 0, end) >= 0,

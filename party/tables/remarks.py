@@ -48,5 +48,5 @@ def _looks_like_icd9(encoded: Encoded) -> bool:
 
 
 def _rows(found: Extract, encoded: Encoded, marked: NDArray[np.bool_]) -> int:
-    rows = marked[encoded.cells.index]
-    return int(rows.sum() if found.counts is None else found.counts[rows].sum())
+    rows = marked.take(encoded.cells.index)
+    return int(np.count_nonzero(rows) if found.counts is None else found.counts[rows].sum())

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
 
+_PIECE = 2**15
+
 
 @dataclass(frozen=True)
 class Table:
@@ -68,12 +70,19 @@ def grouped(codes: dict[str, NDArray[np.int32]], size: int, counts: NDArray[np.i
         # The key still spells the row, so sorting it is enough, and several times quicker than finding its order.
         key.sort()
         starts = np.flatnonzero(np.concatenate([key[:1] >= 0, key[1:] != key[:-1]]))
-        key, distinct = key[starts], {}
-        for name in reversed(codes):
-            key, digit = np.divmod(key, widths[name])
-            distinct[name] = digit.astype(np.int32)
-        return Table({name: distinct[name] for name in codes}, np.diff(starts, append=size).astype(np.int64))
+        return Table(_spelled(key[starts], widths), np.diff(starts, append=size).astype(np.int64, copy=False))
     order = np.argsort(key)
     starts = np.flatnonzero(np.diff(key[order], prepend=-1))
     totals = np.diff(starts, append=size) if counts is None else np.add.reduceat(counts[order], starts)
     return Table({name: column[order[starts]] for name, column in codes.items()}, totals.astype(np.int64))
+
+
+def _spelled(keys: NDArray[np.int64], widths: dict[str, int]) -> dict[str, NDArray[np.int32]]:
+    """The codes that are the keys' digits. Pieces that fit the processor's cache go several times quicker."""
+    codes = {name: np.empty(len(keys), np.int32) for name in widths}
+    for first in range(0, len(keys), _PIECE):
+        piece = keys[first : first + _PIECE]
+        for name in reversed(widths):
+            rest = piece // widths[name]
+            codes[name][first : first + _PIECE], piece = piece - rest * widths[name], rest
+    return codes

@@ -57,7 +57,7 @@ class Values:
             self.findings.remarks += stand_ins_in(found, heading, encoder, encoded)
         if found.size and not encoded.faults.any() and (encoded.codes == missing).all():
             self.findings.remarks.append(f"{found.name}, {heading}: every value is missing.")
-        return encoded.codes[encoded.cells.index]
+        return encoded.codes.take(encoded.cells.index)
 
     def known(self, found: Extract, column: Column) -> NDArray[np.bool_]:
         """For each row, whether its cell holds anything but a blank or a listed word for missing."""
