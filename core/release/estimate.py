@@ -12,11 +12,10 @@ from fedanon.core.spec.release import Release
 MOST_PERSONS = 2**32
 _PROGRAM_BYTES = 125e6
 
-# What four seats take, as a multiple of what three take.
-CHECKED_BYTES = 2.2
-CHECKED_BYTES_LINKED = 4.0
-CHECKED_ROUNDS = 1.15
-CHECKED_COMPUTING = 2.5
+# What four seats take, as a multiple of what three take. See docs/performance.md.
+CHECKED_BYTES, CHECKED_BYTES_LINKED = 2.0, 2.7
+CHECKED_ROUNDS, CHECKED_ROUNDS_LINKED = 1.15, 1.8
+CHECKED_COMPUTING = 2.0
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def _with_four_seats(release: Release, three: Cost) -> Cost:
     remark = "Time, traffic and rounds are those of three seats, scaled to four. Memory is that of three."
     return replace(
         three,
-        rounds=three.rounds * CHECKED_ROUNDS,
+        rounds=three.rounds * (CHECKED_ROUNDS_LINKED if is_linked else CHECKED_ROUNDS),
         traffic=three.traffic * (CHECKED_BYTES_LINKED if is_linked else CHECKED_BYTES),
         computing=three.computing * CHECKED_COMPUTING,
         remarks=(*three.remarks, remark),
