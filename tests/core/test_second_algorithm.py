@@ -99,8 +99,8 @@ def test_on_uneven_sites_no_site_is_left_with_a_group_that_breaks_a_rule(case):
 def test_that_property_fails_if_the_layers_are_cut_without_the_test_for_insiders(monkeypatch):
     gather = RowTally.gather
 
-    async def forgetful(tally, ctx, grid, dtype, remainders):
-        shares = await gather(tally, ctx, grid, dtype, remainders)
+    async def forgetful(tally, ctx, **options):
+        shares = await gather(tally, ctx, **options)
         if shares is not None and "level" in ctx.path:
             shares[1:] = shares[0]
         return shares
