@@ -25,7 +25,7 @@ def receivers(seating: Seating, site: str) -> tuple[str, str]:
 
 
 class LinkedTally:
-    """A `Tally` of persons, in as many rounds however many sites there are.
+    """A `Tally` of persons, whose rounds do not grow with the number of sites.
 
     The groups are everyone; then, for each site, the rows that it did not supply; then, for each site but the first,
     the persons whom it does not hold. The first site supplies all whom it holds, so its two remainders are one.
