@@ -5,18 +5,18 @@ import asyncio
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from fedanon.core.parts.view.files.read import View, read_view
-from fedanon.core.parts.view.files.write import write_view
-from fedanon.core.parts.view.opening.grids import Bins, Histogram, prefix_sums
-from fedanon.core.parts.view.opening.opener import NO_CUT
-from fedanon.core.parts.view.requirements import Counts
-from fedanon.core.parts.view.state.classes import MARK, ViewLayout
-from fedanon.core.parts.view.strata import is_stratum
-from fedanon.core.parts.view.v1 import grow as first
-from fedanon.core.parts.view.v1.gains import SCORE_BITS, jitter_bits, score_table
-from fedanon.core.parts.view.v2 import grow as second
+from fedanon.core.outputs.view.files.read import View, read_view
+from fedanon.core.outputs.view.files.write import write_view
+from fedanon.core.outputs.view.opening.grids import Bins, Histogram, prefix_sums
+from fedanon.core.outputs.view.opening.opener import NO_CUT
+from fedanon.core.outputs.view.requirements import Counts
+from fedanon.core.outputs.view.state.classes import MARK, ViewLayout
+from fedanon.core.outputs.view.strata import is_stratum
+from fedanon.core.outputs.view.v1 import grow as first
+from fedanon.core.outputs.view.v1.gains import SCORE_BITS, jitter_bits, score_table
+from fedanon.core.outputs.view.v2 import grow as second
 from fedanon.core.spec.release import Release
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.tables.table import Table
 
 
@@ -45,10 +45,10 @@ class Clear(second.LayerOpener):
             if len(own := np.flatnonzero(cuts.column == column)):
                 class_of = cuts.class_of[own]
                 bins = Bins(axis, class_of, cuts.start[own], cuts.stop[own], 0, axis.size + 1)
-                sizes = self._sides(classes, bins, bins.layer)[0]
+                sizes = self._sides(classes, bins, bins.slab)[0]
                 passes = sizes >= k
                 for slots, rules, overall in zip(judge.slots, layout.requirements, judge.overall, strict=True):
-                    values = self._sides(classes, bins, slots.across(bins.layer))[:-1]
+                    values = self._sides(classes, bins, slots.across(bins.slab))[:-1]
                     counts = Counts(values, judge.bound, slots.codes[:, class_of], overall)
                     passes &= np.all([rule.shown(counts) for rule in rules], axis=0)
                 passes[2:] |= sizes[2:] == 0
@@ -69,12 +69,12 @@ class Clear(second.LayerOpener):
         blocks = np.column_stack([classes.paths[cuts.class_of], cuts.fingerprints]).tobytes()
         return np.frombuffer(Cipher(algorithms.AES(self._key), modes.ECB()).encryptor().update(blocks), "<u2")[::8]
 
-    def _sides(self, classes, bins, layer):
+    def _sides(self, classes, bins, slab):
         """As (slots, groups, cuts): yes and no of everyone, then of what each insider is left with."""
-        by_site = np.stack([rows.histogram(Histogram(classes.nodes, [layer])) for rows in self.rows])
+        by_site = np.stack([rows.histogram(Histogram(classes.nodes, [slab])) for rows in self.rows])
         everyone = by_site.sum(axis=0, keepdims=True)
         groups = np.vstack([everyone, everyone - by_site]) if self._layout.settings.insiders else everyone
-        sums = prefix_sums(groups.astype(np.int32).reshape(len(groups), -1, bins.layer.cells).swapaxes(0, 1))
+        sums = prefix_sums(groups.astype(np.int32).reshape(len(groups), -1, bins.slab.cells).swapaxes(0, 1))
         start, stop, class_start, class_stop = (sums.take(edge, axis=-1) for edge in bins.edges)
         sides = np.stack([stop - start, class_stop - class_start - (stop - start)], axis=2)
         return sides.reshape(len(sums), 2 * len(groups), -1)

@@ -18,7 +18,7 @@ from benchmarks.views import Row
 from fedanon._console.demo import DECIDING, HUB, Demo
 from fedanon._console.front import Front
 from fedanon._console.server import serving
-from fedanon.core.parts.view.admission import Proposal
+from fedanon.core.outputs.view.admission import Proposal
 from fedanon.core.storage import audit
 from fedanon.party.books.budget import Cost
 from fedanon.party.books.ledger import Entry
@@ -50,9 +50,9 @@ def add_history(demo: Demo, releases: int, entries: int) -> None:
                 seen = book.ledger.entries()
                 view, earlier = Proposal(run, (DECIDING,), 1, "", ""), tuple(one.proposal.id for one in seen)
                 book.ledger.record(Entry(view, earlier, book.dataset, "", name, "", state="finished"), b"", seen)
-    with closing(sqlite3.connect(site.state / "desk.sqlite")) as desk, desk:
+    with closing(sqlite3.connect(site.state / "desk.sqlite")) as approvals, approvals:
         for number in range(entries):
-            audit.append(desk, "approved", request=f"{number:032x}", subject=f"{number:064x}", by="officer ann")
+            audit.append(approvals, "approved", request=f"{number:032x}", subject=f"{number:064x}", by="officer ann")
 
 
 def timed(get: Callable[[str], str], pages: dict[str, str], repeat: int) -> Iterator[Row]:

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from fedanon.core.parts.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.calibration import calibrate
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.memory import run_in_memory
 from fedanon.core.release.load import release_from_toml

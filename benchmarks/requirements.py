@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import samples
-from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.release.load import load_release
 from fedanon.core.release.verify import read_folder
 

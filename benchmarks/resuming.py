@@ -22,7 +22,7 @@ from fedanon.core.release.make import make_release
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.holdings import holdings_of
+from fedanon.party.outputs.sides import sides_of
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import SiteData
 from tests.support.world import World
@@ -41,12 +41,12 @@ def attempt(
     world = World(list(data))
 
     async def member(ctx: Context) -> bytes:
-        state, holdings = folder / ctx.me, {}
+        state, sides = folder / ctx.me, {}
         ctx.run.checkpoint = Checkpoint(state, "subject")
         ctx.run.checkpoint.begin()
         if ctx.me in data:
-            holdings = holdings_of(release, data[ctx.me], Ledger(state, "data"), Budget(state, "data", 0, 0))
-        work = asyncio.ensure_future(make_release(ctx, release, roster, holdings, state))
+            sides = sides_of(release, data[ctx.me], Ledger(state, "data"), Budget(state, "data", 0, 0))
+        work = asyncio.ensure_future(make_release(ctx, release, roster, sides, state))
         while ctx.me == victim and not work.done():
             if max(run.rounds for run in world.runs.values()) >= last_round:
                 work.cancel()

@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.__main__ import table
 from benchmarks.peers import Peers
-from fedanon.core.parts.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.calibration import calibrate
 from fedanon.core.release.load import release_from_toml
 
 TRIALS, SITES = 300, 3

@@ -12,7 +12,7 @@ from benchmarks import comparisons, samples
 from benchmarks.delay import delayed
 from benchmarks.peers import Peers
 from benchmarks.samples import ADULT_QUASI, Job
-from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.release.load import load_release
 from fedanon.core.release.verify import read_folder
 from fedanon.scenarios.federation.caller import simulate

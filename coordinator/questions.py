@@ -9,12 +9,12 @@ from itertools import islice
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.net import limits
+from fedanon.core.net.frames import FrameStream, Garbled
 from fedanon.core.net.outcome import outcome_of
-from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.protos.relay_pb2 import FilePart, Frame, Overview, State
 
 
-async def answer(relay: Relay, asker: str, question: Frame, pipe: Pipe) -> None:
+async def answer(relay: Relay, asker: str, question: Frame, pipe: FrameStream) -> None:
     kind, run = question.WhichOneof("kind"), question.run
     if kind == "offer":
         relay.submit(asker, run, question.offer)
@@ -27,17 +27,17 @@ async def answer(relay: Relay, asker: str, question: Frame, pipe: Pipe) -> None:
     elif kind == "cancel":
         if _state(relay, asker, run).HasField("outcome"):
             raise InputError(f"Request {run.hex()} is already over. `fedanon fetch` says how it ended.")
-        relay.withdraw(relay.docket.pending[run], outcome_of(RefusedError(f"{asker} cancelled the release.")))
+        relay.withdraw(relay.request_queue.pending[run], outcome_of(RefusedError(f"{asker} cancelled the release.")))
     else:
         raise Garbled("a frame that is no question")
 
 
 def _overview(relay: Relay, asker: str) -> Overview:
     """Why a release was refused is told only to those who took part in it."""
-    own = (state for state in relay.docket.ended() if _involved(relay, asker, state))
+    own = (state for state in relay.request_queue.ended() if _involved(relay, asker, state))
     return Overview(
         connected=sorted(relay.nodes),
-        pending=[_shown(relay, asker, entry.state) for entry in relay.docket.pending.values()],
+        pending=[_shown(relay, asker, entry.state) for entry in relay.request_queue.pending.values()],
         recent=[_shown(relay, asker, state) for state in islice(own, limits.RECENT)],
         members=relay.presences,
         time=int(time.time()),
@@ -45,7 +45,7 @@ def _overview(relay: Relay, asker: str) -> Overview:
 
 
 def _state(relay: Relay, asker: str, run: bytes) -> State:
-    state = relay.docket.state(run)
+    state = relay.request_queue.state(run)
     if state is None:
         raise InputError("The coordinator knows no request with this id. Copy it from `fedanon run` or `status`.")
     if state.launcher and not _involved(relay, asker, state):
@@ -68,9 +68,9 @@ def _shown(relay: Relay, asker: str, state: State) -> State:
     return shown
 
 
-async def _watch(relay: Relay, asker: str, state: State, pipe: Pipe) -> None:
+async def _watch(relay: Relay, asker: str, state: State, pipe: FrameStream) -> None:
     """The state is told again while it stays the same, so that a launcher can tell waiting from a hang."""
-    while (entry := relay.docket.pending.get(state.id)) and not pipe.closed:
+    while (entry := relay.request_queue.pending.get(state.id)) and not pipe.closed:
         changed = entry.changed
         pipe.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
         await pipe.drain(0)
@@ -79,7 +79,7 @@ async def _watch(relay: Relay, asker: str, state: State, pipe: Pipe) -> None:
     pipe.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
 
 
-async def _fetch(relay: Relay, asker: str, state: State, pipe: Pipe, skip: int) -> None:
+async def _fetch(relay: Relay, asker: str, state: State, pipe: FrameStream, skip: int) -> None:
     if not state.HasField("outcome") or state.outcome.code:
         raise InputError(f"Request {state.id.hex()} has no files. `fedanon status` shows what is pending.")
     try:

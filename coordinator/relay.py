@@ -4,13 +4,13 @@ import asyncio
 import logging
 from functools import partial
 
-from fedanon.coordinator.docket import Docket, Entry
+from fedanon.coordinator.request_queue import Entry, RequestQueue
 from fedanon.coordinator.running import Running
 from fedanon.core.errors import Interrupted, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net.abilities import mismatch, own_abilities
+from fedanon.core.net.frames import FrameStream, Garbled
 from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of
-from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.core.net.request import ID_BYTES
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.protos.relay_pb2 import Frame, Offer, Outcome, Presence
@@ -23,8 +23,8 @@ RELAYED = frozenset({"last_chunk", "chunk", "hello", "waiting"})
 class Relay:
     def __init__(self, member: Member, timeout: float) -> None:
         self.member, self.timeout = member, timeout
-        self.docket = Docket(member)
-        self.nodes: dict[str, Pipe] = {}
+        self.request_queue = RequestQueue(member)
+        self.nodes: dict[str, FrameStream] = {}
         self._presences = {member.name: Presence(abilities=own_abilities())}
         self._running: Running | None = None
         self._closed = False
@@ -44,7 +44,7 @@ class Relay:
     def is_running_with(self, site: str) -> bool:
         return self._running is not None and site in self._running.present
 
-    def join(self, site: str, pipe: Pipe) -> None:
+    def join(self, site: str, pipe: FrameStream) -> None:
         """A new line replaces the old, whose end may have died without a word."""
         if old := self.nodes.get(site):
             self.part(site, old)
@@ -52,13 +52,13 @@ class Relay:
         log.info("%s is connected", site)
         self._advance()
 
-    def part(self, site: str, pipe: Pipe) -> None:
+    def part(self, site: str, pipe: FrameStream) -> None:
         pipe.close()
         if self.nodes.get(site) is not pipe:
             return
         del self.nodes[site]
         log.info("%s is no longer connected", site)
-        for entry in self.docket.pending.values():
+        for entry in self.request_queue.pending.values():
             entry.approved.discard(site)
             entry.offered.discard(site)
         if self._running:
@@ -79,7 +79,7 @@ class Relay:
             return
         if kind not in ("answer", "progress", "finished"):
             raise Garbled("a frame that no node sends")
-        entry = self.docket.pending.get(frame.run)
+        entry = self.request_queue.pending.get(frame.run)
         if running and kind == "finished":
             running.leave(site, frame.finished)
         elif entry is None or site not in entry.job.nodes:
@@ -94,9 +94,9 @@ class Relay:
             self._advance()
 
     def submit(self, launcher: str, run: bytes, offer: Offer) -> None:
-        if (known := self.docket.state(run)) and known.launcher == launcher:
+        if (known := self.request_queue.state(run)) and known.launcher == launcher:
             return  # the launcher's link broke before it heard the answer
-        entry = self.docket.add(launcher, run, offer)
+        entry = self.request_queue.add(launcher, run, offer)
         log.info("%s asks for %s as request %s", launcher, entry.job.release.name, run.hex())
         self._advance()
 
@@ -104,7 +104,7 @@ class Relay:
         if self._running and self._running.entry is entry:
             self._running.stop(outcome)
         else:
-            self.docket.settle(entry, outcome)
+            self.request_queue.settle(entry, outcome)
             self._conclude(entry)
 
     async def close(self) -> None:
@@ -126,16 +126,16 @@ class Relay:
 
     def _tell_ending(self, site: str, run: bytes) -> None:
         """For a node that was away when a run of its own ended."""
-        if run in self.docket.pending:
+        if run in self.request_queue.pending:
             return
-        state = self.docket.state(run)
+        state = self.request_queue.state(run)
         unknown = outcome_of(MemberError("The coordinator no longer knows the request. Launch it again."))
         outcome = state.outcome if state and site in (*state.sites, *state.trustees) else unknown
         self.nodes[site].send(Frame(run=run[:ID_BYTES], stop=outcome))
 
     def _is_wanted(self, subject: str) -> bool:
         """Whether another request for the same release has begun, and so uses the same checkpoint."""
-        begun = (entry for entry in self.docket.pending.values() if entry.state.running or entry.interruption)
+        begun = (entry for entry in self.request_queue.pending.values() if entry.state.running or entry.interruption)
         return any(entry.job.subject == subject for entry in begun)
 
     def _mismatch(self, entry: Entry) -> str | None:
@@ -151,7 +151,7 @@ class Relay:
                 self.nodes[site].send(Frame(run=entry.job.id, offer=entry.offer))
 
     def _advance(self) -> None:
-        for entry in [entry for entry in self.docket.pending.values() if not entry.state.running]:
+        for entry in [entry for entry in self.request_queue.pending.values() if not entry.state.running]:
             sites = entry.job.nodes
             if fault := self._mismatch(entry):
                 entry.tell(f"waiting for an upgrade: {fault}")
@@ -169,15 +169,15 @@ class Relay:
     def _start(self, entry: Entry) -> None:
         entry.state.running = True
         entry.tell("starting")
-        settle, over = partial(self.docket.settle, entry), partial(self._over, entry)
+        settle, over = partial(self.request_queue.settle, entry), partial(self._over, entry)
         self._running = Running(self.member, entry, self.nodes, settle, over)
         self._running.start(self.timeout)
 
     def _over(self, entry: Entry, outcome: Outcome) -> None:
         self._running = None
         if outcome.interrupted:
-            self.docket.pause(entry, outcome.reason)
+            self.request_queue.pause(entry, outcome.reason)
         else:
-            self.docket.settle(entry, outcome)
+            self.request_queue.settle(entry, outcome)
             self._conclude(entry)
         self._advance()

@@ -4,15 +4,15 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 
-from fedanon.coordinator.docket import Entry
 from fedanon.coordinator.journal import Journal
+from fedanon.coordinator.request_queue import Entry
 from fedanon.core.errors import InputError, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.failed_check import MOST_ACCOUNTS, FailedCheck, accounts_in
-from fedanon.core.net.links import Links
+from fedanon.core.net.frames import FrameStream
 from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of
-from fedanon.core.net.pipe import Pipe
+from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.net.seat import take_seat
 from fedanon.core.release.make import SIGNATURE_BYTES
 from fedanon.core.text import printable
@@ -31,14 +31,14 @@ class Running:
         self,
         member: Member,
         entry: Entry,
-        nodes: Mapping[str, Pipe],
+        nodes: Mapping[str, FrameStream],
         settle: Callable[[Outcome], None],
         over: Callable[[Outcome], None],
     ) -> None:
         self.entry, self.id, self._me = entry, entry.job.id, member.name
         self._nodes, self._settle, self._over = nodes, settle, over
         self.present = set(entry.job.seating.members)
-        self._links = Links(member, entry.job, lambda frame: self.forward(self._me, frame))
+        self._links = SealedLinks(member, entry.job, lambda frame: self.forward(self._me, frame))
         self._journal = Journal(member.home.state)
         self._failure: Outcome | None = None
         self._stopped = False

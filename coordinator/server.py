@@ -13,15 +13,15 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from fedanon.coordinator.lines import Lines
+from fedanon.coordinator.durable_streams import DurableStreams
 from fedanon.coordinator.questions import answer
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import FedanonError, InputError
 from fedanon.core.net import dictionaries, limits
 from fedanon.core.net.abilities import package_version, read_abilities
 from fedanon.core.net.dial import KEEPALIVE, greeting
+from fedanon.core.net.frames import FrameStream, Garbled
 from fedanon.core.net.outcome import outcome_of
-from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.protos.relay_pb2 import Frame, Presence, Signal
 from fedanon.protos.relay_pb2_grpc import add_RelayServicer_to_server
 
@@ -43,7 +43,7 @@ async def listening(relay: Relay, address: str, health_address: str | None = Non
     )
     async with AsyncExitStack() as stack:
         server = grpc.aio.server(options=OPTIONS)
-        lines = Lines(relay)
+        lines = DurableStreams(relay)
         stack.push_async_callback(lines.close)
         add_RelayServicer_to_server(_Service(relay, lines), server)  # type: ignore[arg-type]
         port = await _start(stack, server, partial(server.add_secure_port, address, credentials), address)
@@ -67,7 +67,7 @@ async def _start(stack: AsyncExitStack, server: grpc.aio.Server, bind: Callable[
     return port
 
 
-async def _until_closed(pipe: Pipe, talk: Awaitable[None]) -> None:
+async def _until_closed(pipe: FrameStream, talk: Awaitable[None]) -> None:
     """Closing a pipe hangs up on its peer, even one that says nothing more."""
     talking, closing = asyncio.ensure_future(talk), asyncio.ensure_future(pipe.wait_closed())
     try:
@@ -89,7 +89,7 @@ def _presence(metadata: dict[str, Any]) -> Presence | None:
 
 
 class _Service:
-    def __init__(self, relay: Relay, lines: Lines) -> None:
+    def __init__(self, relay: Relay, lines: DurableStreams) -> None:
         self._relay, self._lines = relay, lines
         self._by_certificate = {card.certificate.encode(): card for card in relay.member.roster.members}
         self._streams: Counter[str] = Counter()
@@ -132,11 +132,11 @@ class _Service:
         await self._lines.serve(site, context, metadata)
 
     async def _caller(self, asker: str, context: Any) -> None:
-        async with Pipe(context) as pipe:
+        async with FrameStream(context) as pipe:
             pipe.send(Frame(welcome=Signal()))
             await _until_closed(pipe, self._question(asker, pipe))
 
-    async def _question(self, asker: str, pipe: Pipe) -> None:
+    async def _question(self, asker: str, pipe: FrameStream) -> None:
         try:
             async with aclosing(pipe.frames()) as frames, asyncio.timeout(QUESTION_SECONDS):
                 question = await anext(frames)

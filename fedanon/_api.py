@@ -63,7 +63,7 @@ class Result:
 
     def synthesize(self, rows: int | None = None, seed: int | None = None) -> pd.DataFrame:
         """Synthetic rows, as `fedanon synthesize` makes them. What not to trust in them is logged as a warning."""
-        from fedanon.core.parts.synthetic.rows import synthesize
+        from fedanon.core.outputs.synthetic.rows import synthesize
 
         made = synthesize(manifest.read_manifest(self.files[manifest.NAME]).release, self.files, rows, seed)
         for caution in made.cautions:
@@ -184,7 +184,7 @@ def _result(release: Release, files: dict[str, bytes]) -> Result:
     if release.view:
         view = _text_table(files["view.csv"]).astype({"class": "int64"})
     if release.statistics:
-        from fedanon.core.parts.statistics.files import table_names
+        from fedanon.core.outputs.statistics.files import table_names
 
         for query, file in zip(release.statistics.query, table_names(release), strict=True):
             table = statistics[query.name] = _text_table(files[file])

@@ -10,8 +10,8 @@ from fedanon.core.members.home import Home
 from fedanon.core.net.request import Job
 from fedanon.core.storage.audit import require_head
 from fedanon.core.storage.files import load_file
+from fedanon.party.books.approvals import ApprovalStore
 from fedanon.party.books.book import Book
-from fedanon.party.books.desk import Desk
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.losses import accept_losses, require_whole
 from fedanon.party.books.mixing import mixing_warnings
@@ -19,8 +19,8 @@ from fedanon.party.books.mixing import mixing_warnings
 if TYPE_CHECKING:
     from fedanon.core.spec.release import Release
     from fedanon.party.node.dataset import Dataset
-    from fedanon.party.parts.exposure import Price
-    from fedanon.party.parts.forecast import Forecast
+    from fedanon.party.outputs.exposure import Price
+    from fedanon.party.outputs.forecast import Forecast
     from fedanon.party.tables.table import Table
 
 # A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
@@ -113,14 +113,14 @@ class Officer:
 
     def __init__(self, home: Home, name: str) -> None:
         self._home, self.name, self.site = home, name, home.card().name
-        self._desk = Desk(home.state, self.site)
+        self._approvals = ApprovalStore(home.state, self.site)
 
     def pending(self, code: str | None = None) -> list[Pending]:
         """The requests that wait, oldest first. With a code, those for that one release, and at least one."""
         found = []
-        for job in self._desk.pending(self._home.member().roster):
+        for job in self._approvals.pending(self._home.member().roster):
             if code is None or job.subject[:CODE_DIGITS] == code.lower():
-                standing = self._desk.standing(job)
+                standing = self._approvals.standing(job)
                 found.append(Pending(job.subject[:CODE_DIGITS], job, standing.officers, standing.hold))
         if code is not None and len({request.job.subject for request in found}) != 1:
             raise InputError(_UNKNOWN_CODE)
@@ -147,21 +147,21 @@ class Officer:
 
     def failed_checks(self) -> list[str]:
         """In words, those that no finished release has followed. Meanwhile every release needs the officer."""
-        return [check.text for check in self._desk.failed_checks()]
+        return [check.text for check in self._approvals.failed_checks()]
 
     def approvals(self) -> list[Approval]:
         """The approvals that `revoke` can take back."""
         waiting = {request.job.subject for request in self.pending()}
         return [
             Approval(subject[:CODE_DIGITS], subject, release, officer)
-            for subject, (release, officer) in self._desk.approvals().items()
+            for subject, (release, officer) in self._approvals.granted().items()
             if subject not in waiting
         ]
 
     def forecast(self, job: Job) -> list["Forecast"]:
         """What this site's ledger and budget will say to a request. Finding nothing is no promise that it will run."""
         from fedanon.party.node.config import SiteSettings
-        from fedanon.party.parts.forecast import forecast
+        from fedanon.party.outputs.forecast import forecast
 
         settings = load_file(SiteSettings, self._home.node_file) if self._home.node_file.exists() else None
         if settings is None or job.request.dataset not in settings.datasets:
@@ -190,7 +190,7 @@ class Officer:
                 "Nothing was approved: the request, or how it stands with this site, has changed since it was shown. "
                 "Read it again."
             )
-        self._desk.approve(request.job, self.name)
+        self._approvals.approve(request.job, self.name)
         return request.job
 
     def take_back(self, code: str, reason: str) -> None:
@@ -198,21 +198,21 @@ class Officer:
         if self.revoke(code, reason) is None:
             if not (request := self.pending(code)[0]).officers:
                 raise InputError("Nobody has approved this release, so there is nothing to take back.")
-            self._desk.revoke(request.job.subject, self.name, reason)
+            self._approvals.revoke(request.job.subject, self.name, reason)
 
     def decline(self, code: str, reason: str) -> Job:
         """Refuse every waiting request for this release. The launcher is told the reason."""
         requests = self.pending(code)
         refusal = RefusedError(f"{self.site}'s officer declined this release: {reason}")
         for request in requests:
-            self._desk.refuse(request.job, refusal, by=self.name)
+            self._approvals.refuse(request.job, refusal, by=self.name)
         return requests[0].job
 
     def revoke(self, code: str, reason: str) -> Approval | None:
         """Take back one of `approvals`, or return None if none has this code. A run that has started goes on."""
         for approval in self.approvals():
             if approval.code == code.lower():
-                self._desk.revoke(approval.subject, self.name, reason)
+                self._approvals.revoke(approval.subject, self.name, reason)
                 return approval
         return None
 
@@ -228,7 +228,7 @@ class Officer:
 
     def override_price(self, book: Book, release: "Release | bytes") -> "Price":
         """What an override of this release, or of the one with this digest, could expose. It reads the site's rows."""
-        from fedanon.party.parts.exposure import price_of
+        from fedanon.party.outputs.exposure import price_of
 
         try:
             today = self._today(book, release)
@@ -260,14 +260,14 @@ class Officer:
         for request in self.pending() if self._approvers(book.dataset) > 1 else ():
             job = request.job
             if request.officers and (job.release.digest, job.request.dataset) == (release, book.dataset):
-                self._desk.revoke(job.subject, self.name, "an override changes what was approved")
+                self._approvals.revoke(job.subject, self.name, "an override changes what was approved")
         Ledger(self._home.state, book.dataset).override(release, reason)
-        self._desk.note("override", dataset=book.dataset, release=release.hex(), by=self.name, reason=reason)
+        self._approvals.note("override", dataset=book.dataset, release=release.hex(), by=self.name, reason=reason)
 
     def withdraw_override(self, book: Book, release: bytes) -> bool:
         """Take back an unused override. Returns whether there was one."""
         if found := Ledger(self._home.state, book.dataset).withdraw(release):
-            self._desk.note("override withdrawn", dataset=book.dataset, release=release.hex(), by=self.name)
+            self._approvals.note("override withdrawn", dataset=book.dataset, release=release.hex(), by=self.name)
         return found
 
     def require_whole_books(self) -> None:
@@ -279,7 +279,8 @@ class Officer:
         if not reason.strip():
             raise InputError("Accepting a loss needs a reason, for the audit log.")
         return accept_losses(
-            self._home.state, lambda files: self._desk.note("loss accepted", files=files, by=self.name, reason=reason)
+            self._home.state,
+            lambda files: self._approvals.note("loss accepted", files=files, by=self.name, reason=reason),
         )
 
     def views(self, book: Book) -> list[View]:
@@ -290,17 +291,17 @@ class Officer:
     def drop_rows(self, book: Book, view: View) -> None:
         """Erase a view's stored rows, at PRICE_OF_DROPPING."""
         book.ledger.drop_rows(view.entry.proposal.id)
-        self._desk.note("rows dropped", dataset=book.dataset, name=view.entry.name, view=view.code, by=self.name)
+        self._approvals.note("rows dropped", dataset=book.dataset, name=view.entry.name, view=view.code, by=self.name)
 
     def abandon(self, book: Book, view: View) -> None:
         """Give a stopped view up, at PRICE_OF_ABANDONING. A run that is under way goes on."""
         if not book.ledger.abandon(view.entry.proposal.id):
             raise InputError(f"View {view.code} is not a stopped one at {self.site}, so it cannot be abandoned.")
-        self._desk.note("view abandoned", dataset=book.dataset, name=view.entry.name, view=view.code, by=self.name)
+        self._approvals.note("view abandoned", dataset=book.dataset, name=view.entry.name, view=view.code, by=self.name)
 
     def withdrawals(self, book: Book) -> Withdrawals:
         """The list as it is now, and the stored views that it bears on. Raises DataError if it cannot be read."""
-        from fedanon.party.parts.withdrawals import standing_of, was_refused
+        from fedanon.party.outputs.withdrawals import was_refused, withdrawn_in
 
         dataset, ledger, views = self._dataset(book), book.ledger, []
         withdrawn = dataset.withdrawn() if dataset else None
@@ -309,7 +310,7 @@ class Officer:
             # A view that ended here may have stopped at another site, which only a refused run shows.
             entry, persons, waits = entries.get(view), None, was_refused(ledger, view)
             if withdrawn:
-                standing = standing_of(ledger, view, withdrawn)
+                standing = withdrawn_in(ledger, view, withdrawn)
                 is_stopped = entry is not None and entry.state == "started"
                 persons, waits = standing.persons, standing.undecided and (waits or is_stopped)
             elif dataset or not waits:
@@ -320,13 +321,15 @@ class Officer:
 
     def finish_unchanged(self, book: Book, view: Holding) -> None:
         """Let a view that waits be finished with those who have withdrawn, at PRICE_OF_FINISHING."""
-        from fedanon.party.parts.withdrawals import let_finish
+        from fedanon.party.outputs.withdrawals import let_finish
 
         if not view.waits or view.id not in book.ledger.with_rows():
             raise InputError(f"View {view.code} does not wait for a decision at {self.site}.")
         dataset = self._dataset(book)
         let_finish(book.ledger, view.id, dataset.withdrawn() if dataset else None)
-        self._desk.note("finish despite withdrawal", dataset=book.dataset, name=view.name, view=view.code, by=self.name)
+        self._approvals.note(
+            "finish despite withdrawal", dataset=book.dataset, name=view.name, view=view.code, by=self.name
+        )
 
     def _dataset(self, book: Book) -> "Dataset | None":
         """None in a simulation, which has no node file."""
@@ -338,15 +341,15 @@ class Officer:
 
     def audit(self, head: str | None = None) -> list[dict[str, Any]]:
         """The audit log. Raises VerificationError if its chain is broken, or lacks a `head` noted earlier."""
-        entries = self._desk.entries()
+        entries = self._approvals.entries()
         require_head(head, [entry["hash"] for entry in entries])
         return entries
 
     def check_audit(self, head: str | None = None) -> list[str]:
         """As `audit`, and quicker, since it returns only the entries' hashes."""
-        require_head(head, hashes := self._desk.chain())
+        require_head(head, hashes := self._approvals.chain())
         return hashes
 
     def latest_audit(self, count: int, skip: int = 0) -> tuple[list[dict[str, Any]], int]:
         """A stretch of the audit log, newest first and not checked, and how many entries the log has."""
-        return self._desk.latest_entries(count, skip)
+        return self._approvals.latest_entries(count, skip)

@@ -18,7 +18,7 @@ ORDERS = {
     "core": [
         "net",
         "release",
-        "parts",
+        "outputs",
         "members",
         "page",
         "protocol",
@@ -26,9 +26,20 @@ ORDERS = {
         "spec",
         "errors unexpected text arrays",
     ],
-    "core.parts": ["synthetic", "private_view", "statistics", "view", "base ragged"],
-    "core.parts.view": ["part", "run", "report", "v2", "v1", "algorithm", "files", "opening", "state", "requirements"],
-    "party": ["officer", "node", "policy", "prepare", "parts", "books", "tables", "sources"],
+    "core.outputs": ["synthetic", "private_view", "follow_up", "statistics", "view", "base ragged"],
+    "core.outputs.view": [
+        "output",
+        "run",
+        "report",
+        "v2",
+        "v1",
+        "algorithm",
+        "files",
+        "opening",
+        "state",
+        "requirements",
+    ],
+    "party": ["officer", "node", "policy", "prepare", "outputs", "books", "tables", "sources"],
 }
 
 
@@ -130,7 +141,7 @@ def test_core_and_party_keep_their_order():
         ("core.spec.view", "if TYPE_CHECKING:\n    from fedanon.core.spec.release import Release", loops),
         ("crypto.prg", "def late():\n    from fedanon.crypto import argmax", loops),
         ("core.storage.database", "import fedanon.core.page.markup", out_of_order),
-        ("party.books.desk", "from fedanon.party.prepare.guess import guess", out_of_order),
+        ("party.books.approvals", "from fedanon.party.prepare.guess import guess", out_of_order),
     ],
 )
 def test_a_loop_or_a_step_up_is_found(module, source, finder):
@@ -141,7 +152,7 @@ def test_a_loop_or_a_step_up_is_found(module, source, finder):
     ("call", "home"),
     [
         (r"\.open_(bits|sums)\(", "core.protocol.opening"),
-        (r"\.decrypt_part\(", "core.parts.statistics.total"),
+        (r"\.decrypt_part\(", "core.outputs.statistics.total"),
         (r"run\.openings\.", "core.protocol.context"),
     ],
 )

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from fedanon.core import parts
+from fedanon.core import outputs
 from fedanon.core.errors import InputError, RefusedError, VerificationError
-from fedanon.core.parts.view.algorithms import ALGORITHMS
-from fedanon.core.parts.view.v1.run import Version1
+from fedanon.core.outputs.view.algorithms import ALGORITHMS
+from fedanon.core.outputs.view.v1.run import Version1
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.plan import describe
@@ -26,9 +26,9 @@ CENSUS = STUDY + '[census]\ncolumn = "sex"\nepsilon = 2.0\n'
 
 @pytest.fixture
 def census():
-    parts.KINDS.append(parts.Kind("census", "tests.support.census.part:Census"))
+    outputs.KINDS.append(outputs.Kind("census", "tests.support.census.output:Census"))
     yield
-    parts.KINDS.pop()
+    outputs.KINDS.pop()
 
 
 def test_an_unregistered_output_is_an_unknown_key():

@@ -22,14 +22,14 @@ import pytest
 
 from fedanon.core.errors import DataError
 from fedanon.core.members.roster import Roster
-from fedanon.core.parts.view.algorithms import ALGORITHMS
+from fedanon.core.outputs.view.algorithms import ALGORITHMS
 from fedanon.core.protocol.versions import PROTOCOLS, REPORTS, Versions
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.make import make_release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.holdings import holdings_of
-from fedanon.party.parts.tokens import fingerprints
+from fedanon.party.outputs.sides import sides_of
+from fedanon.party.outputs.tokens import fingerprints
 from fedanon.party.tables.read import read_site
 from tests.support import matched_world
 from tests.support.federation import write_patients
@@ -109,10 +109,10 @@ def made(text, versions, checked=False):
             data[site] = read_site(release, source)
 
         async def member(ctx):
-            ctx.run.versions, own, holdings = versions, folder / ctx.me, {}
+            ctx.run.versions, own, sides = versions, folder / ctx.me, {}
             if ctx.me in data:
-                holdings = holdings_of(release, data[ctx.me], Ledger(own, "data"), Budget(own, "data", 10, 1e-3))
-            return await make_release(ctx, release, roster, holdings, own)
+                sides = sides_of(release, data[ctx.me], Ledger(own, "data"), Budget(own, "data", 10, 1e-3))
+            return await make_release(ctx, release, roster, sides, own)
 
         with seeded():
             files = World(SITES, seed=1, alter=note, checked=checked).run(member)["a"]

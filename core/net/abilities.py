@@ -8,8 +8,8 @@ from importlib.metadata import version
 from google.protobuf.message import DecodeError
 
 from fedanon.core.errors import MemberError
-from fedanon.core.parts import KINDS, Kind
-from fedanon.core.parts.view.algorithms import ALGORITHMS
+from fedanon.core.outputs import KINDS, Kind
+from fedanon.core.outputs.view.algorithms import ALGORITHMS
 from fedanon.core.protocol.versions import PROTOCOLS, REPORTS, Versions
 from fedanon.core.release.manifest import algorithm_in
 from fedanon.core.spec.release import Release

@@ -14,8 +14,8 @@ from fedanon.core.members.home import Member
 from fedanon.core.members.roster import Roster, same_fingerprint
 from fedanon.core.net import limits
 from fedanon.core.net.dial import Route, explain, greeting, open_channel, turned_away
+from fedanon.core.net.frames import FrameStream, Garbled
 from fedanon.core.net.outcome import error_of
-from fedanon.core.net.pipe import Garbled, Pipe
 from fedanon.core.net.request import id_for, is_receipt, make_offer
 from fedanon.core.release import manifest
 from fedanon.core.spec.release import Release
@@ -170,7 +170,7 @@ class Launcher:
         try:
             async with open_channel(self.member, self._route) as channel:
                 call: Any = RelayStub(channel).Ask(metadata=greeting(self.member))
-                async with Pipe(call) as pipe, aclosing(pipe.frames()) as frames:
+                async with FrameStream(call) as pipe, aclosing(pipe.frames()) as frames:
                     while (frame := await _next(frames, self._timeout)) is not None:
                         if frame.HasField("welcome"):
                             failure = _Broken

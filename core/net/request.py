@@ -12,7 +12,7 @@ from fedanon.core.errors import MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.members.roster import Card, Roster, check_name
 from fedanon.core.net import limits
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.protocol.context import Seating
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
@@ -118,7 +118,7 @@ def is_stale(request: Request) -> bool:
 
 def check_operators(roster: Roster, release: Release, seating: Seating) -> None:
     """Two members with one operator are a coalition, which some releases cannot withstand."""
-    demands = [part.demands for part in parts_of(release)]
+    demands = [part.demands for part in outputs_of(release)]
     if any(demand.links_persons for demand in demands):
         roster.require_apart(seating.members, "linking persons needs a different operator for every member")
     if any(demand.insiders for demand in demands):

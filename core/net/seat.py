@@ -8,15 +8,15 @@ from pathlib import Path
 
 from fedanon.core.errors import CheckFailed, FedanonError, InputError, MemberError, RefusedError
 from fedanon.core.net.failed_check import FailedCheck
-from fedanon.core.net.links import Links
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.reminder import FailureRecord, remind
 from fedanon.core.net.request import make_receipt
+from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.context import Context, Run
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import keep_copy
-from fedanon.core.release.make import Holdings, conclude_release, make_release
+from fedanon.core.release.make import SiteSides, conclude_release, make_release
 from fedanon.core.unexpected import describe
 from fedanon.protos.relay_pb2 import Outcome
 
@@ -30,7 +30,7 @@ class Ending:
 
 
 async def take_seat(
-    links: Links, timeout: float, record: FailureRecord, prepare: Callable[[], Awaitable[Holdings]] | None = None
+    links: SealedLinks, timeout: float, record: FailureRecord, prepare: Callable[[], Awaitable[SiteSides]] | None = None
 ) -> Ending:
     """Run to the end. `prepare` reads a site's data, once the handshake shows that all members mean the same run."""
     member, job = links.member, links.job
@@ -46,10 +46,10 @@ async def take_seat(
         if job.seating.is_checked:
             await remind(Context(run, "failed checks"), record)
         links.progress("reading the data")
-        holdings = await prepare() if prepare else {}
-        files = await make_release(Context(run), job.release, member.roster, holdings, member.home.state)
+        sides = await prepare() if prepare else {}
+        files = await make_release(Context(run), job.release, member.roster, sides, member.home.state)
         copy = keep_copy(member.home.releases, job.release.name, files)
-        conclude_release(job.release, holdings)
+        conclude_release(job.release, sides)
         folder = copy
         outcome = Outcome(receipt=make_receipt(member, job.id, files[manifest.NAME]))
     except Exception as error:
@@ -63,7 +63,7 @@ async def take_seat(
     return Ending(outcome, folder)
 
 
-def _record(check: FailedCheck, links: Links, record: FailureRecord) -> Outcome:
+def _record(check: FailedCheck, links: SealedLinks, record: FailureRecord) -> Outcome:
     """A check that failed here is on this member's disk before anyone hears of it."""
     log.error("%s", check.text)
     try:
@@ -73,7 +73,7 @@ def _record(check: FailedCheck, links: Links, record: FailureRecord) -> Outcome:
     return check.outcome
 
 
-def _cause(error: Exception, links: Links) -> FedanonError:
+def _cause(error: Exception, links: SealedLinks) -> FedanonError:
     # A refusal stands even if the round after it is broken off. As a failure, it would leave the approval in force.
     if isinstance(error, MemberError) and isinstance(error.__context__, RefusedError):
         return error.__context__

@@ -21,7 +21,7 @@ _SLICE = 2**22
 
 
 @dataclass(frozen=True)
-class Inspector:
+class RangeCheck:
     """One seat's side of the checks.
 
     A site knows its own numbers, unless they are weighted by linking. Then only one verdict is opened for each site,

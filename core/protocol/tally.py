@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.ranges import Inspector
+from fedanon.core.protocol.ranges import RangeCheck
 from fedanon.core.protocol.seats import four_seats_at
 from fedanon.crypto.four_seats import BITS, INTEGERS, Group
 from fedanon.crypto.inputs import Sharing, deal, shares_used_by
@@ -17,20 +17,20 @@ NOWHERE = -1
 
 
 class Grid(Protocol):
-    """The public shape of a histogram. A row counts in at most one cell of each layer, and layers share no cell."""
+    """The public shape of a histogram. A row counts in at most one cell of each slab, and slabs share no cell."""
 
     @property
     def cells(self) -> int: ...
 
     @property
-    def layers(self) -> int: ...
+    def slabs(self) -> int: ...
 
     def place(self, nodes: NDArray[Any], codes: Mapping[str, NDArray[Any]]) -> NDArray[np.int64]:
-        """Each row's cell in each layer or NOWHERE, as (layers, rows), from its node of the tree and its codes."""
+        """Each row's cell in each slab or NOWHERE, as (slabs, rows), from its node of the tree and its codes."""
 
 
 class Rows(Protocol):
-    """A site's rows, in the order of its table. The party layer holds them."""
+    """A site's rows, in the order of its table. The party slab holds them."""
 
     def place(self, grid: Grid) -> NDArray[np.int64]: ...
 
@@ -133,7 +133,7 @@ async def require_parts(ctx: Context, tally: Tally, by_site: Sequence[Sums], mos
     """Awaited by four seats, with each site's histograms as (vectors, cells)."""
     engine, sites = await four_seats_at(ctx), ctx.seating.sites
     owners = [[site] for site, own in zip(sites, by_site, strict=True) for _ in range(len(own))]
-    await engine.run(Inspector(ctx, engine, tally.is_weighted).require_in_range(Sums.join(by_site), most, owners))
+    await engine.run(RangeCheck(ctx, engine, tally.is_weighted).require_in_range(Sums.join(by_site), most, owners))
 
 
 async def _put_in(

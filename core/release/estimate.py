@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 from fedanon.core.errors import InputError
+from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs.cost import Cost, Scale
 from fedanon.core.page.wording import duration
-from fedanon.core.parts import parts_of
-from fedanon.core.parts.cost import Cost, Scale
 from fedanon.core.spec.release import Release
 
 MOST_PERSONS = 2**32
@@ -56,7 +56,7 @@ def estimate(release: Release, scale: Scale) -> Estimate:
         raise InputError("The round trip must be from 0 to 60,000 ms, and the bandwidth at least 0.001 Mbit/s.")
     # Starting, and signing.
     total = Cost(rounds=4, traffic=300 * (scale.sites + 1) ** 2, computing=1 + 0.15 * scale.sites)
-    for part in parts_of(release):
+    for part in outputs_of(release):
         total += part.cost(scale) or Cost(remarks=(f"The {part.demands.kind} has no estimate, and is not counted.",))
     if scale.checked:
         total = _with_four_seats(release, total)
@@ -66,7 +66,7 @@ def estimate(release: Release, scale: Scale) -> Estimate:
 
 
 def _with_four_seats(release: Release, three: Cost) -> Cost:
-    is_linked = any(part.demands.links_persons for part in parts_of(release))
+    is_linked = any(part.demands.links_persons for part in outputs_of(release))
     remark = "Time, traffic and rounds are those of three seats, scaled to four. Memory is that of three."
     return replace(
         three,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.view.follows.summary import summary_of
+from fedanon.core.outputs.follow_up.summary import summary_of
 from fedanon.core.spec.followed import Followed
 from fedanon.core.spec.release import Release
 

@@ -1,6 +1,6 @@
 """What holds if a member is broken into. That depends on the roster's seats, and is said here for every reader."""
 
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.spec.release import Release
 
 HEADING = "If a member is broken into"
@@ -47,7 +47,7 @@ def in_full(release: Release, checked: bool) -> list[str]:
     """The guarantee, and what it leaves uncovered in this release."""
     if not checked:
         return [_THREE_SEATS, "A roster with four seats holds against one site or trustee with altered software."]
-    demands = [part.demands for part in parts_of(release)]
+    demands = [part.demands for part in outputs_of(release)]
     views = [demand for demand in demands if demand.kind == "view"]
     is_linked = any(demand.links_persons for demand in demands)
     items = [

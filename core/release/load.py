@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts import KINDS, parts_of
+from fedanon.core.outputs import KINDS, outputs_of
 from fedanon.core.spec import limits
 from fedanon.core.spec.cohort import ConditionSettings, make_cohort
 from fedanon.core.spec.column import Column, Name, make_column
@@ -173,7 +173,7 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
 
 
 def _checked(release: Release) -> Release:
-    for part in parts_of(release):
+    for part in outputs_of(release):
         part.check()
     return release
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from fedanon.core.errors import MemberError
 from fedanon.core.members.roster import Roster
-from fedanon.core.parts import parts_of
-from fedanon.core.parts.base import Published
+from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs.base import Published
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.resuming import resume
 from fedanon.core.release import manifest, openings
@@ -18,16 +18,16 @@ from fedanon.core.spec.release import Release
 SIGNATURE_BYTES = 64
 
 # A site's side of each part, by the part's table. The coordinator has none.
-Holdings = Mapping[str, Any]
+SiteSides = Mapping[str, Any]
 
 
 async def make_release(
-    ctx: Context, release: Release, roster: Roster, holdings: Holdings, state: Path
+    ctx: Context, release: Release, roster: Roster, sides: SiteSides, state: Path
 ) -> dict[str, bytes]:
     """The files of the release, signed by every site. `state` is this member's own folder."""
     # The first sealed message proves the keys, and nobody goes on until every site has read its data.
     await ctx.step("ready").exchange(b"", ctx.seating.members, 0)
-    parts = await _publish(ctx, release, roster, holdings, state)
+    parts = await _publish(ctx, release, roster, sides, state)
     ctx.progress("signing")
     files = {name: data for part in parts for name, data in part.files.items()}
     files[openings.OPENED] = openings.dump(ctx.run.openings)
@@ -41,21 +41,19 @@ async def make_release(
     return files | {manifest.NAME: manifest.dump(unsigned, signatures)}
 
 
-def conclude_release(release: Release, holdings: Holdings) -> None:
+def conclude_release(release: Release, sides: SiteSides) -> None:
     """Call this once the member has kept its copy. Until then, a retry must make the same release again."""
-    for part in parts_of(release):
-        part.conclude(holdings.get(part.table))
+    for part in outputs_of(release):
+        part.conclude(sides.get(part.table))
 
 
-async def _publish(ctx: Context, release: Release, roster: Roster, holdings: Holdings, state: Path) -> list[Published]:
+async def _publish(ctx: Context, release: Release, roster: Roster, sides: SiteSides, state: Path) -> list[Published]:
     """All parts are admitted before any is made, so that a refusal of one costs nothing of another."""
-    parts, admitted = parts_of(release), {}
+    parts, admitted = outputs_of(release), {}
     for part in sorted(parts, key=lambda part: part.admitted_last):
-        admitted[part.table] = await part.admit(
-            ctx.step(f"admit {part.table}"), holdings.get(part.table), roster, state
-        )
+        admitted[part.table] = await part.admit(ctx.step(f"admit {part.table}"), sides.get(part.table), roster, state)
     await resume(ctx.step("resume"), b" ".join(part.basis(admitted[part.table]) for part in parts))
-    return [await part.publish(ctx.step(part.table), holdings.get(part.table), admitted[part.table]) for part in parts]
+    return [await part.publish(ctx.step(part.table), sides.get(part.table), admitted[part.table]) for part in parts]
 
 
 async def _sign(ctx: Context, statement: bytes) -> dict[str, bytes]:

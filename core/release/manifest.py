@@ -10,7 +10,7 @@ from pydantic import Field
 
 from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
-from fedanon.core.parts.view.algorithms import require_known
+from fedanon.core.outputs.view.algorithms import require_known
 from fedanon.core.protocol.versions import Versions
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.model import Strict

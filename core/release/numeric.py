@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from fedanon.core.errors import InputError, VerificationError
-from fedanon.core.parts.private_view.numeric import numeric_sample
-from fedanon.core.parts.view.files.numeric import numeric_view
-from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.settings import settings_of
-from fedanon.core.parts.view.together import sensitive_groups
+from fedanon.core.outputs.private_view.numeric import numeric_sample
+from fedanon.core.outputs.view.files.numeric import numeric_view
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.spec.release import Release
 
 

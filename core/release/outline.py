@@ -1,7 +1,7 @@
 """The start of a plan, for a reader who knows no term of art: who asks, what is read, and what is published."""
 
-from fedanon.core.parts import parts_of
-from fedanon.core.parts.view.together import linked_groups
+from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs.view.together import linked_groups
 from fedanon.core.release.cohort import derivation, titled
 from fedanon.core.release.definitions import values_of
 from fedanon.core.spec.column import Column
@@ -35,7 +35,7 @@ def what_is_read(release: Release) -> list[str]:
         )
     else:
         persons = f"Each site keeps one row for each {release.person.id}. The ids are never published."
-        if release.match and any(part.demands.links_persons for part in parts_of(release)):
+        if release.match and any(part.demands.links_persons for part in outputs_of(release)):
             persons += (
                 f" To find patients whom several sites hold, it also reads {', '.join(release.person.compared)}, "
                 "and sends only scrambled codes of them."
@@ -47,7 +47,7 @@ def what_is_read(release: Release) -> list[str]:
 def what_is_published(release: Release) -> list[str]:
     """Each output. One that has no words here is still named."""
     items = []
-    for kind in (part.demands.kind for part in parts_of(release)):
+    for kind in (part.demands.kind for part in outputs_of(release)):
         if kind == "view" and release.view:
             items += _view(release, release.view)
             if followed := release.view.follows:

@@ -3,7 +3,7 @@
 import textwrap
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.cohort import COHORT_HEADING, who_is_included
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
@@ -35,7 +35,7 @@ def describe(release: Release, sites: int | None = None, checked: bool = False) 
 def details(release: Release, sites: int, checked: bool) -> Sections:
     """What each part promises, costs and reveals, in exact terms. `checked` is four seats."""
     sections: Sections = {COHORT_HEADING: who_is_included(release)} if release.cohort else {}
-    for part in parts_of(release):
+    for part in outputs_of(release):
         sections |= part.plan(sites)
     if warnings := preset_warnings(release):
         sections["ZIP codes"] = [f"Warning: {warning}" for warning in warnings]

@@ -26,9 +26,9 @@ def verify(folder: str | Path | Sequence[str | Path], fingerprint: str | None = 
 
 
 def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Verified:
-    from fedanon.core.parts.view.follows.part import UNCHECKED_COPY
-    from fedanon.core.parts.view.follows.replay import check_follow_up_files
-    from fedanon.core.parts.view.follows.summary import summary_of
+    from fedanon.core.outputs.follow_up.output import UNCHECKED_COPY
+    from fedanon.core.outputs.follow_up.replay import check_follow_up_files
+    from fedanon.core.outputs.follow_up.summary import summary_of
 
     views = sorted(((Path(folder), *read_folder(Path(folder))) for folder in folders), key=lambda one: _place(one[1]))
     for (earlier_folder, earlier, earlier_files), (folder, manifest, files) in pairwise(views):

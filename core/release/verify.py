@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.members.roster import same_fingerprint
-from fedanon.core.parts import parts_of
-from fedanon.core.parts.base import Findings
+from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs.base import Findings
 from fedanon.core.release import guarantee, openings
 from fedanon.core.release.manifest import NAME, Manifest, read_manifest
 from fedanon.core.release.openings import OPENED
@@ -56,7 +56,7 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     actual = manifest.roster.fingerprint
     if fingerprint is not None and not same_fingerprint(fingerprint, actual):
         raise VerificationError(f"The release was signed under another roster, whose fingerprint is {actual}.")
-    parts = parts_of(manifest.release)
+    parts = outputs_of(manifest.release)
     optional = {name for part in parts for name in part.optional_file_names()} & files.keys()
     _check_names({OPENED, *optional, *(name for part in parts for name in part.file_names())}, files)
     findings = [part.verify(manifest.roster, manifest.sites, files) for part in parts]

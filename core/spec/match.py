@@ -14,7 +14,7 @@ KEYS_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Part:
+class Output:
     """What a key takes from a field. From two fields, it is the same whichever way round they are."""
 
     name: str
@@ -23,15 +23,15 @@ class Part:
     letters: int | None = None  # only the first so many
 
 
-GIVEN, GIVEN_SOUND = Part("given name", ("given",)), Part("given name's sound", ("given",), True)
-FAMILY, FAMILY_SOUND = Part("family name", ("family",)), Part("family name's sound", ("family",), True)
-NAMES, NAMES_SOUND = Part("both names", ("given", "family")), Part("both names' sounds", ("given", "family"), True)
-STREET, STREET_SOUND = Part("street", ("street",), letters=6), Part("street's sound", ("street",), True)
-BORN, SEX, ID_END = Part("birth date", ("birth_date",)), Part("sex", ("sex",)), Part("id's end", ("id_end",))
-POSTCODE, TOWN = Part("postcode", ("postcode",)), Part("town's sound", ("town",), True)
-HOUSE = Part("house number", ("house",))
+GIVEN, GIVEN_SOUND = Output("given name", ("given",)), Output("given name's sound", ("given",), True)
+FAMILY, FAMILY_SOUND = Output("family name", ("family",)), Output("family name's sound", ("family",), True)
+NAMES, NAMES_SOUND = Output("both names", ("given", "family")), Output("both names' sounds", ("given", "family"), True)
+STREET, STREET_SOUND = Output("street", ("street",), letters=6), Output("street's sound", ("street",), True)
+BORN, SEX, ID_END = Output("birth date", ("birth_date",)), Output("sex", ("sex",)), Output("id's end", ("id_end",))
+POSTCODE, TOWN = Output("postcode", ("postcode",)), Output("town's sound", ("town",), True)
+HOUSE = Output("house number", ("house",))
 
-Key = tuple[Part, ...]
+Key = tuple[Output, ...]
 
 # Each key, and the field that makes it needless. Keys without an id's end cost most of the false links: those that
 # lack the given name join twins, and those that lack the birth date join a son with the father whose name he has.

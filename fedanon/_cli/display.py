@@ -37,7 +37,7 @@ def print_notice(text: str) -> None:
 
 
 def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds: float | None = None) -> None:
-    from fedanon.core.parts import parts_of
+    from fedanon.core.outputs import outputs_of
     from fedanon.core.release.guarantee import in_a_line
     from fedanon.core.release.verify import read_folder
     from fedanon.core.release.warnings import warnings_in
@@ -45,7 +45,7 @@ def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds
     manifest, files = read_folder(out)
     release = manifest.release
     lines = {"Release": f"{release.name}, signed by {', '.join(manifest.sites)}"}
-    for part in parts_of(release):
+    for part in outputs_of(release):
         lines |= part.summary(files)
     lines["Guarantee"] = in_a_line(manifest.roster.is_checked)
     if seconds is not None:

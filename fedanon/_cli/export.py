@@ -42,8 +42,8 @@ def synthesize(
     seed: Annotated[int | None, typer.Option(metavar="N", help="Make the same rows again.")] = None,
 ) -> None:
     """Make synthetic rows from a release's noisy counts. It costs no budget."""
+    from fedanon.core.outputs.synthetic.rows import synthesize as rows_of
     from fedanon.core.page.wording import counted
-    from fedanon.core.parts.synthetic.rows import synthesize as rows_of
     from fedanon.core.release.verify import read_folder
 
     _require_new(out)

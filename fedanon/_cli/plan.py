@@ -34,15 +34,15 @@ def plan(
     loaded = load_release(release)
     text = describe(loaded, sites, checked)
     if persons is not None:
-        from fedanon.core.parts import parts_of
-        from fedanon.core.parts.cost import Scale
+        from fedanon.core.outputs import outputs_of
+        from fedanon.core.outputs.cost import Scale
         from fedanon.core.release.estimate import estimate
 
         seconds = Scale.round_trip if round_trip is None else round_trip / 1e3
         bits = Scale.bandwidth if bandwidth is None else bandwidth * 1e6
         scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, checked=checked)
         found = estimate(loaded, scale)
-        if errors := [line for part in parts_of(loaded) for line in part.expect(scale)]:
+        if errors := [line for part in outputs_of(loaded) for line in part.expect(scale)]:
             text += "\n" + as_text({f"Expected error with {persons:,} persons": errors})
         lines = [f"{label}: {figure}." for label, figure in found.figures.items()]
         text += "\n" + as_text({"What the run takes": [*lines, *found.remarks, found.assumptions]})

@@ -11,7 +11,7 @@ import tomlkit
 from werkzeug.datastructures import MultiDict
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.statistics.queries import KINDS
+from fedanon.core.outputs.statistics.queries import KINDS
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.model import quoted
 

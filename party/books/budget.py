@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.storage.database import Schema, transaction
-from fedanon.party.books.witness import Seen, Witness
+from fedanon.party.books.receipts import Receipts, Seen
 
 FILE_NAME = "budget.sqlite"
 
@@ -87,7 +87,7 @@ class Budget:
                 "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 (self.dataset, cost.run, cost.release, cost.kind, str(cost.epsilon), str(cost.delta), time, payload),
             )
-        Witness(self._path.parent).note(Seen(FILE_NAME, self.dataset, cost.run.hex()))
+        Receipts(self._path.parent).note(Seen(FILE_NAME, self.dataset, cost.run.hex()))
         return payload
 
     def _charges(self, database: sqlite3.Connection) -> list[Charge]:

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Literal
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.parts.view.admission import MAX_REASON, Proposal
+from fedanon.core.outputs.view.admission import MAX_REASON, Proposal
 from fedanon.core.storage.database import Schema, transaction
-from fedanon.party.books.witness import Seen, Witness
+from fedanon.party.books.receipts import Receipts, Seen
 
 FILE_NAME = "views.sqlite"
 
@@ -165,7 +165,7 @@ class Ledger:
             # A run that stopped between storing its rows and entering its view has left them behind.
             counted = "SELECT id FROM views WHERE dataset = ?1 AND state != 'refused'"
             db.execute(f"DELETE FROM arrays WHERE dataset = ?1 AND id NOT IN ({counted})", (entry.dataset,))
-        Witness(self.path.parent).note(Seen(FILE_NAME, entry.dataset, view))
+        Receipts(self.path.parent).note(Seen(FILE_NAME, entry.dataset, view))
 
     def forget_persons(self, view: str) -> None:
         """A follow-up's new persons were too few to be published, so they stay new."""

@@ -8,8 +8,8 @@ from pathlib import Path
 from fedanon.core.errors import RefusedError
 from fedanon.core.members.home import Home
 from fedanon.party.books import budget, ledger
-from fedanon.party.books.desk import Desk
-from fedanon.party.books.witness import Seen, Witness
+from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.receipts import Receipts, Seen
 
 _BOOKS = {ledger.FILE_NAME: "ledger of views", budget.FILE_NAME: "budget"}
 
@@ -34,7 +34,7 @@ def require_whole(state: Path) -> None:
             "its officer can go on without them: `fedanon ledger DIR --accept-loss --reason TEXT`."
         )
     if not losses.witnessed:
-        Witness(state).complete(losses.held)
+        Receipts(state).complete(losses.held)
 
 
 def accept_losses(state: Path, note: Callable[[list[str]], None]) -> list[str]:
@@ -42,13 +42,13 @@ def accept_losses(state: Path, note: Callable[[list[str]], None]) -> list[str]:
     losses = _find(state)
     if losses.books:
         note(losses.books)
-    Witness(state).complete(losses.held, losses.lost)
+    Receipts(state).complete(losses.held, losses.lost)
     return losses.books
 
 
 def _find(state: Path) -> Losses:
     # The witness is read first: an entry that a running node adds meanwhile is then held, and not missed.
-    seen, is_complete = Witness(state).read()
+    seen, is_complete = Receipts(state).read()
     finished = [] if is_complete else finished_releases(state)
     names = ledger.release_names(state) | budget.release_names(state)
     lost = seen - names.keys()
@@ -66,7 +66,7 @@ def finished_releases(state: Path) -> list[tuple[str, str, str]]:
     """From the audit log: each one's data set, name and folder. An earlier fedanon kept no witness."""
     if not (state / "desk.sqlite").exists():
         return []
-    entries = Desk(state, "").entries()
+    entries = ApprovalStore(state, "").entries()
     asked = {entry["request"]: entry for entry in entries if entry["event"] == "requested"}
     done = [(asked[entry["request"]], entry["folder"]) for entry in entries if entry["event"] == "done"]
     return [(request["dataset"], request["name"], folder) for request, folder in done]

@@ -1,7 +1,7 @@
 """Whether a request would put exact counts and differentially private ones of the same data side by side."""
 
+from fedanon.core.outputs import outputs_of
 from fedanon.core.page.wording import counted
-from fedanon.core.parts import parts_of
 from fedanon.core.spec.release import Release
 from fedanon.party.books.book import Book
 
@@ -13,7 +13,7 @@ _WHY = (
 
 def mixing_warnings(book: Book, release: Release) -> list[str]:
     """For the officer, if the data set's ledger or budget holds the other kind of release. It stays at the site."""
-    private = [part.demands.is_private for part in parts_of(release)]
+    private = [part.demands.is_private for part in outputs_of(release)]
     # A view that was stopped counts, as the members may have seen all of it.
     views = [entry for entry in book.ledger.entries() if entry.state != "refused"]
     charges = [charge for charge in book.budget.charges() if charge.epsilon]

@@ -7,23 +7,23 @@ from fedanon.core.errors import InputError
 from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.request import Job
 from fedanon.core.protocol.checkpoint import MOST_ATTEMPTS, Checkpoint
-from fedanon.party.books.desk import Desk, DeskError
+from fedanon.party.books.approvals import ApprovalStore, StateError
 from fedanon.party.books.ledger import end_delivery
 
 log = logging.getLogger("fedanon")
 
 
-def hold_if_exhausted(desk: Desk, state: Path, job: Job) -> None:
+def hold_if_exhausted(approvals: ApprovalStore, state: Path, job: Job) -> None:
     """Repeating a step with altered counts would tell a member more each time, so that takes an officer."""
     checkpoint = Checkpoint(state, job.subject)
     try:
         if checkpoint.is_exhausted():
             why = f"{job.release.name} has begun one step {MOST_ATTEMPTS} times, or would resume on other data"
             log.warning("%s", why)
-            desk.stall(job, why)
+            approvals.stall(job, why)
             checkpoint.renew()
     except InputError as error:  # it names a path, which must stay in this site's log
-        raise DeskError(str(error)) from None
+        raise StateError(str(error)) from None
 
 
 def note_delivery(state: Path, request: bytes, code: int) -> None:

@@ -2,7 +2,7 @@
 
 from fedanon.core.members.roster import Roster
 from fedanon.core.net.request import Job
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.definitions import in_full, values_of
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
@@ -60,7 +60,7 @@ def _standing(job: Job, dataset: Dataset | None) -> list[str]:
 def _limits(release: Release, dataset: Dataset) -> list[str]:
     view, policy = release.view, dataset.policy
     items = [f"Its groups have at least {view.k} persons, and this site asks for {policy.least_k}."] if view else []
-    if any(part.demands.is_private for part in parts_of(release)):
+    if any(part.demands.is_private for part in outputs_of(release)):
         items.append(
             f"It draws on this site's privacy budget, which is ε = {policy.budget_epsilon:g} for all releases "
             "together. The run is refused if too little is left."

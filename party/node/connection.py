@@ -3,14 +3,14 @@
 import asyncio
 from contextlib import aclosing
 
-from fedanon.core.net.line import Line, patience
-from fedanon.core.net.pipe import Pipe, Stream
+from fedanon.core.net.durable_stream import DurableStream, patience
+from fedanon.core.net.frames import FrameStream, Stream
 from fedanon.party.node.session import Session, Site
 
 
 class Connection:
     def __init__(self, site: Site, name: str) -> None:
-        self.line, self._site = Line(name), site
+        self.line, self._site = DurableStream(name), site
         self._session: Session | None = None
         self._fault: BaseException | None = None
         self._given_up = asyncio.Event()
@@ -52,7 +52,7 @@ class Connection:
             raise
 
     async def _keep(self) -> None:
-        async with Pipe(self.line) as pipe:
+        async with FrameStream(self.line) as pipe:
             session = self._session = Session(self._site, pipe)
             listening = asyncio.create_task(self._listen(session, pipe))
             ends = [listening, asyncio.create_task(pipe.wait_closed()), asyncio.create_task(self._given_up.wait())]
@@ -67,7 +67,7 @@ class Connection:
                 pipe.close()
                 await session.close()
 
-    async def _listen(self, session: Session, pipe: Pipe) -> None:
+    async def _listen(self, session: Session, pipe: FrameStream) -> None:
         async with aclosing(pipe.frames()) as frames:
             async for frame in frames:
                 session.handle(frame)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fedanon.core.errors import DataError
 from fedanon.core.net.request import Job
-from fedanon.core.release.make import Holdings
+from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.coarsening import has_own_strata
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.release import Release
@@ -19,7 +19,7 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts.holdings import holdings_of, holdings_without_export, require_consent
+from fedanon.party.outputs.sides import require_consent, sides_of, sides_without_export
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
@@ -67,30 +67,30 @@ class Dataset:
         """The list of persons who have withdrawn, as it is now."""
         return read_withdrawn(resolve(self.source, self.mapping)[1])
 
-    async def prepare(self, release: Release, state: Path) -> Holdings:
+    async def prepare(self, release: Release, state: Path) -> SiteSides:
         """Read the data. The result, or the error, comes on the node's coarse clock."""
         reading = _in_background(lambda: self._read(release, state))
         return await (on_the_clock(self.ready_every, reading) if self.ready_every else reading)
 
-    def _read(self, release: Release, state: Path) -> Holdings:
+    def _read(self, release: Release, state: Path) -> SiteSides:
         ledger = Ledger(state, self.name, self.source)
         require_consent(release, ledger)
         withdrawn = self.withdrawn()  # not even a stopped view goes on without it
         try:
             data = read_site(release, self.source, self.mapping)
         except DataError as fault:
-            holdings = holdings_without_export(release, fault, ledger, withdrawn)
+            sides = sides_without_export(release, fault, ledger, withdrawn)
             log.warning("the stopped view goes on from stored rows, though %s", fault, extra={"private": True})
-            return holdings
+            return sides
         for notice in data.notices:
             log.warning("%s", notice, extra={"private": True})
         budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
-        return holdings_of(release, data, ledger, budget, withdrawn)
+        return sides_of(release, data, ledger, budget, withdrawn)
 
 
-def _in_background(work: Callable[[], Holdings]) -> asyncio.Future[Holdings]:
+def _in_background(work: Callable[[], SiteSides]) -> asyncio.Future[SiteSides]:
     """Unlike asyncio's own threads, a daemon does not keep a node from shutting down while a database is slow."""
-    future: Future[Holdings] = Future()
+    future: Future[SiteSides] = Future()
 
     def run() -> None:
         if future.set_running_or_notify_cancel():

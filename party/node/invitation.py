@@ -16,7 +16,7 @@ from pydantic import Field
 from fedanon.core.errors import InputError
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Address
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.spec import limits
 from fedanon.core.spec.column import Name as ColumnName
 from fedanon.core.spec.dictionary import Dictionary, load_dictionary
@@ -84,7 +84,7 @@ def roles_in(releases: list[Release]) -> dict[str, list[Role]]:
     """By column that these releases read, the roles that a policy must give it."""
     uses: list[tuple[str, Role]] = []
     for release in releases:
-        uses += roles_needed(release, [part.demands for part in parts_of(release)])
+        uses += roles_needed(release, [part.demands for part in outputs_of(release)])
     return {name: sorted({role for used, role in uses if used == name}) for name, _ in uses}
 
 

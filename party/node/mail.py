@@ -13,7 +13,7 @@ from fedanon.core.net.request import Job
 from fedanon.core.net.settings import Address
 from fedanon.core.spec.model import Strict
 from fedanon.core.text import printable
-from fedanon.party.books.desk import Desk, DeskError
+from fedanon.party.books.approvals import ApprovalStore, StateError
 
 log = logging.getLogger("fedanon")
 
@@ -47,15 +47,15 @@ class Mail(Strict):
         return self
 
 
-def announce(mail: Mail, folder: Path, site: str, desk: Desk, job: Job) -> None:
+def announce(mail: Mail, folder: Path, site: str, approvals: ApprovalStore, job: Job) -> None:
     """Send one mail for this request, in the background. Whatever the server does, the request goes on waiting."""
-    if (site, job.id) not in _under_way and not desk.was_mailed(job):
+    if (site, job.id) not in _under_way and not approvals.was_mailed(job):
         _under_way.add((site, job.id))
-        threading.Thread(target=_deliver, args=(mail, folder, site, desk, job), daemon=True).start()
+        threading.Thread(target=_deliver, args=(mail, folder, site, approvals, job), daemon=True).start()
 
 
-def _deliver(mail: Mail, folder: Path, site: str, desk: Desk, job: Job) -> None:
-    with suppress(DeskError):  # a node that cannot write its desk says so with the next request
+def _deliver(mail: Mail, folder: Path, site: str, approvals: ApprovalStore, job: Job) -> None:
+    with suppress(StateError):  # a node that cannot write its desk says so with the next request
         for pause in PAUSES:
             time.sleep(pause)
             try:
@@ -63,9 +63,9 @@ def _deliver(mail: Mail, folder: Path, site: str, desk: Desk, job: Job) -> None:
             except (OSError, ValueError) as error:
                 reason = printable(str(error))[:300]
                 log.warning("The mail to the officers was not sent: %s. Check [mail] in the node file.", reason)
-                desk.note("mail failed", request=job.id.hex(), reason=reason)
+                approvals.note("mail failed", request=job.id.hex(), reason=reason)
             else:
-                desk.record_mail(job, mail.to)
+                approvals.record_mail(job, mail.to)
                 break
     _under_way.discard((site, job.id))
 

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedanon.core.parts import parts_of
-from fedanon.core.parts.base import Demands
+from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs.base import Demands
 from fedanon.core.spec.release import Release
 from fedanon.party.policy.budget import BudgetPolicy
 from fedanon.party.policy.reading import ReadingPolicy
@@ -43,7 +43,7 @@ class Policy(ReadingPolicy, ViewPolicy, SensitivePolicy, BudgetPolicy):
             yield f"{launcher} may not launch releases"
         if sites < self.fewest_sites:
             yield f"it has {sites} sites, and the fewest allowed is {self.fewest_sites}"
-        demands = [part.demands for part in parts_of(release)]
+        demands = [part.demands for part in outputs_of(release)]
         yield from self._to_kinds(demands)
         yield from self.to_columns(release, demands)
         yield from self.to_person(release)

@@ -11,9 +11,9 @@ import grpc
 from fedanon.core.members.home import Member
 from fedanon.core.net import dictionaries
 from fedanon.core.net.dial import Route, explain, greeting, introduction, open_channel
-from fedanon.core.net.line import NAME_KEY, TAKEN_KEY
-from fedanon.core.net.pipe import Garbled, read_batch
-from fedanon.party.books.desk import Desk, DeskError
+from fedanon.core.net.durable_stream import NAME_KEY, TAKEN_KEY
+from fedanon.core.net.frames import Garbled, read_batch
+from fedanon.party.books.approvals import ApprovalStore, StateError
 from fedanon.party.node.connection import Connection
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.session import Site
@@ -29,8 +29,8 @@ LONGEST_DELAY_IN_RUN = 1.0
 class Node:
     def __init__(self, member: Member, route: Route, datasets: Mapping[str, Dataset], timeout: float) -> None:
         self.member, self.route = member, route
-        self.site = Site(member, datasets, Desk(member.home.state, member.name), timeout)
-        self.site.desk.forget_pending()
+        self.site = Site(member, datasets, ApprovalStore(member.home.state, member.name), timeout)
+        self.site.approvals.forget_pending()
         self._delay = FIRST_DELAY
         self._connection: Connection | None = None
         self._dictionaries, self._redialling = self._dictionaries_in_force(), False
@@ -66,7 +66,7 @@ class Node:
             except Garbled as fault:
                 log.warning("The coordinator sent %s, so the node hung up.", fault)
                 await self._disconnect()
-            except DeskError as error:
+            except StateError as error:
                 log.error("%s", error, extra={"private": True, "code": error.exit_code})
                 await self._disconnect()
             # Jitter keeps a whole federation from returning at the same instant.
@@ -93,7 +93,7 @@ class Node:
                     log.info("The link to the coordinator has healed.")
                 else:
                     await self._disconnect()
-                    self.site.desk.forget_pending()
+                    self.site.approvals.forget_pending()
                     log.info("%s is connected to %s", self.member.name, self.route.address)
                 self._connection = self._connection or Connection(self.site, first.line)
                 await self._connection.carry(call, first.acknowledged)

@@ -10,13 +10,13 @@ from fedanon.core.errors import CheckFailed, FedanonError, InputError, Interrupt
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
 from fedanon.core.net.failed_check import accounts_in
-from fedanon.core.net.links import Links
+from fedanon.core.net.frames import FrameStream
 from fedanon.core.net.outcome import DONE, error_of, outcome_of
-from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.request import ID_BYTES, Job, is_stale, read_offer
+from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.net.seat import Ending, for_others, take_seat
-from fedanon.core.release.make import Holdings
-from fedanon.party.books.desk import Desk, DeskError, Standing
+from fedanon.core.release.make import SiteSides
+from fedanon.party.books.approvals import ApprovalStore, RequestState, StateError
 from fedanon.party.books.ledger import expect_delivery
 from fedanon.party.node.begun import discard_if_final, hold_if_exhausted, note_delivery
 from fedanon.party.node.dataset import Dataset
@@ -25,7 +25,7 @@ from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 
 log = logging.getLogger("fedanon")
 
-DESK_SECONDS = 0.5
+APPROVALS_SECONDS = 0.5
 # A trustee without data has no policy and no officer. It takes part in whatever the sites approve.
 SEAT_ONLY = "its seat"
 
@@ -34,7 +34,7 @@ SEAT_ONLY = "its seat"
 class Site:
     member: Member
     datasets: Mapping[str, Dataset]
-    desk: Desk
+    approvals: ApprovalStore
     timeout: float
 
     @property
@@ -43,16 +43,16 @@ class Site:
 
 
 class Session:
-    def __init__(self, site: Site, pipe: Pipe) -> None:
-        self._site, self._pipe, self._desk, self._me = site, pipe, site.desk, site.member.name
+    def __init__(self, site: Site, pipe: FrameStream) -> None:
+        self._site, self._pipe, self._approvals, self._me = site, pipe, site.approvals, site.member.name
         self._state = site.member.home.state
         self._offers: dict[bytes, Job] = {}
         self._answers: dict[bytes, bool] = {}
         self._judged_by: dict[bytes, Dataset | None] = {}
         self._rejected = False
-        self._links: Links | None = None
+        self._links: SealedLinks | None = None
         self._run: asyncio.Task[None] | None = None
-        self._poll = asyncio.create_task(self._watch_desk())
+        self._poll = asyncio.create_task(self._watch_approvals())
 
     @property
     def is_in_run(self) -> bool:
@@ -67,7 +67,7 @@ class Session:
             return
         try:
             if frame.HasField("welcome"):
-                for begun in self._desk.begun():
+                for begun in self._approvals.begun():
                     self._pipe.send(Frame(run=begun, watch=Signal()))
             elif frame.HasField("offer"):
                 self._consider(run, frame.offer)
@@ -96,12 +96,12 @@ class Session:
         if self._links and run == self._links.job.id:
             self._links.fail(CheckFailed(checks[0].text, checks[0].members))
         try:
-            if run in self._offers or self._desk.knows(run):
+            if run in self._offers or self._approvals.knows(run):
                 for check in checks:
                     # A run that is under way was approved without this, and would later answer that it knew.
-                    if self._desk.hear(check, relayed_by=self._site.member.roster.coordinator) and self._links:
+                    if self._approvals.hear(check, relayed_by=self._site.member.roster.coordinator) and self._links:
                         self._links.fail(Interrupted(f"{self._me} had not heard of this: {check.text}"))
-        except DeskError as error:  # the member that noticed tells it again before the next run
+        except StateError as error:  # the member that noticed tells it again before the next run
             log.error("%s", error, extra={"private": True})
 
     def _hear_ending(self, run: bytes, outcome: Outcome) -> None:
@@ -109,10 +109,10 @@ class Session:
         self._drop(run)
         outcome = Outcome() if outcome.code == DONE else outcome_of(error_of(outcome))
         note_delivery(self._state, run, outcome.code)
-        if begun := self._desk.conclude(run, outcome):
+        if begun := self._approvals.conclude(run, outcome):
             discard_if_final(self._state, *begun)
         elif job:
-            self._desk.withdraw(job, outcome.reason)
+            self._approvals.withdraw(job, outcome.reason)
 
     def _consider(self, run: bytes, offer: Offer) -> None:
         if run in self._offers:
@@ -123,9 +123,9 @@ class Session:
             job = read_offer(self._site.member.roster, run, offer)
         except (InputError, MemberError) as error:
             raise type(error)(f"{self._me} cannot take the request. {error}") from None
-        if self._desk.standing(job).over is None:
-            self._desk.receive(job, offer)
-            hold_if_exhausted(self._desk, self._state, job)
+        if self._approvals.standing(job).over is None:
+            self._approvals.receive(job, offer)
+            hold_if_exhausted(self._approvals, self._state, job)
             log.info("%s asks for %s as request %s", job.request.launcher, job.release.name, run.hex())
             self._judge(job)
         self._offers[run] = job
@@ -136,9 +136,9 @@ class Session:
         dataset = self._site.datasets.get(job.request.dataset)
         if job.id in self._judged_by and self._judged_by[job.id] is dataset:
             return
-        if self._desk.standing(job).over is None and (reasons := self._objections(job)):
+        if self._approvals.standing(job).over is None and (reasons := self._objections(job)):
             refusal = RefusedError(f"{self._me}'s policy refuses this release: {'; '.join(reasons)}.")
-            self._desk.refuse(job, refusal, by="policy")
+            self._approvals.refuse(job, refusal, by="policy")
         self._judged_by[job.id] = dataset
 
     def _objections(self, job: Job) -> list[str]:
@@ -151,7 +151,7 @@ class Session:
             return [f"it offers no data set named {job.request.dataset}"]
         return dataset.objections(job)
 
-    def _approver(self, job: Job, standing: Standing) -> str | None:
+    def _approver(self, job: Job, standing: RequestState) -> str | None:
         if not self._site.has_data:
             return SEAT_ONLY
         dataset = self._site.datasets[job.request.dataset]
@@ -167,7 +167,7 @@ class Session:
         """Tell the coordinator whatever has changed at the desk."""
         for run, job in list(self._offers.items()):
             self._judge(job)
-            standing = self._desk.standing(job)
+            standing = self._approvals.standing(job)
             if standing.over:
                 self._end(run, standing.over)
             elif is_stale(job.request):
@@ -178,14 +178,14 @@ class Session:
                 if not approved and not self._links:
                     log.info("%s waits for an officer: see `fedanon approve`", job.release.name)
                 if not approved and (mail := self._site.datasets[job.request.dataset].mail):
-                    announce(mail, self._site.member.home.path, self._me, self._desk, job)
+                    announce(mail, self._site.member.home.path, self._me, self._approvals, job)
 
-    async def _watch_desk(self) -> None:
+    async def _watch_approvals(self) -> None:
         while True:
-            await asyncio.sleep(DESK_SECONDS)
+            await asyncio.sleep(APPROVALS_SECONDS)
             try:
                 self._answer()
-            except DeskError as error:
+            except StateError as error:
                 for run in list(self._offers):
                     self._give_up(run, error)
 
@@ -193,20 +193,20 @@ class Session:
         # The coordinator's word that everyone has approved is worth nothing: the desk is asked again.
         if job := self._offers.get(run):
             self._judge(job)
-        standing = job and self._desk.standing(job)
+        standing = job and self._approvals.standing(job)
         if not job or not standing or standing.over or not (approver := self._approver(job, standing)):
             raise MemberError(f"{self._me} was told to start a release that it has not approved. Run it again.")
         if self._links:
             raise MemberError(f"{self._me} is still leaving an earlier run. Run it again.")
-        self._desk.start(job, approver)
+        self._approvals.start(job, approver)
         self._drop(run)
-        self._links = Links(self._site.member, job, self._emit)
+        self._links = SealedLinks(self._site.member, job, self._emit)
         self._run = asyncio.create_task(self._take_part(self._links, self._site.datasets.get(job.request.dataset)))
 
-    async def _take_part(self, links: Links, dataset: Dataset | None) -> None:
+    async def _take_part(self, links: SealedLinks, dataset: Dataset | None) -> None:
         job, site = links.job, self._site
 
-        async def prepare() -> Holdings:
+        async def prepare() -> SiteSides:
             if dataset is None:
                 return {}
             if job.release.view and not job.release.view.private:
@@ -215,35 +215,35 @@ class Session:
 
         ending = Ending(outcome_of(Interrupted(f"{self._me} was shut down during the run.")))
         try:
-            ending = await take_seat(links, site.timeout, self._desk, prepare)
+            ending = await take_seat(links, site.timeout, self._approvals, prepare)
         finally:
             self._links = None
             self._record(links, ending)
             self._end(job.id, ending.outcome)
 
-    def _record(self, links: Links, ending: Ending) -> None:
+    def _record(self, links: SealedLinks, ending: Ending) -> None:
         sent = {to: {"messages": links.messages_sent[to], "bytes": size} for to, size in links.bytes_sent.items()}
         if ending.folder:
             log.info("%s is done. This member's copy is in %s", links.job.release.name, ending.folder)
         try:
-            self._desk.finish(links.job, ending.outcome, sent, ending.folder)
+            self._approvals.finish(links.job, ending.outcome, sent, ending.folder)
             if ending.outcome.code != DONE:
                 discard_if_final(self._state, links.job.subject, ending.outcome.code)
-                hold_if_exhausted(self._desk, self._state, links.job)
+                hold_if_exhausted(self._approvals, self._state, links.job)
             # The coordinator starts the next run when it hears of this one's end, so changed answers go first.
             self._answer()
-        except DeskError as error:
+        except StateError as error:
             log.error("%s", error, extra={"private": True, "code": MemberError.exit_code})
 
     def _give_up(self, run: bytes, error: Exception) -> None:
         outcome = outcome_of(self._public(error))
-        with suppress(DeskError):
+        with suppress(StateError):
             if job := self._offers.get(run):
-                self._desk.withdraw(job, outcome.reason)
+                self._approvals.withdraw(job, outcome.reason)
             elif not self._rejected:
                 # Once a connection is evidence enough, and a flood of forgeries cannot fill the disk.
                 self._rejected = True
-                self._desk.note("rejected", request=run[:ID_BYTES].hex(), reason=outcome.reason)
+                self._approvals.note("rejected", request=run[:ID_BYTES].hex(), reason=outcome.reason)
         self._end(run, outcome)
 
     async def _emit(self, frame: Frame) -> None:
@@ -272,7 +272,7 @@ class Session:
         self._judged_by.pop(run, None)
 
     def _public(self, error: Exception) -> FedanonError:
-        if isinstance(error, DeskError):
+        if isinstance(error, StateError):
             log.error("%s", error, extra={"private": True, "code": MemberError.exit_code})
             return MemberError(f"{self._me} cannot write its state. Its operator finds the reason in the node's log.")
         # No data has been read yet, so any other error of ours is about the request.

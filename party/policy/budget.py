@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fedanon.core.parts.base import Demands
+from fedanon.core.outputs.base import Demands
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import exact

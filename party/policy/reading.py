@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from fedanon.core.parts.base import Demands
+from fedanon.core.outputs.base import Demands
 from fedanon.core.spec.coarsening import MADE_OF, level_of
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, Derivation, NumberSettings, Take
 from fedanon.core.spec.domain import Unit

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fedanon.core.parts.view.together import linked_groups
+from fedanon.core.outputs.view.together import linked_groups
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from fedanon.core.parts.view.follows.columns import fresh_readings
-from fedanon.core.parts.view.settings import may_have_layer
+from fedanon.core.outputs.follow_up.columns import fresh_readings
+from fedanon.core.outputs.view.settings import may_have_layer
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import ViewSettings

@@ -73,7 +73,7 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
 
 def preview(release: Release, data: SiteData) -> Preview | None:
     """None if this site's rows alone cannot meet the requirements. The release must have a view made by cuts."""
-    from fedanon.core.parts.view.files.read import read_view
+    from fedanon.core.outputs.view.files.read import read_view
     from fedanon.party.prepare.preview import local_view
 
     try:

@@ -4,12 +4,12 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from fedanon.core.parts.view.run import make_view
+from fedanon.core.outputs.view.run import make_view
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.memory import run_in_memory
 from fedanon.core.protocol.tally import RowTally
 from fedanon.core.spec.release import Release
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.tables.table import Table
 
 # The site plays all three trustees, so that a preview follows the very rules of a real run.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fedanon.core.errors import DataError
-from fedanon.core.parts.view.follows.columns import added_columns, followed_by, readings_before
+from fedanon.core.outputs.follow_up.columns import added_columns, followed_by, readings_before
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.release import Release
 from fedanon.party.sources.mapping import Mapping

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.release import Person, Release
@@ -74,7 +74,7 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     To `explain`, a database also hands over the rows that a run would leave in the engine.
     """
     source, mapping = resolve(source, mapping)
-    mapping, parts, reading = mapping.for_format(release.format), parts_of(release), Reading(explain)
+    mapping, parts, reading = mapping.for_format(release.format), outputs_of(release), Reading(explain)
     if release.view and release.view.follows:
         from fedanon.party.tables.follow_up import require_unpublished
 
@@ -115,12 +115,12 @@ def read_visits(release: Release, source: str | Path, mapping: Mapping | None = 
 
 def reads_alone(release: Release) -> bool:
     """Whether a part is differentially private, so that no row may bear on how the source is split and filtered."""
-    return any(part.demands.is_private for part in parts_of(release))
+    return any(part.demands.is_private for part in outputs_of(release))
 
 
 def columns_read(release: Release) -> list[Column]:
     """Those of every part, and of the cohort."""
-    of_parts = [column for part in parts_of(release) for column in part.columns]
+    of_parts = [column for part in outputs_of(release) for column in part.columns]
     return [*of_parts, *(condition.column for condition in release.cohort)]
 
 
@@ -143,7 +143,7 @@ def _as_headed(person: Person, mapping: Mapping) -> Person:
 
 def _person_read(release: Release) -> Person | None:
     """Only a view that links persons compares them, so no other release reads the columns of `confirm` or `match`."""
-    if release.person is None or any(part.demands.links_persons for part in parts_of(release)):
+    if release.person is None or any(part.demands.links_persons for part in outputs_of(release)):
         return release.person
     return release.person.model_copy(update={"confirm": [], "match": None})
 

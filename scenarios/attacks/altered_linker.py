@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fedanon.core.parts.view.algorithm import RootRefusal
-from fedanon.core.parts.view.run import admit_view, make_view, publish_view
+from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.run import admit_view, make_view, publish_view
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.release import Release
-from fedanon.party.parts.view import SiteView
+from fedanon.party.outputs.view import SiteView
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, unless_stopped
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.result import Cell, Result, Share

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.arrays import Ints
-from fedanon.core.parts.view.algorithm import RootRefusal, TreeRows
-from fedanon.core.parts.view.run import make_view
-from fedanon.core.parts.view.state.classes import Splits, ViewLayout
+from fedanon.core.outputs.view.algorithm import RootRefusal, TreeRows
+from fedanon.core.outputs.view.run import make_view
+from fedanon.core.outputs.view.state.classes import Splits, ViewLayout
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.tally import Grid, RowTally, Tally
 from fedanon.crypto.shares import Sums
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, rows_of, supplied_rows, unless_stopped
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.result import Cell, Result, Share

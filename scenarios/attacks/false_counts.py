@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints
-from fedanon.core.parts.view.opening.opener import Questions
-from fedanon.core.parts.view.state.classes import ViewLayout
-from fedanon.core.parts.view.v1.grow import Growth, grow
-from fedanon.core.parts.view.v1.trustees import Trustees
+from fedanon.core.outputs.view.opening.opener import Questions
+from fedanon.core.outputs.view.state.classes import ViewLayout
+from fedanon.core.outputs.view.v1.grow import Growth, grow
+from fedanon.core.outputs.view.v1.trustees import Trustees
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.tally import Grid, RowTally
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_rows, unless_stopped
 from fedanon.scenarios.attacks.result import Cell, Result
 from fedanon.scenarios.attacks.stage import Stage
@@ -22,7 +22,7 @@ _SMALL = 20  # times k
 
 
 def attack(stage: Stage) -> Result:
-    stage = stage.with_view(insiders=1, algorithm=1, layer=None, bounds=None)
+    stage = stage.with_view(insiders=1, algorithm=1, slab=None, bounds=None)
     others = int(np.count_nonzero(stage.truth.supplier))
     return Result(
         "The first site sends numbers that no rows could give. To find a class's label, the trustees test whether "

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints
-from fedanon.core.parts.view.opening.slots import pools
-from fedanon.core.parts.view.opening.validity import Judge
-from fedanon.core.parts.view.state.classes import Classes, Cuts, ViewLayout
-from fedanon.core.parts.view.state.partition import Partition
-from fedanon.core.parts.view.strata import is_stratum
-from fedanon.core.parts.view.v1.gains import SCORE_BITS, jitter_bits, score_table
-from fedanon.core.parts.view.v1.grow import grow
-from fedanon.core.parts.view.v2.replay import LayerReplay
+from fedanon.core.outputs.view.opening.slots import pools
+from fedanon.core.outputs.view.opening.validity import Judge
+from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
+from fedanon.core.outputs.view.state.partition import Partition
+from fedanon.core.outputs.view.strata import is_stratum
+from fedanon.core.outputs.view.v1.gains import SCORE_BITS, jitter_bits, score_table
+from fedanon.core.outputs.view.v1.grow import grow
+from fedanon.core.outputs.view.v2.replay import LayerReplay
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules, ViewSettings
 from fedanon.scenarios.attacks.reader import Codes, Reader

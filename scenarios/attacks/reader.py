@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints
-from fedanon.core.parts.ragged import unroll
-from fedanon.core.parts.view.files.read import View, intervals, read_view
+from fedanon.core.outputs.ragged import unroll
+from fedanon.core.outputs.view.files.read import View, intervals, read_view
 from fedanon.core.spec.release import Release
 
 Codes = Mapping[str, NDArray[Any]]

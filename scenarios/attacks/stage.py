@@ -12,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.view.algorithm import RootRefusal
-from fedanon.core.parts.view.follows.run import admit_follow_up, publish_follow_up
-from fedanon.core.parts.view.run import admit_view, conclude_view, publish_view
-from fedanon.core.parts.view.settings import settings_of
+from fedanon.core.outputs.follow_up.run import admit_follow_up, publish_follow_up
+from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.run import admit_view, conclude_view, publish_view
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.follow_up.site import SiteFollowUp
-from fedanon.party.parts.view import SiteView
+from fedanon.party.outputs.follow_up.site import SiteFollowUp
+from fedanon.party.outputs.view import SiteView
 from fedanon.party.prepare.preview import local_view
 from fedanon.party.tables.cohort import as_supplied
 from fedanon.party.tables.read import read_site

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from fedanon.core.arrays import Floats, Ints
-from fedanon.core.parts.ragged import items, starts, unroll
-from fedanon.core.parts.view.state.axis import Axis
+from fedanon.core.outputs.ragged import items, starts, unroll
+from fedanon.core.outputs.view.state.axis import Axis
 from fedanon.core.spec.column import Column
 from fedanon.scenarios.evaluation.outcome import Baselines
 from fedanon.scenarios.evaluation.reading import Reading

@@ -12,8 +12,8 @@ import pandas as pd
 
 from fedanon.core.arrays import Floats, Ints
 from fedanon.core.errors import InputError
-from fedanon.core.parts.view.files.numeric import bins_of, middle_of, number_heading
-from fedanon.core.parts.view.state.means import MOST_VALUES
+from fedanon.core.outputs.view.files.numeric import bins_of, middle_of, number_heading
+from fedanon.core.outputs.view.state.means import MOST_VALUES
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import MISSING_LABEL, CategoryDomain, NumberDomain
 from fedanon.core.spec.model import quoted, suggestion

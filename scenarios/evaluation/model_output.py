@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pandas as pd
 from markupsafe import Markup
 
+from fedanon.core.outputs.statistics.queries.events import NORMAL_QUANTILE
 from fedanon.core.page.charts import Scale
 from fedanon.core.page.templates import fragment, template
-from fedanon.core.parts.statistics.queries.events import NORMAL_QUANTILE
 from fedanon.core.text import as_text
 from fedanon.scenarios.evaluation.comparison import Candidate, Comparison
 

@@ -6,24 +6,24 @@ import numpy as np
 import pandas as pd
 
 from fedanon.core.arrays import Ints
-from fedanon.core.parts.private_view.files import SampledView, write_sampled
-from fedanon.core.parts.private_view.numeric import numeric_sample
-from fedanon.core.parts.statistics.calibration import NoisyQuery, calibrate, largest_rho
-from fedanon.core.parts.statistics.queries.events import NORMAL_QUANTILE
-from fedanon.core.parts.synthetic.files import Measured
-from fedanon.core.parts.synthetic.model import make_rows
-from fedanon.core.parts.synthetic.rows import MAX_ROWS
-from fedanon.core.parts.synthetic.run import noisy_cells
-from fedanon.core.parts.synthetic.tables import NoisyTable, first_round, merged, second_round
-from fedanon.core.parts.view.files.numeric import number_heading, numeric_view
-from fedanon.core.parts.view.files.read import View
+from fedanon.core.outputs.private_view.files import SampledView, write_sampled
+from fedanon.core.outputs.private_view.numeric import numeric_sample
+from fedanon.core.outputs.statistics.calibration import NoisyQuery, calibrate, largest_rho
+from fedanon.core.outputs.statistics.queries.events import NORMAL_QUANTILE
+from fedanon.core.outputs.synthetic.files import Measured
+from fedanon.core.outputs.synthetic.model import make_rows
+from fedanon.core.outputs.synthetic.rows import MAX_ROWS
+from fedanon.core.outputs.synthetic.run import noisy_cells
+from fedanon.core.outputs.synthetic.tables import NoisyTable, first_round, merged, second_round
+from fedanon.core.outputs.view.files.numeric import number_heading, numeric_view
+from fedanon.core.outputs.view.files.read import View
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.statistics import Query
 from fedanon.core.text import as_text
-from fedanon.party.parts.rows import SiteRows
-from fedanon.party.parts.statistics import exact_counters
+from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.statistics import exact_counters
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.comparison import Comparison
 from fedanon.scenarios.evaluation.model import Model, table_of_codes

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.private_view.files import SampledView
-from fedanon.core.parts.statistics.counters import settings_of
-from fedanon.core.parts.view.files.read import View
-from fedanon.core.parts.view.state.axis import axis_of
-from fedanon.core.parts.view.together import sensitive_groups
+from fedanon.core.outputs.private_view.files import SampledView
+from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.outputs.view.files.read import View
+from fedanon.core.outputs.view.state.axis import axis_of
+from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.spec.release import Release
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import follow_cuts

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from fedanon.core.arrays import Floats, Ints
-from fedanon.core.parts.private_view.files import SampledView
-from fedanon.core.parts.ragged import unroll
-from fedanon.core.parts.view.files.read import View
-from fedanon.core.parts.view.state.axis import Axis, axis_of
-from fedanon.core.parts.view.state.region import Region
+from fedanon.core.outputs.private_view.files import SampledView
+from fedanon.core.outputs.ragged import unroll
+from fedanon.core.outputs.view.files.read import View
+from fedanon.core.outputs.view.state.axis import Axis, axis_of
+from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.column import Column
 from fedanon.scenarios.attacks.reader import follow_cuts
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fedanon.core.errors import DataError, InputError
-from fedanon.core.parts.private_view.guarantee import delta_of
-from fedanon.core.parts.statistics.counters import layouts_of, settings_of
-from fedanon.core.parts.view.state.axis import axis_of
+from fedanon.core.outputs.private_view.guarantee import delta_of
+from fedanon.core.outputs.statistics.counters import layouts_of, settings_of
+from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release

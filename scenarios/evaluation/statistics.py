@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedanon.core.arrays import Ints
-from fedanon.core.parts.statistics.calibration import NoisyQuery, calibrate
-from fedanon.core.parts.statistics.error import deviation
-from fedanon.core.parts.view.state.axis import Axis, axis_of
+from fedanon.core.outputs.statistics.calibration import NoisyQuery, calibrate
+from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.view.state.axis import Axis, axis_of
 from fedanon.core.spec.release import Release
-from fedanon.party.parts.statistics import exact_counters
+from fedanon.party.outputs.statistics import exact_counters
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.attack import Targets, guess_from_counts
 from fedanon.scenarios.evaluation.outcome import Outcome

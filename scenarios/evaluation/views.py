@@ -8,24 +8,24 @@ from pathlib import Path
 
 import numpy as np
 
-from fedanon.core.parts.private_view.cells import Cells
-from fedanon.core.parts.private_view.files import SampledView
-from fedanon.core.parts.private_view.guarantee import delta_of, private_of
-from fedanon.core.parts.private_view.suppress import MOST_SAMPLED, open_common
-from fedanon.core.parts.view.algorithm import RootRefusal
-from fedanon.core.parts.view.files.read import View, read_view
-from fedanon.core.parts.view.run import make_view, tally_for
-from fedanon.core.parts.view.supply import supply_order
+from fedanon.core.outputs.private_view.cells import Cells
+from fedanon.core.outputs.private_view.files import SampledView
+from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
+from fedanon.core.outputs.private_view.suppress import MOST_SAMPLED, open_common
+from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.files.read import View, read_view
+from fedanon.core.outputs.view.run import make_view, tally_for
+from fedanon.core.outputs.view.supply import supply_order
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.spec.release import Release
 from fedanon.crypto.prg import KEY_BYTES
 from fedanon.party.books.budget import Budget
-from fedanon.party.parts.key_tokens import NO_HASHES, Offer
-from fedanon.party.parts.private_view import SiteSample
-from fedanon.party.parts.rows import SiteRows
-from fedanon.party.parts.tokens import FINGERPRINT, fingerprints, make_tokens
+from fedanon.party.outputs.key_tokens import NO_HASHES, Offer
+from fedanon.party.outputs.private_view import SiteSample
+from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.tokens import FINGERPRINT, fingerprints, make_tokens
 from fedanon.party.tables.cohort import with_others
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.attack import Targets, guess_from_view

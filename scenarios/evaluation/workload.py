@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedanon.core.arrays import Floats, Ints
-from fedanon.core.parts.view.state.axis import Axis, CategoryAxis
+from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis
 
 QUERIES = 500
 QUASI_PER_QUERY = 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import DataError
-from fedanon.core.parts.ragged import unroll
+from fedanon.core.outputs.ragged import unroll
 from fedanon.core.spec.release import Release
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.extract import extract

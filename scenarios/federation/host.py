@@ -19,7 +19,7 @@ from fedanon.core.errors import FedanonError, InputError, MemberError
 from fedanon.core.members.home import Home
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
@@ -130,7 +130,7 @@ class Host:
 def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell: Tell) -> dict[str, Any]:
     release = parse_release(order["release"].encode())
     check_order(order["sites"], order["budget"])
-    for part in parts_of(release):
+    for part in outputs_of(release):
         part.preload()
     state = Path(order["state"])
     make_folder(state)

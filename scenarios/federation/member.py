@@ -20,7 +20,7 @@ from fedanon.core.net.dial import Route
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import Job
 from fedanon.core.net.seat import for_others
-from fedanon.core.release.make import Holdings
+from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import load_file
 from fedanon.party.node.dataset import Dataset
@@ -47,13 +47,13 @@ class Simulated(Dataset):
     def approver(self, held: bool) -> str:
         return "simulate"
 
-    def _read(self, release: Release, state: Path) -> Holdings:
-        holdings = super()._read(release, state)
+    def _read(self, release: Release, state: Path) -> SiteSides:
+        sides = super()._read(release, state)
         if tell := self.tell_classes:
             source = SourceRows(release, self.source)
-            rows = holdings["view"].rows
+            rows = sides["view"].rows
             rows.on_finish = lambda classes: tell("classes", source.listing(classes, *rows.elsewhere()))
-        return holdings
+        return sides
 
 
 class _Operator(logging.Handler):
@@ -132,7 +132,7 @@ async def _serve(order: dict[str, Any], tell: Tell) -> None:
     if name == COORDINATOR:
         relay = Relay(home.member(), TIMEOUT)
         # An earlier call that was stopped must not go on unasked. The same release, asked for again, still resumes.
-        for entry in list(relay.docket.pending.values()):
+        for entry in list(relay.request_queue.pending.values()):
             relay.withdraw(entry, outcome_of(MemberError("The call that asked for this release was stopped.")))
         async with listening(relay, "127.0.0.1:0") as port:
             tell("address", f"127.0.0.1:{port}")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedanon.core.parts.view.admission import Proposal
+from fedanon.core.outputs.view.admission import Proposal
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Entry, Ledger
 from tests.support.commands import in_process

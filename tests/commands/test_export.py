@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from fedanon import VerificationError, load
-from fedanon.core.parts.private_view.cells import Cells
-from fedanon.core.parts.private_view.files import write_sampled
+from fedanon.core.outputs.private_view.cells import Cells
+from fedanon.core.outputs.private_view.files import write_sampled
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.numeric import cautions_for, numeric_of
 from fedanon.party.tables.read import read_site

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedanon.core.parts.view.files.read import read_view
+from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.party.policy.view import ViewPolicy
 from tests.support.commands import in_process, site_options

@@ -171,8 +171,8 @@ def test_an_officer_overrides_takes_back_and_erases_and_the_log_names_them(feder
     assert "2 persons" in ledger and "north1" not in ledger
 
     assert "entries holds" in officer.get(f"/audit/check?head={log[0]['hash']}").text
-    with closing(sqlite3.connect(home.state / "desk.sqlite")) as desk, desk:
-        desk.execute("UPDATE audit SET entry = 'gone' WHERE number = 2")
+    with closing(sqlite3.connect(home.state / "desk.sqlite")) as approvals, approvals:
+        approvals.execute("UPDATE audit SET entry = 'gone' WHERE number = 2")
     assert "altered at entry 2" in officer.get("/audit/check").text
 
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from fedanon.core.parts.cost import Scale
-from fedanon.core.parts.view.pace import Pace
+from fedanon.core.outputs.cost import Scale
+from fedanon.core.outputs.view.pace import Pace
 from fedanon.core.release.estimate import estimate
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.scenarios.hospitals import write_large

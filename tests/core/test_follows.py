@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from fedanon import InputError, RefusedError, VerificationError
-from fedanon.core.parts import parts_of
-from fedanon.core.parts.view.follows.relink import Lists, weigh_again
-from fedanon.core.parts.view.follows.replay import check_follow_up_files
+from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs.follow_up.relink import Lists, weigh_again
+from fedanon.core.outputs.follow_up.replay import check_follow_up_files
 from fedanon.core.release.numeric import numeric_of
 from fedanon.party.node.policy import Policy
 from tests.support.ledger_world import Stop, stop_at
@@ -57,7 +57,7 @@ def test_every_form_is_copied_and_gains_columns_and_persons(tmp_path, view):
     assert_copied(series.made["first"], second)
     truth = [(row["lab"], row["drug"]) for own in exports(180).values() for row in own.values()]
     assert Counter((int(row["lab"]), int(row["drug"])) for row in second.rows) == Counter(truth)
-    assert "This view in its series" in parts_of(second.release)[0].report(second.files).sections[0]
+    assert "This view in its series" in outputs_of(second.release)[0].report(second.files).sections[0]
 
 
 def test_columns_can_be_left_out_and_a_quasi_identifier_added(tmp_path):
@@ -126,7 +126,7 @@ def test_a_column_that_fails_at_the_root_is_withheld_and_is_nobodys_last_value(t
             row["outcome"] = 0
     second = series.publish(series.release("second", FIRST + AGAIN, "first"), alike)
     assert {(row["again"], row["again_group"]) for row in second.rows} == {("?", "")}
-    assert "again is withheld" in " ".join(parts_of(second.release)[0].report(second.files).warnings)
+    assert "again is withheld" in " ".join(outputs_of(second.release)[0].report(second.files).warnings)
     second.verify()
     release = series.release("third", FIRST + column("last", source="outcome", more="l = 2"), "second")
     third = series.publish(release, {site: {} for site in "abc"})
@@ -251,7 +251,7 @@ def test_algorithm_2_is_followed_with_its_layer_and_its_order_of_supply(tmp_path
     second = series.publish(series.release("second", FIRST + LAB, "first"), uneven(300))
     assert first.partition["nodes"][0].get("layer") and len(second.rows) == 300
     assert_copied(first, second)
-    assert parts_of(second.release)[0].report(second.files).sections
+    assert outputs_of(second.release)[0].report(second.files).sections
     series.view = "k = 4"
     with pytest.raises(InputError, match=r"view\.supply"):
         series.release("third", FIRST + LAB, "second")

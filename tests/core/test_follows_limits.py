@@ -5,8 +5,8 @@ from itertools import combinations
 import pytest
 
 from fedanon.core.errors import DataError, InputError, RefusedError
-from fedanon.core.parts import parts_of
-from fedanon.party.parts.withdrawals import Standing, standing_of
+from fedanon.core.outputs import outputs_of
+from fedanon.party.outputs.withdrawals import WithdrawnInView, withdrawn_in
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.withdrawn import read_withdrawn
@@ -43,15 +43,15 @@ def test_a_stopped_follow_up_holds_earlier_persons_outside_its_cohort(series, tm
     def standing(person):
         (path := tmp_path / "gone.txt").write_text(f"p{person:05}")
         ledger = series.ledger("a")
-        return standing_of(ledger, ledger.entries()[-1].proposal.id, read_withdrawn(Mapping(withdrawn=str(path))))
+        return withdrawn_in(ledger, ledger.entries()[-1].proposal.id, read_withdrawn(Mapping(withdrawn=str(path))))
 
     release, later = series.release("second", FIRST + LAB, "first", "[cohort]\nage = {min = 50}"), exports()
     later["a"][12] = later["a"].pop(3)
     with pytest.raises(Stop):
         series.publish(release, later, World(3, alter=stop_at("view/tree 1 counts 1/level 1")))
-    assert standing(0) == Standing(1, undecided=True)
-    assert standing(3) == Standing(1, undecided=False)  # had left, so nothing new was read
-    assert standing(12) == Standing(0, undecided=False)  # new, and outside the cohort
+    assert standing(0) == WithdrawnInView(1, undecided=True)
+    assert standing(3) == WithdrawnInView(1, undecided=False)  # had left, so nothing new was read
+    assert standing(12) == WithdrawnInView(0, undecided=False)  # new, and outside the cohort
 
 
 @pytest.mark.parametrize("blanking", ['missing = ["n/a"]', 'aliases = {"n/a" = "?"}'])
@@ -80,7 +80,7 @@ def test_a_group_that_is_not_split_can_give_a_class_away_and_the_plan_says_so(se
         if min(len(theirs), len(others)) < 2:
             possible |= theirs
     assert possible == {"0"}
-    assert "can give away the values" in " ".join(parts_of(release)[0].plan(3)["The series reveals"])
+    assert "can give away the values" in " ".join(outputs_of(release)[0].plan(3)["The series reveals"])
 
 
 @pytest.mark.parametrize("scope", ["site", "federation"])

@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import CheckFailed, MemberError
-from fedanon.core.parts import parts_of
-from fedanon.core.parts.view import admission
-from fedanon.core.parts.view.follows import relink
+from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs.follow_up import relink
+from fedanon.core.outputs.view import admission
 from fedanon.core.protocol import ranges
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.history import History
 from fedanon.core.protocol.linking import matching
-from fedanon.core.protocol.linking.kept import Keeping
+from fedanon.core.protocol.linking.kept import StoredWeights
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.resuming import resume
@@ -29,8 +29,8 @@ from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.rearrange import Order
-from fedanon.party.parts.rows import SiteRows
-from fedanon.party.parts.view import SiteView
+from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view import SiteView
 from fedanon.protos.message_pb2 import Message
 from tests.support.cheating import WAYS, flip, trace
 from tests.support.joint import joint_view
@@ -46,7 +46,7 @@ SEATED, WITH_A_LISTENER = FOUR_SEATS[0], FOUR_SEATS[2]
 class Numbers:
     """A grid, and a site's rows on it."""
 
-    cells, layers = 64, 1
+    cells, slabs = 64, 1
 
     def histogram(self, grid):
         return np.arange(64) % 5
@@ -128,7 +128,7 @@ def linked_view(folder):
     """A protocol that keeps its state in the folder, and resumes what it finds there."""
     series, exports = Series(folder, view="k = 9\ninsiders = 0\nmeans = true"), exports_of(40)
     release = series.release("view", column("zone", "quasi") + OUTCOME)
-    (part,) = parts_of(release)
+    (part,) = outputs_of(release)
 
     async def protocol(ctx):
         state = folder / ctx.me / "state"
@@ -257,13 +257,13 @@ def test_on_three_seats_it_can(tmp_path, monkeypatch):
 
 
 def test_a_crash_while_the_weights_are_being_kept_raises_no_false_alarm(tmp_path, monkeypatch):
-    write = Keeping._write
+    write = StoredWeights._write
     for keepers in ("ab", "c"):
         with monkeypatch.context() as patch, pytest.raises(Stop):
             patch.setattr(
-                Keeping, "_write", lambda own, *row, by=keepers: own.state.parent.name in by and write(own, *row)
+                StoredWeights, "_write", lambda own, *row, by=keepers: own.state.parent.name in by and write(own, *row)
             )
-            patch.setattr(Keeping, "mark_used", lambda own: None)
+            patch.setattr(StoredWeights, "mark_used", lambda own: None)
             World(SEATED, seed=1, alter=stop_at("view/root")).run(linked_view(tmp_path))
     World(SEATED, seed=1).run(linked_view(tmp_path))
 

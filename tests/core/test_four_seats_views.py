@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedanon.core.parts.view.algorithms import algorithm_of
+from fedanon.core.outputs.view.algorithms import algorithm_of
 from fedanon.core.protocol.context import Context
 from fedanon.core.release.openings import dump
 from fedanon.crypto.four_seats import FourSeats

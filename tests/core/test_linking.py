@@ -16,7 +16,7 @@ from fedanon.core.protocol.linking.matching import helper_of, match, padded_size
 from fedanon.core.protocol.linking.tally import LinkedTally, receivers
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import Prg, derive
-from fedanon.party.parts.tokens import fingerprints, make_tokens
+from fedanon.party.outputs.tokens import fingerprints, make_tokens
 from fedanon.protos.message_pb2 import Message
 from tests.support.world import World, seating_of
 
@@ -31,7 +31,7 @@ SEATINGS = [
 @dataclass
 class Shape:
     cells: int
-    layers: int
+    slabs: int
 
 
 @dataclass
@@ -62,13 +62,13 @@ def count(cells, grid):
     return np.bincount(cells[cells >= 0], minlength=grid.cells)
 
 
-def holdings(seating, grid, rng, most=40, released=0):
+def tables_at(seating, grid, rng, most=40, released=0):
     """Layers share no cell, and their cells are interleaved."""
     sites = {}
     for site in seating.sites:
         persons = rng.permutation(most)[: rng.integers(most + 1)]
-        cells = rng.integers(-1, grid.cells + 1, (grid.layers, len(persons))) * grid.layers
-        cells += np.arange(grid.layers)[:, None]
+        cells = rng.integers(-1, grid.cells + 1, (grid.slabs, len(persons))) * grid.slabs
+        cells += np.arange(grid.slabs)[:, None]
         cells[(cells < 0) | (cells >= grid.cells)] = -1
         sites[site] = Holding(persons, cells, rng.permutation(most)[:released])
     return sites
@@ -116,7 +116,7 @@ def gather(world, sites, grid, dtype=np.uint64, insiders=1, only_new=False, rema
     st.integers(0, 2**32),
 )
 def test_the_oblivious_histogram_equals_the_plain_one(seating, grid, dtype, insiders, only_new, seed):
-    sites = holdings(seating, grid, np.random.default_rng(seed), released=5)
+    sites = tables_at(seating, grid, np.random.default_rng(seed), released=5)
     full, short = gather(World(seating, seed=seed), sites, grid, dtype, insiders, only_new, (True, False))
     expected = plain(sites, grid, only_new).astype(dtype)
     assert full.dtype == dtype
@@ -126,7 +126,7 @@ def test_the_oblivious_histogram_equals_the_plain_one(seating, grid, dtype, insi
 
 def test_sites_of_different_padded_sizes_and_counts_that_wrap():
     grid, seating = Shape(3, 1), seating_of(3)
-    sites = holdings(seating, grid, np.random.default_rng(3), most=5000)
+    sites = tables_at(seating, grid, np.random.default_rng(3), most=5000)
     assert len({padded_size(len(site.persons)) for site in sites.values()}) > 1
     assert np.array_equal(gather(World(seating), sites, grid, np.uint8)[0], plain(sites, grid, False).astype(np.uint8))
 
@@ -154,7 +154,7 @@ def helpers_guess(world, site, grid):
 @pytest.mark.parametrize(("count_of_sites", "site"), [(2, "a"), (2, "b"), (3, "a")])
 def test_only_the_final_mask_keeps_a_sites_histogram_from_its_helper(monkeypatch, count_of_sites, site):
     grid, seating = Shape(12, 2), seating_of(count_of_sites)
-    sites = holdings(seating, grid, np.random.default_rng(5), most=300)
+    sites = tables_at(seating, grid, np.random.default_rng(5), most=300)
     assert receivers(seating, site)[1] == helper_of(seating, site)
     gather(world := World(seating, record=True), sites, grid)
     assert helpers_guess(world, site, grid) is None
@@ -167,7 +167,7 @@ def test_only_the_final_mask_keeps_a_sites_histogram_from_its_helper(monkeypatch
 def holders_of_both(seating):
     """Members who, on recorded traffic, have both shares of some site's histogram, as its maker or its receiver."""
     grid = Shape(7, 1)
-    sites = holdings(seating, grid, np.random.default_rng(0))
+    sites = tables_at(seating, grid, np.random.default_rng(0))
     [total] = gather(world := World(seating, record=True), sites, grid)
     assert np.array_equal(total, plain(sites, grid, False))
     both = set()
@@ -212,7 +212,7 @@ def test_messages_keep_their_sizes_whichever_patients_are_shared(monkeypatch, on
 
 def test_the_linker_sees_no_id_and_nothing_that_lasts_beyond_the_run():
     grid = Shape(4, 1)
-    sites = holdings(seating_of(3), grid, np.random.default_rng(1), most=200)
+    sites = tables_at(seating_of(3), grid, np.random.default_rng(1), most=200)
     lists = []
     for _ in range(2):
         gather(world := World(3, record=True), sites, grid)
@@ -228,7 +228,7 @@ def test_the_linker_sees_no_id_and_nothing_that_lasts_beyond_the_run():
 def test_a_tally_takes_three_rounds_at_any_number_of_sites():
     def rounds(sites, calls):
         grid = Shape(4, 1)
-        gather(world := World(sites), holdings(world.seating, grid, np.random.default_rng(0)), grid, remainders=calls)
+        gather(world := World(sites), tables_at(world.seating, grid, np.random.default_rng(0)), grid, remainders=calls)
         return max(run.rounds for run in world.runs.values())
 
     assert [rounds(sites, [True]) - rounds(sites, []) for sites in (2, 3, 8)] == [3, 3, 3]
@@ -251,4 +251,4 @@ def test_a_wrong_size_or_position_stops_the_run(step):
 
     grid = Shape(4, 1)
     with pytest.raises(MemberError, match=r"^b "):
-        gather(World(3, alter=alter), holdings(seating_of(3), grid, np.random.default_rng(0)), grid)
+        gather(World(3, alter=alter), tables_at(seating_of(3), grid, np.random.default_rng(0)), grid)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError, VerificationError
-from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.opening import rounding
-from fedanon.core.parts.view.opening.rounding import Rounding
-from fedanon.core.parts.view.plan import describe_view
-from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.opening import rounding
+from fedanon.core.outputs.view.opening.rounding import Rounding
+from fedanon.core.outputs.view.plan import describe_view
+from fedanon.core.outputs.view.v1.replay import check_view
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.party.tables.table import Table

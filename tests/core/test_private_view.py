@@ -12,19 +12,19 @@ import pytest
 from scipy import stats
 
 from fedanon.core.errors import InputError, RefusedError, VerificationError
-from fedanon.core.parts.private_view import suppress
-from fedanon.core.parts.private_view.cells import Cells
-from fedanon.core.parts.private_view.files import check_sampled, read_sampled, write_sampled
-from fedanon.core.parts.private_view.guarantee import delta_of
-from fedanon.core.parts.private_view.run import admit_sampled, publish_sampled
+from fedanon.core.outputs.private_view import suppress
+from fedanon.core.outputs.private_view.cells import Cells
+from fedanon.core.outputs.private_view.files import check_sampled, read_sampled, write_sampled
+from fedanon.core.outputs.private_view.guarantee import delta_of
+from fedanon.core.outputs.private_view.run import admit_sampled, publish_sampled
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.release.plan import describe
 from fedanon.party.books.budget import Budget
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts import private_view as sample
-from fedanon.party.parts.private_view import SiteSample, thinned
-from fedanon.party.parts.statistics import SiteStatistics
+from fedanon.party.outputs import private_view as sample
+from fedanon.party.outputs.private_view import SiteSample, thinned
+from fedanon.party.outputs.statistics import SiteStatistics
 from fedanon.party.tables.table import grouped
 from tests.support.commands import fedanon
 from tests.support.federation import POLICY

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedanon.core.parts.view.plan import describe_view
+from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.release.load import load_release
 
 RELEASE = """

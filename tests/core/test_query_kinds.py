@@ -5,13 +5,13 @@ from fractions import Fraction
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.statistics.check import check_statistics
-from fedanon.core.parts.statistics.plan import describe_statistics
-from fedanon.core.parts.statistics.queries import KINDS
-from fedanon.core.parts.statistics.queries.blocks import Block
-from fedanon.core.parts.statistics.queries.number import NumberKind
-from fedanon.core.parts.statistics.queries.totals import estimate_totals
-from fedanon.core.parts.statistics.report import statistics_part
+from fedanon.core.outputs.statistics.check import check_statistics
+from fedanon.core.outputs.statistics.plan import describe_statistics
+from fedanon.core.outputs.statistics.queries import KINDS
+from fedanon.core.outputs.statistics.queries.blocks import Block
+from fedanon.core.outputs.statistics.queries.number import NumberKind
+from fedanon.core.outputs.statistics.queries.totals import estimate_totals
+from fedanon.core.outputs.statistics.report import statistics_chapter
 from tests.support.releases import statistics_release
 from tests.support.statistics_world import Federation, queries_in
 
@@ -72,4 +72,4 @@ def test_a_new_kind_is_run_verified_and_reported_with_its_own_rows(registered, t
     ]
     assert queries_in(files)[0]["cells"][1] == {"key": ["a"], "parity": "odd", "value": 3, "interval": [3, 3]}
     assert len(check_statistics(release, 3, files)) == 1
-    assert "b, even" in str(statistics_part(release, files))
+    assert "b, even" in str(statistics_chapter(release, files))

@@ -16,13 +16,13 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from fedanon.core.outputs.private_view.cells import Cells
+from fedanon.core.outputs.private_view.files import write_sampled
+from fedanon.core.outputs.private_view.guarantee import delta_of
+from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.files import write_statistics
 from fedanon.core.page.charts import Scale
 from fedanon.core.page.wording import percent
-from fedanon.core.parts.private_view.cells import Cells
-from fedanon.core.parts.private_view.files import write_sampled
-from fedanon.core.parts.private_view.guarantee import delta_of
-from fedanon.core.parts.statistics.calibration import calibrate
-from fedanon.core.parts.statistics.files import write_statistics
 from fedanon.core.release.load import load_release
 from fedanon.party.prepare.preview import local_view
 from fedanon.party.tables.read import read_site

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from fedanon.core import parts
+from fedanon.core import outputs
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.report.members import budget_rows
-from tests.support.census.part import Census
+from tests.support.census.output import Census
 from tests.support.federation import Federation
 from tests.support.releases import STATISTICS, STUDY
 from tests.support.report_world import Page, report_of
@@ -39,9 +39,9 @@ class Talkative(Census):
 
 @pytest.fixture
 def talkative():
-    parts.KINDS.append(parts.Kind("census", f"{__name__}:Talkative"))
+    outputs.KINDS.append(outputs.Kind("census", f"{__name__}:Talkative"))
     yield
-    parts.KINDS.pop()
+    outputs.KINDS.pop()
 
 
 def test_an_output_that_the_report_never_heard_of_words_its_own_entries(talkative):

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.view.algorithm import RootRefusal
-from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.requirements import Counts, base, requirements_of
-from fedanon.core.parts.view.requirements.entropy import TABLED
-from fedanon.core.parts.view.requirements.ordered import EXACT_VALUES
-from fedanon.core.parts.view.run import make_view
-from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.requirements import Counts, base, requirements_of
+from fedanon.core.outputs.view.requirements.entropy import TABLED
+from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
+from fedanon.core.outputs.view.run import make_view
+from fedanon.core.outputs.view.v1.replay import check_view
 from fedanon.core.protocol.tally import RowTally
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.openings import dump
@@ -24,7 +24,7 @@ from fedanon.core.spec.view import Rules
 from fedanon.crypto.circuits import signed_bits
 from fedanon.crypto.shares import Sums, ring
 from fedanon.crypto.three_seats import ThreeSeats
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import grouped
 from tests.support import central_rules

@@ -15,7 +15,7 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.make import make_release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.holdings import holdings_of
+from fedanon.party.outputs.sides import sides_of
 from fedanon.party.tables.read import read_site
 from fedanon.protos.message_pb2 import Message
 from tests.support.federation import write_patients
@@ -61,11 +61,11 @@ def releasing(folder, text, rows):
     release, sources = release_from_toml(text), {site: write_patients(folder / f"{site}.csv", rows) for site in SITES}
 
     async def protocol(ctx):
-        holdings, own = {}, folder / ctx.me
+        sides, own = {}, folder / ctx.me
         if ctx.me in SITES:
             data = read_site(release, sources[ctx.me])
-            holdings = holdings_of(release, data, Ledger(own, "data"), Budget(own, "data", 10, 0.1))
-        return await make_release(ctx, release, ROSTER, holdings, own)
+            sides = sides_of(release, data, Ledger(own, "data"), Budget(own, "data", 10, 0.1))
+        return await make_release(ctx, release, ROSTER, sides, own)
 
     return protocol
 

@@ -11,19 +11,19 @@ from hypothesis import strategies as st
 
 from benchmarks.clear import grown
 from fedanon.core.errors import InputError, VerificationError
-from fedanon.core.parts.view.algorithms import algorithm_of
-from fedanon.core.parts.view.files import write
-from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.plan import describe_view
-from fedanon.core.parts.view.report.view import view_part
-from fedanon.core.parts.view.v1.replay import check_view
-from fedanon.core.parts.view.v2 import candidates, grow
-from fedanon.core.parts.view.v2.trustees import LayerTrustees
+from fedanon.core.outputs.view.algorithms import algorithm_of
+from fedanon.core.outputs.view.files import write
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.plan import describe_view
+from fedanon.core.outputs.view.report.view import view_chapter
+from fedanon.core.outputs.view.v1.replay import check_view
+from fedanon.core.outputs.view.v2 import candidates, grow
+from fedanon.core.outputs.view.v2.trustees import LayerTrustees
 from fedanon.core.protocol.tally import RowTally
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
-from fedanon.party.parts.layer import kept_back
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.layer import kept_back
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.tables.table import grouped
 from tests.support.central import Central
 from tests.support.joint import joint_view, random_rows
@@ -152,7 +152,7 @@ def test_a_layer_lowers_the_loss_and_shows_in_the_plan_and_the_report():
     assert own < view.loss < shared and view.loss < read_view(without, plain).loss / 2
     assert [json.loads(one["partition.json"])["format"] for one in (files, plain)] == [2, 1]
     for one, made, has_layer in ((release, files, True), (without, plain, False)):
-        assert ("Two layers" in "".join(view_part(one, made).sections)) == has_layer
+        assert ("Two layers" in "".join(view_chapter(one, made).sections)) == has_layer
         assert ("over 70%" in " ".join(describe_view(one, 3)["The view reveals"])) == has_layer
     with pytest.raises(VerificationError):
         algorithm_of(without).replay(without, "abc", files)

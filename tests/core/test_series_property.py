@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from fedanon.core.parts.view.follows.relink import RelinkedTally
+from fedanon.core.outputs.follow_up.relink import RelinkedTally
 from tests.support.series_world import MAXIMA, OUTCOME, QUASI, Series, column, random_row
 
 K = 4

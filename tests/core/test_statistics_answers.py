@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError, VerificationError
-from fedanon.core.parts.statistics.calibration import calibrate
-from fedanon.core.parts.statistics.check import check_statistics
-from fedanon.core.parts.statistics.counters import layouts_of
-from fedanon.core.parts.statistics.files import write_statistics
-from fedanon.core.parts.statistics.intervals import IntervalTree
-from fedanon.party.parts.statistics import SiteStatistics, exact_counters
+from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.check import check_statistics
+from fedanon.core.outputs.statistics.counters import layouts_of
+from fedanon.core.outputs.statistics.files import write_statistics
+from fedanon.core.outputs.statistics.intervals import IntervalTree
+from fedanon.party.outputs.statistics import SiteStatistics, exact_counters
 from tests.support.releases import COUNT, statistics_release
 from tests.support.statistics_world import queries_in, table_of
 

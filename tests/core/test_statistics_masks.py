@@ -9,17 +9,17 @@ from contextlib import closing
 import pytest
 
 from fedanon.core.errors import MemberError, RefusedError
-from fedanon.core.parts.statistics import rounds
-from fedanon.core.parts.statistics.admission import admit_sums
-from fedanon.core.parts.statistics.calibration import calibrate
-from fedanon.core.parts.statistics.store import TrusteeStore
-from fedanon.core.parts.statistics.total import Total
+from fedanon.core.outputs.statistics import rounds
+from fedanon.core.outputs.statistics.admission import admit_sums
+from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.store import TrusteeStore
+from fedanon.core.outputs.statistics.total import Total
 from fedanon.crypto.keygen import generate_key
 from fedanon.crypto.packing import Packing
 from fedanon.crypto.paillier import PublicKey
 from fedanon.crypto.prg import derive
 from fedanon.crypto.ring import to_bytes, width_below
-from fedanon.party.parts.statistics import SiteStatistics
+from fedanon.party.outputs.statistics import SiteStatistics
 from tests.support.releases import COUNT, statistics_release
 from tests.support.statistics_world import Federation, queries_in
 

@@ -10,10 +10,10 @@ from fractions import Fraction
 import pytest
 
 from fedanon.core.errors import InputError, MemberError, RefusedError
-from fedanon.core.parts.statistics.check import check_statistics
-from fedanon.core.parts.statistics.store import TrusteeStore
+from fedanon.core.outputs.statistics.check import check_statistics
+from fedanon.core.outputs.statistics.store import TrusteeStore
 from fedanon.party.books.budget import Budget, Cost
-from fedanon.party.parts.statistics import SiteStatistics
+from fedanon.party.outputs.statistics import SiteStatistics
 from fedanon.protos.message_pb2 import Message
 from tests.support.releases import COUNT, statistics_release
 from tests.support.statistics_world import Federation, queries_in, table_of

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.plan import describe_view
-from fedanon.core.parts.view.report.view import view_part
-from fedanon.core.parts.view.strata import exact_shares
-from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.plan import describe_view
+from fedanon.core.outputs.view.report.view import view_chapter
+from fedanon.core.outputs.view.strata import exact_shares
+from fedanon.core.outputs.view.v1.replay import check_view
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.spec.dictionary import dictionary_from_toml
@@ -58,7 +58,7 @@ def test_a_stratum_that_breaks_a_rule_is_not_cut_and_the_report_says_so(rules, e
     rows = np.array([[80 * (row >= 20), row >= 4, (row >= 4) * (row // 2 % 2), row % 2] for row in range(40)])
     files = joint_view(release, rows)
     assert exact_shares(read_view(release, files)) == {"sex": exact}
-    [section] = (section for section in view_part(release, files).sections if "<h2>Strata" in section)
+    [section] = (section for section in view_chapter(release, files).sections if "<h2>Strata" in section)
     assert "sex by each value" in section and ("100%" if exact == 1 else "50.0%") in section
 
 

@@ -11,10 +11,10 @@ import statsmodels.api as sm
 
 import fedanon
 from fedanon.core.errors import InputError
-from fedanon.core.parts.statistics.calibration import calibrate
-from fedanon.core.parts.statistics.files import write_statistics
-from fedanon.core.parts.statistics.queries.base import QueryKind
-from fedanon.core.parts.statistics.queries.blocks import Sensitivity
+from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.files import write_statistics
+from fedanon.core.outputs.statistics.queries.base import QueryKind
+from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
 from fedanon.core.release.load import release_from_toml
 from tests.support.commands import in_process
 

@@ -13,17 +13,17 @@ import pytest
 
 import fedanon
 from fedanon.core.errors import InputError, VerificationError
-from fedanon.core.parts.statistics.calibration import gaussian_rho, largest_rho
-from fedanon.core.parts.statistics.queries.blocks import Sensitivity
-from fedanon.core.parts.synthetic import run, tables
-from fedanon.core.parts.synthetic.files import SYNTHETIC, read_synthetic
-from fedanon.core.parts.synthetic.part import SyntheticPart
-from fedanon.core.parts.synthetic.rows import synthesize
+from fedanon.core.outputs.statistics.calibration import gaussian_rho, largest_rho
+from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
+from fedanon.core.outputs.synthetic import run, tables
+from fedanon.core.outputs.synthetic.files import SYNTHETIC, read_synthetic
+from fedanon.core.outputs.synthetic.output import SyntheticOutput
+from fedanon.core.outputs.synthetic.rows import synthesize
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.budget import Budget
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts.budgeted import BudgetedSite
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.budgeted import BudgetedSite
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.scenarios.evaluation.model import model_of
 from fedanon.scenarios.evaluation.run import evaluate
 from tests.support.commands import in_process
@@ -46,7 +46,7 @@ def publish(folder, world, persons=2000):
         site = None
         if ctx.me in ctx.seating.sites:
             rows = table_of(**patients(persons, ord(ctx.me)))
-            site = BudgetedSite(SyntheticPart(RELEASE), rows, Budget(folder / ctx.me, "data", 10, 1e-4))
+            site = BudgetedSite(SyntheticOutput(RELEASE), rows, Budget(folder / ctx.me, "data", 10, 1e-4))
         admitted = await run.admit_synthetic(ctx.step("admit"), RELEASE, site, folder / ctx.me, 512)
         return await run.publish_synthetic(ctx.step("synthetic"), RELEASE, site, admitted)
 
@@ -133,7 +133,7 @@ def test_a_second_round_that_does_not_follow_from_the_first_is_a_fault(files, ed
 def test_with_nobody_the_run_still_publishes_and_the_report_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "RARE_DEVIATIONS", 10)
     files = publish(tmp_path, World(3), persons=0)
-    assert "no relation was measured" in SyntheticPart(RELEASE).report(files).warnings[0]
+    assert "no relation was measured" in SyntheticOutput(RELEASE).report(files).warnings[0]
     pytest.importorskip("mbi", reason="the synthetic extra is not installed")
     assert len(synthesize(RELEASE, files, 5, 0).table) == 5
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError, VerificationError
-from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.plan import describe_view
-from fedanon.core.parts.view.report.view import view_part
-from fedanon.core.parts.view.v1 import contents
-from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.plan import describe_view
+from fedanon.core.outputs.view.report.view import view_chapter
+from fedanon.core.outputs.view.v1 import contents
+from fedanon.core.outputs.view.v1.replay import check_view
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.scenarios.attacks.reader import Reader
@@ -82,7 +82,7 @@ def test_the_plan_and_the_report_say_what_is_linked():
     release = release_with('together = [["blood", "stay"]]')
     plan = " ".join(describe_view(release, 3)["The view reveals"])
     rows = np.array([[0, 0, 0, 0, stay, stay % 2] for stay in (1, 1, 1, 1, 2, 2, 3, 4)])
-    report = " ".join(view_part(release, joint_view(release, rows)).sections)
+    report = " ".join(view_chapter(release, joint_view(release, rows)).sections)
     for text in (plan, report):
         assert "blood, stay are published together" in text and "blood with stay; code" in text
     assert "25" in report.split("alone in their class with their blood, stay")[1][:60]

@@ -9,14 +9,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.errors import RefusedError, VerificationError
-from fedanon.core.parts.view.files import write as view_files
-from fedanon.core.parts.view.files.read import intervals, read_view
-from fedanon.core.parts.view.opening import grids
-from fedanon.core.parts.view.requirements.ordered import EXACT_VALUES
-from fedanon.core.parts.view.state.classes import Classes, ViewLayout
-from fedanon.core.parts.view.v1 import choice, grow
-from fedanon.core.parts.view.v1.candidates import breadths
-from fedanon.core.parts.view.v1.replay import check_view
+from fedanon.core.outputs.view.files import write as view_files
+from fedanon.core.outputs.view.files.read import intervals, read_view
+from fedanon.core.outputs.view.opening import grids
+from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
+from fedanon.core.outputs.view.state.classes import Classes, ViewLayout
+from fedanon.core.outputs.view.v1 import choice, grow
+from fedanon.core.outputs.view.v1.candidates import breadths
+from fedanon.core.outputs.view.v1.replay import check_view
 from fedanon.core.release.openings import dump
 from fedanon.core.spec.domain import NumberDomain
 from tests.support.central import Central

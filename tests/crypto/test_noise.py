@@ -13,14 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from fedanon.core.parts.statistics.calibration import calibrate, gaussian_rho, largest_rho
-from fedanon.core.parts.statistics.counters import layouts_of
-from fedanon.core.parts.statistics.error import deviation, half_width, spread
-from fedanon.core.parts.statistics.queries.blocks import Sensitivity
+from fedanon.core.outputs.statistics.calibration import calibrate, gaussian_rho, largest_rho
+from fedanon.core.outputs.statistics.counters import layouts_of
+from fedanon.core.outputs.statistics.error import deviation, half_width, spread
+from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
 from fedanon.crypto import noise
 from fedanon.crypto.noise import GaussianShares, LaplaceShares
 from fedanon.crypto.prg import Prg
-from fedanon.party.parts.statistics import exact_counters
+from fedanon.party.outputs.statistics import exact_counters
 from tests.support.releases import statistics_release
 from tests.support.statistics_world import table_of
 

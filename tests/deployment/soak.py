@@ -111,12 +111,12 @@ async def _be_the_officers(cast, errors):
     while True:
         await asyncio.sleep(0.5)
         for site in federation.sites:
-            desk = federation.desk(site)
-            for job in desk.pending(federation.roster):
+            approvals = federation.approvals(site)
+            for job in approvals.pending(federation.roster):
                 causes = len(errors) + federation.events(site).count("held")
                 if causes > answered[site, job.id]:
                     answered[site, job.id] = causes
-                    desk.approve(job, "officer")
+                    approvals.approve(job, "officer")
 
 
 def _check_release(cast, files):

@@ -25,40 +25,47 @@ def federation(tmp_path):
 
 def twins(federation):
     """A desk, and two requests for one release that have both begun on one approval."""
-    hub, release, desk = federation.homes["hub"].member(), release_from_toml(STUDY), federation.desk("north")
+    hub, release, approvals = (
+        federation.homes["hub"].member(),
+        release_from_toml(STUDY),
+        federation.approvals("north"),
+    )
     jobs = [read_offer(federation.roster, *make_offer(hub, release, SITES, "patients")) for _ in range(2)]
-    desk.approve(jobs[0], "officer")
+    approvals.approve(jobs[0], "officer")
     for job in jobs:
-        desk.start(job, "officer")
-    return desk, *jobs
+        approvals.start(job, "officer")
+    return approvals, *jobs
 
 
-def is_approved(desk, job):
-    standing = desk.standing(job)
+def is_approved(approvals, job):
+    standing = approvals.standing(job)
     return bool(standing.officers or standing.resumes)
 
 
 def test_a_request_that_was_begun_and_set_aside_cannot_run_after_its_twin_has_used_the_approval(federation):
-    desk, earlier, later = twins(federation)
-    desk.finish(later, Outcome(), {}, federation.folder)
-    assert is_approved(desk, later) and not is_approved(desk, earlier)
+    approvals, earlier, later = twins(federation)
+    approvals.finish(later, Outcome(), {}, federation.folder)
+    assert is_approved(approvals, later) and not is_approved(approvals, earlier)
 
 
 @pytest.mark.parametrize("by", ["officer", "coordinator"])
 def test_refusing_one_request_takes_the_approval_from_its_twin(federation, by):
-    desk, earlier, later = twins(federation)
+    approvals, earlier, later = twins(federation)
     if by == "officer":
-        desk.refuse(earlier, RefusedError("No."), by)
+        approvals.refuse(earlier, RefusedError("No."), by)
     else:
-        desk.conclude(earlier.id, outcome_of(RefusedError("It was cancelled.")))
-    assert not is_approved(desk, later)
+        approvals.conclude(earlier.id, outcome_of(RefusedError("It was cancelled.")))
+    assert not is_approved(approvals, later)
 
 
 def test_the_late_end_of_one_request_does_not_reset_the_counts_of_its_twin(federation):
-    desk, earlier, later = twins(federation)
+    approvals, earlier, later = twins(federation)
     for job in (earlier, later):
-        desk.finish(job, Outcome(), {}, federation.folder)
-    assert [desk.conclude(job.id, Outcome()) for job in (earlier, later)] == [(later.subject, 4), (later.subject, 0)]
+        approvals.finish(job, Outcome(), {}, federation.folder)
+    assert [approvals.conclude(job.id, Outcome()) for job in (earlier, later)] == [
+        (later.subject, 4),
+        (later.subject, 0),
+    ]
 
 
 def test_what_a_policy_approved_does_not_resume_once_that_policy_asks_for_an_officer(federation, monkeypatch):

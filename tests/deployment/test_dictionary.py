@@ -112,9 +112,9 @@ def test_format_2_approves_automatically_only_with_a_dictionary(tmp_path):
 def plan_of(federation, text):
     hub, officer = federation.homes["hub"].member(), Officer(federation.homes["north"], "Ann")
     run, offer = make_offer(hub, release_from_toml(text), hub.roster.sites, "patients")
-    federation.desk("north").receive(read_offer(hub.roster, run, offer), offer)
+    federation.approvals("north").receive(read_offer(hub.roster, run, offer), offer)
     plan = officer.plan(officer.pending()[0])
-    federation.desk("north").forget_pending()
+    federation.approvals("north").forget_pending()
     return plan
 
 

@@ -43,7 +43,7 @@ def of_four(tmp_path, **policy):
 
 
 def logged(federation, name):
-    record = Journal(federation.homes[name].state) if name == "hub" else federation.desk(name)
+    record = Journal(federation.homes[name].state) if name == "hub" else federation.approvals(name)
     return [entry for entry in record.entries() if entry["event"] == "check failed"]
 
 
@@ -56,7 +56,7 @@ async def fails(federation, **options):
 
 async def waits_for(federation, run, sites):
     """Until the request waits for exactly these sites, and has done so for longer than a node takes to answer."""
-    entry = federation.relay.docket.pending[run]
+    entry = federation.relay.request_queue.pending[run]
     for _ in range(2):
         await soon(lambda: entry.state.text.startswith(f"waiting for {sites} to approve"))
         await asyncio.sleep(0.3)
@@ -146,7 +146,7 @@ def test_a_coordinator_that_hides_it_gains_no_attempt(tmp_path, monkeypatch, not
 
     async def scenario():
         await fails(federation, approve=True)
-        assert not logged(federation, "south") and federation.desk("south").approvals()
+        assert not logged(federation, "south") and federation.approvals("south").granted()
         run = await federation.submit()
         if noticer == "north":
             await federation.approve(run, ["north"])

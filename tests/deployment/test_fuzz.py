@@ -228,8 +228,8 @@ def test_a_node_outlives_whatever_the_coordinator_sends(tmp_path):
         for _ in range(60 * SCALE):
             run, offer = make_offer(hub, release_from_toml(STUDY), federation.sites, "patients")
             await send(Frame(run=run, offer=offer))
-            for job in federation.desk("north").pending(federation.roster):
-                federation.desk("north").approve(job, "officer")
+            for job in federation.approvals("north").pending(federation.roster):
+                federation.approvals("north").approve(job, "officer")
             noise = [random_frame(rng, [run], names) for _ in range(20)]
             noise.insert(rng.randrange(3), Frame(run=run, start=Signal()))
             odd = signed(rng, hub, names[:2], mutated_release(rng, document))

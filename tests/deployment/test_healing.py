@@ -138,7 +138,7 @@ def test_a_link_that_stays_down_interrupts_the_run_which_resumes_later(federatio
 
     async def scenario():
         run = await federation.submit()
-        state = federation.relay.docket.state(run)
+        state = federation.relay.request_queue.state(run)
         await soon(lambda: state.text.startswith("waiting for north to connect (north stopped or lost its connection"))
         with pytest.raises(MemberError, match="stays pending"):
             await federation.collect(run, wait=0.3)
@@ -166,7 +166,7 @@ def test_a_step_that_is_begun_too_often_waits_for_the_officers(tmp_path, monkeyp
         run = await federation.submit()
         if approve == "manual":
             await federation.approve(run)
-        state = federation.relay.docket.state(run)
+        state = federation.relay.request_queue.state(run)
         await soon(lambda: any("held" in federation.events(site) for site in SITES))
         await asyncio.sleep(1)
         assert "to approve" in state.text and len(begun) == MOST_ATTEMPTS

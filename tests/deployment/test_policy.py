@@ -84,7 +84,7 @@ def test_a_bad_node_file_is_refused_with_its_place(tmp_path, line, complaint):
 
 async def waits_for_officers(federation, text=STUDY, **options):
     run = await federation.submit(text, **options)
-    state = federation.relay.docket.pending[run].state
+    state = federation.relay.request_queue.pending[run].state
     await soon(lambda: not state.text.endswith("to connect"))
     await asyncio.sleep(0.3)
     assert state.text.endswith("to approve")
@@ -109,7 +109,7 @@ def test_automatic_approval_pauses_after_a_refusal_or_a_failure(tmp_path, first,
         await federation.stop("north")
         await federation.start("north")
         run = await waits_for_officers(federation)
-        assert "north" not in federation.relay.docket.pending[run].approved
+        assert "north" not in federation.relay.request_queue.pending[run].approved
         await federation.approve(run)
         await federation.collect(run)
         assert "statistics.json" in await federation.release(COLUMNS + STATISTICS)
@@ -133,22 +133,22 @@ def test_a_release_that_was_queued_behind_a_failure_waits_too(tmp_path):
 
 def test_only_an_approval_given_after_a_failure_lifts_its_hold(tmp_path):
     federation = Federation(tmp_path)
-    hub, desk = federation.homes["hub"].member(), federation.desk("north")
+    hub, approvals = federation.homes["hub"].member(), federation.approvals("north")
     failing, earlier, later = (
         read_offer(hub.roster, *make_offer(hub, release_from_toml(STUDY.replace("10", k)), hub.roster.sites, "rows"))
         for k in ("500", "11", "12")
     )
 
     def run(job, code):
-        desk.start(job, "officer")
-        desk.finish(job, Outcome(code=code), {}, None)
-        return desk.standing(job).hold
+        approvals.start(job, "officer")
+        approvals.finish(job, Outcome(code=code), {}, None)
+        return approvals.standing(job).hold
 
-    desk.approve(earlier, "officer")
+    approvals.approve(earlier, "officer")
     assert run(failing, 3) and run(earlier, 0)
-    desk.approve(later, "officer")
+    approvals.approve(later, "officer")
     assert run(later, 4) and not run(later, 0)
-    desk.approve(earlier, "officer")
+    approvals.approve(earlier, "officer")
     assert run(earlier, 4) and not run(earlier, 0)
 
 
@@ -160,7 +160,7 @@ def test_an_approval_binds_to_the_release_and_its_sites_and_serves_once(tmp_path
         await federation.approve(run, ["a", "b", "c"])
         await waits_for_officers(federation, sites=["a", "b", "c"])
         other = await waits_for_officers(federation, STUDY.replace("'gout'", "'gout', 'mumps'"))
-        assert not federation.relay.docket.pending[other].approved
+        assert not federation.relay.request_queue.pending[other].approved
         await federation.approve(run, ["d"])
         await federation.collect(run)
         await waits_for_officers(federation)
@@ -173,7 +173,7 @@ def test_an_officer_declines_with_a_reason_and_nothing_is_approved_unasked(tmp_p
 
     async def scenario():
         run = await federation.submit()
-        [job] = await soon(lambda: federation.desk("north").pending(federation.roster))
+        [job] = await soon(lambda: federation.approvals("north").pending(federation.roster))
         done = await asyncio.to_thread(fedanon, "approve", north, job.subject[:40], code=2)
         assert "Nothing was approved" in done.stderr and "north, south, west" in done.stdout
         await asyncio.to_thread(fedanon, "approve", north, job.subject[:40], "--decline", "no ethics vote")
@@ -200,7 +200,7 @@ def test_a_refusal_at_the_root_uses_up_the_approval_even_if_the_relay_calls_it_a
         await soon(lambda: "stopped" in federation.events("north"))
 
     federation.test(scenario)
-    assert federation.desk("north").entries()[-1]["exit_code"] == 3 and not federation.desk("north").approvals()
+    assert federation.approvals("north").entries()[-1]["exit_code"] == 3 and not federation.approvals("north").granted()
 
 
 def test_an_approval_that_outlives_its_request_is_listed_and_can_be_taken_back(tmp_path):
@@ -214,7 +214,7 @@ def test_an_approval_that_outlives_its_request_is_listed_and_can_be_taken_back(t
         code, about = (await asyncio.to_thread(fedanon, "approve", north)).stdout.splitlines()[-1].split(maxsplit=1)
         assert about == "study (approved by officer)" and len(code) == 40
         await asyncio.to_thread(fedanon, "approve", north, code, "--decline", "the vote was withdrawn")
-        assert "north" not in federation.relay.docket.pending[await waits_for_officers(federation)].approved
+        assert "north" not in federation.relay.request_queue.pending[await waits_for_officers(federation)].approved
         assert "revoked" in federation.events("north")
 
     federation.test(scenario)

@@ -15,10 +15,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from fedanon.core.errors import InputError, MemberError
 from fedanon.core.members.home import Home
 from fedanon.core.net import limits
+from fedanon.core.net.frames import FrameStream
 from fedanon.core.net.launcher import Launcher
-from fedanon.core.net.links import Links
-from fedanon.core.net.pipe import Pipe
 from fedanon.core.net.request import make_offer
+from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.protocol.context import Context
 from fedanon.core.release.load import release_from_toml
 from fedanon.crypto.channel import Channel, Ephemeral
@@ -193,7 +193,7 @@ def test_a_replayed_run_is_detected_even_after_a_restart(federation, caplog, ope
 
     async def scenario():
         await federation.release()
-        await soon(lambda: not federation.desk("north").begun())
+        await soon(lambda: not federation.approvals("north").begun())
         old, before = [frame for site, frame in frames if site == "north"], federation.events("north")
         await federation.stop("north")
         await soon(lambda: "north" not in federation.relay.nodes)
@@ -302,9 +302,13 @@ def test_a_marker_in_a_sites_data_reaches_no_other_member(tmp_path, monkeypatch,
             dataset, "read_site", lambda *given: int(MARKER) if "south" in given[1].name else read_site(*given)
         )
     # Every frame on the wire, and every message as its receiver reads it.
-    seen, send, queue = [], Links.send, Pipe.send
-    monkeypatch.setattr(Pipe, "send", lambda pipe, frame: seen.append(frame.SerializeToString()) or queue(pipe, frame))
-    monkeypatch.setattr(Links, "send", lambda links, to, payload: seen.append(payload) or send(links, to, payload))
+    seen, send, queue = [], SealedLinks.send, FrameStream.send
+    monkeypatch.setattr(
+        FrameStream, "send", lambda pipe, frame: seen.append(frame.SerializeToString()) or queue(pipe, frame)
+    )
+    monkeypatch.setattr(
+        SealedLinks, "send", lambda links, to, payload: seen.append(payload) or send(links, to, payload)
+    )
 
     try:
         federation.test(lambda: federation.release(STUDY + PERSON + STATISTICS))

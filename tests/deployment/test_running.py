@@ -15,7 +15,7 @@ from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.members.home import Home
 from fedanon.core.net import limits, seat
 from fedanon.core.net.dial import Route, greeting, open_channel
-from fedanon.core.net.pipe import Garbled
+from fedanon.core.net.frames import Garbled
 from fedanon.party.books.budget import Budget
 from fedanon.protos.relay_pb2 import Frame, Offer, Signal
 from fedanon.protos.relay_pb2_grpc import RelayStub
@@ -124,7 +124,7 @@ def test_a_release_goes_on_when_its_launcher_is_interrupted(tmp_path):
         await command.stderr.readuntil(b"to approve")
         command.send_signal(signal.SIGINT)
         assert b"Traceback" not in await command.stderr.read() and await command.wait() == 130
-        [run] = federation.relay.docket.pending
+        [run] = federation.relay.request_queue.pending
         await federation.approve(run)
         await soon(lambda: all(federation.copies().values()))
 
@@ -201,7 +201,7 @@ def test_a_sender_that_is_held_up_neither_hangs_nor_is_blamed(tmp_path, monkeypa
         run = await federation.submit()
         if stuck == "hub":
             await soon(lambda: "stopped" in federation.events("north"), 30)
-            raise MemberError(federation.desk("north").entries()[-1]["reason"])
+            raise MemberError(federation.approvals("north").entries()[-1]["reason"])
         await federation.collect(run)
 
     with pytest.raises(MemberError, match=told):

@@ -25,7 +25,7 @@ def test_a_site_does_not_record_anothers_fault_as_its_own(federation):
         await soon(lambda: "stopped" in federation.events("north"))
 
     federation.test(scenario)
-    assert federation.desk("north").entries()[-1]["reason"].startswith("south was not ready")
+    assert federation.approvals("north").entries()[-1]["reason"].startswith("south was not ready")
 
 
 @pytest.mark.parametrize("broken", ["docket", "key share"])
@@ -63,7 +63,7 @@ def test_a_member_outside_a_run_is_not_told_its_progress(federation, tmp_path):
     federation.tamper = lambda site, frame: [] if frame.HasField("last_chunk") else [frame]
 
     async def scenario():
-        state = federation.relay.docket.state(await federation.submit())
+        state = federation.relay.request_queue.state(await federation.submit())
         await soon(lambda: state.text == "reading the data")
         return [(await federation.launcher(name).overview()).pending[0].text for name in ("north", "ann")]
 
@@ -75,8 +75,8 @@ def test_fetch_knows_another_releases_files_from_the_id_alone(federation):
         first, second = await federation.submit(), await federation.submit(COLUMNS + STATISTICS)
         await federation.collect(first)
         await federation.collect(second)
-        state = federation.relay.docket.state
-        federation.relay.docket.state = lambda run: state(first)
+        state = federation.relay.request_queue.state
+        federation.relay.request_queue.state = lambda run: state(first)
         with pytest.raises(MemberError, match="files of another release"):
             await federation.launcher().fetch(second)
 
@@ -97,9 +97,9 @@ def test_the_coordinator_cannot_answer_a_request_with_an_earlier_run_of_the_same
     async def scenario():
         first = await federation.submit()
         await federation.collect(first)
-        second, state = await federation.submit(), federation.relay.docket.state
+        second, state = await federation.submit(), federation.relay.request_queue.state
         await federation.collect(second)
-        federation.relay.docket.state = lambda run: state(first)
+        federation.relay.request_queue.state = lambda run: state(first)
         with pytest.raises(MemberError, match="north did not make for this request"):
             await federation.launcher().fetch(second)
 

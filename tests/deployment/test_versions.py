@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from fedanon.core.errors import MemberError
-from fedanon.core.net import abilities, dial, links
+from fedanon.core.net import abilities, dial
+from fedanon.core.net import sealed_links as links
 from fedanon.core.net.status import status_of
 from fedanon.core.protocol.versions import PROTOCOLS, REPORTS
 from fedanon.core.release.load import release_from_toml

@@ -8,15 +8,15 @@ import pytest
 
 import fedanon
 from fedanon.core.errors import DataError, InputError
-from fedanon.core.parts.view.ids import IdsNotShared
+from fedanon.core.outputs.view.ids import IdsNotShared
 from fedanon.core.protocol.linking.confirm import too_many_disagree
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.core.release.warnings import warnings_in
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts import view
-from fedanon.party.parts.numbering import counting_origin
-from fedanon.party.parts.tokens import confirming_tokens, fingerprints
+from fedanon.party.outputs import view
+from fedanon.party.outputs.numbering import counting_origin
+from fedanon.party.outputs.tokens import confirming_tokens, fingerprints
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 from tests.support.commands import in_process, site_options

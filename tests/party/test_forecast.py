@@ -7,7 +7,7 @@ from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.forecast import forecast
+from fedanon.party.outputs.forecast import forecast
 from tests.support.commands import in_process
 from tests.support.federation import Federation
 from tests.support.ledger_world import ALL, COLUMNS, FEBRUARY, FINER, JANUARY, NEW, Stop, publish, release, stop_at
@@ -69,6 +69,6 @@ def test_approve_says_it_in_the_list_and_before_it_asks(tmp_path):
     home, hub = federation.homes["north"], federation.homes["hub"].member()
     home.node_file.write_text('coordinator = "hub:1"\n[datasets.p]\nsource = "p"\npolicy = {}')
     run, offer = make_offer(hub, COUNT, hub.roster.sites, "p")
-    federation.desk("north").receive(job := read_offer(hub.roster, run, offer), offer)
+    federation.approvals("north").receive(job := read_offer(hub.roster, run, offer), offer)
     assert "ledger or budget will refuse it" in in_process("approve", home.path).stdout
     assert "budget will refuse it" in in_process("approve", home.path, job.subject[:40]).stdout

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.parts.view import run
-from fedanon.core.parts.view.algorithm import RootRefusal
+from fedanon.core.outputs.view import run
+from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
-from fedanon.party.parts.view import SiteView
+from fedanon.party.outputs.view import SiteView
 from fedanon.party.tables.table import Table
 from fedanon.protos.message_pb2 import Message
 from tests.support.ledger_world import (

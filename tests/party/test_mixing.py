@@ -32,7 +32,7 @@ def test_approve_warns_of_a_view_once_the_budget_has_a_charge(tmp_path):
     home.node_file.write_text('coordinator = "hub:1"\n[datasets.p]\nsource = "p"\npolicy = {}')
     run, offer = make_offer(hub, release_from_toml(VIEW), hub.roster.sites, "p")
     job, book = read_offer(hub.roster, run, offer), Book.at(home, "p", 1, 0)
-    federation.desk("north").receive(job, offer)
+    federation.approvals("north").receive(job, offer)
     assert not mixing_warnings(book, job.release)
     book.budget.charge(Cost(b"run", "earlier", "statistics", 0.5, 0), b"")
     assert not mixing_warnings(book, statistics_release(COUNT))

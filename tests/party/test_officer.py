@@ -13,21 +13,25 @@ RELEASE = 'name = "s"\n[columns.age]\nrole = "quasi"\ntype = "number"\nmin = 0\n
 
 def test_each_decision_takes_effect_and_is_logged_under_the_officers_name(tmp_path, capsys):
     federation = Federation(tmp_path)
-    home, hub, desk = federation.homes["north"], federation.homes["hub"].member(), federation.desk("north")
+    home, hub, approvals = (
+        federation.homes["north"],
+        federation.homes["hub"].member(),
+        federation.approvals("north"),
+    )
     home.node_file.write_text('coordinator = "hub:1"\n[datasets.p]\nsource = "p"\npolicy = {}')
     run, offer = make_offer(hub, release_from_toml(RELEASE), hub.roster.sites, "p")
     job, ann = read_offer(hub.roster, run, offer), Officer(home, "Ann")
-    desk.receive(job, offer)
+    approvals.receive(job, offer)
     code = ann.pending()[0].code
     with pytest.raises(InputError, match="No pending"):
         ann.approve(code[:-1])
     ann.approve(code.upper())
     assert ann.pending()[0].approved_by == "Ann"
-    desk.forget_pending()
+    approvals.forget_pending()
     assert ann.revoke(code, "no") and not ann.approvals()
-    desk.receive(job, offer)
+    approvals.receive(job, offer)
     ann.decline(code, "too wide")
-    assert not ann.pending() and "too wide" in desk.standing(job).over.reason
+    assert not ann.pending() and "too wide" in approvals.standing(job).over.reason
     [book] = ann.books()
     ann.override(book, b"r", "why")
     assert book.ledger.overrides() == {b"r".hex(): "why"}

@@ -5,10 +5,10 @@ import openpyxl
 import pytest
 
 from fedanon.core.errors import DataError
-from fedanon.core.parts.view.admission import Proposal
+from fedanon.core.outputs.view.admission import Proposal
 from fedanon.party.books.ledger import Entry, Ledger
-from fedanon.party.parts.tokens import fingerprints
-from fedanon.party.parts.view import SiteView
+from fedanon.party.outputs.tokens import fingerprints
+from fedanon.party.outputs.view import SiteView
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import Table
 from tests.support.ledger_world import NEW

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
-from fedanon.core.parts import KINDS
+from fedanon.core.outputs import KINDS
 from fedanon.core.release import load
 from fedanon.core.spec.coarsening import OWN_KEYS
 from fedanon.core.spec.column import SETTINGS

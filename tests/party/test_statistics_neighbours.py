@@ -5,9 +5,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from fedanon.core.parts.statistics.counters import layouts_of
+from fedanon.core.outputs.statistics.counters import layouts_of
 from fedanon.core.release.load import release_from_toml
-from fedanon.party.parts.statistics import exact_counters
+from fedanon.party.outputs.statistics import exact_counters
 from fedanon.party.tables.read import read_site
 from tests.support.releases import statistics_text
 

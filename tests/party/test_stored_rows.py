@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from fedanon.core.errors import DataError, RefusedError
-from fedanon.core.parts.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows
-from fedanon.party.parts.tokens import fingerprints
-from fedanon.party.parts.view import SiteView
+from fedanon.party.outputs.tokens import fingerprints
+from fedanon.party.outputs.view import SiteView
 from tests.support.commands import in_process, site_options
 from tests.support.ledger_world import (
     ALL,

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from fedanon.core.errors import DataError, InputError, RefusedError
-from fedanon.core.parts.view import run
+from fedanon.core.outputs.view import run
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.officer import Officer
 from fedanon.party.prepare.check import dry_run

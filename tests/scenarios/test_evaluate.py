@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.parts.view.files.read import read_view
-from fedanon.core.parts.view.state.axis import axis_of
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.release.load import load_release
 from fedanon.party.tables.read import read_site
 from fedanon.scenarios.attacks.stage import Stage

@@ -14,7 +14,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from fedanon.core.parts.view.state.axis import axis_of
+from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.spec.domain import NumberDomain
 from tests.support.central_rules import holds
 

@@ -40,13 +40,13 @@ _processes.set_forkserver_preload(
         __name__,
         "fedanon.coordinator.server",
         "fedanon.party.node.serve",
-        "fedanon.party.parts.statistics",
-        "fedanon.core.parts.statistics.run",
+        "fedanon.party.outputs.statistics",
+        "fedanon.core.outputs.statistics.run",
         "opendp.prelude",
-        "fedanon.core.parts.view.run",
-        "fedanon.core.parts.view.v1.run",
-        "fedanon.core.parts.view.report.view",
-        "fedanon.core.parts.statistics.report",
+        "fedanon.core.outputs.view.run",
+        "fedanon.core.outputs.view.v1.run",
+        "fedanon.core.outputs.view.report.view",
+        "fedanon.core.outputs.statistics.report",
     ]
 )
 

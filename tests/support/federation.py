@@ -14,7 +14,7 @@ from fedanon.core.members.roster import Roster
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
 from fedanon.core.release.load import release_from_toml
-from fedanon.party.books.desk import Desk
+from fedanon.party.books.approvals import ApprovalStore
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
@@ -167,17 +167,17 @@ class Federation:
         waiting = set(sites or self.sites)
         while waiting and run in [state.id for state in (await self.launcher().overview()).pending]:
             for site in list(waiting):
-                for job in self.desk(site).pending(self.roster):
+                for job in self.approvals(site).pending(self.roster):
                     if job.id == run:
-                        self.desk(site).approve(job, "officer")
+                        self.approvals(site).approve(job, "officer")
                         waiting.remove(site)
             await asyncio.sleep(0.1)
 
-    def desk(self, site):
-        return Desk(self.homes[site].state, site)
+    def approvals(self, site):
+        return ApprovalStore(self.homes[site].state, site)
 
     def events(self, site):
-        return [entry["event"] for entry in self.desk(site).entries()]
+        return [entry["event"] for entry in self.approvals(site).entries()]
 
     def copies(self):
         return {name: sorted(home.releases.glob("*")) for name, home in self.homes.items()}

@@ -3,10 +3,10 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from fedanon.core.parts.view.algorithm import RootRefusal
-from fedanon.core.parts.view.run import make_view
+from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.run import make_view
 from fedanon.core.protocol.tally import RowTally
-from fedanon.party.parts.rows import SiteRows
+from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.tables.table import grouped
 from tests.support.releases import QUASI, RULES, SENSITIVE, view_release
 from tests.support.world import World

@@ -13,7 +13,7 @@ from fedanon.core.release.report import render
 from fedanon.crypto.identity import Identity
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.holdings import holdings_of
+from fedanon.party.outputs.sides import sides_of
 from fedanon.party.tables.read import read_site
 from tests.support.releases import DIAGNOSIS_HIERARCHY, statistics_of
 from tests.support.world import World
@@ -76,11 +76,11 @@ def publish(path, sources):
     release, state = load_release(path), path.parent / "state"
 
     async def member(ctx):
-        holdings, own = {}, state / ctx.me
+        sides, own = {}, state / ctx.me
         if ctx.me in sources:
             data = read_site(release, sources[ctx.me])
-            holdings = holdings_of(release, data, Ledger(own, "data"), Budget(own, "data", 1000, 1e-3))
-        return await make_release(ctx, release, ROSTER, holdings, own)
+            sides = sides_of(release, data, Ledger(own, "data"), Budget(own, "data", 1000, 1e-3))
+        return await make_release(ctx, release, ROSTER, sides, own)
 
     return World(SITES).run(member)["a"]
 

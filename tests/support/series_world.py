@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.release import openings
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.parts.follow_up.site import SiteFollowUp
-from fedanon.party.parts.view import SiteView
+from fedanon.party.outputs.follow_up.site import SiteFollowUp
+from fedanon.party.outputs.view import SiteView
 from fedanon.party.tables.cohort import Selection
 from fedanon.party.tables.table import Table
 from tests.support.world import World
@@ -65,7 +65,7 @@ class Made:
         return json.loads(self.files["partition.json"])
 
     def verify(self):
-        found = parts_of(self.release)[0].verify(None, self.sites, self.files)
+        found = outputs_of(self.release)[0].verify(None, self.sites, self.files)
         assert openings.dump(found.openings) == self.opened
 
 
@@ -86,7 +86,7 @@ class Series:
         return Ledger(self.folder / site / "state", "data")
 
     def publish(self, release, exports, world=None):
-        world, (part,), followed = world or World(list(exports)), parts_of(release), release.view.follows
+        world, (part,), followed = world or World(list(exports)), outputs_of(release), release.view.follows
 
         def site_of(name):
             table, ledger = table_of(release, exports[name]), self.ledger(name)

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
-from fedanon.core.parts.statistics.run import admit_statistics, publish_statistics
+from fedanon.core.outputs.statistics.run import admit_statistics, publish_statistics
 from fedanon.party.books.budget import Budget
-from fedanon.party.parts.statistics import SiteStatistics
+from fedanon.party.outputs.statistics import SiteStatistics
 from fedanon.party.tables.table import Table
 from tests.support.world import World
 

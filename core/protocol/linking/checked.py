@@ -35,7 +35,7 @@ async def weighted_histograms(
         size = matching.sizes[ctx.me]
         order = cell_order(grid, size, rows.place(grid).take(matching.rows, axis=1), matching.slots)
         own_order = by_cell[ctx.me].split(order)
-        own_markers = markers[ctx.me].split(np.flatnonzero(order >= grid.layers * size))
+        own_markers = markers[ctx.me].split(np.flatnonzero(order >= grid.slabs * size))
     first = await deal(ctx, own_order, {site: order.sizes for site, order in by_cell.items()})
     second = await deal(ctx, own_markers, {site: order.sizes for site, order in markers.items()})
     if ctx.me not in ctx.trustees:

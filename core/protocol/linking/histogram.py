@@ -1,6 +1,6 @@
 """Shares of one site's weighted histogram, where only the site knows the cells and only the linker the weights.
 
-1. The weights, once for each layer and then a zero *marker* for each cell, are permuted into cell order, each marker
+1. The weights, once for each slab and then a zero *marker* for each cell, are permuted into cell order, each marker
    after its cell's rows. The linker holds, the site chooses, and the helper receives.
 2. Site and helper take running sums of their shares. The markers' sums are selected: the helper holds, the site
    chooses, and the linker receives. Differences between neighbouring markers are the histogram.
@@ -35,7 +35,7 @@ class WeightedHistogram:
 
     @property
     def _entries(self) -> int:
-        return self.grid.layers * self.size
+        return self.grid.slabs * self.size
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -52,7 +52,7 @@ class WeightedHistogram:
         )
 
     async def direct(self, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[Any]:
-        """The site's only move, from its rows' cells as (layers, rows) and their tokens' slots. Returns its share."""
+        """The site's only move, from its rows' cells as (slabs, rows) and their tokens' slots. Returns its share."""
         order = cell_order(self.grid, self.size, cells, slots)
         markers = np.flatnonzero(order >= self._entries)
         choice, ordered = choose(self.ctx.shared(self._linker), order, self._shape, self.dtype)
@@ -86,17 +86,17 @@ class WeightedHistogram:
 
 def length_of(grid: Grid, size: int) -> int:
     """How many entries are permuted for a site with so many tokens."""
-    if (length := grid.layers * size + grid.cells) > MAX_LENGTH:
+    if (length := grid.slabs * size + grid.cells) > MAX_LENGTH:
         raise InputError("A site has too many persons to link with this many columns. Publish fewer columns.")
     return length
 
 
 def with_markers(grid: Grid, weights: NDArray[Any]) -> NDArray[Any]:
-    """The entries, from weights as (vectors, tokens): those once for each layer, and then a zero for each cell."""
+    """The entries, from weights as (vectors, tokens): those once for each slab, and then a zero for each cell."""
     vectors, size = weights.shape
     entries = np.zeros((vectors, length_of(grid, size)), weights.dtype)
-    for layer in range(grid.layers):
-        entries[:, layer * size : (layer + 1) * size] = weights
+    for slab in range(grid.slabs):
+        entries[:, slab * size : (slab + 1) * size] = weights
     return entries
 
 
@@ -104,9 +104,9 @@ def cell_order(grid: Grid, size: int, cells: NDArray[np.int64], slots: NDArray[n
     """Entries sorted by (cell, position). Dummies, and rows that count nowhere, come after the last marker."""
     beyond = grid.cells
     keys = np.full(length_of(grid, size), beyond, np.uint64)
-    for layer, own in enumerate(cells):
-        keys[layer * size : (layer + 1) * size][slots] = np.where(own == NOWHERE, beyond, own)
-    keys[grid.layers * size :] = np.arange(beyond)
+    for slab, own in enumerate(cells):
+        keys[slab * size : (slab + 1) * size][slots] = np.where(own == NOWHERE, beyond, own)
+    keys[grid.slabs * size :] = np.arange(beyond)
     keys <<= np.uint64(32)
     keys |= np.arange(len(keys), dtype=np.uint64)
     keys.sort()

@@ -32,7 +32,7 @@ _NONCE_BYTES = 16
 
 
 @dataclass(frozen=True)
-class Keeping:
+class StoredWeights:
     """Where one tree's weights are kept. A first view has one tree, and a follow-up those of its series."""
 
     state: Path

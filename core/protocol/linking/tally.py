@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.linking.checked import weighted_histograms
 from fedanon.core.protocol.linking.histogram import WeightedHistogram, final_mask
-from fedanon.core.protocol.linking.kept import Keeping
+from fedanon.core.protocol.linking.kept import StoredWeights
 from fedanon.core.protocol.linking.matching import Matching, helper_of
 from fedanon.core.protocol.linking.weights import fix_weights
 from fedanon.core.protocol.tally import Grid, Rows, require_parts
@@ -39,7 +39,7 @@ class LinkedTally:
         self._selective, self.matching, self._rows = selective, matching, rows
         self._calls = 0
 
-    async def fix_weights(self, ctx: Context, keeping: Keeping | None) -> None:
+    async def fix_weights(self, ctx: Context, keeping: StoredWeights | None) -> None:
         """Awaited by every member before anything is counted. Four seats take the weights out of the linker's hands."""
         if ctx.is_checked:
             assert keeping is not None

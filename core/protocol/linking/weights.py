@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.linking.kept import Keeping, Weights, by_site
+from fedanon.core.protocol.linking.kept import StoredWeights, Weights, by_site
 from fedanon.core.protocol.linking.matching import MAX_PADDED, Matching
 from fedanon.core.protocol.opening import failures
 from fedanon.core.protocol.seats import four_seats_at
@@ -25,7 +25,7 @@ from fedanon.crypto.shares import Bits, Sums, Words, pack, unpack
 _SIZE_BYTES = 4
 
 
-async def fix_weights(ctx: Context, matching: Matching, vectors: Mapping[str, int], keeping: Keeping) -> Matching:
+async def fix_weights(ctx: Context, matching: Matching, vectors: Mapping[str, int], keeping: StoredWeights) -> Matching:
     """Awaited by every member. In the result a site's slots are its offered rows in order, and then its dummies."""
     sizes = await _sizes(ctx.step("sizes"), matching)
     given = await _from_linker(ctx.step("given"), matching, {site: (vectors[site], sizes[site]) for site in sizes})
@@ -89,7 +89,7 @@ async def _by_row(engine: FourSeats, weights: Bits, order: Order, factors: Piece
     return weights.like(pack(np.stack(moved.shares) & 1))
 
 
-async def _require_as_before(ctx: Context, weights: Weights, keeping: Keeping) -> None:
+async def _require_as_before(ctx: Context, weights: Weights, keeping: StoredWeights) -> None:
     """The weights are kept before anything is counted with them."""
     engine = await four_seats_at(ctx)
     attempted = await keeping.recall(ctx.step("this view"), keeping.view)

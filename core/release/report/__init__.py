@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fedanon.core.members.roster import Roster
+from fedanon.core.outputs import outputs_of
 from fedanon.core.page.templates import page, template
-from fedanon.core.parts import parts_of
 from fedanon.core.release.manifest import NAME
 from fedanon.core.release.report.members import (
     MOST_FILES,
@@ -31,7 +31,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     """`manifest` needs no hashes or signatures yet, and `files` are all the others that it will list."""
     sites, roster = manifest["sites"], Roster.model_validate(manifest["roster"])
     files = {name: data for name, data in files.items() if name != REPORT}
-    parts = parts_of(release)
+    parts = outputs_of(release)
     chapters = [part.report(files) for part in parts]
     promise = promise_of(release, [part.plan(len(sites)) for part in parts], chapters, roster.is_checked)
     books = [chapter.books(manifest["notes"]) for chapter in chapters]

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fedanon.core.members.roster import Roster
+from fedanon.core.outputs import outputs_of
 from fedanon.core.page.chapter import Books, Knowledge, Members
-from fedanon.core.parts import parts_of
 from fedanon.core.release.manifest import hashes
 from fedanon.core.spec.release import Release
 
@@ -61,7 +61,7 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequenc
 
 def _sizes_under_four(release: Release, roster: Roster) -> list[str]:
     """Every member of the run hears these, with or without a seat."""
-    is_linked = any(part.demands.links_persons for part in parts_of(release))
+    is_linked = any(part.demands.links_persons for part in outputs_of(release))
     return ["Each site's padded number of tokens."] if roster.is_checked and is_linked else []
 
 

@@ -158,9 +158,11 @@ def accept(
     home.accept(new)
     card = home.card()
     if card.name in new.nodes:
-        from fedanon.party.books.desk import Desk
+        from fedanon.party.books.approvals import ApprovalStore
 
-        Desk(home.state, card.name).note("roster", serial=new.serial, fingerprint=new.fingerprint, seats=new.trustees)
+        ApprovalStore(home.state, card.name).note(
+            "roster", serial=new.serial, fingerprint=new.fingerprint, seats=new.trustees
+        )
     print(f"{card.name} has accepted roster number {new.serial}.")
 
 

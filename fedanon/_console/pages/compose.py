@@ -16,7 +16,7 @@ from fedanon._console.upload import load_text, load_upload
 from fedanon._console.workbench import Proposal
 from fedanon._deployed import site_settings
 from fedanon.core.errors import FedanonError, InputError
-from fedanon.core.parts.statistics.queries import KINDS
+from fedanon.core.outputs.statistics.queries import KINDS
 from fedanon.core.release.definitions import values_of
 from fedanon.core.spec.dictionary import Dictionary, load_dictionary
 from fedanon.core.spec.domain import CategoryDomain

@@ -11,7 +11,7 @@ from werkzeug import Response
 from fedanon._console import shelf
 from fedanon._console.accounts import OFFICER, ROLES, STEWARD
 from fedanon._console.context import PAGE_ROWS, Page, account, console, open_to, rows_skipped
-from fedanon.core.parts import parts_of
+from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.manifest import Manifest
 from fedanon.core.release.numeric import cautions_for, numeric_of
@@ -45,7 +45,7 @@ def show(folder: str) -> Page:
         folder=folder,
         verified=verified,
         release=signed.release,
-        summary={label: text for part in parts_of(signed.release) for label, text in part.summary(files).items()},
+        summary={label: text for part in outputs_of(signed.release) for label, text in part.summary(files).items()},
         broken_into=guarantee.HEADING,
         guarantee=guarantee.in_full(signed.release, signed.roster.is_checked),
         warnings=warnings_in(files),

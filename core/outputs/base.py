@@ -1,0 +1,136 @@
+"""What every kind of output must provide. Outside its own folder, nothing else is known of it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.spec.column import Column, Role
+from fedanon.core.spec.release import Release
+
+if TYPE_CHECKING:
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.page.chapter import Chapter
+    from fedanon.core.protocol.context import Context, Opening
+
+Site = TypeVar("Site")
+Admitted = TypeVar("Admitted")
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a part asks of a site. Its budget and the roster read only this, and its policy refuses an unknown kind."""
+
+    kind: str
+    columns: tuple[tuple[Column, Role], ...]  # each column that is read, with the role in which it is used
+    insiders: int
+    links_persons: bool = False
+    # Under differential privacy:
+    epsilon: float = 0
+    delta: float = 0
+    sites_per_person: int | None = None
+
+    @property
+    def is_private(self) -> bool:
+        """Such a part is charged to the budget, and no cell may make a site refuse it."""
+        return self.epsilon > 0
+
+
+@dataclass(frozen=True)
+class Published:
+    """Files by name, and notes for the manifest. Both are the same at every member."""
+
+    files: dict[str, bytes]
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What `verify` makes of one part's files: the openings that they imply, and what they can and cannot show."""
+
+    openings: list[Opening]
+    checked: list[str]
+    unchecked: list[str]
+
+
+class Output(ABC, Generic[Site, Admitted]):
+    """One output of one release. `Site` is a site's side of it, which the coordinator does not have.
+
+    A plan needs neither the protocol nor the report, so a part imports those when they are called for.
+    """
+
+    # Its table in the release file. It also names the part's steps in a run, and its rows at a site.
+    table: ClassVar[str]
+    # A part that draws on the budget after another does must be admitted after it.
+    admitted_last: ClassVar[bool] = False
+
+    def __init__(self, release: Release) -> None:
+        self.release = release
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise InputError if the settings make no sense. All other methods may count on this having passed."""
+
+    @property
+    @abstractmethod
+    def demands(self) -> Demands: ...
+
+    @property
+    def columns(self) -> list[Column]:
+        """The columns that a site reads for this part."""
+        return list({column.name: column for column, _ in self.demands.columns}.values())
+
+    @abstractmethod
+    def plan(self, sites: int) -> dict[str, list[str]]:
+        """What it promises, costs and reveals among so many sites, as sentences by heading."""
+
+    def cost(self, scale: Scale) -> Cost | None:
+        """What making it is expected to cost. Without an estimate, `plan` says that the part is not counted."""
+        return None
+
+    def expect(self, scale: Scale) -> list[str]:
+        """What can be said of its error once the number of persons is known, as sentences."""
+        return []
+
+    def preload(self) -> None:
+        """Import what a run needs. Members that are forked from one process then share it."""
+
+    @abstractmethod
+    async def admit(self, ctx: Context, site: Site | None, roster: Roster, state: Path) -> Admitted:
+        """Every member agrees, or all raise one RefusedError. Nothing is opened or charged. `state` is the member's."""
+
+    def basis(self, admitted: Admitted) -> bytes:
+        """What the part's openings rest on beside the release. A stopped run resumes only while it is the same.
+
+        All members get a digest of it, so it must tell nothing of one site's rows.
+        """
+        return b""
+
+    @abstractmethod
+    async def publish(self, ctx: Context, site: Site | None, admitted: Admitted) -> Published:
+        """Awaited by every member, once all parts are admitted."""
+
+    def conclude(self, site: Site | None) -> None:
+        """Called once the member has kept its copy of the signed release."""
+
+    @abstractmethod
+    def file_names(self) -> list[str]: ...
+
+    def optional_file_names(self) -> list[str]:
+        """Files that only some runs of the release write."""
+        return []
+
+    @abstractmethod
+    def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
+        """Raise VerificationError unless the files are what this part would have published."""
+
+    @abstractmethod
+    def report(self, files: Mapping[str, bytes]) -> Chapter: ...
+
+    @abstractmethod
+    def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        """Lines for the end of a command, by label."""

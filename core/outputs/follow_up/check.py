@@ -1,0 +1,152 @@
+"""Refusing a follow-up that could not keep the promise of a series. Nothing here needs a file or a row."""
+
+import json
+
+from fedanon.core.errors import InputError
+from fedanon.core.outputs.follow_up.columns import (
+    added_columns,
+    added_groups,
+    definition_of,
+    followed_by,
+    readings_before,
+    rules_of,
+)
+from fedanon.core.outputs.follow_up.summary import SHARED_SETTINGS, person_of
+from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.outputs.view.together import Group, sensitive_groups
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.folding import heading_key
+from fedanon.core.spec.followed import EarlierColumn, group_heading
+from fedanon.core.spec.release import Release
+
+_ELSEWHERE = "A study that needs that must use other persons, statistics or synthetic data."
+
+
+def check_follow_up(release: Release) -> None:
+    """Raise InputError with the first cause."""
+    _check_settings(release)
+    _check_person(release)
+    followed, added = followed_by(release), added_columns(release)
+    for earlier in followed.columns:
+        if column := release.columns.get(earlier.name):
+            _check_copied(column, earlier)
+    for column in added:
+        _check_added(release, column)
+    _check_groups(release)
+    headings = {heading_key(name): name for name in release.columns}
+    for column in release.sensitive:
+        if followed.added_in(column.name) > 1 and (name := headings.get(heading_key(group_heading(column.name)))):
+            raise InputError(f"columns.{name}: a follow-up writes this name beside {column.name}. Rename a new column.")
+
+
+def _check_settings(release: Release) -> None:
+    view, followed = settings_of(release), followed_by(release)
+    if view.private:
+        raise InputError("view.follows: a differentially private view follows no other. Remove one of them.")
+    for key in SHARED_SETTINGS:
+        own, earlier = getattr(view, key), followed.settings.get(key)
+        if own != earlier and not (key == "means" and not own):
+            raise InputError(
+                f"view.{key}: is {json.dumps(own)}, but the view that this one follows has {json.dumps(earlier)}. "
+                "A follow-up keeps that view's classes, labels and suppliers, so give it the same."
+            )
+
+
+def _check_person(release: Release) -> None:
+    followed = followed_by(release)
+    if person_of(release) != followed.person:
+        had = " and ".join(f"{key} {value}" for key, value in followed.person.items()) or "no [person]"
+        raise InputError(
+            f"person: the view that this one follows has {had}. Its persons can only be recognised in the same way, "
+            "so give the same."
+        )
+    if release.person is None and followed.has_layer:
+        raise InputError(
+            "view.follows: that view has a large site's layer and no [person], so rows that are alike may be in two "
+            "classes, and nothing says which is whose. A view that may be followed needs [person], or layer = false."
+        )
+    for earlier in followed.columns if release.person is None else ():
+        if earlier.role == "quasi" and earlier.name not in release.columns:
+            raise InputError(
+                f"columns.{earlier.name}: without [person], a row's class is found from its quasi-identifiers, so a "
+                "follow-up can leave none out. Declare it as the earlier release did."
+            )
+
+
+def _check_copied(column: Column, earlier: EarlierColumn) -> None:
+    place = f"columns.{column.name}"
+    if column.role == "statistic" and definition_of(column) == earlier.definition:
+        return  # left out of the view, and read for statistics or a cohort
+    if not earlier.present:
+        raise InputError(
+            f"{place}: an earlier follow-up left this column out, so it cannot be copied. Remove it, or read it "
+            "afresh under another name."
+        )
+    if definition_of(column) != earlier.definition:
+        raise InputError(
+            f"{place}: is defined differently in the view that this one follows. An earlier column is copied as it "
+            "was published, so declare it as it was, or leave it out."
+        )
+    _check_same_use(column, earlier)
+
+
+def _check_same_use(column: Column, earlier: EarlierColumn) -> None:
+    place = f"columns.{column.name}"
+    if column.role != earlier.role:
+        raise InputError(f'{place}.role: {earlier.name} was published with role = "{earlier.role}". Give it the same.')
+    if rules_of(column) != earlier.rules:
+        had = ", ".join(f"{key} = {value}".removesuffix(".0") for key, value in earlier.rules.items()) or "no rule"
+        raise InputError(
+            f"{place}: {earlier.name} was published with other rules ({had}), and a series keeps them. Give it the "
+            "same. A new column's rules go in that column's own table, and not under [view]."
+        )
+
+
+def _check_added(release: Release, column: Column) -> None:
+    view, place = settings_of(release), f"columns.{column.name}"
+    if column.role == "quasi" and (view.form, view.labels, view.bounds) != ("generalized", "hierarchy", "tight"):
+        raise InputError(
+            f'{place}: a follow-up can add a quasi-identifier only with form = "generalized", labels = "hierarchy" '
+            'and bounds = "tight". No cut is made on it, and the other forms show a class\'s own values.'
+        )
+    if readings := readings_before(release, column):
+        _check_same_use(column, readings[-1])
+        return
+    sources = set(map(heading_key, column.sources))
+    for earlier in followed_by(release).columns:
+        if sources & set(map(heading_key, earlier.sources)):
+            raise InputError(
+                f"{place}: reads the same source as {earlier.name}, which was published, but is defined differently. "
+                "Persons who have left could not keep their last value in it, and subtraction would show that value. "
+                f"Define it as {earlier.name} was, for a fresh reading. {_ELSEWHERE}"
+            )
+
+
+def _check_groups(release: Release) -> None:
+    earlier = {column.name: column for column in followed_by(release).columns}
+    seen: dict[str, Group] = {}
+    for group in sensitive_groups(release):
+        were_in = {earlier[column.name].group if column.name in earlier else None for column in group}
+        if len(were_in) > 1:
+            raise InputError(
+                f"view.together: {_names(group)} cannot be linked. An earlier column is copied as it was published, "
+                "so new columns can be linked only with each other."
+            )
+        if (was_in := were_in.pop()) and (other := seen.setdefault(was_in, group)) is not group:
+            raise InputError(
+                f"view.together: {_names(other + group)} were published together, and are copied so. Make them one "
+                "group."
+            )
+    for group in added_groups(release):
+        before = [readings[-1] for column in group if (readings := readings_before(release, column))]
+        were_linked = len(before) == len(group) and len({one.group for one in before}) == 1
+        if len(group) > 1 and before and not (were_linked and all(one.present for one in before)):
+            raise InputError(
+                f"view.together: {_names(group)} cannot be linked. A fresh reading mostly repeats an earlier column, "
+                "and a person who has left keeps their value in it, so it would link that column and mark their row. "
+                "Link it only with fresh readings of the columns that it was published with."
+            )
+
+
+def _names(group: Group) -> str:
+    return ", ".join(column.name for column in group)

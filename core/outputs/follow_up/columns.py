@@ -1,0 +1,58 @@
+"""How a follow-up's columns stand to those of the series: copied, added, or a fresh reading of an earlier one."""
+
+import hashlib
+import json
+
+from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.outputs.view.together import Group, sensitive_groups
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.folding import heading_key
+from fedanon.core.spec.followed import EarlierColumn, Followed
+from fedanon.core.spec.release import Release
+from fedanon.core.spec.view import Rules
+
+# These say how cells are spelled, how cuts are chosen or how a column is used, and not what a code stands for.
+# `aliases` and `missing` do count: they could blank all who stayed, and so show the last values of those who left.
+_NO_PART_OF_MEANING = {"role", "label", "read_from", "outside", "spelling", "weight", "strata"}
+
+
+def followed_by(release: Release) -> Followed:
+    """What a follow-up knows of the series."""
+    followed = settings_of(release).follows
+    assert followed is not None, "the release is no follow-up"
+    return followed
+
+
+def definition_of(column: Column) -> str:
+    """A digest that two columns share if they make the same codes of the same sources, whatever their names."""
+    meaning = column.settings.model_dump(exclude={*_NO_PART_OF_MEANING, *Rules.model_fields}, exclude_defaults=True)
+    sources = list(map(heading_key, column.sources))
+    return hashlib.sha256(json.dumps([sources, meaning], sort_keys=True, default=str).encode()).hexdigest()
+
+
+def rules_of(column: Column) -> dict[str, float | str]:
+    """The rules that a column asks for, by key."""
+    return column.rules.model_dump(exclude_defaults=True)
+
+
+def added_columns(release: Release) -> list[Column]:
+    """The columns that no earlier view has, fresh readings included."""
+    earlier = {column.name for column in followed_by(release).columns}
+    return [column for column in (*release.quasi, *release.sensitive) if column.name not in earlier]
+
+
+def added_groups(release: Release) -> list[Group]:
+    """The added sensitive columns, in the groups that are published as linked rows."""
+    added = added_columns(release)
+    return [group for group in sensitive_groups(release) if group[0] in added]
+
+
+def readings_before(release: Release, column: Column) -> list[EarlierColumn]:
+    """The earlier columns of which an added one is a fresh reading, oldest first. Most have none."""
+    definition = definition_of(column)
+    return [earlier for earlier in followed_by(release).columns if earlier.definition == definition]
+
+
+def fresh_readings(release: Release) -> list[Column]:
+    """The added columns that read a published source again."""
+    return [column for column in added_columns(release) if readings_before(release, column)]

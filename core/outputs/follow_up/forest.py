@@ -1,0 +1,98 @@
+"""A view's files as a follow-up takes them over: the shapes of its trees, its classes' states and its cells.
+
+Nothing here reads a cut's question, so it serves whichever algorithm made a tree, and whichever columns are left out.
+"""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from types import SimpleNamespace
+
+import numpy as np
+
+from fedanon.core.arrays import Ints, Labels
+from fedanon.core.outputs.view.files.nodes import Node
+from fedanon.core.outputs.view.files.read import PARTITION, VIEW
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """One tree. Its `nodes` are in preorder and keep their numbers in the forest, of which the first is `root`."""
+
+    nodes: list[Node]
+    root: int
+
+    @cached_property
+    def leaves(self) -> list[Node]:
+        """Its classes, from left to right."""
+        return [node for node in self.nodes if "class" in node]
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """By class."""
+        return np.array([leaf["state"]["size"] for leaf in self.leaves], np.int64)
+
+    @cached_property
+    def children(self) -> Ints:
+        """As (nodes, 2): the yes and the no of each node, counting from the root, or −1 for a class."""
+        pairs = [
+            (node["yes"] - self.root, node["no"] - self.root) if "yes" in node else (-1, -1) for node in self.nodes
+        ]
+        return np.array(pairs, np.int64)
+
+    @cached_property
+    def first_class(self) -> Ints:
+        """By node, the first class beneath it, counting from the tree's first."""
+        is_leaf = self.children[:, 0] < 0
+        return np.cumsum(is_leaf) - is_leaf
+
+    def groups(self, name: str) -> Ints | None:
+        """By class, the group of classes that shares a column, counting from 0. None if the column is withheld."""
+        numbers = [leaf["state"].get("groups", {}).get(name, leaf["class"]) for leaf in self.leaves]
+        if None in numbers:
+            return None
+        return np.cumsum(np.diff(numbers, prepend=numbers[0]) != 0)
+
+
+def read_trees(files: Mapping[str, bytes]) -> list[Tree]:
+    """The trees of partition.json, oldest first. Raises ValueError unless each is a binary tree in preorder."""
+    document = json.loads(files[PARTITION])
+    nodes, roots = document["nodes"], document.get("trees", [0])
+    trees = [Tree(nodes[root:stop], root) for root, stop in pairwise([*roots, len(nodes)])]
+    if roots[0] != 0 or not all(map(_is_in_preorder, trees)):
+        raise ValueError("not a forest in preorder")
+    return trees
+
+
+def _is_in_preorder(tree: Tree) -> bool:
+    expected = [0]
+    for place, (yes, no) in enumerate(tree.children.tolist()):
+        if not expected or expected.pop() != place or (yes >= 0) == ("class" in tree.nodes[place]):
+            return False
+        expected += [no, yes] if yes >= 0 else []
+    return not expected
+
+
+def read_cells(files: Mapping[str, bytes]) -> dict[str, Labels]:
+    """By heading as it is written, each row's cell of view.csv with the comma before it, quoted as it is there."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    table = files[VIEW]
+    headings = next(csv.reader([table[: table.index(b"\n")].decode()]))
+    converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(headings, pa.dictionary(pa.int32(), pa.string())))
+    # A block must hold a whole row, and a row of sets can be long.
+    reading = arrow_csv.ReadOptions(use_threads=False, block_size=2**20 + 2 * max(map(len, io.BytesIO(table))))
+    read = arrow_csv.read_csv(pa.BufferReader(table), reading, convert_options=converting).unify_dictionaries()
+    cells = {}
+    for heading, chunks in zip(headings, read.columns, strict=True):
+        column, lines = chunks.combine_chunks(), list[str]()
+        writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\n")
+        writer.writerows(("", text) for text in column.dictionary.to_pylist())
+        different = np.array([line.removesuffix("\n") for line in lines], object)
+        cells[heading] = different[np.frombuffer(column.indices.buffers()[1], np.int32, len(column))]
+    return cells

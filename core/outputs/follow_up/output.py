@@ -1,0 +1,83 @@
+"""A follow-up, as a part of a release."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from fedanon.core.outputs.base import Findings, Published
+from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.follow_up.check import check_follow_up
+from fedanon.core.outputs.follow_up.columns import followed_by
+from fedanon.core.outputs.follow_up.plan import describe_series
+from fedanon.core.outputs.follow_up.write import NEW
+from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.output import ViewOutput
+from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS
+
+if TYPE_CHECKING:
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.outputs.follow_up.run import FollowUpSite
+    from fedanon.core.outputs.view.run import Admitted, ViewSite
+    from fedanon.core.page.chapter import Chapter
+    from fedanon.core.protocol.context import Context
+
+UNCHECKED_COPY = "that the earlier classes and columns are those of the view that it follows: give both folders"
+
+
+class FollowUpOutput(ViewOutput):
+    def check(self) -> None:
+        super().check()
+        check_follow_up(self.release)
+
+    def plan(self, sites: int) -> dict[str, list[str]]:
+        return describe_series(self.release) | super().plan(sites)
+
+    def cost(self, scale: Scale) -> Cost:
+        remark = "A follow-up is counted as if all persons were new. Its cost grows with its trees and added columns."
+        cost = super().cost(scale)
+        return replace(cost, remarks=(*cost.remarks, remark))
+
+    def preload(self) -> None:
+        super().preload()
+        import_module("fedanon.core.outputs.follow_up.run")
+        import_module("fedanon.core.outputs.follow_up.report")
+
+    async def admit(self, ctx: Context, site: ViewSite | None, roster: Roster, state: Path) -> Admitted:
+        from fedanon.core.outputs.follow_up.run import admit_follow_up
+
+        return await admit_follow_up(ctx, self.release, cast("FollowUpSite | None", site), state)
+
+    async def publish(self, ctx: Context, site: ViewSite | None, admitted: Admitted) -> Published:
+        from fedanon.core.outputs.follow_up.run import publish_follow_up
+
+        return await publish_follow_up(ctx, self.release, cast("FollowUpSite | None", site), admitted)
+
+    def optional_file_names(self) -> list[str]:
+        return [NEW + name for name in self.file_names()]
+
+    def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
+        from fedanon.core.outputs.follow_up.replay import check_follow_up_files
+
+        unchecked = [UNCHECKED_COPY, *[UNCHECKED_INSIDERS] * self.demands.insiders]
+        if self.release.view and self.release.view.means:
+            unchecked.append("that each rounded mean is the true one, which takes the rows")
+        return Findings(
+            check_follow_up_files(self.release, sites, files, None),
+            ["added columns stand at nodes of the earlier trees, and the view meets the rules that it can show"],
+            [*unchecked, "that no person is in the view twice, or in a view outside its series"],
+        )
+
+    def report(self, files: Mapping[str, bytes]) -> Chapter:
+        from fedanon.core.outputs.follow_up.report import follow_up_chapter
+
+        return follow_up_chapter(self.release, files)
+
+    def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        followed = followed_by(self.release)
+        new = int(read_view(self.release, files).sizes[sum(followed.classes) :].sum())
+        joined = f"{new:,} new" if new else "none new, or too few so far"
+        return super().summary(files) | {"Follows": f"{followed.name}, with all its persons and {joined}"}

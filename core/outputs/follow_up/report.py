@@ -1,0 +1,67 @@
+"""A follow-up's part of the report: that of any view, with added columns judged by their groups of classes."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fedanon.core.arrays import Ints
+from fedanon.core.outputs.follow_up.columns import followed_by
+from fedanon.core.outputs.follow_up.plan import what_is_added
+from fedanon.core.outputs.view.files.read import View, read_view
+from fedanon.core.outputs.view.report.inference import LabelledClasses
+from fedanon.core.outputs.view.report.view import view_chapter
+from fedanon.core.page.chapter import Chapter
+from fedanon.core.page.templates import fragment, template
+from fedanon.core.page.wording import counted, percent
+from fedanon.core.spec.release import Release
+
+_SERIES = template(Path(__file__).with_name("series.jinja"))
+_WITHHELD = -1
+
+
+def follow_up_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
+    """The chapter on a follow-up, from its published files."""
+    view, followed = read_view(release, files), followed_by(release)
+    groups = groups_of(view)
+    chapter = view_chapter(release, files, partial(_regrouped, groups))
+    earlier = int(view.sizes[: sum(followed.classes)].sum())
+    facts = [
+        ["Kept from the view that this one follows", f"{earlier:,}"],
+        ["New in this view", f"{view.persons - earlier:,}" if view.persons > earlier else "none, or too few so far"],
+    ]
+    columns = []
+    for name, group_of in groups.items():
+        withheld = int((group_of == _WITHHELD).sum())
+        alone = int((np.bincount(group_of[group_of != _WITHHELD]) == 1).sum())
+        shares = (percent(count, view.classes) for count in (alone, view.classes - alone - withheld, withheld))
+        columns.append([name, str(followed.added_in(name)), *shares])
+        if withheld:
+            chapter.warnings.append(
+                f"{name} is withheld in {counted(withheld, 'class', 'classes')}: even together, their persons did not "
+                "meet k and its rules, or no longer did once a site subtracted its own."
+            )
+    chapter.sections.insert(0, fragment(_SERIES, opening=what_is_added(release), facts=facts, columns=columns))
+    if release.linked and chapter.members:
+        chapter.members.coordinator.learned.append("Likewise for those who have stayed at, left or joined each site.")
+    return chapter
+
+
+def groups_of(view: View) -> dict[str, Ints]:
+    """By added column, each class's group, or −1 where the column is withheld."""
+    by_class = [node["state"]["groups"] for node in view.nodes if "class" in node]
+    return {name: np.array([_WITHHELD if own[name] is None else own[name] for own in by_class]) for name in by_class[0]}
+
+
+def _regrouped(groups: dict[str, Ints], name: str, classes: LabelledClasses) -> LabelledClasses:
+    if name not in groups:
+        return classes
+    firsts = np.flatnonzero(np.diff(groups[name], prepend=_WITHHELD - 1))
+    lasts = np.append(firsts[1:], len(classes.sizes)) - 1
+
+    def labels(group: int) -> dict[str, str]:
+        first, last = int(firsts[group]), int(lasts[group])
+        return classes.labels(first) if first == last else {"classes": f"{first} to {last}"}
+
+    return LabelledClasses(np.add.reduceat(classes.sizes, firsts), classes.noun, labels, firsts)

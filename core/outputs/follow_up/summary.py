@@ -1,0 +1,71 @@
+"""From a finished view, what its follow-up carries as `view.follows`."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fedanon.core.outputs.follow_up.columns import definition_of, rules_of
+from fedanon.core.outputs.follow_up.forest import read_trees
+from fedanon.core.outputs.view.files.means import MEANS
+from fedanon.core.outputs.view.files.read import PARTITION, VIEW
+from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.outputs.view.together import sensitive_groups
+from fedanon.core.spec.followed import Followed
+from fedanon.core.spec.model import validate
+from fedanon.core.spec.release import Release
+
+SHARED_SETTINGS = ("k", "insiders", "form", "labels", "bounds", "means", "supply")
+
+
+def summary_of(release: Release, sites: Sequence[str], manifest: bytes, files: Mapping[str, bytes]) -> Followed:
+    """`release`, `sites`, `manifest` and `files` are those of the view that is to be followed."""
+    view, trees = settings_of(release), read_trees(files)
+    views = view.follows.views + 1 if view.follows else 1
+    summary = {
+        "name": release.name,
+        "manifest": hashlib.sha256(manifest).hexdigest(),
+        "release": release.digest.hex(),
+        "files": {name: hashlib.sha256(files[name]).hexdigest() for name in (PARTITION, VIEW, MEANS) if name in files},
+        "sites": list(sites),
+        "views": views,
+        "classes": [len(tree.leaves) for tree in trees],
+        "has_layer": "layer" in trees[0].nodes[0],
+        "only_new": view.only_new,
+        "person": person_of(release),
+        "settings": {key: getattr(view, key) for key in SHARED_SETTINGS},
+        "columns": _columns(release, views),
+    }
+    return validate(Followed, summary, "view.follows")
+
+
+def person_of(release: Release) -> dict[str, str]:
+    """How persons are recognised, which a series cannot change."""
+    if release.person is None:
+        return {}
+    fields = {"match": json.dumps(release.match.columns)} if release.match else {}
+    return {"id": release.person.id, "scope": release.person.scope} | fields
+
+
+def _columns(release: Release, views: int) -> list[dict[str, Any]]:
+    follows = settings_of(release).follows
+    present = {column.name: column for column in (*release.quasi, *release.sensitive)}
+    earlier = (
+        {one.name: one.model_dump() | {"present": one.name in present} for one in follows.columns} if follows else {}
+    )
+    first_of_group = {column.name: group[0].name for group in sensitive_groups(release) for column in group}
+    added = [
+        {
+            "name": name,
+            "role": column.role,
+            "sources": list(column.sources),
+            "definition": definition_of(column),
+            "rules": rules_of(column),
+            "view": views,
+            "group": first_of_group.get(name, name),
+            "present": True,
+        }
+        for name, column in present.items()
+        if name not in earlier
+    ]
+    return [*earlier.values(), *added]

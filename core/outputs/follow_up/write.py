@@ -1,0 +1,162 @@
+"""A follow-up's files: the earlier rows as they were published, the added columns beside them, and then a new tree."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fedanon.core.arrays import Ints, Labels
+from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
+from fedanon.core.outputs.follow_up.descent import Placement, Placements
+from fedanon.core.outputs.follow_up.forest import Tree, read_cells, read_trees
+from fedanon.core.outputs.view.files.labels import closure_labels, spelled
+from fedanon.core.outputs.view.files.means import MEANS, read_steps, write_means
+from fedanon.core.outputs.view.files.nodes import Node, closures_of
+from fedanon.core.outputs.view.files.quoting import csv_cells
+from fedanon.core.outputs.view.files.read import FOREST_FORMAT, PARTITION, VIEW, axes_with_means
+from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.outputs.view.state.axis import axis_of
+from fedanon.core.outputs.view.state.region import Region
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import NumberDomain
+from fedanon.core.spec.followed import group_heading
+from fedanon.core.spec.release import Release
+from fedanon.core.spec.view import radius_heading
+from fedanon.core.text import as_text
+from fedanon.crypto.permutation import random_permutation
+from fedanon.crypto.prg import Prg
+
+# The new persons' tree is also kept as its algorithm wrote it, under this prefix, so that `verify` can replay it.
+NEW = "new-"
+
+Files = Mapping[str, bytes]
+
+
+def write_follow_up(
+    release: Release, earlier: Files, added: Sequence[Placements], new: Files | None
+) -> dict[str, bytes]:
+    """`added` has an entry for each tree that is taken from the `earlier` files. `new` are the new persons' files."""
+    trees, new_trees = read_trees(earlier)[: len(added)], read_trees(new) if new else []
+    sizes = np.concatenate([tree.sizes for tree in (*trees, *new_trees)])
+    groups = _groups(release, trees, added, len(sizes))
+    files = {
+        VIEW: _table(release, sizes, groups, _earlier_cells(release, earlier, trees, added), new),
+        PARTITION: _partition(release, [*trees, *new_trees], added, groups),
+    }
+    if settings_of(release).means:
+        axes, classes = axes_with_means(release), sum(len(tree.sizes) for tree in trees)
+        means = {name: steps[:classes] for name, steps in read_steps(axes, earlier).items()}
+        for name, steps in read_steps(axes, new).items() if new else ():
+            means[name] = np.concatenate([means[name], steps])
+        files[MEANS] = write_means(axes, sizes, means)
+    return files | {NEW + name: data for name, data in (new or {}).items()}
+
+
+def _groups(release: Release, trees: Sequence[Tree], added: Sequence[Placements], classes: int) -> dict[str, Ints]:
+    """By column that some follow-up added, each class's group, numbered through all trees. −1 where it is withheld."""
+    followed, is_added, groups = followed_by(release), added_columns(release), {}
+    for column in (*release.quasi, *release.sensitive):
+        if followed.added_in(column.name) == 1:
+            continue
+        by_tree, count = [], 0
+        for tree, standings in zip(trees, added, strict=True):
+            standing = standings.get(column.name)
+            own = (standing.group_of if standing else None) if column in is_added else tree.groups(column.name)
+            by_tree.append(np.full(len(tree.sizes), -1) if own is None else own + count)
+            count += 0 if own is None else int(own[-1]) + 1
+        in_new_tree = classes - sum(map(len, by_tree))
+        groups[column.name] = np.concatenate([*by_tree, count + np.arange(in_new_tree)])
+    return groups
+
+
+def _earlier_cells(
+    release: Release, earlier: Files, trees: Sequence[Tree], added: Sequence[Placements]
+) -> dict[str, Labels]:
+    """By heading, the earlier persons' cells."""
+    persons = sum(int(tree.sizes.sum()) for tree in trees)
+    cells = {heading: own[:persons] for heading, own in read_cells(earlier).items()}
+    for column in added_columns(release):
+        by_tree = [
+            _added_cells(release, column, tree, standings.get(column.name))
+            for tree, standings in zip(trees, added, strict=True)
+        ]
+        cells[as_text(column.name)] = np.concatenate(by_tree)
+    return cells
+
+
+def _added_cells(release: Release, column: Column, tree: Tree, standing: Placement | None) -> Labels:
+    if column.role == "quasi":
+        labels = closure_labels(axis_of(column), _closures(column, tree, standing))
+        return np.repeat(np.array(csv_cells(labels.tolist()), object), tree.sizes)
+    codes = np.full(tree.sizes.sum(), column.domain.size)
+    if standing and (rows := standing.rows):
+        # A shuffle that depends on public counts alone, so it shows nothing, and that linked columns share.
+        seed = release.digest + next(iter(rows.codes)).encode() + rows.counts.astype("<i8").tobytes()
+        shuffle = random_permutation(Prg(hashlib.sha256(seed).digest()), len(codes))
+        order = np.lexsort((shuffle, np.repeat(rows.class_of, rows.counts)))
+        codes = np.repeat(rows.codes[column.name], rows.counts)[order]
+    return spelled(lambda code: csv_cells([column.domain.label(code)])[0], codes)
+
+
+def _closures(column: Column, tree: Tree, standing: Placement | None) -> Region:
+    """By class. A withheld quasi-identifier may have any value."""
+    if standing is None or standing.closures is None:
+        return Region.whole(column.domain.size, len(tree.sizes))
+    return standing.closures.take(standing.group_of)
+
+
+def _table(
+    release: Release, sizes: Ints, groups: dict[str, Ints], cells: dict[str, Labels], new: Files | None
+) -> bytes:
+    new_cells, columns = read_cells(new) if new else None, dict[str, Labels]()
+    for column in (*release.quasi, *release.sensitive):
+        is_centroid = column.role == "quasi" and settings_of(release).form == "centroid"
+        has_radius = is_centroid and isinstance(column.domain, NumberDomain)
+        for name in (column.name, radius_heading(column.name)) if has_radius else (column.name,):
+            own = cells[as_text(name)]
+            columns[name] = own if new_cells is None else np.concatenate([own, new_cells[as_text(name)]])
+        if column.role == "sensitive" and column.name in groups:
+            numbers = spelled(lambda above: f",{above - 1}" if above else ",", groups[column.name] + 1)
+            columns[group_heading(column.name)] = np.repeat(numbers, sizes)
+    lines = reduce(np.add, columns.values(), np.repeat(spelled(str, np.arange(len(sizes))), sizes))
+    return "\n".join(["class" + "".join(csv_cells(columns)), *lines.tolist(), ""]).encode()
+
+
+def _partition(release: Release, trees: Sequence[Tree], added: Sequence[Placements], groups: dict[str, Ints]) -> bytes:
+    quasi, nodes, roots, classes = [column.name for column in release.quasi], list[Node](), [], 0
+    group_of = {name: [None if group < 0 else group for group in own.tolist()] for name, own in groups.items()}
+    for number, tree in enumerate(trees):
+        roots.append(len(nodes))
+        labelled = [column for column in added_columns(release) if column.role == "quasi" and number < len(added)]
+        regions = {column: _closures(column, tree, added[number].get(column.name)) for column in labelled}
+        by_class = {
+            column.name: zip(closures_of(axis_of(column), region, None), region.missing.tolist(), strict=True)
+            for column, region in regions.items()
+        }
+        for node in tree.nodes:
+            if "class" in node:
+                state = _state(node["state"], quasi, {name: next(own) for name, own in by_class.items()})
+                state["groups"] = {name: own[classes] for name, own in group_of.items()}
+                nodes.append({"class": classes, "state": state})
+                classes += 1
+            else:
+                # The question of a cut on a column that is left out is left out too.
+                cut = {"column": node["column"]} if "column" in node and node["column"] not in quasi else node
+                nodes.append(cut | {side: node[side] - tree.root + roots[-1] for side in ("yes", "no")})
+    lines = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, nodes))
+    return f'{{"format": {FOREST_FORMAT}, "trees": {json.dumps(roots)}, "nodes": [\n{lines}\n]}}\n'.encode()
+
+
+def _state(earlier: dict[str, Any], quasi: list[str], added: dict[str, tuple[Any, bool]]) -> dict[str, Any]:
+    """A class's state with only the named quasi-identifiers. `added` has closures, and whether a value is missing."""
+    state = {
+        "size": earlier["size"],
+        "closure": {name: added[name][0] if name in added else earlier["closure"][name] for name in quasi},
+        "missing": [name for name in quasi if (added[name][1] if name in added else name in earlier["missing"])],
+    }
+    if moments := {name: earlier["moments"][name] for name in quasi if name in earlier.get("moments", ())}:
+        state["moments"] = moments
+    return state

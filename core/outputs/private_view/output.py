@@ -1,0 +1,95 @@
+"""The differentially private view, as a part of a release."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedanon.core.outputs.base import Demands, Findings, Output, Published
+from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.private_view.files import check_sampled, read_sampled
+from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
+from fedanon.core.outputs.private_view.plan import describe_sampled
+from fedanon.core.outputs.private_view.settings import check_private
+from fedanon.core.outputs.view.files.read import VIEW
+from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS, check_view_settings, settings_of
+from fedanon.core.page.wording import counted
+
+if TYPE_CHECKING:
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.outputs.private_view.run import Admitted, SampleSite
+    from fedanon.core.page.chapter import Chapter
+    from fedanon.core.protocol.context import Context
+
+
+class PrivateViewOutput(Output["SampleSite", "Admitted"]):
+    table = "view"
+    admitted_last = True
+
+    def check(self) -> None:
+        check_private(self.release, settings_of(self.release))
+        check_view_settings(self.release)
+
+    @property
+    def demands(self) -> Demands:
+        view = settings_of(self.release)
+        return Demands(
+            "private view",
+            tuple((column, column.role) for column in (*self.release.quasi, *self.release.sensitive)),
+            view.insiders,
+            epsilon=private_of(view).epsilon,
+            delta=delta_of(view),
+            sites_per_person=private_of(view).sites_per_person,
+        )
+
+    def plan(self, sites: int) -> dict[str, list[str]]:
+        return describe_sampled(self.release, sites)
+
+    def cost(self, scale: Scale) -> Cost:
+        from fedanon.core.outputs.private_view.cells import Cells
+
+        # Every combination is tallied and compared with k, about a million at a time, whoever is in it.
+        cells = Cells(self.release).size
+        traffic = cells * (4 * scale.sites + 35) + 1500 * (scale.sites + 1) ** 2
+        computing = traffic / 100e6 + 1e-6 * scale.persons
+        return Cost(16 + 8 * cells / 2**20, traffic, computing, memory=20 * cells + 100 * scale.persons)
+
+    def preload(self) -> None:
+        import_module("fedanon.core.outputs.private_view.run")
+        import_module("fedanon.core.outputs.private_view.report")
+
+    async def admit(self, ctx: Context, site: SampleSite | None, roster: Roster, state: Path) -> Admitted:
+        from fedanon.core.outputs.private_view.run import admit_sampled
+
+        return await admit_sampled(ctx, self.release, site, state)
+
+    def basis(self, admitted: Admitted) -> bytes:
+        return admitted.run
+
+    async def publish(self, ctx: Context, site: SampleSite | None, admitted: Admitted) -> Published:
+        from fedanon.core.outputs.private_view.run import publish_sampled
+
+        return await publish_sampled(ctx, self.release, site, admitted)
+
+    def file_names(self) -> list[str]:
+        return [VIEW]
+
+    def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
+        unchecked = [UNCHECKED_INSIDERS] if self.demands.insiders else []
+        return Findings(
+            check_sampled(self.release, sites, files),
+            ["the view has the release's fixed labels, and each of its rows occurs at least k times"],
+            [*unchecked, "that the samples were drawn as stated and kept secret, and that the budgets were charged"],
+        )
+
+    def report(self, files: Mapping[str, bytes]) -> Chapter:
+        from fedanon.core.outputs.private_view.report import sample_chapter
+
+        return sample_chapter(self.release, files)
+
+    def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        sample, price = read_sampled(self.release, files), self.demands
+        size = f"{counted(sample.persons, 'sampled person')} in {counted(sample.classes, 'class', 'classes')}"
+        return {"View": f"{size}, loss {sample.loss:.4f}, at epsilon {price.epsilon:g}, delta {price.delta:g}"}

@@ -1,0 +1,86 @@
+"""Where each query's counters lie, and a site's exact values for them. The layout follows from the release file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.outputs.statistics.queries import KINDS
+from fedanon.core.outputs.statistics.queries.base import QueryKind
+from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Sensitivity, Totals
+from fedanon.core.spec.domain import Domain
+
+if TYPE_CHECKING:
+    from fedanon.core.spec.release import Release
+    from fedanon.core.spec.statistics import Query, StatisticsSettings
+
+
+@dataclass(frozen=True)
+class QueryLayout:
+    """One query's counters, block after block, and within a block group after group."""
+
+    kind: QueryKind
+
+    @property
+    def query(self) -> Query:
+        return self.kind.query
+
+    @property
+    def by(self) -> tuple[Domain, ...]:
+        return tuple(self.kind.domains[name] for name in self.query.by)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Every declared value of each `by` column, and missing."""
+        return tuple(domain.size + 1 for domain in self.by)
+
+    @property
+    def groups(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.kind.counters()
+
+    @property
+    def counters(self) -> int:
+        return self.groups * sum(block.size for block in self.blocks)
+
+    @property
+    def cells(self) -> int:
+        return self.groups * self.kind.cells()
+
+    def sensitivity(self, block: Block, settings: StatisticsSettings) -> Sensitivity:
+        """How far one person can move a block's counters, in all groups together."""
+        return self.kind.sensitivity(block, self.groups, settings)
+
+    def count(self, codes: Mapping[str, NDArray[np.int32]], counts: NDArray[np.int64]) -> list[Totals]:
+        """Each block's exact counters, from every distinct row's code in each column and how often the row occurs."""
+        group_of = np.zeros(len(counts), np.int64)
+        for name, size in zip(self.query.by, self.shape, strict=True):
+            group_of = group_of * size + codes[name]
+        own = {name: codes[name].astype(np.int64) for name in self.query.own_columns}
+        return self.kind.count(Rows(self.groups, group_of, counts, own))
+
+
+def settings_of(release: Release) -> StatisticsSettings:
+    """The `[statistics]` of a release that has one."""
+    assert release.statistics is not None, "the release has no statistics"
+    return release.statistics
+
+
+def layout_of(release: Release, query: Query) -> QueryLayout:
+    """For a query whose kind and columns exist."""
+    domains = {name: release.columns[name].domain for name in query.column_names}
+    return QueryLayout(KINDS[query.kind](query, domains))
+
+
+def layouts_of(release: Release) -> list[QueryLayout]:
+    """One for each query, in the release file's order."""
+    return [layout_of(release, query) for query in settings_of(release).query]

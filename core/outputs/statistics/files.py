@@ -1,0 +1,115 @@
+"""statistics.json and one tidy CSV for each query, written from the decrypted counters alone."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from fedanon.core.outputs.statistics.calibration import Calibration, NoisyQuery
+from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.estimates import Estimates
+from fedanon.core.spec.release import Release
+from fedanon.core.text import as_text
+
+FORMAT = 1
+STATISTICS = "statistics.json"
+_dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def write_statistics(release: Release, calibration: Calibration, counters: list[int]) -> dict[str, bytes]:
+    """The JSON is written piece by piece, one cell to a line, so that a million cells never exist as objects."""
+    remaining, out = iter(counters), io.BytesIO()
+    tables: dict[str, bytes] = {}
+    out.write(f'{_dump(_settings(release, calibration))[:-1]}, "queries": ['.encode())
+    for query, file in zip(calibration.queries, table_names(release), strict=True):
+        raw = list(itertools.islice(remaining, query.layout.counters))
+        estimates = query.layout.kind.estimate(raw, query.noises)
+        details = query.layout.kind.details()
+        out.write(f'{"," if tables else ""}\n {_dump(_heading(query, file))[:-1]},\n  "cells": ['.encode())
+        cells = _cells(query, details, estimates)
+        out.writelines(f"{',' if n else ''}\n   {cell}".encode() for n, cell in enumerate(cells))
+        out.write(f'],\n  "raw": {_dump(raw)}}}'.encode())
+        tables[file] = _table(query, details, estimates)
+    out.write(b"\n]}\n")
+    return {STATISTICS: out.getvalue(), **tables}
+
+
+def table_names(release: Release) -> list[str]:
+    """Each query's CSV. The names are safe, and distinct even where the file system ignores case."""
+    names: dict[str, str] = {}
+    for query in settings_of(release).query:
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "-", query.name).strip("-") or "query"
+        options = (f"statistics-{stem}{f'-{n}' if n > 1 else ''}.csv" for n in itertools.count(1))
+        name = next(option for option in options if option.lower() not in names)
+        names[name.lower()] = name
+    return list(names.values())
+
+
+def _settings(release: Release, calibration: Calibration) -> dict[str, Any]:
+    settings = settings_of(release)
+    return {
+        "format": FORMAT,
+        "epsilon": float(settings.epsilon),
+        "delta": settings.delta or 0,
+        **({} if calibration.rho is None else {"rho": calibration.rho}),
+        "mechanism": "discrete Laplace" if calibration.rho is None else "discrete Gaussian",
+        "neighbours": settings.neighbours,
+        "sites_per_person": settings.sites_per_person,
+        "insiders": settings.insiders,
+    }
+
+
+def _heading(query: NoisyQuery, file: str) -> dict[str, Any]:
+    asked = query.layout.query
+    noise = [
+        {"counters": noisy.block.name, "scale": noisy.noise.scale, "deviation": deviation(noisy.noise)}
+        for noisy in query.blocks
+    ]
+    columns = asked.model_dump(include={"column", "time", "event", "covariates"}, exclude_defaults=True)
+    share = float(query.share)
+    return {
+        "name": asked.name,
+        "kind": asked.kind,
+        **columns,
+        "by": asked.by,
+        "share": share,
+        "file": file,
+        "noise": noise,
+    }
+
+
+def _labels(query: NoisyQuery) -> list[list[str]]:
+    return [[domain.label(code) for code in range(domain.size + 1)] for domain in query.layout.by]
+
+
+def _cells(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimates) -> Iterator[str]:
+    keys = itertools.product(*([_dump(label) for label in labels] for labels in _labels(query)))
+    fields = [f"{_dump(detail)[1:-1]}, " if detail else "" for detail in details]
+    places = itertools.product(map(", ".join, keys), fields)
+    # One call for each column, since a call for each cell would take several times as long. No value holds a comma.
+    columns = (_dump(column)[1:-1].split(", ") for column in (estimates.values, estimates.lows, estimates.highs))
+    for (key, detail), value, low, high in zip(places, *columns, strict=True):
+        yield f'{{"key": [{key}], {detail}"value": {value}, "interval": [{low}, {high}]}}'
+
+
+def _guarded(detail: object) -> object:
+    return as_text(detail) if isinstance(detail, str) else detail
+
+
+def _table(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimates) -> bytes:
+    header = list(query.layout.query.by)
+    for name in (*details[0], "value", "low", "high"):
+        while name in header:
+            name += "_"
+        header.append(name)
+    keys = itertools.product(*([as_text(label) for label in labels] for labels in _labels(query)))
+    places = itertools.product(keys, (tuple(map(_guarded, detail.values())) for detail in details))
+    rows = zip(places, estimates.values, estimates.lows, estimates.highs, strict=True)
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(map(as_text, header))
+    writer.writerows((*key, *detail, value, low, high) for (key, detail), value, low, high in rows)
+    return text.getvalue().encode()

@@ -1,0 +1,93 @@
+"""Differentially private statistics, as a part of a release."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedanon.core.outputs.base import Demands, Findings, Output, Published
+from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.statistics.check import check_statistics
+from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.outputs.statistics.files import STATISTICS, table_names
+from fedanon.core.outputs.statistics.plan import describe_statistics, expected_errors
+from fedanon.core.outputs.statistics.settings import check_statistics_settings
+from fedanon.core.page.wording import counted
+
+if TYPE_CHECKING:
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.outputs.statistics.run import Admitted, StatisticsSite
+    from fedanon.core.page.chapter import Chapter
+    from fedanon.core.protocol.context import Context
+
+
+class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
+    table = "statistics"
+
+    def check(self) -> None:
+        check_statistics_settings(self.release)
+
+    @property
+    def demands(self) -> Demands:
+        settings = settings_of(self.release)
+        return Demands(
+            "statistics",
+            tuple((self.release.columns[name], "statistic") for name in settings.column_names),
+            settings.insiders,
+            epsilon=settings.epsilon,
+            delta=settings.delta,
+            sites_per_person=settings.sites_per_person,
+        )
+
+    def plan(self, sites: int) -> dict[str, list[str]]:
+        return describe_statistics(self.release, sites)
+
+    def cost(self, scale: Scale) -> Cost:
+        from fedanon.core.outputs.statistics.calibration import calibrate
+        from fedanon.core.outputs.statistics.cost import total_cost
+
+        return total_cost(len(calibrate(self.release, scale.sites).packing(scale.key_bits)), scale)
+
+    def expect(self, scale: Scale) -> list[str]:
+        return expected_errors(self.release, scale.sites, scale.persons)
+
+    def preload(self) -> None:
+        import_module("fedanon.core.outputs.statistics.run")
+        import_module("fedanon.core.outputs.statistics.report")
+
+    async def admit(self, ctx: Context, site: StatisticsSite | None, roster: Roster, state: Path) -> Admitted:
+        from fedanon.core.outputs.statistics.run import admit_statistics
+
+        return await admit_statistics(ctx, self.release, site, state, roster.key_bits)
+
+    def basis(self, admitted: Admitted) -> bytes:
+        return admitted.run
+
+    async def publish(self, ctx: Context, site: StatisticsSite | None, admitted: Admitted) -> Published:
+        from fedanon.core.outputs.statistics.run import publish_statistics
+
+        return await publish_statistics(ctx, self.release, site, admitted)
+
+    def file_names(self) -> list[str]:
+        return [STATISTICS, *table_names(self.release)]
+
+    def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
+        from fedanon.core.members.roster import KEY_BITS
+
+        unchecked = ["that the noise was drawn as stated, and that the budgets were charged"]
+        if roster.key_bits < min(KEY_BITS):
+            unchecked.append(f"the encryption: a key of {roster.key_bits} bits is for tests only")
+        checked = ["the statistics follow from the decrypted counters"]
+        return Findings(check_statistics(self.release, sites, files), checked, unchecked)
+
+    def report(self, files: Mapping[str, bytes]) -> Chapter:
+        from fedanon.core.outputs.statistics.report import statistics_chapter
+
+        return statistics_chapter(self.release, files)
+
+    def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        settings = settings_of(self.release)
+        queries = counted(len(settings.query), "query", "queries")
+        return {"Statistics": f"{queries} at epsilon {settings.epsilon:g}, delta {settings.delta:g}"}

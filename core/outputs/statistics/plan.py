@@ -1,0 +1,124 @@
+"""The statistics' part of a plan: what ε means, what it costs, and the error to expect."""
+
+import math
+
+from fedanon.core.outputs.statistics.calibration import Calibration, NoisyQuery, calibrate
+from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.spec.release import Release
+
+# From here an attacker who starts at even odds may end more than 95% sure.
+WEAK_EPSILON = 3
+WEAK_DELTA = 1e-4
+
+
+def belief_bound(epsilon: float, prior: float) -> float:
+    """The most that an attacker can come to believe that a person is in the data: the odds grow by at most e^ε."""
+    return prior / (prior + (1 - prior) * math.exp(-epsilon))
+
+
+def describe_statistics(release: Release, sites: int) -> dict[str, list[str]]:
+    """The plan's sentences, by heading."""
+    calibration = calibrate(release, sites)
+    return {
+        "The statistics promise": _promises(release, calibration),
+        "The statistics cost": _costs(release, calibration),
+        "Expected error of the statistics, 95% of the time": [_error(query) for query in calibration.queries],
+    }
+
+
+def expected_errors(release: Release, sites: int, persons: int) -> list[str]:
+    """A sentence for each query whose error depends on the number of persons."""
+    queries = calibrate(release, sites).queries
+    said = {query.layout.query.name: query.layout.kind.expect(query.noises, persons) for query in queries}
+    return [f"{name}: {text}" for name, text in said.items() if text]
+
+
+def _promises(release: Release, calibration: Calibration) -> list[str]:
+    settings = settings_of(release)
+    epsilon, delta, rows = settings.epsilon, settings.delta, settings.sites_per_person
+    change = "Adding or removing" if settings.neighbours == "add-remove" else "Adding, removing or replacing"
+    items = [
+        f"Differential privacy with {_price(release)}, for all queries together. "
+        f"{change} one person changes the chance of any result by a factor of at most e^ε"
+        f"{', plus δ' if delta else ''}.",
+        f"An attacker who knows everyone else, and is 50% sure that a person is in the data, can become at most "
+        f"{_percent(belief_bound(epsilon, 0.5))} sure. One who is 1% sure can reach "
+        f"{_percent(belief_bound(epsilon, 0.01))}. This is differential identifiability."
+        + (" With δ, a rare result can take the attacker further." if delta else ""),
+        _known_patient(release),
+        f"This holds for a person who is at no more than {rows} site{'s' * (rows > 1)}. Nothing checks that. "
+        "Someone at more sites is protected less, and everyone is counted once at each of their sites."
+        if release.person
+        else f"This holds for a person who has no more than {rows} row{'s' * (rows > 1)} at all sites together. "
+        "Nothing checks that. Someone with more rows is protected less, and every row is counted.",
+        "It holds against a site that subtracts its own share of the noise."
+        if settings.insiders
+        else "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its share of noise.",
+    ]
+    if epsilon >= WEAK_EPSILON:
+        items.append(f"Warning: ε = {epsilon:g} is too large to mean much. Values near 1 or below are usual.")
+    if delta > WEAK_DELTA:
+        items.append(f"Warning: δ = {delta:g} is large. It should be far below 1 divided by the number of persons.")
+    if release.view is not None and release.view.private is not None:
+        items.append(_with_private_view(release, release.view.private.epsilon))
+    elif release.view is not None:
+        items.append(
+            "Warning: the view's exact counts are outside differential privacy. ε says nothing about the view, or "
+            "about the view and the statistics read together. The view fixes the counts, and swapping the values of "
+            f"two persons in one class is hidden only at ε = {2 * _replacing(release):g}."
+        )
+    return items
+
+
+def _replacing(release: Release) -> float:
+    """The ε for changing one person's values. Under add-remove that is two steps: one removal and one addition."""
+    settings = settings_of(release)
+    return settings.epsilon * (2 if settings.neighbours == "add-remove" else 1)
+
+
+def _known_patient(release: Release) -> str:
+    return (
+        "An attacker who knows that a person is in the data, and is 50% sure which of two values they have, can become "
+        f"at most {_percent(belief_bound(_replacing(release), 0.5))} sure."
+        + (" With δ, here too, a rare result can go further." if settings_of(release).delta else "")
+    )
+
+
+def _with_private_view(release: Release, view_epsilon: float) -> str:
+    return (
+        "The view has an ε and a δ of its own. For adding or removing a person, the two add up, to "
+        f"ε = {settings_of(release).epsilon + view_epsilon:g}. For changing a person's values the view's ε counts "
+        f"twice, whatever `neighbours` says, and together they give ε = {_replacing(release) + 2 * view_epsilon:g}."
+    )
+
+
+def _price(release: Release) -> str:
+    settings = settings_of(release)
+    return f"ε = {settings.epsilon:.15g}" + (f" and δ = {settings.delta:.15g}" if settings.delta else "")
+
+
+def _costs(release: Release, calibration: Calibration) -> list[str]:
+    settings, sites = settings_of(release), calibration.sites
+    noise = (
+        "discrete Laplace" if calibration.rho is None else f"discrete Gaussian, under zCDP with ρ = {calibration.rho:g}"
+    )
+    return [
+        f"Every site's budget is charged {_price(release)}, for good. The same release again is free, and repeats "
+        "the first answer even if the data has changed.",
+        f"The noise is {noise}."
+        + (f" Holding against an insider takes {sites}/{sites - 1} of the variance." if settings.insiders else ""),
+        f"Each site encrypts {sum(block.counters for block in calibration.blocks):,} noisy counters. Only their sums "
+        "over all sites are decrypted.",
+    ]
+
+
+def _error(query: NoisyQuery) -> str:
+    layout, asked = query.layout, query.layout.query
+    cells = f"{layout.cells:,} cell{'s' * (layout.cells > 1)}"
+    error = layout.kind.describe(query.noises)
+    return f"{asked.name} ({asked.subject}; {cells}; {float(query.share):.0%} of the budget): {error}"
+
+
+def _percent(share: float) -> str:
+    """Rounded up, since it is a bound."""
+    return f"{math.ceil(share * 1000) / 10:g}%"

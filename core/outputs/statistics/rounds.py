@@ -1,0 +1,76 @@
+"""One round of noisy sums: draw, mask, encrypt, store and charge, add, decrypt. A run may have several."""
+
+import asyncio
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fedanon.core.errors import RefusedError
+from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals, member_faults
+from fedanon.core.outputs.statistics.total import START_AFRESH, Total, work
+from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.roll_call import Answer, roll_call
+from fedanon.crypto.masks import masked
+from fedanon.crypto.packing import Packing
+from fedanon.crypto.prg import derive
+from fedanon.crypto.ring import to_bytes
+
+Balance = dict[Literal["epsilon_spent", "epsilon", "delta_spent", "delta"], float]
+
+
+@dataclass(frozen=True)
+class Round:
+    """What every member knows after a round: each counter's noisy total, and each site's budget."""
+
+    totals: list[int]
+    balances: dict[str, Balance | None]
+
+
+class _Charged(Answer):
+    balance: Balance | None = None
+
+
+async def noisy_sums(
+    ctx: Context,
+    sums: AdmittedTotals,
+    packing: Packing,
+    site: Account | None,
+    draw: Callable[[], Sequence[int]],
+    earlier: Sequence[Round] = (),
+) -> Round:
+    """The round after the `earlier` ones. Every member awaits it, at a step of its own for each round.
+
+    `draw` gives a site's counters with its share of the noise. It is called only at a site that has no ciphertext of
+    this round yet. The first round pays for the whole run.
+    """
+    round_id, public = sums.rounds[len(earlier)], sums.key.public
+    ciphertext = None if site is None else site.stored(round_id)
+    if site is not None and ciphertext is None and not sums.key.retired:
+        keys = _pair_keys(ctx, round_id, earlier)
+        plaintexts = await asyncio.to_thread(lambda: masked(packing.pack(draw()), public.modulus, ctx.me, keys))
+        ciphertext = to_bytes(await work(ctx, "encrypting", public.encrypt, plaintexts), public.square)
+
+    def charge() -> _Charged:
+        nonlocal ciphertext
+        if site is None:
+            return _Charged()
+        if ciphertext is None:
+            raise RefusedError(f"the site no longer has its part of this release. {START_AFRESH}")
+        ciphertext = site.keep(round_id, ciphertext) if earlier else site.pay(round_id, ciphertext)
+        return _Charged.model_validate({"balance": site.balance()})
+
+    answers = await roll_call(ctx.step("charge"), _Charged, charge)
+    with member_faults():
+        totals = await Total(round_id, sums.key, packing, sums.store).open(ctx, ciphertext)
+    return Round(totals, {name: answers[name].balance for name in ctx.seating.sites})
+
+
+def _pair_keys(ctx: Context, round_id: bytes, earlier: Sequence[Round]) -> dict[str, bytes]:
+    """This site's key for the masks that it shares with each other site.
+
+    They are the same in every attempt, so a stored ciphertext still cancels against one that is drawn later. Sites that
+    were shown different earlier totals may count different things, and their masks then do not cancel.
+    """
+    label = json.dumps(["masks for sums", round_id.hex(), [one.totals for one in earlier]])
+    return {peer: derive(ctx.run.keys.lasting(peer), label) for peer in ctx.seating.sites if peer != ctx.me}

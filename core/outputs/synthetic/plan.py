@@ -1,0 +1,86 @@
+"""Synthetic data's part of a plan: what it promises, costs and is good for."""
+
+import math
+from fractions import Fraction
+
+from fedanon.core.outputs.statistics.calibration import largest_rho
+from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.plan import WEAK_DELTA, WEAK_EPSILON, belief_bound
+from fedanon.core.outputs.statistics.queries.base import amount
+from fedanon.core.outputs.synthetic.settings import columns_of, settings_of
+from fedanon.core.outputs.synthetic.tables import FIRST_SHARE, RARE_DEVIATIONS, first_round, noise_for
+from fedanon.core.spec.release import Release
+
+TRUST = (
+    "Only single columns and pairs of columns are measured. Any other relation in the rows is made up by the model, "
+    "and is not to be trusted. No row is a patient, and a count of the rows does not give a valid confidence interval."
+)
+
+
+def describe_synthetic(release: Release, sites: int) -> dict[str, list[str]]:
+    settings = settings_of(release)
+    price = f"ε = {settings.epsilon:.15g} and δ = {settings.delta:.15g}"
+    return {
+        "The synthetic data promises": _promises(release, price),
+        "The synthetic data costs": [
+            f"Every site's budget is charged {price}, for good and once for both rounds. The same release again is "
+            "free, and repeats the first answer even if the data has changed. Making rows from it costs nothing.",
+        ],
+        "The synthetic data shows": [
+            f"Noisy counts of {', '.join(column.name for column in columns_of(release))}, each alone and in pairs. "
+            f"Values with under about {amount(rare_below(release, sites))} persons are counted together in the pairs.",
+            TRUST,
+        ],
+    }
+
+
+def rare_below(release: Release, sites: int) -> float:
+    """The noisy count under which a value is merged."""
+    settings = settings_of(release)
+    rho = largest_rho(settings.epsilon, settings.delta)
+    return RARE_DEVIATIONS * deviation(first_round(release, sites, rho)[0].noise)
+
+
+def expected_error(release: Release, sites: int, persons: int) -> list[str]:
+    """For persons who are spread evenly over each column's values."""
+    settings, sizes = settings_of(release), {column.name: column.domain.size for column in columns_of(release)}
+    share = (1 - FIRST_SHARE) * Fraction(1, math.comb(len(sizes), 2))
+    noise = deviation(noise_for(release, sites, largest_rho(settings.epsilon, settings.delta), share))
+    items = [
+        f"synthetic data: a cell of a pair is off by about {amount(noise)} persons, or {noise / persons:.2%} of all."
+    ]
+    least = rare_below(release, sites)
+    if blurred := [name for name, size in sizes.items() if persons / size < least]:
+        items.append(
+            f"Warning: synthetic data has too many cells for its ε. Most values of {', '.join(blurred)} would be "
+            "merged, and go with no other column. Use coarser or fewer columns, or more of ε."
+        )
+    return items
+
+
+def _promises(release: Release, price: str) -> list[str]:
+    settings = settings_of(release)
+    rows = settings.sites_per_person
+    being_in, which_value = (math.ceil(1000 * belief_bound(steps * settings.epsilon, 0.5)) / 10 for steps in (1, 2))
+    limit = f"is at no more than {rows} site" if release.person else f"has no more than {rows} row"
+    items = [
+        f"Differential privacy with {price}, for adding or removing a person who {limit}{'s' * (rows > 1)}. Nothing "
+        "checks that limit. It holds for the counts, and for any number of rows that are made from them.",
+        f"An attacker who starts at 50% can become at most {being_in:g}% sure that a person is in the data, or "
+        f"{which_value:g}% sure which of two values a known patient has. With δ, a rare result can go further.",
+        "It holds against a site that subtracts its own share of the noise."
+        if settings.insiders
+        else "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its share of noise.",
+    ]
+    if settings.epsilon >= WEAK_EPSILON:
+        items.append(f"Warning: ε = {settings.epsilon:g} is too large to mean much. Values near 1 or below are usual.")
+    if settings.delta > WEAK_DELTA:
+        items.append(f"Warning: δ = {settings.delta:g} is large. It should be far below 1 divided by the persons.")
+    if release.statistics or (release.view and release.view.private):
+        items.append("The release's other private outputs have their own ε and δ. Read together, those add to these.")
+    if release.view and not release.view.private:
+        items.append(
+            "Warning: the view's exact counts are outside differential privacy. ε says nothing about the view, or "
+            "about the view and the synthetic data read together."
+        )
+    return items

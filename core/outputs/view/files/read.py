@@ -1,0 +1,171 @@
+"""A published view, read back from its files."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from fedanon.core.arrays import Floats, Ints, Mask
+from fedanon.core.errors import VerificationError
+from fedanon.core.outputs.view.files.means import as_numbers, read_steps
+from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, axis_of
+from fedanon.core.outputs.view.state.classes import MOST_PERSONS
+from fedanon.core.outputs.view.state.means import Means
+from fedanon.core.outputs.view.state.region import Region
+from fedanon.core.spec.domain import Domain, NumberDomain
+from fedanon.core.spec.release import Release
+from fedanon.core.text import as_text
+
+VIEW, PARTITION = "view.csv", "partition.json"
+# A tree that starts with a large site's layer has a format of its own, since values alone no longer lead to a class.
+PARTITION_FORMAT, LAYERED_FORMAT = 1, 2
+FOREST_FORMAT = 3  # a follow-up's, which may hold several trees
+
+_EDGE = re.compile(r"\[?(-?[0-9]{1,40}(\.[0-9]{1,40})?)")
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """`sizes` and each quasi-identifier's `closures` are by class. A closure holds all that its label stands for."""
+
+    release: Release
+    axes: tuple[Axis, ...]
+    nodes: list[dict[str, Any]]
+    sizes: Ints
+    closures: tuple[Region, ...]
+    table: bytes
+    steps: Means  # the rounded means in whole steps. Empty if the release has none
+
+    @property
+    def persons(self) -> int:
+        """The persons in all classes."""
+        return int(self.sizes.sum())
+
+    @property
+    def classes(self) -> int:
+        """How many classes there are."""
+        return len(self.sizes)
+
+    @property
+    def in_layer(self) -> Mask:
+        """By class, whether it is in a large site's own layer. Without a layer, none is."""
+        root = self.nodes[0]
+        own = sum("class" in node for node in self.nodes[: root["no"]]) if "layer" in root else 0
+        return np.arange(self.classes) < own
+
+    def loss_among(self, classes: Mask) -> float:
+        """The mean loss of these classes' persons."""
+        columns = zip(self.axes, self.closures, strict=True)
+        by_class = np.mean([np.maximum(closure.count - 1, 0) / max(axis.size - 1, 1) for axis, closure in columns], 0)
+        return float(np.average(by_class[classes], weights=self.sizes[classes]))
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """By quasi-identifier, the mean over persons of (values in the label − 1) / (values in the domain − 1)."""
+        return {
+            axis.name: int(np.maximum(closure.count - 1, 0) @ self.sizes) / max(axis.size - 1, 1) / self.persons
+            for axis, closure in zip(self.axes, self.closures, strict=True)
+        }
+
+    @property
+    def loss(self) -> float:
+        """The mean of `losses`."""
+        return sum(self.losses.values()) / len(self.axes)
+
+    @cached_property
+    def means(self) -> dict[str, Floats]:
+        """By quasi-identifier that has them, its classes' means or shares as numbers: see `as_numbers`."""
+        return {
+            axis.name: as_numbers(axis, closure, self.sizes, self.steps[axis.name])
+            for axis, closure in zip(self.axes, self.closures, strict=True)
+            if axis.name in self.steps
+        }
+
+    @cached_property
+    def codes(self) -> dict[str, Ints]:
+        """Each row's code in every column of view.csv that holds single values. Rows are in the order of classes."""
+        import pyarrow as pa
+        from pyarrow import csv
+
+        view = self.release.view
+        permuted = view is not None and view.form == "permuted"
+        columns = (*(self.release.quasi if permuted else ()), *self.release.sensitive)
+        headings = [as_text(column.name) for column in columns]
+        types = dict.fromkeys(headings, pa.dictionary(pa.int32(), pa.string()))
+        options = csv.ConvertOptions(column_types=types, include_columns=headings or ["class"])
+        # A block must hold a whole row, and a row of sets can be long.
+        longest = max(map(len, io.BytesIO(self.table)), default=0) if view and view.labels == "sets" else 0
+        reading = csv.ReadOptions(use_threads=False, block_size=2**20 + 2 * longest)
+        table = csv.read_csv(pa.BufferReader(self.table), reading, convert_options=options)
+        codes = {}
+        for column, cells in zip(columns, table.unify_dictionaries().columns, strict=False):
+            cells = cells.combine_chunks()
+            lookup = np.array(_codes_of(column.domain, cells.dictionary.to_pylist()))
+            codes[column.name] = lookup[np.frombuffer(cells.indices.buffers()[1], np.int32, len(cells))]
+        if table.num_rows != self.persons:
+            raise VerificationError(
+                f"{VIEW} has {table.num_rows:,} rows, but {PARTITION} counts {self.persons:,} persons."
+            )
+        return codes
+
+
+def _codes_of(domain: Domain, labels: list[str]) -> list[int]:
+    codes: Iterable[int] = range(domain.size)
+    if type(domain) is NumberDomain:
+        # A number may have millions of bins, so only those that the labels start with are spelled.
+        edges = filter(None, map(_EDGE.match, labels))
+        codes = [code for edge in edges if 0 <= (code := domain.bin(Decimal(edge[1]))) < domain.size]
+    known = {as_text(domain.label(code)): code for code in chain(codes, [domain.size])}
+    return [known[label] for label in labels]
+
+
+def read_view(release: Release, files: Mapping[str, bytes]) -> View:
+    """The view in these files. Whether it follows the release's rules is for `check_view` to say."""
+    document = json.loads(files[PARTITION])
+    if document["format"] not in (PARTITION_FORMAT, LAYERED_FORMAT, FOREST_FORMAT):
+        raise VerificationError(f"{PARTITION} has a format that this version cannot read. Upgrade fedanon.")
+    states = [node["state"] for node in document["nodes"] if "class" in node]
+    axes = tuple(map(axis_of, release.quasi))
+    closures = tuple(_closures(axis, states) for axis in axes)
+    sizes = np.array([state["size"] for state in states], np.int64)
+    if not 0 < sizes.min() <= sizes.max() <= MOST_PERSONS:
+        raise VerificationError(f"{PARTITION} gives a class a size that no class can have.")
+    steps = read_steps(axes_with_means(release), files) if release.view and release.view.means else {}
+    return View(release, axes, document["nodes"], sizes, closures, files[VIEW], steps)
+
+
+def axes_with_means(release: Release) -> tuple[Axis, ...]:
+    """The quasi-identifiers that may have means. One that a follow-up added has none."""
+    followed = release.view.follows if release.view else None
+    return tuple(axis_of(column) for column in release.quasi if not followed or followed.added_in(column.name) == 1)
+
+
+def _closures(axis: Axis, states: list[dict[str, Any]]) -> Region:
+    spans = [intervals(axis, state["closure"][axis.name]) for state in states]
+    start, stop = np.array([span for own in spans for span in own], np.int64).reshape(-1, 2).T
+    pieces = np.array(list(map(len, spans)))
+    missing = np.array([axis.name in state["missing"] for state in states])
+    return Region(pieces, missing, start, stop)
+
+
+def intervals(axis: Axis, named: dict[str, Any] | None) -> list[tuple[int, int]]:
+    """The positions that a closure or a cut in partition.json names."""
+    if named is None:
+        return []
+    if named.get("missing"):
+        return [(axis.size, axis.size + 1)]
+    if isinstance(axis, CategoryAxis):
+        return sorted(axis.intervals[named["level"], name] for name in named["in"])
+    if "below" in named:
+        return [(0, axis.domain.code_at(named["below"]))]
+    first, last = named["bins"]
+    if not 0 <= first <= last < axis.size:
+        raise ValueError("bins outside the domain")
+    return [(first, last + 1)]

@@ -1,0 +1,57 @@
+"""Testing a finished view against k and its rules. Members do so before they sign, and `verify` does afterwards."""
+
+import numpy as np
+
+from fedanon.core.outputs.ragged import batches
+from fedanon.core.outputs.view.opening.slots import Slots
+from fedanon.core.outputs.view.requirements import Counts, Requirement
+from fedanon.core.outputs.view.state.classes import Held, ViewLayout
+from fedanon.core.outputs.view.state.partition import Combinations, Partition
+from fedanon.core.spec.column import Column
+
+# The counts that are tested at once, which bounds the memory.
+_COUNTS = 2**22
+
+
+def first_fault(layout: ViewLayout, partition: Partition) -> str | None:
+    """The first promise that the view breaks, if any. It depends on public values alone, so it may be told to all.
+
+    Rules are tested on the counts from which the rows are written, not on those that were opened as the tree grew.
+    """
+    sizes, k = partition.classes.sizes, layout.settings.k
+    if len(small := np.flatnonzero(sizes < k)):
+        return f"class {small[0]} has fewer than k = {k} persons"
+    for rows in partition.contents.columns:
+        if len(uneven := np.flatnonzero(np.bincount(rows.class_of, rows.counts, len(sizes)) != sizes)):
+            return f"class {uneven[0]} has counts of {', '.join(rows.codes)} that do not add up to its size"
+    for name, means in (partition.means or {}).items():
+        if len(negative := np.nonzero(means < 0)[0]):
+            return f"class {negative[0]} has a negative share of {name}"
+    rows_with = {name: rows for rows in partition.contents.columns for name in rows.codes}
+    for column, requirements in zip(layout.ruled, layout.requirements, strict=True):
+        held = _held(column, rows_with[column.name], len(sizes))
+        if fault := _broken_rule(column, requirements, held, int(sizes.max())):
+            return fault
+    return None
+
+
+def _held(column: Column, rows: Combinations, classes: int) -> Held:
+    """Each class's counts of one column's known values, whatever other columns they are published with."""
+    codes, size = rows.codes[column.name], column.domain.size
+    is_known = codes < size
+    cells, cell_of = np.unique((rows.class_of * size + codes)[is_known], return_inverse=True)
+    counts = np.bincount(cell_of, rows.counts[is_known]).astype(np.int64)
+    return Held(np.bincount(cells // size, minlength=classes), cells % size, counts)
+
+
+def _broken_rule(column: Column, requirements: tuple[Requirement, ...], held: Held, bound: int) -> str | None:
+    if len(empty := np.flatnonzero(held.lengths == 0)):
+        return f"class {empty[0]} has no known value of {column.name}"
+    overall = np.bincount(held.codes, held.counts, column.domain.size).astype(np.int64)
+    for part in batches(np.full(len(held), held.lengths.max()), _COUNTS):
+        slots = Slots(column, held.take(np.arange(part.start, part.stop)), None)
+        counts = Counts(slots.known[:, None], bound, slots.codes, overall)
+        for rule in requirements:
+            if len(broken := np.flatnonzero(~rule.shown(counts))):
+                return f"class {part.start + broken[0]} breaks {rule.name} on {column.name}"
+    return None

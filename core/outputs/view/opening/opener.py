@@ -1,0 +1,154 @@
+"""The only door between the rows and the public state.
+
+Growing a view is public work that asks an `Opener` for values. In a run the trustees answer, and in `verify` the
+published files do. If the two logs agree, nothing was opened that the release does not show.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.outputs.view.opening.grids import Histogram, Slab
+from fedanon.core.outputs.view.opening.rounding import Rounding
+from fedanon.core.outputs.view.opening.validity import Judge
+from fedanon.core.outputs.view.state.classes import Classes, Cuts, Splits, ViewLayout
+from fedanon.core.outputs.view.state.partition import Partition
+
+T = TypeVar("T")
+
+# The winner of a class that has no valid cut.
+NO_CUT = 0
+
+
+@dataclass(frozen=True)
+class Siblings:
+    """A slab whose cells are not opened, since each is its total less the cell in the same place that is."""
+
+    slab: Slab
+    totals: Ints
+
+
+@dataclass(frozen=True)
+class Question:
+    """`length` linear forms of some slabs of a histogram, none above `bound` in magnitude.
+
+    The answer is their values or, with `only_zero`, no more than whether each is zero.
+    """
+
+    slabs: Sequence[Slab]
+    forms: Callable[..., Ints]
+    length: int
+    bound: int
+    only_zero: bool = False
+    siblings: Siblings | None = None
+
+
+# Yields questions, is sent their answers, and returns what it learned.
+# An answer is `Ints`, or for `only_zero` a `Mask`.
+Inquiry = Generator[Question, NDArray[Any], T]
+
+
+class Questions:
+    """Questions that share one histogram."""
+
+    def __init__(self, nodes: Ints, questions: Sequence[Question]) -> None:
+        self._nodes, self._questions = nodes, questions
+        self.grid = Histogram(nodes, [slab for question in questions for slab in question.slabs])
+        self.bound = max(question.bound for question in questions)
+        self.counted = sum(question.length for question in questions if not question.only_zero)
+        self.tested = sum(question.length for question in questions if question.only_zero)
+
+    def forms(self, histogram: Ints) -> Ints:
+        """All forms: those to be counted, then those to be tested."""
+        slabs = iter(self.grid.split(histogram))
+        counted, tested = list[Ints](), list[Ints]()
+        for question in self._questions:
+            own_slabs = [next(slabs) for _ in question.slabs]
+            (tested if question.only_zero else counted).append(question.forms(*own_slabs))
+        return np.concatenate([*counted, *tested])
+
+    def with_siblings(self) -> tuple["Questions", Ints, Ints]:
+        """These questions with the siblings counted last. By sibling, also the place of its twin, and their total."""
+        added, first = [], 0
+        twins: list[Ints] = [np.zeros(0, np.int64)]
+        totals = twins.copy()
+        for question in self._questions:
+            if siblings := question.siblings:
+                added.append(Question([siblings.slab], lambda counts: counts, siblings.slab.cells, question.bound))
+                twins.append(first + np.arange(siblings.slab.cells))
+                totals.append(siblings.totals)
+            first += 0 if question.only_zero else question.length
+        return Questions(self._nodes, [*self._questions, *added]), np.concatenate(twins), np.concatenate(totals)
+
+    def deal(self, values: Ints) -> list[Ints | Mask]:
+        """Each question's answer, from the opened values in the order of `forms`."""
+        counted, tested = values[: self.counted].astype(np.int64), values[self.counted :].astype(bool)
+        answers: list[Ints | Mask] = []
+        for question in self._questions:
+            if question.only_zero:
+                answers.append(tested[: question.length])
+                tested = tested[question.length :]
+            else:
+                answers.append(counted[: question.length])
+                counted = counted[question.length :]
+        return answers
+
+
+class Opener(ABC):
+    """Answers the questions of a growing view, and logs each answer under its step."""
+
+    sites: int
+
+    @abstractmethod
+    async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
+        """Do all persons together meet the requirements?"""
+
+    @abstractmethod
+    async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
+        """By class, `NO_CUT` or the place of its best valid cut, counting from 1."""
+
+    @abstractmethod
+    async def answer(self, step: str, questions: Questions) -> Ints:
+        """The values of the forms to be counted, then 1 for each form to be tested that is zero, or else 0."""
+
+    @abstractmethod
+    async def rounded(self, step: str, rounding: Rounding) -> Ints:
+        """By fraction, its nearest number of steps."""
+
+    @abstractmethod
+    def follow(self, splits: Splits) -> None:
+        """Move the rows down the cuts."""
+
+    @abstractmethod
+    def progress(self, text: str) -> None:
+        """Say how far the view has come."""
+
+    async def with_means(self, layout: ViewLayout, partition: Partition) -> Partition:
+        """A finished view with its rounded means, if the release asks for them."""
+        if not layout.settings.means:
+            return partition
+        rounding = Rounding(layout, partition)
+        rounded = await self.rounded("means", rounding) if rounding.length else np.zeros(0, np.int64)
+        return replace(partition, means=rounding.means(rounded))
+
+    async def inquire(self, step: str, nodes: Ints, inquiries: Sequence[Inquiry[Any]]) -> list[Any]:
+        """Run inquiries about the same classes side by side, and return what each learned."""
+        results: dict[int, Any] = {}
+        answers: dict[int, Any] = dict.fromkeys(range(len(inquiries)))
+        turn = 0
+        while True:
+            asked = {}
+            for index, answer in answers.items():
+                try:
+                    asked[index] = inquiries[index].send(answer)
+                except StopIteration as done:
+                    results[index] = done.value
+            if not asked:
+                return [results[index] for index in range(len(inquiries))]
+            questions, turn = Questions(nodes, list(asked.values())), turn + 1
+            answers = dict(zip(asked, questions.deal(await self.answer(f"{step} {turn}", questions)), strict=True))

@@ -1,0 +1,70 @@
+"""t-closeness: the earth mover's distance from a group's distribution to the whole view's is at most t."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.outputs.view.requirements.base import Counts, Requirement, slices
+from fedanon.core.outputs.view.requirements.relative import WIDEST, Relative, by_slot, cross_products
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import CategoryDomain
+from fedanon.core.spec.view import exact
+from fedanon.crypto.arithmetic import positive_part
+from fedanon.crypto.circuits import non_negative
+from fedanon.crypto.engine import Engine
+from fedanon.crypto.shares import Bits, Sums
+
+
+class Closeness(Relative):
+    """For categories, any two of which are one step apart. The distance is then the sum of the shares' excesses.
+
+    Distances are in units of 1/(mM × steps), where `steps` lie between the two furthest values.
+    """
+
+    def __init__(self, t: Fraction, steps: int = 1) -> None:
+        self.t, (self._top, self._bottom) = t, (t * steps).as_integer_ratio()
+        promise = f"the distribution is within t = {float(t):g} of the whole view's"
+        super().__init__(f"t = {float(t):g}", promise, steps * self._bottom)
+
+    async def at_root(self, engine: Engine, values: Sums) -> Bits:
+        known = values.sum()
+        distance, allowed = await self.root_distance(engine, values, known), await engine.multiply(known, known[:1])
+        return await non_negative(engine, allowed * self._top - distance * self._bottom, WIDEST)
+
+    async def below_root(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Bits:
+        distance = await self.distance(engine, counts, overall)
+        slack = counts.values.sum() * (int(overall.sum()) * self._top) - distance * self._bottom
+        return await non_negative(engine, slack, self.reach(counts.bound, overall))
+
+    def shown(self, counts: Counts[Ints]) -> Mask:
+        assert counts.overall is not None
+        allowed = counts.values.sum(axis=0) * int(counts.overall.sum()) * self._top
+        close: Mask = self.shown_distance(counts, counts.overall) * self._bottom <= allowed
+        return close
+
+    async def root_distance(self, engine: Engine, values: Sums, known: Sums) -> Sums:
+        """By group and lane, its distance from the first group, whose counts are secret too."""
+        distance = known * 0
+        for part in slices(len(values), known.size):
+            own, usual = await cross_products(engine, values[part], known)
+            distance += (await positive_part(engine, own - usual, WIDEST)).sum()
+        return distance
+
+    async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums:
+        """By group and lane, its secret distance from the whole view's public counts."""
+        everyone = int(overall.sum())
+        gaps = counts.values * everyone - counts.values.sum() * by_slot(counts.codes, overall)
+        return (await positive_part(engine, gaps, counts.bound * everyone)).sum()
+
+    def shown_distance(self, counts: Counts[Ints], overall: Ints) -> Ints:
+        """The same distance, from published counts."""
+        gaps = counts.values * int(overall.sum()) - counts.values.sum(axis=0) * by_slot(counts.codes, overall)
+        distance: Ints = np.maximum(gaps, 0).sum(axis=0)
+        return distance
+
+
+def asked(column: Column) -> list[Requirement]:
+    """This module's requirements, if the column's rules ask for them."""
+    t = column.rules.t
+    return [Closeness(exact(t))] if t is not None and isinstance(column.domain, CategoryDomain) else []

@@ -1,0 +1,51 @@
+"""Frequency ℓ-diversity and (α, k)-anonymity: no value has more than a given share of the known values."""
+
+from fractions import Fraction
+
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.outputs.view.requirements.base import Counts, Requirement, pools_for
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.view import exact
+from fedanon.crypto.circuits import all_of, non_negative
+from fedanon.crypto.engine import Engine
+from fedanon.crypto.shares import Bits, Sums
+
+
+class Share(Requirement):
+    """Tests each count against `most` times the total, and that the total is not zero."""
+
+    def __init__(self, name: str, promise: str, most: Fraction) -> None:
+        super().__init__(name, promise)
+        self._top, self._bottom = most.as_integer_ratio()
+        # A value's share is at most its pool's.
+        self.pooled = pools_for(1 / most)
+
+    def reach(self, bound: int, overall: Ints | None) -> int:
+        return bound * self._bottom
+
+    async def holds(self, engine: Engine, counts: Counts[Sums]) -> Bits:
+        known = counts.values.sum()[None]
+        slack = Sums.join([known * self._top - counts.values * self._bottom, known - 1])
+        return await all_of(engine, await non_negative(engine, slack, self.reach(counts.bound, None)))
+
+    def shown(self, counts: Counts[Ints]) -> Mask:
+        within: Mask = counts.values.max(axis=0) * self._bottom <= counts.values.sum(axis=0) * self._top
+        return within
+
+
+def frequency(l: Fraction) -> Share:
+    """Frequency ℓ-diversity."""
+    requirement = Share(f"frequency l = {float(l):.8g}", f"no value makes up more than 1/{float(l):.8g}", 1 / l)
+    requirement.is_diversity = True
+    return requirement
+
+
+def asked(column: Column) -> list[Requirement]:
+    """This module's requirements, if the column's rules ask for them."""
+    rules, found = column.rules, list[Requirement]()
+    if rules.l and rules.diversity == "frequency":
+        found.append(frequency(exact(rules.l)))
+    if rules.alpha:
+        promise = f"no value makes up more than {100 * rules.alpha:g}%"
+        found.append(Share(f"alpha = {rules.alpha:g}", promise, exact(rules.alpha)))
+    return found

@@ -1,0 +1,94 @@
+"""The opener of a real run: sites share their histograms, and the trustees compute on the shares."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fedanon.core.arrays import Ints
+from fedanon.core.outputs.view.algorithm import TreeRows
+from fedanon.core.outputs.view.opening.answers import answer, by_part
+from fedanon.core.outputs.view.opening.grids import Histogram, by_class
+from fedanon.core.outputs.view.opening.opener import Opener, Questions
+from fedanon.core.outputs.view.opening.rounding import Rounding
+from fedanon.core.outputs.view.opening.validity import Judge
+from fedanon.core.outputs.view.state.classes import Classes, Cuts, Splits, ViewLayout
+from fedanon.core.outputs.view.v1.choice import Choice
+from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.opening import Secret, open_secrets
+from fedanon.core.protocol.ranges import RangeCheck
+from fedanon.core.protocol.tally import Grid, Tally
+from fedanon.crypto.engine import Circuit, Engine
+from fedanon.crypto.shares import Sums
+
+# Brings a histogram to the trustees, at a step of its own.
+Gather = Callable[[Context], Awaitable[Sums | None]]
+
+
+class Trustees(Opener):
+    """Every member holds one, takes its own part in each step, and logs the same openings."""
+
+    def __init__(self, ctx: Context, layout: ViewLayout, tally: Tally, rows: TreeRows | None) -> None:
+        self._ctx, self._layout, self._tally, self._rows = ctx, layout, tally, rows
+        self.sites = len(ctx.seating.sites)
+
+    async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
+        grid = Histogram(root.nodes, [slots.across(by_class(1)) for slots in judge.slots] or [by_class(1)])
+
+        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
+            counts = [slab.map(lambda share: share.T[..., None]) for slab in grid.split(histogram)]
+            return [(await judge.valid(engine, counts, root.nodes, sides=1))[None]]
+
+        # A refusal costs a site nothing, so with negative numbers it could find another's count by trying.
+        return bool((await self._open(step, self._groups(grid, judge, most=judge.bound), circuit, np.uint8, 1))[0])
+
+    async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
+        choice = Choice(judge, classes, cuts)
+
+        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
+            return [await choice.winners(ctx, engine, histogram)]
+
+        return await self._open(step, self._groups(choice.grid, judge), circuit, np.uint32, len(classes))
+
+    async def answer(self, step: str, questions: Questions) -> Ints:
+        return await answer(self._ctx.step(step), self._tally, questions)
+
+    async def rounded(self, step: str, rounding: Rounding) -> Ints:
+        async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
+            if engine.is_checked:
+                check = RangeCheck(ctx, engine, self._tally.is_weighted)
+                await check.require_in_range(by_part(parts, rounding.sides), rounding.largest_term)
+            return [await rounding.rounded(engine, parts.sum())]
+
+        gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._ctx.is_checked))
+        return await self._open(step, gather, circuit, np.uint8, rounding.length)
+
+    def follow(self, splits: Splits) -> None:
+        if self._rows is not None:
+            self._rows.follow(self._layout, splits)
+
+    def progress(self, text: str) -> None:
+        self._ctx.progress(text)
+
+    def _groups(self, grid: Grid, judge: Judge, most: int = 0) -> Gather:
+        """For a test of validity. A site's false numbers pass no cut that breaks a rule for its own remainder."""
+        return partial(self._tally.gather, grid=grid, dtype=judge.dtype, remainders=True, most=most)
+
+    async def _open(
+        self,
+        step: str,
+        gather: Gather,
+        circuit: Callable[[Context, Engine, Sums], Circuit[Sequence[Secret]]],
+        dtype: DTypeLike,
+        length: int,
+    ) -> Ints:
+        """Gather a histogram, run a circuit on it, and open the `length` secrets that it returns."""
+        ctx = self._ctx.step(step)
+        histogram = None if ctx.is_logged else await gather(ctx.step("tally"))
+
+        def compute(engine: Engine) -> Circuit[Sequence[Secret]]:
+            assert histogram is not None
+            return circuit(ctx, engine, histogram)
+
+        return await open_secrets(ctx, compute, dtype, length)

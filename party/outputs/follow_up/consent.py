@@ -1,0 +1,122 @@
+"""Whether a site lets a view be followed. It asks its ledger and its own copy of that view, and reads no export."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fedanon.core.errors import FedanonError, RefusedError
+from fedanon.core.members.home import Home
+from fedanon.core.outputs.follow_up.columns import followed_by
+from fedanon.core.outputs.follow_up.summary import summary_of
+from fedanon.core.release.manifest import NAME
+from fedanon.core.release.verify import read_folder
+from fedanon.core.spec.followed import Followed
+from fedanon.core.spec.release import Release
+from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.party.books.losses import finished_releases
+
+_OLDER = "a later view has been made of these persons. Give follows the folder of the latest view."
+
+
+def consent_to(release: Release, ledger: Ledger) -> Mapping[str, bytes] | None:
+    """The site's own copy of the followed view, or None if it joins. Raises RefusedError with the cause."""
+    home, followed = Home(ledger.path.parent.parent), followed_by(release)
+    if followed_entry(release, home.card().name, ledger) is None:
+        return None
+    files = _own_copy(followed, home.releases)
+    runs = [entry for entry in _before(release, ledger) if entry.proposal.release == followed.release]
+    if len(runs) > 1 and not _is_last_made(followed, ledger):
+        raise _refusal(followed, _OLDER)
+    return files
+
+
+def followed_entry(release: Release, me: str, ledger: Ledger) -> Entry | None:
+    """The followed view in the ledger, or None if the site joins. Raises RefusedError unless it may be followed."""
+    followed, before = followed_by(release), _before(release, ledger)
+    if not release.linked and len(before) > (followed.views if me in followed.sites else 0):
+        raise _refusal(
+            followed,
+            _OLDER
+            if before[-1].proposal.release != followed.release and any(_is_of(followed, entry) for entry in before)
+            else "this data is also in a view outside that series, whose persons cannot be recognised without "
+            "linking. Publish statistics instead.",
+        )
+    if me not in followed.sites:
+        return None
+    if not any(_is_of(followed, entry) for entry in before):
+        raise _refusal(
+            followed,
+            "it is not in this data set's ledger of views. It was made by another federation, of another data set "
+            "or, in a simulation, with another --state.",
+        )
+    latest = before[-1]
+    if latest.state == "started":
+        raise _refusal(followed, f"{latest.name} was begun and has not finished here. Run that release again first.")
+    if latest.state == "abandoned":
+        raise _refusal(
+            followed, f"{latest.name} was abandoned, and may have been opened in part. The series has ended."
+        )
+    if not _is_of(followed, latest):
+        raise _refusal(followed, _OLDER)
+    _require_rows(release, latest, ledger)
+    return latest
+
+
+def require_earlier_sites(release: Release, sites: Sequence[str]) -> None:
+    """Only the site that supplied a row knows its class."""
+    followed = followed_by(release)
+    if absent := [site for site in followed.sites if site not in sites]:
+        raise _refusal(followed, f"{', '.join(absent)} took part in it, and must take part again, even with no rows.")
+
+
+def _before(release: Release, ledger: Ledger) -> list[Entry]:
+    """The views that count. A retry or a repeat sees those that its first run saw."""
+    counted = [entry for entry in ledger.entries() if entry.state != "refused"]
+    first_run = next((entry for entry in counted if entry.proposal.release == release.digest.hex()), None)
+    return [entry for entry in counted if first_run is None or entry.proposal.id in first_run.earlier]
+
+
+def _is_of(followed: Followed, entry: Entry) -> bool:
+    return (entry.proposal.release, list(entry.proposal.sites)) == (followed.release, followed.sites)
+
+
+def _require_rows(release: Release, entry: Entry, ledger: Ledger) -> None:
+    followed = followed_by(release)
+    if entry.proposal.id in ledger.with_rows():
+        return
+    if followed.views > 1 or followed.has_layer:
+        raise _refusal(
+            followed, "the officer has dropped its stored rows, which a follow-up needs. The series has ended."
+        )
+    declared = {column.name for column in (*release.quasi, *release.sensitive)}
+    if lacking := [column.name for column in followed.columns if column.name not in declared]:
+        raise _refusal(
+            followed,
+            "its rows are not stored here, so they must be read again to show that they are unchanged. Declare "
+            f"{lacking[0]} and every other column as that release did.",
+        )
+
+
+def _own_copy(followed: Followed, releases: Path) -> Mapping[str, bytes]:
+    for folder in sorted(releases.glob(f"*-{followed.manifest[:16]}*")):
+        try:
+            manifest, files = read_folder(folder)
+            if summary_of(manifest.release, manifest.sites, (folder / NAME).read_bytes(), files) == followed:
+                return files
+        except FedanonError:
+            continue  # somebody has edited this copy, and there may be another
+    raise _refusal(
+        followed,
+        "it is none of this site's own copies. Either the folder was changed or comes from another federation, or the "
+        "site's copy was moved out of its releases folder and must be put back.",
+    )
+
+
+def _is_last_made(followed: Followed, ledger: Ledger) -> bool:
+    """One release can make many views, as with `persons = "new"`. The audit log has the order of their copies."""
+    done = finished_releases(ledger.path.parent)
+    folders = dict.fromkeys(folder for *asked, folder in done if asked == [ledger.dataset, followed.name])
+    return not folders or followed.manifest[:16] in list(folders)[-1]
+
+
+def _refusal(followed: Followed, cause: str) -> RefusedError:
+    return RefusedError(f"the view {followed.name} cannot be followed: {cause}")

@@ -1,0 +1,131 @@
+"""A site's rows of one tree of a series: how they are stored, and how they gain a follow-up's columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.arrays import Ints, Mask
+from fedanon.core.outputs.follow_up.columns import added_columns, readings_before
+from fedanon.core.outputs.follow_up.descent import CLASS
+from fedanon.core.outputs.follow_up.relink import Lists
+from fedanon.core.spec.release import Release
+from fedanon.party.books.view_rows import CLASSES, ViewRows, pack, unpack
+from fedanon.party.outputs.key_tokens import NO_HASHES, Hashes, Offer, flat_tokens, known, without_repeats
+from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.tokens import FINGERPRINT, keyed
+from fedanon.party.tables.table import Table
+
+Persons = NDArray[np.bytes_]
+NOBODY: Persons = np.empty(0, FINGERPRINT)
+
+
+@dataclass(frozen=True, repr=False)
+class StoredTree:
+    """Patient data: the rows that the site offered when the tree was grown, with every column read for them since."""
+
+    table: Table
+    persons: Persons  # by row, or empty without [person]
+    classes: Ints  # by row, counting from the tree's first
+    # These two are fingerprints of ids or, under `match`, hashes of keys.
+    released: NDArray[Any] = field(default_factory=NOBODY.copy)  # whom the site knew to be in earlier views
+    met: NDArray[Any] = field(default_factory=NOBODY.copy)  # whom it has held at any follow-up since
+    order: Hashes | None = None  # under `match`, by row: see `Offer`. The table's marks are then the keys
+
+    @classmethod
+    def of(cls, rows: ViewRows, classes: Ints, released: Persons) -> Self:
+        """From all the rows that a site held, and their classes."""
+        if not len(rows.persons):
+            return cls(rows.table, NOBODY, classes, released)
+        offered = ~np.isin(rows.persons, released)
+        return cls(take(rows.table, offered), rows.persons[offered], classes[offered], released)
+
+    @classmethod
+    def of_offer(cls, rows: ViewRows, classes: Ints, offer: Offer) -> Self:
+        """Likewise under `match`."""
+        table = take(rows.table, offer.rows)
+        return cls(table, rows.persons[offer.rows], classes[offer.rows], offer.released, NO_HASHES, offer.order)
+
+    def packed(self, number: int) -> dict[str, bytes]:
+        """Its arrays, by their names in the ledger."""
+        arrays = ViewRows("", self.table, self.persons).packed()
+        arrays |= {CLASSES: pack(self.classes), "released": pack(self.released), "met": pack(self.met)}
+        arrays |= {} if self.order is None else {"order": pack(self.order)}
+        return {_prefix(number) + name: data for name, data in arrays.items()}
+
+    @classmethod
+    def unpacked(cls, stored: Mapping[str, bytes], number: int) -> Self:
+        """The inverse of `packed`, from all the arrays of a view."""
+        prefix = _prefix(number)
+        own = {name.removeprefix(prefix): data for name, data in stored.items() if name.startswith(prefix)}
+        rows = ViewRows.unpacked(own)
+        assert rows.classes is not None
+        released, met = (unpack(own[name]) for name in ("released", "met"))
+        return cls(
+            rows.table, rows.persons, rows.classes, released, met, unpack(own["order"]) if "order" in own else None
+        )
+
+
+def _prefix(number: int) -> str:
+    return f"tree {number + 1}: "
+
+
+def take(table: Table, rows: Mask | Ints) -> Table:
+    """Some rows' codes, counts and marks."""
+    marks = None if table.marks is None else table.marks[rows]
+    return Table({name: codes[rows] for name, codes in table.codes.items()}, table.counts[rows], marks=marks)
+
+
+class TreeToday:
+    """A stored tree with the added columns read into it. The class, the supplier and earlier values stay as stored."""
+
+    def __init__(self, release: Release, stored: StoredTree, export: ViewRows) -> None:
+        """Without [person], `stored` must have the added columns already."""
+        self._stored = stored
+        self._today: NDArray[Any] = export.persons
+        if release.match and export.table.marks is not None:
+            self._today = known(export.table.marks)
+        self._stayed = np.isin(stored.persons, export.persons)
+        self._unread = {column.name: _last_values(release, column.name, stored) for column in added_columns(release)}
+        self._read = {name: stored.table.codes.get(name, unread).copy() for name, unread in self._unread.items()}
+        order = np.argsort(export.persons)
+        in_export = order[np.searchsorted(export.persons, stored.persons[self._stayed], sorter=order)]
+        for name, codes in self._read.items() if len(in_export) else ():
+            codes[self._stayed] = export.table.codes[name][in_export]
+
+    @cached_property
+    def rows(self) -> SiteRows:
+        return SiteRows(Table(self._read | {CLASS: self._stored.classes.astype(np.int32)}, self._stored.table.counts))
+
+    def listing(self, key: bytes) -> tuple[Lists, Ints]:
+        stored, keys = self._stored, self._stored.table.marks
+        then = stored.persons if stored.order is None or keys is None else known(keys)
+        gained = np.setdiff1d(self._today, np.concatenate([then, stored.released]))
+        passed_through = np.setdiff1d(stored.met, np.concatenate([then, stored.released, self._today]))
+        if stored.order is None or keys is None:
+            offered, *others = (keyed(key, own) for own in (then, stored.released, gained, passed_through))
+        else:
+            offer = Offer(np.arange(len(keys)), without_repeats(keys), stored.order, NO_HASHES)
+            offered = offer.tokens(key).offered
+            others = [flat_tokens(key, own) for own in (stored.released, gained, passed_through)]
+        stayed, left = np.flatnonzero(self._stayed), np.flatnonzero(~self._stayed)
+        return Lists(offered[stayed], offered[left], *others), np.concatenate([stayed, left])
+
+    def to_store(self, published: set[str]) -> StoredTree:
+        """What was read for a column that is withheld must not pass later for a person's last published value."""
+        added = {name: self._read[name] if name in published else self._unread[name] for name in self._read}
+        table = replace(self._stored.table, codes=self._stored.table.codes | added)
+        return replace(self._stored, table=table, met=np.union1d(self._stored.met, self._today))
+
+
+def _last_values(release: Release, name: str, stored: StoredTree) -> NDArray[np.int32]:
+    """By row, an added column's value for a person who has left or withdrawn.
+
+    In a fresh reading it is their last one, since a missing value would publish that by subtraction.
+    """
+    column, codes = release.columns[name], stored.table.codes
+    before = [codes[earlier.name] for earlier in readings_before(release, column) if earlier.name in codes]
+    return before[-1] if before else np.full(len(stored.table), column.domain.size, np.int32)
