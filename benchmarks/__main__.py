@@ -1,4 +1,4 @@
-"""Runs the product and its peers in turns, and prints the tables of docs/performance.md."""
+"""Runs the product and its peers in turns, and prints the tables of docs/developer/performance.md."""
 
 import argparse
 import json

@@ -6,7 +6,7 @@ import sys
 from matplotlib import pyplot, rcParams
 
 OURS, THEIRS = "#0b5394", "#999999"
-# ARX 3.9.2 with local recoding, which is not rerun here: see docs/performance.md.
+# ARX 3.9.2 with local recoding, which is not rerun here: see docs/developer/performance.md.
 ARX = {5: 0.0297, 10: 0.0443, 50: 0.0944}
 
 

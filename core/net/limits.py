@@ -1,4 +1,4 @@
-"""What one member can make another hold. docs/deployment.md lists these."""
+"""What one member can make another hold. docs/steward/deployment.md lists these."""
 
 from fedanon.core.spec.limits import MAX_RELEASE_BYTES
 

@@ -21,7 +21,7 @@ class Cost:
 
     rounds: float = 0
     traffic: float = 0
-    computing: float = 0  # seconds, on the machine of docs/performance.md
+    computing: float = 0  # seconds, on the machine of docs/developer/performance.md
     memory: float = 0
     remarks: tuple[str, ...] = ()  # sentences on what the figures leave out
 

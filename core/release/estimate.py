@@ -12,7 +12,7 @@ from fedanon.core.spec.release import Release
 MOST_PERSONS = 2**32
 _PROGRAM_BYTES = 125e6
 
-# What four seats take, as a multiple of what three take. See docs/performance.md.
+# What four seats take, as a multiple of what three take. See docs/developer/performance.md.
 CHECKED_BYTES, CHECKED_BYTES_LINKED = 2.0, 2.7
 CHECKED_ROUNDS, CHECKED_ROUNDS_LINKED = 1.15, 1.8
 CHECKED_COMPUTING = 2.0

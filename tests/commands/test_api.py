@@ -15,7 +15,7 @@ from tests.support.releases import DIAGNOSES, STATISTICS, STUDY
 
 
 def test_every_public_name_is_there_and_documented():
-    page = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/researcher/commands.md").read_text()
     for name in fedanon.__all__:
         assert getattr(fedanon, name).__name__ == name and f"`{name}" in page
 

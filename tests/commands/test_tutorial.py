@@ -1,4 +1,4 @@
-"""docs/tutorial.md, block by block, as a reader would follow it."""
+"""docs/researcher/tutorial.md, block by block, as a reader would follow it."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ import pandas as pd
 
 from tests.support.commands import in_process
 
-TEXT = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+TEXT = (Path(__file__).parents[2] / "docs/researcher/tutorial.md").read_text(encoding="utf-8")
 
 
 def test_the_tutorial_leads_from_the_question_to_the_hazard_ratios(tmp_path, monkeypatch):

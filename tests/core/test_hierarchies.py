@@ -213,6 +213,6 @@ def test_safe_harbor_can_merge_a_further_area(tmp_path):
 
 
 def test_the_documented_release_loads():
-    page = (Path(__file__).parents[2] / "docs/release-file.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/researcher/release-file.md").read_text(encoding="utf-8")
     release = release_from_toml(page.split("```toml")[1].split("```")[0])
     assert [one.domain.size for one in release.quasi] == [91, 1000, 20]

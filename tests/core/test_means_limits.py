@@ -1,4 +1,4 @@
-"""The exact counts that docs/security.md says a rounded figure and its label can give away."""
+"""The exact counts that docs/officer/security.md says a rounded figure and its label can give away."""
 
 import numpy as np
 import pytest

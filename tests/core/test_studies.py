@@ -1,8 +1,6 @@
 """Survival curves, hazard ratios and odds ratios: against statsmodels, under noise, and through the command."""
 
 import itertools
-import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,8 +15,9 @@ from fedanon.core.outputs.statistics.queries.base import QueryKind
 from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
 from fedanon.core.release.load import release_from_toml
 from tests.support.commands import in_process
+from tests.support.docs import example
 
-EXAMPLE = re.search(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/studies.md").read_text("utf-8"), re.S)[1]
+EXAMPLE = example("docs/researcher/statistics.md", 'kind = "survival"')
 HEAD = EXAMPLE[: EXAMPLE.index("[[statistics.query]]")] + '[[statistics.query]]\nname = "q"\nevent = "died"\n'
 QUERIES = {
     "survival": 'kind = "survival"\ntime = "days"\nby = ["arm"]',

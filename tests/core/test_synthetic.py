@@ -2,10 +2,8 @@
 
 import itertools
 import json
-import re
 import sys
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,10 +25,11 @@ from fedanon.party.outputs.rows import SiteRows
 from fedanon.scenarios.evaluation.model import model_of
 from fedanon.scenarios.evaluation.run import evaluate
 from tests.support.commands import in_process
+from tests.support.docs import example
 from tests.support.statistics_world import table_of
 from tests.support.world import World
 
-TEXT = re.search(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/synthetic.md").read_text("utf-8"), re.S)[1]
+TEXT = example("docs/researcher/private-tables.md", "[synthetic]")
 RELEASE = release_from_toml(TEXT)
 
 

@@ -1,4 +1,4 @@
-"""docs/deployment.md, followed command by command, with a folder and processes for each institution."""
+"""docs/steward/deployment.md, followed command by command, with a folder and processes for each institution."""
 
 import json
 import re
@@ -21,7 +21,7 @@ from tests.support.federation import eventually, free_address, write_patients
 
 pytestmark = pytest.mark.xdist_group("guide")
 
-GUIDE = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs/steward/deployment.md").read_text()
 STEPS = re.findall(r"```(\w+)\n(.*?)```", GUIDE.split("\n## ")[1], re.DOTALL)
 SITES = ["north", "south"]
 PLACES = {"each site": SITES, "each member": ["hub", *SITES]}
@@ -196,6 +196,6 @@ def test_the_node_file_and_the_guide_show_every_key_of_a_policy(tmp_path):
     fedanon("init", tmp_path / "site", "--operator", "Site", "--coordinator", "hub.example.org:7443")
     text = (tmp_path / "site/node.toml").read_text()
     assert SiteSettings.model_validate(tomllib.loads(text)).datasets["patients"].policy == Policy(**FORMAT_2_POLICY)
-    page = (Path(__file__).parents[2] / "docs/policy.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/steward/policy.md").read_text()
     for key in Policy.model_fields:
         assert key in text and f"`{key}" in page
