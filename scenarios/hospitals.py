@@ -18,6 +18,7 @@ _PERSON = """
 id = "patient_id"
 scope = "federation"
 keep = "first"
+confirm = ["birth_date", "sex"]
 """
 
 _DEMO = f"""\
@@ -111,12 +112,10 @@ hierarchy = "diagnosis.csv"
 """
 
 
-def write_demo(
-    folder: Path, patients: int = 3000, *, yes_or_no: bool = False, format: int = 1
-) -> tuple[Path, dict[str, Path]]:
+def write_demo(folder: Path, patients: int = 3000, *, yes_or_no: bool = False) -> tuple[Path, dict[str, Path]]:
     """Three hospitals that share patients. Returns the release file, and the sites' files by name.
 
-    With `yes_or_no`, a diagnosis says only whether it is a mental illness. The attacks' figures are of `format` 1.
+    With `yes_or_no`, a diagnosis says only whether it is a mental illness.
     """
     visits = generate_visits(patients, len(NAMES), len(ZIPS), shared=0.25, repeats=0.3, seed=1)
     diagnoses: list[tuple[str, ...]] = [(name, chapter, "*") for name, _, chapter, *_ in CONDITIONS]
@@ -124,8 +123,6 @@ def write_demo(
     if yes_or_no:
         codes = np.array([line[1] != "Mental" for line in diagnoses], int)[codes]
         diagnoses, text = [("Mental illness", "*"), ("Other", "*")], _DEMO.replace("l = 3", "l = 2")
-    if format > 1:
-        text = f"format = {format}\n" + text.replace(_PERSON, f'{_PERSON}confirm = ["birth_date", "sex"]\n')
     release = _write_release(Path(folder), text, ZIPS, 2, diagnoses)
     return release, _write_sites(release.parent, NAMES, visits, ZIPS, [line[0] for line in diagnoses], codes)
 
@@ -158,7 +155,7 @@ def write_large(
         (f"{code}.{sub:02}", code, chapter, "*") for _, code, chapter, *_ in CONDITIONS for sub in range(SUBCODES)
     ]
     subcode = (rng.geometric(0.12, patients) - 1) % SUBCODES
-    text = _LARGE.format(person=_PERSON * linked, view=view)
+    text = _LARGE.format(person=_PERSON.replace('"birth_date", "sex"', "") * linked, view=view)
     release = _write_release(Path(folder), text, zips, 4, diagnoses)
     names = [f"site{number:02}" for number in range(1, sites + 1)]
     codes = visits.condition * SUBCODES + subcode[visits.patient]

@@ -30,7 +30,7 @@ Address = Annotated[str, AfterValidator(check_address)]
 
 
 class Settings(Strict):
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2] = 2
     coordinator: Address
     proxy: Annotated[str, AfterValidator(_check_proxy)] | None = Field(default=None, repr=False)
     timeout: float = Field(default=limits.TIMEOUT, ge=5)

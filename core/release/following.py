@@ -53,16 +53,14 @@ def _read(folder: Path, parse: Callable[[bytes], Release]) -> Followed:
 
 
 def _together(document: dict[str, Any], followed: Followed) -> list[Any] | None:
-    """Earlier columns stay linked without being named. Format 1 links all the added ones, unless the file says else."""
+    """Earlier columns stay linked without being named."""
     columns, stated = document.get("columns"), document["view"].get("together")
     if not isinstance(columns, dict) or not all(isinstance(table, dict) for table in columns.values()):
         return None  # for validation to explain
     sensitive = [name for name, table in columns.items() if table.get("role") == "sensitive"]
     added = [name for name in sensitive if followed.added_in(name) > followed.views]
-    if stated is None and len(added) > 1 and document.get("format", 1) != 1:
-        return None  # format 2 makes the file choose
-    if stated is None:
-        stated = [added] if len(added) > 1 and document["view"].get("form") != "permuted" else []
+    if stated is None and len(added) <= 1:  # of several added columns, the file must say which are linked
+        stated = []
     if not isinstance(stated, list) or not all(isinstance(group, list) for group in stated):
         return None
     earlier: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""The only way to make a `Release`: from the user's own file, or from the form in which it travels."""
+"""The only way to make a `Release`: from the user's own file, from the form in which it travels, or from a manifest."""
 
 import json
 import re
@@ -10,10 +10,11 @@ from pydantic import Field, field_validator
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import KINDS, outputs_of
+from fedanon.core.release.older import as_it_was_meant
 from fedanon.core.spec import limits
 from fedanon.core.spec.cohort import ConditionSettings, make_cohort
 from fedanon.core.spec.column import Column, Name, make_column
-from fedanon.core.spec.defaults import with_defaults
+from fedanon.core.spec.defaults import FORMAT, with_defaults
 from fedanon.core.spec.folding import fold, heading_key
 from fedanon.core.spec.model import UNPRINTABLE, Strict, quoted, validate
 from fedanon.core.spec.release import Person, Release
@@ -22,11 +23,9 @@ from fedanon.core.spec.study import Study
 from fedanon.core.spec.synthetic import SyntheticSettings
 from fedanon.core.spec.view import ViewSettings
 
-FORMAT = 2
-
 
 class _File(Strict):
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2] = 2
     name: Name
     purpose: str = Field(default="", max_length=4000)
     study: Study | None = None
@@ -74,30 +73,30 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
         case {"view": {"follows": _}}:
             from fedanon.core.release.following import with_followed
 
-            document = with_followed(document, folder, parse_release)
-    release = _declared(inline(document, folder))
-    if release.format == 2:
-        _require_confirm(release)
-        release = _declared(with_defaults(release), release.columns)
-    return _checked(release)
-
-
-def _require_confirm(release: Release) -> None:
-    if release.linked and not release.match and "confirm" not in release.document["person"]:
-        raise InputError(
-            'person.confirm: with scope = "federation", name columns that a person has at every site, as in '
-            'confirm = ["dob", "sex"]. They test that the ids are shared. confirm = [] waives the test.'
-        )
+            document = with_followed(document, folder, parse_signed_release)
+    return _completed(_declared(inline(document, folder)))
 
 
 def parse_release(data: bytes) -> Release:
     """Read the travelling form, which may come from anyone. It can name no path, preset or built-in."""
+    return _completed(_declared(_parsed(data)))
+
+
+def parse_signed_release(data: bytes) -> Release:
+    """Read the release of a manifest, which keeps its bytes. Never run it: it may have an older release's defaults."""
+    return _checked(as_it_was_meant(_declared(_parsed(data))))
+
+
+def _completed(release: Release) -> Release:
+    return _checked(_declared(with_defaults(release), release.columns))
+
+
+def _parsed(data: bytes) -> object:
     _check_size(data)
     try:
-        document = json.loads(data.decode())
+        return json.loads(data.decode())
     except (ValueError, RecursionError):
         raise InputError("The release is not valid JSON. Launch it again from its release file.") from None
-    return _checked(_declared(document))
 
 
 def _check_size(data: bytes) -> None:

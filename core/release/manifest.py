@@ -12,7 +12,7 @@ from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
 from fedanon.core.outputs.view.algorithms import require_known
 from fedanon.core.protocol.versions import Versions
-from fedanon.core.release.load import parse_release
+from fedanon.core.release.load import parse_signed_release
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import newest_format, require_known_format, validated
@@ -62,7 +62,7 @@ class Manifest:
 
 def algorithm_in(release: Release) -> int:
     """The algorithm that a manifest names. Without a view made by cuts, it is 1."""
-    return release.view.algorithm if release.view else 1
+    return release.view.algorithm if release.view and not release.view.private else 1
 
 
 def draft(
@@ -119,7 +119,7 @@ def read_manifest(data: bytes) -> Manifest:
         for site, signature in fields.signatures.items():
             if not is_signed(fields.roster.cards[site].signing_key, "statement", signed, bytes.fromhex(signature)):
                 raise VerificationError(f"{NAME} is not what {site} signed. Ask a site for its copy of the release.")
-        release = parse_release(_compact(fields.release))
+        release = parse_signed_release(_compact(fields.release))
         if fields.algorithm != algorithm_in(release):
             raise VerificationError(f"{NAME} names another algorithm than its release asks for. Do not publish it.")
     except FedanonError as error:

@@ -8,7 +8,6 @@ from fedanon.core.release import guarantee
 from fedanon.core.release.cohort import COHORT_HEADING, who_is_included
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
 from fedanon.core.spec.builtin.safe_harbor import preset_warnings
-from fedanon.core.spec.format_1 import lacks
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
 
@@ -25,7 +24,7 @@ def describe(release: Release, sites: int | None = None, checked: bool = False) 
         raise InputError("a release takes at least two sites.")
     count = f"Sites: {sites}." if sites else f"Sites: figures are for {ASSUMED_SITES}. Use --sites for another number."
     outline = {
-        f"Release {release.name}": [*purpose_of(release), count, *filter(None, [lacks(release)])],
+        f"Release {release.name}": [*purpose_of(release), count],
         "What is read": what_is_read(release),
         "What is published": what_is_published(release),
     }

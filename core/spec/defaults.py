@@ -1,8 +1,7 @@
-"""The defaults that `format = 2` changes in a release file.
+"""The defaults of a release, and the choices that it must make.
 
-They are written into the release when its file is read. So what the sites approve and sign holds each value, and
-in the travelling form a key that is absent always means what it does in format 1. A later change to this table
-therefore changes no manifest, and no request that is under way.
+They are written into the release whenever it is read, from a file or as it travels. So what the sites approve and sign
+holds each value, and a later change to this table changes the meaning of no manifest.
 """
 
 import json
@@ -12,6 +11,8 @@ from typing import Any
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.release import Release
+
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,17 @@ def _together(release: Release) -> None:
         )
 
 
-FORMAT_2 = [
+def _confirm(release: Release) -> None:
+    if release.linked and not release.match:
+        raise InputError(
+            'person.confirm: with scope = "federation", name columns that a person has at every site, as in '
+            'confirm = ["dob", "sex"]. They test that the ids are shared. confirm = [] waives the test.'
+        )
+
+
+DEFAULTS = [
+    Default("person", "confirm", _confirm),
+    # It chooses nothing. Ledgers know a release by its digest, which has this key in it.
     Default("view", "algorithm", lambda release: 2 if _by_cuts(release) else None),
     Default("view", "randomness", _randomness),
     Default("view", "means", _means),
@@ -62,9 +73,11 @@ FORMAT_2 = [
 
 
 def with_defaults(release: Release) -> dict[str, Any]:
-    """The release's document, with format 2's default for each key that it leaves out."""
-    document = dict(release.document)
-    for default in FORMAT_2:
+    """The release's document, with the default for each key that it leaves out. Its `format` changes none."""
+    if release.view and release.view.algorithm != 2:
+        raise InputError("view.algorithm: there is only one algorithm now. Delete this line.")
+    document: dict[str, Any] = release.document | {"format": FORMAT}
+    for default in DEFAULTS:
         table = document.get(default.table)
         if table is not None and default.key not in table and (value := default.value(release)) is not None:
             document[default.table] = table | {default.key: value}

@@ -39,7 +39,7 @@ class Release:
     columns: dict[str, Column] = field(repr=False)
     view: ViewSettings | None
     statistics: StatisticsSettings | None
-    document: dict[str, Any] = field(repr=False)  # the keys that the file set, and format 2's defaults
+    document: dict[str, Any] = field(repr=False)  # the keys that the file set, and the defaults
     canonical: bytes = field(repr=False)
     cohort: Cohort = field(default=(), repr=False)
     synthetic: SyntheticSettings | None = None
@@ -47,10 +47,6 @@ class Release:
     @cached_property
     def digest(self) -> bytes:
         return hashlib.sha256(self.canonical).digest()
-
-    @property
-    def format(self) -> int:
-        return int(self.document.get("format", 1))
 
     @cached_property
     def study(self) -> Study:

@@ -74,8 +74,8 @@ class ViewSettings(Rules):
     form: Literal["generalized", "centroid", "permuted"] = "generalized"
     together: Annotated[list[list[str]], BeforeValidator(_groups)] | None = None
     means: bool = False
-    algorithm: int = Field(default=1, ge=1)
-    layer: bool | None = None  # under algorithm 2. Unless it is set, there may be one only without linking
+    algorithm: int = 2  # it chooses nothing, and only an older manifest has another number
+    layer: bool | None = None  # unless it is set, there may be one only without linking
     supply: list[str] = Field(default=[], max_length=1000)
     follows: Followed | None = None
     private: PrivateSettings | None = None

@@ -38,7 +38,7 @@ def demo(
 
     out = out or unused_path("fedanon-demo")
     with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
-        release, sites = write_demo(Path(folder), format=2)
+        release, sites = write_demo(Path(folder))
         _simulate(release, sites, out, checked=checked)
         print(f"\n{demo_summary(release, sites)}")
     print(f"\nCheck the release with: fedanon verify {shlex.quote(str(out))}")

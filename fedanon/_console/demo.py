@@ -66,7 +66,7 @@ class Demo:
             for name, home in self.homes.items()
         ]
         roster = Roster.assemble(cards, key_bits=key_bits, checked=checked)
-        release, sources = write_demo(folder / "generated", patients, format=2)
+        release, sources = write_demo(folder / "generated", patients)
         dictionary, self._release = _split(tomllib.loads(release.read_text("utf-8")))
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = f"127.0.0.1:{probe.getsockname()[1]}"

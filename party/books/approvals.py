@@ -74,7 +74,7 @@ class ApprovalStore:
             rows = database.execute("SELECT id, offer FROM pending ORDER BY rowid").fetchall()
         jobs = []
         for run, offer in rows:
-            with suppress(MemberError):  # it has lapsed while the node was away
+            with suppress(InputError, MemberError):  # it has lapsed while the node was away, or was upgraded
                 jobs.append(read_offer(roster, run, Offer.FromString(offer)))
         return jobs
 

@@ -1,9 +1,8 @@
 """A site's node file: where the coordinator is, and each data set with its policy."""
 
 from pathlib import Path
-from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Settings
@@ -15,16 +14,6 @@ from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
 from fedanon.party.sources.address import locate
 from fedanon.party.sources.mapping import Mapping
-
-# The keys of a policy whose default in `format = 2` is not `Policy`'s own, which are those of format 1.
-FORMAT_2_POLICY: dict[str, Any] = {
-    "labels": ["hierarchy"],
-    "algorithms": [1, 2],
-    "least_randomness": None,
-    "together": [],
-    "allow_means": True,
-    "allow_layer": True,
-}
 
 
 class DatasetSettings(Strict):
@@ -38,14 +27,6 @@ class SiteSettings(Settings):
     datasets: dict[Name, DatasetSettings] = Field(min_length=1)
     ready_every: float | None = Field(default=None, ge=0.1, le=3600)
     mail: Mail | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_defaults(cls, document: Any) -> Any:
-        match document:
-            case {"format": 2, "datasets": dict(datasets)}:
-                return document | {"datasets": {name: _in_format_2(table) for name, table in datasets.items()}}
-        return document
 
     def served(self, folder: Path) -> dict[str, Dataset]:
         """Paths are relative to the node file's folder."""
@@ -63,26 +44,10 @@ class SiteSettings(Settings):
             own.mapping and own.mapping.located(folder),
             ready_every=step,
             dictionary=load_dictionary(folder / own.dictionary.replace("\\", "/")) if own.dictionary else None,
-            needs_dictionary=self.format > 1,
             mail=self.mail,
         )
 
     def warnings(self) -> list[str]:
         """What the node file lacks, a line each, for the node's start."""
         bare = ", ".join(name for name, own in self.datasets.items() if not own.dictionary)
-        if self.format > 1:
-            return [f"No dictionary is set for {bare}, so every release of it waits for an officer."] if bare else []
-        stated = set.intersection(*(own.policy.model_fields_set for own in self.datasets.values()))
-        lacking = [f"a dictionary for {bare}"] * bool(bare)
-        if unset := [key for key in ("labels", "least_randomness", "together") if key not in stated]:
-            lacking.append(f"format 2's limits on {', '.join(key.removeprefix('least_') for key in unset)}")
-        line = f"This node file is of format 1, and lacks {' and '.join(lacking)}. So a launcher chooses those."
-        return [line] if lacking else []
-
-
-def _in_format_2(dataset: Any) -> Any:
-    """A data set's table with format 2's defaults. One of the wrong shape is left for validation to explain."""
-    match dataset:
-        case {"policy": dict(policy)}:
-            return dataset | {"policy": FORMAT_2_POLICY | policy}
-    return dataset
+        return [f"No dictionary is set for {bare}, so every release of it waits for an officer."] if bare else []

@@ -35,7 +35,6 @@ class Dataset:
     mapping: Mapping | None = None
     ready_every: float | None = None  # seconds. A simulation has none, since its user holds all the rows
     dictionary: Dictionary | None = None
-    needs_dictionary: bool = False  # to approve a release without an officer
     mail: Mail | None = None  # tells the officers that a request waits
 
     def objections(self, job: Job) -> list[str]:
@@ -59,7 +58,7 @@ class Dataset:
 
     def approver(self, held: bool) -> str | None:
         """Who approves a release that is inside the policy, if no officer has. `held` follows a refusal or failure."""
-        if self.needs_dictionary and not self.dictionary:
+        if not self.dictionary:
             return None
         return "policy" if self.policy.approve == "automatic" and not held else None
 

@@ -20,8 +20,8 @@ class SensitivePolicy(Strict):
     largest_alpha: float | None = Field(default=None, gt=0, le=1)
     largest_t: float | None = Field(default=None, ge=0, le=1)
     largest_beta: float | None = Field(default=None, ge=0)
-    # The groups of columns that may be published as linked rows. None allows any.
-    together: list[list[str]] | None = None
+    # The groups of columns that may be published as linked rows.
+    together: list[list[str]] = Field(default=[])
 
     def to_sensitive(self, release: Release) -> Iterator[str]:
         """Objections to the sensitive columns of a view that is not differentially private."""
@@ -51,4 +51,4 @@ class SensitivePolicy(Strict):
 
     def _may_link(self, group: tuple[Column, ...]) -> bool:
         sources = {name for column in group for name in column.sources}
-        return self.together is None or any(sources <= set(allowed) for allowed in self.together)
+        return any(sources <= set(allowed) for allowed in self.together)

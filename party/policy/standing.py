@@ -33,7 +33,7 @@ _WORDS = harmless("only text for people to read")
 _WITHIN_EPSILON = harmless("whatever it is, the output is differentially private at the stated ε")
 
 STANDING = {
-    "format": harmless("it chooses defaults, which the policy sees, and a time zone where the site has set none"),
+    "format": harmless("it chooses nothing"),
     "name": _WORDS,
     "purpose": _WORDS,
     "study.investigator": _WORDS,
@@ -92,7 +92,7 @@ STANDING = {
     "view.bounds": bound_by("bounds"),
     "view.persons": bound_by("persons"),
     "view.form": bound_by("forms"),
-    "view.algorithm": bound_by("algorithms"),
+    "view.algorithm": harmless("it chooses nothing"),
     "view.layer": bound_by("allow_layer", "allow_linked_layer"),
     "view.supply": harmless("it chooses among a person's rows, and every class meets every rule in any order"),
     "view.means": bound_by("allow_means"),

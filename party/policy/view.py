@@ -15,18 +15,18 @@ from fedanon.core.spec.view import ViewSettings
 class ViewPolicy(Strict):
     least_k: int = Field(default=10, ge=2)
     forms: list[str] = Field(default=["generalized"])
-    labels: list[Literal["hierarchy", "sets"]] = Field(default=["hierarchy", "sets"])
+    labels: list[Literal["hierarchy", "sets"]] = Field(default=["hierarchy"])
     bounds: list[Literal["tight", "cuts"]] = Field(default=["tight", "cuts"])
     persons: list[Literal["all", "new"]] = Field(default=["all", "new"])
-    algorithms: list[int] = Field(default=[1])
-    allow_means: bool = False
+    algorithms: list[int] = Field(default=[], exclude=True)  # an older node file may have it. It bounds nothing
+    allow_means: bool = True
     allow_follow_ups: bool = False
     fresh_readings: list[str] = Field(default=[])  # by the name that is read
-    allow_layer: bool = False
+    allow_layer: bool = True
     allow_linked_layer: bool = False
     strata: list[str] = Field(default=[])  # by the name that is read
-    # None stands for the randomness that a format 2 release has by default.
-    least_randomness: float | None = Field(default=0, ge=0, le=1)
+    # None stands for the randomness that a release has by default.
+    least_randomness: float | None = Field(default=None, ge=0, le=1)
 
     @field_validator("forms")
     @classmethod
@@ -61,9 +61,7 @@ class ViewPolicy(Strict):
             yield f'bounds = "{view.bounds}" is not allowed'
         if view.persons not in self.persons:
             yield f'persons = "{view.persons}" is not allowed'
-        if view.algorithm not in self.algorithms:
-            yield f"algorithm = {view.algorithm} is not allowed"
-        elif may_have_layer(release) and not self.allow_layer:
+        if may_have_layer(release) and not self.allow_layer:
             yield "a large site's layer is not allowed, so the release needs layer = false"
         elif may_have_layer(release) and release.linked and not self.allow_linked_layer:
             yield "a layer with linking is not allowed (allow_linked_layer), so the release needs layer = false"

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from fedanon.core.errors import DataError, RefusedError
 from fedanon.core.spec.folding import heading_key
-from fedanon.core.spec.format_1 import lacks
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.party.prepare.account import Account, account, filtered
@@ -50,7 +49,6 @@ class Preview:
 def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None) -> DryRun:
     """Read the source as a run would. Only a source that is no table raises DataError."""
     source, mapping = resolve(source, mapping)
-    mapping = mapping.for_format(release.format)
     reading = inspect_site(release, source, mapping)
     wanted = wanted_headings(release.person, columns_read(release), mapping)
     before = filtered(source, wanted, mapping, reads_alone(release)) if mapping.where or mapping.where_not else None
@@ -58,7 +56,7 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
         part: account(steps, int(reading.tables[part].counts.sum()), before) for part, steps in reading.steps.items()
     }
     first = next(iter(reading.steps.values()))
-    notes = list(dict.fromkeys([*filter(None, [lacks(release)]), *_unused(release, mapping), *reading.remarks]))
+    notes = list(dict.fromkeys([*_unused(release, mapping), *reading.remarks]))
     held = list(reading.held.values())
     run = DryRun(first.found.name, reading.errors, reading.refused, reading.tolerated, notes, accounts, held)
     run.usable = reading.usable

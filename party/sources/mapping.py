@@ -15,7 +15,6 @@ from fedanon.core.spec.model import Strict, validate
 from fedanon.party.sources.address import locate
 
 MAX_MAPPING_BYTES = 16 * 2**20
-DEFAULT_ZONE = "Etc/UTC"  # of a release of format 2. Spelled so that a site's own "UTC" can be told from it
 DAY_NUMBERS = ("excel", "sas", "stata", "unix")
 T = TypeVar("T")
 # True and false may be written without quotes.
@@ -38,7 +37,7 @@ class Mapping(Strict):
     withdrawn: str | None = Field(default=None, min_length=1)  # a file of ids, one a line
     withdrawn_by: Name | None = None  # the site's heading of those ids, if it is not the release's person.id
     date_format: str | None = None
-    timezone: str | None = None
+    timezone: str | None = None  # without it, times count by their date in UTC
     retired_codes: Literal["ancestor"] | None = None
     decimal: Literal[".", ","] | None = None
     separator: str | None = Field(default=None, pattern=r"^[\t !#-/:-@\[-`{-~]$")
@@ -63,10 +62,6 @@ class Mapping(Strict):
             return self
         path = folder.absolute() / os.path.expanduser(self.withdrawn.replace("\\", "/"))
         return self.model_copy(update={"withdrawn": str(path)})
-
-    def for_format(self, version: int) -> "Mapping":
-        """With the defaults of a release of this format. In format 1 each source keeps the zone that it has."""
-        return self if self.timezone or version < 2 else self.model_copy(update={"timezone": DEFAULT_ZONE})
 
     @field_validator("timezone")
     @classmethod

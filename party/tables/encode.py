@@ -120,7 +120,7 @@ class Encoder:
         if cells.stored:
             cells = cells.respelled(as_arrow([self._label_or_code(text, cells) for text in cells.texts.to_pylist()]))
         if self.dated:
-            cells = cells.respelled(zones.local_days(cells.texts, self.mapping.timezone, self._day_to_move))
+            cells = cells.respelled(zones.local_days(cells.texts, self.mapping.timezone or "UTC", self._day_to_move))
         codes, faults = np.full(len(cells.texts), self.missing, np.int32), np.zeros(len(cells.texts), np.int8)
         todo, marks = np.ones(len(codes), np.bool_), set[str]()
         if isinstance(self.domain, NumberDomain) and not self.dated and self.mapping.decimal != ",":

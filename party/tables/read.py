@@ -74,7 +74,7 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     To `explain`, a database also hands over the rows that a run would leave in the engine.
     """
     source, mapping = resolve(source, mapping)
-    mapping, parts, reading = mapping.for_format(release.format), outputs_of(release), Reading(explain)
+    parts, reading = outputs_of(release), Reading(explain)
     if release.view and release.view.follows:
         from fedanon.party.tables.follow_up import require_unpublished
 
@@ -105,7 +105,7 @@ def read_visits(release: Release, source: str | Path, mapping: Mapping | None = 
     """The view's codes for every row, each with its id and in no set order, before one row is kept per person."""
     assert release.person is not None
     source, mapping = resolve(source, mapping)
-    mapping, columns, findings = mapping.for_format(release.format), [*release.quasi, *release.sensitive], Findings()
+    columns, findings = [*release.quasi, *release.sensitive], Findings()
     site = _Site(release.person, columns, source, mapping, findings, every_row=True, alone=reads_alone(release))
     table = site.visits(columns, Values(mapping, findings, "view", strict=True))
     if findings.errors:

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.party.sources.cells import Extract, matches
-from fedanon.party.sources.mapping import DEFAULT_ZONE
 from fedanon.party.tables import dates, zones
 from fedanon.party.tables.encode import Encoded, Encoder
 from fedanon.party.tables.stand_ins import stand_ins
@@ -17,10 +16,9 @@ _ICD9_OR_10 = r"(?i) *(?:V\d\d(?:\.?\d\d?)?|E[89]\d\d\d?)? *"
 def remarks_on(found: Extract, heading: str, encoder: Encoder, encoded: Encoded) -> list[str]:
     """Notices for the site's operator about one column."""
     remarks = []
-    has_no_zone = encoder.dated and encoder.mapping.timezone in (None, DEFAULT_ZONE)
+    has_no_zone = encoder.dated and encoder.mapping.timezone is None
     if has_no_zone and matches(dates.with_usual_clock(found.columns[heading].texts), zones.ZONED).any():
-        rule = "in UTC" if encoder.mapping.timezone else "in the zone that the source gives, UTC for a database"
-        remarks.append(f"times count by their date {rule}. Set `timezone` in the site's mapping to your own.")
+        remarks.append("times count by their date in UTC. Set `timezone` in the site's mapping to your own.")
     if isinstance(encoder.domain, CategoryDomain) and encoder.lookup.is_icd10 and _looks_like_icd9(encoded):
         remarks.append(
             "this looks like ICD-9, and the release declares ICD-10. A code such as V27.0 is in both, with different "

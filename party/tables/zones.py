@@ -18,14 +18,12 @@ _DAY = 86_400
 _SLOT = 900  # seconds. Every zone in use is a whole number of quarter hours from UTC
 
 
-def local_days(texts: pa.Array, zone: str | None, day_of: Callable[[str], date | None]) -> pa.Array:
+def local_days(texts: pa.Array, zone: str, day_of: Callable[[str], date | None]) -> pa.Array:
     """The texts without their time of day. One that states its offset from UTC becomes its date in `zone`.
 
-    `day_of` reads a date. Where it gives None, and without a zone, the date stays as it is written.
+    `day_of` reads a date. Where it gives None, the date stays as it is written.
     """
     written = dates.without_clock(texts)
-    if zone is None:
-        return written
     texts = dates.with_usual_clock(texts)
     zoned = np.flatnonzero(matches(texts, ZONED))
     each = Cells(take(texts, zoned), np.arange(len(zoned), dtype=np.int32))

@@ -25,7 +25,7 @@ LINKING: dict[str, dict[str, Any]] = {
     "names, birth date": {"id": "local_id", "scope": "matched", "match": _NAMES},
     "and address": {"id": "local_id", "scope": "matched", "match": _ADDRESS},
     "and an id's end": {"id": "local_id", "scope": "matched", "match": _ADDRESS | {"id_end": "insurance"}},
-    "a shared id": {"id": "patient_id", "scope": "federation"},
+    "a shared id": {"id": "patient_id", "scope": "federation", "confirm": []},
 }
 
 

@@ -10,7 +10,10 @@ from fedanon.scenarios.attacks.stage import REFUSED, Stage
 def attack(stage: Stage) -> Result:
     stage.require_ids()
     person = stage.release.document["person"]
-    unlinked, by_site = stage.with_tables(person=None), stage.with_tables(person=person | {"scope": "site"})
+    unlinked, by_site = (
+        stage.with_tables(person=None),
+        stage.with_tables(person=person | {"scope": "site", "confirm": []}),
+    )
     visits = {site: read_visits(stage.release, stage.sources[site]) for site in stage.tables}
     # The same rows as each view was made from, but with the ids that tell whose they are.
     every_visit = Stage(stage.release, visits, stage.sources)

@@ -29,7 +29,7 @@ def simulate(folder, sites, classes="classes"):
 
 
 @needs_shared
-@pytest.mark.parametrize("person", ["", f"{PERSON}confirm = []\n"])
+@pytest.mark.parametrize("person", ["", PERSON])
 def test_a_judge_that_has_only_the_listed_classes_finds_no_fault(tmp_path, person):
     sites = write_sites(tmp_path, RELEASE + person)
     assert (done := simulate(tmp_path, sites)).returncode == 0, done.stderr

@@ -26,7 +26,6 @@ POLICY = {
     "fewest_sites": 2,
     "columns": {"age": ["quasi"], "sex": ["quasi"], "diagnosis": ["sensitive", "statistic"]},
     "budget_epsilon": 10.0,
-    "allow_means": True,
 }
 
 
@@ -57,6 +56,13 @@ async def soon(condition, seconds=60):
         while not (result := condition()):
             await asyncio.sleep(0.01)
     return result
+
+
+class WithoutDictionary(Dataset):
+    """Its policy approves by itself, as only one with a dictionary does, so that tests may define any columns."""
+
+    def approver(self, held):
+        return "policy" if self.policy.approve == "automatic" and not held else None
 
 
 class Federation:
@@ -118,7 +124,7 @@ class Federation:
         else:
             datasets = {}
             if name in member.roster.sites:
-                datasets["patients"] = Dataset("patients", self.sources[name], self.policies[name])
+                datasets["patients"] = WithoutDictionary("patients", self.sources[name], self.policies[name])
             self.tasks[name] = asyncio.create_task(Node(member, self.routes[name], datasets, self.timeout).serve())
 
     async def stop(self, name):

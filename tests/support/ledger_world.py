@@ -24,7 +24,7 @@ values = ["cold", "flu", "gout", "HIV"]
 
 
 def release(view="k = 5", scope="federation", id="id"):
-    person = f'[person]\nid = "{id}"\nscope = "{scope}"' if scope else ""
+    person = f'[person]\nid = "{id}"\nscope = "{scope}"\nconfirm = []' if scope else ""
     return release_from_toml(f'name = "test"\n{person}\n{COLUMNS}\n[view]\n{view}')
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedanon.core.release.load import release_from_toml
 
-# The study of generated patients. tests/stored holds ledgers of these very releases, so their meaning cannot change.
+# The study of generated patients.
 
 DIAGNOSES = ["asthma", "diabetes", "flu", "gout"]
 COLUMNS = f"""
@@ -27,7 +27,7 @@ type = "category"
 values = {DIAGNOSES}
 """
 VIEW = "[view]\nk = 10\nl = 2\n"
-PERSON = '[person]\nid = "id"\nscope = "federation"\n'
+PERSON = '[person]\nid = "id"\nscope = "federation"\nconfirm = []\n'
 STATISTICS = """
 [statistics]
 epsilon = 1.0
@@ -144,7 +144,7 @@ def statistics_of(*queries, **settings):
     return text + "".join("[[statistics.query]]\n" + _keys({"name": f"q{n}"} | q) for n, q in enumerate(queries))
 
 
-# Views of any columns. tests/core/test_view.py stores digests of views made from these.
+# Views of any columns.
 
 QUASI = {
     "age": 'type = "number"\nmin = 3\nmax = 90\ntop_coded = true',
@@ -180,7 +180,10 @@ DEEP = "".join(
 
 
 def view_release(quasi, sensitive=(), view="k = 2", **hierarchies):
-    """Columns are names from the tables above, or (name, keys)."""
+    """Columns are names from the tables above, or (name, keys). Unless `view` says else, they are linked rows."""
+    if len(sensitive) > 1 and "together" not in view:
+        linked = [] if "permuted" in view else [[one if isinstance(one, str) else one[0] for one in sensitive]]
+        view = f"together = {json.dumps(linked)}\n{view}"
     text = 'name = "test"\npurpose = "Testing"\n'
     for role, columns, known in (("quasi", quasi, QUASI), ("sensitive", sensitive, SENSITIVE)):
         for name, keys in ((c, known[c]) if isinstance(c, str) else c for c in columns):

@@ -74,7 +74,7 @@ class Series:
 
     def __init__(self, folder, scope="federation", view="k = 4"):
         self.folder, self.view, self.made = folder, view, {}
-        self.person = f'[person]\nid = "id"\nscope = "{scope}"\n' if scope else ""
+        self.person = f'[person]\nid = "id"\nscope = "{scope}"\nconfirm = []\n' if scope else ""
         self.person += MATCH * (scope == "matched")
 
     def release(self, name, columns, follows=None, more=""):

@@ -47,7 +47,6 @@ forms = ["generalized"]
 labels = ["hierarchy"]          # "sets" lists the exact categories of each class
 bounds = ["tight", "cuts"]      # with "tight", a range ends at someone's value
 persons = ["all", "new"]
-algorithms = [1, 2]
 # least_randomness = 1.0        # without this key: 1 under a rule on sensitive values, else 0.125
 allow_layer = true              # classes of its own for a site with over 70% of the persons
 allow_linked_layer = false      # the same with linking, where it shows other sites whom they share with that one
