@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Generator
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -56,9 +56,6 @@ async def together(*circuits: Circuit[T]) -> list[T]:
 
 class Engine(ABC):
     """It sends a circuit's messages, round by round. Every seat awaits every round, even with nothing to say."""
-
-    # Whether it holds against a seat with altered software.
-    is_checked: ClassVar[bool]
 
     def __init__(self, peers: Peers) -> None:
         self._peers, seats = peers, len(peers.trustees)

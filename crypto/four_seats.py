@@ -65,8 +65,6 @@ def route(to: int, lacking: int) -> Route:
 
 
 class FourSeats(Engine):
-    is_checked = True
-
     def __init__(self, peers: Peers) -> None:
         super().__init__(peers)
         self.held = others(self.seat)

@@ -20,8 +20,6 @@ Array = NDArray[Any]
 
 
 class ThreeSeats(Engine):
-    is_checked = False
-
     def __init__(self, peers: Peers) -> None:
         super().__init__(peers)
         self.previous, self.next = self._others

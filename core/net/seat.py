@@ -14,6 +14,7 @@ from fedanon.core.net.request import make_receipt
 from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.context import Context, Run
+from fedanon.core.protocol.seats import model_for
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import keep_copy
 from fedanon.core.release.make import SiteSides, conclude_release, make_release
@@ -34,7 +35,7 @@ async def take_seat(
 ) -> Ending:
     """Run to the end. `prepare` reads a site's data, once the handshake shows that all members mean the same run."""
     member, job = links.member, links.job
-    run = Run(job.id, member.name, job.seating, links, links, links.progress)
+    run = Run(job.id, member.name, job.seating, model_for(job.seating), links, links, links.progress)
     watch, folder = asyncio.create_task(links.keep_watch(timeout)), None
     try:
         run.checkpoint = Checkpoint(member.home.state, job.subject)

@@ -1,8 +1,8 @@
 """All that a protocol knows of the world: who it is, its links, named steps and shared randomness."""
 
 import copy
-import hashlib
 import json
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,8 +20,6 @@ from fedanon.crypto.prg import Prg, derive
 from fedanon.protos.message_pb2 import Message
 
 Values = TypeVar("Values", bound=NDArray[Any] | Sequence[int])
-
-_HASH_BYTES = hashlib.sha256().digest_size
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,10 @@ class Seating:
     def members(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.sites, *self.trustees, self.coordinator)))
 
+    @property
+    def unseated(self) -> tuple[str, ...]:
+        return tuple(member for member in self.members if member not in self.trustees)
+
 
 class Transport(Protocol):
     """Private, authenticated, ordered links. `send` never waits for the peer to call `receive`."""
@@ -66,6 +68,18 @@ class Keys(Protocol):
     def sign(self, data: bytes) -> bytes: ...
 
     def signed_by(self, member: str, data: bytes, signature: bytes) -> bool: ...
+
+
+class MessageRules(Protocol):
+    """The part of a `SecurityModel` that a context needs by itself."""
+
+    @abstractmethod
+    async def confirm(self, ctx: "Context", said: Mapping[str, bytes], among: Sequence[str]) -> None:
+        """Awaited by everyone in a group, once these speakers have told all of it these words."""
+
+    @abstractmethod
+    def unexpected(self, ctx: "Context", sender: str, what: str) -> MemberError:
+        """The error for a message that the protocol does not allow."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +120,7 @@ class Run:
     id: bytes
     me: str
     seating: Seating
+    model: MessageRules
     transport: Transport
     keys: Keys
     progress: Callable[[str], None] = lambda text: None
@@ -139,10 +154,6 @@ class Context:
     @property
     def trustees(self) -> tuple[str, ...]:
         return self.run.seating.trustees
-
-    @property
-    def is_checked(self) -> bool:
-        return self.run.seating.is_checked
 
     @property
     def key_holders(self) -> tuple[str, ...]:
@@ -237,7 +248,7 @@ class Context:
                 return np.frombuffer(message.data, kind).reshape(shape)
             except ValueError:
                 pass
-        raise self._unexpected(sender, "an array of the wrong type or shape")
+        raise self.run.model.unexpected(self, sender, "an array of the wrong type or shape")
 
     async def send_bytes(self, to: str, data: bytes) -> None:
         await self._send(to, Message(data=data))
@@ -245,28 +256,22 @@ class Context:
     async def receive_bytes(self, sender: str, limit: int) -> bytes:
         message = await self._receive(sender)
         if message.dtype or len(data := message.data) > limit:
-            raise self._unexpected(sender, "a message of the wrong type or size")
+            raise self.run.model.unexpected(self, sender, "a message of the wrong type or size")
         return data
 
     async def exchange(self, data: bytes, among: Sequence[str], limit: int) -> dict[str, bytes]:
         """Everyone in the group tells everyone else. Returns what each said, this member included."""
-        said = await self._tell_all(data, among, limit)
+        said = await self.tell_all(data, among, limit)
         if limit and len(among) > 2:
             await self.confirm({member: said[member] for member in sorted(among)}, among)
         return said
 
     async def confirm(self, said: Mapping[str, bytes], among: Sequence[str]) -> None:
-        """With four seats, everyone in the group checks that the others heard the same words from these speakers."""
-        if not self.is_checked:
-            return
-        own = [hashlib.sha256(words).digest() for words in said.values()]
-        for member, heard in (await self._tell_all(b"".join(own), among, len(own) * _HASH_BYTES)).items():
-            for place, speaker in enumerate(said):
-                if heard[place * _HASH_BYTES : (place + 1) * _HASH_BYTES] != own[place]:
-                    what = f"{member} and {self.me} disagree on what {speaker} said"
-                    raise self.failed_check(what, [speaker, member])
+        """Whatever one member tells several passes through here, so that the model can have the hearers compare."""
+        await self.run.model.confirm(self, said, among)
 
-    async def _tell_all(self, data: bytes, among: Sequence[str], limit: int) -> dict[str, bytes]:
+    async def tell_all(self, data: bytes, among: Sequence[str], limit: int) -> dict[str, bytes]:
+        """As `exchange`, but a speaker may have told each hearer something else."""
         for member in among:
             if member != self.me:
                 await self.send_bytes(member, data)
@@ -283,15 +288,8 @@ class Context:
         try:
             message = Message.FromString(payload)
         except DecodeError:
-            raise self._unexpected(sender, "a message that cannot be read") from None
+            raise self.run.model.unexpected(self, sender, "a message that cannot be read") from None
         if message.step != self.path:
-            raise self._unexpected(sender, "a message for another step")
+            raise self.run.model.unexpected(self, sender, "a message for another step")
         self.run.rounds = max(self.run.rounds, message.round)
         return message
-
-    def _unexpected(self, sender: str, what: str) -> MemberError:
-        if self.is_checked:
-            return self.failed_check(f"{sender} sent {what}", [sender])
-        return MemberError(
-            f"{sender} sent {what} at step {self.path!r}. Check that all members run the same version, then retry."
-        )

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from fedanon.core.protocol.context import Context, Run, Seating
+from fedanon.core.protocol.seats import model_for
 from fedanon.crypto.prg import KEY_BYTES, derive
 
 T = TypeVar("T")
@@ -17,7 +18,9 @@ async def run_in_memory(seating: Seating, protocol: Callable[[Context], Awaitabl
     """Await the protocol at every member of a new federation, and return the results by name."""
     secret, queues = secrets.token_bytes(KEY_BYTES), defaultdict[tuple[str, str], asyncio.Queue[bytes]](asyncio.Queue)
     members = [_Member(name, secret, queues) for name in seating.members]
-    runs = [Run(derive(secret, "run")[:16], member.name, seating, member, member) for member in members]
+    runs = [
+        Run(derive(secret, "run")[:16], member.name, seating, model_for(seating), member, member) for member in members
+    ]
     tasks = [asyncio.ensure_future(protocol(Context(run))) for run in runs]
     try:
         return dict(zip(seating.members, await asyncio.gather(*tasks), strict=True))

@@ -1,5 +1,7 @@
 """A round in which every member tells all the others where it stands, so that all go on or all refuse."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -50,3 +52,16 @@ async def datasets_of(ctx: Context, own: str | None) -> list[str]:
     """Each site's name for the data that it answers from. The same release on other data is another run."""
     answers = await roll_call(ctx, _Serving, lambda: _Serving(dataset=own or ""))
     return [answers[site].dataset for site in ctx.seating.sites]
+
+
+async def name_for_all(ctx: Context, view: str) -> str:
+    """Awaited by every member: a name under which all file what they keep of a view. A site passes its id, if any.
+
+    The linker has no say in it, or it could have its weights filed as new ones. Other seats give another name.
+    """
+    own = hashlib.sha256(json.dumps([view, ctx.trustees]).encode()).digest() if view else b""
+    said = await ctx.exchange(own, ctx.seating.members, hashlib.sha256().digest_size)
+    named = {site: said[site] for site in ctx.seating.sites if said[site]}
+    if len(set(named.values())) > 1:
+        raise ctx.failed_check("the sites name different views", named)
+    return next(iter(named.values()), b"").hex()

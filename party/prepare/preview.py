@@ -7,7 +7,7 @@ from dataclasses import replace
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.memory import run_in_memory
-from fedanon.core.protocol.tally import RowTally
+from fedanon.core.protocol.model import model_of
 from fedanon.core.spec.release import Release
 from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.tables.table import Table
@@ -24,7 +24,7 @@ def local_view(release: Release, table: Table) -> dict[str, bytes]:
 
     async def member(ctx: Context) -> dict[str, bytes]:
         rows = SiteRows(table) if ctx.me == "site" else None
-        return await make_view(ctx, alone, RowTally(1, 0, rows), rows)
+        return await make_view(ctx, alone, model_of(ctx).row_tally(ctx, 0, rows), rows)
 
     # A thread of its own, since the caller may be inside a running event loop.
     with ThreadPoolExecutor(1) as thread:

@@ -9,6 +9,7 @@ import numpy as np
 from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.outputs.view.run import admit_view, make_view, publish_view
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.four_seats.tally import PersonTally
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.release import Release
@@ -59,6 +60,7 @@ def _run(stage: Stage, checked: bool) -> tuple[Cell, ...]:
 async def _make_altered(ctx: Context, release: Release, tally: Tally, rows: object) -> dict[str, bytes]:
     assert isinstance(tally, LinkedTally)
     weights = {site: own * WEIGHT for site, own in tally.matching.weights.items()}
-    shares = {site: own * WEIGHT for site, own in tally.matching.fixed.items()}
-    tally.matching = replace(tally.matching, weights=weights, fixed=shares)  # type: ignore[arg-type]
+    tally.matching = replace(tally.matching, weights=weights)  # type: ignore[arg-type]
+    if isinstance(tally, PersonTally):
+        tally.weights = {site: own * WEIGHT for site, own in tally.weights.items()}
     return await make_view(ctx, release, tally, None)

@@ -8,7 +8,8 @@ from fedanon.core.outputs.view.algorithm import RootRefusal, TreeRows
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.outputs.view.state.classes import Splits, ViewLayout
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.tally import Grid, RowTally, Tally
+from fedanon.core.protocol.model import model_of
+from fedanon.core.protocol.tally import Grid, Tally
 from fedanon.crypto.shares import Sums
 from fedanon.party.outputs.rows import SiteRows
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, rows_of, supplied_rows, unless_stopped
@@ -50,10 +51,10 @@ def _run(stage: Stage, checked: bool, offsets: bool) -> tuple[Cell, ...]:
     async def member(ctx: Context) -> dict[str, bytes]:
         is_altered = ctx.me == ctx.seating.sites[0]
         rows = rows_of(known) if is_altered and not offsets else supplied_rows(stage, ctx.me)
-        tally = RowTally(len(stage.tables), 1, rows)
+        tally = model_of(ctx).row_tally(ctx, 1, rows)
         if rows is not None and is_altered and offsets:
-            altered = _Altered(tally, rows, rows_of(made_up))
-            return await make_view(ctx, stage.release, altered, altered)
+            _add_to_shares(tally, added := rows_of(made_up))
+            return await make_view(ctx, stage.release, tally, _Altered(rows, added))
         return await make_view(ctx, stage.release, tally, rows)
 
     try:
@@ -70,28 +71,24 @@ def _run(stage: Stage, checked: bool, offsets: bool) -> tuple[Cell, ...]:
     return FINISHED, Share.where(few[classes]), Share.where(found[classes])
 
 
-class _Altered(Tally, TreeRows):
-    """The site's true rows, with made-up ones that go down the tree beside them and into one of its shares."""
+def _add_to_shares(tally: Tally, made_up: SiteRows) -> None:
+    """From now on, this trustee adds the made-up rows to one of its shares of all that it gathers."""
+    honest = tally.gather
 
-    is_weighted = False
-
-    def __init__(self, honest: Tally, rows: SiteRows, made_up: SiteRows) -> None:
-        self._honest, self._rows, self._made_up = honest, rows, made_up
-
-    @property
-    def groups(self) -> int:
-        return self._honest.groups
-
-    async def gather(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool, most: int = 0) -> Sums:
-        return self._offset(await self._honest.gather(ctx, grid, dtype, remainders, most), grid)
-
-    async def parts(self, ctx: Context, grid: Grid, dtype: DTypeLike) -> Sums:
-        return self._offset(await self._honest.parts(ctx, grid, dtype), grid)
-
-    def _offset(self, histogram: Sums | None, grid: Grid) -> Sums:
+    async def gather(ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool, most: int = 0) -> Sums:
+        histogram = await honest(ctx, grid, dtype, remainders, most)
         assert histogram is not None
         *others, last = histogram.shares
-        return Sums(histogram.seat, *others, last + self._made_up.histogram(grid).astype(last.dtype))
+        return Sums(histogram.seat, *others, last + made_up.histogram(grid).astype(last.dtype))
+
+    tally.gather = gather  # type: ignore[method-assign]
+
+
+class _Altered(TreeRows):
+    """The site's true rows, with made-up ones that go down the tree beside them."""
+
+    def __init__(self, rows: SiteRows, made_up: SiteRows) -> None:
+        self._rows, self._made_up = rows, made_up
 
     def place(self, grid: Grid) -> NDArray[np.int64]:
         return self._rows.place(grid)

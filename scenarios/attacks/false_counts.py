@@ -11,7 +11,8 @@ from fedanon.core.outputs.view.state.classes import ViewLayout
 from fedanon.core.outputs.view.v1.grow import Growth, grow
 from fedanon.core.outputs.view.v1.trustees import Trustees
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.tally import Grid, RowTally
+from fedanon.core.protocol.model import model_of
+from fedanon.core.protocol.tally import Grid
 from fedanon.party.outputs.rows import SiteRows
 from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_rows, unless_stopped
 from fedanon.scenarios.attacks.result import Cell, Result
@@ -57,7 +58,7 @@ class _Sender(Trustees):
     def __init__(self, ctx: Context, stage: Stage) -> None:
         self.rows, self.is_altered = supplied_rows(stage, ctx.me), ctx.me == ctx.seating.sites[0]
         self._sent = _Replaced(self.rows) if self.rows else None
-        super().__init__(ctx, ViewLayout.of(stage.release), RowTally(len(stage.tables), 1, self._sent), self.rows)
+        super().__init__(ctx, ViewLayout.of(stage.release), model_of(ctx).row_tally(ctx, 1, self._sent), self.rows)
 
     async def answer_with(self, step: str, questions: Questions, histogram: Ints) -> Ints:
         assert self._sent is not None

@@ -16,15 +16,16 @@ from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.outputs import outputs_of
 from fedanon.core.outputs.follow_up import relink
 from fedanon.core.outputs.view import admission
-from fedanon.core.protocol import ranges
 from fedanon.core.protocol.checkpoint import Checkpoint
+from fedanon.core.protocol.four_seats import tally as tallies
+from fedanon.core.protocol.four_seats.tally import PersonTally, RowTally
 from fedanon.core.protocol.history import History
 from fedanon.core.protocol.linking import matching
-from fedanon.core.protocol.linking.kept import StoredWeights
-from fedanon.core.protocol.linking.tally import LinkedTally
+from fedanon.core.protocol.linking.stored_weights import StoredWeights
+from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.resuming import resume
-from fedanon.core.protocol.tally import NOWHERE, RowTally
+from fedanon.core.protocol.tally import NOWHERE
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.lookup import Table, look_up
@@ -55,7 +56,7 @@ class Numbers:
 async def every_operation(ctx):
     """Keys, inputs, each kind of round of the engine, both kinds of opening, and their announcement."""
     rows = Numbers() if ctx.me in ctx.seating.sites else None
-    total = await RowTally(len(ctx.seating.sites), 0, rows).gather(ctx.step("inputs"), Numbers(), np.uint8, False)
+    total = await model_of(ctx).row_tally(ctx, 0, rows).gather(ctx.step("inputs"), Numbers(), np.uint8, False)
 
     async def flags(engine):
         return [(await non_negative(engine, total[0] - 2, 3))[None]]
@@ -257,11 +258,11 @@ def test_on_three_seats_it_can(tmp_path, monkeypatch):
 
 
 def test_a_crash_while_the_weights_are_being_kept_raises_no_false_alarm(tmp_path, monkeypatch):
-    write = StoredWeights._write
+    write = StoredWeights.write
     for keepers in ("ab", "c"):
         with monkeypatch.context() as patch, pytest.raises(Stop):
             patch.setattr(
-                StoredWeights, "_write", lambda own, *row, by=keepers: own.state.parent.name in by and write(own, *row)
+                StoredWeights, "write", lambda own, *row, by=keepers: own.state.parent.name in by and write(own, *row)
             )
             patch.setattr(StoredWeights, "mark_used", lambda own: None)
             World(SEATED, seed=1, alter=stop_at("view/root")).run(linked_view(tmp_path))
@@ -342,7 +343,7 @@ def test_parts_that_are_each_in_range_cannot_make_a_total_wrap(monkeypatch):
 
 
 def test_under_linking_a_failed_check_opens_one_verdict_for_each_site(tmp_path, monkeypatch):
-    place, opened, failures = SiteRows.place, [], ranges.failures
+    place, opened, failures = SiteRows.place, [], tallies.failures
 
     async def noting(engine, check):
         opened.append(await failures(engine, check))
@@ -354,7 +355,7 @@ def test_under_linking_a_failed_check_opens_one_verdict_for_each_site(tmp_path, 
             cells[:, :5] = NOWHERE
         return cells
 
-    monkeypatch.setattr(ranges, "failures", noting)
+    monkeypatch.setattr(tallies, "failures", noting)
     monkeypatch.setattr(SiteRows, "place", leaving_out)
     series = Series(tmp_path)
     with pytest.raises(CheckFailed, match="do not add up"):
@@ -378,8 +379,8 @@ def test_under_linking_a_site_cannot_make_a_count_negative_by_the_order_of_its_m
         liar[:] = [asyncio.current_task()] if ctx.me == "a" else liar
         return await parts(tally, ctx, *rest)
 
-    liar, parts = [], LinkedTally.parts
-    monkeypatch.setattr(LinkedTally, "parts", noting)
+    liar, parts = [], PersonTally.parts
+    monkeypatch.setattr(PersonTally, "parts", noting)
     monkeypatch.setattr(Order, "split", crafted)
     series = Series(tmp_path)
     with pytest.raises(CheckFailed, match="a gave a count that is negative or too large"):

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 from fedanon.core.errors import MemberError
 from fedanon.core.protocol.context import Seating
-from fedanon.core.protocol.linking import matching, tally
+from fedanon.core.protocol.linking import matching
 from fedanon.core.protocol.linking.matching import helper_of, match, padded_size
-from fedanon.core.protocol.linking.tally import LinkedTally, receivers
+from fedanon.core.protocol.linking.tally import Groups
+from fedanon.core.protocol.three_seats import linking
+from fedanon.core.protocol.three_seats.linking import PersonTally, receivers
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import Prg, derive
 from fedanon.party.outputs.tokens import fingerprints, make_tokens
@@ -97,7 +99,7 @@ def gather(world, sites, grid, dtype=np.uint64, insiders=1, only_new=False, rema
     async def protocol(ctx):
         site = sites.get(ctx.me)
         matched = await match(ctx.step("link"), site and partial(site.tokens, only_new=only_new), insiders, only_new)
-        counter = LinkedTally(len(sites), insiders, only_new, matched, site)
+        counter = PersonTally(matched, Groups(len(sites), insiders, only_new), site)
         return [await counter.gather(ctx, grid, dtype, flag) for flag in remainders]
 
     results = world.run(protocol)
@@ -159,7 +161,7 @@ def test_only_the_final_mask_keeps_a_sites_histogram_from_its_helper(monkeypatch
     gather(world := World(seating, record=True), sites, grid)
     assert helpers_guess(world, site, grid) is None
 
-    monkeypatch.setattr(tally, "final_mask", lambda ctx, peer, shape, dtype: np.zeros(shape, dtype))
+    monkeypatch.setattr(linking, "final_mask", lambda ctx, peer, shape, dtype: np.zeros(shape, dtype))
     gather(world := World(seating, record=True), sites, grid)
     assert np.array_equal(helpers_guess(world, site, grid), sites[site].histogram(grid))
 
@@ -187,7 +189,7 @@ def test_no_member_holds_both_shares(seating):
 
 
 def test_a_fixed_pair_of_receivers_would_give_one_member_both(monkeypatch):
-    monkeypatch.setattr(tally, "receivers", lambda seating, site: ("a", "b"))
+    monkeypatch.setattr(linking, "receivers", lambda seating, site: ("a", "b"))
     assert holders_of_both(seating_of(3)) == {"b"}
 
 

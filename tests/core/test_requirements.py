@@ -16,7 +16,7 @@ from fedanon.core.outputs.view.requirements.entropy import TABLED
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.outputs.view.v1.replay import check_view
-from fedanon.core.protocol.tally import RowTally
+from fedanon.core.protocol.model import model_of
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.release.plan import describe
@@ -238,7 +238,9 @@ def test_products_without_masks_would_be_noticed(monkeypatch):
 def view_of(release, tables):
     async def member(ctx):
         rows = SiteRows(tables[ctx.me]) if ctx.me in tables else None
-        return await make_view(ctx.step("view"), release, RowTally(len(tables), release.view.insiders, rows), rows)
+        return await make_view(
+            ctx.step("view"), release, model_of(ctx).row_tally(ctx, release.view.insiders, rows), rows
+        )
 
     world = World(list(tables))
     files = world.run(member)["a"]

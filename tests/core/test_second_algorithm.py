@@ -19,7 +19,7 @@ from fedanon.core.outputs.view.report.view import view_chapter
 from fedanon.core.outputs.view.v1.replay import check_view
 from fedanon.core.outputs.view.v2 import candidates, grow
 from fedanon.core.outputs.view.v2.trustees import LayerTrustees
-from fedanon.core.protocol.tally import RowTally
+from fedanon.core.protocol.three_seats.tally import RowTally
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.party.outputs.layer import kept_back
@@ -99,8 +99,8 @@ def test_on_uneven_sites_no_site_is_left_with_a_group_that_breaks_a_rule(case):
 def test_that_property_fails_if_the_layers_are_cut_without_the_test_for_insiders(monkeypatch):
     gather = RowTally.gather
 
-    async def forgetful(tally, ctx, **options):
-        shares = await gather(tally, ctx, **options)
+    async def forgetful(tally, ctx, *given, **options):
+        shares = await gather(tally, ctx, *given, **options)
         if shares is not None and "level" in ctx.path:
             shares[1:] = shares[0]
         return shares

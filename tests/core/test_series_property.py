@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from fedanon.core.outputs.follow_up.relink import RelinkedTally
+from fedanon.core.outputs.follow_up.relink import FollowUpGroups
 from tests.support.series_world import MAXIMA, OUTCOME, QUASI, Series, column, random_row
 
 K = 4
@@ -185,11 +185,11 @@ def test_fresh_views_in_place_of_follow_ups_fail(tmp_path):
 
 
 def test_a_follow_up_that_forgets_who_has_moved_fails(tmp_path, monkeypatch):
-    add = RelinkedTally._add_to_groups
+    add = FollowUpGroups.add
 
     def only_what_is_supplied(self, groups, index, share):
         add(self, groups, index, share[[0] * len(share)])
 
-    monkeypatch.setattr(RelinkedTally, "_add_to_groups", only_what_is_supplied)
+    monkeypatch.setattr(FollowUpGroups, "add", only_what_is_supplied)
     with pytest.raises(AssertionError, match="a site isolates"):
         judge(generate(tmp_path, 0))

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from fedanon.core.protocol.context import Context, Run
+from fedanon.core.protocol.seats import model_for
 from fedanon.protos.message_pb2 import Message
 from tests.support.world import World, _Member
 
@@ -66,7 +67,7 @@ class _Traced:
     async def run(self, protocol):
         seating, tasks = self.world.seating, {}
         runs = {
-            name: Run(bytes(16), name, seating, _Link(self, name), _Member(self.world, name))
+            name: Run(bytes(16), name, seating, model_for(seating), _Link(self, name), _Member(self.world, name))
             for name in seating.members
         }
         for name, run in runs.items():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.outputs.view.run import make_view
-from fedanon.core.protocol.tally import RowTally
+from fedanon.core.protocol.model import model_of
 from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.tables.table import grouped
 from tests.support.releases import QUASI, RULES, SENSITIVE, view_release
@@ -39,7 +39,9 @@ def joint_view(release, rows, world=None, uncounted=None):
                 part, counts = np.vstack([part, uncounted]).astype(np.int32), np.pad(counts, (0, len(uncounted)))
             own = SiteRows(grouped(dict(zip(names, part.T, strict=False)), len(part), counts), bytes(32))
         try:
-            return await make_view(ctx.step("view"), release, RowTally(len(sites), release.view.insiders, own), own)
+            return await make_view(
+                ctx.step("view"), release, model_of(ctx).row_tally(ctx, release.view.insiders, own), own
+            )
         except RootRefusal:
             return None
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedanon.core.protocol.seats import engine_at
+from fedanon.core.protocol.model import model_of
 from fedanon.crypto.shares import Bits, Sums, to_planes
 from tests.support.world import World
 
@@ -48,7 +48,7 @@ def compute(circuit, *secrets, world=None):
         return await engine.open_bits(result if len(result.shape) > 1 else result[None])
 
     async def trustee(ctx):
-        engine = await engine_at(ctx)
+        engine = await model_of(ctx).engine(ctx)
         return await engine.run(opened(engine))
 
     first, *others = world.run(trustee, world.seating.trustees).values()

@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from fedanon.core.protocol.context import Context, Run, Seating
+from fedanon.core.protocol.seats import model_for
 from fedanon.crypto.prg import derive
 from fedanon.protos.message_pb2 import Message
 
@@ -55,7 +56,9 @@ class World:
         self.secret = hashlib.sha256(f"{self.seed} {len(self.runs) and self.secret}".encode()).digest()
         for name in members:
             member = _Member(self, name)
-            self.runs[name] = Run(derive(self.secret, "id")[:16], name, self.seating, member, member)
+            self.runs[name] = Run(
+                derive(self.secret, "id")[:16], name, self.seating, model_for(self.seating), member, member
+            )
         tasks = {name: asyncio.ensure_future(protocol(Context(self.runs[name]))) for name in members}
         try:
             await asyncio.gather(*tasks.values())

@@ -26,8 +26,7 @@ from fedanon.core.protocol.linking.matching import (
     token_key,
     weigh_persons,
 )
-from fedanon.core.protocol.linking.tally import LinkedTally
-from fedanon.core.protocol.tally import Rows
+from fedanon.core.protocol.linking.tally import Groups
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,7 +101,8 @@ def _persons_by_id(offered: Sequence[NDArray[Any]], others: Sequence[NDArray[Any
     return persons[: len(offered)], [np.bincount(own, minlength=ends[-1]) > 0 for own in persons[len(offered) :]]
 
 
-class RelinkedTally(LinkedTally):
+@dataclass(frozen=True)
+class FollowUpGroups(Groups):
     """The groups are everyone, and then three remainders for each site.
 
     They are the rows that it did not supply; those of them whose person it does not hold today; and those whose
@@ -110,14 +110,16 @@ class RelinkedTally(LinkedTally):
     while the site is left with one former patient, of whom it has read nothing new.
     """
 
-    def __init__(self, sites: int, insiders: int, matching: Matching, rows: Rows | None) -> None:
-        super().__init__(sites, insiders, True, matching, rows)
-        self.groups = 1 + 3 * sites if insiders else 1
+    selective: bool = True
 
-    def _vectors(self, sites: int, index: int) -> int:
-        return 2 * sites - 1
+    @property
+    def count(self) -> int:
+        return 1 + 3 * self.sites if self.insiders else 1
 
-    def _add_to_groups(self, groups: NDArray[Any], index: int, share: NDArray[Any]) -> None:
+    def vectors(self, index: int) -> int:
+        return 2 * self.sites - 1 if self.insiders else 1
+
+    def add(self, groups: NDArray[Any], index: int, share: NDArray[Any]) -> None:
         groups[0] += share[0]
         others = [other for other in range(len(groups) // 3) if other != index]
         for place, other in enumerate(others):

@@ -16,7 +16,7 @@ from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.descent import CLASS, Placements, add_columns
 from fedanon.core.outputs.follow_up.finished import first_fault_in_series
 from fedanon.core.outputs.follow_up.forest import Tree, read_trees
-from fedanon.core.outputs.follow_up.relink import Lists, RelinkedTally, link_again
+from fedanon.core.outputs.follow_up.relink import FollowUpGroups, Lists, link_again
 from fedanon.core.outputs.follow_up.write import Files, write_follow_up
 from fedanon.core.outputs.view.admission import joint_digest
 from fedanon.core.outputs.view.algorithm import RootRefusal, TreeRows
@@ -28,10 +28,11 @@ from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.outputs.view.v1.trustees import Trustees
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.linking.kept import StoredWeights
+from fedanon.core.protocol.linking.stored_weights import StoredWeights
+from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import Secret, open_secrets
 from fedanon.core.protocol.roll_call import Answer, roll_call
-from fedanon.core.protocol.tally import RowTally, Tally
+from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.crypto.circuits import all_of, is_zero
@@ -180,11 +181,12 @@ async def _earlier_files(ctx: Context, release: Release, site: FollowUpSite | No
 async def _tally(ctx: Context, release: Release, own: EarlierRows | None, keeping: StoredWeights | None) -> Tally:
     sites, insiders, rows = len(ctx.seating.sites), settings_of(release).insiders, own.rows if own else None
     if not release.linked:
-        return RowTally(sites, insiders, rows)
+        return model_of(ctx).row_tally(ctx, insiders, rows)
     keys = len(release.match.keys) if release.match else None
-    tally = RelinkedTally(sites, insiders, await link_again(ctx, own.listing if own else None, insiders, keys), rows)
-    await tally.fix_weights(ctx.step("weights"), keeping)
-    return tally
+    matching = await link_again(ctx, own.listing if own else None, insiders, keys)
+    return await model_of(ctx).linked_tally(
+        ctx.step("weights"), matching, FollowUpGroups(sites, insiders), rows, keeping
+    )
 
 
 async def _recount(ctx: Context, tree: Tree, tally: Tally) -> None:

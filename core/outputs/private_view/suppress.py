@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import open_places, open_secrets
-from fedanon.core.protocol.tally import NOWHERE, Rows, RowTally
+from fedanon.core.protocol.tally import NOWHERE, Rows
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -38,7 +39,7 @@ async def open_common(ctx: Context, size: int, k: int, sample: Rows | None) -> t
     Four seats need not check a site's numbers here. Nothing later rests on them, and with k made-up rows in a cell a
     site would read all that any other number could show it.
     """
-    tally = RowTally(len(ctx.seating.sites), 0, sample)
+    tally = model_of(ctx).row_tally(ctx, 0, sample)
     by_window: list[Sums] = []  # at a trustee, each cell's total
     flags_step, counts_step = ctx.step("kept"), ctx.step("counts")
     # Both openings need the totals, so they are gathered unless the later one is logged.

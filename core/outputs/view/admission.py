@@ -9,7 +9,7 @@ from typing import Protocol
 from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.history import History
-from fedanon.core.protocol.linking.kept import StoredWeights
+from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.crypto.prg import derive
 
 DIGEST_BYTES = 32
@@ -164,19 +164,6 @@ async def _jitter_identifier(ctx: Context) -> str:
     parts = [own if trustee == ctx.me else await ctx.receive_bytes(trustee, DIGEST_BYTES) for trustee in ctx.trustees]
     await ctx.confirm(dict(zip(ctx.trustees, parts, strict=True)), ctx.seating.sites)
     return hashlib.sha256(b"".join(parts)).hexdigest()
-
-
-async def name_for_all(ctx: Context, view: str) -> str:
-    """Awaited by every member: a name under which all file what they keep of a view. A site passes its id, if any.
-
-    The linker has no say in it, or it could have its weights filed as new ones. Other seats give another name.
-    """
-    own = hashlib.sha256(json.dumps([view, ctx.trustees]).encode()).digest() if view else b""
-    said = await ctx.exchange(own, ctx.seating.members, DIGEST_BYTES)
-    named = {site: said[site] for site in ctx.seating.sites if said[site]}
-    if len(set(named.values())) > 1:
-        raise ctx.failed_check("the sites name different views", named)
-    return next(iter(named.values()), b"").hex()
 
 
 async def joint_digest(ctx: Context, own: bytes) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import MemberError
 from fedanon.core.outputs.base import Published
-from fedanon.core.outputs.view.admission import Admitted, Ledgered, admit, name_for_all
+from fedanon.core.outputs.view.admission import Admitted, Ledgered, admit
 from fedanon.core.outputs.view.algorithm import RootRefusal, TreeRows
 from fedanon.core.outputs.view.algorithms import algorithm_of
 from fedanon.core.outputs.view.files.write import write_view
@@ -23,12 +23,13 @@ from fedanon.core.outputs.view.supply import supply_order
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.history import History
 from fedanon.core.protocol.linking.confirm import ids_disagree
-from fedanon.core.protocol.linking.kept import StoredWeights
 from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.protocol.linking.matching import BY_ID, Linker, Tokens, match
 from fedanon.core.protocol.linking.numbering import looks_local
-from fedanon.core.protocol.linking.tally import LinkedTally
-from fedanon.core.protocol.tally import RowTally, Tally
+from fedanon.core.protocol.linking.stored_weights import StoredWeights
+from fedanon.core.protocol.linking.tally import Groups, LinkedTally
+from fedanon.core.protocol.model import model_of
+from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.release import Release
 
 log = logging.getLogger("fedanon")
@@ -83,23 +84,21 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None, stat
     person, tokens = release.person, site.confirming_tokens if site else None
     if person and person.confirm and await ids_disagree(ctx.step("confirm"), tokens):
         raise not_shared(person)
-    if ctx.is_checked:
-        assert state is not None
-        admitted = await _with_memory(ctx, release, site, admitted, state)
+    view, followed = admitted.proposal.id if admitted.proposal else "", site.followed_view if site else ""
+    if stored := await model_of(ctx).stored_weights(ctx, state, view, followed):
+        admitted = _with_memory(ctx, release, site, admitted, stored)
     return replace(admitted, from_stored_rows=from_stored_rows)
 
 
-async def _with_memory(
-    ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, state: Path
+def _with_memory(
+    ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, stored: StoredWeights
 ) -> Admitted:
-    """Find what this member has kept of the view's earlier runs, to which four seats hold this one."""
-    view = await name_for_all(ctx.step("name"), admitted.proposal.id if admitted.proposal else "")
-    followed = await name_for_all(ctx.step("followed name"), site.followed_view if site else "")
-    history = History(state, view)
+    """Find what this member has kept of the view's earlier runs, to which this one is held."""
+    history = History(stored.state, stored.view)
     # A site that answers last can choose the joint digest of the rows, and so pass today's off as an earlier view's.
     if site is not None and not history.bind("own rows", site.rows_digest()):
         raise ctx.failed_check("a site gave a false digest, to pass this view off as an earlier one", ctx.seating.sites)
-    return replace(admitted, history=history, keeping=StoredWeights(state, view, followed) if release.linked else None)
+    return replace(admitted, history=history, keeping=stored if release.linked else None)
 
 
 async def publish_view(
@@ -186,14 +185,13 @@ async def tally_for(
     assert release.view is not None
     sites, insiders = len(ctx.seating.sites), release.view.insiders
     if not release.linked:
-        return RowTally(sites, insiders, rows)
+        return model_of(ctx).row_tally(ctx, insiders, rows)
     ctx.progress("Linking persons across sites")
     only_new = release.view.only_new
     how: Linker = ByKeys(len(release.match.keys)) if release.match else BY_ID
     matching = await match(ctx.step("link"), tokens, insiders, only_new, how)
-    tally = LinkedTally(sites, insiders, only_new or how.joins_own_rows, matching, rows)
-    await tally.fix_weights(ctx.step("weights"), keeping)
-    return tally
+    groups = Groups(sites, insiders, selective=only_new or how.joins_own_rows)
+    return await model_of(ctx).linked_tally(ctx.step("weights"), matching, groups, rows, keeping)
 
 
 async def make_view(ctx: Context, release: Release, tally: Tally, rows: TreeRows | None) -> dict[str, bytes]:

@@ -14,7 +14,6 @@ from fedanon.core.errors import MemberError
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import KEY_BYTES, Prg
-from fedanon.crypto.shares import Sums
 
 MIN_PADDED = 1024
 MAX_PADDED = 2**28
@@ -38,7 +37,6 @@ class Matching:
     rows: NDArray[np.int64] | None = field(default=None, repr=False)  # at a site: the rows offered,
     slots: NDArray[np.int64] | None = field(default=None, repr=False)  # and where their tokens stand in its list
     weights: dict[str, Mask] = field(default_factory=dict, repr=False)  # at the linker: see `weigh`
-    fixed: dict[str, Sums] = field(default_factory=dict, repr=False)  # at each of four seats: shares of those
 
 
 class Linker(Protocol):

@@ -13,9 +13,9 @@ from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.charts import shares_chart
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.protocol.context import Opening
+from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.roll_call import Answer, roll_call
-from fedanon.core.protocol.tally import RowTally
 from fedanon.core.spec.model import Strict, validate
 
 FILE = "census.json"
@@ -70,7 +70,7 @@ class Census(Output):
         grid, rows = ByValue(self.settings.column, self.columns[0].domain.size + 1), None
         if site is not None:
             rows = Stored(site.pay(self.release.digest, (site.rows.histogram(grid) + secrets.randbelow(2)).tobytes()))
-        counts = await RowTally(len(ctx.seating.sites), 0, rows).gather(ctx.step("tally"), grid, np.uint32, False)
+        counts = await model_of(ctx).row_tally(ctx, 0, rows).gather(ctx.step("tally"), grid, np.uint32, False)
 
         async def totals(engine):
             return [counts[0]]

@@ -44,27 +44,26 @@ class Rounding:
         self._most = self._steps - self._least
         self.largest_term = MOST_WORTH * int(classes.sizes.max())
 
-    def dtype(self, is_checked: bool) -> np.dtype[np.unsignedinteger]:
-        """The narrowest shares in which no comparison wraps."""
-        return ring(signed_bits(self._bound(is_checked)))
+    def dtype(self, headroom: int) -> np.dtype[np.unsignedinteger]:
+        """The narrowest shares in which no comparison wraps, given the tally's headroom."""
+        return ring(signed_bits(self._bound(headroom)))
 
-    def _bound(self, is_checked: bool) -> int:
-        # Within the range that four seats check, a site that lies can add twice as much as all the others.
-        return 2 * MOST_STEPS * self.largest_term * (3 if is_checked else 1)
+    def _bound(self, headroom: int) -> int:
+        return 2 * MOST_STEPS * self.largest_term * headroom
 
     def sides(self, histogram: Ints) -> Ints:
         """Each numerator, then what each lacks of its denominator. Rows give none below 0 or above `largest_term`."""
         numerator, denominator = self._terms(histogram)
         return np.concatenate([numerator, denominator - numerator])
 
-    async def rounded(self, engine: Engine, histogram: Sums) -> Bits:
+    async def rounded(self, engine: Engine, histogram: Sums, headroom: int) -> Bits:
         """By fraction, its steps as an integer."""
         terms, found = histogram.map(self._terms), []
         step = np.arange(1, MOST_STEPS + 1)[:, None]
         for part in (slice(first, first + _SLICE) for first in range(0, self.length, _SLICE)):
             numerator, denominator, least = terms[0, part], terms[1, part], self._least[part]
             margins = numerator * (2 * self._steps[part]) - denominator * (2 * step - 1)
-            reached = await non_negative(engine, margins, self._bound(engine.is_checked))
+            reached = await non_negative(engine, margins, self._bound(headroom))
             # Each step that is reached flips the bits in which it differs from the one before.
             flips = to_planes((step ^ (step - 1)) * ((least < step) & (step <= self._most[part])), _BITS)
             found.append((reached[None] & flips).parity(1) ^ to_planes(least, _BITS))

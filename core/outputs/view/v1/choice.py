@@ -13,7 +13,6 @@ from fedanon.core.outputs.view.state.classes import Classes, Cuts
 from fedanon.core.outputs.view.strata import is_stratum, stratified
 from fedanon.core.outputs.view.v1.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.outputs.view.v1.jitter import jitter
-from fedanon.core.protocol.context import Context
 from fedanon.crypto.argmax import argmax
 from fedanon.crypto.circuits import add, non_negative
 from fedanon.crypto.engine import Engine, together
@@ -26,8 +25,8 @@ _SLICE, _AT_ONCE = 2**23, 8
 class Choice:
     """One batch's choice: the `grid` that the sites fill in, and the circuit that picks the winners from it."""
 
-    def __init__(self, judge: Judge, classes: Classes, cuts: Cuts) -> None:
-        self._judge, self._classes, self._cuts = judge, classes, cuts
+    def __init__(self, judge: Judge, classes: Classes, cuts: Cuts, jitter_keys: list[bytes]) -> None:
+        self._judge, self._classes, self._cuts, self._jitter_keys = judge, classes, cuts, jitter_keys
         # By cut, four bins: where its interval starts and stops, and where its class's bins start and stop.
         self._edges = np.zeros((4, len(cuts)), np.int64)
         slabs, offset = [], 0
@@ -41,7 +40,7 @@ class Choice:
         by_slot = [slots.across(slab) for slots in judge.slots for slab in slabs]
         self.grid = Histogram(classes.nodes, by_slot or slabs)
 
-    async def winners(self, ctx: Context, engine: Engine, histogram: Sums) -> Bits:
+    async def winners(self, engine: Engine, histogram: Sums) -> Bits:
         """For each class, 0 for "none" or the place of its best valid cut, counting from 1."""
         sums = self._prefix_sums(histogram)
         bytes_per_cut = 2 * sum(column[..., 0].size * column.dtype.itemsize for column in sums) + 128
@@ -49,10 +48,10 @@ class Choice:
         # Wide shares are those of rules whose circuits hold many times a slice's bytes.
         at_once, bids = _AT_ONCE if histogram.dtype.itemsize <= 2 else 1, list[Bits]()
         for first in range(0, len(parts), at_once):
-            bids += await together(*(self._bids(ctx, engine, sums, part) for part in parts[first : first + at_once]))
+            bids += await together(*(self._bids(engine, sums, part) for part in parts[first : first + at_once]))
         return await self._best(engine, bids)
 
-    async def _bids(self, ctx: Context, engine: Engine, sums: list[Sums], part: slice) -> Bits:
+    async def _bids(self, engine: Engine, sums: list[Sums], part: slice) -> Bits:
         """For a slice of the cuts, what each bids: its score, under its validity."""
         cuts = self._cuts.take(np.arange(part.start, part.stop))
         sides = [column.map(partial(self._sides, part)) for column in sums]
@@ -61,7 +60,7 @@ class Choice:
         # Classes come by size, so most slices need fewer bits than their batch.
         judge = replace(self._judge, bound=int(self._classes.sizes[cuts.class_of].max()))
         valid, score = await together(
-            judge.valid(engine, sides, cuts.class_of, sides=2), self._score(ctx, engine, cuts, yes_count)
+            judge.valid(engine, sides, cuts.class_of, sides=2), self._score(engine, cuts, yes_count)
         )
         if stratified(judge.layout.release):
             # A bit above the score puts a stratum before any gain and jitter.
@@ -99,7 +98,7 @@ class Choice:
         slots, _, cuts = yes.shape
         return np.stack([yes, no], axis=2).reshape(slots, -1, cuts)
 
-    async def _score(self, ctx: Context, engine: Engine, cuts: Cuts, yes_count: Sums) -> Bits:
+    async def _score(self, engine: Engine, cuts: Cuts, yes_count: Sums) -> Bits:
         """By cut, its entry in the public table of scores for its secret count, plus the jitter."""
         layout = self._judge.layout
         first_class, last_class = int(cuts.class_of[0]), int(cuts.class_of[-1])
@@ -115,6 +114,8 @@ class Choice:
             score ^= (reached[None] & flips).parity(1)
         if bits := jitter_bits(layout.settings.randomness):
             paths = self._classes.paths[cuts.class_of]
-            noise = jitter(ctx, layout.release.digest, paths, cuts.fingerprints, bits, SCORE_BITS)
+            noise = jitter(
+                engine.seat, self._jitter_keys, layout.release.digest, paths, cuts.fingerprints, bits, SCORE_BITS
+            )
             score = await add(engine, score, noise)
         return score

@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike
 
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.view.algorithm import TreeRows
-from fedanon.core.outputs.view.opening.answers import answer, by_part
 from fedanon.core.outputs.view.opening.grids import Histogram, by_class
 from fedanon.core.outputs.view.opening.opener import Opener, Questions
 from fedanon.core.outputs.view.opening.rounding import Rounding
@@ -16,8 +15,8 @@ from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, Splits, ViewLayout
 from fedanon.core.outputs.view.v1.choice import Choice
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import Secret, open_secrets
-from fedanon.core.protocol.ranges import RangeCheck
 from fedanon.core.protocol.tally import Grid, Tally
 from fedanon.crypto.engine import Circuit, Engine
 from fedanon.crypto.shares import Sums
@@ -44,24 +43,23 @@ class Trustees(Opener):
         return bool((await self._open(step, self._groups(grid, judge, most=judge.bound), circuit, np.uint8, 1))[0])
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
-        choice = Choice(judge, classes, cuts)
+        keys = await model_of(self._ctx).lasting_keys(self._ctx) if self._ctx.me in self._ctx.trustees else []
+        choice = Choice(judge, classes, cuts, keys)
 
         async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
-            return [await choice.winners(ctx, engine, histogram)]
+            return [await choice.winners(engine, histogram)]
 
         return await self._open(step, self._groups(choice.grid, judge), circuit, np.uint32, len(classes))
 
     async def answer(self, step: str, questions: Questions) -> Ints:
-        return await answer(self._ctx.step(step), self._tally, questions)
+        return await self._tally.answer(self._ctx.step(step), questions)
 
     async def rounded(self, step: str, rounding: Rounding) -> Ints:
         async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
-            if engine.is_checked:
-                check = RangeCheck(ctx, engine, self._tally.is_weighted)
-                await check.require_in_range(by_part(parts, rounding.sides), rounding.largest_term)
-            return [await rounding.rounded(engine, parts.sum())]
+            histogram = await self._tally.total(ctx, engine, parts, rounding.sides, rounding.largest_term)
+            return [await rounding.rounded(engine, histogram, self._tally.headroom)]
 
-        gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._ctx.is_checked))
+        gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._tally.headroom))
         return await self._open(step, gather, circuit, np.uint8, rounding.length)
 
     def follow(self, splits: Splits) -> None:

@@ -9,7 +9,6 @@ from fedanon.core.outputs.view.state.classes import MARK, Classes
 from fedanon.core.outputs.view.v1.trustees import Trustees
 from fedanon.core.outputs.view.v2.grow import LayerOpener
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.opening import Secret
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Sums
@@ -21,7 +20,7 @@ class LayerTrustees(Trustees, LayerOpener):
     async def has_layer(self, step: str, judge: Judge, root: Classes) -> bool:
         if self._rows is not None:
             # Classes of its own would show any other site which of its rows the linker has left out.
-            may_mark = not isinstance(self._tally, LinkedTally) or self._tally.counts_all_rows(self._ctx)
+            may_mark = self._tally.counts_all_rows(self._ctx)
             self._rows.mark(int(root.sizes[0]) if may_mark else None)
         grid = Histogram(root.nodes, [slots.across(_BY_MARK) for slots in judge.slots] or [_BY_MARK])
 

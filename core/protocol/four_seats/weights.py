@@ -5,30 +5,46 @@ Being bits, the weights are 0 or 1. The seats check that a remainder's weight ne
 weights are those of the view's earlier attempts and of the view that it follows.
 """
 
+import json
+import secrets
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.linking.kept import StoredWeights, Weights, by_site
+from fedanon.core.protocol.four_seats.keys import four_seats_at
 from fedanon.core.protocol.linking.matching import MAX_PADDED, Matching
+from fedanon.core.protocol.linking.stored_weights import StoredWeights
+from fedanon.core.protocol.linking.tally import Groups
 from fedanon.core.protocol.opening import failures
-from fedanon.core.protocol.seats import four_seats_at
 from fedanon.crypto.circuits import all_lanes
 from fedanon.crypto.engine import together
-from fedanon.crypto.four_seats import BITS, FourSeats
+from fedanon.crypto.four_seats import BITS, SEATS, FourSeats, others, route
 from fedanon.crypto.inputs import Pieces, Sharing, deal, shares_used_by
 from fedanon.crypto.rearrange import Order, rearrange
 from fedanon.crypto.shares import Bits, Sums, Words, pack, unpack
 
+# By site, as (vectors, slots).
+Weights = dict[str, Bits]
+
 _SIZE_BYTES = 4
+_WORD = np.dtype("<u8")
+_LONGEST_HEADING = 2**16
+_NONCE_BYTES = 16
 
 
-async def fix_weights(ctx: Context, matching: Matching, vectors: Mapping[str, int], keeping: StoredWeights) -> Matching:
-    """Awaited by every member. In the result a site's slots are its offered rows in order, and then its dummies."""
+async def fix_weights(
+    ctx: Context, matching: Matching, groups: Groups, stored: StoredWeights
+) -> tuple[Matching, dict[str, Sums]]:
+    """Awaited by every member. Returns the matching, and at a seat its shares of each site's weights.
+
+    In both, a site's slots are now its offered rows in order, and then its dummies.
+    """
     sizes = await _sizes(ctx.step("sizes"), matching)
-    given = await _from_linker(ctx.step("given"), matching, {site: (vectors[site], sizes[site]) for site in sizes})
+    shapes = {site: (groups.vectors(index), size) for index, (site, size) in enumerate(sizes.items())}
+    given = await _from_linker(ctx.step("given"), matching, shapes)
     step = ctx.step("by row")
     orders = {site: Order(shares_used_by(ctx, site), size, size) for site, size in sizes.items()}
     own = None
@@ -39,15 +55,15 @@ async def fix_weights(ctx: Context, matching: Matching, vectors: Mapping[str, in
         matching = replace(matching, rows=matching.rows[by_row], slots=np.arange(len(by_row)))
     factors = await deal(step, own, {site: order.sizes for site, order in orders.items()})
     if ctx.me not in ctx.trustees:
-        return replace(matching, sizes=sizes)
+        return replace(matching, sizes=sizes), {}
 
     engine = await four_seats_at(step)
     await engine.run(together(*(_require_nested(step, engine, weights) for weights in given.values())))
     in_order = await engine.run(together(*(_by_row(engine, given[s], orders[s], factors[s]) for s in sizes)))
     weights = dict(zip(sizes, in_order, strict=True))
-    await _require_as_before(ctx.step("kept"), weights, keeping)
+    await _require_as_before(ctx.step("kept"), weights, stored)
     fixed = await engine.run(together(*(engine.lift(own, np.uint64) for own in weights.values())))
-    return replace(matching, sizes=sizes, fixed=dict(zip(sizes, fixed, strict=True)))
+    return replace(matching, sizes=sizes), dict(zip(sizes, fixed, strict=True))
 
 
 async def _sizes(ctx: Context, matching: Matching) -> dict[str, int]:
@@ -72,7 +88,7 @@ async def _from_linker(ctx: Context, matching: Matching, shapes: Mapping[str, tu
     if not (held := await deal(ctx, own, {linker: sharing.sizes})):
         return {}
     seat = ctx.trustees.index(ctx.me)
-    return by_site(seat, np.stack(sharing.expand(seat, held[linker])), shapes)
+    return _by_site(seat, np.stack(sharing.expand(seat, held[linker])), shapes)
 
 
 async def _require_nested(ctx: Context, engine: FourSeats, weights: Bits) -> None:
@@ -89,11 +105,11 @@ async def _by_row(engine: FourSeats, weights: Bits, order: Order, factors: Piece
     return weights.like(pack(np.stack(moved.shares) & 1))
 
 
-async def _require_as_before(ctx: Context, weights: Weights, keeping: StoredWeights) -> None:
+async def _require_as_before(ctx: Context, weights: Weights, stored: StoredWeights) -> None:
     """The weights are kept before anything is counted with them."""
     engine = await four_seats_at(ctx)
-    attempted = await keeping.recall(ctx.step("this view"), keeping.view)
-    followed = await keeping.recall(ctx.step("followed view"), keeping.followed)
+    attempted = await _recall(ctx.step("this view"), stored, stored.view)
+    followed = await _recall(ctx.step("followed view"), stored, stored.followed)
     # A follow-up has remainders of its own, but keeps the rows that count.
     earlier = [*attempted.items(), *((site, own[:1]) for site, own in followed.items())]
     if differences := [_difference(weights[site], own) for site, own in earlier if site in weights]:
@@ -104,9 +120,9 @@ async def _require_as_before(ctx: Context, weights: Weights, keeping: StoredWeig
             what = f"other rows count than before, so {linker} gave other weights or a site gave other tokens"
             raise ctx.failed_check(what, [linker, *ctx.seating.sites])
     if not attempted:
-        await keeping.keep(ctx.step("keep"), weights)
+        await _store(ctx.step("keep"), stored, weights)
     await ctx.step("all kept").exchange(b"", ctx.trustees, 0)
-    keeping.mark_used()
+    stored.mark_used()
 
 
 def _difference(now: Bits, earlier: Bits) -> Words:
@@ -114,3 +130,50 @@ def _difference(now: Bits, earlier: Bits) -> Words:
     vectors, words = min(len(now), len(earlier)), min(now.lanes, earlier.lanes) // 64
     parts = now.parts[:, :vectors, :words] ^ earlier.parts[:, :vectors, :words]
     return parts.reshape(len(parts), -1)
+
+
+async def _store(ctx: Context, stored: StoredWeights, weights: Weights) -> None:
+    """Awaited by every seat. The heading tells this attempt's shares from another's."""
+    nonces = await ctx.exchange(secrets.token_bytes(_NONCE_BYTES), ctx.trustees, _NONCE_BYTES)
+    heading = json.dumps([b"".join(nonces.values()).hex(), {site: own.shape for site, own in weights.items()}])
+    parts = np.hstack([own.parts.reshape(3, -1) for own in weights.values()])
+    stored.write(stored.view, heading, parts.astype(_WORD).tobytes())
+
+
+async def _recall(ctx: Context, stored: StoredWeights, view: str) -> Weights:
+    """Awaited by every seat: the weights that three or more of them have kept, or none.
+
+    Nothing is counted until all four have kept the weights. So one seat cannot deny them, or make any up.
+    A seat that lacks its shares gets them from the others. If two do, one may lie, and the run stops.
+    """
+    own, data, is_used = stored.read(view)
+    said = await ctx.exchange(own.encode(), ctx.trustees, _LONGEST_HEADING)
+    [(heading, holders)] = Counter(said.values()).most_common(1)
+    if is_used and (holders < 3 or own.encode() != heading):
+        absent = [seat for seat, theirs in said.items() if theirs != own.encode()]
+        raise ctx.failed_check(
+            "two seats lack the view's weights. If they have lost them, restore weights.sqlite", absent
+        )
+    if not heading or holders < 3:
+        return {}
+    shapes: dict[str, tuple[int, int]] = json.loads(heading)[1]
+    words = sum(vectors * size for vectors, size in shapes.values()) // 64
+    engine, is_held = await four_seats_at(ctx), own.encode() == heading
+    parts = np.frombuffer(data, _WORD).reshape(3, words) if is_held else np.zeros((3, words), _WORD)
+    for lacking in (seat for seat in SEATS if said[ctx.trustees[seat]] != heading):
+        routes = {share: route(lacking, share) for share in others(lacking)}
+        known = {routes[share]: part for share, part in zip(engine.held, parts, strict=True) if share in routes}
+        received = await engine.run(engine.deliver(list(routes.values()), known, _WORD, (words,)))
+        if not is_held:
+            parts = np.stack(received)
+            stored.write(view, heading.decode(), parts.astype(_WORD).tobytes())
+    return _by_site(engine.seat, parts, shapes)
+
+
+def _by_site(seat: int, parts: Words, shapes: Mapping[str, tuple[int, int]]) -> Weights:
+    """From a seat's shares of all sites' weights end to end, as (3, words)."""
+    weights = {}
+    for site, (vectors, size) in shapes.items():
+        own, parts = np.split(parts, [vectors * size // 64], axis=1)
+        weights[site] = Bits(seat, own.reshape(3, vectors, -1), size)
+    return weights
