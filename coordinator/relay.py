@@ -8,10 +8,10 @@ from fedanon.coordinator.request_queue import Entry, RequestQueue
 from fedanon.coordinator.running import Running
 from fedanon.core.errors import Interrupted, MemberError
 from fedanon.core.members.home import Member
-from fedanon.core.net.abilities import mismatch, own_abilities
 from fedanon.core.net.frames import FrameStream, Garbled
 from fedanon.core.net.outcome import DONE, REFUSED, error_of, outcome_of
 from fedanon.core.net.request import ID_BYTES
+from fedanon.core.net.version import PROTOCOL, mismatch, own_presence
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.protos.relay_pb2 import Frame, Offer, Outcome, Presence
 
@@ -25,21 +25,22 @@ class Relay:
         self.member, self.timeout = member, timeout
         self.request_queue = RequestQueue(member)
         self.nodes: dict[str, FrameStream] = {}
-        self._presences = {member.name: Presence(abilities=own_abilities())}
+        self._presences = {member.name: own_presence()}
         self._running: Running | None = None
         self._closed = False
         self._advance()
 
     @property
     def presences(self) -> dict[str, Presence]:
-        """What the connected members have told of themselves."""
-        return {name: told for name, told in self._presences.items() if name in (*self.nodes, self.member.name)}
+        """What the connected members have told of themselves, and those that were turned away for their protocol."""
+        connected = (*self.nodes, self.member.name)
+        return {name: told for name, told in self._presences.items() if name in connected or told.protocol != PROTOCOL}
 
-    def introduce(self, site: str, presence: Presence | None) -> None:
-        """Note what a node says of itself, just before it joins."""
-        self._presences.pop(site, None)
-        if presence:
-            self._presences[site] = presence
+    def introduce(self, site: str, presence: Presence) -> None:
+        """Note what a node says of itself, just before it joins or is turned away."""
+        self._presences[site] = presence
+        if presence.protocol != PROTOCOL:
+            self._advance()
 
     def is_running_with(self, site: str) -> bool:
         return self._running is not None and site in self._running.present
@@ -141,8 +142,7 @@ class Relay:
     def _mismatch(self, entry: Entry) -> str | None:
         """While there is one, the request is offered to nobody, so no officer is asked for what cannot run."""
         members = entry.job.seating.members
-        known = {name: told.abilities for name, told in self.presences.items() if name in members}
-        return mismatch(known, entry.job.release)
+        return mismatch({name: told for name, told in self.presences.items() if name in members})
 
     def _offer(self, entry: Entry) -> None:
         for site in entry.job.nodes:

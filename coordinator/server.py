@@ -18,10 +18,10 @@ from fedanon.coordinator.questions import answer
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import FedanonError, InputError
 from fedanon.core.net import dictionaries, limits
-from fedanon.core.net.abilities import package_version, read_abilities
 from fedanon.core.net.dial import KEEPALIVE, greeting
 from fedanon.core.net.frames import FrameStream, Garbled
 from fedanon.core.net.outcome import outcome_of
+from fedanon.core.net.version import PROTOCOL, UPGRADE, mismatch, own_presence
 from fedanon.protos.relay_pb2 import Frame, Presence, Signal
 from fedanon.protos.relay_pb2_grpc import add_RelayServicer_to_server
 
@@ -80,12 +80,17 @@ async def _until_closed(pipe: FrameStream, talk: Awaitable[None]) -> None:
         talking.result()
 
 
-def _presence(metadata: dict[str, Any]) -> Presence | None:
-    if "fedanon-abilities-bin" not in metadata or not re.fullmatch("[0-9]{1,12}", metadata.get("fedanon-time", "")):
-        return None
-    ahead = int(metadata["fedanon-time"]) - int(time.time())
-    abilities = read_abilities(metadata["fedanon-abilities-bin"])
-    return Presence(abilities=abilities, clock_ahead=ahead, dictionaries=dictionaries.heard(metadata))
+def _presence(metadata: dict[str, Any]) -> Presence:
+    def number(key: str, digits: int, otherwise: int) -> int:
+        return int(metadata[key]) if re.fullmatch(f"[0-9]{{1,{digits}}}", metadata.get(key, "")) else otherwise
+
+    now = int(time.time())
+    return Presence(
+        package=metadata.get("fedanon-version", "")[:40],
+        protocol=number("fedanon-wire", 9, 0),
+        clock_ahead=number("fedanon-time", 12, now) - now,
+        dictionaries=dictionaries.heard(metadata),
+    )
 
 
 class _Service:
@@ -108,10 +113,14 @@ class _Service:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Its certificate is not on the roster for this call")
             return
         metadata = dict(tuple(item) for item in context.invocation_metadata())
-        if differing := [key for key, value in greeting(self._relay.member) if metadata.get(key) != value]:
+        presence, hub = _presence(metadata), self._relay.member.name
+        if nodes_only and card.name not in self._relay.nodes:
+            self._relay.introduce(card.name, presence)  # even if it is turned away, so that `status` can name it
+        if presence.protocol != PROTOCOL:
+            fault = mismatch({"it": presence, hub: own_presence()})
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"Their versions differ: {fault}. {UPGRADE}")
+        if any(metadata.get(key) != value for key, value in greeting(self._relay.member)):
             advice = "It has another roster. Compare `fedanon roster show` at both"
-            if "fedanon-wire" in differing:
-                advice = f"Its fedanon cannot talk to the coordinator's, {package_version()}. Upgrade the older one"
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, advice)
         if self._streams[card.name] >= limits.STREAMS:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"It has {limits.STREAMS} calls open. End some")

@@ -11,11 +11,10 @@ from fedanon._deployed import failed_checks_at, settings_of
 from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Home, Member
 from fedanon.core.net import probe
-from fedanon.core.net.abilities import in_words, mismatch, own_abilities
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher, Unreachable
 from fedanon.core.net.status import CLOCK_TOLERANCE, clock_gap
-from fedanon.core.text import printable
+from fedanon.core.net.version import UPGRADE, in_words, mismatch, own_presence
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import THREE_SEATS
@@ -125,11 +124,10 @@ def _clock(member: Member, overview: Overview) -> Check:
 
 
 def _versions(member: Member, overview: Overview) -> Check:
-    known = {printable(name): presence.abilities for name, presence in overview.members.items()}
-    own = own_abilities()
-    if member.name in known and known[member.name] != own:
+    known, own = dict(overview.members), own_presence()
+    if member.name in known and in_words(known[member.name]) != in_words(own):
         text = f"The service still runs {in_words(known[member.name])}, and {in_words(own)} is installed. Restart it."
         return Check("versions", "fault", text)
     if fault := mismatch(known | {member.name: own}):
-        return Check("versions", "fault", f"{fault}. Upgrade fedanon there.")
+        return Check("versions", "fault", f"{fault}. {UPGRADE}")
     return Check("versions", "ok", in_words(own))

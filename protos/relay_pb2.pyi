@@ -289,66 +289,24 @@ class Hello(_message.Message):
     BINDING_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
-    ABILITIES_FIELD_NUMBER: _builtins.int
     binding: _builtins.bytes
     """The hash of the request as this member saw it."""
     key: _builtins.bytes
     signature: _builtins.bytes
-    abilities: _builtins.bytes
-    """Its Abilities, serialised as they were signed."""
     def __init__(
         self,
         *,
         binding: _builtins.bytes = ...,
         key: _builtins.bytes = ...,
         signature: _builtins.bytes = ...,
-        abilities: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "binding", b"binding", "key", b"key", "signature", b"signature"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "key", b"key", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Hello: _TypeAlias = Hello  # noqa: Y015
-
-@_typing.final
-class Abilities(_message.Message):
-    """What a member's fedanon can run."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    PACKAGE_FIELD_NUMBER: _builtins.int
-    PROTOCOLS_FIELD_NUMBER: _builtins.int
-    REPORTS_FIELD_NUMBER: _builtins.int
-    ALGORITHMS_FIELD_NUMBER: _builtins.int
-    OUTPUTS_FIELD_NUMBER: _builtins.int
-    package: _builtins.str
-    """The package's version, for people to read. Nothing depends on it."""
-    @_builtins.property
-    def protocols(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
-    @_builtins.property
-    def reports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
-    @_builtins.property
-    def algorithms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
-    @_builtins.property
-    def outputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-    def __init__(
-        self,
-        *,
-        package: _builtins.str = ...,
-        protocols: _abc.Iterable[_builtins.int] | None = ...,
-        reports: _abc.Iterable[_builtins.int] | None = ...,
-        algorithms: _abc.Iterable[_builtins.int] | None = ...,
-        outputs: _abc.Iterable[_builtins.str] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithms", b"algorithms", "outputs", b"outputs", "package", b"package", "protocols", b"protocols", "reports", b"reports"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Abilities: _TypeAlias = Abilities  # noqa: Y015
 
 @_typing.final
 class Presence(_message.Message):
@@ -376,13 +334,15 @@ class Presence(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    ABILITIES_FIELD_NUMBER: _builtins.int
     CLOCK_AHEAD_FIELD_NUMBER: _builtins.int
     DICTIONARIES_FIELD_NUMBER: _builtins.int
+    PACKAGE_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
     clock_ahead: _builtins.int
     """Seconds by which its clock was ahead of the coordinator's."""
-    @_builtins.property
-    def abilities(self) -> Global___Abilities: ...
+    package: _builtins.str
+    """The package's version, for people to read. Nothing depends on it."""
+    protocol: _builtins.int
     @_builtins.property
     def dictionaries(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """By data set, the fingerprint of its dictionary, or "" for none."""
@@ -390,13 +350,14 @@ class Presence(_message.Message):
     def __init__(
         self,
         *,
-        abilities: Global___Abilities | None = ...,
         clock_ahead: _builtins.int = ...,
         dictionaries: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        package: _builtins.str = ...,
+        protocol: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "clock_ahead", b"clock_ahead", "dictionaries", b"dictionaries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock_ahead", b"clock_ahead", "dictionaries", b"dictionaries", "package", b"package", "protocol", b"protocol"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

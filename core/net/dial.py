@@ -9,8 +9,8 @@ import grpc
 
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
-from fedanon.core.net.abilities import own_abilities
 from fedanon.core.net.proxy import proxy_from_environment, proxy_options
+from fedanon.core.net.version import PROTOCOL, package_version
 from fedanon.core.text import printable
 from fedanon.crypto.identity import TLS_NAME
 
@@ -58,12 +58,12 @@ def open_channel(member: Member, route: Route) -> grpc.aio.Channel:
 
 def greeting(member: Member) -> tuple[tuple[str, str], ...]:
     """Metadata that lets the coordinator turn a mismatch away with a reason."""
-    return ("fedanon-wire", str(limits.WIRE)), ("fedanon-roster", member.roster.fingerprint)
+    return ("fedanon-wire", str(PROTOCOL)), ("fedanon-roster", member.roster.fingerprint)
 
 
-def introduction() -> tuple[tuple[str, str | bytes], ...]:
-    """Metadata for `status`, and for keeping back what a node cannot run. A run relies only on the signed hellos."""
-    return ("fedanon-abilities-bin", own_abilities().SerializeToString()), ("fedanon-time", str(int(time.time())))
+def introduction() -> tuple[tuple[str, str], ...]:
+    """Metadata for `status`. No run relies on it."""
+    return ("fedanon-version", package_version()), ("fedanon-time", str(int(time.time())))
 
 
 def turned_away(error: grpc.aio.AioRpcError) -> bool:

@@ -4,9 +4,6 @@ from fedanon.core.spec.limits import MAX_RELEASE_BYTES
 
 MIB = 2**20
 
-# The frames between a member and the coordinator. Members that differ in this cannot talk to each other.
-WIRE = 2
-
 PENDING = 16
 RECENT = 10
 STREAMS = 32

@@ -12,6 +12,7 @@ from fedanon.core.errors import MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.members.roster import Card, Roster, check_name
 from fedanon.core.net import limits
+from fedanon.core.net.version import PROTOCOL
 from fedanon.core.outputs import outputs_of
 from fedanon.core.protocol.context import Seating
 from fedanon.core.release.load import parse_release
@@ -30,7 +31,7 @@ class Job:
     request: Request
     release: Release
     seating: Seating
-    binding: bytes  # a hash of the whole request, which ties a run's keys to it
+    binding: bytes  # a hash of the protocol's number and the whole request, which ties a run's keys to them
 
     @property
     def id(self) -> bytes:
@@ -99,7 +100,7 @@ def read_offer(roster: Roster, run: bytes, offer: Offer) -> Job:
     if release.digest != request.release:
         raise MemberError("The release is not the one that its launcher signed. Tell the coordinator's operator.")
     check_operators(roster, release, seating)
-    return Job(request, release, seating, hashlib.sha256(f"wire {limits.WIRE} ".encode() + offer.request).digest())
+    return Job(request, release, seating, hashlib.sha256(f"protocol {PROTOCOL} ".encode() + offer.request).digest())
 
 
 def make_receipt(member: Member, run: bytes, manifest: bytes) -> bytes:

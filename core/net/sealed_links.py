@@ -9,10 +9,8 @@ from collections.abc import Awaitable, Callable
 from fedanon.core.errors import FedanonError, MemberError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
-from fedanon.core.net.abilities import agree, own_abilities, read_abilities
 from fedanon.core.net.outcome import REFUSED, error_of
 from fedanon.core.net.request import Job
-from fedanon.core.protocol.versions import Versions
 from fedanon.crypto.channel import BrokenSeal, Channel, Ephemeral
 from fedanon.crypto.identity import is_signed
 from fedanon.protos.relay_pb2 import Frame, Hello, Signal
@@ -67,10 +65,10 @@ class SealedLinks:
         self.failure = self.failure or error
         self._arrival.set()
 
-    async def shake_hands(self) -> Versions:
-        """Agree on versions and fresh keys. The keys depend on every hello, so they match only if all saw the same."""
+    async def shake_hands(self) -> None:
+        """Agree on fresh keys. The keys depend on every hello, so they match only if all saw the same."""
         mine, binding = Ephemeral(), self.job.binding
-        hello = Hello(binding=binding, key=mine.public, abilities=own_abilities().SerializeToString())
+        hello = Hello(binding=binding, key=mine.public)
         hello.signature = self.member.identity.sign(f"hello {self.member.name}", _signed_part(hello))
         for peer in self.peers:
             await self._emit(Frame(run=self._run, member=peer, hello=hello))
@@ -82,17 +80,15 @@ class SealedLinks:
             if not is_signed(card.signing_key, f"hello {peer}", _signed_part(theirs), theirs.signature):
                 raise self._tampered(peer, "holds a key that it did not sign")
             if theirs.binding != binding:
-                raise self._tampered(peer, "is for another run, release or roster")
+                raise self._tampered(peer, "is for another run, release, roster or protocol")
             hellos[peer] = theirs
         members = self.job.seating.members
-        versions = agree({name: read_abilities(hellos[name].abilities) for name in members}, self.job.release)
         transcript = hashlib.sha256(b"".join(_signed_part(hellos[name]) for name in members)).digest()
         for peer in self.peers:
             try:
                 self._channels[peer] = mine.channel(hellos[peer].key, transcript)
             except ValueError:
                 raise self._tampered(peer, "holds a key that cannot be used") from None
-        return versions
 
     async def send(self, to: str, payload: bytes) -> None:
         if len(payload) > limits.MESSAGE:
@@ -187,4 +183,4 @@ class SealedLinks:
 
 
 def _signed_part(hello: Hello) -> bytes:
-    return b"".join(hashlib.sha256(part).digest() for part in (hello.binding, hello.key, hello.abilities))
+    return b"".join(hashlib.sha256(part).digest() for part in (hello.binding, hello.key))

@@ -43,7 +43,7 @@ async def take_seat(
             run.checkpoint.begin()
         else:
             run.checkpoint.renew()  # this member has no rows to guard, and no officer to wait for
-        run.versions = await links.shake_hands()
+        await links.shake_hands()
         if job.seating.is_checked:
             await remind(Context(run, "failed checks"), record)
         links.progress("reading the data")

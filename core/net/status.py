@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from fedanon.core.members.roster import Roster
 from fedanon.core.net import limits
-from fedanon.core.net.abilities import in_words, mismatch
 from fedanon.core.net.dictionaries import compared
 from fedanon.core.net.outcome import DONE, REFUSED
+from fedanon.core.net.version import UPGRADE, in_words, mismatch
 from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Overview, State
 
@@ -20,7 +20,7 @@ _LAST_SECOND = 2**34
 class MemberStatus:
     name: str
     connected: bool
-    software: str  # its versions, in words, if it is connected
+    software: str  # its version and protocol, if it is connected or was turned away for them
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def status_of(roster: Roster, overview: Overview) -> Status:
         MemberStatus(
             name,
             name == roster.coordinator or name in overview.connected,
-            in_words(known[name].abilities) if name in known else "",
+            in_words(known[name]) if name in known else "",
         )
         for name in names
     ]
@@ -60,8 +60,8 @@ def status_of(roster: Roster, overview: Overview) -> Status:
         for name, presence in known.items()
         if abs(presence.clock_ahead) > CLOCK_TOLERANCE
     ]
-    if known and (fault := mismatch({name: presence.abilities for name, presence in known.items()})):
-        warnings.append(f"{fault}. Upgrade fedanon there.")
+    if fault := mismatch(known):
+        warnings.append(f"{fault}. {UPGRADE}")
     held = compared({name: presence.dictionaries for name, presence in known.items()})
     pending, recent = list(map(request_status, overview.pending)), list(map(request_status, overview.recent))
     return Status(members, warnings, pending, recent, list(map(printable, held)))

@@ -15,7 +15,6 @@ from numpy.typing import DTypeLike, NDArray
 from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.history import History
-from fedanon.core.protocol.versions import Versions
 from fedanon.crypto.prg import Prg, derive
 from fedanon.protos.message_pb2 import Message
 
@@ -127,7 +126,6 @@ class Run:
     openings: list[Opening] = field(default_factory=list)
     rounds: int = 0
     bytes_sent: int = 0
-    versions: Versions = field(default_factory=Versions)
     checkpoint: Checkpoint | None = None  # a run in memory has none
     logged: deque[Opening] = field(default_factory=deque)  # by earlier attempts, and not replayed yet
     seat_keys: dict[int, SeatKeys] = field(default_factory=dict, repr=False)  # of four seats: by the seat without it

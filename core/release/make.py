@@ -32,9 +32,7 @@ async def make_release(
     files = {name: data for part in parts for name, data in part.files.items()}
     files[openings.OPENED] = openings.dump(ctx.run.openings)
     notes = {key: note for part in parts for key, note in part.notes.items()}
-    unsigned = manifest.draft(
-        release, roster, ctx.seating.sites, manifest.algorithm_in(release), notes, ctx.run.versions
-    )
+    unsigned = manifest.draft(release, roster, ctx.seating.sites, notes)
     files[REPORT] = render(release, unsigned, files)
     unsigned["files"] = manifest.hashes(files)
     signatures = await _sign(ctx, manifest.statement(unsigned))

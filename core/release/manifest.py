@@ -3,38 +3,31 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
-from fedanon.core.outputs.view.algorithms import require_known
-from fedanon.core.protocol.versions import Versions
 from fedanon.core.release.load import parse_signed_release
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import newest_format, require_known_format, validated
 from fedanon.crypto.identity import is_signed
 
-FORMAT = 2
+FORMAT = 3
 NAME = "manifest.json"
 FILE_NAME = r"^[a-z][A-Za-z0-9_-]{0,200}\.[a-z]{1,8}$"
 
 
-class _Versions(Strict):
-    protocol: int = Field(ge=1)
-    report: int = Field(ge=1)
-
-
 class _Document(Strict):
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     release: dict[str, Any]
     roster: Roster
     sites: list[str]
-    algorithm: int = Field(ge=1)
-    versions: _Versions = _Versions(protocol=1, report=1)  # which format 1 does not state
+    algorithm: int | None = None  # formats 1 and 2 have these two, and nothing reads them
+    versions: dict[str, int] | None = None
     notes: dict[str, Any]
     files: dict[Annotated[str, Field(pattern=FILE_NAME)], str]
     signatures: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
@@ -44,13 +37,12 @@ class _Document(Strict):
 class Manifest:
     """A manifest that every one of its sites has signed."""
 
+    format: int  # before 3, the log of openings does not name its questions
     release: Release
     roster: Roster
     sites: tuple[str, ...]
-    algorithm: int
     notes: dict[str, Any]
     hashes: dict[str, str]
-    versions: Versions
 
     def check_files(self, files: Mapping[str, bytes]) -> None:
         for name, digest in self.hashes.items():
@@ -60,27 +52,13 @@ class Manifest:
                 raise VerificationError(f"{name} is not the file that the sites signed. Ask a site for its copy.")
 
 
-def algorithm_in(release: Release) -> int:
-    """The algorithm that a manifest names. Without a view made by cuts, it is 1."""
-    return release.view.algorithm if release.view and not release.view.private else 1
-
-
-def draft(
-    release: Release,
-    roster: Roster,
-    sites: Sequence[str],
-    algorithm: int,
-    notes: Mapping[str, Any],
-    versions: Versions | None = None,
-) -> dict[str, Any]:
+def draft(release: Release, roster: Roster, sites: Sequence[str], notes: Mapping[str, Any]) -> dict[str, Any]:
     """A manifest without its hashes and signatures."""
     return {
         "format": FORMAT,
         "release": release.document,
         "roster": roster.model_dump(),
         "sites": list(sites),
-        "algorithm": algorithm,
-        "versions": asdict(versions or Versions()),
         "notes": json.loads(json.dumps(notes, sort_keys=True)),
     }
 
@@ -108,8 +86,6 @@ def read_manifest(data: bytes) -> Manifest:
     except (ValueError, RecursionError) as error:
         raise VerificationError(f"{NAME} cannot be read: {error}. Ask a site for its copy.") from None
     require_known_format(document, NAME, newest_format(_Document))
-    if isinstance(document, dict) and type(algorithm := document.get("algorithm")) is int and algorithm > 0:
-        require_known(algorithm, NAME)
     try:
         fields = validated(_Document, document, NAME)
         sites = fields.roster.seating(fields.sites).sites
@@ -120,12 +96,9 @@ def read_manifest(data: bytes) -> Manifest:
             if not is_signed(fields.roster.cards[site].signing_key, "statement", signed, bytes.fromhex(signature)):
                 raise VerificationError(f"{NAME} is not what {site} signed. Ask a site for its copy of the release.")
         release = parse_signed_release(_compact(fields.release))
-        if fields.algorithm != algorithm_in(release):
-            raise VerificationError(f"{NAME} names another algorithm than its release asks for. Do not publish it.")
     except FedanonError as error:
         raise VerificationError(str(error)) from None
-    versions = Versions(fields.versions.protocol, fields.versions.report)
-    return Manifest(release, fields.roster, sites, fields.algorithm, fields.notes, fields.files, versions)
+    return Manifest(fields.format, release, fields.roster, sites, fields.notes, fields.files)
 
 
 def _compact(document: Any) -> bytes:

@@ -24,9 +24,9 @@ for commands in (local, data, plan, verify, export, evaluate, scenario, deploy):
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from fedanon.core.net.abilities import in_words, own_abilities
+        from fedanon.core.net.version import in_words, own_presence
 
-        print(in_words(own_abilities()))
+        print(in_words(own_presence()))
         raise typer.Exit
 
 

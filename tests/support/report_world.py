@@ -86,7 +86,7 @@ def publish(path, sources):
 
 
 def report_of(release, files, roster=ROSTER, notes=None):
-    return render(release, manifest.draft(release, roster, roster.sites, 1, notes or {}), files)
+    return render(release, manifest.draft(release, roster, roster.sites, notes or {}), files)
 
 
 class Page(HTMLParser):
