@@ -129,7 +129,7 @@ def test_a_site_that_was_shown_other_totals_spoils_the_next_round(tmp_path):
 
 
 def unmasked_run(federation, recorded_by="abc"):
-    """Leave the state that version 0.1 left after RELEASE. tests/test_stored.py repeats one that it really made."""
+    """Leave the state that version 0.1 left after RELEASE."""
     sites = federation.world.seating.sites
 
     async def make_key(ctx):
@@ -159,34 +159,13 @@ def key_of(public):
     return hashlib.sha256(f"{public.modulus:x}".encode()).hexdigest()
 
 
-def test_a_run_finished_without_masks_repeats_before_and_after_the_new_key(tmp_path):
-    federation = Federation(tmp_path)
-    old, _ = unmasked_run(federation)
-    assert counts(federation.publish(RELEASE)) == [300, 600, 0] and federation.spent() == [1] * 3
-    assert federation.publish(statistics_release(COUNT, epsilon=2)).notes["statistics"]["key"] != key_of(old)
-    assert counts(federation.publish(RELEASE)) == [300, 600, 0] and federation.spent() == [3] * 3
-
-
-@pytest.mark.parametrize("recorded_by", ["", "ab"])
-def test_a_run_left_unfinished_without_masks_starts_again_and_is_charged(tmp_path, recorded_by):
+@pytest.mark.parametrize("recorded_by", ["", "abc"])
+def test_a_run_made_without_masks_starts_again_under_a_new_key_and_is_charged(tmp_path, recorded_by):
     federation = Federation(tmp_path)
     old, _ = unmasked_run(federation, recorded_by)
     again = federation.publish(RELEASE)
     assert again.notes["statistics"]["key"] != key_of(old) and counts(again)[0] < 100
     assert federation.spent() == [2] * 3
-
-
-def test_the_old_key_decrypts_no_other_product(tmp_path):
-    federation = Federation(tmp_path)
-    old, ciphertexts = unmasked_run(federation)
-    folded = to_bytes([ciphertexts["a"] * ciphertexts["b"] % old.square], old.square)
-    query(tmp_path / "b/budget.sqlite", "UPDATE charges SET payload = ?", folded)
-    with pytest.raises(RefusedError, match="already decrypted from other ciphertexts"):
-        federation.publish(RELEASE)
-    assert not federation.sent("statistics/decrypt")
-    query(tmp_path / "b/budget.sqlite", "DELETE FROM charges")
-    with pytest.raises(RefusedError, match="b no longer has its part"):
-        federation.publish(RELEASE)
 
 
 def test_an_old_ciphertext_folded_into_a_new_run_is_not_decrypted(tmp_path, monkeypatch):

@@ -53,10 +53,6 @@ class _Keys(Answer):
     fingerprint: str = ""
 
 
-class _Recorded(Answer):
-    decrypted: bool = False
-
-
 class _Ready(Answer):
     calibration: str = ""
     stored: list[bool] = Field(default_factory=list)  # by round
@@ -74,35 +70,12 @@ async def admit_sums(
     store = TrusteeStore(state)
     key, bits = await find_key(ctx.step("find key"), state, key_bits)
     datasets = await datasets_of(ctx.step("data sets"), None if site is None else site.dataset)
-    asked = [release.hex(), ctx.seating.sites, datasets, calibration.hex()]
-    if rounds == 1 and (finished := await _finished_without_masks(ctx.step("unmasked"), asked, state, bits)):
-        await _agree(ctx.step("budget"), finished.rounds, calibration, site, store)
-        return finished
-
-    asked.append(await _sites_keys(ctx.step("sites' keys")))
+    asked = [release.hex(), ctx.seating.sites, datasets, calibration.hex(), await _sites_keys(ctx.step("sites' keys"))]
     await _agree(ctx.step("budget"), _round_ids(asked, key, rounds), calibration, site, store)
     if key is None:
         with member_faults():
             key = await make_key(ctx.step("make key"), state, bits)
     return AdmittedTotals(_round_ids(asked, key, rounds), key, store)
-
-
-async def _finished_without_masks(
-    ctx: Context, asked: Sequence[object], state: Path, bits: int
-) -> AdmittedTotals | None:
-    """This run as version 0.1 made it, if all three trustees recorded its sum. It can then be repeated."""
-    key, _ = await find_key(ctx.step("find key"), state, bits, retired=True)
-    if key is None:
-        return None
-    run, store = _digest(["statistics 1", *asked, f"{key.public.modulus:x}"]), TrusteeStore(state)
-    answers = await roll_call(
-        ctx.step("recorded"),
-        _Recorded,
-        lambda: _Recorded(decrypted=ctx.me in ctx.key_holders and store.has_decrypted(run)),
-    )
-    return (
-        AdmittedTotals((run,), key, store) if all(answers[trustee].decrypted for trustee in ctx.key_holders) else None
-    )
 
 
 async def _sites_keys(ctx: Context) -> list[str]:

@@ -2,9 +2,6 @@
 
 A key exists only when all three trustees hold shares of the same modulus, and nothing is encrypted under it before all
 three have said so. A set-up that stops at any point therefore leaves either a whole key or one that was never used.
-
-Version 0.1 encrypted without masks, so its key is retired: nothing is encrypted under it, and it decrypts only sums
-that it decrypted then. Otherwise a site could fold another's old ciphertext into its own, and have it opened.
 """
 
 import json
@@ -36,14 +33,13 @@ class _Holding(Answer):
 class Key:
     public: PublicKey
     share: KeyShare | None  # at a trustee
-    retired: bool = False
 
 
-async def find_key(ctx: Context, state: Path, bits: int, retired: bool = False) -> tuple[Key | None, int]:
+async def find_key(ctx: Context, state: Path, bits: int) -> tuple[Key | None, int]:
     """The whole key, if there is one as long as every member asks for; and that length."""
     if not MIN_BITS <= bits <= MAX_BITS or bits % 2:
         raise InputError(f"the key's length must be an even number of bits up to {MAX_BITS}, such as 2048 or 3072.")
-    share = TrusteeStore(state).share(_trustees_id(ctx, retired)) if ctx.me in ctx.key_holders else None
+    share = TrusteeStore(state).share(_trustees_id(ctx)) if ctx.me in ctx.key_holders else None
     own = _Holding(bits=bits)
     if share is not None:
         own = _Holding(bits=bits, modulus=f"{share.public.modulus:x}", theta=f"{share.public.theta:x}")
@@ -51,14 +47,14 @@ async def find_key(ctx: Context, state: Path, bits: int, retired: bool = False) 
     bits = max(answer.bits for answer in answers.values())
     public, *others = {PublicKey(int(answers[t].modulus, 16), int(answers[t].theta, 16)) for t in ctx.key_holders}
     whole = not others and public.modulus.bit_length() >= bits and math.gcd(public.theta, public.modulus) == 1
-    return Key(public, share, retired) if whole else None, bits
+    return Key(public, share) if whole else None, bits
 
 
 async def make_key(ctx: Context, state: Path, bits: int) -> Key:
     if ctx.me in ctx.key_holders:
         log: list[dict[str, Any]] = [{"format": 1, "trustees": ctx.key_holders, "bits": bits, "run": ctx.run.id.hex()}]
         share = await generate_key(ctx.step("generate"), bits, log.append)
-        TrusteeStore(state).keep(_trustees_id(ctx), share, spare=_trustees_id(ctx, retired=True))
+        TrusteeStore(state).keep(_trustees_id(ctx), share)
         with (Path(state) / "keygen.jsonl").open("a", encoding="utf-8") as file:
             file.write("".join(json.dumps(entry) + "\n" for entry in log))
     key, _ = await find_key(ctx.step("announce"), state, bits)
@@ -67,7 +63,8 @@ async def make_key(ctx: Context, state: Path, bits: int) -> Key:
     return key
 
 
-def _trustees_id(ctx: Context, retired: bool = False) -> bytes:
+def _trustees_id(ctx: Context) -> bytes:
     """It changes when any trustee gets a new identity, so a share that may have been stolen goes out of use."""
-    label = json.dumps(["paillier" if retired else "paillier under masks", *ctx.key_holders])
+    # Never the label "paillier": a key stored under that once encrypted without masks, and must open nothing more.
+    label = json.dumps(["paillier under masks", *ctx.key_holders])
     return b"".join(derive(ctx.run.keys.lasting(peer), label) for peer in ctx.key_holders if peer != ctx.me)

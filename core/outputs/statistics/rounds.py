@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fedanon.core.errors import RefusedError
 from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals, member_faults
-from fedanon.core.outputs.statistics.total import START_AFRESH, Total, work
+from fedanon.core.outputs.statistics.total import Total, work
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.crypto.masks import masked
@@ -46,7 +45,7 @@ async def noisy_sums(
     """
     round_id, public = sums.rounds[len(earlier)], sums.key.public
     ciphertext = None if site is None else site.stored(round_id)
-    if site is not None and ciphertext is None and not sums.key.retired:
+    if site is not None and ciphertext is None:
         keys = _pair_keys(ctx, round_id, earlier)
         plaintexts = await asyncio.to_thread(lambda: masked(packing.pack(draw()), public.modulus, ctx.me, keys))
         ciphertext = to_bytes(await work(ctx, "encrypting", public.encrypt, plaintexts), public.square)
@@ -55,8 +54,7 @@ async def noisy_sums(
         nonlocal ciphertext
         if site is None:
             return _Charged()
-        if ciphertext is None:
-            raise RefusedError(f"the site no longer has its part of this release. {START_AFRESH}")
+        assert ciphertext is not None
         ciphertext = site.keep(round_id, ciphertext) if earlier else site.pay(round_id, ciphertext)
         return _Charged.model_validate({"balance": site.balance()})
 

@@ -26,22 +26,16 @@ class TrusteeStore:
         modulus, theta, own, following = (int(number, 16) for number in json.loads(row[1]))
         return KeyShare(PublicKey(modulus, theta), row[0], own, following)
 
-    def keep(self, trustees: bytes, share: KeyShare, spare: bytes = b"") -> None:
-        """Erase every earlier share but `spare`: with one stolen from a past trustee, it would open what was sent."""
+    def keep(self, trustees: bytes, share: KeyShare) -> None:
+        """Erase every earlier share: with one stolen from a past trustee, it would open what was sent."""
         numbers = [f"{n:x}" for n in (share.public.modulus, share.public.theta, share.own, share.following)]
         with transaction(self._path, _SCHEMA) as database:
-            database.execute("DELETE FROM shares WHERE trustees != ?", (spare,))
+            database.execute("DELETE FROM shares")
             database.execute("INSERT INTO shares VALUES (?, ?, ?)", (trustees, share.seat, json.dumps(numbers)))
 
     def has_decrypted(self, run: bytes) -> bool:
         with transaction(self._path, _SCHEMA) as database:
             return database.execute("SELECT 1 FROM decryptions WHERE run = ?", (run,)).fetchone() is not None
-
-    def is_bound(self, run: bytes, ciphertexts: bytes) -> bool:
-        """Whether the run is already tied to this digest of ciphertexts."""
-        with transaction(self._path, _SCHEMA) as database:
-            query = "SELECT 1 FROM decryptions WHERE run = ? AND ciphertexts = ?"
-            return database.execute(query, (run, ciphertexts)).fetchone() is not None
 
     def bind(self, run: bytes, ciphertexts: bytes) -> bool:
         """Tie the run to this digest of ciphertexts for good. False if it is already tied to another."""

@@ -83,8 +83,7 @@ class Total:
                 raise ProtocolFault(f"a ciphertext that {site} did not sign for this run")
         if self._add(signed) != total:
             raise ProtocolFault("a request to decrypt something other than the sum of all sites")
-        allowed = self.store.is_bound if self.key.retired else self.store.bind
-        if not allowed(self.run, hashlib.sha256(total).digest()):
+        if not self.store.bind(self.run, hashlib.sha256(total).digest()):
             raise RefusedError(f"this release was already decrypted from other ciphertexts. {START_AFRESH}")
 
     async def _decrypt(self, ctx: Context, total: bytes | None) -> list[int]:
