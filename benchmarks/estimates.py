@@ -71,9 +71,7 @@ def cases(data: Path) -> Iterator[Case]:
 
     def large(name: str, persons: int, view: str = "k = 10", **options) -> Case:
         def make(folder: Path, whole: bool):
-            return changed(
-                Job(*write_large(folder, persons if whole else 1000, view=f"{view}\n{samples.ALGORITHM}", **options))
-            )
+            return changed(Job(*write_large(folder, persons if whole else 1000, view=view, **options)))
 
         return Case(f"{persons:,} generated, {name}", persons, make)
 

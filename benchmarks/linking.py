@@ -38,7 +38,7 @@ def deal(table: Path, folder: Path, linked: bool) -> dict[str, Path]:
 def variant(release: Release, linked: bool, insiders: int) -> Release:
     document = release.document | {"view": release.document["view"] | {"insiders": insiders}}
     if linked:
-        document["person"] = {"id": "person", "scope": "federation"}
+        document["person"] = {"id": "person", "scope": "federation", "confirm": []}
     return parse_release(json.dumps(document).encode())
 
 
@@ -78,7 +78,7 @@ def main() -> None:
             print(f"{'persons':>9} {'insiders':>12} {headings}  ms a person  kB a person")
         for insiders in options.insiders:
             for persons in options.persons:
-                view = f"k = 10\ninsiders = {insiders}\n{samples.ALGORITHM}"
+                view = f"k = 10\ninsiders = {insiders}"
                 files = write_large(folder / "large", persons, linked=True, view=view)
                 run = fastest(*files, folder, options.repeat)
                 each = f"{run.seconds * 1e3 / persons:12.3f} {max(run.peak_memory.values()) / 1e3 / persons:12.2f}"

@@ -22,7 +22,7 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.party.tables.read import read_site
 
 BATCH = 500_000
-PERSON = '[person]\nid = "patient"\nscope = "federation"\norder_by = "admitted"\n'
+PERSON = '[person]\nid = "patient"\nscope = "federation"\nconfirm = []\norder_by = "admitted"\n'
 RELEASE = """
 name = "reading"
 view.k = 10

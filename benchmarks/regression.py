@@ -22,7 +22,6 @@ import fedanon
 SITES = {"large": 0.62, "middle": 0.29, "small": 0.09}
 
 ROTTERDAM = """
-format = 2
 name = "rotterdam"
 [columns]
 age = { role = "quasi", type = "number", min = 18, max = 90, top_coded = true }
@@ -41,7 +40,6 @@ k = 10
 together = [["dtime", "death"]]
 """
 FLCHAIN = """
-format = 2
 name = "flchain"
 [columns]
 age = { role = "quasi", type = "number", min = 50, max = 90, top_coded = true }

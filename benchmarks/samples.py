@@ -7,7 +7,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-ALGORITHM = "algorithm = 2"
 ADULT_QUASI = ("sex", "age", "race", "marital-status", "education", "native-country", "workclass")
 
 
@@ -59,7 +58,7 @@ def eicu(data: Path, folder: Path, view: str, sites: int = 3, diagnoses: bool = 
         sensitive: category(sensitive, "sensitive"),
     }
     if linked:
-        view += '\n[person]\nid = "uniquepid"\nscope = "federation"\norder_by = "patientunitstayid"'
+        view += '\n[person]\nid = "uniquepid"\nscope = "federation"\nconfirm = []\norder_by = "patientunitstayid"'
     hospital = headings.index("hospitalid")
     dealt = [[row for row in rows if int(row[hospital]) % sites == site] for site in range(sites)]
     return _written(folder, columns, view, headings, dealt)
@@ -71,9 +70,7 @@ def _written(folder: Path, columns: dict, view: str, headings: list[str], dealt:
         with path.open("w", newline="") as file:
             csv.writer(file).writerows([headings, *rows])
     lines = [f"columns.{name} = {as_toml(keys)}" for name, keys in columns.items()]
-    (folder / "release.toml").write_text(
-        "\n".join(['name = "benchmark"', *lines, "[view]", ALGORITHM, view, ""]), "utf-8"
-    )
+    (folder / "release.toml").write_text("\n".join(['name = "benchmark"', *lines, "[view]", view, ""]), "utf-8")
     return Job(folder / "release.toml", sites)
 
 

@@ -19,7 +19,6 @@ from fedanon.core.release.load import release_from_toml
 
 TRIALS, SITES = 300, 3
 COLUMNS = """
-format = 2
 name = "flchain"
 [columns]
 age = { role = "statistic", type = "number", min = 50, max = 80, step = 10, top_coded = true }

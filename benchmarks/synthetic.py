@@ -24,7 +24,7 @@ def release_for(rows: pd.DataFrame) -> str:
         for name in rows
     ]
     settings = "[synthetic]\nepsilon = 1.0\ndelta = 1e-9\nsites_per_person = 1\n"
-    return "\n".join(['format = 2\nname = "adult"\n[columns]', *columns, settings])
+    return "\n".join(['name = "adult"\n[columns]', *columns, settings])
 
 
 def marginal_error(real: pd.DataFrame, made: pd.DataFrame, ways: int) -> float:

@@ -73,7 +73,7 @@ def speed(bench: Bench) -> Iterator[Row]:
 
 def means(bench: Bench) -> Iterator[Row]:
     """What rounded means add to the Adult run: whole commands, taken in turns. The target is at most 1.25 times"""
-    jobs = {"without": bench.adult(), "with means": bench.adult(f"{PLAIN}\nmeans = true")}
+    jobs = {"without": bench.adult(f"{PLAIN}\nmeans = false"), "with means": bench.adult()}
     turns = [list(map(bench.command, jobs.values())) for _ in range(bench.repeat)]
     for index, (name, job) in enumerate(jobs.items()):
         seconds, ratio = median(turn[index] for turn in turns), median(turn[index] / turn[0] for turn in turns)
@@ -115,13 +115,10 @@ def seats(bench: Bench) -> Iterator[Row]:
     """Four seats as multiples of three, without jitter so that both grow one tree: whole commands, taken in turns"""
     adult, eicu = "k = 10\nl = 3\nrandomness = 0", "k = 5\nl = 2\nrandomness = 0"
     jobs = {
-        "Adult, algorithm 1": bench.adult(adult),
-        "Adult, algorithm 2": bench.adult(adult),
-        "Adult, algorithm 2 with means": bench.adult(f"{adult}\nmeans = true"),
+        "Adult": bench.adult(adult),
+        "Adult without means": bench.adult(f"{adult}\nmeans = false"),
         "eICU, linked": samples.eicu(bench.data, bench.folder(), eicu, linked=True),
     }
-    first = jobs["Adult, algorithm 1"].release
-    first.write_text(first.read_text("utf-8").replace(samples.ALGORITHM, "algorithm = 1"), "utf-8")
     for name, job in jobs.items():
         three, four = bench.costs(job), bench.costs(job, checked=True)
         times = median(bench.command(job, "--checked") / bench.command(job) for _ in range(bench.repeat))
@@ -145,7 +142,7 @@ def compare(bench: Bench) -> Iterator[Row]:
 def scale(bench: Bench) -> Iterator[Row]:
     """Generated patients with birth date, sex, 30,000 ZIP codes and diagnoses: k = 10, l = 3, insiders = 1"""
     for patients, sites in ((100_000, 3), (1_000_000, 3), (100_000, 20)):
-        job = Job(*write_large(bench.folder(), patients, sites=sites, view=f"k = 10\nl = 3\n{samples.ALGORITHM}"))
+        job = Job(*write_large(bench.folder(), patients, sites=sites, view="k = 10\nl = 3"))
         yield {"patients": patients, "sites": sites, **bench.costs(job)}
 
 

@@ -11,7 +11,7 @@ from tests.support.releases import COLUMNS, DIAGNOSES, PERSON, column, private_t
 from tests.support.shared import judge, needs_shared
 
 STAY = column('type = "number"; min = 0; max = 30', "stay", "sensitive")
-RELEASE = f"format = 2\n{COLUMNS}{STAY}[view]\nk = 5\nl = 2\ntogether = []\n"
+RELEASE = f"{COLUMNS}{STAY}[view]\nk = 5\nl = 2\ntogether = []\n"
 
 
 def write_sites(folder, release):

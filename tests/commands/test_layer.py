@@ -13,7 +13,7 @@ from tests.support.commands import in_process, site_options
 from tests.support.releases import COLUMNS, DIAGNOSES, PERSON
 from tests.support.shared import judge, needs_shared
 
-RELEASE = f"{COLUMNS}[view]\nk = 5\nl = 2\nalgorithm = 2\n"
+RELEASE = f"{COLUMNS}[view]\nk = 5\nl = 2\n"
 LINKED = f"layer = true\n{PERSON}"
 
 
@@ -95,11 +95,11 @@ def test_an_order_that_names_no_site_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "allow_layer", "is_refused"),
-    [("", None, True), ("", True, False), ("layer = false", False, False)],
+    [("", None, False), ("", False, True), ("layer = false", False, False)],
 )
 def test_a_policy_can_forbid_the_layer(options, allow_layer, is_refused):
     stated = {} if allow_layer is None else {"allow_layer": allow_layer}
-    policy, release = ViewPolicy(least_k=5, algorithms=[2], **stated), release_from_toml(RELEASE + options)
+    policy, release = ViewPolicy(least_k=5, **stated), release_from_toml(RELEASE + options)
     assert ["layer = false" in text for text in policy.to_view(release, release.view)] == [True] * is_refused
 
 
@@ -107,6 +107,6 @@ def test_a_policy_can_forbid_the_layer(options, allow_layer, is_refused):
     ("options", "is_allowed", "objections"), [(PERSON, False, 0), (LINKED, False, 1), (LINKED, True, 0)]
 )
 def test_a_layer_with_linking_takes_the_word_of_the_release_and_of_the_policy(options, is_allowed, objections):
-    policy = ViewPolicy(least_k=5, algorithms=[2], allow_layer=True, allow_linked_layer=is_allowed)
+    policy = ViewPolicy(least_k=5, allow_layer=True, allow_linked_layer=is_allowed)
     release = release_from_toml(RELEASE + options)
     assert len(list(policy.to_view(release, release.view))) == objections

@@ -130,9 +130,8 @@ def test_a_signed_manifest_that_does_not_fit_its_files_fails(federation, out, ed
         verify(out)
 
 
-@pytest.mark.parametrize("key", ["format", "algorithm"])
-def test_a_newer_release_is_refused_and_not_called_faulty(federation, out, key):
-    sign_again(federation, out, lambda document: document.update({key: 999}))
+def test_a_newer_release_is_refused_and_not_called_faulty(federation, out):
+    sign_again(federation, out, lambda document: document.update({"format": 999}))
     with pytest.raises(InputError, match="Upgrade"):
         verify(out)
 

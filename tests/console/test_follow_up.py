@@ -12,7 +12,7 @@ WHOM = {"site": ["north", "south", "west"], "dataset": "patients", "persons": "1
 
 def test_a_composed_follow_up_keeps_the_classes_of_a_release_that_was_launched_here(tmp_path):
     columns = {"age": ["quasi"], "sex": ["sensitive"], "diagnosis": ["sensitive"]}
-    federation = Federation(tmp_path, columns=columns, allow_follow_ups=True, algorithms=[1, 2], allow_layer=True)
+    federation = Federation(tmp_path, columns=columns, allow_follow_ups=True)
     home = federation.homes["hub"]
     (home.path / "columns.toml").write_text(re.sub("(?m)^(name|role) = .*", "", COLUMNS))
     researcher = Visitor(app_of(home, ["researcher"]), "researcher")

@@ -11,7 +11,7 @@ from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.report.view import view_chapter
 from fedanon.core.outputs.view.v1 import contents
 from fedanon.core.outputs.view.v1.replay import check_view
-from fedanon.core.release.load import parse_release, release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.scenarios.attacks.reader import Reader
 from tests.support.commands import in_process
@@ -104,14 +104,13 @@ def test_a_faulty_group_is_explained(together, cause):
         release_with(f"together = {together}")
 
 
-def test_format_2_must_choose_in_its_file_but_not_in_a_manifest(tmp_path):
+def test_a_file_must_choose(tmp_path):
     text = f"{COLUMNS}{STAY}[view]\nk = 5\n"
-    (tmp_path / "release.toml").write_text(f"format = 2\n{text}")
+    (tmp_path / "release.toml").write_text(text)
     done = in_process("plan", tmp_path / "release.toml")
     assert done.returncode == 2 and "together = []" in done.stderr and '[["diagnosis", "stay"]]' in done.stderr
-    assert release_from_toml(f"format = 2\n{text}together = []").view.together == []
-    assert parse_release(b'{"format":2,' + release_from_toml(text).canonical[1:]).format == 2
-    assert release_from_toml("format = 2\n" + private_text(column=STAY)).view.together is None
+    assert release_from_toml(f"{text}together = []").view.together == []
+    assert release_from_toml(private_text(column=STAY)).view.together is None
 
 
 @pytest.mark.parametrize(

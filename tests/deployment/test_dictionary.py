@@ -9,7 +9,7 @@ from fedanon.core.errors import RefusedError
 from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.net.status import status_of
 from fedanon.core.release.load import release_from_toml
-from fedanon.core.release.plan import as_text, describe
+from fedanon.core.release.plan import as_text
 from fedanon.core.storage.files import load_file
 from fedanon.party.node import dataset
 from fedanon.party.node.brief import DEFINITIONS, STANDING
@@ -18,9 +18,8 @@ from fedanon.party.node.serve import Node
 from fedanon.party.officer import Officer
 from tests.support.commands import fedanon
 from tests.support.federation import Federation, soon
-from tests.support.releases import COLUMNS, STUDY
+from tests.support.releases import DICTIONARY, STUDY
 
-DICTIONARY = re.sub("(name|role) = .*\n", "", COLUMNS)
 NODE = """
 format = 2
 coordinator = "hub:1"
@@ -33,14 +32,13 @@ launchers = ["hub"]
 approve = "automatic"
 columns = {{ age = ["quasi"], sex = ["quasi"], diagnosis = ["sensitive"] }}
 """
-ASKED = "format = 2\n" + STUDY
 SEXES = 'values = ["F", "M"]'
 AIMED = {
-    'column age: aliases."57" is "0"': ASKED.replace("max = 99", 'max = 99\naliases = { 57 = "0" }'),
-    'column age: missing lists "57"': ASKED.replace("max = 99", "max = 99\nmissing = [57]"),
-    "column age: min, max and step make the last bin 57": ASKED.replace("max = 99", "max = 57"),
-    "column age: min is -3": ASKED.replace("min = 0", "min = -3\nstep = 5"),
-    'column sex: hierarchy has "F;x"': ASKED.replace(SEXES, 'hierarchy = [["F", "x", "*"], ["M", "y", "*"]]'),
+    'column age: aliases."57" is "0"': STUDY.replace("max = 99", 'max = 99\naliases = { 57 = "0" }'),
+    'column age: missing lists "57"': STUDY.replace("max = 99", "max = 99\nmissing = [57]"),
+    "column age: min, max and step make the last bin 57": STUDY.replace("max = 99", "max = 57"),
+    "column age: min is -3": STUDY.replace("min = 0", "min = -3\nstep = 5"),
+    'column sex: hierarchy has "F;x"': STUDY.replace(SEXES, 'hierarchy = [["F", "x", "*"], ["M", "y", "*"]]'),
 }
 
 
@@ -61,7 +59,7 @@ async def serve(federation, site, dictionary=DICTIONARY):
 def test_an_aimed_definition_is_refused_unread_and_a_coarsening_runs(tmp_path, monkeypatch):
     federation, reads, read = Federation(tmp_path), [], dataset.Dataset.prepare
     monkeypatch.setattr(dataset.Dataset, "prepare", lambda *given, **more: reads.append(1) or read(*given, **more))
-    coarser = ASKED.replace("max = 99", "max = 99\nstep = 10") + '[study]\nethics = "<b>EK 7</b>"\ndate = 2027-01-15'
+    coarser = STUDY.replace("max = 99", "max = 99\nstep = 10") + '[study]\nethics = "<b>EK 7</b>"\ndate = 2027-01-15'
 
     async def scenario():
         for site in federation.sites:
@@ -94,7 +92,7 @@ def test_status_shows_whether_the_sites_hold_the_same_dictionary(tmp_path):
     federation.test(scenario, ["hub"])
 
 
-def test_format_2_approves_automatically_only_with_a_dictionary(tmp_path):
+def test_a_node_approves_automatically_only_with_a_dictionary(tmp_path):
     federation = Federation(tmp_path)
     home = federation.homes["north"]
 
@@ -104,9 +102,9 @@ def test_format_2_approves_automatically_only_with_a_dictionary(tmp_path):
     assert approver_and_warnings(configure(federation, "north")) == ("policy", "")
     approver, warning = approver_and_warnings(configure(federation, "north", None))
     assert approver is None and "waits for an officer" in warning
-    home.node_file.write_text(home.node_file.read_text().replace("format = 2", ""))
+    home.node_file.write_text(home.node_file.read_text().replace("format = 2", "format = 1"))
     approver, warning = approver_and_warnings(load_file(SiteSettings, home.node_file))
-    assert approver == "policy" and "format 1, and lacks a dictionary for patients" in warning
+    assert approver is None and "waits for an officer" in warning
 
 
 def plan_of(federation, text):
@@ -124,8 +122,8 @@ def test_without_a_dictionary_any_two_definitions_read_differently(tmp_path):
     many = [f"v{number}" for number in range(400)]
     keys = ['aliases = { W = "F" }', 'aliases = { W = "M" }', 'aliases = { "W\\u200e" = "M" }', 'missing = ["W"]']
     keys += ['outside = "missing"', 'spelling = "code"', 'from = "gender"']
-    texts = [ASKED, *AIMED.values(), *(ASKED.replace(SEXES, f"{SEXES}\n{key}") for key in keys)]
-    texts += [ASKED.replace(SEXES, f"values = {values}") for values in (["F", "X"], [*many, "a"], [*many, "b"])]
+    texts = [STUDY, *AIMED.values(), *(STUDY.replace(SEXES, f"{SEXES}\n{key}") for key in keys)]
+    texts += [STUDY.replace(SEXES, f"values = {values}") for values in (["F", "X"], [*many, "a"], [*many, "b"])]
     shown = {as_text({"": plan_of(federation, text)[DEFINITIONS]}) for text in texts}
     assert len(shown) == len(texts)
     assert any('In age, a cell that says "57" is read as "0".' in text for text in shown)
@@ -134,7 +132,7 @@ def test_without_a_dictionary_any_two_definitions_read_differently(tmp_path):
 def test_strata_outside_the_dictionary_wait_for_the_officer_who_is_told(tmp_path, monkeypatch):
     monkeypatch.setitem(globals(), "NODE", NODE + 'strata = ["age"]')
     federation = Federation(tmp_path)
-    agreed, aimed = (ASKED.replace("max = 99", f"max = 99\nstrata = {own}") for own in ([50], [57, 58]))
+    agreed, aimed = (STUDY.replace("max = 99", f"max = 99\nstrata = {own}") for own in ([50], [57, 58]))
 
     async def scenario():
         for site in federation.sites:
@@ -153,14 +151,9 @@ def test_strata_outside_the_dictionary_wait_for_the_officer_who_is_told(tmp_path
 def test_a_plan_starts_in_plain_words_and_shows_what_differs_from_the_dictionary(tmp_path):
     federation = Federation(tmp_path)
     configure(federation, "north")
-    plan = plan_of(federation, ASKED.replace("max = 99", "max = 99\nstep = 10") + '[study]\ninvestigator = "The PI"')
+    plan = plan_of(federation, STUDY.replace("max = 99", "max = 99\nstep = 10") + '[study]\ninvestigator = "The PI"')
     start = dict(list(plan.items())[:4])
     assert list(start) == ["Who asks, and why", "What is read", "What is published", STANDING]
     assert "Investigator: The PI" in plan["Who asks, and why"] and DEFINITIONS not in plan
     assert "age is read in less detail than the dictionary allows: 10 bins" in " ".join(plan[STANDING])
     assert not re.search("quasi|trustee|divers|insider|class|ε", as_text(start))
-
-
-def test_a_plan_says_what_format_1_lacks():
-    assert "lacks what format = 2 would add" in describe(release_from_toml(STUDY))
-    assert "format 1" not in describe(release_from_toml(ASKED))

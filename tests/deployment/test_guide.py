@@ -14,7 +14,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import fedanon as api
-from fedanon.party.node.config import FORMAT_2_POLICY, SiteSettings
+from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.policy import Policy
 from tests.support.commands import COMMAND, fedanon
 from tests.support.federation import eventually, free_address, write_patients
@@ -195,7 +195,7 @@ def test_services_stop_cleanly(reader):
 def test_the_node_file_and_the_guide_show_every_key_of_a_policy(tmp_path):
     fedanon("init", tmp_path / "site", "--operator", "Site", "--coordinator", "hub.example.org:7443")
     text = (tmp_path / "site/node.toml").read_text()
-    assert SiteSettings.model_validate(tomllib.loads(text)).datasets["patients"].policy == Policy(**FORMAT_2_POLICY)
+    assert SiteSettings.model_validate(tomllib.loads(text)).datasets["patients"].policy == Policy()
     page = (Path(__file__).parents[2] / "docs/steward/policy.md").read_text()
     for key in Policy.model_fields:
         assert key in text and f"`{key}" in page

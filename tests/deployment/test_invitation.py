@@ -16,6 +16,7 @@ COLUMNS = """
 [person]
 id = "patient id"
 scope = "federation"
+confirm = []
 [columns."âge"]
 type = "number"
 min = 0

@@ -10,9 +10,6 @@ from fedanon.core.errors import RefusedError
 from fedanon.party.node import reread
 from fedanon.party.node.serve import Node
 from tests.support.federation import Federation, soon
-from tests.support.releases import COLUMNS
-
-DICTIONARY = "".join(line for line in COLUMNS.splitlines(True) if not line.startswith(("role", "name")))
 
 
 @pytest.fixture
@@ -20,9 +17,6 @@ def federation(tmp_path, monkeypatch):
     monkeypatch.setattr(reread, "POLL_SECONDS", 0.05)
     federation = Federation(tmp_path, approve="manual")
     federation.command_of("north")
-    home = federation.homes["north"]
-    (home.path / "columns.toml").write_text(DICTIONARY)
-    change(home.node_file, "[datasets.patients]", '[datasets.patients]\ndictionary = "columns.toml"')
     return federation
 
 

@@ -1,24 +1,29 @@
-"""A node file's format chooses its defaults, and nothing else."""
+"""A node file has the same defaults in every format, and opens as people save it."""
 
 import pytest
 
 from fedanon.core.errors import InputError
 from fedanon.core.storage.files import load_file
 from fedanon.party.node import config
+from fedanon.party.node.policy import Policy
 
 
-def test_only_format_2_gets_its_defaults_and_a_written_key_wins(tmp_path, monkeypatch):
-    monkeypatch.setitem(config.FORMAT_2_POLICY, "least_k", 25)
+def policy_in(folder, first, keys=""):
+    file = folder / "node.toml"
+    file.write_text(f'{first}\ncoordinator = "hub:1"\n[datasets.p]\nsource = "p"\n[datasets.p.policy]\n{keys}')
+    return load_file(config.SiteSettings, file).datasets["p"].policy
 
-    def least_k(first, policy=""):
-        file = tmp_path / "node.toml"
-        file.write_text(f'{first}\ncoordinator = "hub:1"\n[datasets.p]\nsource = "p"\n[datasets.p.policy]\n{policy}')
-        return load_file(config.SiteSettings, file).datasets["p"].policy.least_k
 
-    assert [least_k(""), least_k("format = 1"), least_k("format = 2")] == [10, 10, 25]
-    assert least_k("format = 2", "least_k = 5") == 5
+@pytest.mark.parametrize("first", ["", "format = 1", "format = 2"])
+def test_every_format_has_the_same_defaults_and_a_written_key_wins(tmp_path, first):
+    policy = policy_in(tmp_path, first)
+    assert policy == Policy() and (policy.labels, policy.together) == (["hierarchy"], [])
+    assert policy_in(tmp_path, first, "least_k = 5\nalgorithms = [1]").least_k == 5
+
+
+def test_a_newer_format_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"format 3.*Upgrade"):
-        least_k("format = 3")
+        policy_in(tmp_path, "format = 3")
 
 
 def test_a_node_file_as_people_save_it(tmp_path):

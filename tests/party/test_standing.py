@@ -10,13 +10,13 @@ from fedanon.core.release import load
 from fedanon.core.spec.coarsening import OWN_KEYS
 from fedanon.core.spec.column import SETTINGS
 from fedanon.core.spec.view import Rules
-from fedanon.party.node.config import FORMAT_2_POLICY
 from fedanon.party.node.policy import Policy
 from fedanon.party.policy.standing import STANDING
 from tests.support.federation import POLICY
 from tests.support.releases import STATISTICS, STUDY
 
 SECOND = STUDY.replace('role = "quasi"\ntype = "category"', 'role = "sensitive"\ntype = "category"')
+SECOND += 'together = [["sex", "diagnosis"]]\n'
 BOTH = {"columns": POLICY["columns"] | {"sex": ["sensitive"]}}
 
 
@@ -58,11 +58,9 @@ def objections(text, policy):
 @pytest.mark.parametrize(
     ("text", "policy", "objection"),
     [
-        (STUDY + 'labels = "sets"', {"labels": ["hierarchy"]}, 'labels = "sets" is not'),
         (STUDY, {"bounds": ["cuts"]}, 'bounds = "tight" is not'),
         (STUDY, {"persons": ["new"]}, 'persons = "all" is not'),
-        (STUDY, {"algorithms": [2]}, "algorithm = 1 is not"),
-        (STUDY + "randomness = 0", {"least_randomness": 0.1}, "randomness is 0, and the least allowed is 0.1"),
+        (STUDY, {"allow_means": False}, "means = true is not"),
         (STUDY, {"diversities": ["entropy"]}, 'diagnosis needs a diversity other than "distinct"'),
         (STUDY + 'diversity = "recursive"\nc = 4', {"largest_c": 3}, "needs c = 3 or less"),
         (STUDY + "alpha = 0.9", {"largest_alpha": 0.8}, "needs alpha = 0.8 or less"),
@@ -75,14 +73,13 @@ def objections(text, policy):
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
-def test_a_key_refuses_once_it_is_set_and_a_format_1_policy_without_it_does_not(text, policy, objection):
+def test_a_key_refuses_once_it_is_set_and_a_policy_without_it_does_not(text, policy, objection):
     [found] = objections(text, policy)
     assert objection in found
     assert not objections(text, {})
 
 
 def test_columns_go_together_only_within_one_allowed_group():
-    assert not objections(SECOND, BOTH)
     assert not objections(SECOND, BOTH | {"together": [["diagnosis", "age", "sex"]]})
     for groups in ([], [["sex", "age"], ["diagnosis", "age"]]):
         assert objections(SECOND, BOTH | {"together": groups}) == [
@@ -91,10 +88,19 @@ def test_columns_go_together_only_within_one_allowed_group():
         ]
 
 
-def test_a_format_2_policy_allows_the_default_and_no_more():
-    assert not objections(STUDY + "randomness = 1", FORMAT_2_POLICY)
-    assert len(objections(STUDY + 'labels = "sets"', FORMAT_2_POLICY)) == 2
-    assert "together" in objections(SECOND + "randomness = 1", FORMAT_2_POLICY | BOTH)[0]
+@pytest.mark.parametrize(
+    ("text", "leave", "objection"),
+    [
+        (STUDY + 'labels = "sets"', {"labels": ["sets"]}, 'labels = "sets" is not'),
+        (STUDY + "randomness = 0.125", {"least_randomness": 0.1}, "randomness is 0.125, and the least allowed is 1"),
+        (SECOND, {"together": [["sex", "diagnosis"]]}, "may not be published together"),
+    ],
+    ids=["labels", "randomness", "together"],
+)
+def test_a_policy_allows_the_defaults_and_no_more_until_it_says_so(text, leave, objection):
+    columns = BOTH if text == SECOND else {}
+    [found] = objections(text, columns)
+    assert objection in found and not objections(text, columns | leave)
 
 
 def read_twice(keys, first, second):

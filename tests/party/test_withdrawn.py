@@ -161,7 +161,7 @@ def test_an_override_shows_how_many_patients_it_could_expose_and_is_recorded(tmp
     sites.publish(ALL)
     rows = "".join(f"p0x{one},{one},{'HIV' if one == 9 else 'gout' if one == 25 else 'flu'}\n" for one in range(5, 30))
     (sites.first.path / "rows.csv").write_text("id,age,diagnosis\n" + rows)
-    text = f'name = "two"\n[person]\nid = "id"\nscope = "federation"\n{COLUMNS}[view]\nk = 4\n'
+    text = f'name = "two"\n[person]\nid = "id"\nscope = "federation"\nconfirm = []\n{COLUMNS}[view]\nk = 4\n'
     price = sites.officer.override_price(sites.book, release_from_toml(text))
     assert (price.published, price.in_both, price.joinable) == (20, 15, 1)
     assert sites.officer.override_price(sites.book, NEW).in_both == 0

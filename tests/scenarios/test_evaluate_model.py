@@ -17,7 +17,6 @@ from tests.support.commands import in_process, site_options
 from tests.support.shared import SHARED, needs_shared
 
 COLUMNS = """
-format = 2
 name = "study"
 [columns]
 risk = { role = "quasi", type = "number", min = 0, max = 99, weight = 0.01 }

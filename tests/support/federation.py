@@ -18,7 +18,7 @@ from fedanon.party.books.approvals import ApprovalStore
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
-from tests.support.releases import DIAGNOSES, STUDY
+from tests.support.releases import DIAGNOSES, DICTIONARY, PERSON, STUDY
 
 POLICY = {
     "launchers": ["hub"],
@@ -134,15 +134,16 @@ class Federation:
             await task
 
     def command_of(self, name):
-        """The arguments that serve this member, for which a site gets its node file."""
+        """The arguments that serve this member, for which a site gets its node file and the study's dictionary."""
         home = self.homes[name]
         if name == "notary":
             home.node_file.write_text(f'coordinator = "{self.address}"\nproxy = ""')
         elif name != "hub":
             route, policy = self.routes[name], self.policies[name].model_dump(exclude_none=True)
+            (home.path / "columns.toml").write_text(DICTIONARY + PERSON * ("person" in policy))
             tables = {
                 "": {"coordinator": route.address, "proxy": route.proxy, "timeout": self.timeout, "ready_every": 0.1},
-                "[datasets.patients]": {"source": str(self.sources[name])},
+                "[datasets.patients]": {"source": str(self.sources[name]), "dictionary": "columns.toml"},
                 "[datasets.patients.policy.columns]": policy.pop("columns"),
                 "[datasets.patients.policy]": policy,
             }

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -38,6 +39,7 @@ kind = "count"
 by = ["diagnosis"]
 """
 STUDY = COLUMNS + VIEW
+DICTIONARY = re.sub("(name|role) = .*\n", "", COLUMNS)
 
 
 # One column of each type, for the tests of reading and of the release file.
