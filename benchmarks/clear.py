@@ -16,7 +16,7 @@ from fedanon.core.outputs.view.v1 import grow as first
 from fedanon.core.outputs.view.v1.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.outputs.view.v2 import grow as second
 from fedanon.core.spec.release import Release
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
 
 

@@ -16,7 +16,7 @@ from benchmarks.__main__ import table
 from benchmarks.townsfolk import townsfolk
 from fedanon.core.protocol.linking.keys import ByKeys, persons_of
 from fedanon.core.spec.match import Match
-from fedanon.party.outputs.key_tokens import NO_HASHES, Offer
+from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.sources.cells import Cells, as_arrow
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.match_fields import spelled

@@ -7,7 +7,6 @@ import math
 import numbers
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +16,8 @@ import pandas as pd
 
 from fedanon._blocking import block_on
 from fedanon.core.errors import InputError
+from fedanon.core.outputs import output_of, outputs_of
+from fedanon.core.outputs.statistics.output import StatisticsOutput
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import require_free, write_folder
 from fedanon.core.release.load import load_release, release_from_toml
@@ -180,20 +181,9 @@ def _source(release: Release, name: str, data: object, path: Path) -> str | Path
 
 
 def _result(release: Release, files: dict[str, bytes]) -> Result:
-    view, statistics = None, {}
-    if release.view:
-        view = _text_table(files["view.csv"]).astype({"class": "int64"})
-    if release.statistics:
-        from fedanon.core.outputs.statistics.files import table_names
-
-        for query, file in zip(release.statistics.query, table_names(release), strict=True):
-            table = statistics[query.name] = _text_table(files[file])
-            for column in table.columns[len(query.by) :]:
-                with suppress(ValueError):  # a range's label stays text
-                    table[column] = pd.to_numeric(table[column])
+    view = None
+    for name in filter(None, (output.rows_file for output in outputs_of(release))):
+        # A ZIP code keeps its leading zero, and a category named NA stays one.
+        view = pd.read_csv(io.BytesIO(files[name]), dtype=str, keep_default_na=False).astype({"class": "int64"})
+    statistics = output.frames(files) if (output := output_of(release, StatisticsOutput)) else {}
     return Result(release.name, view, statistics, json.loads(files[manifest.NAME]), files)
-
-
-def _text_table(data: bytes) -> pd.DataFrame:
-    # A ZIP code keeps its leading zero, and a category named NA stays one.
-    return pd.read_csv(io.BytesIO(data), dtype=str, keep_default_na=False)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.members.home import Home
 from fedanon.core.net.request import Job
+from fedanon.core.outputs import enters_ledger
 from fedanon.core.storage.audit import require_head
 from fedanon.core.storage.files import load_file
 from fedanon.party.books.approvals import ApprovalStore
@@ -19,8 +20,8 @@ from fedanon.party.books.mixing import mixing_warnings
 if TYPE_CHECKING:
     from fedanon.core.spec.release import Release
     from fedanon.party.node.dataset import Dataset
-    from fedanon.party.outputs.exposure import Price
-    from fedanon.party.outputs.forecast import Forecast
+    from fedanon.party.outputs.base import Forecast
+    from fedanon.party.outputs.view.exposure import Price
     from fedanon.party.tables.table import Table
 
 # A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
@@ -161,7 +162,7 @@ class Officer:
     def forecast(self, job: Job) -> list["Forecast"]:
         """What this site's ledger and budget will say to a request. Finding nothing is no promise that it will run."""
         from fedanon.party.node.config import SiteSettings
-        from fedanon.party.outputs.forecast import forecast
+        from fedanon.party.outputs.sides import forecast
 
         settings = load_file(SiteSettings, self._home.node_file) if self._home.node_file.exists() else None
         if settings is None or job.request.dataset not in settings.datasets:
@@ -228,7 +229,7 @@ class Officer:
 
     def override_price(self, book: Book, release: "Release | bytes") -> "Price":
         """What an override of this release, or of the one with this digest, could expose. It reads the site's rows."""
-        from fedanon.party.outputs.exposure import price_of
+        from fedanon.party.outputs.view.exposure import price_of
 
         try:
             today = self._today(book, release)
@@ -247,7 +248,7 @@ class Officer:
             if not waiting:
                 return "no waiting request has this hash. Give the release file for that."
             release = waiting[0]
-        if release.view is None or release.view.private:
+        if not enters_ledger(release):
             return "this release has no view made by cuts, and so needs no override."
         return release, read_site(release, dataset.source, dataset.mapping).tables["view"]
 
@@ -301,7 +302,7 @@ class Officer:
 
     def withdrawals(self, book: Book) -> Withdrawals:
         """The list as it is now, and the stored views that it bears on. Raises DataError if it cannot be read."""
-        from fedanon.party.outputs.withdrawals import was_refused, withdrawn_in
+        from fedanon.party.outputs.view.withdrawals import was_refused, withdrawn_in
 
         dataset, ledger, views = self._dataset(book), book.ledger, []
         withdrawn = dataset.withdrawn() if dataset else None
@@ -321,7 +322,7 @@ class Officer:
 
     def finish_unchanged(self, book: Book, view: Holding) -> None:
         """Let a view that waits be finished with those who have withdrawn, at PRICE_OF_FINISHING."""
-        from fedanon.party.outputs.withdrawals import let_finish
+        from fedanon.party.outputs.view.withdrawals import let_finish
 
         if not view.waits or view.id not in book.ledger.with_rows():
             raise InputError(f"View {view.code} does not wait for a decision at {self.site}.")

@@ -11,11 +11,13 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.core.release.verify import verify
 from fedanon.party.books.budget import Budget
+from fedanon.party.books.losses import require_whole
 from fedanon.party.node.dataset import Dataset
 from tests.support.federation import Federation
 from tests.support.releases import STUDY
 
 CENSUS = STUDY + '[census]\ncolumn = "sex"\nepsilon = 2.0\n'
+SYNTHETIC = '[synthetic]\ncolumns = ["age", "sex"]\nepsilon = 1.0\ndelta = 1e-6\nsites_per_person = 1\n'
 
 
 @pytest.fixture
@@ -52,3 +54,16 @@ def test_a_new_output_reaches_the_run_the_budget_the_report_and_verify(census, t
     assert "No differential-privacy budget" not in report and "ledger of earlier views" in report
     write_folder(tmp_path / "out", files)
     assert "the census has a count for each value" in verify(tmp_path / "out").checked
+
+
+@pytest.mark.parametrize("table", [CENSUS.removeprefix(STUDY), SYNTHETIC], ids=["census", "synthetic"])
+def test_any_budgeted_output_is_noticed_when_its_budget_is_lost(census, tmp_path, monkeypatch, table):
+    monkeypatch.setattr(Dataset, "objections", lambda dataset, job: [])
+    federation = Federation(tmp_path, budget_delta=1e-5)
+    federation.test(lambda: federation.release(STUDY + table))
+    state = federation.homes["west"].state
+    require_whole(state)
+    for lost in ("budget.sqlite", "witness.sqlite"):  # and then its receipts too
+        (state / lost).unlink()
+        with pytest.raises(RefusedError, match="west has lost entries of its budget,"):
+            require_whole(state)

@@ -13,8 +13,8 @@ import pytest
 
 from fedanon.core.errors import DataError
 from fedanon.core.release.load import release_from_toml
-from fedanon.party.outputs.tokens import fingerprints
 from fedanon.party.tables.read import read_site
+from fedanon.party.tables.table import fingerprints
 from tests.support import matched_world
 from tests.support.releases import COLUMNS, PERSON, VIEW
 

@@ -3,25 +3,32 @@
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from fedanon.core.outputs.base import Output
 from fedanon.core.spec.release import Release
 
+Wanted = TypeVar("Wanted", bound=Output[Any, Any])
+
 
 @dataclass(frozen=True)
 class Kind:
-    """`part` names a `Output` as "module:Class", so that a release imports only the parts that it has.
+    """Classes are named as "module:Class", so that a release imports only the outputs that it has.
 
-    A release has the part if its file has the `table` or, where two kinds share a table, if `asked` says so.
+    A release has the output if its file has the `table` or, where kinds share a table, if `asked` says so.
     """
 
     table: str
-    part: str
+    output: str  # its `Output`
+    at_site: str = "fedanon.party.outputs.base:AtSite"  # its `AtSite`. This one gives it rows and the budget
     asked: Callable[[Release], bool] | None = None
 
     def is_in(self, release: Release) -> bool:
         return self.asked(release) if self.asked else self.table in release.document
+
+    def of(self, release: Release) -> Output[Any, Any]:
+        output: Output[Any, Any] = pkgutil.resolve_name(self.output)(release)
+        return output
 
 
 # In the order in which they are published, which the log of openings keeps.
@@ -29,23 +36,40 @@ KINDS = [
     Kind(
         "view",
         "fedanon.core.outputs.view.output:ViewOutput",
+        "fedanon.party.outputs.view.output:ViewAtSite",
         lambda one: bool(one.view and not one.view.private and not one.view.follows),
     ),
     Kind(
-        "view", "fedanon.core.outputs.follow_up.output:FollowUpOutput", lambda one: bool(one.view and one.view.follows)
+        "view",
+        "fedanon.core.outputs.follow_up.output:FollowUpOutput",
+        "fedanon.party.outputs.follow_up.output:FollowUpAtSite",
+        lambda one: bool(one.view and one.view.follows),
     ),
     Kind(
         "view",
         "fedanon.core.outputs.private_view.output:PrivateViewOutput",
+        "fedanon.party.outputs.private_view:PrivateViewAtSite",
         lambda one: bool(one.view and one.view.private),
     ),
     Kind(
-        "statistics", "fedanon.core.outputs.statistics.output:StatisticsOutput", lambda one: one.statistics is not None
+        "statistics",
+        "fedanon.core.outputs.statistics.output:StatisticsOutput",
+        "fedanon.party.outputs.statistics:StatisticsAtSite",
     ),
-    Kind("synthetic", "fedanon.core.outputs.synthetic.output:SyntheticOutput", lambda one: one.synthetic is not None),
+    Kind("synthetic", "fedanon.core.outputs.synthetic.output:SyntheticOutput"),
 ]
 
 
 def outputs_of(release: Release) -> list[Output[Any, Any]]:
-    """The release's parts, in the order in which they are published."""
-    return [pkgutil.resolve_name(kind.part)(release) for kind in KINDS if kind.is_in(release)]
+    """The release's outputs, in the order in which they are published."""
+    return [kind.of(release) for kind in KINDS if kind.is_in(release)]
+
+
+def output_of(release: Release, wanted: type[Wanted]) -> Wanted | None:
+    """For code that is by its nature about one output: the release's, if it has it."""
+    return next((output for output in outputs_of(release) if isinstance(output, wanted)), None)
+
+
+def enters_ledger(release: Release) -> bool:
+    """Whether one of its outputs is entered in the ledger of views."""
+    return any(output.demands.in_ledger for output in outputs_of(release))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
@@ -13,6 +13,8 @@ from fedanon.core.spec.column import Column, Role
 from fedanon.core.spec.release import Release
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fedanon.core.members.roster import Roster
     from fedanon.core.page.chapter import Chapter
     from fedanon.core.protocol.context import Context, Opening
@@ -23,12 +25,14 @@ Admitted = TypeVar("Admitted")
 
 @dataclass(frozen=True)
 class Demands:
-    """What a part asks of a site. Its budget and the roster read only this, and its policy refuses an unknown kind."""
+    """What an output asks of a site. Its books, its reader of data and the roster go by this alone."""
 
-    kind: str
+    kind: str  # its name in a sentence
     columns: tuple[tuple[Column, Role], ...]  # each column that is read, with the role in which it is used
     insiders: int
     links_persons: bool = False
+    in_ledger: bool = False  # it shows persons with exact counts, so the ledger of views judges and enters it
+    reads_outside_cohort: bool = False  # it also needs the values of persons who are not in the cohort
     # Under differential privacy:
     epsilon: float = 0
     delta: float = 0
@@ -67,6 +71,8 @@ class Output(ABC, Generic[Site, Admitted]):
     table: ClassVar[str]
     # A part that draws on the budget after another does must be admitted after it.
     admitted_last: ClassVar[bool] = False
+    # Its CSV file with one row for each person, if it has one. A release has at most one such output.
+    rows_file: ClassVar[str | None] = None
 
     def __init__(self, release: Release) -> None:
         self.release = release
@@ -83,6 +89,26 @@ class Output(ABC, Generic[Site, Admitted]):
     def columns(self) -> list[Column]:
         """The columns that a site reads for this part."""
         return list({column.name: column for column, _ in self.demands.columns}.values())
+
+    def check_headings(self, heading: Callable[[str], str]) -> None:
+        """Raise DataError if it may not read these columns. `heading` gives a site's own name for each."""
+
+    def outline(self) -> list[str]:
+        """What is published, for a reader who knows no term of art."""
+        return [f"An output of the kind {self.demands.kind}, which is described further down."]
+
+    def of_cohort(self) -> list[str]:
+        """What it tells of who meets a cohort's conditions."""
+        covered = "Differential privacy also covers whether a person meets the conditions, however few do."
+        return [covered] if self.demands.is_private else []
+
+    def uncovered(self) -> list[str]:
+        """What four seats leave uncovered in it, beyond what they leave in any release."""
+        return []
+
+    def uncovered_in_short(self) -> list[str]:
+        """Those of `uncovered` that even a summary must give."""
+        return []
 
     @abstractmethod
     def plan(self, sites: int) -> dict[str, list[str]]:
@@ -134,3 +160,11 @@ class Output(ABC, Generic[Site, Admitted]):
     @abstractmethod
     def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
         """Lines for the end of a command, by label."""
+
+    def numeric(self, files: Mapping[str, bytes]) -> pd.DataFrame:
+        """With a `rows_file`: the same rows as numbers, in the same order."""
+        raise NotImplementedError
+
+    def cautions(self) -> list[str]:
+        """The ways in which those numbers mislead an analysis."""
+        return []

@@ -13,6 +13,8 @@ from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Sums
 
 NOWHERE = -1
+# The places that are worked out at once, which bounds a site's memory.
+_PLACES = 2**22
 
 
 class Grid(Protocol):
@@ -26,6 +28,17 @@ class Grid(Protocol):
 
     def place(self, nodes: NDArray[Any], codes: Mapping[str, NDArray[Any]]) -> NDArray[np.int64]:
         """Each row's cell in each slab or NOWHERE, as (slabs, rows), from its node of the tree and its codes."""
+
+
+def count_rows(grid: Grid, nodes: Ints, codes: Mapping[str, Ints], counts: Ints) -> NDArray[np.int64]:
+    """The histogram of rows at these nodes, each standing for so many persons."""
+    histogram, stride = np.zeros(grid.cells, np.int64), max(_PLACES // grid.slabs, 1)
+    for first in range(0, len(nodes), stride):
+        part = slice(first, first + stride)
+        places = grid.place(nodes[part], {name: column[part] for name, column in codes.items()})
+        slab, row = np.nonzero(places != NOWHERE)
+        np.add.at(histogram, places[slab, row], counts[part][row])
+    return histogram
 
 
 class Rows(Protocol):

@@ -2,6 +2,7 @@
 
 import json
 
+from fedanon.core.outputs import outputs_of
 from fedanon.core.spec.cohort import Condition
 from fedanon.core.spec.column import Column, FlagSettings, NumberSettings
 from fedanon.core.spec.domain import DateDomain, NumberDomain
@@ -50,24 +51,7 @@ def who_is_included(release: Release) -> list[str]:
         f"Only persons for whom {conditions}. A person who has no value there is left out.",
         "Each site decides this from its own rows alone.",
     ]
-    view = release.view
-    if view and not view.private:
-        items.append(
-            "Whoever learns that a person is in the view learns that they meet these conditions, and no rule on "
-            "sensitive values hides that. If the view is refused, all learn that too few persons meet them, or that "
-            "their values are too alike, and no count."
-        )
-    if view and not view.private and release.linked:
-        items += [
-            "Sites link everyone they hold, so linking shows nothing of who meets the conditions. A person whom "
-            "several sites hold counts if they meet them at the site that supplies their row.",
-            "Persons who meet the conditions at no site stay new. So being in a later view of new persons can tell "
-            "that someone did not meet them. In making that later view, the coordinator can count how many of this "
-            "cohort each set of sites shares, and sees roughly how many each site had.",
-        ]
-    if release.statistics or (view and view.private):
-        items.append("Differential privacy also covers whether a person meets the conditions, however few do.")
-    return items
+    return [*items, *dict.fromkeys(item for output in outputs_of(release) for item in output.of_cohort())]
 
 
 def _condition(condition: Condition) -> str:

@@ -1,15 +1,11 @@
 """The start of a plan, for a reader who knows no term of art: who asks, what is read, and what is published."""
 
 from fedanon.core.outputs import outputs_of
-from fedanon.core.outputs.view.together import linked_groups
 from fedanon.core.release.cohort import derivation, titled
 from fedanon.core.release.definitions import values_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.statistics import StatisticsSettings
-from fedanon.core.spec.view import ViewSettings
 
-MOST_QUERIES = 10
 _USES = {"quasi": "could help to identify a person", "sensitive": "sensitive", "statistic": "only in statistics"}
 _TAKEN = {
     "min": "the smallest value",
@@ -45,73 +41,14 @@ def what_is_read(release: Release) -> list[str]:
 
 
 def what_is_published(release: Release) -> list[str]:
-    """Each output. One that has no words here is still named."""
-    items = []
-    for kind in (part.demands.kind for part in outputs_of(release)):
-        if kind == "view" and release.view:
-            items += _view(release, release.view)
-            if followed := release.view.follows:
-                items.append(
-                    f"It follows {followed.name}: those persons stay in their groups, and what was published of them "
-                    "does not change. Only new columns and new persons are added."
-                )
-        elif kind == "private view" and release.view:
-            items.append(
-                "A table with one row for each person of a secret random sample, showing "
-                f"{_names([*release.quasi, *release.sensitive])} in fixed ranges or groups. A row that occurs fewer "
-                f"than {release.view.k} times is left out."
-            )
-        elif kind == "statistics" and release.statistics:
-            items.append(_statistics(release.statistics))
-        elif kind == "synthetic":
-            items.append(
-                "Counts of each column and of pairs, with random noise added, from which made-up rows are drawn."
-            )
-        else:
-            items.append(f"An output of the kind {kind}, which is described further down.")
+    items = [item for output in outputs_of(release) for item in output.outline()]
     return [*items, "Every member that takes part gets these, and so does whoever asked."]
 
 
-def _view(release: Release, view: ViewSettings) -> list[str]:
-    quasi, sensitive = _names(list(release.quasi)), _names(list(release.sensitive))
-    shown = {
-        "generalized": f"For {quasi}, a row shows the range or set of values of its whole group.",
-        "centroid": f"A row shows its group's range and average for {quasi}.",
-        "permuted": f"Every exact value of {quasi} is shown, shuffled within the group.",
-    }
-    items = [f"A table with one row for each person, in groups of at least {view.k}. {shown[view.form]}"]
-    if view.labels == "sets" and view.bounds == "tight":
-        items.append("Each group lists the exact categories that its persons have.")
-    if view.means:
-        items.append(
-            "Each group also gets rounded averages and shares, which show where in its range most persons lie."
-        )
-    if strata := [column for column in release.quasi if column.strata]:
-        items.append(f"Groups are first divided by {_names(strata)} as the study asks, wherever the rules allow.")
-    if sensitive:
-        items.append(f"Within each group, the values of {sensitive} are shown as they are read, with nothing added.")
-    if len(release.sensitive) > 1:
-        groups = linked_groups(release)
-        items += [f"One person's values of {_names(list(group))} are shown side by side." for group in groups]
-        if not groups:
-            items.append("Each of those columns is shuffled by itself, so a row does not show one person's values.")
-    return items
-
-
-def _statistics(settings: StatisticsSettings) -> str:
-    subjects = [query.subject for query in settings.query[:MOST_QUERIES]]
-    more = f"; and {len(settings.query) - MOST_QUERIES} more" if len(settings.query) > MOST_QUERIES else ""
-    return f"Figures over all sites together, with random noise added: {'; '.join(subjects)}{more}."
-
-
-def _names(columns: list[Column]) -> str:
-    return ", ".join(column.name for column in columns)
-
-
 def _use(release: Release, column: Column) -> str:
-    in_queries = release.statistics is not None and column.name in release.statistics.column_names
     if column.role == "statistic" and any(condition.column is column for condition in release.cohort):
-        return "decides who is included" + ", and in statistics" * in_queries
+        is_counted = any(own.name == column.name for output in outputs_of(release) for own in output.columns)
+        return "decides who is included" + ", and in statistics" * is_counted
     return _USES[column.role]
 
 

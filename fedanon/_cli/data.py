@@ -46,7 +46,7 @@ def check(
         raise RefusedError("\n\n".join([*refusals, wording.stopped(run)] if run.errors else refusals))
     if run.data is None:
         raise DataError(wording.stopped(run))
-    if preview and study.view and not study.view.private and not study.view.follows:
+    if preview and check.has_preview(study):
         print(wording.previewed(check.preview(study, run.data)))
     print(wording.verdict(run))
 

@@ -1,8 +1,8 @@
 """Noticing that the budget or the ledger of views was deleted, emptied, or restored from too old a backup."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from fedanon.core.errors import RefusedError
@@ -10,8 +10,10 @@ from fedanon.core.members.home import Home
 from fedanon.party.books import budget, ledger
 from fedanon.party.books.approvals import ApprovalStore
 from fedanon.party.books.receipts import Receipts, Seen
+from fedanon.party.upgrades.without_receipts import Takes, lacking_books
 
 _BOOKS = {ledger.FILE_NAME: "ledger of views", budget.FILE_NAME: "budget"}
+_TAKES: dict[str, Takes] = {ledger.FILE_NAME: attrgetter("in_ledger"), budget.FILE_NAME: attrgetter("is_private")}
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Losses:
     books: list[str]  # the names of the files that lack something
     held: set[Seen]
     lost: set[Seen]
-    witnessed: bool  # whether the witness already has all that is held
+    has_receipts: bool  # whether there is one already for all that is held
 
 
 def require_whole(state: Path) -> None:
@@ -33,7 +35,7 @@ def require_whole(state: Path) -> None:
             f"released. Stop its node, and restore {files} in its folder from the latest backup. If there is none, "
             "its officer can go on without them: `fedanon ledger DIR --accept-loss --reason TEXT`."
         )
-    if not losses.witnessed:
+    if not losses.has_receipts:
         Receipts(state).complete(losses.held)
 
 
@@ -47,38 +49,22 @@ def accept_losses(state: Path, note: Callable[[list[str]], None]) -> list[str]:
 
 
 def _find(state: Path) -> Losses:
-    # The witness is read first: an entry that a running node adds meanwhile is then held, and not missed.
+    # The receipts are read first: an entry that a running node adds meanwhile is then held, and not missed.
     seen, is_complete = Receipts(state).read()
     finished = [] if is_complete else finished_releases(state)
     names = ledger.release_names(state) | budget.release_names(state)
     lost = seen - names.keys()
     books = {entry.book for entry in lost}
-    for dataset, name, folder in finished:
-        entered_in = {entry.book for entry, own in names.items() if (entry.dataset, own) == (dataset, name)}
-        needed = _books_of(Home(state.parent).releases / folder)
-        if needed is None:  # all that is known is that the release was in one book at least
-            needed = entered_in or set(_BOOKS)
-        books |= needed - entered_in
+    entered = {(entry.book, entry.dataset, name) for entry, name in names.items()}
+    books |= lacking_books(finished, Home(state.parent).releases, entered, _TAKES)
     return Losses(sorted(books), set(names), lost, is_complete and seen == names.keys())
 
 
 def finished_releases(state: Path) -> list[tuple[str, str, str]]:
-    """From the audit log: each one's data set, name and folder. An earlier fedanon kept no witness."""
+    """From the audit log: each one's data set, name and folder."""
     if not (state / "desk.sqlite").exists():
         return []
     entries = ApprovalStore(state, "").entries()
     asked = {entry["request"]: entry for entry in entries if entry["event"] == "requested"}
     done = [(asked[entry["request"]], entry["folder"]) for entry in entries if entry["event"] == "done"]
     return [(request["dataset"], request["name"], folder) for request, folder in done]
-
-
-def _books_of(copy: Path) -> set[str] | None:
-    """The books that a release is entered in, or None if the site's copy was moved or edited."""
-    try:
-        release = json.loads((copy / "manifest.json").read_bytes())["release"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    books = {budget.FILE_NAME} if "statistics" in release else set()
-    if "view" in release:
-        books.add(budget.FILE_NAME if "private" in release["view"] else ledger.FILE_NAME)
-    return books

@@ -8,7 +8,7 @@ from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
-from fedanon.party.outputs.forecast import forecast
+from fedanon.party.outputs.sides import forecast
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from fedanon.core.net.outcome import DONE, error_of, outcome_of
 from fedanon.core.net.request import ID_BYTES, Job, is_stale, read_offer
 from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.net.seat import Ending, for_others, take_seat
+from fedanon.core.outputs import enters_ledger
 from fedanon.core.release.make import SiteSides
 from fedanon.party.books.approvals import ApprovalStore, RequestState, StateError
 from fedanon.party.books.ledger import expect_delivery
@@ -209,7 +210,7 @@ class Session:
         async def prepare() -> SiteSides:
             if dataset is None:
                 return {}
-            if job.release.view and not job.release.view.private:
+            if enters_ledger(job.release):
                 expect_delivery(self._state, job.id)
             return await dataset.prepare(job.release, self._state)
 

@@ -13,12 +13,18 @@ from fedanon.core.outputs.private_view.suppress import CELL
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import DECIMALS, exact
 from fedanon.party.books.budget import Budget
-from fedanon.party.outputs.budgeted import BudgetedSite
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.outputs.base import AtSite, BudgetedSite, TableRows
 from fedanon.party.tables.table import Table, grouped
+from fedanon.party.tables.withdrawn import Withdrawn
 
 _NAME_BYTES = 16
 _SCALE, _DRAWS = 10**DECIMALS, 2**22
+
+
+class PrivateViewAtSite(AtSite):
+    def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> object:
+        return SiteSample(self.release, table, budget)
 
 
 class SiteSample(BudgetedSite):
@@ -46,7 +52,7 @@ class SiteSample(BudgetedSite):
     def charge(self, run: bytes, drawn: bytes) -> Sample:
         kept = self.pay(run, drawn)
         cells, counts = np.frombuffer(kept[_NAME_BYTES:], "<i4").reshape(2, -1)
-        return Sample(kept[:_NAME_BYTES].hex(), SiteRows(Table({CELL: cells}, counts.astype(np.int64))))
+        return Sample(kept[:_NAME_BYTES].hex(), TableRows(Table({CELL: cells}, counts.astype(np.int64))))
 
 
 def thinned(counts: NDArray[np.int64], chance: int) -> NDArray[np.int64]:

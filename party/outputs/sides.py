@@ -1,19 +1,29 @@
-"""A site's side of each part of a release."""
+"""A site and a whole release: what its books will say to it, and its side of each output in a run."""
 
-from typing import Any
+import pkgutil
+from collections.abc import Iterator, Sequence
 
-from fedanon.core.errors import DataError
-from fedanon.core.outputs import outputs_of
-from fedanon.core.outputs.base import Output
+from fedanon.core.errors import DataError, RefusedError
+from fedanon.core.outputs import KINDS, outputs_of
 from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.release import Release
-from fedanon.party.books.budget import Budget
+from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
-from fedanon.party.outputs.budgeted import BudgetedSite
-from fedanon.party.outputs.view import SiteView
-from fedanon.party.tables.table import SiteData, Table
+from fedanon.party.outputs.base import AtSite, Forecast
+from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn
+
+
+def at_site(release: Release) -> list[AtSite]:
+    """The counterpart of each of the release's outputs."""
+    return [pkgutil.resolve_name(kind.at_site)(kind.of(release)) for kind in KINDS if kind.is_in(release)]
+
+
+def require_consent(release: Release, ledger: Ledger) -> None:
+    """Refuse what can be refused before any data is read."""
+    for own in at_site(release):
+        own.require_consent(ledger)
 
 
 def sides_of(
@@ -22,51 +32,42 @@ def sides_of(
     """The ledger and the budget must be new for this run, since they remember what it asks of them."""
     require_whole(ledger.path.parent)
     return {
-        part.table: _site_for(part, data.tables[part.table], ledger, budget, withdrawn) for part in outputs_of(release)
+        own.output.table: own.side(data.tables[own.output.table], ledger, budget, withdrawn) for own in at_site(release)
     }
 
 
 def sides_without_export(release: Release, fault: DataError, ledger: Ledger, withdrawn: Withdrawn | None) -> SiteSides:
-    """A view that stopped is finished even if the export has become unreadable. Anything else raises the fault."""
-    stored, digest = ledger.with_rows(), release.digest.hex()
-    stopped = [one.proposal for one in ledger.entries() if one.state == "started" and one.proposal.release == digest]
-    if len(outputs_of(release)) > 1 or not any(proposal.id in stored for proposal in stopped):
-        raise fault
+    """Raises the export's fault, unless every output can go on from stored rows."""
+    sides = {own.output.table: own.side_without_export(fault, ledger, withdrawn) for own in at_site(release)}
     require_whole(ledger.path.parent)
-    return {"view": _site_of_view(release, fault, ledger, withdrawn)}
+    return sides
 
 
-def require_consent(release: Release, ledger: Ledger) -> None:
-    """Refuse a follow-up of a view that may not be followed, before any data is read."""
-    if release.view and release.view.follows:
-        from fedanon.party.outputs.follow_up.consent import consent_to
-
+def forecast(release: Release, sites: Sequence[str], ledger: Ledger, budget: Budget) -> list[Forecast]:
+    """As far as the site knows without its rows. `sites` are sorted by name. Nothing is entered or charged."""
+    try:
         require_whole(ledger.path.parent)
-        consent_to(release, ledger)
+    except RefusedError as loss:
+        return [Forecast(True, str(loss))]
+    return [*(one for own in at_site(release) for one in own.forecast(sites, ledger)), *_of_budget(release, budget)]
 
 
-def _site_of_view(release: Release, export: Table | Exception, ledger: Ledger, withdrawn: Withdrawn | None) -> SiteView:
-    if not (release.view and release.view.follows):
-        return SiteView(release, export, ledger, withdrawn)
-    from fedanon.party.outputs.follow_up.consent import consent_to
-    from fedanon.party.outputs.follow_up.site import SiteFollowUp
+def _of_budget(release: Release, budget: Budget) -> Iterator[Forecast]:
+    private = [part for part in outputs_of(release) if part.demands.is_private]
+    costs = [Cost(b"", release.name, part.table, part.demands.epsilon, part.demands.delta) for part in private]
+    if not costs:
+        return
+    # Whether a run is a retry also depends on the other members, so a part charged under this name may be free.
+    charged = {charge.kind for charge in budget.charges() if charge.release == release.name}
+    if refusal := _refusal(budget, [cost for cost in costs if cost.kind not in charged]):
+        yield Forecast(True, f"This site's budget will refuse it: {refusal}")
+    elif refusal := _refusal(budget, costs):
+        yield Forecast(False, f"Unless it repeats a run that was paid for, the budget will refuse it: {refusal}")
 
-    return SiteFollowUp(release, export, ledger, withdrawn, consent_to(release, ledger))
 
-
-def _site_for(
-    part: Output[Any, Any], table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None
-) -> object:
-    """A part that needs only its rows and the budget needs no entry here."""
-    match part.demands.kind:
-        case "view":
-            return _site_of_view(part.release, table, ledger, withdrawn)
-        case "statistics":
-            from fedanon.party.outputs.statistics import SiteStatistics
-
-            return SiteStatistics(part.release, table, budget)
-        case "private view":
-            from fedanon.party.outputs.private_view import SiteSample
-
-            return SiteSample(part.release, table, budget)
-    return BudgetedSite(part, table, budget)
+def _refusal(budget: Budget, costs: Sequence[Cost]) -> str:
+    try:
+        budget.check(*costs)
+    except RefusedError as refusal:
+        return str(refusal)
+    return ""

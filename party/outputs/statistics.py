@@ -10,8 +10,15 @@ from fedanon.core.outputs.statistics.counters import QueryLayout
 from fedanon.core.outputs.statistics.output import StatisticsOutput
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
-from fedanon.party.outputs.budgeted import BudgetedSite
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.outputs.base import AtSite, BudgetedSite
 from fedanon.party.tables.table import Table
+from fedanon.party.tables.withdrawn import Withdrawn
+
+
+class StatisticsAtSite(AtSite):
+    def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> object:
+        return SiteStatistics(self.release, table, budget)
 
 
 class SiteStatistics(BudgetedSite):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedanon.core.errors import DataError, RefusedError
+from fedanon.core.outputs import output_of
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
@@ -69,8 +70,16 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     return run
 
 
+def has_preview(release: Release) -> bool:
+    """Whether it has a view that one site's rows can give an idea of."""
+    from fedanon.core.outputs.view.output import ViewOutput
+
+    view = output_of(release, ViewOutput)
+    return view is not None and view.has_preview
+
+
 def preview(release: Release, data: SiteData) -> Preview | None:
-    """None if this site's rows alone cannot meet the requirements. The release must have a view made by cuts."""
+    """None if this site's rows alone cannot meet the requirements. Ask `has_preview` first."""
     from fedanon.core.outputs.view.files.read import read_view
     from fedanon.party.prepare.preview import local_view
 

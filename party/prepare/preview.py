@@ -9,7 +9,7 @@ from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.memory import run_in_memory
 from fedanon.core.protocol.model import model_of
 from fedanon.core.spec.release import Release
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
 
 # The site plays all three trustees, so that a preview follows the very rules of a real run.

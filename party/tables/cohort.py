@@ -58,10 +58,10 @@ class Selection:
             left &= allows[codes]
         return tuple(found)
 
-    def members(self, table: Table, links_persons: bool, follows: bool = False) -> Table:
+    def members(self, table: Table, links_persons: bool, reads_others: bool = False) -> Table:
         """The part's own columns of those who are in the cohort. With linking, the others' ids are kept beside them.
 
-        A view that `follows` keeps the others' values too, since its cohort selects only among new persons.
+        With `reads_others`, so are their values.
         """
         if not self._allows:
             return table if table.ids is not None else grouped(table.codes, len(table), _unless_ones(table))
@@ -69,9 +69,9 @@ class Selection:
         codes = {name: table.codes[name][meets] - self._bins_below.get(name, 0) for name in self._own}
         if table.ids is None:
             return grouped(codes, int(meets.sum()), table.counts[meets])
-        theirs = {name: table.codes[name][~meets] for name in self._own if follows}
+        theirs = {name: table.codes[name][~meets] for name in self._own if reads_others}
         others = replace(_persons(table, ~meets), codes=theirs)
-        return replace(_persons(table, meets), codes=codes, others=others if links_persons or follows else None)
+        return replace(_persons(table, meets), codes=codes, others=others if links_persons or reads_others else None)
 
 
 def with_others(table: Table, columns: list[Column]) -> Table:

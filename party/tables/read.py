@@ -75,10 +75,8 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     """
     source, mapping = resolve(source, mapping)
     parts, reading = outputs_of(release), Reading(explain)
-    if release.view and release.view.follows:
-        from fedanon.party.tables.follow_up import require_unpublished
-
-        require_unpublished(release, mapping)
+    for part in parts:
+        part.check_headings(mapping.heading)
     columns = columns_read(release)
     site = _Site(
         _person_read(release), columns, source, mapping, reading, every_row=explain, alone=reads_alone(release)
@@ -95,8 +93,9 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
             everyone = replace(everyone, marks=hashes)
         if release.cohort:
             steps = replace(steps, meets=selection.meets(everyone), unmet=selection.unmet(everyone))
-        follows = part.demands.kind == "view" and bool(release.view and release.view.follows)
-        reading.tables[part.table] = selection.members(everyone, part.demands.links_persons, follows)
+        reading.tables[part.table] = selection.members(
+            everyone, part.demands.links_persons, part.demands.reads_outside_cohort
+        )
         reading.steps[part.table] = replace(steps, withdrawn=site.withdrawn)
     return reading
 

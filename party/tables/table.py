@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
 
+FINGERPRINT = np.dtype("S16")
 _PIECE = 2**15
 
 
@@ -53,6 +55,12 @@ class SiteData:
     @property
     def statistics(self) -> Table | None:
         return self.tables.get("statistics")
+
+
+def fingerprints(ids: NDArray[Any]) -> NDArray[np.bytes_]:
+    """Ids at one width. Anyone can hash a guess, so a fingerprint is as confidential as its id."""
+    digests = b"".join([sha256(text.encode(errors="surrogatepass")).digest() for text in ids.tolist()])
+    return np.frombuffer(digests, FINGERPRINT)[::2].copy()
 
 
 def grouped(codes: dict[str, NDArray[np.int32]], size: int, counts: NDArray[np.int64] | None = None) -> Table:

@@ -9,7 +9,7 @@ from fedanon.core.arrays import Ints
 from fedanon.core.errors import CheckFailed
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import grouped
 from fedanon.scenarios.attacks.stage import Stage
 

@@ -13,7 +13,7 @@ from fedanon.core.protocol.four_seats.tally import PersonTally
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.release import Release
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.site import SiteView
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, unless_stopped
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.result import Cell, Result, Share

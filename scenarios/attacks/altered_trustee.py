@@ -11,7 +11,7 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.tally import Grid, Tally
 from fedanon.crypto.shares import Sums
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, rows_of, supplied_rows, unless_stopped
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.result import Cell, Result, Share

@@ -13,7 +13,7 @@ from fedanon.core.outputs.view.v1.trustees import Trustees
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.tally import Grid
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_rows, unless_stopped
 from fedanon.scenarios.attacks.result import Cell, Result
 from fedanon.scenarios.attacks.stage import Stage

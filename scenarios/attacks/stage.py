@@ -22,7 +22,7 @@ from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.follow_up.site import SiteFollowUp
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.prepare.preview import local_view
 from fedanon.party.tables.cohort import as_supplied
 from fedanon.party.tables.read import read_site

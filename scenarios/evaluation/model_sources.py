@@ -22,8 +22,8 @@ from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.statistics import Query
 from fedanon.core.text import as_text
-from fedanon.party.outputs.rows import SiteRows
 from fedanon.party.outputs.statistics import exact_counters
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.evaluation.comparison import Comparison
 from fedanon.scenarios.evaluation.model import Model, table_of_codes

@@ -22,12 +22,12 @@ from fedanon.core.protocol.memory import run_among
 from fedanon.core.spec.release import Release
 from fedanon.crypto.prg import KEY_BYTES
 from fedanon.party.books.budget import Budget
-from fedanon.party.outputs.key_tokens import NO_HASHES, Offer
 from fedanon.party.outputs.private_view import SiteSample
-from fedanon.party.outputs.rows import SiteRows
-from fedanon.party.outputs.tokens import FINGERPRINT, fingerprints, make_tokens
+from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
+from fedanon.party.outputs.view.rows import SiteRows
+from fedanon.party.outputs.view.tokens import make_tokens
 from fedanon.party.tables.cohort import with_others
-from fedanon.party.tables.table import Table
+from fedanon.party.tables.table import FINGERPRINT, Table, fingerprints
 from fedanon.scenarios.evaluation.attack import Targets, guess_from_view
 from fedanon.scenarios.evaluation.outcome import Outcome
 from fedanon.scenarios.evaluation.reading import Reading

@@ -19,11 +19,11 @@ from fedanon.core.errors import FedanonError, InputError, MemberError
 from fedanon.core.members.home import Home
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
-from fedanon.core.outputs import outputs_of
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
 from fedanon.core.unexpected import describe
+from fedanon.party.outputs.sides import at_site
 from fedanon.scenarios.federation.member import TIMEOUT, Tell, own_output, peak_memory, teller
 from fedanon.scenarios.federation.process import Process
 from fedanon.scenarios.federation.state import COORDINATOR, DATASET, check_order, home_of, make_folder, set_up
@@ -130,8 +130,8 @@ class Host:
 def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell: Tell) -> dict[str, Any]:
     release = parse_release(order["release"].encode())
     check_order(order["sites"], order["budget"])
-    for part in outputs_of(release):
-        part.preload()
+    for own in at_site(release):
+        own.output.preload()
     state = Path(order["state"])
     make_folder(state)
 

@@ -13,7 +13,7 @@ from fedanon import InputError, RefusedError, VerificationError, load, simulate,
 from fedanon.core.release.load import load_release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.outputs.forecast import forecast
+from fedanon.party.outputs.sides import forecast
 from fedanon.scenarios.federation.state import DATASET, home_of
 from tests.support.commands import in_process
 from tests.support.series_world import OUTCOME, QUASI, column, random_row

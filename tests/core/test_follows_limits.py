@@ -6,7 +6,7 @@ import pytest
 
 from fedanon.core.errors import DataError, InputError, RefusedError
 from fedanon.core.outputs import outputs_of
-from fedanon.party.outputs.withdrawals import WithdrawnInView, withdrawn_in
+from fedanon.party.outputs.view.withdrawals import WithdrawnInView, withdrawn_in
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.withdrawn import read_withdrawn

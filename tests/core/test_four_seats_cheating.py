@@ -30,8 +30,8 @@ from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.rearrange import Order
-from fedanon.party.outputs.rows import SiteRows
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.rows import SiteRows
+from fedanon.party.outputs.view.site import SiteView
 from fedanon.protos.message_pb2 import Message
 from tests.support.cheating import WAYS, flip, trace
 from tests.support.joint import joint_view

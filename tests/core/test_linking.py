@@ -18,7 +18,8 @@ from fedanon.core.protocol.three_seats import linking
 from fedanon.core.protocol.three_seats.linking import PersonTally, receivers
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import Prg, derive
-from fedanon.party.outputs.tokens import fingerprints, make_tokens
+from fedanon.party.outputs.view.tokens import make_tokens
+from fedanon.party.tables.table import fingerprints
 from fedanon.protos.message_pb2 import Message
 from tests.support.world import World, seating_of
 

@@ -24,7 +24,7 @@ from fedanon.core.spec.view import Rules
 from fedanon.crypto.circuits import signed_bits
 from fedanon.crypto.shares import Sums, ring
 from fedanon.crypto.three_seats import ThreeSeats
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import grouped
 from tests.support import central_rules

@@ -22,8 +22,7 @@ from fedanon.core.outputs.view.v2.trustees import LayerTrustees
 from fedanon.core.protocol.three_seats.tally import RowTally
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
-from fedanon.party.outputs.layer import kept_back
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows, kept_back
 from fedanon.party.tables.table import grouped
 from tests.support.central import Central
 from tests.support.joint import joint_view, random_rows

@@ -20,8 +20,8 @@ from fedanon.core.outputs.synthetic.rows import synthesize
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.budget import Budget
 from fedanon.party.node.policy import Policy
-from fedanon.party.outputs.budgeted import BudgetedSite
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.base import BudgetedSite
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.scenarios.evaluation.model import model_of
 from fedanon.scenarios.evaluation.run import evaluate
 from tests.support.commands import in_process

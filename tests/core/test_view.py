@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from fedanon.core.errors import RefusedError, VerificationError
 from fedanon.core.outputs.view.files import write as view_files
 from fedanon.core.outputs.view.files.read import intervals, read_view
-from fedanon.core.outputs.view.opening import grids
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.state.classes import Classes, ViewLayout
 from fedanon.core.outputs.view.v1 import choice, grow
@@ -143,7 +142,7 @@ def test_batches_and_slices_change_no_file(monkeypatch):
     monkeypatch.setattr(grow, "_CELLS", 2**15)
     monkeypatch.setattr(grow, "_BINS", 2**10)
     monkeypatch.setattr(choice, "_SLICE", 2**14)
-    monkeypatch.setattr(grids, "_PLACES", 2**9)
+    monkeypatch.setattr("fedanon.core.protocol.tally._PLACES", 2**9)
     assert checked_view(release, rows) == whole is not None
 
 

@@ -14,7 +14,7 @@ from fedanon.core.release.plan import describe
 from fedanon.core.spec.dictionary import load_dictionary
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
-from fedanon.party.outputs import view
+from fedanon.party.outputs.view import site as view
 from fedanon.party.tables.read import read_site
 from fedanon.scenarios.attacks.stage import Stage
 from tests.support.commands import in_process, site_options

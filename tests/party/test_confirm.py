@@ -14,11 +14,12 @@ from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.core.release.warnings import warnings_in
 from fedanon.party.node.policy import Policy
-from fedanon.party.outputs import view
-from fedanon.party.outputs.numbering import counting_origin
-from fedanon.party.outputs.tokens import confirming_tokens, fingerprints
+from fedanon.party.outputs.view import site as view
+from fedanon.party.outputs.view.held import counting_origin
+from fedanon.party.outputs.view.tokens import confirming_tokens
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
+from fedanon.party.tables.table import fingerprints
 from tests.support.commands import in_process, site_options
 from tests.support.ledger_world import COLUMNS, persons_in, publish
 from tests.support.world import World

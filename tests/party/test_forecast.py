@@ -7,7 +7,7 @@ from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.outputs.forecast import forecast
+from fedanon.party.outputs.sides import forecast
 from tests.support.commands import in_process
 from tests.support.federation import Federation
 from tests.support.ledger_world import ALL, COLUMNS, FEBRUARY, FINER, JANUARY, NEW, Stop, publish, release, stop_at

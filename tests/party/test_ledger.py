@@ -17,7 +17,7 @@ from fedanon.core.protocol.context import Context
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.tables.table import Table
 from fedanon.protos.message_pb2 import Message
 from tests.support.ledger_world import (

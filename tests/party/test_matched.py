@@ -15,8 +15,8 @@ from fedanon.core.protocol.linking import matching
 from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.node.policy import Policy
-from fedanon.party.outputs import key_tokens
-from fedanon.party.outputs.key_tokens import NO_HASHES, Offer
+from fedanon.party.outputs.view import key_tokens
+from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.prepare.check import dry_run
 from fedanon.party.prepare.wording import findings
 from fedanon.party.sources.mapping import Mapping

@@ -7,10 +7,9 @@ import pytest
 from fedanon.core.errors import DataError
 from fedanon.core.outputs.view.admission import Proposal
 from fedanon.party.books.ledger import Entry, Ledger
-from fedanon.party.outputs.tokens import fingerprints
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.tables.read import read_site
-from fedanon.party.tables.table import Table
+from fedanon.party.tables.table import Table, fingerprints
 from tests.support.ledger_world import NEW
 
 

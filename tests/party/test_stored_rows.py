@@ -12,8 +12,8 @@ from fedanon.core.errors import DataError, RefusedError
 from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows
-from fedanon.party.outputs.tokens import fingerprints
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.site import SiteView
+from fedanon.party.tables.table import fingerprints
 from tests.support.commands import in_process, site_options
 from tests.support.ledger_world import (
     ALL,

@@ -41,6 +41,7 @@ _processes.set_forkserver_preload(
         "fedanon.coordinator.server",
         "fedanon.party.node.serve",
         "fedanon.party.outputs.statistics",
+        "fedanon.party.outputs.view.output",
         "fedanon.core.outputs.statistics.run",
         "opendp.prelude",
         "fedanon.core.outputs.view.run",

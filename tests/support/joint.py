@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.protocol.model import model_of
-from fedanon.party.outputs.rows import SiteRows
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import grouped
 from tests.support.releases import QUASI, RULES, SENSITIVE, view_release
 from tests.support.world import World

@@ -5,7 +5,7 @@ import numpy as np
 from fedanon.core.outputs.view import run
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.tables.table import Table
 from fedanon.protos.message_pb2 import Message
 from tests.support.world import World

@@ -13,7 +13,7 @@ from fedanon.core.release import openings
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.follow_up.site import SiteFollowUp
-from fedanon.party.outputs.view import SiteView
+from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.tables.cohort import Selection
 from fedanon.party.tables.table import Table
 from tests.support.world import World

@@ -1,8 +1,9 @@
 """Refusing a follow-up that could not keep the promise of a series. Nothing here needs a file or a row."""
 
 import json
+from collections.abc import Callable, Iterable
 
-from fedanon.core.errors import InputError
+from fedanon.core.errors import DataError, InputError
 from fedanon.core.outputs.follow_up.columns import (
     added_columns,
     added_groups,
@@ -37,6 +38,24 @@ def check_follow_up(release: Release) -> None:
     for column in release.sensitive:
         if followed.added_in(column.name) > 1 and (name := headings.get(heading_key(group_heading(column.name)))):
             raise InputError(f"columns.{name}: a follow-up writes this name beside {column.name}. Rename a new column.")
+
+
+def require_unpublished(release: Release, heading: Callable[[str], str]) -> None:
+    """Raise DataError if an added column is a published one under another name, and so escapes that one's rules."""
+
+    def headings(sources: Iterable[str]) -> set[str]:
+        return {heading_key(heading(name)) for name in sources}
+
+    for column in added_columns(release):
+        if readings_before(release, column):
+            continue
+        for earlier in followed_by(release).columns:
+            if headings(column.sources) & headings(earlier.sources):
+                raise DataError(
+                    f"{column.name} would be read from the column from which {earlier.name} was published. Ask for "
+                    f"it to be declared as {earlier.name} was, as a fresh reading, or correct `columns` in the "
+                    "site's mapping."
+                )
 
 
 def _check_settings(release: Release) -> None:

@@ -1,16 +1,16 @@
-"""A follow-up, as a part of a release."""
+"""A follow-up, as an output of a release."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from fedanon.core.outputs.base import Findings, Published
+from fedanon.core.outputs.base import Demands, Findings, Published
 from fedanon.core.outputs.cost import Cost, Scale
-from fedanon.core.outputs.follow_up.check import check_follow_up
+from fedanon.core.outputs.follow_up.check import check_follow_up, require_unpublished
 from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.plan import describe_series
 from fedanon.core.outputs.follow_up.write import NEW
@@ -26,12 +26,44 @@ if TYPE_CHECKING:
     from fedanon.core.protocol.context import Context
 
 UNCHECKED_COPY = "that the earlier classes and columns are those of the view that it follows: give both folders"
+_OF_EARLIER_VIEWS = (
+    "Not covered: the earlier views of this series keep their own guarantee, which may be that of three seats. A "
+    "series has that of its weakest view."
+)
+_AFTER_NEW_SEATS = (
+    "Not covered: if the seats have changed since the view that this one follows, an altered coordinator need not "
+    "count the same rows as then. It must only keep every group at its published size."
+)
 
 
 class FollowUpOutput(ViewOutput):
+    has_preview = False
+
     def check(self) -> None:
         super().check()
         check_follow_up(self.release)
+
+    @property
+    def demands(self) -> Demands:
+        """Its cohort selects only among new persons."""
+        return replace(super().demands, reads_outside_cohort=True)
+
+    def check_headings(self, heading: Callable[[str], str]) -> None:
+        require_unpublished(self.release, heading)
+
+    def outline(self) -> list[str]:
+        return [
+            *super().outline(),
+            f"It follows {followed_by(self.release).name}: those persons stay in their groups, and what was published "
+            "of them does not change. Only new columns and new persons are added.",
+        ]
+
+    def uncovered(self) -> list[str]:
+        return [*super().uncovered(), _OF_EARLIER_VIEWS, *[_AFTER_NEW_SEATS] * self.release.linked]
+
+    def uncovered_in_short(self) -> list[str]:
+        """A release does not say how many seats the views had that it copies."""
+        return [_OF_EARLIER_VIEWS]
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_series(self.release) | super().plan(sites)
@@ -81,3 +113,12 @@ class FollowUpOutput(ViewOutput):
         new = int(read_view(self.release, files).sizes[sum(followed.classes) :].sum())
         joined = f"{new:,} new" if new else "none new, or too few so far"
         return super().summary(files) | {"Follows": f"{followed.name}, with all its persons and {joined}"}
+
+    def cautions(self) -> list[str]:
+        followed, items = followed_by(self.release), super().cautions()
+        if added := [column.name for column in self.release.sensitive if followed.added_in(column.name) > 1]:
+            items.append(
+                f"A follow-up added {', '.join(added)}. Each is shuffled over the classes that share its _group "
+                "number, so within such a group it shows no effect of any quasi-identifier."
+            )
+        return items

@@ -17,13 +17,14 @@ from fedanon.core.outputs.ragged import unroll
 from fedanon.core.outputs.view.algorithms import algorithm_of
 from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, View, read_view
-from fedanon.core.outputs.view.opening.grids import count_rows, locate
+from fedanon.core.outputs.view.opening.grids import locate
 from fedanon.core.outputs.view.opening.opener import Opener, Questions
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, Splits, ViewLayout
 from fedanon.core.protocol.context import Opening
+from fedanon.core.protocol.tally import count_rows
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text

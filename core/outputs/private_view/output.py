@@ -1,4 +1,4 @@
-"""The differentially private view, as a part of a release."""
+"""The differentially private view, as an output of a release."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS, check_view_se
 from fedanon.core.page.wording import counted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fedanon.core.members.roster import Roster
     from fedanon.core.outputs.private_view.run import Admitted, SampleSite
     from fedanon.core.page.chapter import Chapter
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 class PrivateViewOutput(Output["SampleSite", "Admitted"]):
     table = "view"
     admitted_last = True
+    rows_file = VIEW
 
     def check(self) -> None:
         check_private(self.release, settings_of(self.release))
@@ -43,6 +46,13 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
             delta=delta_of(view),
             sites_per_person=private_of(view).sites_per_person,
         )
+
+    def outline(self) -> list[str]:
+        return [
+            "A table with one row for each person of a secret random sample, showing "
+            f"{', '.join(column.name for column in self.columns)} in fixed ranges or groups. A row that occurs fewer "
+            f"than {settings_of(self.release).k} times is left out."
+        ]
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_sampled(self.release, sites)
@@ -93,3 +103,14 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
         sample, price = read_sampled(self.release, files), self.demands
         size = f"{counted(sample.persons, 'sampled person')} in {counted(sample.classes, 'class', 'classes')}"
         return {"View": f"{size}, loss {sample.loss:.4f}, at epsilon {price.epsilon:g}, delta {price.delta:g}"}
+
+    def numeric(self, files: Mapping[str, bytes]) -> pd.DataFrame:
+        from fedanon.core.outputs.private_view.numeric import numeric_sample
+
+        return numeric_sample(self.release, files)
+
+    def cautions(self) -> list[str]:
+        return [
+            "These rows are a sample, less its rare combinations, and their numbers come from labels alone. "
+            "Rare outcomes are under-counted, and a regression can be far off."
+        ]

@@ -1,8 +1,10 @@
-"""Differentially private statistics, as a part of a release."""
+"""Differentially private statistics, as an output of a release."""
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,10 +19,14 @@ from fedanon.core.outputs.statistics.settings import check_statistics_settings
 from fedanon.core.page.wording import counted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fedanon.core.members.roster import Roster
     from fedanon.core.outputs.statistics.run import Admitted, StatisticsSite
     from fedanon.core.page.chapter import Chapter
     from fedanon.core.protocol.context import Context
+
+MOST_IN_OUTLINE = 10
 
 
 class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
@@ -40,6 +46,12 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
             delta=settings.delta,
             sites_per_person=settings.sites_per_person,
         )
+
+    def outline(self) -> list[str]:
+        queries = settings_of(self.release).query
+        subjects = "; ".join(query.subject for query in queries[:MOST_IN_OUTLINE])
+        more = f"; and {len(queries) - MOST_IN_OUTLINE} more" if len(queries) > MOST_IN_OUTLINE else ""
+        return [f"Figures over all sites together, with random noise added: {subjects}{more}."]
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_statistics(self.release, sites)
@@ -91,3 +103,15 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
         settings = settings_of(self.release)
         queries = counted(len(settings.query), "query", "queries")
         return {"Statistics": f"{queries} at epsilon {settings.epsilon:g}, delta {settings.delta:g}"}
+
+    def frames(self, files: Mapping[str, bytes]) -> dict[str, pd.DataFrame]:
+        """Each query's table by its name, with groups as text and figures as numbers."""
+        import pandas as pd
+
+        frames = {}
+        for query, file in zip(settings_of(self.release).query, table_names(self.release), strict=True):
+            table = frames[query.name] = pd.read_csv(io.BytesIO(files[file]), dtype=str, keep_default_na=False)
+            for column in table.columns[len(query.by) :]:
+                with suppress(ValueError):  # a range's label stays text
+                    table[column] = pd.to_numeric(table[column])
+        return frames

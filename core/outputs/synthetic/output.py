@@ -1,4 +1,4 @@
-"""Synthetic data, as a part of a release."""
+"""Synthetic data, as an output of a release."""
 
 from __future__ import annotations
 
@@ -51,6 +51,9 @@ class SyntheticOutput(Output["SyntheticSite", "Admitted"]):
             delta=settings.delta,
             sites_per_person=settings.sites_per_person,
         )
+
+    def outline(self) -> list[str]:
+        return ["Counts of each column and of pairs, with random noise added, from which made-up rows are drawn."]
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_synthetic(self.release, sites)

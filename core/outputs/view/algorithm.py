@@ -20,7 +20,7 @@ class RootRefusal(RefusedError):
 
 
 class TreeRows(Rows, Protocol):
-    """A site's rows, each at a node of the tree. `fedanon.party.outputs.rows.SiteRows` provides it."""
+    """A site's rows, each at a node of the tree. `fedanon.party.outputs.view.rows.SiteRows` provides it."""
 
     def start(self, most: int) -> None:
         """Put all rows at the root. More than `most` persons are an error."""

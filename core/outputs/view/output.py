@@ -1,4 +1,4 @@
-"""The view made by cuts, as a part of a release."""
+"""The view made by cuts, as an output of a release."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.outputs.base import Demands, Findings, Output, Published
 from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.view import outline
 from fedanon.core.outputs.view.algorithms import algorithm_of, require_known
 from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_view
@@ -17,6 +18,8 @@ from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS, check_view_se
 from fedanon.core.page.wording import counted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fedanon.core.members.roster import Roster
     from fedanon.core.outputs.view.run import Admitted, ViewSite
     from fedanon.core.page.chapter import Chapter
@@ -25,6 +28,9 @@ if TYPE_CHECKING:
 
 class ViewOutput(Output["ViewSite", "Admitted"]):
     table = "view"
+    rows_file = VIEW
+    # Whether one site's rows alone show what it would be like.
+    has_preview = True
 
     def check(self) -> None:
         check_view_settings(self.release)
@@ -34,7 +40,16 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
     def demands(self) -> Demands:
         release = self.release
         columns = tuple((column, column.role) for column in (*release.quasi, *release.sensitive))
-        return Demands("view", columns, settings_of(release).insiders, links_persons=release.linked)
+        return Demands("view", columns, settings_of(release).insiders, links_persons=release.linked, in_ledger=True)
+
+    def outline(self) -> list[str]:
+        return outline.what_is_published(self.release)
+
+    def of_cohort(self) -> list[str]:
+        return outline.of_cohort(self.release)
+
+    def uncovered(self) -> list[str]:
+        return outline.uncovered(self.release)
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_view(self.release, sites)
@@ -89,3 +104,11 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
         view = read_view(self.release, files)
         size = f"{counted(view.persons, 'person')} in {counted(view.classes, 'class', 'classes')}"
         return {"View": f"{size}, loss {view.loss:.4f}"}
+
+    def numeric(self, files: Mapping[str, bytes]) -> pd.DataFrame:
+        from fedanon.core.outputs.view.files.numeric import numeric_view
+
+        return numeric_view(read_view(self.release, files))
+
+    def cautions(self) -> list[str]:
+        return outline.cautions(self.release)

@@ -40,7 +40,7 @@ Maker = Callable[[Context, Release, Tally, TreeRows | None], Awaitable[dict[str,
 
 
 class ViewSite(Ledgered, Retrying, Protocol):
-    """A site's side of one view. `fedanon.party.outputs.view.SiteView` provides it."""
+    """A site's side of one view. `fedanon.party.outputs.view.site.SiteView` provides it."""
 
     @property
     def rows(self) -> TreeRows: ...

@@ -45,7 +45,7 @@ def promise_of(
             if not heading.startswith(tuple(chapter.supersedes)):
                 promise.add(heading, items, chapter.subject)
     assumed = guarantee.assumption(checked)
-    promise.in_short += [guarantee.in_a_line(checked), *guarantee.of_earlier_views(release, checked)]
+    promise.in_short += [guarantee.in_a_line(checked), *guarantee.uncovered_in_short(release, checked)]
     promise.in_short.append(f"{ASSUMPTIONS_HEADING}: {assumed}")
     promise.add(guarantee.HEADING, guarantee.in_full(release, checked), "release")
     assumptions = [assumption for chapter in chapters for assumption in chapter.assumptions]

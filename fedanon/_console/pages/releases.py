@@ -14,7 +14,7 @@ from fedanon._console.context import PAGE_ROWS, Page, account, console, open_to,
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.manifest import Manifest
-from fedanon.core.release.numeric import cautions_for, numeric_of
+from fedanon.core.release.numeric import cautions_for, numeric_of, with_rows
 from fedanon.core.release.verify import Verified
 from fedanon.core.release.warnings import warnings_in
 
@@ -49,7 +49,8 @@ def show(folder: str) -> Page:
         broken_into=guarantee.HEADING,
         guarantee=guarantee.in_full(signed.release, signed.roster.is_checked),
         warnings=warnings_in(files),
-        cautions=cautions_for(signed.release) if signed.release.view else [],
+        cautions=cautions_for(signed.release),
+        has_rows=with_rows(signed.release) is not None,
         sizes={name: len(data) for name, data in sorted(files.items())},
     )
 
@@ -83,7 +84,7 @@ def archive(folder: str) -> Page:
 def numeric(folder: str) -> Page:
     """As `fedanon export` writes it."""
     _, signed, files = _verified(folder)
-    table = numeric_of(signed.release, files) if signed.release.view else abort(404)
+    table = numeric_of(signed.release, files) if with_rows(signed.release) else abort(404)
     return _attachment(table.to_csv(index=False, lineterminator="\n").encode(), f"{folder}-numeric.csv")
 
 

@@ -20,6 +20,7 @@ from fedanon._console.context import (
 )
 from fedanon._deployed import site_settings
 from fedanon.core.errors import DataError, FedanonError, InputError
+from fedanon.core.outputs import enters_ledger
 from fedanon.core.release import guarantee
 from fedanon.core.release.plan import Sections
 from fedanon.party.books.book import Book
@@ -183,7 +184,7 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
         needed=own.approvers_needed(pending),
         is_mine=own.name.casefold() in map(str.casefold, pending.officers),
         is_doomed=any(found.refuses for found in forecasts),
-        may_override=bool(release.view and not release.view.private and beside and beside["views"]),
+        may_override=bool(enters_ledger(release) and beside and beside["views"]),
         beside=beside,
         error=error and str(error),
     )

@@ -20,10 +20,10 @@ from fedanon.party.books.view_rows import ViewRows
 from fedanon.party.outputs.follow_up.consent import followed_entry, require_earlier_sites
 from fedanon.party.outputs.follow_up.recovery import classes_by_cuts, classes_by_values, on_columns
 from fedanon.party.outputs.follow_up.tree_rows import NOBODY, Persons, StoredTree, TreeToday, take
-from fedanon.party.outputs.key_tokens import NO_HASHES
-from fedanon.party.outputs.rows import SiteRows
-from fedanon.party.outputs.view import SiteView
-from fedanon.party.outputs.withdrawals import note_earlier
+from fedanon.party.outputs.view.key_tokens import NO_HASHES
+from fedanon.party.outputs.view.rows import SiteRows
+from fedanon.party.outputs.view.site import SiteView
+from fedanon.party.outputs.view.withdrawals import note_earlier
 from fedanon.party.tables.table import Table
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -59,8 +59,10 @@ class SiteFollowUp(SiteView):
         self._before = followed_entry(self._release, me, self._ledger)
 
     def require_one_run(self) -> None:
-        runs = [entry for entry in self._own if entry.proposal.release == self._entry.proposal.release]
-        if runs and not self._is_repeat:
+        runs = [
+            entry for entry in self._judgement.own if entry.proposal.release == self._judgement.entry.proposal.release
+        ]
+        if runs and not self._judgement.is_repeat:
             raise RefusedError(
                 "it was already run, and the sites, their rows or their keys have changed since, or it was abandoned. "
                 "A second run would read the added columns twice. To go on, follow the view that it made."
@@ -72,8 +74,8 @@ class SiteFollowUp(SiteView):
 
     def store(self) -> None:
         super().store()
-        if self._release.person and not self._is_repeat:
-            note_earlier(self._ledger, self._entry.proposal.id, self._persons_in_trees(), self.held.persons)
+        if self._release.person and not self._judgement.is_repeat:
+            note_earlier(self._ledger, self._view, self._persons_in_trees(), self.held.persons)
 
     def difference(self, me: str) -> bytes:
         """Find the site's rows of each earlier tree. A first view's digests must add up to the one in the ledgers."""
@@ -95,7 +97,7 @@ class SiteFollowUp(SiteView):
             if me == self._followed.sites[0]:
                 difference ^= int(self._before.proposal.rows, 16)
             # A view that an override let through left nobody out.
-            left_out = self._earlier(self._before.proposal) if self._followed.only_new else []
+            left_out = self._judgement.earlier(self._before.proposal) if self._followed.only_new else []
             stored = [self._as_offered(rows, rows.classes, self._before, left_out)]
         found = [tree if self._release.person else self._recognised(tree) for tree in stored]
         self._stored = [tree for tree in found if tree is not None]
@@ -110,7 +112,7 @@ class SiteFollowUp(SiteView):
         return difference.to_bytes(DIGEST_BYTES)
 
     def finish(self, added: Sequence[Placements], has_grown: bool) -> None:
-        view = self._entry.proposal.id
+        view = self._view
         trees = [tree.to_store(set(standings)) for tree, standings in zip(self.trees, added, strict=True)]
         if has_grown:
             trees.append(self._new_tree())
@@ -146,7 +148,7 @@ class SiteFollowUp(SiteView):
         else:
             table = replace(table, codes={name: table.codes[name] for name in names})
         if self._release.linked:  # the ledger knows who was held, so later persons do no harm
-            was_held = np.isin(persons, self._persons_in([entry]))
+            was_held = np.isin(persons, self._judgement.persons_in([entry]))
             table, persons = replace(take(table, was_held), counts=np.ones(was_held.sum(), np.int64)), persons[was_held]
         elif self._release.person:  # a first view that is not linked keeps nobody outside its cohort
             table, persons = take(table, table.counts > 0), persons[table.counts > 0]
@@ -156,13 +158,13 @@ class SiteFollowUp(SiteView):
 
     def _digest_of_first_view(self, rows: ViewRows) -> bytes:
         names = [column.name for column in self._followed.columns]
-        return self._digest_of(bytes.fromhex(self._followed.release), names, rows)
+        return self._held.digest_of(bytes.fromhex(self._followed.release), names, rows)
 
     def _as_offered(self, rows: ViewRows, classes: Ints, view: Entry, left_out: Sequence[Entry]) -> StoredTree:
         """The rows that the site offered for a view's tree, which was grown without the persons of `left_out`."""
         if self._release.match:
             return StoredTree.of_offer(rows, classes, self._offer(rows, view.proposal.id, left_out))
-        return StoredTree.of(rows, classes, self._persons_in(left_out))
+        return StoredTree.of(rows, classes, self._judgement.persons_in(left_out))
 
     def _recognised(self, tree: StoredTree) -> StoredTree | None:
         """Without [person], a site's rows are all in one tree or all new. None if they have changed."""
@@ -187,7 +189,9 @@ class SiteFollowUp(SiteView):
             return StoredTree(take(self.held.table, is_new), NOBODY, classes[is_new])
         if not self._release.linked:
             return StoredTree.of(self.held, classes, self._persons_in_trees())
-        return self._as_offered(self.held, classes, self._entry, self._earlier(self._entry.proposal))
+        return self._as_offered(
+            self.held, classes, self._judgement.entry, self._judgement.earlier(self._judgement.entry.proposal)
+        )
 
     def _classes_in_output(self, trees: Sequence[StoredTree]) -> Ints:
         """By row of the export's table, for a simulation."""

@@ -14,10 +14,10 @@ from fedanon.core.outputs.follow_up.descent import CLASS
 from fedanon.core.outputs.follow_up.relink import Lists
 from fedanon.core.spec.release import Release
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack, unpack
-from fedanon.party.outputs.key_tokens import NO_HASHES, Hashes, Offer, flat_tokens, known, without_repeats
-from fedanon.party.outputs.rows import SiteRows
-from fedanon.party.outputs.tokens import FINGERPRINT, keyed
-from fedanon.party.tables.table import Table
+from fedanon.party.outputs.view.key_tokens import NO_HASHES, Hashes, Offer, flat_tokens, known, without_repeats
+from fedanon.party.outputs.view.rows import SiteRows
+from fedanon.party.outputs.view.tokens import keyed
+from fedanon.party.tables.table import FINGERPRINT, Table
 
 Persons = NDArray[np.bytes_]
 NOBODY: Persons = np.empty(0, FINGERPRINT)

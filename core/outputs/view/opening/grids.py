@@ -11,12 +11,9 @@ from fedanon.core.arrays import Ints
 from fedanon.core.outputs.ragged import distinct
 from fedanon.core.outputs.view.state.axis import Axis
 from fedanon.core.outputs.view.state.region import SHIFT
-from fedanon.core.protocol.tally import NOWHERE, Grid
+from fedanon.core.protocol.tally import NOWHERE
 
 Codes = Mapping[str, Ints]
-
-# The places that are worked out at once, which bounds a site's memory.
-_PLACES = 2**22
 
 
 @dataclass(frozen=True)
@@ -97,14 +94,3 @@ def prefix_sums(counts: Ints) -> Ints:
     """The sum of all earlier cells, so that a difference of two counts the persons between them."""
     sums: Ints = np.cumsum(counts, axis=-1, dtype=counts.dtype) - counts
     return sums
-
-
-def count_rows(grid: Grid, nodes: Ints, codes: Codes, counts: Ints) -> NDArray[np.int64]:
-    """The histogram of rows at these nodes, each standing for so many persons."""
-    histogram, stride = np.zeros(grid.cells, np.int64), max(_PLACES // grid.slabs, 1)
-    for first in range(0, len(nodes), stride):
-        part = slice(first, first + stride)
-        places = grid.place(nodes[part], {name: column[part] for name, column in codes.items()})
-        slab, row = np.nonzero(places != NOWHERE)
-        np.add.at(histogram, places[slab, row], counts[part][row])
-    return histogram

@@ -16,7 +16,7 @@ from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, View, intervals, read_view
 from fedanon.core.outputs.view.files.write import write_view
 from fedanon.core.outputs.view.finished import first_fault
-from fedanon.core.outputs.view.opening.grids import count_rows, locate
+from fedanon.core.outputs.view.opening.grids import locate
 from fedanon.core.outputs.view.opening.opener import NO_CUT, Opener, Questions
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.opening.validity import Judge
@@ -26,6 +26,7 @@ from fedanon.core.outputs.view.state.partition import Partition
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.outputs.view.v1.grow import grow
 from fedanon.core.protocol.context import Opening
+from fedanon.core.protocol.tally import count_rows
 from fedanon.core.spec.release import Release
 
 

@@ -9,14 +9,6 @@ from numpy.typing import NDArray
 
 from fedanon.core.protocol.linking.matching import TOKEN, Tokens
 
-FINGERPRINT = np.dtype("S16")
-
-
-def fingerprints(ids: NDArray[Any]) -> NDArray[np.bytes_]:
-    """Ids at one width. Anyone can hash a guess, so a fingerprint is as confidential as its id."""
-    digests = b"".join([sha256(text.encode(errors="surrogatepass")).digest() for text in ids.tolist()])
-    return np.frombuffer(digests, FINGERPRINT)[::2].copy()
-
 
 def make_tokens(key: bytes, persons: NDArray[np.bytes_], released: NDArray[np.bytes_]) -> Tokens:
     """A site does not offer those whom it released itself: the linker could count them by matching its two lists."""

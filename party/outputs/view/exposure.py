@@ -10,9 +10,8 @@ from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import ViewRows
-from fedanon.party.outputs.key_tokens import entered_ids
-from fedanon.party.outputs.tokens import FINGERPRINT, fingerprints
-from fedanon.party.tables.table import Table
+from fedanon.party.outputs.view.judgement import entered_ids
+from fedanon.party.tables.table import FINGERPRINT, Table, fingerprints
 
 INSTEAD = (
     "To publish new columns or new persons without this risk, ask for a follow-up: `follows` under [view], with the "

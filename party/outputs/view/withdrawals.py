@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows, pack, unpack
-from fedanon.party.outputs.tokens import FINGERPRINT, fingerprints
+from fedanon.party.tables.table import FINGERPRINT, fingerprints
 from fedanon.party.tables.withdrawn import Withdrawn
 
 _ASKED, _DECIDED = "refused for ", "finished despite "

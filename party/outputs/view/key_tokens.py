@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Mask
 from fedanon.core.protocol.linking.matching import TOKEN, Tokens
 from fedanon.crypto.prg import Prg
-from fedanon.party.outputs.tokens import FINGERPRINT, keyed
+from fedanon.party.outputs.view.tokens import keyed
 
 Hashes = NDArray[np.uint64]
 NO_HASHES: Hashes = np.empty(0, np.uint64)
-_TAG = np.uint64(int.from_bytes(b"matchkey", "little"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,20 +82,3 @@ def without_repeats(hashes: Hashes) -> Hashes:
         ranked = np.sort(of_key)
         of_key[np.isin(of_key, known(ranked[1:][ranked[1:] == ranked[:-1]]))] = 0
     return hashes
-
-
-def as_entered(persons: NDArray[np.bytes_], hashes: Hashes) -> bytes:
-    """A view's persons as its ledger entry keeps them: the ids' fingerprints, and then each key behind a tag."""
-    keys = known(hashes)
-    return persons.tobytes() + np.column_stack([np.full(len(keys), _TAG), keys]).astype("<u8").tobytes()
-
-
-def entered_ids(entered: bytes) -> NDArray[np.bytes_]:
-    """The fingerprints in what `as_entered` gave."""
-    return np.compress(np.frombuffer(entered, "<u8")[::2] != _TAG, np.frombuffer(entered, FINGERPRINT))
-
-
-def entered_keys(entered: bytes) -> Hashes:
-    """The keys in what `as_entered` gave."""
-    tags, keys = np.frombuffer(entered, "<u8").reshape(-1, 2).T
-    return np.asarray(keys[tags == _TAG], np.uint64)

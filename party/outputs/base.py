@@ -1,0 +1,111 @@
+"""What a site does for any kind of output. By default it hands over its rows, and an account with the budget."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.errors import DataError
+from fedanon.core.outputs.base import Output
+from fedanon.core.protocol.tally import NOWHERE, Grid, Rows, count_rows
+from fedanon.party.books.budget import Budget, Cost
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.tables.table import Table
+from fedanon.party.tables.withdrawn import Withdrawn
+
+log = logging.getLogger("fedanon")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """One thing that an officer should know before deciding. If it `refuses`, approving alone cannot help."""
+
+    refuses: bool
+    text: str
+
+
+class AtSite:
+    """A site's counterpart of one `Output`. The ledger and the budget are the data set's, and new for each run."""
+
+    def __init__(self, output: Output[Any, Any]) -> None:
+        self.output, self.release = output, output.release
+
+    def forecast(self, sites: Sequence[str], ledger: Ledger) -> Iterable[Forecast]:
+        """What the site will say to it, apart from its policy and budget, as far as that is known without rows."""
+        return ()
+
+    def require_consent(self, ledger: Ledger) -> None:
+        """Raise RefusedError for what the site can refuse before any data is read."""
+
+    def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> object:
+        """What `Output.admit` and `Output.publish` are given as `site`."""
+        return BudgetedSite(self.output, table, budget)
+
+    def side_without_export(self, fault: DataError, ledger: Ledger, withdrawn: Withdrawn | None) -> object:
+        """As `side`, for an output that can go on from stored rows. Otherwise it raises the export's fault."""
+        raise fault
+
+
+class TableRows:
+    """One site's table, to be counted. All rows stand at node 0, unless a subclass moves them."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._nodes = np.zeros(len(table), np.int64)
+
+    def place(self, grid: Grid) -> NDArray[np.int64]:
+        """Each row's cell or NOWHERE, as (slabs, rows)."""
+        cells = grid.place(self._nodes, self._table.codes)
+        cells[:, self._table.counts == 0] = NOWHERE  # linked, and outside the cohort
+        return cells
+
+    def histogram(self, grid: Grid) -> NDArray[np.int64]:
+        """By cell, the site's persons."""
+        return count_rows(grid, self._nodes, self._table.codes, self._table.counts)
+
+
+class BudgetedSite:
+    """`run` names all that must be the same for a second attempt to be a retry, which is not charged again."""
+
+    def __init__(self, part: Output[Any, Any], table: Table, budget: Budget) -> None:
+        self._part, self._table, self.budget = part, table, budget
+
+    @property
+    def dataset(self) -> str:
+        return self.budget.dataset
+
+    @property
+    def rows(self) -> Rows:
+        return TableRows(self._table)
+
+    def check(self, run: bytes) -> None:
+        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other parts."""
+        self.budget.reserve(self._cost(run))
+
+    def stored(self, run: bytes) -> bytes | None:
+        """What was kept when the run was charged."""
+        return self.budget.stored(run)
+
+    def pay(self, run: bytes, payload: bytes) -> bytes:
+        """Charge the run, and keep what it will send. Returns the first payload kept, which is the one to send."""
+        if self.stored(run) is not None:
+            log.warning(
+                "this release was already paid for, so the first answer is sent again, whatever the data now holds. "
+                "For a new answer, at a new charge, change the release's name.",
+                extra={"private": True},
+            )
+        return self.budget.charge(self._cost(run), payload)
+
+    def keep(self, run: bytes, payload: bytes) -> bytes:
+        """As `pay`, at no cost: for a later round of a run whose first round paid for all."""
+        return self.budget.charge(replace(self._cost(run), epsilon=0, delta=0), payload)
+
+    def balance(self) -> dict[str, float]:
+        return self.budget.balance()
+
+    def _cost(self, run: bytes) -> Cost:
+        demands = self._part.demands
+        return Cost(run, self._part.release.name, self._part.table, demands.epsilon, demands.delta)

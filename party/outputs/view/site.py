@@ -1,0 +1,129 @@
+"""A site's side of one view in a run: it puts its rows, its ledger's judgement and its tokens before the protocol."""
+
+import logging
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.outputs.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
+from fedanon.core.protocol.linking.matching import Tokens
+from fedanon.core.spec.release import Release
+from fedanon.crypto.prg import derive
+from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.party.books.view_rows import CLASSES, ViewRows, pack
+from fedanon.party.outputs.view.held import HeldRows
+from fedanon.party.outputs.view.judgement import Judgement
+from fedanon.party.outputs.view.key_tokens import Offer
+from fedanon.party.outputs.view.rows import SiteRows
+from fedanon.party.outputs.view.tokens import confirming_tokens, make_tokens
+from fedanon.party.outputs.view.withdrawals import ask_officer, withdrawn_in
+from fedanon.party.tables.cohort import with_others
+from fedanon.party.tables.table import Table
+from fedanon.party.tables.withdrawn import Withdrawn
+
+log = logging.getLogger("fedanon")
+
+
+class SiteView:
+    """Serves one run. `export` is the table that the source gives now, or the error that it gives."""
+
+    def __init__(
+        self, release: Release, export: Table | Exception, ledger: Ledger, withdrawn: Withdrawn | None = None
+    ) -> None:
+        if isinstance(export, Table):
+            export = with_others(export, [*release.quasi, *release.sensitive])
+        self._release, self._ledger = release, ledger
+        self._judgement, self._held = Judgement(release, ledger), HeldRows(release, export, ledger)
+        self._rows: SiteRows | None = None
+        self._withdrawn, self._waits_for_officer = withdrawn, False
+        if release.linked and isinstance(export, Table) and export.ids is not None:
+            self._judgement.require_same_spelling(export.ids)
+
+    @property
+    def held(self) -> ViewRows:
+        return self._held.rows
+
+    @property
+    def rows(self) -> SiteRows:
+        if self._rows is None:
+            # The digest of the rows is under the ledger's key too, so a retry is admitted only with the same marks.
+            self._rows = SiteRows(self.held.table, derive(self._ledger.key(), b"layer " + self._release.digest))
+        return self._rows
+
+    @property
+    def numbering(self) -> str:
+        return self.held.numbering
+
+    @property
+    def followed_view(self) -> str:
+        return ""
+
+    def stopped_view(self, sites: tuple[str, ...]) -> str | None:
+        return self._judgement.stopped_view(sites)
+
+    def use_stored(self, view: str) -> bytes:
+        exported = self.rows_digest() if self._held.is_readable else b""
+        if not self._held.use_stored(view) or exported == self.rows_digest():
+            return bytes(DIGEST_BYTES)
+        self._rows = None
+        if self._withdrawn and withdrawn_in(self._ledger, view, self._withdrawn).undecided:
+            self._waits_for_officer = True
+            ask_officer(self._ledger, view, self._withdrawn)
+            log.warning("view %s may hold a person who has since withdrawn", view[:12], extra={"private": True})
+        return secrets.token_bytes(DIGEST_BYTES)
+
+    def rows_digest(self) -> bytes:
+        return self._held.digest()
+
+    def history_with(self, proposal: Proposal, other: str) -> bytes:
+        return self._judgement.history_with(proposal, other)
+
+    def judge(self, proposal: Proposal, histories_agree: bool) -> Verdict:
+        if self._waits_for_officer:
+            return Verdict(Objection.WITHDRAWN)
+        return self._judgement.judge(proposal, histories_agree, self._held)
+
+    def store(self) -> None:
+        """A repeat stores nothing, so that rows which the officer has dropped stay dropped."""
+        if not self._judgement.is_repeat:
+            self._ledger.store_rows(self._view, self.held.packed())
+
+    def record(self) -> None:
+        self._judgement.record(self._held)
+
+    def store_classes(self) -> None:
+        if len(self.rows.elsewhere()[0]):
+            return  # a row that stands for persons of two layers has no one class
+        if self._view in self._ledger.with_rows():
+            self._ledger.store_rows(self._view, {CLASSES: pack(self.rows.classes())})
+
+    def settle(self, refused: bool) -> None:
+        self._ledger.settle(self._view, "refused" if refused else "finished")
+
+    def forget_refused(self) -> None:
+        if any(entry.proposal.id == self._view and entry.state == "refused" for entry in self._ledger.entries()):
+            self._ledger.drop_rows(self._view)
+
+    def tokens(self, key: bytes) -> Tokens:
+        earlier = self._judgement.left_out()
+        if self._release.match:
+            return self._offer(self.held, self._view, earlier).tokens(key)
+        return make_tokens(key, self._held.persons, self._judgement.persons_in(earlier))
+
+    def confirming_tokens(self, key: bytes) -> NDArray[Any]:
+        assert self.held.table.marks is not None
+        return confirming_tokens(key, self._held.persons, self.held.table.marks)
+
+    @property
+    def _view(self) -> str:
+        """The admitted view's id."""
+        return self._judgement.entry.proposal.id
+
+    def _offer(self, rows: ViewRows, view: str, earlier: Sequence[Entry]) -> Offer:
+        """Under `match`, what is offered for a view that leaves out the persons of `earlier`. It is always the same."""
+        assert rows.table.marks is not None
+        is_new = ~np.isin(rows.persons, self._judgement.persons_in(earlier))
+        return Offer.of(rows.table.marks, is_new, self._judgement.keys_in(earlier), derive(self._ledger.key(), view))

@@ -1,0 +1,1 @@
+"""Everything at a site that reads what an older fedanon stored."""
