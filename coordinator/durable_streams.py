@@ -1,4 +1,4 @@
-"""The coordinator's end of each node's line, which waits for a new stream when one breaks during a run."""
+"""The coordinator's end of each node's durable stream, which waits for a new gRPC stream when one breaks in a run."""
 
 import asyncio
 import logging
@@ -25,10 +25,10 @@ class DurableStreams:
         self._ends: dict[str, _End] = {}
 
     async def serve(self, site: str, stream: Stream, metadata: Mapping[str, str]) -> None:
-        """Carry the line that the node asks for or, if that one is gone, a new one."""
+        """Carry the durable stream that the node asks for or, if that one is gone, a new one."""
         end, taken = self._ends.get(site), metadata.get(TAKEN_KEY, "")
         is_count = taken.isdecimal() and len(taken) < 20
-        if end and not end.is_over and end.line.name == metadata.get(NAME_KEY) and is_count:
+        if end and not end.is_over and end.durable.name == metadata.get(NAME_KEY) and is_count:
             log.info("%s's link has healed", site)
             await end.carry(stream, int(taken))
             return
@@ -46,7 +46,7 @@ class DurableStreams:
 class _End:
     def __init__(self, relay: Relay, site: str) -> None:
         self._relay, self._site = relay, site
-        self.line = DurableStream(secrets.token_hex(16))
+        self.durable = DurableStream(secrets.token_hex(16))
         self.is_over = False
         self._fault: BaseException | None = None
         self._expiry: asyncio.Task[None] | None = None
@@ -56,46 +56,46 @@ class _End:
         if self._expiry:
             self._expiry.cancel()
         try:
-            await self.line.carry(stream, taken_by_node)
+            await self.durable.carry(stream, taken_by_node)
         except Garbled:
             self.close()
             raise
         finally:
-            if not self.is_over and not self.line.is_carried:
+            if not self.is_over and not self.durable.is_carried:
                 self._expiry = asyncio.create_task(self._expire())
         if self._fault:
             raise self._fault
 
     def close(self) -> None:
         self.is_over = True
-        self.line.let_go()
+        self.durable.let_go()
         self.task.cancel()
 
     async def _expire(self) -> None:
-        """Outside a run nothing is lost with a line, and the site should not seem to be connected."""
+        """Outside a run nothing is lost with a durable stream, and the site should not seem to be connected."""
         deadline = time.monotonic() + patience(self._relay.timeout)
         while self._relay.is_running_with(self._site) and time.monotonic() < deadline and not self.is_over:
             await asyncio.sleep(LOOK_SECONDS)
-        if not self.line.is_carried:
+        if not self.durable.is_carried:
             self.close()
 
     async def _keep(self) -> None:
-        async with FrameStream(self.line) as pipe:
-            pipe.send(Frame(welcome=Signal()))
-            self._relay.join(self._site, pipe)
-            listening, closing = asyncio.create_task(self._listen(pipe)), asyncio.create_task(pipe.wait_closed())
+        async with FrameStream(self.durable) as framed:
+            framed.send(Frame(welcome=Signal()))
+            self._relay.join(self._site, framed)
+            listening, closing = asyncio.create_task(self._listen(framed)), asyncio.create_task(framed.wait_closed())
             try:
                 await asyncio.wait([listening, closing], return_when=asyncio.FIRST_COMPLETED)
                 self._fault = listening.exception() if listening.done() else None
             finally:
                 listening.cancel()
                 self.is_over = True
-                self.line.let_go()
-                self._relay.part(self._site, pipe)
+                self.durable.let_go()
+                self._relay.part(self._site, framed)
 
-    async def _listen(self, pipe: FrameStream) -> None:
-        async with aclosing(pipe.frames()) as frames:
+    async def _listen(self, framed: FrameStream) -> None:
+        async with aclosing(framed.frames()) as frames:
             async for frame in frames:
-                if pipe.closed:
+                if framed.closed:
                     return
                 await self._relay.handle(self._site, frame)

@@ -14,16 +14,16 @@ from fedanon.core.net.outcome import outcome_of
 from fedanon.protos.relay_pb2 import FilePart, Frame, Overview, State
 
 
-async def answer(relay: Relay, asker: str, question: Frame, pipe: FrameStream) -> None:
+async def answer(relay: Relay, asker: str, question: Frame, framed: FrameStream) -> None:
     kind, run = question.WhichOneof("kind"), question.run
     if kind == "offer":
         relay.submit(asker, run, question.offer)
     elif kind == "survey":
-        pipe.send(Frame(overview=_overview(relay, asker).SerializeToString()))
+        framed.send(Frame(overview=_overview(relay, asker).SerializeToString()))
     elif kind == "watch":
-        await _watch(relay, asker, _state(relay, asker, run), pipe)
+        await _watch(relay, asker, _state(relay, asker, run), framed)
     elif kind == "fetch":
-        await _fetch(relay, asker, _state(relay, asker, run), pipe, question.skip)
+        await _fetch(relay, asker, _state(relay, asker, run), framed, question.skip)
     elif kind == "cancel":
         if _state(relay, asker, run).HasField("outcome"):
             raise InputError(f"Request {run.hex()} is already over. `fedanon fetch` says how it ended.")
@@ -68,27 +68,27 @@ def _shown(relay: Relay, asker: str, state: State) -> State:
     return shown
 
 
-async def _watch(relay: Relay, asker: str, state: State, pipe: FrameStream) -> None:
+async def _watch(relay: Relay, asker: str, state: State, framed: FrameStream) -> None:
     """The state is told again while it stays the same, so that a launcher can tell waiting from a hang."""
-    while (entry := relay.request_queue.pending.get(state.id)) and not pipe.closed:
+    while (entry := relay.request_queue.pending.get(state.id)) and not framed.closed:
         changed = entry.changed
-        pipe.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
-        await pipe.drain(0)
+        framed.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
+        await framed.drain(0)
         with suppress(TimeoutError):
             await asyncio.wait_for(changed.wait(), limits.TICK)
-    pipe.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
+    framed.send(Frame(state=_shown(relay, asker, state).SerializeToString()))
 
 
-async def _fetch(relay: Relay, asker: str, state: State, pipe: FrameStream, skip: int) -> None:
+async def _fetch(relay: Relay, asker: str, state: State, framed: FrameStream, skip: int) -> None:
     if not state.HasField("outcome") or state.outcome.code:
         raise InputError(f"Request {state.id.hex()} has no files. `fedanon status` shows what is pending.")
     try:
         for number, frame in enumerate(_files(relay, asker, state)):
-            if pipe.closed:
+            if framed.closed:
                 return
             if number >= skip:
-                pipe.send(frame)
-                await pipe.drain()
+                framed.send(frame)
+                await framed.drain()
     except OSError:
         raise MemberError("The coordinator no longer has these files. Ask a site for its copy.") from None
 

@@ -45,17 +45,17 @@ class Relay:
     def is_running_with(self, site: str) -> bool:
         return self._running is not None and site in self._running.present
 
-    def join(self, site: str, pipe: FrameStream) -> None:
-        """A new line replaces the old, whose end may have died without a word."""
+    def join(self, site: str, framed: FrameStream) -> None:
+        """A new stream replaces the old, whose end may have died without a word."""
         if old := self.nodes.get(site):
             self.part(site, old)
-        self.nodes[site] = pipe
+        self.nodes[site] = framed
         log.info("%s is connected", site)
         self._advance()
 
-    def part(self, site: str, pipe: FrameStream) -> None:
-        pipe.close()
-        if self.nodes.get(site) is not pipe:
+    def part(self, site: str, framed: FrameStream) -> None:
+        framed.close()
+        if self.nodes.get(site) is not framed:
             return
         del self.nodes[site]
         log.info("%s is no longer connected", site)
@@ -122,8 +122,8 @@ class Relay:
         if outcome.code in (DONE, REFUSED) and not self._is_wanted(entry.job.subject):
             Checkpoint(self.member.home.state, entry.job.subject).discard()
         for site in entry.job.nodes:
-            if pipe := self.nodes.get(site):
-                pipe.send(Frame(run=entry.job.id, stop=outcome))
+            if framed := self.nodes.get(site):
+                framed.send(Frame(run=entry.job.id, stop=outcome))
 
     def _tell_ending(self, site: str, run: bytes) -> None:
         """For a node that was away when a run of its own ended."""

@@ -60,11 +60,11 @@ class Running:
         elif (to := frame.member) in self.present and to != sender and not self._stopped:
             self._last_traffic, frame.member = self._ticks, sender
             self._deliver(to, frame)
-            if pipe := self._nodes.get(to):
+            if framed := self._nodes.get(to):
                 # Meanwhile the sender is not read, so its silence is the receiver's doing.
                 self._held_up.add(sender)
                 try:
-                    await pipe.drain()
+                    await framed.drain()
                 finally:
                     self._held_up.discard(sender)
 
@@ -115,8 +115,8 @@ class Running:
     def _deliver(self, to: str, frame: Frame) -> None:
         if to == self._me:
             self._links.deliver(frame)
-        elif pipe := self._nodes.get(to):
-            pipe.send(frame)
+        elif framed := self._nodes.get(to):
+            framed.send(frame)
 
     async def _sit(self, timeout: float) -> None:
         ending = await take_seat(self._links, timeout, self._journal)
@@ -142,8 +142,8 @@ class Running:
         outcome = outcome_of(MemberError(f"{cause}. Then run it again."))
         self.stop(outcome)
         for site in silent:
-            if pipe := self._nodes.get(site):
-                pipe.close()
+            if framed := self._nodes.get(site):
+                framed.close()
         # The next run must not wait for a node that may never confirm the stop.
         for site in self.present - {self._me}:
             self.leave(site, outcome)

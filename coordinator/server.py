@@ -17,10 +17,11 @@ from fedanon.coordinator.durable_streams import DurableStreams
 from fedanon.coordinator.questions import answer
 from fedanon.coordinator.relay import Relay
 from fedanon.core.errors import FedanonError, InputError
-from fedanon.core.net import dictionaries, limits
+from fedanon.core.net import limits
 from fedanon.core.net.dial import KEEPALIVE, greeting
 from fedanon.core.net.frames import FrameStream, Garbled
 from fedanon.core.net.outcome import outcome_of
+from fedanon.core.net.status import dictionaries_heard
 from fedanon.core.net.version import PROTOCOL, UPGRADE, mismatch, own_presence
 from fedanon.protos.relay_pb2 import Frame, Presence, Signal
 from fedanon.protos.relay_pb2_grpc import add_RelayServicer_to_server
@@ -43,9 +44,9 @@ async def listening(relay: Relay, address: str, health_address: str | None = Non
     )
     async with AsyncExitStack() as stack:
         server = grpc.aio.server(options=OPTIONS)
-        lines = DurableStreams(relay)
-        stack.push_async_callback(lines.close)
-        add_RelayServicer_to_server(_Service(relay, lines), server)  # type: ignore[arg-type]
+        durable = DurableStreams(relay)
+        stack.push_async_callback(durable.close)
+        add_RelayServicer_to_server(_Service(relay, durable), server)  # type: ignore[arg-type]
         port = await _start(stack, server, partial(server.add_secure_port, address, credentials), address)
         stack.push_async_callback(relay.close)
         if health_address:
@@ -67,9 +68,9 @@ async def _start(stack: AsyncExitStack, server: grpc.aio.Server, bind: Callable[
     return port
 
 
-async def _until_closed(pipe: FrameStream, talk: Awaitable[None]) -> None:
-    """Closing a pipe hangs up on its peer, even one that says nothing more."""
-    talking, closing = asyncio.ensure_future(talk), asyncio.ensure_future(pipe.wait_closed())
+async def _until_closed(framed: FrameStream, talk: Awaitable[None]) -> None:
+    """Closing a stream hangs up on its peer, even one that says nothing more."""
+    talking, closing = asyncio.ensure_future(talk), asyncio.ensure_future(framed.wait_closed())
     try:
         await asyncio.wait([talking, closing], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -89,13 +90,13 @@ def _presence(metadata: dict[str, Any]) -> Presence:
         package=metadata.get("fedanon-version", "")[:40],
         protocol=number("fedanon-wire", 9, 0),
         clock_ahead=number("fedanon-time", 12, now) - now,
-        dictionaries=dictionaries.heard(metadata),
+        dictionaries=dictionaries_heard(metadata),
     )
 
 
 class _Service:
-    def __init__(self, relay: Relay, lines: DurableStreams) -> None:
-        self._relay, self._lines = relay, lines
+    def __init__(self, relay: Relay, durable: DurableStreams) -> None:
+        self._relay, self._durable = relay, durable
         self._by_certificate = {card.certificate.encode(): card for card in relay.member.roster.members}
         self._streams: Counter[str] = Counter()
 
@@ -138,21 +139,21 @@ class _Service:
     async def _node(self, site: str, context: Any) -> None:
         metadata = dict(tuple(item) for item in context.invocation_metadata())
         self._relay.introduce(site, _presence(metadata))
-        await self._lines.serve(site, context, metadata)
+        await self._durable.serve(site, context, metadata)
 
     async def _caller(self, asker: str, context: Any) -> None:
-        async with FrameStream(context) as pipe:
-            pipe.send(Frame(welcome=Signal()))
-            await _until_closed(pipe, self._question(asker, pipe))
+        async with FrameStream(context) as framed:
+            framed.send(Frame(welcome=Signal()))
+            await _until_closed(framed, self._question(asker, framed))
 
-    async def _question(self, asker: str, pipe: FrameStream) -> None:
+    async def _question(self, asker: str, framed: FrameStream) -> None:
         try:
-            async with aclosing(pipe.frames()) as frames, asyncio.timeout(QUESTION_SECONDS):
+            async with aclosing(framed.frames()) as frames, asyncio.timeout(QUESTION_SECONDS):
                 question = await anext(frames)
         except (StopAsyncIteration, TimeoutError):
             return
         try:
-            await answer(self._relay, asker, question, pipe)
+            await answer(self._relay, asker, question, framed)
         except FedanonError as error:
-            pipe.send(Frame(error=outcome_of(error)))
-        await pipe.drain(0)
+            framed.send(Frame(error=outcome_of(error)))
+        await framed.drain(0)

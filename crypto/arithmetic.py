@@ -1,6 +1,9 @@
-"""What follows from products of shared integers: conversions, positive parts and the largest of a list."""
+"""What follows from products of shared integers: conversions, positive parts, a list's largest, and look-ups."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedanon.crypto.circuits import add, non_negative
 from fedanon.crypto.engine import Engine
@@ -47,3 +50,23 @@ async def largest(engine: Engine, x: Sums, count: int, bound: int) -> Sums:
             merged = Sums.join(await ordered(pairs[:, :1], pairs[:, 1:]), axis=1)
             runs = merged.reshape(*runs.shape)
     return Sums.join([runs[:count, 0], *[x[:1] * 0] * (count - len(runs))])
+
+
+class Table:
+    """Integers modulo 2⁶⁴, as many as a power of two from 8 to 2¹⁶. A look-up sends a few bits for each."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.size = len(values)
+        if self.size not in (2**bits for bits in range(3, 17)):
+            raise ValueError("a table's size must be a power of two, from 8 to 65,536")
+        # By place and byte of a vector: the sum of the entries that the byte picks from there on.
+        self.sums = np.zeros((self.size, 1), np.uint64)
+        for bit in range(8):
+            self.sums = np.hstack([self.sums, self.sums + np.roll(values.astype(np.uint64), -bit)[:, None]])
+
+
+async def look_up(engine: Engine, table: Table, x: Sums) -> Sums:
+    """table[x modulo its size], as shares modulo 2⁶⁴ whatever the width of x's."""
+    if table.size > 256**x.dtype.itemsize:
+        raise OverflowError(f"a place in a table of {table.size} would wrap in shares of {8 * x.dtype.itemsize} bits")
+    return (await engine.look_up(table.sums, x.reshape(-1))).reshape(*x.shape)

@@ -137,6 +137,14 @@ class Engine(ABC):
         """x where the flag is set, else 0."""
 
     @abstractmethod
+    async def look_up(self, sums: NDArray[np.uint64], x: Sums) -> Sums:
+        """A public table's entries at a flat list of secret places, from its `sums`: see `arithmetic.Table`.
+
+        Two sides get bit vectors, each uniformly random, that differ only at the place. Each adds up the entries whose
+        bits its vector sets. The two sums differ by ±table[x], and neither side knows the sign.
+        """
+
+    @abstractmethod
     async def open_bits(self, x: Bits) -> NDArray[Any]:
         """Reveal integers to the trustees. Protocols call `open_secrets`, which also logs them."""
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fedanon.crypto.circuits import add, one_hot
 from fedanon.crypto.engine import Engine, Round, together, without_padding
 from fedanon.crypto.peers import Peers
 from fedanon.crypto.prg import Prg
@@ -170,6 +171,19 @@ class FourSeats(Engine):
 
     async def select(self, flags: Bits, x: Sums) -> Sums:
         return await self.multiply(await self.lift(flags, x.dtype), x)
+
+    async def look_up(self, sums: Array, x: Sums) -> Sums:
+        """The vectors are the halves of x's one-hot form. The sign is the difference in their numbers of set bits."""
+        flags = await one_hot(self, await add(self, *await self.summands(x, len(sums).bit_length() - 1)))
+        vector = self.half(flags.parts, BITS)
+        as_bytes = from_planes(vector.reshape(len(sums) // 8, 8, -1).swapaxes(0, 1), len(x))
+        total, ones = own = np.zeros((2, len(x)), np.uint64)
+        for place, byte in enumerate(as_bytes):
+            total += sums[8 * place].take(byte)
+            ones += np.bitwise_count(byte)
+        first, second = await self.share_halves(own, INTEGERS)
+        differences = Sums(self.seat, *(first - second))
+        return await self.multiply(differences[0], differences[1])
 
     async def open_bits(self, x: Bits) -> Array:
         return from_planes(await self._open(without_padding(x), BITS), x.lanes)

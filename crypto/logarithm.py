@@ -6,10 +6,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.crypto.arithmetic import to_sums
+from fedanon.crypto.arithmetic import Table, look_up, to_sums
 from fedanon.crypto.circuits import either
 from fedanon.crypto.engine import Engine, together
-from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.shares import Bits, Sums
 
 FINE, COARSE = 40, 24  # bits after the point

@@ -90,6 +90,30 @@ class ThreeSeats(Engine):
         kept: Sums = x * half + await self.scale(half, x) * (1 - 2 * half)
         return kept
 
+    async def look_up(self, sums: Array, x: Sums) -> Sums:
+        """Seats 0 and 1 learn e = x − a, and read the table from e on. Seat 2 knows a and the sign, and deals."""
+        count, last = x.size, len(sums) - 1
+        a = self.mask((count,), np.uint16)
+        shape, sign = (len(sums) // 8, count), np.zeros(count, np.uint64)
+        vector = np.empty(0, np.uint8) if self.seat == 1 else self.shared(2 - self.seat).array(shape, np.uint8)
+        if self.seat == 2:
+            at, bit = ((a & last) >> 3, np.arange(count)), (1 << (a & 7)).astype(np.uint8)
+            sign = np.where(vector[at] & bit, 1, -1).astype(np.uint64)
+            vector = vector.copy()
+            vector[at] ^= bit
+
+        async def own_vector() -> NDArray[Any]:
+            sends, senders = {1: vector} if self.seat == 2 else {}, (2,) if self.seat == 1 else ()
+            return [vector, *await self.exchange(sends, senders, np.uint8, shape)][-1]
+
+        e, own = await together(self.swap(x.shares[0].astype(np.uint16) - a), own_vector())
+        total, place = np.zeros(count, np.uint64), e.astype(np.intp) << 8
+        for byte in own if self.seat != 2 else ():
+            place &= last << 8
+            total += sums.take(place + byte)
+            place += 8 << 8
+        return await self.scale(sign, Sums(self.seat, -total if self.seat == 1 else total))
+
     async def open_bits(self, x: Bits) -> Array:
         parts = without_padding(x)
         (third,) = await self.exchange({self.next: parts[0]}, (self.previous,), np.uint64, parts[0].shape)

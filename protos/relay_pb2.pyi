@@ -29,15 +29,15 @@ class Batch(_message.Message):
     LAST_PART_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
-    LINE_FIELD_NUMBER: _builtins.int
+    DURABLE_STREAM_FIELD_NUMBER: _builtins.int
     part: _builtins.bytes
     last_part: _builtins.bool
     number: _builtins.int
-    """The rest is for a node's line, which outlives its streams. Batches with contents count from 1 in each direction."""
+    """The rest is for a durable stream, which outlives its calls. Batches with contents count from 1 in each direction."""
     acknowledged: _builtins.int
     """How many of the other end's batches have been read."""
-    line: _builtins.str
-    """Only in the first batch of a stream: the line that it carries. If the node had another, that one is gone."""
+    durable_stream: _builtins.str
+    """Only in the first batch of a call: the durable stream that it carries. If the node had another, that one is gone."""
     @_builtins.property
     def frames(self) -> _containers.RepeatedCompositeFieldContainer[Global___Frame]: ...
     def __init__(
@@ -48,11 +48,11 @@ class Batch(_message.Message):
         last_part: _builtins.bool = ...,
         number: _builtins.int = ...,
         acknowledged: _builtins.int = ...,
-        line: _builtins.str = ...,
+        durable_stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "frames", b"frames", "last_part", b"last_part", "line", b"line", "number", b"number", "part", b"part"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "durable_stream", b"durable_stream", "frames", b"frames", "last_part", b"last_part", "number", b"number", "part", b"part"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

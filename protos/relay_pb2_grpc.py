@@ -52,7 +52,7 @@ class RelayServicer:
     """
 
     def Connect(self, request_iterator, context):
-        """A node's one line to the coordinator, or the next stretch of it.
+        """A node's one durable stream to the coordinator, or the next stretch of it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

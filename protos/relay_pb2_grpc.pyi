@@ -34,7 +34,7 @@ class RelayStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RelayAsyncStub: ...
     Connect: _grpc.StreamStreamMultiCallable[_relay_pb2.Batch, _relay_pb2.Batch]
-    """A node's one line to the coordinator, or the next stretch of it."""
+    """A node's one durable stream to the coordinator, or the next stretch of it."""
     Ask: _grpc.StreamStreamMultiCallable[_relay_pb2.Batch, _relay_pb2.Batch]
     """One question from any member, and the frames that answer it."""
 
@@ -44,7 +44,7 @@ class RelayAsyncStub(RelayStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Connect: _aio.StreamStreamMultiCallable[_relay_pb2.Batch, _relay_pb2.Batch]  # type: ignore[assignment]
-    """A node's one line to the coordinator, or the next stretch of it."""
+    """A node's one durable stream to the coordinator, or the next stretch of it."""
     Ask: _aio.StreamStreamMultiCallable[_relay_pb2.Batch, _relay_pb2.Batch]  # type: ignore[assignment]
     """One question from any member, and the frames that answer it."""
 
@@ -57,7 +57,7 @@ class RelayServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_relay_pb2.Batch],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_relay_pb2.Batch], _abc.AsyncIterator[_relay_pb2.Batch]]:
-        """A node's one line to the coordinator, or the next stretch of it."""
+        """A node's one durable stream to the coordinator, or the next stretch of it."""
 
     @_abc_1.abstractmethod
     def Ask(

@@ -1,18 +1,30 @@
-"""Reaching the coordinator. Members only ever dial out."""
+"""Reaching the coordinator. Members only ever dial out.
 
+The proxy is chosen here, since gRPC's own rules dial directly wherever they do not understand a setting.
+"""
+
+import ipaddress
+import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import grpc
 
+from fedanon.core.errors import InputError
 from fedanon.core.members.home import Member
 from fedanon.core.net import limits
-from fedanon.core.net.proxy import proxy_from_environment, proxy_options
 from fedanon.core.net.version import PROTOCOL, package_version
 from fedanon.core.text import printable
 from fedanon.crypto.identity import TLS_NAME
+
+# Not urlsplit, which refuses some passwords.
+PROXY_URL = re.compile(r"http://[^/\s]+/?")
+# gRPC applies `no_proxy` even to a proxy that it is given, unless its own variable is set. This one matches no host.
+_NO_HOST = "none.invalid"
+_VARIABLES = ("grpc_proxy", "https_proxy", "HTTPS_PROXY", "http_proxy")
 
 # gRPC's own threads send and answer these pings, so a member that is busy computing is not taken for dead.
 KEEPALIVE: list[tuple[str, Any]] = [
@@ -34,7 +46,7 @@ class Route:
     @property
     def proxy_url(self) -> str:
         """The proxy that is used, or "" for none."""
-        return proxy_from_environment(self.address) if self.proxy is None else self.proxy
+        return _proxy_from_environment(self.address) if self.proxy is None else self.proxy
 
 
 def open_channel(member: Member, route: Route) -> grpc.aio.Channel:
@@ -51,7 +63,7 @@ def open_channel(member: Member, route: Route) -> grpc.aio.Channel:
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.enable_retries", 0),
         ("grpc.service_config_disable_resolution", 1),
-        *proxy_options(route.proxy_url),
+        *_proxy_options(route.proxy_url),
     ]
     return grpc.aio.secure_channel(f"dns:///{route.address}", credentials, options)
 
@@ -81,3 +93,40 @@ def explain(error: grpc.aio.AioRpcError, route: Route) -> str:
         f"The coordinator at {route.address} cannot be reached ({details}). "
         "Check that it runs, and that both have accepted the same roster."
     )
+
+
+def _proxy_from_environment(address: str) -> str:
+    """The URL of the proxy that the environment sets for this HOST:PORT, or "" for none."""
+    variable = next((name for name in _VARIABLES if name in os.environ), None)
+    if variable is None or not (url := os.environ[variable].strip()) or _is_exempt(address):
+        return ""
+    if "://" not in url:
+        url = f"http://{url}"
+    if not PROXY_URL.fullmatch(url):
+        raise InputError(
+            f"The variable {variable} must be like http://proxy.example.org:3128. "
+            'Correct it, or set `proxy` in the node file, where "" means none.'
+        )
+    return url
+
+
+def _proxy_options(url: str) -> list[tuple[str, str | int]]:
+    """Channel options that make gRPC use this proxy, or none, whatever the environment says."""
+    if not url:
+        return [("grpc.enable_http_proxy", 0)]
+    if os.environ.get("no_grpc_proxy") != _NO_HOST:  # noqa: SIM112
+        os.environ["no_grpc_proxy"] = _NO_HOST  # noqa: SIM112
+    return [("grpc.http_proxy", url)]
+
+
+def _is_exempt(address: str) -> bool:
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    lists = (os.environ.get(name, _NO_HOST) for name in ("no_grpc_proxy", "no_proxy", "NO_PROXY"))
+    exempt = next((hosts for hosts in lists if hosts != _NO_HOST), "")
+    host = address.rpartition(":")[0].strip("[]")
+    for entry in exempt.split(","):
+        with suppress(ValueError):  # a name, and not an address in a network
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return bool(proxy_bypass_environment(address, {"no": exempt}))

@@ -1,4 +1,4 @@
-"""A node's line to the coordinator: numbered batches that outlive the gRPC streams that carry them.
+"""A node's durable stream to the coordinator: numbered batches that outlive the gRPC streams that carry them.
 
 Each end keeps a batch until the other has read it, and after a break sends the rest again on a new stream. What is
 sent again is the very bytes that were kept, so no chunk is sealed twice. The numbers guard against accidents. Against
@@ -13,7 +13,7 @@ from fedanon.core.net import limits
 from fedanon.core.net.frames import Garbled, Stream, read_batch
 from fedanon.protos.relay_pb2 import Batch
 
-# The metadata in which a node names the line that it had, and says how many of its batches it has read.
+# The metadata in which a node names the durable stream that it had, and says how many of its batches it has read.
 NAME_KEY, TAKEN_KEY = "fedanon-line", "fedanon-taken"
 
 
@@ -70,7 +70,7 @@ class DurableStream:
         return self._taken
 
     async def carry(self, stream: Stream, taken_by_peer: int) -> None:
-        """Use this stream until it ends, or another replaces it. After `Garbled` the line must not be used again."""
+        """Use this gRPC stream until it ends, or another replaces it. After `Garbled` this end is of no more use."""
         self.let_go()
         self._forget(taken_by_peer)
         self._sent = taken_by_peer
@@ -92,7 +92,7 @@ class DurableStream:
 
     async def _send(self, stream: Stream) -> None:
         with suppress(Exception):  # gRPC has many ways to say that a stream is gone, and the reader reports the cause
-            await stream.write(Batch(line=self.name, acknowledged=self._taken))
+            await stream.write(Batch(durable_stream=self.name, acknowledged=self._taken))
             while True:
                 if (index := self._sent - self._acknowledged) < len(self._kept):
                     batch = self._kept[index][0]
@@ -130,7 +130,7 @@ class DurableStream:
 
 
 def patience(timeout: float) -> float:
-    """How long a broken line is kept. It is given up before the silence can count as a member's fault."""
+    """How long an uncarried stream is kept. It is given up before the silence can count as a member's fault."""
     return min(limits.HEAL, timeout / 2)
 
 

@@ -1,4 +1,4 @@
-"""Frames over one gRPC stream or one line, in both directions."""
+"""Frames over one gRPC stream or one durable stream, in both directions."""
 
 import asyncio
 from collections import deque
@@ -63,7 +63,7 @@ class FrameStream:
         self._moved.set()
 
     def send(self, frame: Frame) -> None:
-        """Queue a frame, which must not change afterwards. On a closed pipe it is lost, and the reader notices."""
+        """Queue a frame, which must not change afterwards. On a closed stream it is lost, and the reader notices."""
         if self.closed:
             return
         size = frame.ByteSize() + limits.OVERHEAD

@@ -170,11 +170,11 @@ class Launcher:
         try:
             async with open_channel(self.member, self._route) as channel:
                 call: Any = RelayStub(channel).Ask(metadata=greeting(self.member))
-                async with FrameStream(call) as pipe, aclosing(pipe.frames()) as frames:
+                async with FrameStream(call) as framed, aclosing(framed.frames()) as frames:
                     while (frame := await _next(frames, self._timeout)) is not None:
                         if frame.HasField("welcome"):
                             failure = _Broken
-                            pipe.send(question)
+                            framed.send(question)
                         elif frame.HasField("error"):
                             raise error_of(frame.error)
                         else:

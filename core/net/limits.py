@@ -23,7 +23,7 @@ FILES = 8192 * MIB
 QUEUE = 8 * MIB
 BACKLOG = (PENDING + 1) * FRAME
 
-# A line keeps what is unacknowledged, and sends no more past WINDOW. A peer that sends UNREAD regardless is dropped.
+# A durable stream sends no more while WINDOW is unacknowledged. A peer that sends UNREAD regardless is dropped.
 WINDOW = 16 * MIB
 UNREAD = WINDOW + 4 * BATCH
 
@@ -33,5 +33,5 @@ OVERHEAD = 256
 # Seconds.
 TIMEOUT = 900.0
 TICK = 1.0
-# How long a run waits for a broken line. After that it is interrupted, and resumes later.
+# How long a run waits for a broken stream. After that it is interrupted, and resumes later.
 HEAL = 120.0

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
+
+from google.protobuf.message import DecodeError
 
 from fedanon.core.errors import CheckFailed, FedanonError, InputError, MemberError, RefusedError
-from fedanon.core.net.failed_check import FailedCheck
+from fedanon.core.net.failed_check import MOST_ACCOUNTS, FailedCheck, accounts_in
 from fedanon.core.net.outcome import outcome_of
-from fedanon.core.net.reminder import FailureRecord, remind
 from fedanon.core.net.request import make_receipt
 from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.protocol.checkpoint import Checkpoint
@@ -24,6 +26,38 @@ from fedanon.protos.relay_pb2 import Outcome
 log = logging.getLogger("fedanon")
 
 
+class FailureRecord(Protocol):
+    """A member's durable record of failed checks. At a site, an entry takes away every approval."""
+
+    def notice(self, check: FailedCheck, sites: Collection[str]) -> None:
+        """Enter one that this member noticed, in a run of these sites."""
+
+    def hear(self, check: FailedCheck) -> bool:
+        """Enter one from the member that noticed it, and return whether it is news."""
+
+    def to_tell(self, sites: Collection[str]) -> list[FailedCheck]: ...
+
+
+@dataclass(frozen=True)
+class _Reminders:
+    """A record's entries as they travel."""
+
+    record: FailureRecord
+
+    def to_tell(self, ctx: Context) -> bytes:
+        own = self.record.to_tell(ctx.seating.sites)[:MOST_ACCOUNTS]
+        return Outcome(failed_checks=[check.message for check in own]).SerializeToString()
+
+    def hear(self, ctx: Context, teller: str, accounts: bytes) -> list[tuple[str, bool]]:
+        try:
+            checks = accounts_in(Outcome.FromString(accounts), sender=teller)
+        except DecodeError:
+            raise MemberError(
+                f"{teller} sent a list of failed checks that cannot be read. Tell its operator."
+            ) from None
+        return [(check.text, teller != ctx.me and self.record.hear(check)) for check in checks]
+
+
 @dataclass(frozen=True)
 class Ending:
     outcome: Outcome  # all that may leave the member
@@ -35,7 +69,8 @@ async def take_seat(
 ) -> Ending:
     """Run to the end. `prepare` reads a site's data, once the handshake shows that all members mean the same run."""
     member, job = links.member, links.job
-    run = Run(job.id, member.name, job.seating, model_for(job.seating), links, links, links.progress)
+    model = model_for(job.seating)
+    run = Run(job.id, member.name, job.seating, model, links, links, links.progress)
     watch, folder = asyncio.create_task(links.keep_watch(timeout)), None
     try:
         run.checkpoint = Checkpoint(member.home.state, job.subject)
@@ -44,8 +79,7 @@ async def take_seat(
         else:
             run.checkpoint.renew()  # this member has no rows to guard, and no officer to wait for
         await links.shake_hands()
-        if job.seating.is_checked:
-            await remind(Context(run, "failed checks"), record)
+        await model.remind(Context(run, "failed checks"), _Reminders(record))
         links.progress("reading the data")
         sides = await prepare() if prepare else {}
         files = await make_release(Context(run), job.release, member.roster, sides, member.home.state)

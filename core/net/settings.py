@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from fedanon.core.net import limits
-from fedanon.core.net.dial import Route
-from fedanon.core.net.proxy import URL
+from fedanon.core.net.dial import PROXY_URL, Route
 from fedanon.core.spec.model import Strict
 
 
@@ -21,7 +20,7 @@ def check_address(address: str) -> str:
 
 def _check_proxy(proxy: str) -> str:
     # gRPC would ignore any other kind, and dial directly.
-    if proxy and not URL.fullmatch(proxy):
+    if proxy and not PROXY_URL.fullmatch(proxy):
         raise ValueError('must be like http://proxy.example.org:3128, or "" for none')
     return proxy
 

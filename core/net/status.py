@@ -1,11 +1,13 @@
 """The coordinator's overview as plain data, in which every text is safe to show."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 
 from fedanon.core.members.roster import Roster
 from fedanon.core.net import limits
-from fedanon.core.net.dictionaries import compared
 from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.version import UPGRADE, in_words, mismatch
 from fedanon.core.text import printable
@@ -14,6 +16,11 @@ from fedanon.protos.relay_pb2 import Overview, State
 # Seconds. Requests bear a day's difference, but logs that are to be compared do not.
 CLOCK_TOLERANCE = 300
 _LAST_SECOND = 2**34
+
+# Nodes tell the coordinator which dictionaries they hold. No run relies on this.
+_DICTIONARIES_KEY = "fedanon-dictionaries"
+MOST_DATASETS = 32  # gRPC limits the size of a call's metadata
+_ENTRY = re.compile(r"([\w.-]{1,100})=([0-9a-f]{40})?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ def status_of(roster: Roster, overview: Overview) -> Status:
     ]
     if fault := mismatch(known):
         warnings.append(f"{fault}. {UPGRADE}")
-    held = compared({name: presence.dictionaries for name, presence in known.items()})
+    held = _dictionaries_compared({name: presence.dictionaries for name, presence in known.items()})
     pending, recent = list(map(request_status, overview.pending)), list(map(request_status, overview.recent))
     return Status(members, warnings, pending, recent, list(map(printable, held)))
 
@@ -82,3 +89,28 @@ def request_status(state: State) -> RequestStatus:
     ended = datetime.fromtimestamp(state.ended, UTC) if 0 < state.ended < _LAST_SECOND else None
     name, launcher, text = (printable(words[: limits.TEXT]) for words in (state.name, state.launcher, text))
     return RequestStatus(state.id.hex(), name, launcher, text, state.running, code, ended)
+
+
+def dictionaries_told(fingerprints: Mapping[str, str]) -> tuple[str, str]:
+    """A node's metadata, from each data set's fingerprint, which is "" where it has no dictionary."""
+    return _DICTIONARIES_KEY, ",".join(f"{name}={fingerprints[name]}" for name in islice(fingerprints, MOST_DATASETS))
+
+
+def dictionaries_heard(metadata: Mapping[str, str]) -> dict[str, str]:
+    """The inverse of `dictionaries_told`. An entry of any other shape is left out."""
+    entries = map(_ENTRY.fullmatch, metadata.get(_DICTIONARIES_KEY, "").split(",")[:MOST_DATASETS])
+    return {entry[1]: entry[2] or "" for entry in entries if entry}
+
+
+def _dictionaries_compared(sites: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """A sentence for each data set, from what each connected site told."""
+    sentences = []
+    for dataset in sorted({name for own in sites.values() for name in own}):
+        holders: dict[str, list[str]] = {}
+        for site, own in sites.items():
+            if dataset in own:
+                holders.setdefault(own[dataset], []).append(site)
+        held = "; ".join(f"{fingerprint or 'none'} at {', '.join(names)}" for fingerprint, names in holders.items())
+        verdict = "they differ: " if len(holders) > 1 else "" if "" in holders else "the same, "
+        sentences.append(f"Dictionary of {dataset}: {verdict}{held}.")
+    return sentences

@@ -5,7 +5,7 @@ A run's model is chosen once, by `seats.model_for`. No protocol asks which it is
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -17,7 +17,21 @@ from fedanon.core.protocol.tally import Rows, Tally
 from fedanon.crypto.engine import Engine
 
 
+class Reminders(Protocol):
+    """What a member knows of checks that failed in earlier runs."""
+
+    def to_tell(self, ctx: Context) -> bytes:
+        """Its accounts of those that it noticed itself."""
+
+    def hear(self, ctx: Context, teller: str, accounts: bytes) -> list[tuple[str, bool]]:
+        """Enter a member's accounts durably. Returns each one's text, and whether it is news."""
+
+
 class SecurityModel(MessageRules):
+    @abstractmethod
+    async def remind(self, ctx: Context, reminders: Reminders) -> None:
+        """Awaited by every member before any data is read. Raises Interrupted if an officer has yet to decide."""
+
     @abstractmethod
     async def engine(self, ctx: Context) -> Engine:
         """Awaited by every trustee: its engine for this step."""

@@ -1,4 +1,4 @@
-"""A node's end of one line, with the session that it serves. Both outlive a stream, for a while."""
+"""A node's end of one durable stream, with the session that it serves. Both outlive a gRPC stream, for a while."""
 
 import asyncio
 from contextlib import aclosing
@@ -10,7 +10,7 @@ from fedanon.party.node.session import Session, Site
 
 class Connection:
     def __init__(self, site: Site, name: str) -> None:
-        self.line, self._site = DurableStream(name), site
+        self.durable, self._site = DurableStream(name), site
         self._session: Session | None = None
         self._fault: BaseException | None = None
         self._given_up = asyncio.Event()
@@ -26,12 +26,12 @@ class Connection:
         return self._session is not None and self._session.is_in_run
 
     async def carry(self, stream: Stream, taken_by_coordinator: int) -> None:
-        """Returns when the stream or the line ends. The line then waits a while for the next stream."""
+        """Returns when either stream ends. The durable one then waits a while for the next gRPC stream."""
         if self._expiry:
             self._expiry.cancel()
         try:
             if not self.is_over:
-                await self.line.carry(stream, taken_by_coordinator)
+                await self.durable.carry(stream, taken_by_coordinator)
         finally:
             self._expiry = asyncio.get_running_loop().call_later(patience(self._site.timeout), self._given_up.set)
         if self._fault:
@@ -52,10 +52,10 @@ class Connection:
             raise
 
     async def _keep(self) -> None:
-        async with FrameStream(self.line) as pipe:
-            session = self._session = Session(self._site, pipe)
-            listening = asyncio.create_task(self._listen(session, pipe))
-            ends = [listening, asyncio.create_task(pipe.wait_closed()), asyncio.create_task(self._given_up.wait())]
+        async with FrameStream(self.durable) as framed:
+            session = self._session = Session(self._site, framed)
+            listening = asyncio.create_task(self._listen(session, framed))
+            ends = [listening, asyncio.create_task(framed.wait_closed()), asyncio.create_task(self._given_up.wait())]
             try:
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
                 self._fault = listening.exception() if listening.done() else None
@@ -63,11 +63,11 @@ class Connection:
                 for task in ends:
                     task.cancel()
                 self._given_up.set()
-                self.line.let_go()
-                pipe.close()
+                self.durable.let_go()
+                framed.close()
                 await session.close()
 
-    async def _listen(self, session: Session, pipe: FrameStream) -> None:
-        async with aclosing(pipe.frames()) as frames:
+    async def _listen(self, session: Session, framed: FrameStream) -> None:
+        async with aclosing(framed.frames()) as frames:
             async for frame in frames:
                 session.handle(frame)

@@ -9,10 +9,10 @@ from typing import Any
 import grpc
 
 from fedanon.core.members.home import Member
-from fedanon.core.net import dictionaries
 from fedanon.core.net.dial import Route, explain, greeting, introduction, open_channel
 from fedanon.core.net.durable_stream import NAME_KEY, TAKEN_KEY
 from fedanon.core.net.frames import Garbled, read_batch
+from fedanon.core.net.status import dictionaries_told
 from fedanon.party.books.approvals import ApprovalStore, StateError
 from fedanon.party.node.connection import Connection
 from fedanon.party.node.dataset import Dataset
@@ -39,13 +39,13 @@ class Node:
         """The coordinator hears of dictionaries when a stream starts. So a change takes a new one, on the same line."""
         if (now := self._dictionaries_in_force()) != self._dictionaries:
             self._dictionaries = now
-            if self._connection and self._connection.line.is_carried:
+            if self._connection and self._connection.durable.is_carried:
                 self._redialling = True
-                self._connection.line.let_go()
+                self._connection.durable.let_go()
 
     def _dictionaries_in_force(self) -> tuple[str, str]:
         held = {name: dataset.dictionary for name, dataset in self.site.datasets.items()}
-        return dictionaries.told({name: own.fingerprint if own else "" for name, own in held.items()})
+        return dictionaries_told({name: own.fingerprint if own else "" for name, own in held.items()})
 
     async def serve(self) -> None:
         """Stay connected until cancelled."""
@@ -80,22 +80,26 @@ class Node:
             await self._disconnect()
         metadata = [*greeting(self.member), *introduction(), self._dictionaries]
         if earlier := self._connection:
-            metadata += [(NAME_KEY, earlier.line.name), (TAKEN_KEY, str(earlier.line.let_go()))]
+            metadata += [(NAME_KEY, earlier.durable.name), (TAKEN_KEY, str(earlier.durable.let_go()))]
         async with open_channel(self.member, self.route) as channel:
             call: Any = RelayStub(channel).Connect(metadata=tuple(metadata))
             try:
                 if (first := await read_batch(call)) is None:
                     return
-                if not (first.line.isascii() and first.line.isalnum() and len(first.line) <= 64):
+                if not (
+                    first.durable_stream.isascii()
+                    and first.durable_stream.isalnum()
+                    and len(first.durable_stream) <= 64
+                ):
                     raise Garbled("no name for the line")
                 self._delay = FIRST_DELAY
-                if earlier and earlier.line.name == first.line:
+                if earlier and earlier.durable.name == first.durable_stream:
                     log.info("The link to the coordinator has healed.")
                 else:
                     await self._disconnect()
                     self.site.approvals.forget_pending()
                     log.info("%s is connected to %s", self.member.name, self.route.address)
-                self._connection = self._connection or Connection(self.site, first.line)
+                self._connection = self._connection or Connection(self.site, first.durable_stream)
                 await self._connection.carry(call, first.acknowledged)
             finally:
                 call.cancel()

@@ -1,4 +1,4 @@
-"""A line loses and doubles nothing when its streams break, and holds a bounded amount."""
+"""A durable stream loses and doubles nothing when its gRPC streams break, and holds a bounded amount."""
 
 import asyncio
 import random
@@ -48,11 +48,11 @@ def test_every_frame_arrives_once_and_in_order_through_any_breaks(monkeypatch, s
     rng, breaks = random.Random(seed), []
     sent = [[rng.randbytes(rng.choice([0, 9, 700, 5000])) for _ in range(200)] for _ in range(2)]
 
-    async def talk(pipe, own):
+    async def talk(framed, own):
         for chunk in own:
-            pipe.send(Frame(chunk=chunk))
+            framed.send(Frame(chunk=chunk))
         heard = []
-        async for frame in pipe.frames():
+        async for frame in framed.frames():
             heard.append(frame.chunk)
             await turns(rng.choice([0, 0, 20]))
             if len(heard) == len(own):
@@ -89,11 +89,11 @@ def test_every_frame_arrives_once_and_in_order_through_any_breaks(monkeypatch, s
 )
 def test_after_a_reconnection_only_the_next_batch_is_taken(after, taken_by_peer, complaint):
     async def main():
-        line = DurableStream("a")
-        await line.carry(Stream().bring(Batch(number=1), Batch(number=2), END), 0)
-        assert [(await line.read()).number for _ in range(2)] == [1, 2]
-        await line.carry(Stream().bring(*after, END), taken_by_peer)
-        return (await line.read()).number
+        durable = DurableStream("a")
+        await durable.carry(Stream().bring(Batch(number=1), Batch(number=2), END), 0)
+        assert [(await durable.read()).number for _ in range(2)] == [1, 2]
+        await durable.carry(Stream().bring(*after, END), taken_by_peer)
+        return (await durable.read()).number
 
     if complaint is None:
         assert asyncio.run(main()) == 3
@@ -107,16 +107,16 @@ def test_a_peer_that_reads_and_never_acknowledges_cannot_fill_the_memory(monkeyp
     monkeypatch.setattr(limits, "BACKLOG", 2 * limits.QUEUE)
 
     async def main():
-        line, stream, chunks = DurableStream("a"), Stream(), 0
-        carrying = asyncio.create_task(line.carry(stream, 0))
-        async with FrameStream(line) as pipe:
-            while not (pipe.full if sender_waits else pipe.closed):
-                pipe.send(Frame(chunk=bytes(limits.CHUNK)))
+        durable, stream, chunks = DurableStream("a"), Stream(), 0
+        carrying = asyncio.create_task(durable.carry(stream, 0))
+        async with FrameStream(durable) as framed:
+            while not (framed.full if sender_waits else framed.closed):
+                framed.send(Frame(chunk=bytes(limits.CHUNK)))
                 chunks += 1
                 await turns(5)
-                assert line.held <= limits.WINDOW + 2 * limits.BATCH
+                assert durable.held <= limits.WINDOW + 2 * limits.BATCH
             assert stream.outbox.qsize() >= limits.WINDOW // limits.BATCH
-        line.let_go()
+        durable.let_go()
         await carrying
         return chunks * limits.CHUNK
 
@@ -128,8 +128,8 @@ def test_a_peer_that_reads_and_never_acknowledges_cannot_fill_the_memory(monkeyp
 def test_a_peer_that_sends_past_the_window_is_dropped(contents):
     async def main():
         with pytest.raises(Garbled, match="without waiting for an acknowledgement"):
-            await line.carry(Stream().bring(*(Batch(number=n, **contents) for n in range(1, 40)), END), 0)
+            await durable.carry(Stream().bring(*(Batch(number=n, **contents) for n in range(1, 40)), END), 0)
 
-    line = DurableStream("a")
+    durable = DurableStream("a")
     asyncio.run(main())
-    assert line.held <= limits.UNREAD + 2 * limits.BATCH
+    assert durable.held <= limits.UNREAD + 2 * limits.BATCH

@@ -26,9 +26,9 @@ from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.resuming import resume
 from fedanon.core.protocol.tally import NOWHERE
+from fedanon.crypto.arithmetic import Table, look_up
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.four_seats import FourSeats
-from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.rearrange import Order
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.site import SiteView

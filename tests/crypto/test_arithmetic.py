@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedanon.crypto.arithmetic import largest, positive_part, to_bits, to_sums
+from fedanon.crypto.arithmetic import Table, largest, look_up, positive_part, to_bits, to_sums
 from fedanon.crypto.logarithm import COARSE, DIGITS, FINE, log, log_bound, logs
-from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.shares import Sums
 from fedanon.crypto.three_seats import ThreeSeats
 from tests.support.trustees import bits, compute, sums

@@ -217,10 +217,10 @@ def test_a_node_outlives_whatever_the_coordinator_sends(tmp_path):
 
     async def send(*frames):
         """The node answers a start for an unknown run, which shows that it has read this far."""
-        pipe, mark = await soon(lambda: federation.relay.nodes.get("north")), rng.randbytes(16)
+        framed, mark = await soon(lambda: federation.relay.nodes.get("north")), rng.randbytes(16)
         for frame in (*frames, Frame(run=mark, start=Signal())):
-            pipe.send(frame)
-        await soon(lambda: mark in heard or pipe.closed)
+            framed.send(frame)
+        await soon(lambda: mark in heard or framed.closed)
 
     async def scenario():
         handle = federation.relay.handle

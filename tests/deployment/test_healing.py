@@ -102,9 +102,9 @@ def test_a_chunk_that_the_relay_sends_again_after_a_reconnection_does_not_open(f
 def test_a_launcher_fetches_the_rest_after_each_reset(federation, monkeypatch):
     link, answer, skips = through_a_link(federation), questions.answer, []
 
-    async def breaking(relay, asker, question, pipe):
+    async def breaking(relay, asker, question, framed):
         skips.append(question.skip)
-        drain, drains = pipe.drain, []
+        drain, drains = framed.drain, []
 
         async def draining(*given):
             await drain(0)
@@ -114,8 +114,8 @@ def test_a_launcher_fetches_the_rest_after_each_reset(federation, monkeypatch):
                 await asyncio.sleep(60)
             drains.append(given)
 
-        pipe.drain = draining
-        await answer(relay, asker, question, pipe)
+        framed.drain = draining
+        await answer(relay, asker, question, framed)
 
     async def scenario():
         files = await federation.collect(run := await federation.submit())

@@ -198,11 +198,11 @@ def test_a_replayed_run_is_detected_even_after_a_restart(federation, caplog, ope
         await federation.stop("north")
         await soon(lambda: "north" not in federation.relay.nodes)
         await federation.start("north")
-        pipe = await soon(lambda: federation.relay.nodes.get("north"))
+        framed = await soon(lambda: federation.relay.nodes.get("north"))
         assert opened, "the fixture misses openings, so that no test of their absence means anything"
         opened.clear()
         for frame in old:
-            pipe.send(frame)
+            framed.send(frame)
         await soon(lambda: "has already dealt with" in caplog.text and "has not approved" in caplog.text)
         assert federation.events("north") == [*before, "rejected"] and not opened
 
@@ -304,7 +304,7 @@ def test_a_marker_in_a_sites_data_reaches_no_other_member(tmp_path, monkeypatch,
     # Every frame on the wire, and every message as its receiver reads it.
     seen, send, queue = [], SealedLinks.send, FrameStream.send
     monkeypatch.setattr(
-        FrameStream, "send", lambda pipe, frame: seen.append(frame.SerializeToString()) or queue(pipe, frame)
+        FrameStream, "send", lambda framed, frame: seen.append(frame.SerializeToString()) or queue(framed, frame)
     )
     monkeypatch.setattr(
         SealedLinks, "send", lambda links, to, payload: seen.append(payload) or send(links, to, payload)

@@ -277,7 +277,7 @@ def test_nonsense_in_either_direction_leaves_everyone_serving(federation):
 
 @pytest.mark.parametrize("turns", range(3))
 def test_a_caller_that_is_dropped_while_its_welcome_is_written_is_told_so(federation, monkeypatch, turns):
-    async def garbled(pipe, talk):
+    async def garbled(framed, talk):
         talk.close()
         for _ in range(turns):
             await asyncio.sleep(0)

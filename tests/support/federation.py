@@ -198,12 +198,12 @@ class Federation:
 
 
 class _Tampering(Relay):
-    def join(self, site, pipe):
-        send = pipe.send
+    def join(self, site, framed):
+        send = framed.send
 
         def tampered(frame):
             for instead in self.federation.tamper(site, frame):
                 send(instead)
 
-        pipe.send = tampered
-        super().join(site, pipe)
+        framed.send = tampered
+        super().join(site, framed)

@@ -10,8 +10,7 @@ from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals, m
 from fedanon.core.outputs.statistics.total import Total, work
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
-from fedanon.crypto.masks import masked
-from fedanon.crypto.packing import Packing
+from fedanon.crypto.packing import Packing, masked
 from fedanon.crypto.prg import derive
 from fedanon.crypto.ring import to_bytes
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from fedanon.core.errors import CheckFailed
+from fedanon.core.errors import CheckFailed, Interrupted
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.four_seats.keys import four_seats_at
 from fedanon.core.protocol.four_seats.tally import PersonTally, RowTally
@@ -19,15 +19,32 @@ from fedanon.core.protocol.four_seats.weights import fix_weights
 from fedanon.core.protocol.linking.matching import Matching
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.linking.tally import Groups
-from fedanon.core.protocol.model import SecurityModel
+from fedanon.core.protocol.model import Reminders, SecurityModel
 from fedanon.core.protocol.roll_call import name_for_all
 from fedanon.core.protocol.tally import Rows
 from fedanon.crypto.four_seats import FourSeats, others
 
 _HASH_BYTES = hashlib.sha256().digest_size
+_LONGEST_REMINDER = 2**16
+_KNOWN, _NEWS = b"known", b"news"
 
 
 class FourSeatModel(SecurityModel):
+    async def remind(self, ctx: Context, reminders: Reminders) -> None:
+        """Each member tells the others again of the failed checks that it noticed.
+
+        The first news travels through the coordinator, which may be the altered member and drop it. Here it travels
+        sealed, so to drop it is to stop the run. Its teller goes on only when every site says that its officer knew.
+        """
+        members = ctx.seating.members
+        told = await ctx.step("tell").exchange(reminders.to_tell(ctx), members, _LONGEST_REMINDER)
+        if not (heard := [one for teller, accounts in told.items() for one in reminders.hear(ctx, teller, accounts)]):
+            return
+        news = [text for text, is_news in heard if is_news]
+        answers = await ctx.step("answer").exchange(_NEWS if news else _KNOWN, members, len(_KNOWN))
+        if unaware := [site for site in ctx.seating.sites if answers[site] != _KNOWN]:
+            raise Interrupted(f"{', '.join(unaware)} had not heard of this: {news[0] if news else heard[0][0]}")
+
     async def engine(self, ctx: Context) -> FourSeats:
         return await four_seats_at(ctx)
 

@@ -14,7 +14,7 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.matching import Matching
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.linking.tally import Groups
-from fedanon.core.protocol.model import SecurityModel
+from fedanon.core.protocol.model import Reminders, SecurityModel
 from fedanon.core.protocol.tally import Rows
 from fedanon.core.protocol.three_seats.linking import PersonTally
 from fedanon.core.protocol.three_seats.tally import RowTally
@@ -22,6 +22,9 @@ from fedanon.crypto.three_seats import ThreeSeats
 
 
 class ThreeSeatModel(SecurityModel):
+    async def remind(self, ctx: Context, reminders: Reminders) -> None:
+        """These seats make no check that could have failed."""
+
     async def engine(self, ctx: Context) -> ThreeSeats:
         return ThreeSeats(ctx)
 

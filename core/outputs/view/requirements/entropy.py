@@ -12,11 +12,10 @@ from fedanon.core.outputs.view.requirements.relative import WIDEST
 from fedanon.core.outputs.view.requirements.share import frequency
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.view import exact
-from fedanon.crypto.arithmetic import to_bits, to_sums
+from fedanon.crypto.arithmetic import Table, look_up, to_bits, to_sums
 from fedanon.crypto.circuits import all_of, non_negative
 from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.logarithm import COARSE, DIGITS, FINE, log, log_bound, logs
-from fedanon.crypto.lookup import Table, look_up
 from fedanon.crypto.shares import Bits, Sums
 
 # The largest group whose logarithms are all in the tables. Their rounding keeps ties, and moves the entropy by under
