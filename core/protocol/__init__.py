@@ -1,1 +1,1 @@
-"""What every protocol stands on: its context, the sites' tallies, roll calls and linking."""
+"""What every protocol stands on: its context, the security models, roll calls and linking."""

@@ -22,10 +22,9 @@ from fedanon.core.outputs.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.outputs.view.supply import supply_order
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.history import History
-from fedanon.core.protocol.linking.confirm import ids_disagree
+from fedanon.core.protocol.linking.confirm import ids_disagree, looks_local
 from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.protocol.linking.matching import BY_ID, Linker, Tokens, match
-from fedanon.core.protocol.linking.numbering import looks_local
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.linking.tally import Groups, LinkedTally
 from fedanon.core.protocol.model import model_of
