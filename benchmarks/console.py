@@ -33,7 +33,7 @@ RELEASES_PER_VIEW = 20
 def add_history(demo: Demo, releases: int, entries: int) -> None:
     """Copies of the one real release, each with a charge, a launch and the coordinator's record of it."""
     site, hub = demo.homes[DECIDING], demo.homes[HUB]
-    [book] = Officer(site, "").books()
+    [book] = Officer(site, "").books.all()
     [real], [ended] = site.releases.iterdir(), hub.state.glob("requests-*/*.state")
     with closing(sqlite3.connect(hub.state / "console.sqlite")) as launches, launches:
         for number in range(1, releases):
@@ -77,11 +77,11 @@ def main() -> None:
         officer = Officer(site, "officer ann")
         with demo.running(), serving(site, anywhere) as at_site, serving(hub, anywhere) as at_hub:
             demo.ask()
-            officer.approve(eventually(officer.pending)[0].code)
+            officer.approvals.approve(eventually(officer.approvals.pending)[0].code)
             eventually(lambda: list(hub.state.glob("requests-*/*.state")), 600)
             add_history(demo, options.releases, options.entries)
             demo.ask()
-            [waiting] = eventually(officer.pending)
+            [waiting] = eventually(officer.approvals.pending)
             officers = {
                 "Waiting": "/requests",
                 "A request": f"/requests/{waiting.code}",

@@ -26,11 +26,11 @@ def home_with(role: Role, folder: Path, also: Sequence[Role] = ()) -> Home:
 def failed_checks_at(home: Home) -> list[str]:
     """In words, from this member's own record and whatever the coordinator says: those that no release has followed."""
     from fedanon.coordinator.journal import Journal
-    from fedanon.party.books.approvals import ApprovalStore
+    from fedanon.party.books.runs import FailedChecks
 
     if (card := home.card()).role == "launcher":
         return []
-    record = Journal(home.state) if card.role == "coordinator" else ApprovalStore(home.state, card.name)
+    record = Journal(home.state) if card.role == "coordinator" else FailedChecks(home.state, card.name)
     return [check.text for check in record.failed_checks()]
 
 

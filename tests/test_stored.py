@@ -15,7 +15,7 @@ from fedanon import RefusedError, load, simulate, verify
 from fedanon.coordinator.journal import Journal
 from fedanon.core.members.home import Home
 from fedanon.core.net.failed_check import FailedCheck
-from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.runs import FailedChecks
 from tests.support.commands import fedanon
 from tests.support.federation import write_patients
 from tests.support.releases import COLUMNS, DIAGNOSES, PERSON, STATISTICS, STUDY, VIEW
@@ -48,7 +48,7 @@ def fail_a_check(state):
     """As the coordinator's, which only north has heard of."""
     check = FailedCheck(bytes(16), "study", "coordinator", ("south", "trustee"), "Two hashes differ.")
     Journal(state / "members/coordinator/state").notice(check, SITES[:2])
-    ApprovalStore(state / "members/north/state", "north").hear(check)
+    FailedChecks(state / "members/north/state", "north").hear(check)
 
 
 def accounts_in(folder):
@@ -135,8 +135,8 @@ def test_a_trustee_without_data_and_a_failed_check_are_still_known(stored):
     assert verify(stored / "of-pair").seats == 4 and Home(stored / "notary").card().role == "trustee"
     members = stored / "pair/members"
     assert (
-        ApprovalStore(members / "north/state", "north").failed_checks()
-        and not ApprovalStore(members / "south/state", "south").failed_checks()
+        FailedChecks(members / "north/state", "north").failed_checks()
+        and not FailedChecks(members / "south/state", "south").failed_checks()
     )
     again = simulate(STUDY, pair(stored), state=stored / "pair")
     assert again.files["view.csv"] == load(stored / "of-pair").files["view.csv"]

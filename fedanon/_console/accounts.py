@@ -15,7 +15,7 @@ from argon2.exceptions import VerificationError
 from fedanon._console.store import opened
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.members.home import Home
-from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.records import AuditLog
 
 OFFICER, STEWARD, RESEARCHER = ROLES = ("officer", "steward", "researcher")
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 1000
@@ -138,7 +138,7 @@ class Accounts:
 
     def _audit(self, event: str, **facts: object) -> None:
         if (card := self._home.card()).role in _WITH_NODE:
-            ApprovalStore(self._home.state, card.name).note(event, **facts)
+            AuditLog(self._home.state, card.name).note(event, **facts)
 
 
 def _composed(password: str) -> str:

@@ -1,51 +1,24 @@
-"""The officer's desk: which requests wait, which are approved, and which are over. Node and commands share it."""
+"""Which requests wait at a site, which are approved, and which are over."""
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.members.roster import Roster
 from fedanon.core.net import failure_log, limits
-from fedanon.core.net.failed_check import FailedCheck
-from fedanon.core.net.outcome import DONE, REFUSED, outcome_of
+from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import DAY, Job, read_offer
 from fedanon.core.storage import audit
-from fedanon.core.storage.database import Schema, transaction
+from fedanon.party.books.records import Records
 from fedanon.protos.relay_pb2 import Offer, Outcome
-
-_FORMAT_1 = (
-    audit.TABLE,
-    "CREATE TABLE pending (id BLOB PRIMARY KEY, subject TEXT NOT NULL, offer BLOB NOT NULL)",
-    # `seen` is the newest hold at the time. An approval can lift only the holds that its officer could know of.
-    "CREATE TABLE approvals (subject TEXT PRIMARY KEY, name TEXT NOT NULL, officer TEXT NOT NULL, expires REAL, seen)",
-    "CREATE TABLE over (id BLOB PRIMARY KEY, code INTEGER NOT NULL, reason TEXT NOT NULL)",
-    # While it has a row, nothing is approved automatically, so that nobody can probe the site by trying again.
-    # `unfinished` is the subject of a run, and null for the latest refusal.
-    "CREATE TABLE holds (number INTEGER PRIMARY KEY AUTOINCREMENT, unfinished TEXT UNIQUE, why TEXT NOT NULL)",
-)
-# Runs that may resume. Even one that is done here stays until the coordinator says that it is done everywhere.
-_BEGUN = ("CREATE TABLE begun (id BLOB PRIMARY KEY, subject TEXT NOT NULL, approved_by TEXT, is_done NOT NULL)",)
-# `officer` approved last, and `other` is a different officer who did before.
-_TWO_OFFICERS_AND_MAIL = (
-    "ALTER TABLE approvals ADD COLUMN other TEXT",
-    "ALTER TABLE approvals ADD COLUMN other_expires REAL",
-    "CREATE TABLE mailed (id BLOB PRIMARY KEY)",
-)
-_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN, _TWO_OFFICERS_AND_MAIL, (failure_log.TABLE,)])
-
-
-class StateError(InputError):
-    """The site's own state cannot be read or written."""
 
 
 @dataclass(frozen=True)
 class RequestState:
-    """What the desk knows of one request."""
+    """What the site knows of one request."""
 
     over: Outcome | None
     officers: tuple[str, ...]  # the last two different ones who approved, in order
@@ -54,11 +27,8 @@ class RequestState:
     follows_failed_check: bool = False  # so only an officer can approve it
 
 
-class ApprovalStore:
-    def __init__(self, state: Path, site: str) -> None:
-        self._path, self._site = state / "desk.sqlite", site
-
-    def standing(self, job: Job) -> RequestState:
+class ApprovalStore(Records):
+    def state_of(self, job: Job) -> RequestState:
         with self._transaction() as database:
             over = database.execute("SELECT code, reason FROM over WHERE id = ?", (job.id,)).fetchone()
             officers = tuple(_officers(database, job.subject))
@@ -107,177 +77,39 @@ class ApprovalStore:
 
     def revoke(self, subject: str, by: str, reason: str) -> None:
         with self._transaction() as database:
-            _drop_approvals(database, subject)
+            drop_approvals(database, subject)
             audit.append(database, "revoked", subject=subject, by=by, reason=reason)
 
     def refuse(self, job: Job, error: RefusedError, by: str) -> None:
         """Close the request, drop its approval, and put automatic approval on hold."""
         with self._transaction() as database:
-            self._close(database, job.id, outcome_of(error))
-            _drop_approvals(database, job.subject)
+            close(database, job.id, outcome_of(error))
+            drop_approvals(database, job.subject)
             database.execute("DELETE FROM holds WHERE unfinished IS NULL")
             database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
             audit.append(database, "refused", request=job.id.hex(), by=by, reason=str(error))
 
     def withdraw(self, job: Job, reason: str) -> None:
         with self._transaction() as database:
-            self._close(database, job.id, self._replayed())
+            close(database, job.id, replayed(self._site))
             audit.append(database, "withdrawn", request=job.id.hex(), reason=reason)
 
-    def start(self, job: Job, approved_by: str) -> None:
-        """The run counts as failed until it is done, so a crash leaves the hold in place."""
-        with self._transaction() as database:
-            again = database.execute("SELECT 1 FROM begun WHERE id = ?", (job.id,)).fetchone()
-            # Or requests could be begun and set aside, to run after this one has used the approval up.
-            database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (job.subject,))
-            database.execute("REPLACE INTO begun VALUES (?, ?, ?, 0)", (job.id, job.subject, approved_by))
-            database.execute("DELETE FROM pending WHERE id = ?", (job.id,))
-            _hold_for(database, job)
-            audit.append(database, "resumed" if again else "started", request=job.id.hex(), approved_by=approved_by)
 
-    def finish(self, job: Job, outcome: Outcome, sent: Mapping[str, Any], folder: Path | None) -> None:
-        """Record how an attempt ended. Success lifts its own hold, and those that its officer knew of."""
-        with self._transaction() as database:
-            if outcome.code == DONE:
-                known = "number <= (SELECT seen FROM approvals WHERE subject = :subject)"
-                database.execute(f"DELETE FROM holds WHERE unfinished = :subject OR {known}", {"subject": job.subject})
-                database.execute("UPDATE begun SET is_done = 1 WHERE id = ?", (job.id,))
-                # News of a failed check during the run has taken its approval away.
-                if database.execute("SELECT 1 FROM begun WHERE id = ? AND approved_by NOTNULL", (job.id,)).fetchone():
-                    failure_log.settle(database, job.seating.sites)
-            else:
-                _hold_for(database, job)  # which makes it newer than any approval given during the run
-            if outcome.code != DONE and not outcome.interrupted:
-                self._close(database, job.id, outcome)
-            if outcome.code != MemberError.exit_code:
-                database.execute("DELETE FROM approvals WHERE subject = ?", (job.subject,))
-            facts = {"folder": folder.name} if folder else {"exit_code": outcome.code, "reason": outcome.reason}
-            event = "done" if folder else "interrupted" if outcome.interrupted else "stopped"
-            audit.append(database, event, request=job.id.hex(), sent=sent, **facts)
-
-    def begun(self) -> list[bytes]:
-        """The requests whose run has begun here, and whose end the coordinator has not told."""
-        with self._transaction() as database:
-            return [run for (run,) in database.execute("SELECT id FROM begun")]
-
-    def conclude(self, run: bytes, outcome: Outcome) -> tuple[str, int] | None:
-        """Close a request that has begun, on the coordinator's word. Returns its subject and its exit code here.
-
-        That word makes no run done, and lifts no hold. Nor is it final while a twin, another request with the same
-        subject, may resume: the two share their count of attempts.
-        """
-        with self._transaction() as database:
-            row = database.execute("SELECT subject, is_done FROM begun WHERE id = ?", (run,)).fetchone()
-            if row is None:
-                return None
-            subject, is_done = row
-            self._close(database, run, self._replayed())
-            if is_done:
-                if database.execute("SELECT 1 FROM begun WHERE subject = ?", (subject,)).fetchone():
-                    return subject, MemberError.exit_code
-                return subject, DONE if outcome.code in (DONE, REFUSED) else outcome.code
-            code = outcome.code or MemberError.exit_code
-            if code != MemberError.exit_code:
-                _drop_approvals(database, subject)
-            audit.append(database, "stopped", request=run.hex(), sent={}, exit_code=code, reason=outcome.reason)
-            return subject, code
-
-    def stall(self, job: Job, why: str) -> None:
-        """Take away every approval of the job's subject, so that its next attempt needs the officer."""
-        with self._transaction() as database:
-            _drop_approvals(database, job.subject)
-            database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", (job.subject, why))
-            audit.append(database, "held", request=job.id.hex(), reason=why)
-
-    def notice(self, check: FailedCheck, sites: Collection[str]) -> None:
-        """Enter a failed check that this member noticed, in a run of these sites."""
-        with self._transaction() as database:
-            failure_log.add_noticed(database, check, sites)
-            _halt(database, check)
-
-    def hear(self, check: FailedCheck, relayed_by: str | None = None) -> bool:
-        """Enter another member's failed check, and return whether it is news. The coordinator may have relayed it."""
-        with self._transaction() as database:
-            if relayed_by and not failure_log.has_room(database, check.request):
-                return False
-            if is_news := failure_log.add_heard(database, check, relayed_by or check.noticed_by):
-                _halt(database, check)
-            return is_news
-
-    def knows(self, run: bytes) -> bool:
-        """Whether this request has begun or ended here."""
-        with self._transaction() as database:
-            query = "SELECT 1 FROM over WHERE id = :id UNION SELECT 1 FROM begun WHERE id = :id"
-            return database.execute(query, {"id": run}).fetchone() is not None
-
-    def to_tell(self, sites: Collection[str]) -> list[FailedCheck]:
-        """The failed checks of which this member must remind a run of these sites."""
-        with self._transaction() as database:
-            return failure_log.to_tell(database, sites)
-
-    def failed_checks(self) -> list[FailedCheck]:
-        """Those that no finished release has followed."""
-        with self._transaction() as database:
-            return failure_log.still_open(database)
-
-    def was_mailed(self, job: Job) -> bool:
-        with self._transaction() as database:
-            return database.execute("SELECT 1 FROM mailed WHERE id = ?", (job.id,)).fetchone() is not None
-
-    def record_mail(self, job: Job, to: list[str]) -> None:
-        with self._transaction() as database:
-            database.execute("REPLACE INTO mailed VALUES (?)", (job.id,))
-            audit.append(database, "mailed", request=job.id.hex(), to=to)
-
-    def note(self, event: str, **facts: Any) -> None:
-        with self._transaction() as database:
-            audit.append(database, event, **facts)
-
-    def entries(self) -> list[dict[str, Any]]:
-        """The audit log, checked."""
-        with self._transaction() as database:
-            return list(audit.checked_entries(database))
-
-    def latest_entries(self, count: int, skip: int) -> tuple[list[dict[str, Any]], int]:
-        """A stretch of the audit log, newest first and not checked, and the number of its last entry."""
-        with self._transaction() as database:
-            return audit.latest(database, count, skip)
-
-    def chain(self) -> list[str]:
-        """The hash of each entry of the audit log, checked."""
-        with self._transaction() as database:
-            return [digest for _, digest in audit.checked(database)]
-
-    def _replayed(self) -> Outcome:
-        return outcome_of(MemberError(f"{self._site} has already dealt with this request. Launch a new one."))
-
-    def _close(self, database: sqlite3.Connection, run: bytes, answer: Outcome) -> None:
-        """From now on, `answer` is all that this request gets."""
-        database.execute("INSERT OR IGNORE INTO over VALUES (?, ?, ?)", (run, answer.code, answer.reason))
-        database.execute("DELETE FROM pending WHERE id = ?", (run,))
-        database.execute("DELETE FROM begun WHERE id = ?", (run,))
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with transaction(self._path, _SCHEMA) as database:
-                yield database
-        except InputError as error:
-            raise StateError(str(error)) from None
+def close(database: sqlite3.Connection, run: bytes, answer: Outcome) -> None:
+    """From now on, `answer` is all that this request gets."""
+    database.execute("INSERT OR IGNORE INTO over VALUES (?, ?, ?)", (run, answer.code, answer.reason))
+    database.execute("DELETE FROM pending WHERE id = ?", (run,))
+    database.execute("DELETE FROM begun WHERE id = ?", (run,))
 
 
-def _halt(database: sqlite3.Connection, check: FailedCheck) -> None:
-    """End the request, and take away the approvals of every release: none was given in the knowledge of this."""
-    database.execute("INSERT OR IGNORE INTO over VALUES (?, ?, ?)", (check.request, MemberError.exit_code, check.text))
-    database.execute("DELETE FROM pending WHERE id = ?", (check.request,))
-    database.execute("DELETE FROM approvals WHERE 1")
-    database.execute("UPDATE begun SET approved_by = NULL WHERE 1")
-
-
-def _drop_approvals(database: sqlite3.Connection, subject: str) -> None:
+def drop_approvals(database: sqlite3.Connection, subject: str) -> None:
     """The officer's, and that on which a run that has begun would resume."""
     database.execute("DELETE FROM approvals WHERE subject = ?", (subject,))
     database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (subject,))
+
+
+def replayed(site: str) -> Outcome:
+    return outcome_of(MemberError(f"{site} has already dealt with this request. Launch a new one."))
 
 
 def _officers(database: sqlite3.Connection, subject: str) -> dict[str, float]:
@@ -285,11 +117,6 @@ def _officers(database: sqlite3.Connection, subject: str) -> dict[str, float]:
     query = "SELECT other, other_expires, officer, expires FROM approvals WHERE subject = ?"
     row = database.execute(query, (subject,)).fetchone()
     return {name: until for name, until in (row[:2], row[2:]) if name and until > time.time()} if row else {}
-
-
-def _hold_for(database: sqlite3.Connection, job: Job) -> None:
-    row = (job.subject, f"{job.release.name} did not finish")
-    database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", row)
 
 
 def _about(job: Job) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.members.home import Home
-from fedanon.party.books import budget, ledger
-from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books import budget, ledger, records
 from fedanon.party.books.receipts import Receipts, Seen
+from fedanon.party.books.records import AuditLog
 from fedanon.party.upgrades.without_receipts import Takes, lacking_books
 
 _BOOKS = {ledger.FILE_NAME: "ledger of views", budget.FILE_NAME: "budget"}
@@ -62,9 +62,9 @@ def _find(state: Path) -> Losses:
 
 def finished_releases(state: Path) -> list[tuple[str, str, str]]:
     """From the audit log: each one's data set, name and folder."""
-    if not (state / "desk.sqlite").exists():
+    if not (state / records.FILE_NAME).exists():
         return []
-    entries = ApprovalStore(state, "").entries()
+    entries = AuditLog(state, "").entries()
     asked = {entry["request"]: entry for entry in entries if entry["event"] == "requested"}
     done = [(asked[entry["request"]], entry["folder"]) for entry in entries if entry["event"] == "done"]
     return [(request["dataset"], request["name"], folder) for request, folder in done]

@@ -7,20 +7,21 @@ from fedanon.core.errors import InputError
 from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.request import Job
 from fedanon.core.protocol.checkpoint import MOST_ATTEMPTS, Checkpoint
-from fedanon.party.books.approvals import ApprovalStore, StateError
 from fedanon.party.books.ledger import end_delivery
+from fedanon.party.books.records import StateError
+from fedanon.party.books.runs import RunStore
 
 log = logging.getLogger("fedanon")
 
 
-def hold_if_exhausted(approvals: ApprovalStore, state: Path, job: Job) -> None:
+def hold_if_exhausted(runs: RunStore, state: Path, job: Job) -> None:
     """Repeating a step with altered counts would tell a member more each time, so that takes an officer."""
     checkpoint = Checkpoint(state, job.subject)
     try:
         if checkpoint.is_exhausted():
             why = f"{job.release.name} has begun one step {MOST_ATTEMPTS} times, or would resume on other data"
             log.warning("%s", why)
-            approvals.stall(job, why)
+            runs.stall(job, why)
             checkpoint.renew()
     except InputError as error:  # it names a path, which must stay in this site's log
         raise StateError(str(error)) from None

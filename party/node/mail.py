@@ -12,8 +12,9 @@ from pydantic import Field, model_validator
 from fedanon.core.net.request import Job
 from fedanon.core.net.settings import Address
 from fedanon.core.spec.model import Strict
+from fedanon.core.storage import audit
 from fedanon.core.text import printable
-from fedanon.party.books.approvals import ApprovalStore, StateError
+from fedanon.party.books.records import AuditLog, StateError
 
 log = logging.getLogger("fedanon")
 
@@ -47,15 +48,26 @@ class Mail(Strict):
         return self
 
 
-def announce(mail: Mail, folder: Path, site: str, approvals: ApprovalStore, job: Job) -> None:
+class SentMail(AuditLog):
+    def was_mailed(self, job: Job) -> bool:
+        with self._transaction() as database:
+            return database.execute("SELECT 1 FROM mailed WHERE id = ?", (job.id,)).fetchone() is not None
+
+    def record_mail(self, job: Job, to: list[str]) -> None:
+        with self._transaction() as database:
+            database.execute("REPLACE INTO mailed VALUES (?)", (job.id,))
+            audit.append(database, "mailed", request=job.id.hex(), to=to)
+
+
+def announce(mail: Mail, folder: Path, site: str, sent: SentMail, job: Job) -> None:
     """Send one mail for this request, in the background. Whatever the server does, the request goes on waiting."""
-    if (site, job.id) not in _under_way and not approvals.was_mailed(job):
+    if (site, job.id) not in _under_way and not sent.was_mailed(job):
         _under_way.add((site, job.id))
-        threading.Thread(target=_deliver, args=(mail, folder, site, approvals, job), daemon=True).start()
+        threading.Thread(target=_deliver, args=(mail, folder, site, sent, job), daemon=True).start()
 
 
-def _deliver(mail: Mail, folder: Path, site: str, approvals: ApprovalStore, job: Job) -> None:
-    with suppress(StateError):  # a node that cannot write its desk says so with the next request
+def _deliver(mail: Mail, folder: Path, site: str, sent: SentMail, job: Job) -> None:
+    with suppress(StateError):  # a node that cannot write its state says so with the next request
         for pause in PAUSES:
             time.sleep(pause)
             try:
@@ -63,9 +75,9 @@ def _deliver(mail: Mail, folder: Path, site: str, approvals: ApprovalStore, job:
             except (OSError, ValueError) as error:
                 reason = printable(str(error))[:300]
                 log.warning("The mail to the officers was not sent: %s. Check [mail] in the node file.", reason)
-                approvals.note("mail failed", request=job.id.hex(), reason=reason)
+                sent.note("mail failed", request=job.id.hex(), reason=reason)
             else:
-                approvals.record_mail(job, mail.to)
+                sent.record_mail(job, mail.to)
                 break
     _under_way.discard((site, job.id))
 

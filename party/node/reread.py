@@ -10,7 +10,7 @@ from fedanon.core.errors import FedanonError
 from fedanon.core.members.home import Home
 from fedanon.core.storage.files import load_file
 from fedanon.core.unexpected import describe
-from fedanon.party.books.approvals import ApprovalStore, StateError
+from fedanon.party.books.records import AuditLog, StateError
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
 
@@ -39,7 +39,7 @@ class Served(Mapping[str, Dataset]):
     def __len__(self) -> int:
         return len(self._datasets)
 
-    async def follow(self, approvals: ApprovalStore, afterwards: Callable[[], None]) -> None:
+    async def follow(self, audit: AuditLog, afterwards: Callable[[], None]) -> None:
         """Reread the files whenever they have changed, until cancelled."""
         before = self._stamps
         while True:
@@ -47,17 +47,17 @@ class Served(Mapping[str, Dataset]):
             now = {path: _stamp(path) for path in self._stamps}
             # Half of a file can be a valid and laxer policy, so it must have stood still since the last look.
             if now == before != self._stamps:
-                self._reread(approvals)
+                self._reread(audit)
                 afterwards()
             before = now
 
-    def _reread(self, approvals: ApprovalStore) -> None:
+    def _reread(self, audit: AuditLog) -> None:
         try:
             settings, datasets = self._read()
         except Exception as error:  # whatever is wrong with a file, the node goes on serving
             reason = str(error) if isinstance(error, FedanonError) else describe(error)
             log.error("The earlier policy stays in force. %s", reason, extra={"private": True})
-            _note(approvals, "policy-faulty")
+            _note(audit, "policy-faulty")
             return
         if self._stamps != {path: _stamp(path) for path in self._stamps}:
             return  # saved again meanwhile, so a later look reads it
@@ -67,7 +67,7 @@ class Served(Mapping[str, Dataset]):
             log.warning("%s", warning)
         if (settings.route, settings.timeout) != (self.settings.route, self.settings.timeout):
             log.warning("A change of coordinator, proxy or timeout takes effect only when the node is restarted.")
-        _note(approvals, "policy-reread")
+        _note(audit, "policy-reread")
 
     def _read(self) -> tuple[SiteSettings, dict[str, Dataset]]:
         """Each file is stamped before it is read, so that no change can slip in between."""
@@ -88,7 +88,7 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
 
 
-def _note(approvals: ApprovalStore, event: str) -> None:
-    # A node that cannot write its desk takes no request at all, and says so then.
+def _note(audit: AuditLog, event: str) -> None:
+    # A node that cannot write its state takes no request at all, and says so then.
     with suppress(StateError):
-        approvals.note(event)
+        audit.note(event)

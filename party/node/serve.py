@@ -13,7 +13,8 @@ from fedanon.core.net.dial import Route, explain, greeting, introduction, open_c
 from fedanon.core.net.durable_stream import NAME_KEY, TAKEN_KEY
 from fedanon.core.net.frames import Garbled, read_batch
 from fedanon.core.net.status import dictionaries_told
-from fedanon.party.books.approvals import ApprovalStore, StateError
+from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.records import StateError
 from fedanon.party.node.connection import Connection
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.session import Site

@@ -17,11 +17,13 @@ from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.net.seat import Ending, for_others, take_seat
 from fedanon.core.outputs import enters_ledger
 from fedanon.core.release.make import SiteSides
-from fedanon.party.books.approvals import ApprovalStore, RequestState, StateError
+from fedanon.party.books.approvals import ApprovalStore, RequestState
 from fedanon.party.books.ledger import expect_delivery
+from fedanon.party.books.records import AuditLog, StateError
+from fedanon.party.books.runs import FailedChecks, RunStore
 from fedanon.party.node.begun import discard_if_final, hold_if_exhausted, note_delivery
 from fedanon.party.node.dataset import Dataset
-from fedanon.party.node.mail import announce
+from fedanon.party.node.mail import SentMail, announce
 from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 
 log = logging.getLogger("fedanon")
@@ -39,6 +41,10 @@ class Site:
     timeout: float
 
     @property
+    def audit(self) -> AuditLog:
+        return AuditLog(self.member.home.state, self.member.name)
+
+    @property
     def has_data(self) -> bool:
         return self.member.name in self.member.roster.sites
 
@@ -47,6 +53,7 @@ class Session:
     def __init__(self, site: Site, pipe: FrameStream) -> None:
         self._site, self._pipe, self._approvals, self._me = site, pipe, site.approvals, site.member.name
         self._state = site.member.home.state
+        self._runs, self._checks = RunStore(self._state, self._me), FailedChecks(self._state, self._me)
         self._offers: dict[bytes, Job] = {}
         self._answers: dict[bytes, bool] = {}
         self._judged_by: dict[bytes, Dataset | None] = {}
@@ -68,7 +75,7 @@ class Session:
             return
         try:
             if frame.HasField("welcome"):
-                for begun in self._approvals.begun():
+                for begun in self._runs.begun():
                     self._pipe.send(Frame(run=begun, watch=Signal()))
             elif frame.HasField("offer"):
                 self._consider(run, frame.offer)
@@ -97,10 +104,10 @@ class Session:
         if self._links and run == self._links.job.id:
             self._links.fail(CheckFailed(checks[0].text, checks[0].members))
         try:
-            if run in self._offers or self._approvals.knows(run):
+            if run in self._offers or self._runs.knows(run):
                 for check in checks:
                     # A run that is under way was approved without this, and would later answer that it knew.
-                    if self._approvals.hear(check, relayed_by=self._site.member.roster.coordinator) and self._links:
+                    if self._checks.hear(check, relayed_by=self._site.member.roster.coordinator) and self._links:
                         self._links.fail(Interrupted(f"{self._me} had not heard of this: {check.text}"))
         except StateError as error:  # the member that noticed tells it again before the next run
             log.error("%s", error, extra={"private": True})
@@ -110,7 +117,7 @@ class Session:
         self._drop(run)
         outcome = Outcome() if outcome.code == DONE else outcome_of(error_of(outcome))
         note_delivery(self._state, run, outcome.code)
-        if begun := self._approvals.conclude(run, outcome):
+        if begun := self._runs.conclude(run, outcome):
             discard_if_final(self._state, *begun)
         elif job:
             self._approvals.withdraw(job, outcome.reason)
@@ -124,9 +131,9 @@ class Session:
             job = read_offer(self._site.member.roster, run, offer)
         except (InputError, MemberError) as error:
             raise type(error)(f"{self._me} cannot take the request. {error}") from None
-        if self._approvals.standing(job).over is None:
+        if self._approvals.state_of(job).over is None:
             self._approvals.receive(job, offer)
-            hold_if_exhausted(self._approvals, self._state, job)
+            hold_if_exhausted(self._runs, self._state, job)
             log.info("%s asks for %s as request %s", job.request.launcher, job.release.name, run.hex())
             self._judge(job)
         self._offers[run] = job
@@ -137,7 +144,7 @@ class Session:
         dataset = self._site.datasets.get(job.request.dataset)
         if job.id in self._judged_by and self._judged_by[job.id] is dataset:
             return
-        if self._approvals.standing(job).over is None and (reasons := self._objections(job)):
+        if self._approvals.state_of(job).over is None and (reasons := self._objections(job)):
             refusal = RefusedError(f"{self._me}'s policy refuses this release: {'; '.join(reasons)}.")
             self._approvals.refuse(job, refusal, by="policy")
         self._judged_by[job.id] = dataset
@@ -152,34 +159,34 @@ class Session:
             return [f"it offers no data set named {job.request.dataset}"]
         return dataset.objections(job)
 
-    def _approver(self, job: Job, standing: RequestState) -> str | None:
+    def _approver(self, job: Job, known: RequestState) -> str | None:
         if not self._site.has_data:
             return SEAT_ONLY
         dataset = self._site.datasets[job.request.dataset]
-        if len(standing.officers) >= dataset.policy.approvers:
-            return " and ".join(standing.officers)
-        if standing.resumes not in (None, "policy"):
-            return standing.resumes
+        if len(known.officers) >= dataset.policy.approvers:
+            return " and ".join(known.officers)
+        if known.resumes not in (None, "policy"):
+            return known.resumes
         # What the policy approved resumes in spite of a hold, but only if the policy now in force would approve it.
-        is_held = standing.hold is not None and not standing.resumes
-        return dataset.approver(held=is_held or standing.follows_failed_check or bool(dataset.unagreed(job.release)))
+        is_held = known.hold is not None and not known.resumes
+        return dataset.approver(held=is_held or known.follows_failed_check or bool(dataset.unagreed(job.release)))
 
     def _answer(self) -> None:
-        """Tell the coordinator whatever has changed at the desk."""
+        """Tell the coordinator whatever has changed in the store of approvals."""
         for run, job in list(self._offers.items()):
             self._judge(job)
-            standing = self._approvals.standing(job)
-            if standing.over:
-                self._end(run, standing.over)
+            known = self._approvals.state_of(job)
+            if known.over:
+                self._end(run, known.over)
             elif is_stale(job.request):
                 self._give_up(run, MemberError(f"The request waited for {limits.REQUEST_DAYS} days. Launch it again."))
-            elif (approved := self._approver(job, standing) is not None) != self._answers.get(run):
+            elif (approved := self._approver(job, known) is not None) != self._answers.get(run):
                 self._answers[run] = approved
                 self._pipe.send(Frame(run=run, answer=Answer(approved=approved)))
                 if not approved and not self._links:
                     log.info("%s waits for an officer: see `fedanon approve`", job.release.name)
                 if not approved and (mail := self._site.datasets[job.request.dataset].mail):
-                    announce(mail, self._site.member.home.path, self._me, self._approvals, job)
+                    announce(mail, self._site.member.home.path, self._me, SentMail(self._state, self._me), job)
 
     async def _watch_approvals(self) -> None:
         while True:
@@ -191,15 +198,15 @@ class Session:
                     self._give_up(run, error)
 
     def _start(self, run: bytes) -> None:
-        # The coordinator's word that everyone has approved is worth nothing: the desk is asked again.
+        # The coordinator's word that everyone has approved is worth nothing: the store is asked again.
         if job := self._offers.get(run):
             self._judge(job)
-        standing = job and self._approvals.standing(job)
-        if not job or not standing or standing.over or not (approver := self._approver(job, standing)):
+        known = job and self._approvals.state_of(job)
+        if not job or not known or known.over or not (approver := self._approver(job, known)):
             raise MemberError(f"{self._me} was told to start a release that it has not approved. Run it again.")
         if self._links:
             raise MemberError(f"{self._me} is still leaving an earlier run. Run it again.")
-        self._approvals.start(job, approver)
+        self._runs.start(job, approver)
         self._drop(run)
         self._links = SealedLinks(self._site.member, job, self._emit)
         self._run = asyncio.create_task(self._take_part(self._links, self._site.datasets.get(job.request.dataset)))
@@ -216,7 +223,7 @@ class Session:
 
         ending = Ending(outcome_of(Interrupted(f"{self._me} was shut down during the run.")))
         try:
-            ending = await take_seat(links, site.timeout, self._approvals, prepare)
+            ending = await take_seat(links, site.timeout, self._checks, prepare)
         finally:
             self._links = None
             self._record(links, ending)
@@ -227,10 +234,10 @@ class Session:
         if ending.folder:
             log.info("%s is done. This member's copy is in %s", links.job.release.name, ending.folder)
         try:
-            self._approvals.finish(links.job, ending.outcome, sent, ending.folder)
+            self._runs.finish(links.job, ending.outcome, sent, ending.folder)
             if ending.outcome.code != DONE:
                 discard_if_final(self._state, links.job.subject, ending.outcome.code)
-                hold_if_exhausted(self._approvals, self._state, links.job)
+                hold_if_exhausted(self._runs, self._state, links.job)
             # The coordinator starts the next run when it hears of this one's end, so changed answers go first.
             self._answer()
         except StateError as error:
@@ -244,7 +251,7 @@ class Session:
             elif not self._rejected:
                 # Once a connection is evidence enough, and a flood of forgeries cannot fill the disk.
                 self._rejected = True
-                self._approvals.note("rejected", request=run[:ID_BYTES].hex(), reason=outcome.reason)
+                self._site.audit.note("rejected", request=run[:ID_BYTES].hex(), reason=outcome.reason)
         self._end(run, outcome)
 
     async def _emit(self, frame: Frame) -> None:

@@ -161,7 +161,7 @@ def test_from_composing_through_approval_to_a_verified_download(stage, tmp_path)
     officer.approves()
     for site in ("north", "south"):  # a cohort waits for every site's officer
         other = Officer(stage.demo.homes[site], "a test")
-        other.approve(eventually(other.pending)[0].code)
+        other.approvals.approve(eventually(other.approvals.pending)[0].code)
 
     researcher.sees("its files are verified")
     researcher.opens("Get the report", "release", "What was checked")
@@ -188,7 +188,7 @@ def test_two_approvers_a_stopped_node_and_declining(stage):
     home.node_file.write_text(home.node_file.read_text().replace('approve = "manual"', "approvers = 2"))
     Accounts(home).set("ann", ["officer", "steward"], stage.demo.password, by="a test")
     books = Officer(home, "a test")
-    eventually(lambda: "policy-reread" in [entry["event"] for entry in books.audit()])
+    eventually(lambda: "policy-reread" in [entry["event"] for entry in books.audit.entries()])
     stage.demo.ask()
     first, second = (Person(stage, DECIDING, name) for name in ("officer", "ann"))
     first.presses("link", "Diagnoses by age")
@@ -204,7 +204,7 @@ def test_two_approvers_a_stopped_node_and_declining(stage):
     second.presses("button", "Start a dry run")
     second.looks_at("dry-run", "The data fits")
     second.presses("link", "Diagnoses by age")
-    if books.views(books.books()[0]):  # the other test has published one
+    if books.books.views(books.books.all()[0]):  # the other test has published one
         second.opens("See what overriding", "override", "what it could expose")
         second.presses("link", "Diagnoses by age")
     second.presses("summary", "Decline it")

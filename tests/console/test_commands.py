@@ -41,7 +41,7 @@ def test_an_account_that_is_made_while_the_console_runs_can_sign_in(tmp_path):
         assert "ann  officer" in account(PASSWORD).stdout
         [url] = re.findall(r"http://\S+", printed)
         assert "account set" in signed_in(url, "ann", PASSWORD)("/audit")
-    assert [entry["name"] for entry in Officer(home, "a test").audit()] == ["ann"]
+    assert [entry["name"] for entry in Officer(home, "a test").audit.entries()] == ["ann"]
 
 
 def test_the_demo_leaves_a_request_waiting_where_it_says():

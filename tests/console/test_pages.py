@@ -63,7 +63,7 @@ def launch(researcher, federation, text=STUDY):
     answer = upload(researcher, text)
     assert answer.status_code == 303, Parsed(answer.text).text
     page = researcher.post("/review", seal=value_of("seal", researcher.get("/review").text)).location
-    [request] = eventually(Officer(federation.homes["north"], "a test").pending)
+    [request] = eventually(Officer(federation.homes["north"], "a test").approvals.pending)
     return page, f"/requests/{request.code}"
 
 
@@ -136,12 +136,12 @@ def test_one_of_two_approvers_cannot_add_an_override_to_what_the_other_approved(
     _, page = launch(Visitor(hub, "researcher"), federation)
     home.node_file.write_text(home.node_file.read_text().replace("approvers = 1", "approvers = 2"))
     other = Officer(home, "another officer")
-    other.approve(other.pending()[0].code)
+    other.approvals.approve(other.approvals.pending()[0].code)
     assert "It needs a second officer" in officer.get(page).text
     seal = value_of("seal", officer.get(f"{page}/override").text)
     assert officer.post(f"{page}/override", seal=seal, reason="A new audit").status_code == 303
     approve(officer, page)
-    assert other.pending()[0].officers == ("officer officer",)
+    assert other.approvals.pending()[0].officers == ("officer officer",)
 
 
 def test_an_officer_overrides_takes_back_and_erases_and_the_log_names_them(federation, north, hub):

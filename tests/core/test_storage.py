@@ -12,9 +12,9 @@ from fedanon.core.outputs.statistics.store import TrusteeStore
 from fedanon.core.spec.model import Strict
 from fedanon.core.storage.database import Schema, transaction
 from fedanon.core.storage.files import load_file
-from fedanon.party.books.approvals import ApprovalStore
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
+from fedanon.party.books.records import AuditLog
 
 FIRST = ["CREATE TABLE notes (text TEXT)"]
 SECOND = ["ALTER TABLE notes ADD COLUMN size", "UPDATE notes SET size = length(text)"]
@@ -64,7 +64,7 @@ def test_a_newer_database_is_refused_untouched(old):
 def test_a_members_databases_have_their_formats(tmp_path):
     Ledger(tmp_path, "patients").entries()
     Budget(tmp_path, "patients", 1, 0).charges()
-    ApprovalStore(tmp_path, "north").entries()
+    AuditLog(tmp_path, "north").entries()
     TrusteeStore(tmp_path).share(b"")
     Record(tmp_path).has(b"")
     formats = {path.stem: version_of(path) for path in tmp_path.glob("*.sqlite")}

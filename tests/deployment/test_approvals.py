@@ -24,7 +24,7 @@ def federation(tmp_path):
 
 
 def twins(federation):
-    """A desk, and two requests for one release that have both begun on one approval."""
+    """A store of approvals, and two requests for one release that have both begun on one approval."""
     hub, release, approvals = (
         federation.homes["hub"].member(),
         release_from_toml(STUDY),
@@ -33,18 +33,18 @@ def twins(federation):
     jobs = [read_offer(federation.roster, *make_offer(hub, release, SITES, "patients")) for _ in range(2)]
     approvals.approve(jobs[0], "officer")
     for job in jobs:
-        approvals.start(job, "officer")
+        federation.runs("north").start(job, "officer")
     return approvals, *jobs
 
 
 def is_approved(approvals, job):
-    standing = approvals.standing(job)
-    return bool(standing.officers or standing.resumes)
+    state = approvals.state_of(job)
+    return bool(state.officers or state.resumes)
 
 
 def test_a_request_that_was_begun_and_set_aside_cannot_run_after_its_twin_has_used_the_approval(federation):
     approvals, earlier, later = twins(federation)
-    approvals.finish(later, Outcome(), {}, federation.folder)
+    federation.runs("north").finish(later, Outcome(), {}, federation.folder)
     assert is_approved(approvals, later) and not is_approved(approvals, earlier)
 
 
@@ -54,15 +54,15 @@ def test_refusing_one_request_takes_the_approval_from_its_twin(federation, by):
     if by == "officer":
         approvals.refuse(earlier, RefusedError("No."), by)
     else:
-        approvals.conclude(earlier.id, outcome_of(RefusedError("It was cancelled.")))
+        federation.runs("north").conclude(earlier.id, outcome_of(RefusedError("It was cancelled.")))
     assert not is_approved(approvals, later)
 
 
 def test_the_late_end_of_one_request_does_not_reset_the_counts_of_its_twin(federation):
-    approvals, earlier, later = twins(federation)
+    _, earlier, later = twins(federation)
     for job in (earlier, later):
-        approvals.finish(job, Outcome(), {}, federation.folder)
-    assert [approvals.conclude(job.id, Outcome()) for job in (earlier, later)] == [
+        federation.runs("north").finish(job, Outcome(), {}, federation.folder)
+    assert [federation.runs("north").conclude(job.id, Outcome()) for job in (earlier, later)] == [
         (later.subject, 4),
         (later.subject, 0),
     ]

@@ -27,21 +27,21 @@ def test_one_officer_twice_is_not_two_and_taking_back_removes_both(tmp_path):
 
     async def scenario():
         run = await federation.submit()
-        [request] = await soon(ann.pending)
+        [request] = await soon(ann.approvals.pending)
         for officer in (ann, bob):  # the node does not look in between
-            officer.approve(request.code)
-        ann.take_back(request.code, "too soon")
+            officer.approvals.approve(request.code)
+        ann.approvals.take_back(request.code, "too soon")
         with pytest.raises(RefusedError, match="has changed since it was shown"):
-            bob.approve(request.code, request.seal({"Another": ["plan"]}))
+            bob.approvals.approve(request.code, request.seal({"Another": ["plan"]}))
         for officer in (ann, also_ann):
-            officer.approve(request.code, request.seal(ann.plan(request)))
+            officer.approvals.approve(request.code, request.seal(ann.approvals.plan(request)))
         await asyncio.sleep(1.5)
-        assert ann.pending()[0].officers == ("ANN",) and "started" not in federation.events("north")
-        bob.approve(request.code)
+        assert ann.approvals.pending()[0].officers == ("ANN",) and "started" not in federation.events("north")
+        bob.approvals.approve(request.code)
         await federation.collect(run)
 
     federation.test(scenario)
-    assert [entry["approved_by"] for entry in ann.audit() if entry["event"] == "started"] == ["ANN and Bob"]
+    assert [entry["approved_by"] for entry in ann.audit.entries() if entry["event"] == "started"] == ["ANN and Bob"]
 
 
 def test_two_approvers_cannot_be_automatic():

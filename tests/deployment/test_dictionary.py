@@ -111,7 +111,7 @@ def plan_of(federation, text):
     hub, officer = federation.homes["hub"].member(), Officer(federation.homes["north"], "Ann")
     run, offer = make_offer(hub, release_from_toml(text), hub.roster.sites, "patients")
     federation.approvals("north").receive(read_offer(hub.roster, run, offer), offer)
-    plan = officer.plan(officer.pending()[0])
+    plan = officer.approvals.plan(officer.approvals.pending()[0])
     federation.approvals("north").forget_pending()
     return plan
 
@@ -140,9 +140,9 @@ def test_strata_outside_the_dictionary_wait_for_the_officer_who_is_told(tmp_path
         assert "means.json" in await federation.release(agreed)
         await federation.submit(aimed)
         officer = Officer(federation.homes["north"], "Ann")
-        await soon(officer.pending)
+        await soon(officer.approvals.pending)
         await asyncio.sleep(1)
-        standing = " ".join(officer.plan(officer.pending()[0])[STANDING])
+        standing = " ".join(officer.approvals.plan(officer.approvals.pending()[0])[STANDING])
         assert "not agreed on the strata of age" in standing and "less detail" not in standing
 
     federation.test(scenario, ["hub"])

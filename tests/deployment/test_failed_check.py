@@ -43,7 +43,7 @@ def of_four(tmp_path, **policy):
 
 
 def logged(federation, name):
-    record = Journal(federation.homes[name].state) if name == "hub" else federation.approvals(name)
+    record = Journal(federation.homes[name].state) if name == "hub" else federation.audit(name)
     return [entry for entry in record.entries() if entry["event"] == "check failed"]
 
 
@@ -84,12 +84,14 @@ def test_every_member_logs_it_and_automatic_sites_wait_for_their_officers(tmp_pa
         run = await federation.submit()
         await waits_for(federation, run, "north, south")
         officer = Officer(federation.homes["south"], "ann")
-        assert f"{noticer} noticed it, and names hub, south" in str(officer.plan(officer.pending()[0]))
+        assert f"{noticer} noticed it, and names hub, south" in str(
+            officer.approvals.plan(officer.approvals.pending()[0])
+        )
         assert len(checks.reached) == 4
         await federation.approve(run)
         await federation.collect(run)
         await federation.release()  # automatic again
-        assert not officer.failed_checks()
+        assert not officer.approvals.failed_checks()
 
     federation.test(scenario)
     for name, home in federation.homes.items():

@@ -140,9 +140,9 @@ def test_only_an_approval_given_after_a_failure_lifts_its_hold(tmp_path):
     )
 
     def run(job, code):
-        approvals.start(job, "officer")
-        approvals.finish(job, Outcome(code=code), {}, None)
-        return approvals.standing(job).hold
+        federation.runs("north").start(job, "officer")
+        federation.runs("north").finish(job, Outcome(code=code), {}, None)
+        return approvals.state_of(job).hold
 
     approvals.approve(earlier, "officer")
     assert run(failing, 3) and run(earlier, 0)
@@ -200,7 +200,7 @@ def test_a_refusal_at_the_root_uses_up_the_approval_even_if_the_relay_calls_it_a
         await soon(lambda: "stopped" in federation.events("north"))
 
     federation.test(scenario)
-    assert federation.approvals("north").entries()[-1]["exit_code"] == 3 and not federation.approvals("north").granted()
+    assert federation.audit("north").entries()[-1]["exit_code"] == 3 and not federation.approvals("north").granted()
 
 
 def test_an_approval_that_outlives_its_request_is_listed_and_can_be_taken_back(tmp_path):

@@ -193,7 +193,7 @@ def test_a_replayed_run_is_detected_even_after_a_restart(federation, caplog, ope
 
     async def scenario():
         await federation.release()
-        await soon(lambda: not federation.approvals("north").begun())
+        await soon(lambda: not federation.runs("north").begun())
         old, before = [frame for site, frame in frames if site == "north"], federation.events("north")
         await federation.stop("north")
         await soon(lambda: "north" not in federation.relay.nodes)

@@ -31,7 +31,7 @@ async def north_with_a_waiting_request(federation):
     served = reread.Served(home)
     node = Node(home.member(), federation.routes["north"], served, 60)
     federation.tasks["north"] = asyncio.create_task(node.serve())
-    federation.tasks["reread"] = asyncio.create_task(served.follow(node.site.approvals, node.note_rereading))
+    federation.tasks["reread"] = asyncio.create_task(served.follow(node.site.audit, node.note_rereading))
     run = await federation.submit()
     await soon(lambda: "requested" in federation.events("north"))
     yield run, served

@@ -201,7 +201,7 @@ def test_a_sender_that_is_held_up_neither_hangs_nor_is_blamed(tmp_path, monkeypa
         run = await federation.submit()
         if stuck == "hub":
             await soon(lambda: "stopped" in federation.events("north"), 30)
-            raise MemberError(federation.approvals("north").entries()[-1]["reason"])
+            raise MemberError(federation.audit("north").entries()[-1]["reason"])
         await federation.collect(run)
 
     with pytest.raises(MemberError, match=told):

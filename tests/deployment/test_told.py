@@ -25,7 +25,7 @@ def test_a_site_does_not_record_anothers_fault_as_its_own(federation):
         await soon(lambda: "stopped" in federation.events("north"))
 
     federation.test(scenario)
-    assert federation.approvals("north").entries()[-1]["reason"].startswith("south was not ready")
+    assert federation.audit("north").entries()[-1]["reason"].startswith("south was not ready")
 
 
 @pytest.mark.parametrize("broken", ["docket", "key share"])

@@ -66,7 +66,7 @@ def test_the_commands_refuse_a_loss_until_an_officer_accepts_it(north, tmp_path)
     assert in_process("ledger", state, "--accept-loss").returncode == 2
     assert "north no longer counts" in in_process("ledger", state, "--accept-loss", "--reason", "Fire").stdout
     assert in_process("ledger", state).returncode == 0
-    assert Officer(north, "Ann").audit()[-1]["reason"] == "Fire"
+    assert Officer(north, "Ann").audit.entries()[-1]["reason"] == "Fire"
 
 
 def test_the_commands_say_the_price_of_dropping_rows_and_of_abandoning(north, tmp_path):
@@ -84,4 +84,7 @@ def test_the_commands_say_the_price_of_dropping_rows_and_of_abandoning(north, tm
         database.execute("UPDATE views SET state = 'started'")
     said = in_process("ledger", state, "--abandon", code, "--yes").stdout
     assert "still count as published" in said and "abandoned; counts" in said
-    assert [entry["event"] for entry in Officer(north, "Ann").audit()[-2:]] == ["rows dropped", "view abandoned"]
+    assert [entry["event"] for entry in Officer(north, "Ann").audit.entries()[-2:]] == [
+        "rows dropped",
+        "view abandoned",
+    ]

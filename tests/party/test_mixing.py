@@ -6,9 +6,9 @@ from pathlib import Path
 from fedanon.core.members.home import Home
 from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.release.load import release_from_toml
-from fedanon.party.books.book import Book
 from fedanon.party.books.budget import Cost
-from fedanon.party.books.mixing import mixing_warnings
+from fedanon.party.officer.approvals import mixing_warnings
+from fedanon.party.officer.books import Book
 from fedanon.scenarios.federation.state import DATASET
 from tests.support.commands import fedanon
 from tests.support.federation import Federation

@@ -22,22 +22,22 @@ def test_each_decision_takes_effect_and_is_logged_under_the_officers_name(tmp_pa
     run, offer = make_offer(hub, release_from_toml(RELEASE), hub.roster.sites, "p")
     job, ann = read_offer(hub.roster, run, offer), Officer(home, "Ann")
     approvals.receive(job, offer)
-    code = ann.pending()[0].code
+    code = ann.approvals.pending()[0].code
     with pytest.raises(InputError, match="No pending"):
-        ann.approve(code[:-1])
-    ann.approve(code.upper())
-    assert ann.pending()[0].approved_by == "Ann"
+        ann.approvals.approve(code[:-1])
+    ann.approvals.approve(code.upper())
+    assert ann.approvals.pending()[0].approved_by == "Ann"
     approvals.forget_pending()
-    assert ann.revoke(code, "no") and not ann.approvals()
+    assert ann.approvals.revoke(code, "no") and not ann.approvals.granted()
     approvals.receive(job, offer)
-    ann.decline(code, "too wide")
-    assert not ann.pending() and "too wide" in approvals.standing(job).over.reason
-    [book] = ann.books()
-    ann.override(book, b"r", "why")
+    ann.approvals.decline(code, "too wide")
+    assert not ann.approvals.pending() and "too wide" in approvals.state_of(job).over.reason
+    [book] = ann.books.all()
+    ann.overrides.grant(book, b"r", "why")
     assert book.ledger.overrides() == {b"r".hex(): "why"}
-    assert [ann.withdraw_override(book, b"r") for _ in range(2)] == [True, False]
-    events = [entry["event"] for entry in ann.audit() if entry.get("by") == "Ann"]
+    assert [ann.overrides.take_back(book, b"r") for _ in range(2)] == [True, False]
+    events = [entry["event"] for entry in ann.audit.entries() if entry.get("by") == "Ann"]
     assert events == ["approved", "revoked", "refused", "override", "override withdrawn"]
     with pytest.raises(VerificationError):
-        ann.audit("0" * 64)
+        ann.audit.entries("0" * 64)
     assert capsys.readouterr().out == ""

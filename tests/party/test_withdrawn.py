@@ -86,7 +86,7 @@ class Sites:
             home.node_file.write_text(f'coordinator = "hub:1"\n[datasets.p]\n{dataset}')
         self.first = next(iter(self.homes.values()))
         self.officer = Officer(self.first, "Ann")
-        [self.book] = self.officer.books()
+        [self.book] = self.officer.books.all()
 
     def withdraw(self, *ids):
         (self.first.path / "gone.txt").write_text("\n".join(ids))
@@ -95,7 +95,7 @@ class Sites:
         async def protocol(ctx):
             site = None
             if home := self.homes.get(ctx.me):
-                site = Officer(home, "")._dataset(self.book)._read(spec, home.state)["view"]
+                site = Officer(home, "").books.dataset(self.book.dataset)._read(spec, home.state)["view"]
             admitted = await run.admit_view(ctx.step("admit"), spec, site)
             published = await run.publish_view(ctx.step("view"), spec, site, admitted)
             run.conclude_view(site)
@@ -110,12 +110,12 @@ def test_a_stopped_view_waits_for_the_officer_after_each_withdrawal(tmp_path, sp
     with pytest.raises(Stop):
         sites.publish(spec, alter=stop_at("view/level 2"))
     sites.withdraw("p0x1", "stranger")
-    found = sites.officer.withdrawals(sites.book)
+    found = sites.officer.withdrawals.of(sites.book)
     assert (found.persons, [(view.persons, view.waits) for view in found.views]) == (2, [(held, True)])
-    sites.officer.override(sites.book, spec.digest, "does not help")
+    sites.officer.overrides.grant(sites.book, spec.digest, "does not help")
     with pytest.raises(RefusedError, match=r"since withdrawn.*--finish"):
         sites.publish(spec)
-    sites.officer.finish_unchanged(sites.book, found.views[0])
+    sites.officer.withdrawals.finish_unchanged(sites.book, found.views[0])
 
     sites.withdraw("p0x1", "p0x2")
     (sites.first.path / "rows.csv").unlink()
@@ -125,9 +125,9 @@ def test_a_stopped_view_waits_for_the_officer_after_each_withdrawal(tmp_path, sp
     assert "waits for --finish" in in_process("ledger", sites.first.path).stdout
     assert "waits for --finish" not in in_process("ledger", sites.first.path, "--finish", code, "--yes").stdout
     assert sites.publish(spec) == 20 * len(sites.homes)
-    assert [entry["event"] for entry in sites.officer.audit()].count("finish despite withdrawal") == 2
+    assert [entry["event"] for entry in sites.officer.audit.entries()].count("finish despite withdrawal") == 2
     with pytest.raises(InputError, match="does not wait"):
-        sites.officer.finish_unchanged(sites.book, sites.officer.withdrawals(sites.book).views[0])
+        sites.officer.withdrawals.finish_unchanged(sites.book, sites.officer.withdrawals.of(sites.book).views[0])
 
 
 def test_a_stopped_view_that_holds_nobody_listed_goes_on(tmp_path):
@@ -135,7 +135,7 @@ def test_a_stopped_view_that_holds_nobody_listed_goes_on(tmp_path):
     sites.withdraw("p0x1")
     with pytest.raises(Stop):
         sites.publish(NEW, alter=stop_at("view/level 2"))
-    assert not sites.officer.withdrawals(sites.book).views
+    assert not sites.officer.withdrawals.of(sites.book).views
     assert sites.publish(NEW) == 20 * len(sites.homes) - 1
 
 
@@ -162,14 +162,14 @@ def test_an_override_shows_how_many_patients_it_could_expose_and_is_recorded(tmp
     rows = "".join(f"p0x{one},{one},{'HIV' if one == 9 else 'gout' if one == 25 else 'flu'}\n" for one in range(5, 30))
     (sites.first.path / "rows.csv").write_text("id,age,diagnosis\n" + rows)
     text = f'name = "two"\n[person]\nid = "id"\nscope = "federation"\nconfirm = []\n{COLUMNS}[view]\nk = 4\n'
-    price = sites.officer.override_price(sites.book, release_from_toml(text))
+    price = sites.officer.overrides.price(sites.book, release_from_toml(text))
     assert (price.published, price.in_both, price.joinable) == (20, 15, 1)
-    assert sites.officer.override_price(sites.book, NEW).in_both == 0
+    assert sites.officer.overrides.price(sites.book, NEW).in_both == 0
     (spec := tmp_path / "two.toml").write_text(text)
     for given, most in ((spec, 15), ("ab" * 32, 20)):
         said = in_process("ledger", sites.first.path, "--override", given, "--reason", "why").stdout
         assert f"Up to {most} of this site's patients" in said and "`follows`" in said
     assert len(sites.book.ledger.overrides()) == 2
     (sites.first.path / "rows.csv").unlink()
-    price = sites.officer.override_price(sites.book, NEW)
+    price = sites.officer.overrides.price(sites.book, NEW)
     assert (price.published, price.in_both) == (20, None) and "cannot be read" in price.unread

@@ -15,6 +15,8 @@ from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.records import AuditLog
+from fedanon.party.books.runs import RunStore
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
@@ -183,8 +185,14 @@ class Federation:
     def approvals(self, site):
         return ApprovalStore(self.homes[site].state, site)
 
+    def runs(self, site):
+        return RunStore(self.homes[site].state, site)
+
+    def audit(self, site):
+        return AuditLog(self.homes[site].state, site)
+
     def events(self, site):
-        return [entry["event"] for entry in self.approvals(site).entries()]
+        return [entry["event"] for entry in self.audit(site).entries()]
 
     def copies(self):
         return {name: sorted(home.releases.glob("*")) for name, home in self.homes.items()}

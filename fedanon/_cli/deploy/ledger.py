@@ -8,8 +8,9 @@ from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.load import load_release
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import load_file
-from fedanon.party.books.book import Book
-from fedanon.party.officer import Holding, Officer, View
+from fedanon.party.officer import Officer
+from fedanon.party.officer.books import Book, View
+from fedanon.party.officer.withdrawals import AffectedView
 from fedanon.scenarios.federation.state import DATASET, FILE_NAME, Simulation, home_of
 
 _STATES = {
@@ -28,7 +29,7 @@ def describe_book(officer: Officer, book: Book) -> str:
     ]
     for charge in book.budget.charges():
         lines.append(f"    {charge.time}  {charge.release}: epsilon {charge.epsilon:g}, delta {charge.delta:g}")
-    views = officer.views(book)
+    views = officer.books.views(book)
     lines.append(f"  Views: {len(views)}")
     for view in views:
         entry, sites = view.entry, ", ".join(view.entry.proposal.sites)
@@ -41,7 +42,7 @@ def describe_book(officer: Officer, book: Book) -> str:
 
 def _withdrawals(officer: Officer, book: Book) -> list[str]:
     try:
-        found = officer.withdrawals(book)
+        found = officer.withdrawals.of(book)
     except (DataError, InputError) as error:
         return [f"  Withdrawn: unknown. {error}"]
     lines = [f"  Withdrawn: {found.persons:,}, listed in {found.path}"] if found.path else []
@@ -52,9 +53,9 @@ def _withdrawals(officer: Officer, book: Book) -> list[str]:
     return lines
 
 
-def views_waiting(books: list[tuple[Officer, Book]], code: str) -> list[tuple[Officer, Book, Holding]]:
+def views_waiting(books: list[tuple[Officer, Book]], code: str) -> list[tuple[Officer, Book, AffectedView]]:
     """The view with this code in each of the books where a withdrawal holds it up, and at least one."""
-    every = [(officer, book, view) for officer, book in books for view in officer.withdrawals(book).views]
+    every = [(officer, book, view) for officer, book in books for view in officer.withdrawals.of(book).views]
     if not (
         found := [(officer, book, view) for officer, book, view in every if view.waits and view.code == code.lower()]
     ):
@@ -71,7 +72,7 @@ def books_in(folder: Path, site: str | None, dataset: str | None, name: str) -> 
         books = [(Officer(home, name), Book.at(home, DATASET, *budget)) for home in homes]
     else:
         officer = Officer(home_with("site", folder), name)
-        books = [(officer, book) for book in officer.books()]
+        books = [(officer, book) for book in officer.books.all()]
     chosen = [
         (officer, book) for officer, book in books if site in (None, book.site) and dataset in (None, book.dataset)
     ]
@@ -83,7 +84,7 @@ def books_in(folder: Path, site: str | None, dataset: str | None, name: str) -> 
 
 def views_named(books: list[tuple[Officer, Book]], code: str) -> list[tuple[Officer, Book, View]]:
     """The view with this code in each of the books that has it, and at least one."""
-    every = [(officer, book, view) for officer, book in books for view in officer.views(book)]
+    every = [(officer, book, view) for officer, book in books for view in officer.books.views(book)]
     if not (found := [(officer, book, view) for officer, book, view in every if view.code == code.lower()]):
         raise InputError("No view has this code. `fedanon ledger DIR` lists the views, each with its code.")
     return found

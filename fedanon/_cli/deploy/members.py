@@ -158,9 +158,9 @@ def accept(
     home.accept(new)
     card = home.card()
     if card.name in new.nodes:
-        from fedanon.party.books.approvals import ApprovalStore
+        from fedanon.party.books.records import AuditLog
 
-        ApprovalStore(home.state, card.name).note(
+        AuditLog(home.state, card.name).note(
             "roster", serial=new.serial, fingerprint=new.fingerprint, seats=new.trustees
         )
     print(f"{card.name} has accepted roster number {new.serial}.")

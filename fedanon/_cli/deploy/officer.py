@@ -37,20 +37,22 @@ def approve(
         _list(officer)
         return
     if decline is not None:
-        if approval := officer.revoke(code, decline):
+        if approval := officer.approvals.revoke(code, decline):
             print(f"Took back the approval of {approval.release}. If it is running, `fedanon cancel` stops it.")
         else:
-            print(f"Declined {officer.decline(code, decline).release.name}.")
+            print(f"Declined {officer.approvals.decline(code, decline).release.name}.")
         return
-    request = officer.pending(code)[0]
-    print(as_text(plan := officer.plan(request)))
+    request = officer.approvals.pending(code)[0]
+    print(as_text(plan := officer.approvals.plan(request)))
     if not yes and not sys.stdin.isatty():
         raise InputError("Nothing was approved, as there is no terminal to ask on. Add --yes to approve.")
     if not yes and not typer.confirm("Approve this release?"):
         print("Nothing was decided. To refuse the release, give --decline REASON.")
         return
-    print(f"Approved {officer.approve(code, request.seal(plan)).release.name}.")
-    if len({name.casefold() for name in (*request.officers, officer.name)}) < officer.approvers_needed(request):
+    print(f"Approved {officer.approvals.approve(code, request.seal(plan)).release.name}.")
+    if len({name.casefold() for name in (*request.officers, officer.name)}) < officer.approvals.approvers_needed(
+        request
+    ):
         print("It starts only when a second officer has approved it too.")
 
 
@@ -81,7 +83,8 @@ def ledger(
         views_named,
         views_waiting,
     )
-    from fedanon.party.officer import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, PRICE_OF_FINISHING
+    from fedanon.party.officer.books import PRICE_OF_ABANDONING, PRICE_OF_DROPPING
+    from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING
 
     actions = accept_loss + sum(given is not None for given in (override, withdraw, drop_rows, abandon, finish))
     if actions > 1 or (override is not None or accept_loss) != (reason is not None):
@@ -93,24 +96,24 @@ def ledger(
     if (override or withdraw) and len({book.dataset for _, book in books}) > 1:
         raise InputError("This site has several data sets. Choose one with --dataset.")
     for officer, _ in books:
-        if accept_loss and reason is not None and (lost := officer.accept_loss(reason)):
+        if accept_loss and reason is not None and (lost := officer.books.accept_loss(reason)):
             print(f"{officer.site} no longer counts what {' and '.join(lost)} lost. The audit log records that.")
-        officer.require_whole_books()
+        officer.books.require_whole()
     if override is not None and reason is not None:
         release = release_or_digest(override)
         for officer, book in books:
-            price = officer.override_price(book, release).sentences()
+            price = officer.overrides.price(book, release).sentences()
             print(f"The price of this override at {book.site}", *price, sep="\n  ", end="\n\n")
-            officer.override(book, digest_of(release), reason)
+            officer.overrides.grant(book, digest_of(release), reason)
     elif withdraw is not None:
         digest = digest_of(release_or_digest(withdraw))
-        if not sum(officer.withdraw_override(book, digest) for officer, book in books):
+        if not sum(officer.overrides.take_back(book, digest) for officer, book in books):
             raise InputError("There is no unused override of this release. `fedanon ledger DIR` lists them.")
     elif drop_rows is not None:
         views = views_named(books, drop_rows)
         if _agrees(PRICE_OF_DROPPING, "Erase the rows?", yes):
             for officer, book, view in views:
-                officer.drop_rows(book, view)
+                officer.books.drop_rows(book, view)
     elif abandon is not None:
         views = views_named(books, abandon)
         # In a simulation, some sites may have seen the view end.
@@ -119,12 +122,12 @@ def ledger(
             raise InputError("This view is not a stopped one, so it cannot be abandoned.")
         if _agrees(PRICE_OF_ABANDONING, "Abandon the view?", yes):
             for officer, book, view in stopped:
-                officer.abandon(book, view)
+                officer.books.abandon(book, view)
     elif finish is not None:
         waiting = views_waiting(books, finish)
         if _agrees(PRICE_OF_FINISHING, "Let the view finish unchanged?", yes):
             for officer, book, holding in waiting:
-                officer.finish_unchanged(book, holding)
+                officer.withdrawals.finish_unchanged(book, holding)
     print("\n\n".join(describe_book(officer, book) for officer, book in books))
 
 
@@ -148,7 +151,7 @@ def audit(
 
     home = home_with("site", folder, also=["trustee", "coordinator"])
     is_coordinator = home.card().role == "coordinator"
-    entries = Journal(home.state).entries(head) if is_coordinator else Officer(home, login_name()).audit(head)
+    entries = Journal(home.state).entries(head) if is_coordinator else Officer(home, login_name()).audit.entries(head)
     for line in map(json.dumps, entries) if as_json else aligned(map(_audit_row, entries)):
         print(line)
     last = f" Head: {entries[-1]['hash']}" if entries else ""
@@ -161,15 +164,15 @@ def _audit_row(entry: dict[str, Any]) -> list[str]:
 
 
 def _list(officer: "Officer") -> None:
-    requests, approvals = officer.pending(), officer.approvals()
-    for text in officer.failed_checks():
+    requests, approvals = officer.approvals.pending(), officer.approvals.granted()
+    for text in officer.approvals.failed_checks():
         print(f"warning: {text}")
     print(f"Releases pending at {officer.site}: {len(requests)}")
     for request in requests:
         approved = f" (approved by {request.approved_by})" if request.approved_by else ""
-        if 0 < len(request.officers) < officer.approvers_needed(request):
+        if 0 < len(request.officers) < officer.approvals.approvers_needed(request):
             approved += " (needs a second officer)"
-        if any(forecast.refuses for forecast in officer.forecast(request.job)):
+        if any(forecast.refuses for forecast in officer.approvals.forecast(request.job)):
             approved += " (this site's ledger or budget will refuse it)"
         print(f"  {request.code}  {request.job.release.name}, from {request.job.request.launcher}{approved}")
     if approvals:

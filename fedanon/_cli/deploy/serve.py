@@ -57,7 +57,7 @@ def node(folder: Folder, json_logs: JsonLogs = False) -> None:
         for warning in served.settings.warnings():
             log.warning("%s", warning)
         own = Node(member, served.settings.route, served, served.settings.timeout)
-        following = asyncio.create_task(served.follow(own.site.approvals, own.note_rereading))
+        following = asyncio.create_task(served.follow(own.site.audit, own.note_rereading))
         try:
             await own.serve()
         finally:

@@ -24,7 +24,7 @@ def log() -> Page:
 @open_to(OFFICER, STEWARD)
 def check() -> Page:
     try:
-        return _page(officer().check_audit(request.args.get("head", "").strip() or None))
+        return _page(officer().audit.chain(request.args.get("head", "").strip() or None))
     except VerificationError as error:
         return _page(error=str(error)), 409
 
@@ -32,12 +32,12 @@ def check() -> Page:
 @routes.get("/log.jsonl")
 @open_to(OFFICER, STEWARD)
 def download() -> Page:
-    lines = "".join(f"{json.dumps(entry)}\n" for entry in officer().audit())
+    lines = "".join(f"{json.dumps(entry)}\n" for entry in officer().audit.entries())
     return Response(lines, mimetype="text/plain", headers={"Content-Disposition": "attachment; filename=audit.jsonl"})
 
 
 def _page(chain: list[str] | None = None, error: str | None = None) -> str:
-    entries, total = officer().latest_audit(PAGE_ROWS, rows_skipped())
+    entries, total = officer().audit.latest(PAGE_ROWS, rows_skipped())
     return render_template("audit.jinja", rows=list(map(_row, entries)), total=total, chain=chain, error=error)
 
 

@@ -20,8 +20,8 @@ from fedanon._console.context import (
 from fedanon._deployed import site_settings
 from fedanon.core.errors import DataError, InputError, RefusedError
 from fedanon.core.release.guarantee import in_a_line
-from fedanon.party.books.book import Book
-from fedanon.party.officer import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, PRICE_OF_FINISHING, View, Withdrawals
+from fedanon.party.officer.books import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, Book, View
+from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING, WithdrawnList
 
 routes = Blueprint("books", __name__)
 routes.before_request(only_at_a_site)
@@ -32,7 +32,7 @@ routes.before_request(only_at_a_site)
 def ledger() -> Page:
     own, skip, loss = officer(), rows_skipped(), None
     try:
-        own.require_whole_books()
+        own.books.require_whole()
     except RefusedError as error:
         loss = str(error)
     books: list[dict[str, Any]] = [
@@ -40,11 +40,11 @@ def ledger() -> Page:
             "dataset": book.dataset,
             "gauges": rules.gauges(book.budget),
             "charges": book.budget.charges()[::-1],
-            "views": own.views(book)[::-1],
+            "views": own.books.views(book)[::-1],
             "overrides": book.ledger.overrides(),
             "withdrawals": _withdrawals(book),
         }
-        for book in own.books()
+        for book in own.books.all()
     ]
     return render_template(
         "ledger.jinja",
@@ -60,7 +60,7 @@ def ledger() -> Page:
 @open_to(OFFICER)
 def withdraw_override() -> Page:
     book, release = _book(), request.form.get("release", "")
-    if release not in book.ledger.overrides() or not officer().withdraw_override(book, bytes.fromhex(release)):
+    if release not in book.ledger.overrides() or not officer().overrides.take_back(book, bytes.fromhex(release)):
         raise InputError("This override has been used or taken back already.")
     return done("The override is taken back.", url_for(".ledger"))
 
@@ -68,14 +68,14 @@ def withdraw_override() -> Page:
 @routes.post("/ledger/drop-rows")
 @open_to(OFFICER)
 def drop_rows() -> Page:
-    officer().drop_rows(book := _book(), _view(book))
+    officer().books.drop_rows(book := _book(), _view(book))
     return done("The view's stored rows are erased.", url_for(".ledger"))
 
 
 @routes.post("/ledger/abandon")
 @open_to(OFFICER)
 def abandon() -> Page:
-    officer().abandon(book := _book(), _view(book))
+    officer().books.abandon(book := _book(), _view(book))
     return done("The view is abandoned.", url_for(".ledger"))
 
 
@@ -83,8 +83,8 @@ def abandon() -> Page:
 @open_to(OFFICER)
 def finish() -> Page:
     own, book = officer(), _book()
-    held = [view for view in own.withdrawals(book).views if view.code == request.form.get("view")]
-    own.finish_unchanged(book, held[0] if held else abort(404))
+    held = [view for view in own.withdrawals.of(book).views if view.code == request.form.get("view")]
+    own.withdrawals.finish_unchanged(book, held[0] if held else abort(404))
     return done("The view can now be finished unchanged.", url_for(".ledger"))
 
 
@@ -106,10 +106,10 @@ def policy() -> Page:
     return render_template("policy.jinja", datasets=datasets, guarantee=guarantee)
 
 
-def _withdrawals(book: Book) -> Withdrawals | str:
+def _withdrawals(book: Book) -> WithdrawnList | str:
     """Or why they are not known. That can quote an id, which only a steward is shown."""
     try:
-        return officer().withdrawals(book)
+        return officer().withdrawals.of(book)
     except DataError as error:
         return str(error) if account().has(STEWARD) else "The list cannot be read. A steward can see why."
     except InputError as error:
@@ -117,9 +117,11 @@ def _withdrawals(book: Book) -> Withdrawals | str:
 
 
 def _book() -> Book:
-    (own := officer()).require_whole_books()
-    return next((book for book in own.books() if book.dataset == request.form.get("dataset")), None) or abort(404)
+    (own := officer()).books.require_whole()
+    return next((book for book in own.books.all() if book.dataset == request.form.get("dataset")), None) or abort(404)
 
 
 def _view(book: Book) -> View:
-    return next((view for view in officer().views(book) if view.code == request.form.get("view")), None) or abort(404)
+    return next((view for view in officer().books.views(book) if view.code == request.form.get("view")), None) or abort(
+        404
+    )

@@ -23,9 +23,9 @@ from fedanon.core.errors import DataError, FedanonError, InputError
 from fedanon.core.outputs import enters_ledger
 from fedanon.core.release import guarantee
 from fedanon.core.release.plan import Sections
-from fedanon.party.books.book import Book
 from fedanon.party.node.dataset import Dataset
-from fedanon.party.officer import Pending
+from fedanon.party.officer.approvals import Pending
+from fedanon.party.officer.books import Book
 
 routes = Blueprint("requests", __name__, url_prefix="/requests")
 routes.before_request(only_at_a_site)
@@ -39,10 +39,15 @@ _reading = threading.Lock()
 def waiting(error: str | None = None) -> str:
     own = officer()
     rows = [
-        (one, own.approvers_needed(one), any(found.refuses for found in own.forecast(one.job))) for one in own.pending()
+        (one, own.approvals.approvers_needed(one), any(found.refuses for found in own.approvals.forecast(one.job)))
+        for one in own.approvals.pending()
     ]
     return render_template(
-        "waiting.jinja", rows=rows, approvals=own.approvals(), failed_checks=own.failed_checks(), error=error
+        "waiting.jinja",
+        rows=rows,
+        approvals=own.approvals.granted(),
+        failed_checks=own.approvals.failed_checks(),
+        error=error,
     )
 
 
@@ -59,11 +64,13 @@ def approve(code: str) -> Page:
     try:
         if not request.form.get("read"):
             raise InputError("Nothing was approved. Tick the box to say that you have read the request.")
-        pending = own.pending(code)[0]
-        own.approve(code, request.form.get("seal", ""))
+        pending = own.approvals.pending(code)[0]
+        own.approvals.approve(code, request.form.get("seal", ""))
     except FedanonError as error:
         return _page(code, error)
-    is_enough = len({name.casefold() for name in (*pending.officers, own.name)}) >= own.approvers_needed(pending)
+    is_enough = len({name.casefold() for name in (*pending.officers, own.name)}) >= own.approvals.approvers_needed(
+        pending
+    )
     then = "It starts when every site has approved." if is_enough else "A second officer must approve it too."
     return done(f"You approved {pending.job.release.name}. {then}", url_for(".waiting"))
 
@@ -72,7 +79,7 @@ def approve(code: str) -> Page:
 @open_to(OFFICER)
 def decline(code: str) -> Page:
     try:
-        job = officer().decline(code, reason_given())
+        job = officer().approvals.decline(code, reason_given())
     except FedanonError as error:
         return _page(code, error)
     return done(f"You declined {job.release.name}. {job.request.launcher} is told your reason.", url_for(".waiting"))
@@ -82,7 +89,7 @@ def decline(code: str) -> Page:
 @open_to(OFFICER)
 def take_back(code: str) -> Page:
     try:
-        officer().take_back(code, reason_given())
+        officer().approvals.take_back(code, reason_given())
     except FedanonError as error:
         return _page(code, error) if _pending(code) else (waiting(str(error)), status_code(error))
     return done("The approval is taken back. A run that has already started goes on.", url_for(".waiting"))
@@ -95,14 +102,14 @@ def override(code: str) -> Page:
     if not (pending := _pending(code)) or not (book := _book(pending)):
         return _page(code)
     own, release, fault = officer(), pending.job.release, None
-    own.require_whole_books()
+    own.books.require_whole()
     with _reading:
-        price = {"Take care: what it could expose": own.override_price(book, release).sentences()}
+        price = {"Take care: what it could expose": own.overrides.price(book, release).sentences()}
     if request.method == "POST":
         try:
             if request.form.get("seal") != pending.seal(price):
                 raise InputError("No override was recorded: this page has changed since it was shown. Read it again.")
-            own.override(book, release.digest, reason_given())
+            own.overrides.grant(book, release.digest, reason_given())
             return done("The override is recorded. It does not approve the release.", url_for(".show", code=code))
         except InputError as error:
             fault = str(error)
@@ -137,11 +144,11 @@ def dry_run(code: str) -> Page:
 
 
 def _pending(code: str) -> Pending | None:
-    return next((one for one in officer().pending() if one.code == code), None)
+    return next((one for one in officer().approvals.pending() if one.code == code), None)
 
 
 def _book(pending: Pending) -> Book | None:
-    return next((book for book in officer().books() if book.dataset == pending.job.request.dataset), None)
+    return next((book for book in officer().books.all() if book.dataset == pending.job.request.dataset), None)
 
 
 def _dataset(pending: Pending) -> Dataset | None:
@@ -164,7 +171,7 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
         text = "It has started, or was decided, cancelled or replaced. Nothing was changed. The audit log says more."
         return render_template("error.jinja", title="This request no longer waits", text=text), 404
     own, release = officer(), pending.job.release
-    plan, forecasts = own.plan(pending), own.forecast(pending.job)
+    plan, forecasts = own.approvals.plan(pending), own.approvals.forecast(pending.job)
     outline, details = _in_two(plan)
     beside: dict[str, Any] = {}
     if (dataset := _dataset(pending)) and (book := _book(pending)):
@@ -172,7 +179,7 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
             "rules": rules.main_rules(dataset.policy),
             "has_dictionary": dataset.dictionary is not None,
             "gauges": rules.gauges(book.budget, release),
-            "views": own.views(book),
+            "views": own.books.views(book),
             "has_override": release.digest.hex() in book.ledger.overrides(),
         }
     page = render_template(
@@ -181,7 +188,7 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
         outline=outline,
         details=details,
         seal=pending.seal(plan),
-        needed=own.approvers_needed(pending),
+        needed=own.approvals.approvers_needed(pending),
         is_mine=own.name.casefold() in map(str.casefold, pending.officers),
         is_doomed=any(found.refuses for found in forecasts),
         may_override=bool(enters_ledger(release) and beside and beside["views"]),

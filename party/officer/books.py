@@ -1,0 +1,116 @@
+"""A site's data sets and their books, as its officer sees them: views, stored rows, and losses."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fedanon.core.errors import InputError
+from fedanon.core.members.home import Home
+from fedanon.core.storage.files import load_file
+from fedanon.party.books.budget import Budget
+from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.party.books.losses import accept_losses, require_whole
+from fedanon.party.books.records import AuditLog
+
+if TYPE_CHECKING:
+    from fedanon.party.node.config import SiteSettings
+    from fedanon.party.node.dataset import Dataset
+
+VIEW_DIGITS = 12
+PRICE_OF_DROPPING = (
+    "Without its stored rows, a view that stopped can be finished only from an unchanged export. A first view "
+    "without a layer can then be followed only from an unchanged export, and any other not at all. Its entry and the "
+    "hashes of its persons' ids stay. Copies in backups are not erased."
+)
+PRICE_OF_ABANDONING = (
+    "An abandoned view is never finished, and its stored rows are erased. Part of it may have been opened, so its "
+    'persons still count as published, and persons = "new" leaves them out for good. The officer of every site '
+    "that lists it as stopped must abandon it before the next view can run."
+)
+
+
+@dataclass(frozen=True)
+class Book:
+    """The budget and the ledger of views of one data set."""
+
+    site: str
+    dataset: str
+    budget: Budget
+    ledger: Ledger
+
+    @classmethod
+    def at(cls, home: Home, dataset: str, epsilon: float, delta: float) -> "Book":
+        """`epsilon` and `delta` are the budget's limits."""
+        return cls(home.card().name, dataset, Budget(home.state, dataset, epsilon, delta), Ledger(home.state, dataset))
+
+
+@dataclass(frozen=True)
+class View:
+    """A view in the site's ledger. `code` is how an officer names it."""
+
+    code: str
+    entry: Entry
+    has_rows: bool
+
+
+class Books:
+    """Of the site with this folder, in the hands of one `officer`. The node file is read anew for each question."""
+
+    def __init__(self, home: Home, officer: str) -> None:
+        self.home, self.officer, self.site = home, officer, home.card().name
+        self.audit = AuditLog(home.state, self.site)
+
+    def note(self, decision: str, **facts: Any) -> None:
+        """Enter it in the audit log, under the officer's name."""
+        self.audit.note(decision, **facts, by=self.officer)
+
+    def all(self) -> list[Book]:
+        """One for each data set of the node file."""
+        return [
+            Book.at(self.home, name, dataset.policy.budget_epsilon, dataset.policy.budget_delta)
+            for name, dataset in self._settings().datasets.items()
+        ]
+
+    def dataset(self, name: str) -> "Dataset | None":
+        """None if the node file lacks it, or in a simulation, which has no node file."""
+        if not self.home.node_file.exists() or name not in (settings := self._settings()).datasets:
+            return None
+        return settings.dataset(name, self.home.path)
+
+    def approvers(self, dataset: str) -> int:
+        """How many different officers must approve a release of it."""
+        own = self._settings().datasets.get(dataset) if self.home.node_file.exists() else None
+        return own.policy.approvers if own else 1
+
+    def _settings(self) -> "SiteSettings":
+        from fedanon.party.node.config import SiteSettings
+
+        return load_file(SiteSettings, self.home.node_file)
+
+    def require_whole(self) -> None:
+        """Raise RefusedError, with how to restore it, if the budget or the ledger of views has lost an entry."""
+        require_whole(self.home.state)
+
+    def accept_loss(self, reason: str) -> list[str]:
+        """Go on without entries that no backup has. Returns the files that had lost some."""
+        if not reason.strip():
+            raise InputError("Accepting a loss needs a reason, for the audit log.")
+        return accept_losses(
+            self.home.state,
+            lambda files: self.note("loss accepted", files=files, reason=reason),
+        )
+
+    def views(self, book: Book) -> list[View]:
+        """The data set's views, oldest first."""
+        stored = book.ledger.with_rows()
+        return [View(one.proposal.id[:VIEW_DIGITS], one, one.proposal.id in stored) for one in book.ledger.entries()]
+
+    def drop_rows(self, book: Book, view: View) -> None:
+        """Erase a view's stored rows, at PRICE_OF_DROPPING."""
+        book.ledger.drop_rows(view.entry.proposal.id)
+        self.note("rows dropped", dataset=book.dataset, name=view.entry.name, view=view.code)
+
+    def abandon(self, book: Book, view: View) -> None:
+        """Give a stopped view up, at PRICE_OF_ABANDONING. A run that is under way goes on."""
+        if not book.ledger.abandon(view.entry.proposal.id):
+            raise InputError(f"View {view.code} is not a stopped one at {self.site}, so it cannot be abandoned.")
+        self.note("view abandoned", dataset=book.dataset, name=view.entry.name, view=view.code)
