@@ -81,14 +81,14 @@ class Roster(Strict):
 
     @classmethod
     def assemble(
-        cls, cards: Iterable[Card], trustees: Sequence[str] = (), key_bits: int = 3072, checked: bool = False
+        cls, cards: Iterable[Card], trustees: Sequence[str] = (), key_bits: int = 3072, four_seats: bool = False
     ) -> Self:
         """A new federation. By default three seats go to the first sites by name, then to the coordinator.
 
-        It has four if `checked`, or if a member is there only to hold one.
+        It has four if `four_seats`, or if a member is there only to hold one.
         """
         members = sorted(cards, key=lambda card: card.name)
-        if checked or (not trustees and _with_role(members, "trustee")):
+        if four_seats or (not trustees and _with_role(members, "trustee")):
             first = [*_with_role(members, "trustee"), *_with_role(members, "site")[:3]]
             trustees = _four_seats(members, trustees, first)
         seats: dict[str, str] = {}
@@ -99,11 +99,15 @@ class Roster(Strict):
         return cls._build(secrets.token_hex(16), 1, key_bits, trustees or list(seats.values())[:3], members)
 
     def amended(
-        self, add: Iterable[Card] = (), remove: Iterable[str] = (), trustees: Sequence[str] = (), checked: bool = False
+        self,
+        add: Iterable[Card] = (),
+        remove: Iterable[str] = (),
+        trustees: Sequence[str] = (),
+        four_seats: bool = False,
     ) -> Self:
         """The next roster. A card that bears a member's name replaces that member's.
 
-        `checked`, or a new member without data, adds a fourth seat to three. Only `trustees` can take one away.
+        `four_seats`, or a new member without data, adds a fourth seat to three. Only `trustees` can take one away.
         """
         cards = dict(self.cards)
         for name in remove:
@@ -111,8 +115,8 @@ class Roster(Strict):
                 raise InputError(f"{name} is not on the roster. Its members are {', '.join(self.cards)}.")
         cards |= {card.name: card for card in add}
         members = [cards[name] for name in sorted(cards)]
-        gains_seat = not trustees and not self.is_checked and (checked or bool(_with_role(members, "trustee")))
-        if gains_seat or (checked and trustees):
+        gains_seat = not trustees and not self.has_four_seats and (four_seats or bool(_with_role(members, "trustee")))
+        if gains_seat or (four_seats and trustees):
             trustees = _four_seats(members, trustees, [*self.trustees, *_with_role(members, "trustee")])
         return self._build(self.federation, self.serial + 1, self.key_bits, trustees or self.trustees, members)
 
@@ -139,26 +143,28 @@ class Roster(Strict):
         return self
 
     def _check_seats(self) -> None:
-        if (self.format == 2) != self.is_checked:
+        if (self.format == 2) != self.has_four_seats:
             raise ValueError(f"format {self.format} cannot have {len(self.trustees)} seats. Assemble it anew")
         without_data = _with_role(self.members, "trustee")
         for name in without_data:
-            if not self.is_checked or name not in self.trustees:
+            if not self.has_four_seats or name not in self.trustees:
                 raise ValueError(
                     f"{name} is a trustee without data, and must hold one of four seats. "
                     "Name it and three others with --trustee, or leave it off the roster"
                 )
         for seat, name in enumerate(self.trustees):
-            is_coordinators_seat = name == self.coordinator and (self.is_checked or seat == 2)
+            is_coordinators_seat = name == self.coordinator and (self.has_four_seats or seat == 2)
             if name not in (*self.sites, *without_data) and not is_coordinators_seat:
                 raise ValueError(f"{name} holds a trustee's seat but is not a site on it. Give the seat to a site")
         if len({self.cards[name].operated_by for name in self.trustees}) < len(self.trustees):
             raise ValueError("one operator would hold two of the trustees' seats")
 
     @property
-    def is_checked(self) -> bool:
+    def has_four_seats(self) -> bool:
         """Whether it has four seats, so that its runs hold against one member with altered software."""
         return len(self.trustees) == 4
+
+    is_checked = has_four_seats
 
     @cached_property
     def cards(self) -> dict[str, Card]:

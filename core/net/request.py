@@ -30,6 +30,7 @@ class Job:
 
     request: Request
     release: Release
+    roster: Roster
     seating: Seating
     binding: bytes  # a hash of the protocol's number and the whole request, which ties a run's keys to them
 
@@ -100,7 +101,8 @@ def read_offer(roster: Roster, run: bytes, offer: Offer) -> Job:
     if release.digest != request.release:
         raise MemberError("The release is not the one that its launcher signed. Tell the coordinator's operator.")
     check_operators(roster, release, seating)
-    return Job(request, release, seating, hashlib.sha256(f"protocol {PROTOCOL} ".encode() + offer.request).digest())
+    binding = hashlib.sha256(f"protocol {PROTOCOL} ".encode() + offer.request).digest()
+    return Job(request, release, roster, seating, binding)
 
 
 def make_receipt(member: Member, run: bytes, manifest: bytes) -> bytes:

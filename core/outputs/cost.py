@@ -12,7 +12,7 @@ class Scale:
     round_trip: float = 0.04  # seconds, between a node and the coordinator
     bandwidth: float = 100e6  # bits a second each way, at the coordinator
     key_bits: int = 3072
-    checked: bool = False  # four seats. Parts estimate three, and the whole is then scaled
+    four_seats: bool = False  # parts estimate three, and the whole is then scaled
 
 
 @dataclass(frozen=True)

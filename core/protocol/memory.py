@@ -30,10 +30,10 @@ async def run_in_memory(seating: Seating, protocol: Callable[[Context], Awaitabl
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def run_among(sites: Sequence[str], protocol: Callable[[Context], Awaitable[T]], checked: bool = False) -> T:
-    """The first site's result, in a federation of these sites and a coordinator. `checked` gives it four seats."""
+def run_among(sites: Sequence[str], protocol: Callable[[Context], Awaitable[T]], four_seats: bool = False) -> T:
+    """The first site's result, in a federation of these sites and a coordinator."""
     coordinator = f"{max(sites, key=len)}-coordinator"
-    trustees = (*sites[:3], coordinator, f"{coordinator}-trustee")[: 4 if checked else 3]
+    trustees = (*sites[:3], coordinator, f"{coordinator}-trustee")[: 4 if four_seats else 3]
     return asyncio.run(run_in_memory(Seating(tuple(sites), trustees, coordinator), protocol))[sites[0]]
 
 

@@ -13,9 +13,9 @@ MOST_PERSONS = 2**32
 _PROGRAM_BYTES = 125e6
 
 # What four seats take, as a multiple of what three take. See docs/developer/performance.md.
-CHECKED_BYTES, CHECKED_BYTES_LINKED = 2.0, 2.7
-CHECKED_ROUNDS, CHECKED_ROUNDS_LINKED = 1.15, 1.8
-CHECKED_COMPUTING = 2.0
+FOUR_SEAT_BYTES, FOUR_SEAT_BYTES_LINKED = 2.0, 2.7
+FOUR_SEAT_ROUNDS, FOUR_SEAT_ROUNDS_LINKED = 1.15, 1.8
+FOUR_SEAT_COMPUTING = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def estimate(release: Release, scale: Scale) -> Estimate:
     total = Cost(rounds=4, traffic=300 * (scale.sites + 1) ** 2, computing=1 + 0.15 * scale.sites)
     for part in outputs_of(release):
         total += part.cost(scale) or Cost(remarks=(f"The {part.demands.kind} has no estimate, and is not counted.",))
-    if scale.checked:
+    if scale.four_seats:
         total = _with_four_seats(release, total)
     # A message goes to the coordinator and on from there, which together make one round trip.
     seconds = total.computing + total.rounds * scale.round_trip + 8 * total.traffic / scale.bandwidth
@@ -70,9 +70,9 @@ def _with_four_seats(release: Release, three: Cost) -> Cost:
     remark = "Time, traffic and rounds are those of three seats, scaled to four. Memory is that of three."
     return replace(
         three,
-        rounds=three.rounds * (CHECKED_ROUNDS_LINKED if is_linked else CHECKED_ROUNDS),
-        traffic=three.traffic * (CHECKED_BYTES_LINKED if is_linked else CHECKED_BYTES),
-        computing=three.computing * CHECKED_COMPUTING,
+        rounds=three.rounds * (FOUR_SEAT_ROUNDS_LINKED if is_linked else FOUR_SEAT_ROUNDS),
+        traffic=three.traffic * (FOUR_SEAT_BYTES_LINKED if is_linked else FOUR_SEAT_BYTES),
+        computing=three.computing * FOUR_SEAT_COMPUTING,
         remarks=(*three.remarks, remark),
     )
 

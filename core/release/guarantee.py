@@ -18,26 +18,52 @@ _ASSUMED_OF_FOUR = (
     "No two operators pool what they see, and at most one member runs altered software or lies about its data. If one "
     "does, the guarantee of four seats is what remains."
 )
+_OPENED_BY_THREE = (
+    "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
+    "could open what each site sent for a view, and so could one trustee alone that ran altered software: it could "
+    "read every site's rows. Of statistics they could open only the noisy sum over the sites other than their own."
+)
+_OPENED_BY_FOUR = (
+    "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
+    "could open what each site sent for a view. One alone could not, even with altered software. Of statistics they "
+    "could open only the noisy sum over the sites other than their own."
+)
 
 
-def in_a_line(checked: bool) -> str:
-    """The guarantee of four seats if `checked`, and else of three."""
-    return _FOUR_SEATS if checked else _THREE_SEATS
+def in_a_line(four_seats: bool) -> str:
+    return _FOUR_SEATS if four_seats else _THREE_SEATS
 
 
-def assumption(checked: bool) -> str:
+def assumption(four_seats: bool) -> str:
     """What the rest of a plan takes for granted."""
-    return _ASSUMED_OF_FOUR if checked else _ASSUMED_OF_THREE
+    return _ASSUMED_OF_FOUR if four_seats else _ASSUMED_OF_THREE
 
 
-def uncovered_in_short(release: Release, checked: bool) -> list[str]:
+def unverifiable(four_seats: bool) -> str:
+    """The same, as `verify` lists it among what no file can show."""
+    if four_seats:
+        return "that the sites' data are true, that at most one member was altered, and that none colluded"
+    return "that the sites' data are true, and that members followed the protocol and did not collude"
+
+
+def what_trustees_could_open(four_seats: bool) -> str:
+    return _OPENED_BY_FOUR if four_seats else _OPENED_BY_THREE
+
+
+def learned_by_all(release: Release, four_seats: bool) -> list[str]:
+    """What the seats' protocol tells every member of the run, with or without a seat."""
+    is_linked = any(output.demands.links_persons for output in outputs_of(release))
+    return ["Each site's padded number of tokens."] if four_seats and is_linked else []
+
+
+def uncovered_in_short(release: Release, four_seats: bool) -> list[str]:
     """What must stand beside `in_a_line`, lest it promise too much for this release."""
-    return [item for output in outputs_of(release) for item in output.uncovered_in_short()] if checked else []
+    return [item for output in outputs_of(release) for item in output.uncovered_in_short()] if four_seats else []
 
 
-def in_full(release: Release, checked: bool) -> list[str]:
+def in_full(release: Release, four_seats: bool) -> list[str]:
     """The guarantee, and what it leaves uncovered in this release."""
-    if not checked:
+    if not four_seats:
         return [_THREE_SEATS, "A roster with four seats holds against one site or trustee with altered software."]
     outputs = outputs_of(release)
     items = [
@@ -50,6 +76,6 @@ def in_full(release: Release, checked: bool) -> list[str]:
     if not all(output.demands.insiders for output in outputs):
         items.append("Not covered: this release has insiders = 0, which has no defence against a site that lies.")
     items.append("Not covered: two operators that act together, or one attacker inside two members, defeat it all.")
-    if any(output.demands.links_persons for output in outputs):
+    if learned_by_all(release, four_seats):
         items.append("With four seats, every member of the run learns each site's padded number of tokens.")
     return items

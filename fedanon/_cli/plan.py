@@ -40,7 +40,7 @@ def plan(
 
         seconds = Scale.round_trip if round_trip is None else round_trip / 1e3
         bits = Scale.bandwidth if bandwidth is None else bandwidth * 1e6
-        scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, checked=checked)
+        scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, four_seats=checked)
         found = estimate(loaded, scale)
         if errors := [line for part in outputs_of(loaded) for line in part.expect(scale)]:
             text += "\n" + as_text({f"Expected error with {persons:,} persons": errors})

@@ -65,7 +65,7 @@ class Demo:
             else home.create(name, "site", f"{name.title()} Hospital")
             for name, home in self.homes.items()
         ]
-        roster = Roster.assemble(cards, key_bits=key_bits, checked=checked)
+        roster = Roster.assemble(cards, key_bits=key_bits, four_seats=checked)
         release, sources = write_demo(folder / "generated", patients)
         dictionary, self._release = _split(tomllib.loads(release.read_text("utf-8")))
         with socket.create_server(("127.0.0.1", 0)) as probe:

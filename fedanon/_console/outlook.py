@@ -48,9 +48,9 @@ def outlook(proposal: Proposal) -> Outlook:
         "What is read": [f"The data set {proposal.dataset}, at {', '.join(proposal.sites)}.", *what_is_read(release)],
         "What is published": what_is_published(release),
     }
-    checked = console().home.member().roster.is_checked
-    cost = estimate(release, Scale(proposal.persons, sites, checked=checked))
-    return Outlook(outline, details(release, sites, checked), cost)
+    four_seats = console().home.member().roster.has_four_seats
+    cost = estimate(release, Scale(proposal.persons, sites, four_seats=four_seats))
+    return Outlook(outline, details(release, sites, four_seats), cost)
 
 
 def release_file(name: str, text: str) -> Response:

@@ -25,13 +25,13 @@ def outlook(release: Release, dataset: Dataset, home: Home) -> Outlook:
     sites = sorted(roster.sites)
     launcher = next(iter(policy.launchers), "a member")
     refusals = []
-    if objections := dataset.objections_to(release, launcher, len(sites), roster.is_checked):
+    if objections := dataset.objections_to(release, launcher, len(sites), roster.has_four_seats):
         refusals.append(f"This site's policy will refuse it: {'; '.join(objections)}.")
     budget = Budget(home.state, dataset.name, policy.budget_epsilon, policy.budget_delta)
     books = forecast(release, sites, Ledger(home.state, dataset.name, dataset.source), budget)
     refusals += [one.text for one in books if one.refuses]
     notes = [one.text for one in books if not one.refuses]
-    if policy.require_four_seats and roster.is_checked:
+    if policy.require_four_seats and roster.has_four_seats:
         notes.append("The policy requires four seats, and the roster has them.")
     return Outlook(refusals, notes)
 

@@ -50,8 +50,8 @@ class Site:
 
 
 class Session:
-    def __init__(self, site: Site, pipe: FrameStream) -> None:
-        self._site, self._pipe, self._approvals, self._me = site, pipe, site.approvals, site.member.name
+    def __init__(self, site: Site, framed: FrameStream) -> None:
+        self._site, self._framed, self._approvals, self._me = site, framed, site.approvals, site.member.name
         self._state = site.member.home.state
         self._runs, self._checks = RunStore(self._state, self._me), FailedChecks(self._state, self._me)
         self._offers: dict[bytes, Job] = {}
@@ -76,7 +76,7 @@ class Session:
         try:
             if frame.HasField("welcome"):
                 for begun in self._runs.begun():
-                    self._pipe.send(Frame(run=begun, watch=Signal()))
+                    self._framed.send(Frame(run=begun, watch=Signal()))
             elif frame.HasField("offer"):
                 self._consider(run, frame.offer)
             elif frame.HasField("start"):
@@ -182,7 +182,7 @@ class Session:
                 self._give_up(run, MemberError(f"The request waited for {limits.REQUEST_DAYS} days. Launch it again."))
             elif (approved := self._approver(job, known) is not None) != self._answers.get(run):
                 self._answers[run] = approved
-                self._pipe.send(Frame(run=run, answer=Answer(approved=approved)))
+                self._framed.send(Frame(run=run, answer=Answer(approved=approved)))
                 if not approved and not self._links:
                     log.info("%s waits for an officer: see `fedanon approve`", job.release.name)
                 if not approved and (mail := self._site.datasets[job.request.dataset].mail):
@@ -255,13 +255,13 @@ class Session:
         self._end(run, outcome)
 
     async def _emit(self, frame: Frame) -> None:
-        self._pipe.send(frame)
-        if not self._pipe.full:
+        self._framed.send(frame)
+        if not self._framed.full:
             return
         # If another node is what holds the relay up, the coordinator's own time-out should come first and name it.
         patience = 2 * self._site.timeout
         try:
-            await asyncio.wait_for(self._pipe.drain(), patience)
+            await asyncio.wait_for(self._framed.drain(), patience)
         except TimeoutError:
             if self._links:
                 hub = self._links.job.seating.coordinator
@@ -272,7 +272,7 @@ class Session:
         if outcome.code:
             how = "is interrupted" if outcome.interrupted else "ended"
             log.warning("request %s %s: %s", run[:ID_BYTES].hex(), how, outcome.reason)
-        self._pipe.send(Frame(run=run[:ID_BYTES], finished=outcome))
+        self._framed.send(Frame(run=run[:ID_BYTES], finished=outcome))
 
     def _drop(self, run: bytes) -> None:
         self._offers.pop(run, None)

@@ -19,10 +19,10 @@ SEATS = {"three seats": False, "four seats": True}
 FINISHED, STOPPED = "finished", "stopped by a check"
 
 
-def unless_stopped(stage: Stage, member: Callable[[Context], Awaitable[T]], checked: bool) -> T | None:
+def unless_stopped(stage: Stage, member: Callable[[Context], Awaitable[T]], four_seats: bool) -> T | None:
     """The first site's result, or None if a check stopped the run."""
     try:
-        return run_among(tuple(stage.tables), member, checked)
+        return run_among(tuple(stage.tables), member, four_seats)
     except CheckFailed:
         return None
 

@@ -81,7 +81,7 @@ def simulate(
             "classes": None if classes is None else str(classes),
             "state": str(scratch if state is None else state),
             "budget": budget,
-            "checked": checked,
+            "four_seats": checked,
             "key_bits": _key_bits,
         }
         for kind, body in _talk(host, order):

@@ -144,7 +144,7 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
         return not select.select([caller], [], [], LOCK_SECONDS)[0]
 
     with Home(state).exclusive(wait):
-        roster = set_up(state, list(order["sites"]), order["budget"], order["key_bits"], order["checked"]).roster
+        roster = set_up(state, list(order["sites"]), order["budget"], order["key_bits"], order["four_seats"]).roster
         host = Host(order, state, tell, [name for name in roster.nodes if name not in roster.sites])
         try:
             try:

@@ -53,9 +53,9 @@ def make_folder(state: Path) -> None:
 
 
 def set_up(
-    state: Path, sites: Collection[str], budget: float | None, key_bits: int, checked: bool = False
+    state: Path, sites: Collection[str], budget: float | None, key_bits: int, four_seats: bool = False
 ) -> Simulation:
-    """Make the federation, or add the sites that it lacks and, if `checked`, a fourth seat. All else stays."""
+    """Make the federation, or add the sites that it lacks and, if `four_seats`, a fourth seat. All else stays."""
     path = state / FILE_NAME
     old = load_file(Simulation, path) if path.exists() else None
     known = (*old.roster.sites, COORDINATOR) if old else ()
@@ -68,7 +68,7 @@ def set_up(
     if old and (absent := sorted(set(old.roster.trustees) & set(old.roster.sites) - set(sites))):
         raise InputError(f"{absent[0]} holds a trustee's seat in {state}. Include it, or use another --state.")
 
-    gains_seat = checked and not (old and old.roster.is_checked)
+    gains_seat = four_seats and not (old and old.roster.has_four_seats)
     needs_trustee = gains_seat and len(sites) == 2
     has_trustee = old is not None and old.roster.nodes != old.roster.sites
     if (needs_trustee or has_trustee) and TRUSTEE in spellings:
@@ -80,7 +80,7 @@ def set_up(
     if needs_trustee:
         cards.append(_card(state, TRUSTEE, "trustee"))
     if old is None:
-        roster = Roster.assemble(cards, key_bits=key_bits, checked=checked)
+        roster = Roster.assemble(cards, key_bits=key_bits, four_seats=four_seats)
         simulation = Simulation(
             format=roster.format, budget_epsilon=budget or EPSILON, budget_delta=DELTA, roster=roster
         )

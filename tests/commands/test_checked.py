@@ -57,15 +57,15 @@ def test_a_series_and_the_ledgers_go_on_after_a_fourth_seat_is_added(tmp_path):
 def test_who_takes_the_fourth_seat_of_a_simulation(tmp_path, before, sites, seats):
     if before:
         assert set_up(tmp_path, before, 3.0, 512).format == 1
-    set_up(tmp_path, sites, 3.0, 512, checked=True)
+    set_up(tmp_path, sites, 3.0, 512, four_seats=True)
     stored = load_file(Simulation, tmp_path / FILE_NAME)
     assert (stored.roster.trustees, stored.format, stored.budget_epsilon) == (seats, 2, 3.0)
-    assert set_up(tmp_path, sites, None, 512) == set_up(tmp_path, sites, None, 512, checked=True) == stored
+    assert set_up(tmp_path, sites, None, 512) == set_up(tmp_path, sites, None, 512, four_seats=True) == stored
 
 
 def test_a_site_cannot_take_the_name_of_the_trustee_without_data(tmp_path):
     with pytest.raises(InputError, match="cannot be named trustee"):
-        set_up(tmp_path, ["north", "Trustee"], None, 512, checked=True)
-    set_up(tmp_path, SITES, None, 512, checked=True)
+        set_up(tmp_path, ["north", "Trustee"], None, 512, four_seats=True)
+    set_up(tmp_path, SITES, None, 512, four_seats=True)
     with pytest.raises(InputError, match="cannot be named trustee"):
         set_up(tmp_path, [*SITES, "trustee"], None, 512)

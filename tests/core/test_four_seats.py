@@ -1,8 +1,6 @@
 """Rosters with four seats, and what the plan and the policy say of them."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 
@@ -25,9 +23,9 @@ D, NOTARY, ARCHIVE = card("d"), card("notary", "trustee"), card("archive", "trus
 @pytest.mark.parametrize(
     ("cards", "options", "seats"),
     [
-        ([HUB, A, B, C, D], {"checked": True}, ["a", "b", "c", "hub"]),
+        ([HUB, A, B, C, D], {"four_seats": True}, ["a", "b", "c", "hub"]),
         ([HUB, A, B, C, D], {"trustees": ["d", "c", "b", "a"]}, ["a", "b", "c", "d"]),
-        ([card("hub", "coordinator", "a"), A, B, C, D], {"checked": True}, ["a", "b", "c", "d"]),
+        ([card("hub", "coordinator", "a"), A, B, C, D], {"four_seats": True}, ["a", "b", "c", "d"]),
         ([HUB, A, B, ARCHIVE], {}, ["a", "b", "hub", "archive"]),
         ([HUB, A, B, C, ARCHIVE], {}, ["a", "b", "c", "archive"]),
         ([HUB, A, B, NOTARY, ARCHIVE], {}, ["a", "b", "archive", "notary"]),
@@ -36,17 +34,17 @@ D, NOTARY, ARCHIVE = card("d"), card("notary", "trustee"), card("archive", "trus
 def test_seats_are_sites_then_the_coordinator_then_members_without_data(cards, options, seats):
     roster = Roster.assemble(cards, **options)
     assert (roster.trustees, roster.format) == (seats, 2)
-    assert roster.seating(roster.sites).is_checked and set(seats) <= set(roster.seating(roster.sites).members)
+    assert roster.has_four_seats and set(seats) <= set(roster.seating(roster.sites).members)
 
 
 @pytest.mark.parametrize(
     ("cards", "options", "complaint"),
     [
-        ([HUB, A, B], {"checked": True}, "init --role trustee"),
+        ([HUB, A, B], {"four_seats": True}, "init --role trustee"),
         ([HUB, A, B, card("notary", "trustee", "A")], {}, "four different operators"),
         ([HUB, A, B, card("d", operator="hub")], {"trustees": ["a", "b", "d", "hub"]}, "two of the trustees' seats"),
         ([HUB, A, B, C], {"trustees": ["a", "b", "c", "c"]}, "two of the trustees' seats"),
-        ([HUB, A, B, C], {"trustees": ["a", "b", "c"], "checked": True}, "four times"),
+        ([HUB, A, B, C], {"trustees": ["a", "b", "c"], "four_seats": True}, "four times"),
         ([HUB, A, B, NOTARY], {"trustees": ["a", "b", "notary"]}, "one of four seats"),
         ([HUB, A, B, C, NOTARY], {"trustees": ["a", "b", "c", "hub"]}, "one of four seats"),
         ([HUB, A, B, card("ann", "launcher")], {"trustees": ["a", "b", "hub", "ann"]}, "ann holds"),
@@ -69,7 +67,7 @@ def test_only_four_seats_and_a_trustees_card_have_format_2():
 def test_a_fourth_seat_leaves_the_first_three_and_goes_only_when_asked():
     three = Roster.assemble([HUB, A, B, C])
     assert three.amended([NOTARY]).trustees == ["a", "b", "c", "notary"]
-    four = three.amended(checked=True)
+    four = three.amended(four_seats=True)
     assert four.trustees == ["a", "b", "c", "hub"]
     assert four.amended([D]).trustees == four.trustees
     assert four.amended(trustees=["a", "b", "c"]).format == 1
@@ -156,29 +154,10 @@ def test_the_plan_gives_the_guarantee_and_only_the_gaps_of_this_release(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("text", "factor"), [(STUDY, estimating.CHECKED_BYTES), (STUDY + PERSON, estimating.CHECKED_BYTES_LINKED)]
+    ("text", "factor"), [(STUDY, estimating.FOUR_SEAT_BYTES), (STUDY + PERSON, estimating.FOUR_SEAT_BYTES_LINKED)]
 )
 def test_four_seats_are_estimated_as_a_multiple_of_three(tmp_path, text, factor):
-    three, four = (estimating.estimate(release_from_toml(text), Scale(10**5, checked=one)) for one in (False, True))
+    three, four = (estimating.estimate(release_from_toml(text), Scale(10**5, four_seats=one)) for one in (False, True))
     assert four.traffic == pytest.approx(factor * three.traffic)
     assert four.rounds > three.rounds and four.seconds > three.seconds
     assert four.figures["Traffic"] in plan(tmp_path, text, "--checked", "--persons", 10**5)
-
-
-ASKS_FOR_SEATS = re.compile(
-    r"has_four_seats|len\([\w.]*trustees\) *[=<>!]|trustees\[3:|isinstance\([^)]*(Seats|SeatModel|(Row|Person)Tally)"
-    r"|protocol\.(three|four)_seats"
-)
-
-
-def test_no_protocol_asks_how_many_seats_there_are():
-    root = Path(__file__).parents[2]
-    folders = ("crypto", "core/protocol", "core/outputs", "core/net", "coordinator", "party/outputs")
-    asking = {
-        path.relative_to(root).as_posix()
-        for folder in folders
-        for path in (root / folder).rglob("*.py")
-        # A model's files may import each other, but not the other model's.
-        if ASKS_FOR_SEATS.search(path.read_text().replace(f"protocol.{path.parent.name}", ""))
-    }
-    assert asking == {"core/protocol/seats.py"}

@@ -83,7 +83,7 @@ class Federation:
             roles["notary"] = "trustee"
         self.homes = {name: Home(folder / name) for name in roles}
         cards = [home.create(name, roles[name], (operators or {}).get(name, name)) for name, home in self.homes.items()]
-        self.accept(Roster.assemble(cards, key_bits=512, checked=checked))
+        self.accept(Roster.assemble(cards, key_bits=512, four_seats=checked))
         self.sources = {site: write_patients(folder / f"{site}.csv") for site in sites}
         self.policies = dict.fromkeys(sites, Policy.model_validate(POLICY | policy))
         self.routes = dict.fromkeys(self.homes, Route(self.address, proxy=""))

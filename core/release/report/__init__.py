@@ -33,7 +33,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     files = {name: data for name, data in files.items() if name != REPORT}
     parts = outputs_of(release)
     chapters = [part.report(files) for part in parts]
-    promise = promise_of(release, [part.plan(len(sites)) for part in parts], chapters, roster.is_checked)
+    promise = promise_of(release, [part.plan(len(sites)) for part in parts], chapters, roster.has_four_seats)
     books = [chapter.books(manifest["notes"]) for chapter in chapters]
     # What a part does not tell, the report says is missing. It never takes silence to mean that there was nothing.
     untold = [part.demands.kind for part, chapter in zip(parts, chapters, strict=True) if chapter.members is None]

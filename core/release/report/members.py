@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fedanon.core.members.roster import Roster
-from fedanon.core.outputs import outputs_of
 from fedanon.core.page.chapter import Books, Knowledge, Members
+from fedanon.core.release import guarantee
 from fedanon.core.release.manifest import hashes
 from fedanon.core.spec.release import Release
 
@@ -18,16 +18,6 @@ _BALANCE = ("epsilon_spent", "epsilon", "delta_spent", "delta")
 _ANY_SITE = Knowledge(["its own rows"], ["Whatever follows from the release and what it held."])
 _ANY_COORDINATOR = Knowledge(
     ["sealed messages"], ["Who asked and who approved, and the size, time, sender and receiver of each message."]
-)
-_OPENED = (
-    "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
-    "could open what each site sent for a view, and so could one trustee alone that ran altered software: it could "
-    "read every site's rows. Of statistics they could open only the noisy sum over the sites other than their own."
-)
-_OPENED_BY_FOUR = (
-    "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
-    "could open what each site sent for a view. One alone could not, even with altered software. Of statistics they "
-    "could open only the noisy sum over the sites other than their own."
 )
 
 
@@ -46,10 +36,12 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequenc
     trustee = _merged([part.trustee for part in parts])
     coordinator = _merged([_ANY_COORDINATOR, *(part.coordinator for part in parts)])
     trustee_held = " and ".join(trustee.held) or "nothing more than as a member"
-    trustee_learned = [*(trustee.learned or ["Nothing more about the data."]), _OPENED]
-    if roster.is_checked:
-        trustee_learned = _learned_by_four(release, roster, trustee)
-    site_learned = [*site.learned, *_sizes_under_four(release, roster)]
+    by_all = guarantee.learned_by_all(release, roster.has_four_seats)
+    site_learned = [*site.learned, *by_all]
+    trustee_learned = [*trustee.learned, *by_all] or ["Nothing more about the data."]
+    trustee_learned.append(guarantee.what_trustees_could_open(roster.has_four_seats))
+    if roster.has_four_seats and any("decryption key" in phrase for phrase in trustee.held):
+        trustee_learned.append(f"{roster.trustees[-1]}, in the fourth seat, held no part of the decryption key.")
     return [
         Role("Each site", ", ".join(sites), _sentence(", ".join(site.held)), " ".join(site_learned)),
         Role("Each trustee", ", ".join(roster.trustees), _sentence(trustee_held), " ".join(trustee_learned)),
@@ -57,20 +49,6 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequenc
             "The coordinator", roster.coordinator, _sentence(", ".join(coordinator.held)), " ".join(coordinator.learned)
         ),
     ]
-
-
-def _sizes_under_four(release: Release, roster: Roster) -> list[str]:
-    """Every member of the run hears these, with or without a seat."""
-    is_linked = any(part.demands.links_persons for part in outputs_of(release))
-    return ["Each site's padded number of tokens."] if roster.is_checked and is_linked else []
-
-
-def _learned_by_four(release: Release, roster: Roster, trustee: Knowledge) -> list[str]:
-    learned = [*trustee.learned, *_sizes_under_four(release, roster)]
-    learned = [*(learned or ["Nothing more about the data."]), _OPENED_BY_FOUR]
-    if any("decryption key" in phrase for phrase in trustee.held):
-        learned.append(f"{roster.trustees[-1]}, in the fourth seat, held no part of the decryption key.")
-    return learned
 
 
 def _merged(parts: Sequence[Knowledge]) -> Knowledge:

@@ -102,7 +102,7 @@ def policy() -> Page:
         }
         for name, dataset in site_settings(home).served(home.path).items()
     ]
-    guarantee = in_a_line(home.member().roster.is_checked) if home.roster_file.exists() else None
+    guarantee = in_a_line(home.member().roster.has_four_seats) if home.roster_file.exists() else None
     return render_template("policy.jinja", datasets=datasets, guarantee=guarantee)
 
 
