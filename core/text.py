@@ -1,6 +1,7 @@
 """Other people's text, made harmless for a terminal, a log, a page or a spreadsheet."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 # Controls, line breaks, changes of writing direction and lone surrogates. They are listed because `str.isprintable`
 # varies with Python's Unicode tables, and every member must write the same report.
@@ -22,3 +23,13 @@ def excerpt(text: str, limit: int = 60) -> str:
 def as_text(label: str) -> str:
     """A label that no spreadsheet will run as a formula. One that looks quoted is quoted again, to stay distinct."""
     return f"'{label}" if _FORMULA.match(label) else label
+
+
+def aligned(rows: Iterable[Sequence[str]], sides: Sequence[str] = (), indent: str = "") -> list[str]:
+    """A line for each row. `sides` is "left" or "right" for each column. A cell stays text, even "007" or "1e3"."""
+    from tabulate import tabulate
+
+    if not (cells := [[printable(cell) for cell in row] for row in rows]):
+        return []
+    table = tabulate(cells, tablefmt="plain", disable_numparse=True, colalign=sides or None)
+    return [indent + line for line in table.split("\n")]

@@ -19,11 +19,11 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs import output_of, outputs_of
 from fedanon.core.outputs.statistics.output import StatisticsOutput
 from fedanon.core.release import manifest
+from fedanon.core.release.analysis import warnings_in
 from fedanon.core.release.folder import require_free, write_folder
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.series import verify
 from fedanon.core.release.verify import Verified, read_folder
-from fedanon.core.release.warnings import warnings_in
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.release import Release
 from fedanon.scenarios.federation import caller
@@ -46,7 +46,7 @@ class Result:
     @cached_property
     def numeric(self) -> pd.DataFrame | None:
         """The view as numbers, as `fedanon export` writes it. None without [view]."""
-        from fedanon.core.release.numeric import numeric_of
+        from fedanon.core.release.analysis import numeric_of
 
         if self.view is None:
             return None
@@ -163,7 +163,7 @@ def _amount(name: str, given: object) -> float | None:
 
 def _source(release: Release, name: str, data: object, path: Path) -> str | Path:
     """A node is another process, so a frame goes through a file. Columns that the release does not name go empty."""
-    from fedanon.party.sources.frame import write_frame
+    from fedanon.party.sources.parquet import write_frame
 
     if not isinstance(name, str) or not isinstance(data, pd.DataFrame | str | Path):
         raise InputError(f"The site {name!r} needs a name in quotes, and a DataFrame, a path or a database's URL.")

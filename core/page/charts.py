@@ -1,13 +1,27 @@
 """What a chart shows, and where. Labels stand in table cells, so that long ones wrap and sheets break cleanly."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import cycle
+from pathlib import Path
 from typing import NamedTuple, Self
 
+from markupsafe import Markup
+
+from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import percent
 from fedanon.core.spec.domain import plain
+
+WIDTH, HEIGHT = 380, 230
+LEFT, RIGHT, TOP, BOTTOM = 48, 372, 10, 192
+MOST_TICKS = 8
+
+# Lines differ in their dots as well as in colour, for readers and printers without it.
+_LINES = (("#23608f", "●"), ("#c25a00", "■"), ("#2b7a4b", "▲"), ("#8a3f8f", "◆"), ("#1c2430", "▼"), ("#a8324a", "○"))
+_LEVELS = ("2 3", "8 3")
+_TEMPLATE = template(Path(__file__).with_name("lines.jinja"))
 
 
 @dataclass(frozen=True)
@@ -68,4 +82,31 @@ def shares_chart(counts: Sequence[tuple[str, int]], rest: Sequence[tuple[str, in
             for style, own in (("mark", counts), ("rest", rest))
             for label, count in own
         ]
+    )
+
+
+def line_chart(
+    setting: str, steps: Sequence[float], lines: Mapping[str, Mapping[float, float]], levels: Mapping[str, float]
+) -> Markup:
+    """Steps are evenly spaced. `levels` are drawn right across, and take the place of zero."""
+    shares = [*levels.values(), *(share for line in lines.values() for share in line.values())]
+    scale = Scale.around(min(shares) if levels else 0, max(shares), shares=True)
+    x = {step: round(LEFT + (RIGHT - LEFT) * (n + 0.5) / len(steps), 1) for n, step in enumerate(steps)}
+
+    def y(share: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * scale.share(share), 1)
+
+    series = [
+        {"name": name, "colour": colour, "dot": dot, "points": [(x[at], y(line[at])) for at in steps if at in line]}
+        for (name, line), (colour, dot) in zip(lines.items(), cycle(_LINES))
+    ]
+    named_steps = steps[:: 1 + (len(steps) - 1) // MOST_TICKS]
+    return fragment(
+        _TEMPLATE,
+        setting=setting,
+        frame={"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "bottom": BOTTOM},
+        x_ticks=[(f"{step:g}", x[step]) for step in named_steps],
+        y_ticks=[(name, y(tick), tick == 0) for tick, name in scale.ticks.items()],
+        series=series,
+        levels=[(name, y(share), dashes) for (name, share), dashes in zip(levels.items(), cycle(_LEVELS))],
     )

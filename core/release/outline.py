@@ -1,8 +1,7 @@
 """The start of a plan, for a reader who knows no term of art: who asks, what is read, and what is published."""
 
 from fedanon.core.outputs import outputs_of
-from fedanon.core.release.cohort import derivation, titled
-from fedanon.core.release.definitions import values_of
+from fedanon.core.release.definitions import derivation, titled, values_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 

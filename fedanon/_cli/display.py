@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from fedanon.core.page.terminal import aligned
+from fedanon.core.text import aligned
 
 LINE_SECONDS = 2.0
 
@@ -38,9 +38,9 @@ def print_notice(text: str) -> None:
 
 def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds: float | None = None) -> None:
     from fedanon.core.outputs import outputs_of
+    from fedanon.core.release.analysis import warnings_in
     from fedanon.core.release.guarantee import in_a_line
     from fedanon.core.release.verify import read_folder
-    from fedanon.core.release.warnings import warnings_in
 
     manifest, files = read_folder(out)
     release = manifest.release

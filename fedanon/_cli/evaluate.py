@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from fedanon._cli.display import print_notice, progress_display
-from fedanon._cli.sites import parse_sites
+from fedanon._cli.local import parse_sites
 from fedanon.core.errors import InputError
 
 T = TypeVar("T", int, float)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fedanon._cli import data, deploy, evaluate, export, local, plan, scenario, verify
+from fedanon._cli import deploy, evaluate, local, prepare, results, scenario
 from fedanon.core.errors import FedanonError
 from fedanon.core.unexpected import describe
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     # A traceback that shows local variables could show rows.
     pretty_exceptions_enable=False,
 )
-for commands in (local, data, plan, verify, export, evaluate, scenario, deploy):
+for commands in (local, prepare, results, evaluate, scenario, deploy):
     app.add_typer(commands.app)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from fedanon._cli.sites import parse_sites
+from fedanon._cli.local import parse_sites
 from fedanon.core.errors import InputError
 
 app = typer.Typer()

@@ -12,8 +12,7 @@ from fedanon.party.node.clock import DEFAULT_STEP
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
-from fedanon.party.sources.address import locate
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Mapping, locate
 
 
 class DatasetSettings(Strict):

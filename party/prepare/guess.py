@@ -15,7 +15,7 @@ from fedanon.core.spec.spelling import spelling_of, text_key
 from fedanon.party.prepare.headings import Heading
 from fedanon.party.prepare.identifiers import TOKEN
 from fedanon.party.prepare.survey import Seen
-from fedanon.party.tables import numbers, stand_ins
+from fedanon.party.tables import numbers, remarks
 
 MAX_VALUES, RARE, MOST = 60, 5, 0.8
 CODED_APART = (
@@ -116,7 +116,7 @@ def _number(result: Guess, heading: Heading, seen: Seen) -> bool:
     is_flag = set(found) <= {0, 1} and not heading.is_age
     if not is_year and not heading.is_part_of_date and (heading.is_coded or heading.is_birth or is_flag):
         return False
-    suspect = stand_ins.among_numbers(np.array(found, np.float64), 130 if heading.is_age else np.inf)
+    suspect = remarks.among_numbers(np.array(found, np.float64), 130 if heading.is_age else np.inf)
     missing = sorted({plain(number) for number, is_one in zip(found, suspect, strict=True) if is_one})
     found = [number for number, is_one in zip(found, suspect, strict=True) if not is_one]
     if not found or max(map(abs, found)) > 10**12:
@@ -148,7 +148,7 @@ def _set_missing(result: Guess, missing: list[str]) -> None:
 def _date(result: Guess, heading: Heading, seen: Seen) -> bool:
     if _most(seen, r"\d{4}(\.0)?"):  # a code, a measure or a year: in any case no date
         return False
-    days = [day for _, day in seen.days if not stand_ins.is_stand_in(day)]
+    days = [day for _, day in seen.days if not remarks.is_stand_in(day)]
     if not days or seen.share({text for text, _ in seen.days}) < MOST:
         return False
     if _most(seen, r"[\d.,]{1,6}") and not heading.is_birth and not heading.is_date:  # it may as well be a measure
@@ -162,7 +162,7 @@ def _date(result: Guess, heading: Heading, seen: Seen) -> bool:
         first, last = (min(days).year - 1) // 5 * 5, max(days).year // 5 * 5 + 4
         result.keys = {"type": "date", "min": date(first, 1, 1), "max": date(last, 12, 31), "unit": "year"}
     # Only the well-known ones, since any other may be somebody's mistyped date.
-    ends = {day for _, day in seen.days if stand_ins.is_stand_in(day) and (day.month, day.day) in stand_ins.YEAR_ENDS}
+    ends = {day for _, day in seen.days if remarks.is_stand_in(day) and (day.month, day.day) in remarks.YEAR_ENDS}
     _set_missing(result, sorted(day.isoformat() for day in ends))
     result.is_time = True
     return True

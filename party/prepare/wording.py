@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from fedanon.core.page.terminal import aligned
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
+from fedanon.core.text import aligned
 from fedanon.party.prepare.account import Account, Dropped
-from fedanon.party.prepare.check import DryRun, Preview
+from fedanon.party.prepare.check import DryRun, Preview, Profile
 from fedanon.party.prepare.identifiers import Repeat
-from fedanon.party.prepare.profile import Profile
 from fedanon.party.tables.dropped import Held
 from fedanon.party.tables.encode import TWO_MEANINGS
 

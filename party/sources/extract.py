@@ -10,11 +10,10 @@ import numpy as np
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.release import Person
-from fedanon.party.sources.address import Address
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.delimited import read_delimited
 from fedanon.party.sources.labelled import kind_of, read_labelled
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Address, Mapping
 from fedanon.party.sources.selection import filter_columns, select
 from fedanon.party.sources.stream import as_utf8, unpacked
 

@@ -1,8 +1,9 @@
-"""How one site's data differs from what a release declares. It stays at the site."""
+"""What a SOURCE names, and how that data differs from what a release declares. It stays at the site."""
 
 import codecs
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -12,13 +13,42 @@ from fedanon.core.errors import DataError, InputError
 from fedanon.core.spec.column import Name, Text
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.model import Strict, validate
-from fedanon.party.sources.address import locate
 
+ENGINES = {"sqlite": "sqlite", "duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
 MAX_MAPPING_BYTES = 16 * 2**20
 DAY_NUMBERS = ("excel", "sas", "stata", "unix")
 T = TypeVar("T")
 # True and false may be written without quotes.
 Listed = Annotated[Text, BeforeValidator(lambda value: str(value).lower() if type(value) is bool else value)]
+
+
+@dataclass(frozen=True)
+class Address:
+    """A source taken apart, as in `sqlite:ward.db#visits`."""
+
+    scheme: str  # empty for a plain path
+    place: str
+    part: str | None  # after the #: a table or a sheet
+
+    @classmethod
+    def of(cls, source: str) -> "Address":
+        """The name of a file that exists is taken whole, whatever characters it has."""
+        if os.path.exists(source):
+            return cls("", source, None)
+        # Not urlsplit: a path is no URL. It would cut sqlite:a?b.db at the ?, and take ward:3.csv to have a scheme.
+        place, _, part = source.rpartition("#") if "#" in source else (source, "", "")
+        found = re.match(r"(sqlite|duckdb|spark):(?://)?|([a-z][a-z0-9+]+)://", place)
+        return cls(found[1] or found[2], place[found.end() :], part or None) if found else cls("", place, part or None)
+
+
+def locate(source: str | Path, folder: Path) -> str:
+    """The same source, made to work from any working directory. A relative path starts at `folder`."""
+    address = Address.of(str(source))
+    is_path = address.scheme in ("", "sqlite", "duckdb") or (address.scheme == "spark" and ":" not in address.place)
+    if not is_path or not address.place:
+        return str(source)
+    path = os.path.abspath(folder / os.path.expanduser(address.place))
+    return f"{address.scheme}{':' * bool(address.scheme)}{path}{'#' + address.part if address.part else ''}"
 
 
 def _entry(table: dict[str, T], name: str) -> T | None:

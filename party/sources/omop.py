@@ -17,10 +17,9 @@ from numpy.typing import NDArray
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted
 from fedanon.party.sources import omop_names as names
-from fedanon.party.sources.address import Address
 from fedanon.party.sources.cells import Cells, Extract, as_arrow, as_numpy, matches
 from fedanon.party.sources.engines import engine_of
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Address, Mapping
 from fedanon.party.sources.omop_names import CONCEPT, DEATH, EVENT_DATE, EVENTS, PERSON, PERSON_ID, Offered
 
 Places = NDArray[np.intp]

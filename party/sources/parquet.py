@@ -1,8 +1,10 @@
-"""A Parquet file, or the folder of them that Spark writes."""
+"""Parquet: reading a file or the folder that Spark writes, and writing a DataFrame for a node to read."""
 
+import os
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -25,6 +27,9 @@ from fedanon.party.sources.cells import (
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.sources.stream import expands
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
@@ -106,3 +111,23 @@ def _parts(folder: Path) -> list[Path]:
     if any(part.is_dir() for part in parts):
         raise DataError(f"{folder}: holds several Parquet folders. Name the table's own.")
     return parts
+
+
+def write_frame(frame: "pd.DataFrame", path: Path) -> None:
+    """The file is readable by its owner only. A named index, such as a patient's id, becomes a column."""
+    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(named)
+    arrays = [_array(column) for _, column in frame.items()]
+    table = pa.Table.from_arrays(arrays, [str(name) for name in frame.columns])
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        pyarrow.parquet.write_table(table, file)
+
+
+def _array(column: "pd.Series[Any]") -> pa.Array:
+    try:
+        array = pa.array(column, from_pandas=True)
+        if not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)):
+            return array
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass  # a column may mix numbers and text, such as 87 and "> 89"
+    return pa.array(column.astype(object).map(str).where(column.notna(), None), pa.string(), from_pandas=True)

@@ -6,9 +6,8 @@ import numpy as np
 
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
-from fedanon.party.tables.choice import Rows
-from fedanon.party.tables.findings import Findings
-from fedanon.party.tables.take import Codes
+from fedanon.party.tables.choice import Codes, Rows
+from fedanon.party.tables.problems import Findings
 
 VALUES_SHOWN = 3
 

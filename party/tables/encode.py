@@ -20,7 +20,7 @@ from fedanon.core.spec.model import nearest
 from fedanon.core.spec.spelling import Lookup, text_key
 from fedanon.party.sources.cells import MAX_CELL, Cells, as_arrow, matches, take
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables import dates, numbers, zones
+from fedanon.party.tables import dates, numbers
 from fedanon.party.tables.problems import TOO_LONG, Fault
 
 _LIST_IT = "Fix it, or list it under `missing` or `codes` in the site's mapping."
@@ -120,7 +120,7 @@ class Encoder:
         if cells.stored:
             cells = cells.respelled(as_arrow([self._label_or_code(text, cells) for text in cells.texts.to_pylist()]))
         if self.dated:
-            cells = cells.respelled(zones.local_days(cells.texts, self.mapping.timezone or "UTC", self._day_to_move))
+            cells = cells.respelled(dates.local_days(cells.texts, self.mapping.timezone or "UTC", self._day_to_move))
         codes, faults = np.full(len(cells.texts), self.missing, np.int32), np.zeros(len(cells.texts), np.int8)
         todo, marks = np.ones(len(codes), np.bool_), set[str]()
         if isinstance(self.domain, NumberDomain) and not self.dated and self.mapping.decimal != ",":

@@ -1,4 +1,4 @@
-"""Faults in a site's data, grouped and counted. They quote cells, so only the site's operator sees them."""
+"""What reading a site's source brought to light. It quotes cells and counts, so only the site's operator sees it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -74,3 +74,22 @@ def problem(
         examples.append((text, where, near(text) if near else None))
     numbers = () if found.numbers is None else tuple(np.sort(found.numbers[rows])[:ROWS_LISTED].tolist())
     return Problem(found.name, column, fault, int(counts.sum()), int(np.count_nonzero(counts)), examples, numbers)
+
+
+@dataclass
+class Findings:
+    """`explain` asks for near spellings, and for examples of tolerated cells. A run must not spend time on them."""
+
+    explain: bool = True
+    errors: list[str] = field(default_factory=list, repr=False)
+    refused: list[Problem] = field(default_factory=list, repr=False)  # those of the errors that are about cells
+    tolerated: list[tuple[Problem, str]] = field(default_factory=list, repr=False)  # and what became of the cells
+    remarks: list[str] = field(default_factory=list, repr=False)
+
+    def record(self, found: Problem, outcome: str | None) -> None:
+        """Without an `outcome`, the problem stops the release."""
+        if outcome is not None:
+            self.tolerated.append((found, outcome))
+        elif (error := str(found)) not in self.errors:
+            self.errors.append(error)
+            self.refused.append(found)

@@ -26,10 +26,10 @@ from fedanon.party.tables import persons
 from fedanon.party.tables.choice import Rows
 from fedanon.party.tables.cohort import Selection, Unmet
 from fedanon.party.tables.dropped import Held, held
-from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.marks import read_marks
 from fedanon.party.tables.match_keys import Usable, read_keys
 from fedanon.party.tables.omop import check_omop
+from fedanon.party.tables.problems import Findings
 from fedanon.party.tables.table import SiteData, Table
 from fedanon.party.tables.values import Values
 from fedanon.party.tables.withdrawn import read_withdrawn

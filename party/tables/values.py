@@ -11,8 +11,7 @@ from fedanon.core.spec.domain import NumberDomain
 from fedanon.party.sources.cells import Cells, Extract, as_arrow
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables import derived, encode
-from fedanon.party.tables.findings import Findings
-from fedanon.party.tables.problems import Fault, Problem, problem
+from fedanon.party.tables.problems import Fault, Findings, Problem, problem
 from fedanon.party.tables.remarks import remarks_on, stand_ins_in
 
 COUNT_OUTSIDE = Fault(

@@ -12,8 +12,8 @@ from fedanon.core.errors import DataError, InputError
 from fedanon.core.spec.text_file import read_text
 from fedanon.party.sources.cells import Cells, Extract, as_arrow, as_numpy, matches
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables.findings import Findings
 from fedanon.party.tables.persons import Ids, read_ids
+from fedanon.party.tables.problems import Findings
 
 MAX_LIST_BYTES = 64 * 2**20
 _LINES_SHOWN = 5

@@ -15,10 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
-from fedanon.party.sources.address import Address
 from fedanon.party.sources.cells import as_arrow, as_numpy, matches, take
-from fedanon.party.sources.mapping import resolve
-from fedanon.party.sources.padding import has_padding
+from fedanon.party.sources.mapping import Address, resolve
+from fedanon.party.sources.workbook import has_padding
 from fedanon.party.tables.table import fingerprints
 
 Persons = NDArray[np.bytes_]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedanon.core.page.terminal import aligned
+from fedanon.core.text import aligned
 
 
 @dataclass(frozen=True)

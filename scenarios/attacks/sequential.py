@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import RefusedError
 from fedanon.party.tables.table import Table
-from fedanon.scenarios.attacks.chances import SURE, bets
-from fedanon.scenarios.attacks.elimination import Sighting, eliminate, exposure, intersect
+from fedanon.scenarios.attacks.elimination import SURE, Sighting, bets, eliminate, exposure, intersect
 from fedanon.scenarios.attacks.result import Cell, Result
 from fedanon.scenarios.attacks.stage import Stage
 

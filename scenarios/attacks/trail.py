@@ -6,8 +6,7 @@ person are struck off, which may settle others, at other sites too: even persons
 
 from collections.abc import Sequence
 
-from fedanon.scenarios.attacks.chances import bets
-from fedanon.scenarios.attacks.elimination import Sighting, eliminate, intersect, judged, separate_sightings
+from fedanon.scenarios.attacks.elimination import Sighting, bets, eliminate, intersect, judged, separate_sightings
 from fedanon.scenarios.attacks.result import Cell, Result, Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 

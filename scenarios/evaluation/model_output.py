@@ -13,7 +13,7 @@ from fedanon.core.outputs.statistics.queries.events import NORMAL_QUANTILE
 from fedanon.core.page.charts import Scale
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.text import as_text
-from fedanon.scenarios.evaluation.comparison import Candidate, Comparison
+from fedanon.scenarios.evaluation.outcome import Candidate, Comparison
 
 RAW = "raw rows"
 # An error of this many standard errors takes a coefficient out of the raw fit's 95% interval.

@@ -25,8 +25,8 @@ from fedanon.core.text import as_text
 from fedanon.party.outputs.statistics import exact_counters
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
-from fedanon.scenarios.evaluation.comparison import Comparison
 from fedanon.scenarios.evaluation.model import Model, table_of_codes
+from fedanon.scenarios.evaluation.outcome import Comparison
 
 DRAWS = 11
 # A smaller gain, in standard errors, is within the play between two runs.

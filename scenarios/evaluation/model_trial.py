@@ -13,10 +13,9 @@ from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import follow_cuts
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
-from fedanon.scenarios.evaluation.comparison import Comparison
 from fedanon.scenarios.evaluation.model import Model, table_of_codes
 from fedanon.scenarios.evaluation.model_sources import add_statistics, add_synthetic, add_view, advice_on, query_for
-from fedanon.scenarios.evaluation.outcome import Outcome
+from fedanon.scenarios.evaluation.outcome import Comparison, Outcome
 
 Tables = dict[str, Table]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from markupsafe import Markup
 from tabulate import tabulate
 
-from fedanon.core.page.lines import line_chart
+from fedanon.core.page.charts import line_chart
 from fedanon.core.page.templates import page, template
 from fedanon.core.page.wording import percent
 from fedanon.core.text import as_text, printable

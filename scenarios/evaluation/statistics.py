@@ -10,7 +10,7 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.statistics.calibration import NoisyQuery, calibrate
-from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.estimates import deviation
 from fedanon.core.outputs.view.state.axis import Axis, axis_of
 from fedanon.core.spec.release import Release
 from fedanon.party.outputs.statistics import exact_counters

@@ -12,8 +12,8 @@ import pytest
 from fedanon import VerificationError, load
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import write_sampled
+from fedanon.core.release.analysis import cautions_for, numeric_of
 from fedanon.core.release.load import release_from_toml
-from fedanon.core.release.numeric import cautions_for, numeric_of
 from fedanon.party.tables.read import read_site
 from fedanon.scenarios.evaluation.views import joint_view
 from tests.support.commands import in_process

@@ -11,7 +11,7 @@ from fedanon import InputError, RefusedError, VerificationError
 from fedanon.core.outputs import outputs_of
 from fedanon.core.outputs.follow_up.relink import Lists, weigh_again
 from fedanon.core.outputs.follow_up.replay import check_follow_up_files
-from fedanon.core.release.numeric import numeric_of
+from fedanon.core.release.analysis import numeric_of
 from fedanon.party.node.policy import Policy
 from tests.support.ledger_world import Stop, stop_at
 from tests.support.series_world import OUTCOME, QUASI, Series, column, random_row

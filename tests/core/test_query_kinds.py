@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.statistics.check import check_statistics
+from fedanon.core.outputs.statistics.files import check_statistics
 from fedanon.core.outputs.statistics.plan import describe_statistics
 from fedanon.core.outputs.statistics.queries import KINDS
 from fedanon.core.outputs.statistics.queries.blocks import Block

@@ -10,9 +10,8 @@ import pytest
 
 from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.outputs.statistics.calibration import calibrate
-from fedanon.core.outputs.statistics.check import check_statistics
 from fedanon.core.outputs.statistics.counters import layouts_of
-from fedanon.core.outputs.statistics.files import write_statistics
+from fedanon.core.outputs.statistics.files import check_statistics, write_statistics
 from fedanon.core.outputs.statistics.intervals import IntervalTree
 from fedanon.party.outputs.statistics import SiteStatistics, exact_counters
 from tests.support.releases import COUNT, statistics_release

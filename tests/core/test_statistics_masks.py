@@ -12,7 +12,7 @@ from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.outputs.statistics import rounds
 from fedanon.core.outputs.statistics.admission import admit_sums
 from fedanon.core.outputs.statistics.calibration import calibrate
-from fedanon.core.outputs.statistics.store import TrusteeStore
+from fedanon.core.outputs.statistics.key import TrusteeStore
 from fedanon.core.outputs.statistics.total import Total
 from fedanon.crypto.keygen import generate_key
 from fedanon.crypto.packing import Packing

@@ -10,8 +10,8 @@ from fractions import Fraction
 import pytest
 
 from fedanon.core.errors import InputError, MemberError, RefusedError
-from fedanon.core.outputs.statistics.check import check_statistics
-from fedanon.core.outputs.statistics.store import TrusteeStore
+from fedanon.core.outputs.statistics.files import check_statistics
+from fedanon.core.outputs.statistics.key import TrusteeStore
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.outputs.statistics import SiteStatistics
 from fedanon.protos.message_pb2 import Message

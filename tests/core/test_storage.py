@@ -7,8 +7,8 @@ from typing import Literal
 import pytest
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.private_view.record import Record
-from fedanon.core.outputs.statistics.store import TrusteeStore
+from fedanon.core.outputs.private_view.run import Record
+from fedanon.core.outputs.statistics.key import TrusteeStore
 from fedanon.core.spec.model import Strict
 from fedanon.core.storage.database import Schema, transaction
 from fedanon.core.storage.files import load_file

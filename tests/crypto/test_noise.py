@@ -15,7 +15,7 @@ from scipy import special, stats
 
 from fedanon.core.outputs.statistics.calibration import calibrate, gaussian_rho, largest_rho
 from fedanon.core.outputs.statistics.counters import layouts_of
-from fedanon.core.outputs.statistics.error import deviation, half_width, spread
+from fedanon.core.outputs.statistics.estimates import deviation, half_width, spread
 from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
 from fedanon.crypto import noise
 from fedanon.crypto.noise import GaussianShares, LaplaceShares

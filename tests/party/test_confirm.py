@@ -10,9 +10,9 @@ import fedanon
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.outputs.view.ids import IdsNotShared
 from fedanon.core.protocol.linking.confirm import too_many_disagree
+from fedanon.core.release.analysis import warnings_in
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.plan import describe
-from fedanon.core.release.warnings import warnings_in
 from fedanon.party.node.policy import Policy
 from fedanon.party.outputs.view import site as view
 from fedanon.party.outputs.view.held import counting_origin

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 from fedanon.core.errors import DataError
 from fedanon.party.sources import stream
-from fedanon.party.sources.frame import write_frame
 from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.parquet import write_frame
 from fedanon.party.tables.read import read_site
 from tests.support.releases import PERSON, SAMPLE_COLUMNS, column, release_of
 from tests.support.samples import HEADINGS, LABELS, ROWS, as_csv, labels, read

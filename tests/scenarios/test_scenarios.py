@@ -20,8 +20,7 @@ from fedanon.scenarios.attacks import (
     trail,
 )
 from fedanon.scenarios.attacks.altered import FINISHED, STOPPED
-from fedanon.scenarios.attacks.chances import chances
-from fedanon.scenarios.attacks.elimination import intersect, separate_sightings
+from fedanon.scenarios.attacks.elimination import chances, intersect, separate_sightings
 from fedanon.scenarios.attacks.result import Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 from fedanon.scenarios.hospitals import write_demo, write_large, write_referrals

@@ -14,15 +14,35 @@ from fedanon.core.outputs.base import Published
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import write_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
-from fedanon.core.outputs.private_view.record import Record
 from fedanon.core.outputs.private_view.suppress import MOST_SAMPLED, open_common
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, datasets_of, roll_call
 from fedanon.core.protocol.tally import Rows
 from fedanon.core.spec.release import Release
+from fedanon.core.storage.database import Schema, transaction
 
+_FORMAT_1 = ("CREATE TABLE runs (run BLOB PRIMARY KEY, samples BLOB NOT NULL)",)
+_SCHEMA = Schema(migrations=[_FORMAT_1])
 _PART = "view"
 _AFRESH = "Restore the site's state, or give the release a new name, which draws a new sample and is charged again."
+
+
+class Record:
+    """Which samples each run was opened from. Every member keeps this, so that one site's lost state cannot undo it."""
+
+    def __init__(self, state: Path) -> None:
+        self._path = Path(state) / "samples.sqlite"
+
+    def has(self, run: bytes) -> bool:
+        with transaction(self._path, _SCHEMA) as database:
+            return database.execute("SELECT 1 FROM runs WHERE run = ?", (run,)).fetchone() is not None
+
+    def bind(self, run: bytes, samples: bytes) -> bool:
+        """Tie the run to these names of samples for good. False if it is already tied to others."""
+        with transaction(self._path, _SCHEMA) as database:
+            database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", (run, samples))
+            [bound] = database.execute("SELECT samples FROM runs WHERE run = ?", (run,)).fetchone()
+        return bool(bound == samples)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from typing import Protocol
 from pydantic import Field
 
 from fedanon.core.errors import MemberError, RefusedError
-from fedanon.core.outputs.statistics.key import Key, find_key, make_key
-from fedanon.core.outputs.statistics.store import TrusteeStore
+from fedanon.core.outputs.statistics.key import Key, TrusteeStore, find_key, make_key
 from fedanon.core.outputs.statistics.total import START_AFRESH
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, datasets_of, roll_call

@@ -1,8 +1,4 @@
-"""Finding the federation's Paillier key, or making one.
-
-A key exists only when all three trustees hold shares of the same modulus, and nothing is encrypted under it before all
-three have said so. A set-up that stops at any point therefore leaves either a whole key or one that was never used.
-"""
+"""The federation's Paillier key: finding or making it, and what a trustee keeps of it and of its use."""
 
 import json
 import math
@@ -13,14 +9,51 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from fedanon.core.errors import InputError, MemberError
-from fedanon.core.outputs.statistics.store import TrusteeStore
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
+from fedanon.core.storage.database import Schema, transaction
 from fedanon.crypto.keygen import MAX_BITS, MIN_BITS, generate_key
 from fedanon.crypto.paillier import KeyShare, PublicKey
 from fedanon.crypto.prg import derive
 
+# One file, so that a key is never found without the record of what it has decrypted.
+_FORMAT_1 = (
+    "CREATE TABLE shares (trustees BLOB PRIMARY KEY, seat INTEGER NOT NULL, numbers TEXT NOT NULL)",
+    "CREATE TABLE decryptions (run BLOB PRIMARY KEY, ciphertexts BLOB NOT NULL)",
+)
+_SCHEMA = Schema(migrations=[_FORMAT_1])
 Hex = Annotated[str, Field(pattern="^[0-9a-f]+$", max_length=MAX_BITS // 4)]
+
+
+class TrusteeStore:
+    def __init__(self, state: Path) -> None:
+        self._path = Path(state) / "trustee.sqlite"
+
+    def share(self, trustees: bytes) -> KeyShare | None:
+        with transaction(self._path, _SCHEMA) as database:
+            row = database.execute("SELECT seat, numbers FROM shares WHERE trustees = ?", (trustees,)).fetchone()
+        if row is None:
+            return None
+        modulus, theta, own, following = (int(number, 16) for number in json.loads(row[1]))
+        return KeyShare(PublicKey(modulus, theta), row[0], own, following)
+
+    def keep(self, trustees: bytes, share: KeyShare) -> None:
+        """Erase every earlier share: with one stolen from a past trustee, it would open what was sent."""
+        numbers = [f"{n:x}" for n in (share.public.modulus, share.public.theta, share.own, share.following)]
+        with transaction(self._path, _SCHEMA) as database:
+            database.execute("DELETE FROM shares")
+            database.execute("INSERT INTO shares VALUES (?, ?, ?)", (trustees, share.seat, json.dumps(numbers)))
+
+    def has_decrypted(self, run: bytes) -> bool:
+        with transaction(self._path, _SCHEMA) as database:
+            return database.execute("SELECT 1 FROM decryptions WHERE run = ?", (run,)).fetchone() is not None
+
+    def bind(self, run: bytes, ciphertexts: bytes) -> bool:
+        """Tie the run to this digest of ciphertexts for good. False if it is already tied to another."""
+        with transaction(self._path, _SCHEMA) as database:
+            database.execute("INSERT OR IGNORE INTO decryptions VALUES (?, ?)", (run, ciphertexts))
+            [bound] = database.execute("SELECT ciphertexts FROM decryptions WHERE run = ?", (run,)).fetchone()
+        return bool(bound == ciphertexts)
 
 
 class _Holding(Answer):

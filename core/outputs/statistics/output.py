@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.outputs.base import Demands, Findings, Output, Published
 from fedanon.core.outputs.cost import Cost, Scale
-from fedanon.core.outputs.statistics.check import check_statistics
 from fedanon.core.outputs.statistics.counters import settings_of
-from fedanon.core.outputs.statistics.files import STATISTICS, table_names
+from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, table_names
 from fedanon.core.outputs.statistics.plan import describe_statistics, expected_errors
 from fedanon.core.outputs.statistics.settings import check_statistics_settings
 from fedanon.core.page.wording import counted
@@ -58,7 +57,7 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
 
     def cost(self, scale: Scale) -> Cost:
         from fedanon.core.outputs.statistics.calibration import calibrate
-        from fedanon.core.outputs.statistics.cost import total_cost
+        from fedanon.core.outputs.statistics.plan import total_cost
 
         return total_cost(len(calibrate(self.release, scale.sites).packing(scale.key_bits)), scale)
 

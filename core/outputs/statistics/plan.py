@@ -2,13 +2,20 @@
 
 import math
 
+from fedanon.core.outputs.cost import Cost, Scale
 from fedanon.core.outputs.statistics.calibration import Calibration, NoisyQuery, calibrate
 from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.page.wording import duration
 from fedanon.core.spec.release import Release
 
 # From here an attacker who starts at even odds may end more than 95% sure.
 WEAK_EPSILON = 3
 WEAK_DELTA = 1e-4
+ROUNDS = 12
+# One encryption or partial decryption at 2048 bits, which grows with the cube of the length.
+_SECONDS_AT_2048 = 0.013
+# Making a key of 2048 bits, on average. The candidates grow with the square of the length.
+_KEY_SECONDS_AT_2048, _KEY_ROUNDS_AT_2048 = 2.4, 130
 
 
 def belief_bound(epsilon: float, prior: float) -> float:
@@ -122,3 +129,22 @@ def _error(query: NoisyQuery) -> str:
 def _percent(share: float) -> str:
     """Rounded up, since it is a bound."""
     return f"{math.ceil(share * 1000) / 10:g}%"
+
+
+def total_cost(ciphertexts: int, scale: Scale) -> Cost:
+    """One noisy sum, of so many ciphertexts from each site."""
+    sites, length = scale.sites, scale.key_bits / 2048
+    # The sites' own go to the coordinator, all of them and their sum to each trustee, and its part to every member.
+    copies = sites + 3 * (sites + 1) + 3 * sites
+    traffic = copies * ciphertexts * scale.key_bits / 4 + 400 * (sites + 1) ** 2
+    key_seconds = _KEY_SECONDS_AT_2048 * length**4.5 + _KEY_ROUNDS_AT_2048 * length**2 * scale.round_trip
+    return Cost(
+        rounds=ROUNDS,
+        traffic=traffic,
+        computing=2 * ciphertexts * _SECONDS_AT_2048 * length**3 + 1e-6 * scale.persons,
+        memory=2 * traffic + 100 * scale.persons,
+        remarks=(
+            f"A federation's first statistics also make its key. That is not counted here: it takes about "
+            f"{duration(key_seconds)}, and by chance can take several times as long.",
+        ),
+    )

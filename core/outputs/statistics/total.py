@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fedanon.core.errors import RefusedError
-from fedanon.core.outputs.statistics.key import Key
-from fedanon.core.outputs.statistics.store import TrusteeStore
+from fedanon.core.outputs.statistics.key import Key, TrusteeStore
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.crypto.packing import Packing

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.outputs.statistics.calibration import rho_fits
-from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.estimates import deviation
 from fedanon.core.outputs.synthetic.settings import settings_of
 from fedanon.core.outputs.synthetic.tables import Grouping, NoisyTable, first_round, merged, second_round
 from fedanon.core.spec.release import Release

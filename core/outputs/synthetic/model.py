@@ -12,7 +12,7 @@ import numpy as np
 
 from fedanon.core.arrays import Floats, Ints
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.estimates import deviation
 from fedanon.core.outputs.synthetic.files import Measured
 from fedanon.core.outputs.synthetic.tables import RARE_DEVIATIONS, by_table
 

@@ -12,7 +12,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs.base import Demands, Findings, Output, Published
 from fedanon.core.outputs.cost import Cost, Scale
 from fedanon.core.outputs.statistics.calibration import largest_rho
-from fedanon.core.outputs.statistics.cost import total_cost
+from fedanon.core.outputs.statistics.plan import total_cost
 from fedanon.core.outputs.synthetic.files import SYNTHETIC, read_synthetic
 from fedanon.core.outputs.synthetic.plan import describe_synthetic, expected_error, rare_below
 from fedanon.core.outputs.synthetic.settings import check_columns, columns_of, settings_of

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 
 from fedanon.core.outputs.statistics.calibration import largest_rho
-from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.estimates import deviation
 from fedanon.core.outputs.statistics.plan import WEAK_DELTA, WEAK_EPSILON, belief_bound
 from fedanon.core.outputs.statistics.queries.base import amount
 from fedanon.core.outputs.synthetic.settings import columns_of, settings_of

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.estimates import deviation
 from fedanon.core.outputs.statistics.report import books_under, summing_members
 from fedanon.core.outputs.synthetic.files import read_synthetic
 from fedanon.core.outputs.synthetic.plan import TRUST

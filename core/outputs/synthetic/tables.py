@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Floats, Ints, Mask
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.calibration import MAX_SITE_PERSONS, gaussian_noise
-from fedanon.core.outputs.statistics.error import deviation
+from fedanon.core.outputs.statistics.estimates import deviation
 from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
 from fedanon.core.outputs.synthetic.settings import columns_of, settings_of
 from fedanon.core.spec.release import Release

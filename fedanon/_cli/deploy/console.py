@@ -14,7 +14,7 @@ import typer
 from fedanon._cli.deploy.members import Folder
 from fedanon._cli.deploy.officer import login_name
 from fedanon.core.errors import InputError
-from fedanon.core.page.terminal import aligned
+from fedanon.core.text import aligned
 
 app = typer.Typer()
 

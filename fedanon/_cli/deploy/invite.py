@@ -74,7 +74,7 @@ def join(
     from fedanon.core.storage.files import load_file, save_file
     from fedanon.core.text import printable
     from fedanon.party.node.invitation import DICTIONARY, Invitation
-    from fedanon.party.sources.address import locate
+    from fedanon.party.sources.mapping import locate
 
     if trustee == (source is not None):
         raise InputError("Give either --source SOURCE to join as a site, or --trustee to join without data.")

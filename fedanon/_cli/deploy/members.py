@@ -10,7 +10,7 @@ import typer
 
 from fedanon._cli.deploy.node_file import node_file
 from fedanon.core.errors import InputError
-from fedanon.core.page.terminal import aligned
+from fedanon.core.text import aligned
 
 if TYPE_CHECKING:
     from fedanon.core.members.home import Home

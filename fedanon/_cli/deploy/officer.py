@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fedanon.core.errors import InputError
-from fedanon.core.page.terminal import aligned
+from fedanon.core.text import aligned
 
 if TYPE_CHECKING:
     from fedanon.party.officer import Officer

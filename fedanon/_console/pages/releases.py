@@ -13,10 +13,9 @@ from fedanon._console.accounts import OFFICER, ROLES, STEWARD
 from fedanon._console.context import PAGE_ROWS, Page, account, console, open_to, rows_skipped
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
+from fedanon.core.release.analysis import cautions_for, numeric_of, warnings_in, with_rows
 from fedanon.core.release.manifest import Manifest
-from fedanon.core.release.numeric import cautions_for, numeric_of, with_rows
 from fedanon.core.release.verify import Verified
-from fedanon.core.release.warnings import warnings_in
 
 routes = Blueprint("releases", __name__, url_prefix="/releases")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedanon.core.arrays import Floats, Mask
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.statistics.error import deviation, spread
+from fedanon.core.outputs.statistics.estimates import deviation, spread
 from fedanon.core.outputs.statistics.queries.base import QueryKind, amount
 from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Totals
 from fedanon.core.spec.domain import DateDomain, NumberDomain

@@ -1,10 +1,14 @@
-"""Results that are a noisy counter itself, times a unit."""
+"""Counts and sums: results that are a noisy counter itself, times a unit."""
 
+import math
+from collections.abc import Sequence
 from fractions import Fraction
 
-from fedanon.core.outputs.statistics.error import deviation, half_width
-from fedanon.core.outputs.statistics.estimates import Estimates, Value
-from fedanon.core.outputs.statistics.queries.base import amount
+from fedanon.core.errors import InputError
+from fedanon.core.outputs.statistics.estimates import Estimates, Value, deviation, half_width
+from fedanon.core.outputs.statistics.queries.base import QueryKind, amount
+from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Totals
+from fedanon.core.outputs.statistics.queries.number import NumberKind
 from fedanon.crypto.noise import Noise
 
 
@@ -23,3 +27,55 @@ def describe_totals(noise: Noise, unit: Fraction) -> str:
     """The plan's words for the error of such results."""
     width, sigma = half_width(noise) * float(unit), deviation(noise) * float(unit)
     return f"±{amount(width)} in each cell (standard deviation {amount(sigma)})."
+
+
+class Count(QueryKind):
+    """One counter, to which every row adds one."""
+
+    counts_persons = True
+
+    def check(self) -> None:
+        if (column := self.query.column) is not None:
+            raise InputError(f'{self.query.place}: a count takes no column. To count by value, use by = ["{column}"].')
+
+    def counters(self) -> tuple[Block, ...]:
+        return (Block("count"),)
+
+    def count(self, rows: Rows) -> list[Totals]:
+        return [rows.tally()]
+
+    def estimate(self, counters: list[int], noises: Sequence[Noise]) -> Estimates:
+        return estimate_totals(counters, noises[0], Fraction(1))
+
+    def describe(self, noises: Sequence[Noise]) -> str:
+        return describe_totals(noises[0], Fraction(1))
+
+
+class Sum(NumberKind):
+    """One counter, to which a row adds the lower edge of its value's bin, in whole units."""
+
+    @property
+    def unit(self) -> Fraction:
+        """The largest amount of which every bin's lower edge is a whole multiple."""
+        start, step = Fraction(self.domain.minimum), Fraction(self.domain.step)
+        scale = start.denominator * step.denominator
+        return Fraction(math.gcd(int(start * scale), int(step * scale)), scale)
+
+    def _in_units(self, code: int) -> int:
+        return int((Fraction(self.domain.minimum) + code * Fraction(self.domain.step)) / self.unit)
+
+    def counters(self) -> tuple[Block, ...]:
+        return (Block("sum", self._in_units(0), self._in_units(self.domain.size - 1)),)
+
+    def count(self, rows: Rows) -> list[Totals]:
+        rows, codes = self.with_value(rows)
+        start = self._in_units(0)
+        # With one bin, the second edge is outside the block's bounds and might not fit 64 bits.
+        stride = self._in_units(1) - start if self.domain.size > 1 else 0
+        return [rows.total(start + stride * codes)]
+
+    def estimate(self, counters: list[int], noises: Sequence[Noise]) -> Estimates:
+        return estimate_totals(counters, noises[0], self.unit)
+
+    def describe(self, noises: Sequence[Noise]) -> str:
+        return describe_totals(noises[0], self.unit) + self.binning()

@@ -1,4 +1,4 @@
-"""`fedanon export` and `synthesize`: tables for analysis, made from a release."""
+"""`fedanon verify`, `export` and `synthesize`: what anyone can do with a release's output folder."""
 
 import os
 from pathlib import Path
@@ -19,10 +19,28 @@ NewFile = Annotated[Path, typer.Option(metavar="FILE", help="A new file, whose n
 
 
 @app.command()
+def verify(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="The output folder of a release, or those of a series.")
+    ],
+    fingerprint: Annotated[
+        str | None, typer.Option(metavar="HEX", help="The roster's fingerprint, as a member told it to you.")
+    ] = None,
+) -> None:
+    """Check a release from its files alone, and say what they cannot show."""
+    from fedanon.core.release.series import verify as verify_folders
+
+    verified = verify_folders(folders, fingerprint)
+    print(f"No fault found in {verified.name}.\nRoster fingerprint: {verified.fingerprint}\n{verified.guarantee}")
+    for heading, lines in (("Checked", verified.checked), ("Not checked", verified.unchecked)):
+        print(f"\n{heading}:", *lines, sep="\n  - ")
+
+
+@app.command()
 def export(folder: Folder, out: NewFile) -> None:
     """Write a release's view as numbers, for statsmodels, lifelines or R."""
     from fedanon.core.page.wording import counted
-    from fedanon.core.release.numeric import cautions_for, numeric_of
+    from fedanon.core.release.analysis import cautions_for, numeric_of
     from fedanon.core.release.verify import read_folder
 
     _require_new(out)
