@@ -1,4 +1,4 @@
-"""What a part of a release is expected to cost, from the size of the federation alone."""
+"""What an output of a release is expected to cost, from the size of the federation alone."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ class Scale:
     round_trip: float = 0.04  # seconds, between a node and the coordinator
     bandwidth: float = 100e6  # bits a second each way, at the coordinator
     key_bits: int = 3072
-    four_seats: bool = False  # parts estimate three, and the whole is then scaled
+    four_seats: bool = False  # outputs estimate three, and the whole is then scaled
 
 
 @dataclass(frozen=True)

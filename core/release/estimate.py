@@ -56,8 +56,10 @@ def estimate(release: Release, scale: Scale) -> Estimate:
         raise InputError("The round trip must be from 0 to 60,000 ms, and the bandwidth at least 0.001 Mbit/s.")
     # Starting, and signing.
     total = Cost(rounds=4, traffic=300 * (scale.sites + 1) ** 2, computing=1 + 0.15 * scale.sites)
-    for part in outputs_of(release):
-        total += part.cost(scale) or Cost(remarks=(f"The {part.demands.kind} has no estimate, and is not counted.",))
+    for output in outputs_of(release):
+        total += output.cost(scale) or Cost(
+            remarks=(f"The {output.demands.kind} has no estimate, and is not counted.",)
+        )
     if scale.four_seats:
         total = _with_four_seats(release, total)
     # A message goes to the coordinator and on from there, which together make one round trip.
@@ -66,7 +68,7 @@ def estimate(release: Release, scale: Scale) -> Estimate:
 
 
 def _with_four_seats(release: Release, three: Cost) -> Cost:
-    is_linked = any(part.demands.links_persons for part in outputs_of(release))
+    is_linked = any(output.demands.links_persons for output in outputs_of(release))
     remark = "Time, traffic and rounds are those of three seats, scaled to four. Memory is that of three."
     return replace(
         three,

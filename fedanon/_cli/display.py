@@ -45,8 +45,8 @@ def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds
     manifest, files = read_folder(out)
     release = manifest.release
     lines = {"Release": f"{release.name}, signed by {', '.join(manifest.sites)}"}
-    for part in outputs_of(release):
-        lines |= part.summary(files)
+    for output in outputs_of(release):
+        lines |= output.summary(files)
     lines["Guarantee"] = in_a_line(manifest.roster.is_checked)
     if seconds is not None:
         lines["Time"] = f"{seconds:.1f} s"

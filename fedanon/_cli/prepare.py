@@ -134,7 +134,7 @@ def plan(
         bits = Scale.bandwidth if bandwidth is None else bandwidth * 1e6
         scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, four_seats=checked)
         found = estimate(loaded, scale)
-        if errors := [line for part in outputs_of(loaded) for line in part.expect(scale)]:
+        if errors := [line for output in outputs_of(loaded) for line in output.expect(scale)]:
             text += "\n" + as_text({f"Expected error with {persons:,} persons": errors})
         lines = [f"{label}: {figure}." for label, figure in found.figures.items()]
         text += "\n" + as_text({"What the run takes": [*lines, *found.remarks, found.assumptions]})

@@ -1,1 +1,1 @@
-"""What a site must never forget: its ledger of views, budget, desk and audit log."""
+"""What a site must never forget: its ledger of views, budget, approvals and audit log."""

@@ -72,7 +72,7 @@ class Budget:
         self._check(self.charges(), costs)
 
     def reserve(self, cost: Cost) -> None:
-        """As `check`, together with the other parts of this run. It lasts only as long as this object."""
+        """As `check`, together with the other outputs of this run. It lasts only as long as this object."""
         self.check(*(self._reserved | {cost.kind: cost}).values())
         self._reserved[cost.kind] = cost
 

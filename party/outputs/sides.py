@@ -53,11 +53,11 @@ def forecast(release: Release, sites: Sequence[str], ledger: Ledger, budget: Bud
 
 
 def _of_budget(release: Release, budget: Budget) -> Iterator[Forecast]:
-    private = [part for part in outputs_of(release) if part.demands.is_private]
-    costs = [Cost(b"", release.name, part.table, part.demands.epsilon, part.demands.delta) for part in private]
+    private = [output for output in outputs_of(release) if output.demands.is_private]
+    costs = [Cost(b"", release.name, output.table, output.demands.epsilon, output.demands.delta) for output in private]
     if not costs:
         return
-    # Whether a run is a retry also depends on the other members, so a part charged under this name may be free.
+    # Whether a run is a retry also depends on the other members, so an output charged under this name may be free.
     charged = {charge.kind for charge in budget.charges() if charge.release == release.name}
     if refusal := _refusal(budget, [cost for cost in costs if cost.kind not in charged]):
         yield Forecast(True, f"This site's budget will refuse it: {refusal}")

@@ -55,7 +55,7 @@ def filtered(source: str, wanted: list[str], mapping: Mapping, alone: bool) -> t
 
 
 def account(steps: Steps, persons: int, before: tuple[int, list[Dropped]] | None) -> Account:
-    """For one part. `before` is what `filtered` gave, if the site has a filter."""
+    """For one output. `before` is what `filtered` gave, if the site has a filter."""
     whole, found = steps.whole, steps.found
     read, dropped = (before[0], list(before[1])) if before else (rows_in(whole), [])
     with_withdrawn = steps.withdrawn[0] if steps.withdrawn else found

@@ -44,7 +44,7 @@ class Profile:
 
 
 def profile(column: Column, table: Table, steps: Steps) -> Profile:
-    """`table` and `steps` are those of a part that reads the column."""
+    """`table` and `steps` are those of an output that reads the column."""
     domain, codes = column.domain, table.codes[column.name]
     known = np.unique(codes[codes != domain.size]).tolist()
     missing = int(table.counts[codes == domain.size].sum())
@@ -79,7 +79,7 @@ class DryRun:
     refused: list[Problem] = field(repr=False)  # those of them that are about cells, with the rows at fault
     tolerated: list[tuple[Problem, str]] = field(repr=False)  # cells that do not fit, and what becomes of them
     notes: list[str] = field(repr=False)
-    accounts: dict[str, Account] = field(repr=False)  # by each part's table in the release file
+    accounts: dict[str, Account] = field(repr=False)  # by each output's table in the release file
     held: list[Held] = field(repr=False)  # by column, what the further rows of persons held
     repeats: list[Repeat] = field(default_factory=list, repr=False)
     columns: list[Profile] = field(default_factory=list, repr=False)
@@ -102,7 +102,8 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     wanted = wanted_headings(release.person, columns_read(release), mapping)
     before = filtered(source, wanted, mapping, reads_alone(release)) if mapping.where or mapping.where_not else None
     accounts = {
-        part: account(steps, int(reading.tables[part].counts.sum()), before) for part, steps in reading.steps.items()
+        output: account(steps, int(reading.tables[output].counts.sum()), before)
+        for output, steps in reading.steps.items()
     }
     first = next(iter(reading.steps.values()))
     notes = list(dict.fromkeys([*_unused(release, mapping), *reading.remarks]))
@@ -149,12 +150,12 @@ def _unused(release: Release, mapping: Mapping) -> Iterator[str]:
 
 
 def _profiles(release: Release, reading: Reading) -> list[Profile]:
-    """Each column as the first part that reads it does."""
+    """Each column as the first output that reads it does."""
     profiles: dict[str, Profile] = {}
-    for part, table in reading.tables.items():
+    for output, table in reading.tables.items():
         for name in table.codes:
             if name not in profiles:
-                profiles[name] = profile(release.columns[name], table, reading.steps[part])
+                profiles[name] = profile(release.columns[name], table, reading.steps[output])
     return list(profiles.values())
 
 

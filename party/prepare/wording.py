@@ -36,8 +36,8 @@ def findings(release: Release, run: DryRun) -> Iterator[str]:
     for found, outcome in run.tolerated:
         yield f"Note: {found.rows:,} {'cell is' if found.rows == 1 else 'cells are'} {outcome}.\n{found}\n"
     alike = len(set(run.accounts.values())) == 1
-    for part, account in list(run.accounts.items())[: 1 if alike else None]:
-        yield from () if alike else [f"For the {part}"]
+    for output, account in list(run.accounts.items())[: 1 if alike else None]:
+        yield from () if alike else [f"For the {output}"]
         yield from _account(account, release, settled=not run.errors)
     if usable := run.usable:
         yield f"Matching {usable.with_a_key:,} of {usable.persons:,} persons have a usable match key"

@@ -61,13 +61,13 @@ class Owners:
 
 
 class Rows:
-    """A site's rows under `[person]`, for one part. `person` names the site's own headings."""
+    """A site's rows under `[person]`, for one output. `person` names the site's own headings."""
 
     def __init__(self, found: Extract, person: Person, ids: persons.Ids, values: Values) -> None:
         self.found, self.person, self.ids, self.values = found, person, ids, values
         self.last = person.keep == "last"
         if ids.unusable.any():
-            outcome = None if values.strict else f"left out of the {values.part}, with the whole row"
+            outcome = None if values.strict else f"left out of the {values.output}, with the whole row"
             values.findings.record(problem(found, person.id, ids.cells, ids.unusable, persons.NO_ID), outcome)
         self.ranks = self._ranks(self.last, record=True)
 
@@ -111,8 +111,8 @@ class Rows:
         cells = self.found.columns[heading]
         order = persons.read_order(cells, values.mapping, last, alone=not values.strict)
         for faulty, fault, outcome in (
-            (order.unsure, encode.WHICH_ORDER, None if values.strict else f"taken as blank for the {values.part}"),
-            (order.textual, persons.AS_TEXT, f"sorted as text to choose a person's row for the {values.part}"),
+            (order.unsure, encode.WHICH_ORDER, None if values.strict else f"taken as blank for the {values.output}"),
+            (order.textual, persons.AS_TEXT, f"sorted as text to choose a person's row for the {values.output}"),
         ):
             if record and faulty.any():
                 values.findings.record(problem(self.found, heading, cells, faulty, fault), outcome)

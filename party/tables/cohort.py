@@ -21,10 +21,10 @@ class Unmet:
 
 
 class Selection:
-    """One part's use of a cohort: read `columns`, and then call `members`.
+    """One output's use of a cohort: read `columns`, and then call `members`.
 
-    A part that `clamps` would read a child of 5 as 18 in a column that starts there, and so let them into a cohort of
-    adults. Where a limit is at the end of its column, that column is therefore read with one more bin beyond it.
+    An output that `clamps` would read a child of 5 as 18 in a column that starts there, and so let them into a cohort
+    of adults. Where a limit is at the end of its column, that column is therefore read with one more bin beyond it.
     """
 
     def __init__(self, cohort: Cohort, columns: list[Column], clamps: bool) -> None:
@@ -59,7 +59,7 @@ class Selection:
         return tuple(found)
 
     def members(self, table: Table, links_persons: bool, reads_others: bool = False) -> Table:
-        """The part's own columns of those who are in the cohort. With linking, the others' ids are kept beside them.
+        """The output's own columns of those who are in the cohort. With linking, the others' ids are kept beside them.
 
         With `reads_others`, so are their values.
         """

@@ -37,7 +37,7 @@ from fedanon.party.tables.withdrawn import read_withdrawn
 
 @dataclass(frozen=True)
 class Steps:
-    """How one part's table came about, for `check` to account for."""
+    """How one output's table came about, for `check` to account for."""
 
     values: Values
     whole: Extract  # the rows that passed the filter
@@ -53,7 +53,7 @@ class Steps:
 class Reading(Findings):
     """All that was found. The tables mean nothing while there are errors."""
 
-    tables: dict[str, Table] = field(default_factory=dict)  # by each part's table in the release file
+    tables: dict[str, Table] = field(default_factory=dict)  # by each output's table in the release file
     steps: dict[str, Steps] = field(default_factory=dict, repr=False)  # likewise
     held: dict[str, Held] = field(default_factory=dict, repr=False)  # by column, what dropped rows held
     usable: Usable | None = field(default=None, repr=False)  # with `match`, who can be matched
@@ -74,29 +74,29 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     To `explain`, a database also hands over the rows that a run would leave in the engine.
     """
     source, mapping = resolve(source, mapping)
-    parts, reading = outputs_of(release), Reading(explain)
-    for part in parts:
-        part.check_headings(mapping.heading)
+    outputs, reading = outputs_of(release), Reading(explain)
+    for output in outputs:
+        output.check_headings(mapping.heading)
     columns = columns_read(release)
     site = _Site(
         _person_read(release), columns, source, mapping, reading, every_row=explain, alone=reads_alone(release)
     )
-    for part in parts:
-        values = Values(mapping, reading, part.table, strict=not part.demands.is_private)
-        selection = Selection(release.cohort, part.columns, clamps=not values.strict)
+    for output in outputs:
+        values = Values(mapping, reading, output.table, strict=not output.demands.is_private)
+        selection = Selection(release.cohort, output.columns, clamps=not values.strict)
         everyone, steps = site.table(selection.columns, values)
         _note_dropped(reading, selection.columns, everyone, steps)
-        if part.demands.links_persons and steps.rows and steps.rows.person.confirm:
-            everyone = replace(everyone, marks=read_marks(steps.rows, part.columns))
-        if part.demands.links_persons and steps.rows and release.match:
+        if output.demands.links_persons and steps.rows and steps.rows.person.confirm:
+            everyone = replace(everyone, marks=read_marks(steps.rows, output.columns))
+        if output.demands.links_persons and steps.rows and release.match:
             hashes, reading.usable = read_keys(steps.rows, release.match)
             everyone = replace(everyone, marks=hashes)
         if release.cohort:
             steps = replace(steps, meets=selection.meets(everyone), unmet=selection.unmet(everyone))
-        reading.tables[part.table] = selection.members(
-            everyone, part.demands.links_persons, part.demands.reads_outside_cohort
+        reading.tables[output.table] = selection.members(
+            everyone, output.demands.links_persons, output.demands.reads_outside_cohort
         )
-        reading.steps[part.table] = replace(steps, withdrawn=site.withdrawn)
+        reading.steps[output.table] = replace(steps, withdrawn=site.withdrawn)
     return reading
 
 
@@ -113,14 +113,14 @@ def read_visits(release: Release, source: str | Path, mapping: Mapping | None = 
 
 
 def reads_alone(release: Release) -> bool:
-    """Whether a part is differentially private, so that no row may bear on how the source is split and filtered."""
-    return any(part.demands.is_private for part in outputs_of(release))
+    """Whether an output is differentially private, so that no row may bear on how the source is split and filtered."""
+    return any(output.demands.is_private for output in outputs_of(release))
 
 
 def columns_read(release: Release) -> list[Column]:
-    """Those of every part, and of the cohort."""
-    of_parts = [column for part in outputs_of(release) for column in part.columns]
-    return [*of_parts, *(condition.column for condition in release.cohort)]
+    """Those of every output, and of the cohort."""
+    of_outputs = [column for output in outputs_of(release) for column in output.columns]
+    return [*of_outputs, *(condition.column for condition in release.cohort)]
 
 
 def wanted_headings(person: Person | None, columns: list[Column], mapping: Mapping) -> list[str]:
@@ -142,7 +142,7 @@ def _as_headed(person: Person, mapping: Mapping) -> Person:
 
 def _person_read(release: Release) -> Person | None:
     """Only a view that links persons compares them, so no other release reads the columns of `confirm` or `match`."""
-    if release.person is None or any(part.demands.links_persons for part in outputs_of(release)):
+    if release.person is None or any(output.demands.links_persons for output in outputs_of(release)):
         return release.person
     return release.person.model_copy(update={"confirm": [], "match": None})
 
@@ -182,7 +182,7 @@ def _no_columns(found: Extract, lacking: list[str], none: bool) -> list[str]:
 
 
 class _Site:
-    """One source, extracted once for all the parts of a release."""
+    """One source, extracted once for all the outputs of a release."""
 
     def __init__(
         self,
@@ -228,7 +228,9 @@ class _Site:
 
     def _notes(self, values: Values) -> None:
         """Whether a row is a note depends on its neighbours, which is more than differential privacy allows for."""
-        outcome = "are left out of the view." if values.strict else f"count as rows in the {values.part}. Remove them."
+        outcome = (
+            "are left out of the view." if values.strict else f"count as rows in the {values.output}. Remove them."
+        )
         self.findings.remarks.append(f"{self.whole.name}: the totals or notes from row {self.whole.notes} on {outcome}")
         if not values.strict:
             self.findings.errors += filter(None, [self.whole.notes_fault])

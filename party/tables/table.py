@@ -43,9 +43,9 @@ class Table:
 
 @dataclass(frozen=True)
 class SiteData:
-    """What a release needs from one site. Each part has its own table, since statistics clamp what a view refuses."""
+    """What a release needs from one site. Each output has its own table, since statistics clamp what a view refuses."""
 
-    tables: dict[str, Table]  # by each part's table in the release file
+    tables: dict[str, Table]  # by each output's table in the release file
     notices: tuple[str, ...] = field(default=(), repr=False)  # for the site's operator only
 
     @property

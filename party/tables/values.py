@@ -25,7 +25,7 @@ SPAN_OUTSIDE = Fault(
 
 @dataclass(frozen=True)
 class Values:
-    """Reads columns for one part of a release.
+    """Reads columns for one output of a release.
 
     Unless `strict`, no cell fails and none bears on another: under differential privacy a refusal would be an exact
     answer, and the noise allows for one person changing only their own row.
@@ -33,7 +33,7 @@ class Values:
 
     mapping: Mapping
     findings: Findings
-    part: str  # its table in the release file, for messages
+    output: str  # its table in the release file, for messages
     strict: bool
 
     def codes(self, found: Extract, column: Column) -> NDArray[np.int32]:
@@ -87,7 +87,7 @@ class Values:
         return codes[index]
 
     def encoder(self, found: Extract, column: Column) -> encode.Encoder:
-        """What turns the column's texts into codes for this part. It records nothing."""
+        """What turns the column's texts into codes for this output. It records nothing."""
         return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
 
     def _flags(self, found: Extract, heading: str, column: Column) -> NDArray[np.int32]:
@@ -111,7 +111,7 @@ class Values:
     def _outcome(self, fault: Fault, excused: bool) -> str | None:
         if self.strict:
             return "counted as missing in the view" if excused else None
-        return f"{'clamped' if fault is encode.OUTSIDE else 'counted as missing'} in the {self.part}"
+        return f"{'clamped' if fault is encode.OUTSIDE else 'counted as missing'} in the {self.output}"
 
     def _explain(self, found: Extract, heading: str, encoder: encode.Encoder, encoded: encode.Encoded) -> None:
         for number, fault in enumerate(encode.FAULTS):

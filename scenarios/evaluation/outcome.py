@@ -58,7 +58,7 @@ class Comparison:
 class Outcome:
     """One setting. A measure that does not apply is None, and so is every measure unless the setting is `met`."""
 
-    part: Literal["view", "statistics"]
+    output: Literal["view", "statistics"]
     k: int | None = None
     l: float | None = None
     epsilon: float | None = None

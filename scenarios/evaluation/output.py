@@ -21,7 +21,7 @@ NO_RELEASE = (
     "These figures come from the raw rows, with no protection. They are not a release: keep them as you keep the rows."
 )
 UNMET = "cannot be met"
-_PARTS = {"view": "Views", "statistics": "Statistics"}
+_OUTPUTS = {"view": "Views", "statistics": "Statistics"}
 _SETTINGS = {"k": "k", "l": "ℓ", "epsilon": "ε", "delta": "δ", "classes": "classes"}
 _MEASURES = {"loss": "loss", "attack": "attack", "median_error": "median error", "p90_error": "p90 error"}
 _WIDTH = 100
@@ -31,7 +31,7 @@ _PAGE = template(Path(__file__).with_name("evaluation.jinja"))
 def as_terminal(evaluation: Evaluation) -> str:
     """Plain text, so that nothing in a name is taken as markup."""
     blocks = [_wrapped(f"Evaluation of {evaluation.name}, on {evaluation.persons:,} persons")]
-    for title, outcomes in _parts(evaluation):
+    for title, outcomes in _outputs(evaluation):
         headings, rows = _table(outcomes)
         table = tabulate(rows, headings, "plain", disable_numparse=True, stralign="right")
         blocks.append("\n  ".join([title, *table.splitlines()]))
@@ -54,9 +54,9 @@ def _wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(printable(text), _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
-def _parts(evaluation: Evaluation) -> list[tuple[str, list[Outcome]]]:
-    parts = [(title, [o for o in evaluation.outcomes if o.part == part]) for part, title in _PARTS.items()]
-    return [(title, outcomes) for title, outcomes in parts if outcomes]
+def _outputs(evaluation: Evaluation) -> list[tuple[str, list[Outcome]]]:
+    outputs = [(title, [o for o in evaluation.outcomes if o.output == output]) for output, title in _OUTPUTS.items()]
+    return [(title, outcomes) for title, outcomes in outputs if outcomes]
 
 
 def _table(outcomes: Sequence[Outcome]) -> tuple[list[str], list[list[str]]]:
@@ -87,7 +87,7 @@ def _legend(evaluation: Evaluation) -> list[str]:
             f"a classifier trained on other persons' raw rows {percent(without.from_others)}.",
         ]
     legend.append("error: how far counts are off, as a share of the true count. 9 queries in 10 stay within p90.")
-    if len(_parts(evaluation)) > 1:
+    if len(_outputs(evaluation)) > 1:
         legend.append("Views and statistics answer different queries, so compare errors only within a table.")
     return legend + evaluation.notes
 
@@ -116,13 +116,13 @@ def _page(evaluation: Evaluation) -> bytes:
         warning=NO_RELEASE,
         legend=_legend(evaluation) if evaluation.outcomes else [],
         model=model_output.section(evaluation.comparison) if evaluation.comparison else "",
-        parts=[(title, _plots(evaluation, own), *_table(own)) for title, own in _parts(evaluation)],
+        outputs=[(title, _plots(evaluation, own), *_table(own)) for title, own in _outputs(evaluation)],
     )
 
 
 def _plots(evaluation: Evaluation, outcomes: Sequence[Outcome]) -> dict[str, Markup]:
     """Charts by caption."""
-    along = "k" if outcomes[0].part == "view" else "epsilon"
+    along = "k" if outcomes[0].output == "view" else "epsilon"
     levels = {}
     if without := evaluation.baselines:
         levels = {"commonest value": without.commonest, "from others' rows": without.from_others}

@@ -1,10 +1,14 @@
 """From a release file and the sites' data to an outcome for every setting."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fedanon.core.errors import DataError, InputError
+from fedanon.core.outputs import output_of
+from fedanon.core.outputs.follow_up.output import FollowUpOutput
 from fedanon.core.outputs.private_view.guarantee import delta_of
+from fedanon.core.outputs.private_view.output import PrivateViewOutput
 from fedanon.core.outputs.statistics.counters import layouts_of, settings_of
 from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.spec.column import Column
@@ -41,7 +45,7 @@ def evaluate(
     """A range that is not given is the usual one, with the release's own value added."""
     if len(sources) < 2:
         raise InputError("An evaluation needs at least two sites. Give --site NAME=SOURCE for each.")
-    if release.view and release.view.follows:
+    if output_of(release, FollowUpOutput):
         raise InputError("view.follows: a follow-up's classes are fixed, so it has no settings to compare. Remove it.")
     secret, notes = _secret(release, sensitive), list[str]()
     views = _views(release, secret, ks, ls)
@@ -102,11 +106,13 @@ def _views(release: Release, secret: Column | None, ks: Sequence[int], ls: Seque
     if secret is None and ls:
         raise InputError('--l needs a column with role = "sensitive". Add one, or drop --l.')
     sizes = [int(k) for k in settings.chosen(ks, settings.USUAL_K, release.view.k)]
-    if private := release.view.private:
+    if sampled := output_of(release, PrivateViewOutput):
         if ls:
             raise InputError("--l does not go with [view.private], which has no rule but k. Drop --l.")
         variants = (settings.with_view(release, secret, k, 1) for k in sizes)
-        return {Outcome("view", v.view.k, None, private.epsilon, delta_of(v.view)): v for v in variants if v.view}
+        return {
+            Outcome("view", v.view.k, None, sampled.demands.epsilon, delta_of(v.view)): v for v in variants if v.view
+        }
     return {
         Outcome("view", k, None if l == 1 else l): settings.with_view(release, secret, k, l)
         for l in (settings.chosen(ls, settings.USUAL_L, secret.rules.l) if secret else [1])
@@ -130,7 +136,7 @@ def _read(
     release: Release, sources: Mapping[str, str | Path], notice: Callable[[str], None]
 ) -> tuple[Tables, Tables, Tables]:
     """Each site's table for the view, for the statistics and for synthetic data."""
-    by_part = {"view": Tables(), "statistics": Tables(), "synthetic": Tables()}
+    by_output = defaultdict[str, Tables](Tables)
     for name in sorted(sources):
         try:
             data = read_site(release, sources[name])
@@ -138,7 +144,7 @@ def _read(
             raise DataError(f"{name}: {error}") from None
         for text in data.notices:
             notice(f"{name}: {text}")
-        for part, table in data.tables.items():
-            by_part[part][name] = table
-    for_view = as_supplied(by_part["view"], [*release.quasi, *release.sensitive])
-    return for_view, by_part["statistics"], by_part["synthetic"]
+        for output, table in data.tables.items():
+            by_output[output][name] = table
+    for_view = as_supplied(by_output["view"], [*release.quasi, *release.sensitive])
+    return for_view, by_output["statistics"], by_output["synthetic"]

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fedanon.core.outputs import output_of
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import SampledView
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
+from fedanon.core.outputs.private_view.output import PrivateViewOutput
 from fedanon.core.outputs.private_view.suppress import MOST_SAMPLED, open_common
 from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.outputs.view.files.read import View, read_view
@@ -45,11 +47,11 @@ def measure_view(
     """`made` is given the view, if the setting can be met."""
     assert release.view is not None
     view: View | SampledView
-    if private := release.view.private:
+    if output_of(release, PrivateViewOutput):
         view = sampled_view(release, tables)
         if not view.persons:
             return replace(setting, met=False)
-        reading = Reading.of_sample(view, private.rate)
+        reading = Reading.of_sample(view, private_of(release.view).rate)
     else:
         try:
             view = read_view(release, joint_view(release, tables))

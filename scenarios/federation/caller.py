@@ -99,9 +99,10 @@ def simulate(
 
 
 def _check_classes(release: Release, classes: Path, out: Path, state: str | Path | None) -> None:
+    from fedanon.core.outputs import enters_ledger
     from fedanon.core.release.folder import require_free
 
-    if release.view is None or release.view.private:
+    if not enters_ledger(release):
         raise InputError("--classes needs a view that is made by cuts, and this release has none. Leave it out.")
     if classes.resolve().is_relative_to(out.resolve()):
         raise InputError(

@@ -60,7 +60,7 @@ class SampleSite(Protocol):
     def dataset(self) -> str: ...
 
     def check(self, run: bytes) -> None:
-        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other parts."""
+        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other outputs."""
 
     def has_sample(self, run: bytes) -> bool: ...
 

@@ -86,7 +86,7 @@ def summing_members() -> Members:
 
 
 def books_under(key: str, notes: Mapping[str, Any]) -> Books:
-    """The budgets in one part's notes."""
+    """The budgets in one output's notes."""
     own = notes.get(key, {})
     books = Books(budgets=own.get("budgets", {}))
     if (bits := own.get("key_bits", min(KEY_BITS))) < min(KEY_BITS):

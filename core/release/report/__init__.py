@@ -31,14 +31,16 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     """`manifest` needs no hashes or signatures yet, and `files` are all the others that it will list."""
     sites, roster = manifest["sites"], Roster.model_validate(manifest["roster"])
     files = {name: data for name, data in files.items() if name != REPORT}
-    parts = outputs_of(release)
-    chapters = [part.report(files) for part in parts]
-    promise = promise_of(release, [part.plan(len(sites)) for part in parts], chapters, roster.has_four_seats)
+    outputs = outputs_of(release)
+    chapters = [output.report(files) for output in outputs]
+    promise = promise_of(release, [output.plan(len(sites)) for output in outputs], chapters, roster.has_four_seats)
     books = [chapter.books(manifest["notes"]) for chapter in chapters]
-    # What a part does not tell, the report says is missing. It never takes silence to mean that there was nothing.
-    untold = [part.demands.kind for part, chapter in zip(parts, chapters, strict=True) if chapter.members is None]
+    # What an output does not tell, the report says is missing. It never takes silence to mean that there was nothing.
+    untold = [output.demands.kind for output, chapter in zip(outputs, chapters, strict=True) if chapter.members is None]
     unaccounted = [
-        part.demands.kind for part, own in zip(parts, books, strict=True) if part.demands.is_private and not own.budgets
+        output.demands.kind
+        for output, own in zip(outputs, books, strict=True)
+        if output.demands.is_private and not own.budgets
     ]
     warnings = [
         *promise.warnings,

@@ -30,11 +30,11 @@ class Role(NamedTuple):
     learned: str
 
 
-def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequence[Members]) -> list[Role]:
-    """What each role holds and learns in any release, and what the parts add."""
-    site = _merged([_ANY_SITE, *(part.site for part in parts)])
-    trustee = _merged([part.trustee for part in parts])
-    coordinator = _merged([_ANY_COORDINATOR, *(part.coordinator for part in parts)])
+def roles(release: Release, roster: Roster, sites: Sequence[str], outputs: Sequence[Members]) -> list[Role]:
+    """What each role holds and learns in any release, and what the outputs add."""
+    site = _merged([_ANY_SITE, *(output.site for output in outputs)])
+    trustee = _merged([output.trustee for output in outputs])
+    coordinator = _merged([_ANY_COORDINATOR, *(output.coordinator for output in outputs)])
     trustee_held = " and ".join(trustee.held) or "nothing more than as a member"
     by_all = guarantee.learned_by_all(release, roster.has_four_seats)
     site_learned = [*site.learned, *by_all]
@@ -51,10 +51,10 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], parts: Sequenc
     ]
 
 
-def _merged(parts: Sequence[Knowledge]) -> Knowledge:
-    """What two parts both say stands once."""
-    held = dict.fromkeys(phrase for part in parts for phrase in part.held)
-    learned = dict.fromkeys(sentence for part in parts for sentence in part.learned)
+def _merged(outputs: Sequence[Knowledge]) -> Knowledge:
+    """What two outputs both say stands once."""
+    held = dict.fromkeys(phrase for output in outputs for phrase in output.held)
+    learned = dict.fromkeys(sentence for output in outputs for sentence in output.learned)
     return Knowledge(list(held), list(learned))
 
 
@@ -83,20 +83,20 @@ def operator_warnings(roster: Roster, sites: Sequence[str]) -> list[str]:
 def budget_rows(books: Sequence[Books]) -> list[list[str]]:
     """For each site: its name, ε spent and allowed, δ spent and allowed."""
     balances = defaultdict[str, list[Mapping[str, float]]](list)
-    for part in books:
-        for site, balance in part.budgets.items():
+    for output in books:
+        for site, balance in output.budgets.items():
             balances[site].append(balance)
     rows = []
     for site in sorted(balances):
-        # Spending only grows, so the highest balance is that of the part which was charged last.
+        # Spending only grows, so the highest balance is that of the output which was charged last.
         latest = max(balances[site], key=lambda balance: (balance["epsilon_spent"], balance["delta_spent"]))
         rows.append([site, *(f"{latest[key]:.15g}" for key in _BALANCE)])
     return rows
 
 
 def override_rows(books: Sequence[Books]) -> list[tuple[str, str]] | None:
-    """Each overriding site with its reason, or None if no part is in a ledger."""
-    in_ledger = [part.overrides for part in books if part.overrides is not None]
+    """Each overriding site with its reason, or None if no output is in a ledger."""
+    in_ledger = [output.overrides for output in books if output.overrides is not None]
     return [override for overrides in in_ledger for override in overrides] if in_ledger else None
 
 

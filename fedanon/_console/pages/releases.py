@@ -44,7 +44,7 @@ def show(folder: str) -> Page:
         folder=folder,
         verified=verified,
         release=signed.release,
-        summary={label: text for part in outputs_of(signed.release) for label, text in part.summary(files).items()},
+        summary={label: text for output in outputs_of(signed.release) for label, text in output.summary(files).items()},
         broken_into=guarantee.HEADING,
         guarantee=guarantee.in_full(signed.release, signed.roster.is_checked),
         warnings=warnings_in(files),
