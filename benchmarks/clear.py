@@ -1,4 +1,4 @@
-"""A view grown by an algorithm's own code, from answers worked out in the clear. It is for comparing losses quickly."""
+"""A view grown by the algorithm's own code, from answers worked out in the clear. It compares losses quickly."""
 
 import asyncio
 
@@ -8,19 +8,18 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from fedanon.core.outputs.view.files.read import View, read_view
 from fedanon.core.outputs.view.files.write import write_view
 from fedanon.core.outputs.view.opening.grids import Bins, Histogram, prefix_sums
-from fedanon.core.outputs.view.opening.opener import NO_CUT
+from fedanon.core.outputs.view.opening.opener import NO_CUT, Opener
 from fedanon.core.outputs.view.requirements import Counts
 from fedanon.core.outputs.view.state.classes import MARK, ViewLayout
 from fedanon.core.outputs.view.strata import is_stratum
-from fedanon.core.outputs.view.v1 import grow as first
-from fedanon.core.outputs.view.v1.gains import SCORE_BITS, jitter_bits, score_table
-from fedanon.core.outputs.view.v2 import grow as second
+from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
+from fedanon.core.outputs.view.tree.grow import Growth
 from fedanon.core.spec.release import Release
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
 
 
-class Clear(second.LayerOpener):
+class Clear(Opener):
     """It takes the root and a layer to be valid. `levels` and `candidates` count the work."""
 
     def __init__(self, layout: ViewLayout, tables: list[Table], seed: int) -> None:
@@ -32,9 +31,14 @@ class Clear(second.LayerOpener):
     async def feasible(self, step, judge, root):
         return True
 
-    async def has_layer(self, step, judge, root):
+    def mark(self, persons):
         for rows in self.rows:
-            rows.mark(int(root.sizes[0]))
+            rows.mark(persons)
+
+    async def agrees(self, step, grid, counts):
+        raise NotImplementedError("nothing is resumed")
+
+    async def has_layer(self, step, judge, root):
         return any(rows._table.codes[MARK].any() for rows in self.rows)
 
     async def winners(self, step, judge, classes, cuts):
@@ -65,7 +69,7 @@ class Clear(second.LayerOpener):
         return winners
 
     def _jitter(self, classes, cuts):
-        """As in a run it follows from the class and the cut, so with one seed both algorithms draw the same."""
+        """As in a run it follows from the class and the cut."""
         blocks = np.column_stack([classes.paths[cuts.class_of], cuts.fingerprints]).tobytes()
         return np.frombuffer(Cipher(algorithms.AES(self._key), modes.ECB()).encryptor().update(blocks), "<u2")[::8]
 
@@ -99,7 +103,7 @@ def grown(release: Release, tables: list[Table], seed: int = 0) -> tuple[View, C
     """The view of these sites' tables, and the opener, which has its files and knows each row's class."""
     layout = ViewLayout.of(release)
     opener = Clear(layout, tables, seed)
-    partition = asyncio.run((first if layout.settings.algorithm == 1 else second).grow(layout, opener))
+    partition = asyncio.run(Growth(layout, opener).grow())
     for rows in opener.rows:
         rows.finish(partition.classes.nodes)
     opener.files = write_view(layout, partition)

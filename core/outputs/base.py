@@ -50,6 +50,7 @@ class Published:
 
     files: dict[str, bytes]
     notes: dict[str, Any] = field(default_factory=dict)
+    own_lines: bytes = b""  # of the log, if the output keeps its own. They come before those of `Context.open`
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Findings:
     openings: list[Opening]
     checked: list[str]
     unchecked: list[str]
+    # Of an output that keeps its own log:
+    own_lines: bytes = b""
+    is_replayed: bool = True
+    is_older: bool = False  # they have a form that no manifest of today's format may have
 
 
 class Output(ABC, Generic[Site, Admitted]):

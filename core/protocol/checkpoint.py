@@ -17,7 +17,8 @@ from pydantic import Field
 
 from fedanon.core.errors import InputError, Interrupted
 from fedanon.core.spec.model import Strict
-from fedanon.core.storage.files import load_file, save_file
+from fedanon.core.storage.files import load_file, save_file, sync_folder
+from fedanon.core.storage.system import flush_to_disk
 
 # How often one step may be begun on one approval.
 MOST_ATTEMPTS = 4
@@ -54,13 +55,53 @@ class Log:
         return Log(self.chain[: count + 1], self.records[:count])
 
 
+class LogFile:
+    """A log on disk. Each record is followed by its link of the chain."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._head = path, b""
+
+    def read(self) -> Log:
+        """The log, up to the first record that is cut short or damaged."""
+        try:
+            data = self.path.read_bytes() if self.path.exists() else b""
+        except OSError as error:
+            raise _unusable(self.path.parent, error) from None
+        log, start = Log([data[:DIGEST_BYTES].ljust(DIGEST_BYTES)]), DIGEST_BYTES
+        while start < len(data):
+            length = int.from_bytes(data[start : start + _LENGTH_BYTES])
+            end = start + _LENGTH_BYTES + length
+            log.add(data[start + _LENGTH_BYTES : end])
+            start = end + DIGEST_BYTES
+            if data[end:start] != log.chain[-1]:
+                return log.first(len(log.records) - 1)
+        return log
+
+    def replace(self, log: Log) -> None:
+        """`append` carries on from it."""
+        entries = [_entry(*pair) for pair in zip(log.records, log.chain[1:], strict=True)]
+        save_file(self.path, b"".join([log.chain[0], *entries]))
+        self._head = log.chain[-1]
+
+    def append(self, record: bytes, is_urgent: bool = False) -> None:
+        """An urgent record, and so all before it, is on disk when this returns."""
+        self._head = _link(self._head, record)
+        try:
+            with self.path.open("ab") as file:
+                file.write(_entry(record, self._head))
+                if is_urgent:
+                    file.flush()
+                    flush_to_disk(file.fileno())
+        except OSError as error:
+            raise _unusable(self.path.parent, error) from None
+
+
 class Checkpoint:
     """Of one subject: a release with its sites, data set and roster. A new request for the same one finds it."""
 
     def __init__(self, state: Path, subject: str) -> None:
         self._folder = state / "checkpoints" / subject
-        self._log, self._attempts = self._folder / "openings", self._folder / "attempts.json"
-        self._head = b""
+        self._log, self._attempts = LogFile(self._folder / "openings"), self._folder / "attempts.json"
 
     def begin(self) -> None:
         """Count an attempt, before anything of it is sent."""
@@ -79,20 +120,7 @@ class Checkpoint:
         save_file(self._attempts, _Attempts())
 
     def read(self) -> Log:
-        """The log, up to the first record that is cut short or damaged."""
-        try:
-            data = self._log.read_bytes() if self._log.exists() else b""
-        except OSError as error:
-            raise self._unusable(error) from None
-        log, start = Log([data[:DIGEST_BYTES].ljust(DIGEST_BYTES)]), DIGEST_BYTES
-        while start < len(data):
-            length = int.from_bytes(data[start : start + _LENGTH_BYTES])
-            end = start + _LENGTH_BYTES + length
-            log.add(data[start + _LENGTH_BYTES : end])
-            start = end + DIGEST_BYTES
-            if data[end:start] != log.chain[-1]:
-                return log.first(len(log.records) - 1)
-        return log
+        return self._log.read()
 
     def replace(self, log: Log, member: str, request: bytes) -> None:
         """Keep the log that the members have agreed on. `append` carries on from it.
@@ -108,31 +136,24 @@ class Checkpoint:
             why = f"a step has been begun {MOST_ATTEMPTS} times" if is_too_often else "the run's data has changed"
             raise Interrupted(f"{member} needs its officer to go on, because {why}.")
         self._save(start=start, request=request.hex(), basis=basis)
-        entries = [_entry(*pair) for pair in zip(log.records, log.chain[1:], strict=True)]
-        save_file(self._log, b"".join([log.chain[0], *entries]))
-        self._head = log.chain[-1]
+        self._log.replace(log)
 
     def append(self, record: bytes) -> None:
-        self._head = _link(self._head, record)
-        try:
-            with self._log.open("ab") as file:
-                file.write(_entry(record, self._head))
-        except OSError as error:
-            raise self._unusable(error) from None
+        self._log.append(record)
+
+    def note_progress(self) -> None:
+        """A step was logged elsewhere. An empty record stands for it, since attempts are counted by step."""
+        self._log.append(b"")
 
     def discard(self) -> None:
         # The log goes first, so that it is never found without its count.
         with suppress(OSError):
-            self._log.unlink()
+            self._log.path.unlink()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _make_folder(self) -> None:
         _discard_old(self._folder.parent)
-        try:
-            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-        except OSError as error:
-            raise self._unusable(error) from None
+        make_folder(self._folder)
 
     def _load(self) -> _Attempts:
         return load_file(_Attempts, self._attempts) if self._attempts.exists() else _Attempts()
@@ -148,8 +169,19 @@ class Checkpoint:
         latest = [0] * attempts.start + [1] * (1 + max(logged - attempts.start, 0))
         return [one + other for one, other in zip_longest(attempts.begun, latest, fillvalue=0)]
 
-    def _unusable(self, error: OSError) -> InputError:
-        return InputError(f"{self._folder} cannot be used: {error.strerror}. Check the folder and its disk.")
+
+def make_folder(folder: Path) -> None:
+    """Make a log's folder and the one above, for their owner alone."""
+    try:
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise _unusable(folder, error) from None
+    sync_folder(folder.parent)
+
+
+def _unusable(folder: Path, error: OSError) -> InputError:
+    return InputError(f"{folder} cannot be used: {error.strerror}. Check the folder and its disk.")
 
 
 def _link(previous: bytes, record: bytes) -> bytes:

@@ -14,9 +14,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.protocol.checkpoint import Checkpoint
-from fedanon.core.protocol.history import History
 from fedanon.crypto.prg import Prg, derive
 from fedanon.protos.message_pb2 import Message
+
+OPENED = "opened.jsonl"
 
 Values = TypeVar("Values", bound=NDArray[Any] | Sequence[int])
 
@@ -137,7 +138,7 @@ class Context:
     def __init__(self, run: Run, path: str = "") -> None:
         self.run, self.path = run, path
         self._order: tuple[str, ...] | None = None
-        self._history: History | None = None
+        self._has_own_log = False
         self._steps: set[str] = set()
         self._streams: dict[str | int, Prg] = {}
 
@@ -164,7 +165,7 @@ class Context:
             raise RuntimeError(f"step {name!r} under {self.path!r} is taken twice or misnamed")
         self._steps.add(name)
         step = type(self)(self.run, f"{self.path}/{name}" if self.path else name)
-        step._order, step._history = self._order, self._history
+        step._order, step._has_own_log = self._order, self._has_own_log
         return step
 
     def with_sites(self, order: tuple[str, ...]) -> Self:
@@ -173,11 +174,11 @@ class Context:
         reordered._order = order
         return reordered
 
-    def with_history(self, history: History | None) -> Self:
-        """This same step, where it and its sub-steps may open only what they opened in any earlier run."""
-        bound = copy.copy(self)
-        bound._history = history
-        return bound
+    def with_own_log(self) -> Self:
+        """This same step, for the one caller that logs what it opens by itself: a view, whose log names questions."""
+        own = copy.copy(self)
+        own._has_own_log = True
+        return own
 
     def shared(self, peer: str) -> Prg:
         """This step's stream of randomness that only this member and the peer hold. Both must read it alike."""
@@ -209,6 +210,8 @@ class Context:
 
         If an earlier attempt logged them, `reveal` never runs. So it must leave nothing behind that later steps need.
         """
+        if self._has_own_log:
+            return await reveal
         if self.run.logged:
             if isinstance(reveal, Coroutine):
                 reveal.close()
@@ -218,20 +221,12 @@ class Context:
                     f"The log of the stopped run does not fit step {self.path!r}. "
                     "Finish it with the version of fedanon that began it."
                 )
-            # This member may have it only from the others' log.
-            self._hold_to_history(opening)
         else:
             opening = Opening(self.path, await reveal)
-            self._hold_to_history(opening)
             if self.run.checkpoint:
                 self.run.checkpoint.append(opening.record())
         self.run.openings.append(opening)
         return cast(Values, opening.values)
-
-    def _hold_to_history(self, opening: Opening) -> None:
-        if self._history and not self._history.bind(opening.step, opening.record()):
-            what = "an earlier run of this view opened something else, so a site gave other numbers in one of them"
-            raise self.failed_check(what, self.seating.sites)
 
     async def send(self, to: str, array: NDArray[Any]) -> None:
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "uib":

@@ -56,10 +56,10 @@ class SecurityModel(MessageRules):
         """Where every row is a different person, so that the joint histogram is the sum of the sites' own."""
 
     @abstractmethod
-    async def stored_weights(self, ctx: Context, state: Path | None, view: str, followed: str) -> StoredWeights | None:
+    async def stored_weights(self, ctx: Context, state: Path, view: str, followed: str) -> StoredWeights | None:
         """Awaited by every member: where in its `state` folder it stores a view's weights, if this model stores any.
 
-        A site passes its ledger's ids of the view and of the one that it follows. An id that it lacks is empty.
+        All pass the view's id. A site also passes that of the one that it follows, which is empty if it has none.
         """
 
     @abstractmethod

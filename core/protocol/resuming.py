@@ -19,7 +19,16 @@ async def resume(ctx: Context, basis: bytes) -> None:
     """Awaited by every member before the first opening. A log counts only if no member's `basis` has changed."""
     if (checkpoint := ctx.run.checkpoint) is None:
         return
-    own = checkpoint.read().first(_MOST_OPENINGS)
+    log = await agree_on_log(ctx, checkpoint.read(), basis)
+    checkpoint.replace(log, ctx.me, ctx.run.id)
+    ctx.run.logged.extend(Opening.from_record(record) for record in log.records if record)
+    if log.records:
+        ctx.progress(f"resuming after {len(log.records)} logged steps")
+
+
+async def agree_on_log(ctx: Context, own: Log, basis: bytes) -> Log:
+    """Awaited by every member: the longest log on this basis that two of them hold. Whoever lacks it is sent it."""
+    own = own.first(_MOST_OPENINGS)
     claim = b"".join([hashlib.sha256(basis).digest(), *own.chain])
     claims = await ctx.exchange(claim, ctx.seating.members, (2 + _MOST_OPENINGS) * DIGEST_BYTES)
     joint_basis = hashlib.sha256(b"".join(claim[:DIGEST_BYTES] for claim in claims.values())).digest()
@@ -38,10 +47,7 @@ async def resume(ctx: Context, basis: bytes) -> None:
         log.add(await ctx.receive_bytes(source, _LARGEST_RECORD))
     if log.chain[-1] != head:
         raise MemberError(f"{source} sent a log of openings that no second member holds. Tell its operator.")
-    checkpoint.replace(log, ctx.me, ctx.run.id)
-    ctx.run.logged.extend(map(Opening.from_record, log.records))
-    if length:
-        ctx.progress(f"resuming after {length} logged steps")
+    return log
 
 
 def _chain(digests: bytes, basis: bytes) -> list[bytes]:

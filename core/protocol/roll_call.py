@@ -1,7 +1,6 @@
 """A round in which every member tells all the others where it stands, so that all go on or all refuse."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -55,12 +54,11 @@ async def datasets_of(ctx: Context, own: str | None) -> list[str]:
 
 
 async def name_for_all(ctx: Context, view: str) -> str:
-    """Awaited by every member: a name under which all file what they keep of a view. A site passes its id, if any.
+    """Awaited by every member: the id under which all file what they keep of a view. A site passes its own, if any.
 
-    The linker has no say in it, or it could have its weights filed as new ones. Other seats give another name.
+    The linker has no say in it, or it could have its weights filed as new ones.
     """
-    own = hashlib.sha256(json.dumps([view, ctx.trustees]).encode()).digest() if view else b""
-    said = await ctx.exchange(own, ctx.seating.members, hashlib.sha256().digest_size)
+    said = await ctx.exchange(bytes.fromhex(view), ctx.seating.members, hashlib.sha256().digest_size)
     named = {site: said[site] for site in ctx.seating.sites if said[site]}
     if len(set(named.values())) > 1:
         raise ctx.failed_check("the sites name different views", named)

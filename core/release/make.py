@@ -30,7 +30,7 @@ async def make_release(
     parts = await _publish(ctx, release, roster, sides, state)
     ctx.progress("signing")
     files = {name: data for part in parts for name, data in part.files.items()}
-    files[openings.OPENED] = openings.dump(ctx.run.openings)
+    files[openings.OPENED] = b"".join([*(part.own_lines for part in parts), openings.dump(ctx.run.openings)])
     notes = {key: note for part in parts for key, note in part.notes.items()}
     unsigned = manifest.draft(release, roster, ctx.seating.sites, notes)
     files[REPORT] = render(release, unsigned, files)

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fedanon.core.protocol.context import OPENED as OPENED
 from fedanon.core.protocol.context import Opening
-
-OPENED = "opened.jsonl"
 
 # Values are turned into text a piece at a time, since a list of millions takes many times its text's memory.
 _PIECE = 2**18

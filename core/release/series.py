@@ -27,8 +27,8 @@ def verify(folder: str | Path | Sequence[str | Path], fingerprint: str | None = 
 
 def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Verified:
     from fedanon.core.outputs.follow_up.output import UNCHECKED_COPY
-    from fedanon.core.outputs.follow_up.replay import check_follow_up_files
     from fedanon.core.outputs.follow_up.summary import summary_of
+    from fedanon.core.outputs.follow_up.verify import check_follow_up_files
 
     views = sorted(((Path(folder), *read_folder(Path(folder))) for folder in folders), key=lambda one: _place(one[1]))
     for (earlier_folder, earlier, earlier_files), (folder, manifest, files) in pairwise(views):
@@ -40,7 +40,7 @@ def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Ve
                 f"{folder} does not follow {earlier_folder}. Give one series, with no view left out."
             )
         _verify(earlier_folder, None)
-        check_follow_up_files(manifest.release, manifest.sites, files, earlier_files)
+        check_follow_up_files(manifest.release, files, None, earlier_files)
     latest = _verify(views[-1][0], fingerprint)
     names = ", ".join(manifest.release.name for _, manifest, _ in views)
     whole = (

@@ -1,20 +1,27 @@
 """Checking a release from its files alone."""
 
+import json
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.errors import FedanonError, InputError, VerificationError
 from fedanon.core.members.roster import same_fingerprint
 from fedanon.core.outputs import outputs_of
 from fedanon.core.outputs.base import Findings
 from fedanon.core.release import guarantee, openings
 from fedanon.core.release.manifest import NAME, Manifest, read_manifest
 from fedanon.core.release.openings import OPENED
+from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
 
 # What file managers leave in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+# The first format of the manifest under which a log says what it means.
+_NAMES_QUESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,14 @@ def read_folder(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
     return manifest, files
 
 
+def copies_of(release: Release, releases: Path) -> Iterator[tuple[Manifest, dict[str, bytes]]]:
+    """A member's own copies of this release, but for any that somebody has edited."""
+    for path in sorted(releases.glob(f"*/{NAME}")):
+        with suppress(FedanonError, OSError, ValueError, LookupError, TypeError):
+            if json.loads(path.read_bytes())["release"] == release.document:
+                yield read_folder(path.parent)
+
+
 def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     """Check a release from its files alone. Raises VerificationError at the first fault."""
     folder = Path(folder)
@@ -60,6 +75,8 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     optional = {name for part in parts for name in part.optional_file_names()} & files.keys()
     _check_names({OPENED, *optional, *(name for part in parts for name in part.file_names())}, files)
     findings = [part.verify(manifest.roster, manifest.sites, files) for part in parts]
+    if manifest.format >= _NAMES_QUESTIONS and any(found.is_older for found in findings):
+        raise VerificationError(f"{OPENED} does not say which questions were asked. Do not publish the release.")
     _check_openings(findings, files[OPENED])
     pinned = fingerprint is not None
     checked, unchecked = _checked(manifest, findings, pinned), _unchecked(manifest, findings, pinned)
@@ -78,7 +95,8 @@ def _check_names(needed: set[str], files: dict[str, bytes]) -> None:
 
 
 def _check_openings(findings: list[Findings], log: bytes) -> None:
-    expected = openings.dump(opening for found in findings for opening in found.openings)
+    expected = b"".join(found.own_lines for found in findings)
+    expected += openings.dump(opening for found in findings for opening in found.openings)
     if log != expected:
         pairs = zip_longest(log.split(b"\n"), expected.split(b"\n"))
         line = next(number for number, (found, wanted) in enumerate(pairs, 1) if found != wanted)
@@ -93,7 +111,9 @@ def _checked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list
     if pinned:
         checked.append("the roster has the fingerprint that you gave")
     checked += [line for found in findings for line in found.checked]
-    return [*checked, "every value in the log of openings follows from the published files"]
+    if all(found.is_replayed for found in findings):
+        checked.append("every value in the log of openings follows from the published files")
+    return checked
 
 
 def _unchecked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list[str]:
@@ -102,6 +122,8 @@ def _unchecked(manifest: Manifest, findings: list[Findings], pinned: bool) -> li
         unchecked = ["that the sites' data are true, that at most one member was altered, and that none colluded"]
     if "report.html" in manifest.hashes:
         unchecked.append("the wording of report.html, beyond its being what the sites signed")
+    if not all(found.is_replayed for found in findings):
+        unchecked.append("the log of what was opened for the view, which is not replayed: an earlier version made it")
     if not pinned:
         unchecked.insert(0, "whose keys these are: ask a member for the roster's fingerprint, and give --fingerprint")
     return unchecked + [line for found in findings for line in found.unchecked]

@@ -7,7 +7,7 @@ import secrets
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -40,6 +40,9 @@ _FORMAT_2 = (
     "CREATE TABLE delivery (request BLOB NOT NULL, dataset TEXT, id TEXT)",
 )
 _SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
+# An entry's proposal has a form of its own. The schema is not raised for it, since the version that stopped a view
+# in the first form must still be able to finish it.
+_PROPOSAL_FORM, _PROPOSED = 2, ("release", "sites", "rows")
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,8 @@ class Ledger:
             if _entries(db) != list(seen) or (entry.override and not had_override):
                 raise _changed()
             view, now = entry.proposal.id, datetime.now(UTC).isoformat(timespec="seconds")
-            texts = (json.dumps(asdict(entry.proposal)), json.dumps(entry.earlier))
+            proposal = {"form": _PROPOSAL_FORM} | {key: getattr(entry.proposal, key) for key in _PROPOSED}
+            texts = (json.dumps(proposal), json.dumps(entry.earlier))
             details = (entry.dataset, entry.source, entry.name, entry.linked_by, entry.override, entry.state, now)
             db.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (view, *texts, *details))
             db.execute("REPLACE INTO persons VALUES (?, ?, ?)", (entry.dataset, view, persons))
@@ -235,10 +239,10 @@ def _reopen_undelivered(db: sqlite3.Connection) -> None:
 
 def _entries(db: sqlite3.Connection) -> list[Entry]:
     entries = []
-    for _, proposal, earlier, *details in db.execute("SELECT * FROM views ORDER BY rowid"):
+    for view, proposal, earlier, *details in db.execute("SELECT * FROM views ORDER BY rowid"):
         fields = json.loads(proposal)
-        fields["sites"] = tuple(fields["sites"])
-        entries.append(Entry(Proposal(**fields), tuple(json.loads(earlier)), *details))
+        own = Proposal(fields["release"], tuple(fields["sites"]), fields["rows"], "" if "form" in fields else view)
+        entries.append(Entry(own, tuple(json.loads(earlier)), *details))
     return entries
 
 

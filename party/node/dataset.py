@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedanon.core.errors import DataError
+from fedanon.core.errors import DataError, InputError
 from fedanon.core.net.request import Job
 from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.coarsening import has_own_strata
@@ -19,7 +19,7 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
-from fedanon.party.outputs.sides import require_consent, sides_of, sides_without_export
+from fedanon.party.outputs.sides import at_site, require_consent, sides_of, sides_without_export
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
@@ -61,6 +61,16 @@ class Dataset:
         if not self.dictionary:
             return None
         return "policy" if self.policy.approve == "automatic" and not held else None
+
+    def needs_officer(self, job: Job, state: Path) -> bool:
+        """Whether the policy alone may not approve a release that is inside it."""
+        ledger = Ledger(state, self.name, self.source)
+        try:
+            return bool(self.unagreed(job.release)) or any(
+                output.needs_officer(job.seating, ledger) for output in at_site(job.release)
+            )
+        except InputError:  # the run will say what is wrong with the site's books, in its own log
+            return False
 
     def withdrawn(self) -> Withdrawn | None:
         """The list of persons who have withdrawn, as it is now."""

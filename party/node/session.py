@@ -169,7 +169,7 @@ class Session:
             return known.resumes
         # What the policy approved resumes in spite of a hold, but only if the policy now in force would approve it.
         is_held = known.hold is not None and not known.resumes
-        return dataset.approver(held=is_held or known.follows_failed_check or bool(dataset.unagreed(job.release)))
+        return dataset.approver(held=is_held or known.follows_failed_check or dataset.needs_officer(job, self._state))
 
     def _answer(self) -> None:
         """Tell the coordinator whatever has changed in the store of approvals."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
 from fedanon.core.outputs.base import Output
+from fedanon.core.protocol.context import Seating
 from fedanon.core.protocol.tally import NOWHERE, Grid, Rows, count_rows
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
@@ -36,6 +37,10 @@ class AtSite:
     def forecast(self, sites: Sequence[str], ledger: Ledger) -> Iterable[Forecast]:
         """What the site will say to it, apart from its policy and budget, as far as that is known without rows."""
         return ()
+
+    def needs_officer(self, seating: Seating, ledger: Ledger) -> bool:
+        """Whether the policy alone may not approve it, for a reason of the output's own."""
+        return False
 
     def require_consent(self, ledger: Ledger) -> None:
         """Raise RefusedError for what the site can refuse before any data is read."""

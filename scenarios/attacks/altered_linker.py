@@ -1,18 +1,19 @@
 """The linker counts every person twenty times, so that a class of one seems to be of twenty."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from fedanon.core.outputs.view.algorithm import RootRefusal
-from fedanon.core.outputs.view.run import admit_view, make_view, publish_view
+from fedanon.core.outputs.view.log.view_log import ViewLog
+from fedanon.core.outputs.view.run import Files, Maker, admit_view, publish_view
+from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.four_seats.tally import PersonTally
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import Tally
-from fedanon.core.spec.release import Release
 from fedanon.party.outputs.view.site import SiteView
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, unless_stopped
 from fedanon.scenarios.attacks.reader import Reader
@@ -43,8 +44,8 @@ def _run(stage: Stage, checked: bool) -> tuple[Cell, ...]:
                 site = SiteView(stage.release, stage.tables[ctx.me], stage.ledger(Path(scratch), ctx.me))
             state = Path(scratch, f"seat {ctx.seating.members.index(ctx.me)}")
             admitted = await admit_view(ctx.step("admit"), stage.release, site, state)
-            make = _make_altered if ctx.me == ctx.seating.coordinator else None
-            return (await publish_view(ctx.step("view"), stage.release, site, admitted, make)).files
+            maker = _Altered(stage.release, None) if ctx.me == ctx.seating.coordinator else None
+            return (await publish_view(ctx.step("view"), stage.release, site, admitted, maker)).files
 
         try:
             files = unless_stopped(stage, member, checked)
@@ -57,10 +58,11 @@ def _run(stage: Stage, checked: bool) -> tuple[Cell, ...]:
     return FINISHED, Share.where(sizes < stage.k), int(sizes.min())
 
 
-async def _make_altered(ctx: Context, release: Release, tally: Tally, rows: object) -> dict[str, bytes]:
-    assert isinstance(tally, LinkedTally)
-    weights = {site: own * WEIGHT for site, own in tally.matching.weights.items()}
-    tally.matching = replace(tally.matching, weights=weights)  # type: ignore[arg-type]
-    if isinstance(tally, PersonTally):
-        tally.weights = {site: own * WEIGHT for site, own in tally.weights.items()}
-    return await make_view(ctx, release, tally, None)
+class _Altered(Maker):
+    async def make(self, ctx: Context, tally: Tally, view_log: ViewLog, seeds: Sequence[bytes]) -> Files:
+        assert isinstance(tally, LinkedTally)
+        weights = {site: own * WEIGHT for site, own in tally.matching.weights.items()}
+        tally.matching = replace(tally.matching, weights=weights)  # type: ignore[arg-type]
+        if isinstance(tally, PersonTally):
+            tally.weights = {site: own * WEIGHT for site, own in tally.weights.items()}
+        return await super().make(ctx, tally, view_log, seeds)

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.arrays import Ints
-from fedanon.core.outputs.view.algorithm import RootRefusal, TreeRows
+from fedanon.core.outputs.view.opening.opener import TreeRows
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.outputs.view.state.classes import Splits, ViewLayout
+from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.tally import Grid, Tally

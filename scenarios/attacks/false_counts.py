@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.view.opening.opener import Questions
 from fedanon.core.outputs.view.state.classes import ViewLayout
-from fedanon.core.outputs.view.v1.grow import Growth, grow
-from fedanon.core.outputs.view.v1.trustees import Trustees
+from fedanon.core.outputs.view.tree.grow import Growth
+from fedanon.core.outputs.view.tree.trustees import Trustees
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.tally import Grid
@@ -23,7 +23,7 @@ _SMALL = 20  # times k
 
 
 def attack(stage: Stage) -> Result:
-    stage = stage.with_view(insiders=1, algorithm=1, slab=None, bounds=None)
+    stage = stage.with_view(insiders=1, layer=False, bounds=None, randomness=0)
     others = int(np.count_nonzero(stage.truth.supplier))
     return Result(
         "The first site sends numbers that no rows could give. To find a class's label, the trustees test whether "
@@ -94,7 +94,7 @@ def _probe(stage: Stage, checked: bool) -> Cell:
 
     async def member(ctx: Context) -> None:
         with suppress(_Probed):
-            await grow(ViewLayout.of(stage.release), Prober(ctx, stage))
+            await Growth(ViewLayout.of(stage.release), Prober(ctx, stage)).grow()
 
     unless_stopped(stage, member, checked)
     return sum(int(((own > 0) & (own < stage.k) & (own == sum(true))).sum()) for own in guessed)

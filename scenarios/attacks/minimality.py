@@ -5,9 +5,8 @@ made, or a class was left whole although it has such a cut, then that cut must h
 deals each class's values to its members at random, many times, and keeps the deals in which those cuts do break it.
 """
 
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +14,13 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.view.opening.slots import pools
 from fedanon.core.outputs.view.opening.validity import Judge
-from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
-from fedanon.core.outputs.view.state.partition import Partition
+from fedanon.core.outputs.view.state.classes import Classes, Cuts
 from fedanon.core.outputs.view.strata import is_stratum
-from fedanon.core.outputs.view.v1.gains import SCORE_BITS, jitter_bits, score_table
-from fedanon.core.outputs.view.v1.grow import grow
-from fedanon.core.outputs.view.v2.replay import LayerReplay
+from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules, ViewSettings
 from fedanon.scenarios.attacks.reader import Codes, Reader
+from fedanon.scenarios.attacks.replay import Replay
 from fedanon.scenarios.attacks.result import Cell, Result, Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
 
@@ -78,22 +75,19 @@ def score(stage: Stage, view: Reader | None = None) -> tuple[Cell, ...]:
 
 def telling_cuts(release: Release, view: Reader, known: Codes) -> tuple[list[Sides], list[Sides]]:
     """The sides of each cut that must be invalid: those that lost to a worse cut, and those of whole classes."""
-    backwards = _Backwards(ViewLayout.of(release), view, known)
+    backwards = _Backwards(view, known)
     backwards.grown()
     return backwards.beaten[::-1], backwards.uncut
 
 
-class _Backwards(LayerReplay):
-    """Grows the tree again from the published files, as `verify` does, and looks at the cuts that were not made."""
+class _Backwards(Replay):
+    """Grows the tree again from the published files, and looks at the cuts that were not made."""
 
-    def __init__(self, layout: ViewLayout, view: Reader, known: Codes) -> None:
-        super().__init__(layout, view.published, sites=1)
+    def __init__(self, view: Reader, known: Codes) -> None:
+        super().__init__(view.published, sites=1)
         self.beaten, self.uncut = list[Sides](), list[Sides]()
         self._members = {node: persons for node, persons in view.walk(known) if len(persons) <= LARGEST_NODE}
-        self._positions = np.array([axis.positions(known[axis.name]) for axis in layout.axes])
-
-    def _growing(self) -> Coroutine[Any, Any, Partition]:
-        return grow(self._layout, self) if self._layout.settings.algorithm == 1 else super()._growing()
+        self._positions = np.array([axis.positions(known[axis.name]) for axis in self._layout.axes])
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
         winners = await super().winners(step, judge, classes, cuts)

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.follow_up.run import admit_follow_up, publish_follow_up
-from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.outputs.view.run import admit_view, conclude_view, publish_view
-from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.release.load import parse_release
@@ -63,9 +62,8 @@ class Stage:
         if len(sources) < 2:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")
         release = _changed(release, {"statistics": None}, {"persons": None, "form": None, "supply": None})
-        if settings_of(release).algorithm > 1:
-            # The attackers find a person's class by walking the cuts, which a layer's secret mark would prevent.
-            release = _changed(release, {}, {"layer": False})
+        # The attackers find a person's class by walking the cuts, which a layer's secret mark would prevent.
+        release = _changed(release, {}, {"layer": False})
         tables = {name: read_site(release, sources[name]).view for name in sorted(sources)}
         views = {name: table for name, table in tables.items() if table is not None}
         return cls(release, as_supplied(views, [*release.quasi, *release.sensitive]), sources)
@@ -143,7 +141,8 @@ class Stage:
                 if ctx.me in sites:
                     own = self.release, self.tables[ctx.me], self.ledger(state or Path(scratch), ctx.me)
                     site = SiteFollowUp(*own, None, followed.files) if followed else SiteView(*own)
-                admitted = await admit(ctx.step("admit"), self.release, site)
+                own_state = (state or Path(scratch)) / str(ctx.seating.members.index(ctx.me))
+                admitted = await admit(ctx.step("admit"), self.release, site, own_state)
                 published = await publish(ctx.step("view"), self.release, site, admitted)
                 conclude_view(site)
                 return published.files

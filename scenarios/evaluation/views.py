@@ -14,10 +14,10 @@ from fedanon.core.outputs.private_view.files import SampledView
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.output import PrivateViewOutput
 from fedanon.core.outputs.private_view.suppress import MOST_SAMPLED, open_common
-from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.outputs.view.files.read import View, read_view
+from fedanon.core.outputs.view.ids import supply_order
 from fedanon.core.outputs.view.run import make_view, tally_for
-from fedanon.core.outputs.view.supply import supply_order
+from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.protocol.memory import run_among

@@ -6,7 +6,7 @@ import pytest
 from fedanon.core.errors import MemberError
 from fedanon.core.outputs.view import run
 from fedanon.core.outputs.view.opening.validity import Judge
-from fedanon.core.outputs.view.v1.trustees import Trustees
+from fedanon.core.outputs.view.tree.trustees import Trustees
 from tests.support.joint import joint_view
 from tests.support.releases import view_release
 

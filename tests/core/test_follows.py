@@ -10,7 +10,7 @@ import pytest
 from fedanon import InputError, RefusedError, VerificationError
 from fedanon.core.outputs import outputs_of
 from fedanon.core.outputs.follow_up.relink import Lists, weigh_again
-from fedanon.core.outputs.follow_up.replay import check_follow_up_files
+from fedanon.core.outputs.follow_up.verify import check_follow_up_files
 from fedanon.core.release.analysis import numeric_of
 from fedanon.party.node.policy import Policy
 from tests.support.ledger_world import Stop, stop_at
@@ -37,7 +37,7 @@ def assert_copied(earlier, later):
     then, now = ([[row[name] for name in kept] for row in made.rows] for made in (earlier, later))
     assert len(kept) > 2 and now[: len(then)] == then
     later.verify()
-    check_follow_up_files(later.release, later.sites, later.files, earlier.files)
+    check_follow_up_files(later.release, later.files, None, earlier.files)
 
 
 @pytest.fixture(scope="module")
@@ -226,7 +226,7 @@ def test_verify_notices_changed_values_and_a_series_changed_copies(tmp_path):
     swapped = changed(lambda rows: [row.update(outcome=str(3 - int(row["outcome"]))) for row in rows])
     swapped.verify()
     with pytest.raises(VerificationError, match="the view that it follows"):
-        check_follow_up_files(second.release, second.sites, swapped.files, series.made["first"].files)
+        check_follow_up_files(second.release, swapped.files, None, series.made["first"].files)
 
 
 def test_a_site_is_judged_by_whom_it_holds_today_and_by_whom_it_ever_held():

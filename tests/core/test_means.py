@@ -10,7 +10,7 @@ from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.opening import rounding
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.plan import describe_view
-from fedanon.core.outputs.view.v1.replay import check_view
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.party.tables.table import Table

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.view.algorithm import RootRefusal
 from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.requirements import Counts, base, requirements_of
 from fedanon.core.outputs.view.requirements.entropy import TABLED
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.run import make_view
-from fedanon.core.outputs.view.v1.replay import check_view
+from fedanon.core.outputs.view.tree.grow import RootRefusal
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.protocol.model import model_of
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.openings import dump

@@ -16,9 +16,9 @@ from fedanon.core.outputs.view.files import write
 from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.report.view import view_chapter
-from fedanon.core.outputs.view.v1.replay import check_view
 from fedanon.core.outputs.view.v2 import candidates, grow
 from fedanon.core.outputs.view.v2.trustees import LayerTrustees
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.protocol.three_seats.tally import RowTally
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump

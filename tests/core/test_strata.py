@@ -8,7 +8,7 @@ from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.report.view import view_chapter
 from fedanon.core.outputs.view.strata import exact_shares
-from fedanon.core.outputs.view.v1.replay import check_view
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.core.spec.dictionary import dictionary_from_toml

@@ -9,8 +9,8 @@ from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.report.view import view_chapter
-from fedanon.core.outputs.view.v1 import contents
-from fedanon.core.outputs.view.v1.replay import check_view
+from fedanon.core.outputs.view.tree import contents
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.openings import dump
 from fedanon.scenarios.attacks.reader import Reader

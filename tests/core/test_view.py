@@ -13,9 +13,9 @@ from fedanon.core.outputs.view.files import write as view_files
 from fedanon.core.outputs.view.files.read import intervals, read_view
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.state.classes import Classes, ViewLayout
-from fedanon.core.outputs.view.v1 import choice, grow
-from fedanon.core.outputs.view.v1.candidates import breadths
-from fedanon.core.outputs.view.v1.replay import check_view
+from fedanon.core.outputs.view.tree import choice, grow
+from fedanon.core.outputs.view.tree.candidates import breadths
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.release.openings import dump
 from fedanon.core.spec.domain import NumberDomain
 from tests.support.central import Central

@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import chisquare
 
 from fedanon.core.errors import VerificationError
-from fedanon.core.outputs.view.v1.choice import Choice
-from fedanon.core.outputs.view.v1.replay import check_view
+from fedanon.core.outputs.view.tree.choice import Choice
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.protocol import context
 from fedanon.core.protocol.context import Context, Opening, Seating
 from fedanon.core.release.openings import dump

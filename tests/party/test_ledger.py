@@ -12,7 +12,7 @@ import pytest
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.outputs.view import run
-from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset

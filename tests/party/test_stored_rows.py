@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fedanon.core.errors import DataError, RefusedError
-from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows
 from fedanon.party.outputs.view.site import SiteView

@@ -96,7 +96,7 @@ class Sites:
             site = None
             if home := self.homes.get(ctx.me):
                 site = Officer(home, "").books.dataset(self.book.dataset)._read(spec, home.state)["view"]
-            admitted = await run.admit_view(ctx.step("admit"), spec, site)
+            admitted = await run.admit_view(ctx.step("admit"), spec, site, self.first.path.parent / ctx.me / "state")
             published = await run.publish_view(ctx.step("view"), spec, site, admitted)
             run.conclude_view(site)
             return published

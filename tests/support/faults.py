@@ -45,7 +45,7 @@ _processes.set_forkserver_preload(
         "fedanon.core.outputs.statistics.run",
         "opendp.prelude",
         "fedanon.core.outputs.view.run",
-        "fedanon.core.outputs.view.v1.run",
+        "fedanon.core.outputs.view.run",
         "fedanon.core.outputs.view.report.view",
         "fedanon.core.outputs.statistics.report",
     ]

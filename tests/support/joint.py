@@ -3,8 +3,10 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from fedanon.core.outputs.view.algorithm import RootRefusal
+from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.run import make_view
+from fedanon.core.outputs.view.tree.grow import RootRefusal
+from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.protocol.model import model_of
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import grouped
@@ -23,7 +25,7 @@ def random_rows(release, persons, sites, seed, missing=0.1):
 
 
 def joint_view(release, rows, world=None, uncounted=None):
-    """The files that every member gets, or None if the root is refused.
+    """The files that every member gets, with the log, or None if the root is refused.
 
     Every site also places the `uncounted` rows, which weigh nothing, as a linked person's second row does.
     """
@@ -38,16 +40,19 @@ def joint_view(release, rows, world=None, uncounted=None):
             if uncounted is not None:
                 part, counts = np.vstack([part, uncounted]).astype(np.int32), np.pad(counts, (0, len(uncounted)))
             own = SiteRows(grouped(dict(zip(names, part.T, strict=False)), len(part), counts), bytes(32))
+        log, tally = ViewLog(), model_of(ctx).row_tally(ctx, release.view.insiders, own)
         try:
-            return await make_view(
-                ctx.step("view"), release, model_of(ctx).row_tally(ctx, release.view.insiders, own), own
-            )
+            return await make_view(ctx.step("view"), release, tally, own, log) | {"opened.jsonl": log.lines()}
         except RootRefusal:
             return None
 
     first, *others = world.run(member).values()
     assert all(files == first for files in others)
     return first
+
+
+def verify_view(release, files):
+    check_view(release, files, files["opened.jsonl"].splitlines(keepends=True))
 
 
 @st.composite

@@ -65,8 +65,8 @@ class Made:
         return json.loads(self.files["partition.json"])
 
     def verify(self):
-        found = outputs_of(self.release)[0].verify(None, self.sites, self.files)
-        assert openings.dump(found.openings) == self.opened
+        found = outputs_of(self.release)[0].verify(None, self.sites, self.files | {"opened.jsonl": self.opened})
+        assert found.is_replayed and found.own_lines == self.opened
 
 
 class Series:
@@ -100,7 +100,7 @@ class Series:
             admitted = await part.admit(ctx.step("admit"), site, None, self.folder / ctx.me / "state")
             published = await part.publish(ctx.step("view"), site, admitted)
             part.conclude(site)
-            return published.files, openings.dump(ctx.run.openings)
+            return published.files, published.own_lines + openings.dump(ctx.run.openings)
 
         first, *others = world.run(protocol).values()
         assert all(other == first for other in others)

@@ -8,15 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from fedanon.core.outputs.base import Demands, Findings, Published
+from fedanon.core.outputs.base import Demands, Published
 from fedanon.core.outputs.cost import Cost, Scale
 from fedanon.core.outputs.follow_up.check import check_follow_up, require_unpublished
 from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.plan import describe_series
-from fedanon.core.outputs.follow_up.write import NEW
-from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.files.read import NEW, read_view
 from fedanon.core.outputs.view.output import ViewOutput
-from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS
 
 if TYPE_CHECKING:
     from fedanon.core.members.roster import Roster
@@ -91,16 +89,13 @@ class FollowUpOutput(ViewOutput):
     def optional_file_names(self) -> list[str]:
         return [NEW + name for name in self.file_names()]
 
-    def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
-        from fedanon.core.outputs.follow_up.replay import check_follow_up_files
+    def _check_files(self, files: Mapping[str, bytes], log: Sequence[bytes] | None) -> tuple[list[str], list[str]]:
+        from fedanon.core.outputs.follow_up.verify import check_follow_up_files
 
-        unchecked = [UNCHECKED_COPY, *[UNCHECKED_INSIDERS] * self.demands.insiders]
-        if self.release.view and self.release.view.means:
-            unchecked.append("that each rounded mean is the true one, which takes the rows")
-        return Findings(
-            check_follow_up_files(self.release, sites, files, None),
+        check_follow_up_files(self.release, files, log, None)
+        return (
             ["added columns stand at nodes of the earlier trees, and the view meets the rules that it can show"],
-            [*unchecked, "that no person is in the view twice, or in a view outside its series"],
+            [UNCHECKED_COPY, "that no person is in the view twice, or in a view outside its series"],
         )
 
     def report(self, files: Mapping[str, bytes]) -> Chapter:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -12,33 +11,29 @@ import numpy as np
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.outputs.base import Published
-from fedanon.core.outputs.follow_up.columns import followed_by
-from fedanon.core.outputs.follow_up.descent import CLASS, Placements, add_columns
-from fedanon.core.outputs.follow_up.finished import first_fault_in_series
-from fedanon.core.outputs.follow_up.forest import Tree, read_trees
+from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
+from fedanon.core.outputs.follow_up.descent import CLASS, Descent, Placements, PublishedCuts, descents, step_of
 from fedanon.core.outputs.follow_up.relink import FollowUpGroups, Lists, link_again
-from fedanon.core.outputs.follow_up.write import Files, write_follow_up
+from fedanon.core.outputs.follow_up.verify import first_fault_in_series
+from fedanon.core.outputs.follow_up.write import Files, new_files, write_follow_up
 from fedanon.core.outputs.view.admission import joint_digest
-from fedanon.core.outputs.view.algorithm import RootRefusal, TreeRows
+from fedanon.core.outputs.view.files.forest import Tree, read_trees
 from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.opening.grids import Histogram, Slab
-from fedanon.core.outputs.view.opening.opener import Opener
-from fedanon.core.outputs.view.run import Admitted, ViewSite, admit_view, make_view, publish_view
+from fedanon.core.outputs.view.opening.opener import TreeRows
+from fedanon.core.outputs.view.run import Admitted, Maker, ViewSite, admit_view, publish_view
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import MOST_PERSONS, ViewLayout
-from fedanon.core.outputs.view.v1.trustees import Trustees
+from fedanon.core.outputs.view.tree.grow import Growth, RootRefusal, RowsDiffer
+from fedanon.core.outputs.view.tree.trustees import Trustees
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.model import model_of
-from fedanon.core.protocol.opening import Secret, open_secrets
 from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.core.protocol.tally import Tally
-from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
-from fedanon.crypto.circuits import all_of, is_zero
-from fedanon.crypto.engine import Engine
 
-RECOUNT = "recount"
 _LARGEST_FILE = 2**32
 
 
@@ -70,23 +65,8 @@ class FollowUpSite(ViewSite, Protocol):
     def difference(self, me: str) -> bytes:
         """Bytes that cancel over all sites if each still has the earlier rows, and else random ones."""
 
-    def finish(self, added: Sequence[Placements], has_grown: bool) -> None:
-        """Keep each tree's rows for the next follow-up. New persons stay new unless their tree has grown."""
 
-
-def step_of(tree: int, name: str) -> str:
-    """The name of a step in an earlier tree, which is numbered from 0 here and from 1 in the log."""
-    return f"tree {tree + 1} {name}"
-
-
-def for_new_persons(release: Release) -> Release:
-    """The release as its algorithm sees it, to which a follow-up's new persons are a view like any other."""
-    return replace(release, view=settings_of(release).model_copy(update={"follows": None, "persons": "new"}))
-
-
-async def admit_follow_up(
-    ctx: Context, release: Release, site: FollowUpSite | None, state: Path | None = None
-) -> Admitted:
+async def admit_follow_up(ctx: Context, release: Release, site: FollowUpSite | None, state: Path) -> Admitted:
     """Every member agrees, or all raise the same refusal. No override lifts those that are raised here."""
 
     def consent() -> Answer:
@@ -125,41 +105,72 @@ def _rows_have_changed(release: Release) -> str:
 
 async def publish_follow_up(ctx: Context, release: Release, site: FollowUpSite | None, admitted: Admitted) -> Published:
     """Awaited by every member. The ledgers treat a follow-up as they treat any view."""
-    keeping = admitted.keeping
+    stored = admitted.stored_weights
     # The new persons' tree comes after the earlier ones, and follows none.
-    admitted = replace(admitted, keeping=keeping and replace(keeping, followed="", tree=followed_by(release).trees))
-    return await publish_view(ctx, release, site, admitted, partial(_make, site, keeping))
+    of_new_tree = stored and replace(stored, followed="", tree=followed_by(release).trees)
+    maker = _FollowUpMaker(release, site, stored)
+    return await publish_view(ctx, release, site, replace(admitted, stored_weights=of_new_tree), maker)
 
 
-async def _make(
-    site: FollowUpSite | None,
-    keeping: StoredWeights | None,
-    ctx: Context,
-    release: Release,
-    new_tally: Tally,
-    new_rows: TreeRows | None,
-) -> dict[str, bytes]:
-    earlier = await _earlier_files(ctx.step("earlier files"), release, site)
-    trees, tallies = read_trees(earlier), []
-    own: Sequence[EarlierRows | None] = site.trees if site else [None] * len(trees)
-    for number, (tree, rows) in enumerate(zip(trees, own, strict=True)):
-        step = ctx.step(step_of(number, "link"))
-        tallies.append(await _tally(step, release, rows, keeping and replace(keeping, tree=number)))
-        await _recount(ctx.step(step_of(number, RECOUNT)), tree, tallies[-1])
-    added = [
-        await add_columns(release, tree, partial(_opener, ctx, number, tally, rows))
-        for number, (tree, tally, rows) in enumerate(zip(trees, tallies, own, strict=True))
-    ]
+class _FollowUpMaker(Maker):
+    def __init__(self, release: Release, site: FollowUpSite | None, stored_weights: StoredWeights | None) -> None:
+        super().__init__(for_new_persons(release), site)
+        self._whole, self._site, self._stored_weights = release, site, stored_weights
+
+    async def make(self, ctx: Context, tally: Tally, view_log: ViewLog, seeds: Sequence[bytes]) -> Files:
+        release, site = self._whole, self._site
+        earlier = await _earlier_files(ctx.step("earlier files"), release, site)
+        trees = read_trees(earlier)
+        own: Sequence[EarlierRows | None] = site.trees if site else [None] * len(trees)
+        tallies = [await self._recounted(ctx, number, tree, own[number], view_log) for number, tree in enumerate(trees)]
+        added: list[Placements] = [{} for _ in trees]
+        for number, (tree, rows) in enumerate(zip(trees, own, strict=True)):
+            for descent in descents(release, number, tree):
+                added[number] |= await _descend(ctx, descent, tallies[number], rows.rows if rows else None, view_log)
+        try:
+            new = await super().make(ctx, tally, view_log, seeds)
+        except RootRefusal:
+            new = None
+        files = write_follow_up(release, earlier, added, new)
+        if fault := first_fault_in_series(read_view(release, files), read_trees(files)):
+            raise MemberError(f"{ctx.me} will not sign the follow-up: {fault}. Tell every site's officer.")
+        return files
+
+    def retrace(self, ctx: Context, files: Files) -> None:
+        if new := new_files(files):
+            super().retrace(ctx, new)
+
+    async def _recounted(self, ctx: Context, number: int, tree: Tree, own: EarlierRows | None, log: ViewLog) -> Tally:
+        """The tally of an earlier tree, if the sites' rows still give every class its published size.
+
+        Were they the rows of another tree, the counts of an added column would be a second view of their persons.
+        """
+        stored = self._stored_weights and replace(self._stored_weights, tree=number)
+        tally = await _tally(ctx.step(step_of(number, "link")), self._whole, own, stored)
+        grid = Histogram(np.zeros(1, np.int64), [Slab(len(tree.sizes), lambda class_of, codes: codes[CLASS])])
+        trustees = Trustees(ctx, ViewLayout.of(self._whole), tally, None)
+        if await trustees.agrees(step_of(number, "recount"), grid, tree.sizes):
+            return tally
+        if log.has_counts:
+            raise RowsDiffer
+        raise RootRefusal(
+            "the rows in the sites' ledgers do not give the classes of the view that is followed, and nothing else "
+            "was opened. Give follows the folder of the latest view."
+        )
+
+
+async def _descend(ctx: Context, descent: Descent, tally: Tally, rows: TreeRows | None, log: ViewLog) -> Placements:
+    """Where the columns stand. Nowhere, if they fail even at the root."""
+    if rows is not None:
+        rows.start(MOST_PERSONS)
+    trustees = Trustees(ctx.step(descent.name), descent.layout, tally, rows)
+    growth = Growth(descent.layout, trustees, log.of(descent.step_in_log), PublishedCuts(descent, trustees.sites))
     try:
-        new = await make_view(ctx, for_new_persons(release), new_tally, new_rows)
+        placements = descent.placements(await growth.grow())
     except RootRefusal:
-        new = None
-    files = write_follow_up(release, earlier, added, new)
-    if fault := first_fault_in_series(read_view(release, files), read_trees(files)):
-        raise MemberError(f"{ctx.me} will not sign the follow-up: {fault}. Tell every site's officer.")
-    if site is not None:
-        site.finish(added, has_grown=new is not None)
-    return files
+        placements = {}
+    log.publish_as(descent.step_in_log, descent.tree.numbers_of(growth.tree))
+    return placements
 
 
 async def _earlier_files(ctx: Context, release: Release, site: FollowUpSite | None) -> Files:
@@ -178,46 +189,12 @@ async def _earlier_files(ctx: Context, release: Release, site: FollowUpSite | No
     return files
 
 
-async def _tally(ctx: Context, release: Release, own: EarlierRows | None, keeping: StoredWeights | None) -> Tally:
+async def _tally(ctx: Context, release: Release, own: EarlierRows | None, stored: StoredWeights | None) -> Tally:
     sites, insiders, rows = len(ctx.seating.sites), settings_of(release).insiders, own.rows if own else None
     if not release.linked:
         return model_of(ctx).row_tally(ctx, insiders, rows)
     keys = len(release.match.keys) if release.match else None
     matching = await link_again(ctx, own.listing if own else None, insiders, keys)
     return await model_of(ctx).linked_tally(
-        ctx.step("weights"), matching, FollowUpGroups(sites, insiders), rows, keeping
+        ctx.step("weights"), matching, FollowUpGroups(sites, insiders), rows, stored
     )
-
-
-async def _recount(ctx: Context, tree: Tree, tally: Tally) -> None:
-    """Open one bit: whether the sites' rows still give every class its published size.
-
-    Were they the rows of another tree, the counts of an added column would be a second view of their persons.
-    """
-    grid = Histogram(np.zeros(1, np.int64), [Slab(len(tree.sizes), lambda class_of, codes: codes[CLASS])])
-    counts = None if ctx.is_logged else await tally.gather(ctx.step("tally"), grid, np.uint64, False)
-
-    async def circuit(engine: Engine) -> list[Secret]:
-        assert counts is not None
-        agrees = await is_zero(engine, counts.map(np.transpose) - tree.sizes[:, None], MOST_PERSONS)
-        return [(await all_of(engine, agrees))[None]]
-
-    if not (await open_secrets(ctx, circuit, np.uint8, 1))[0]:
-        raise RootRefusal(
-            "the rows in the sites' ledgers do not give the classes of the view that is followed, and nothing else "
-            "was opened. Give follows the folder of the latest view."
-        )
-
-
-def _opener(
-    ctx: Context,
-    number: int,
-    tally: Tally,
-    own: EarlierRows | None,
-    step: str,
-    layout: ViewLayout,
-    columns: Sequence[Column],
-) -> Opener:
-    if own is not None:
-        own.rows.start(MOST_PERSONS)
-    return Trustees(ctx.step(step_of(number, step)), layout, tally, own.rows if own else None)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedanon.core.outputs.follow_up.columns import definition_of, rules_of
-from fedanon.core.outputs.follow_up.forest import read_trees
+from fedanon.core.outputs.view.files.forest import read_trees
 from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW
 from fedanon.core.outputs.view.settings import settings_of

@@ -1,9 +1,7 @@
 """A follow-up's files: the earlier rows as they were published, the added columns beside them, and then a new tree."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,12 +9,13 @@ import numpy as np
 from fedanon.core.arrays import Ints, Labels
 from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
 from fedanon.core.outputs.follow_up.descent import Placement, Placements
-from fedanon.core.outputs.follow_up.forest import Tree, read_cells, read_trees
+from fedanon.core.outputs.view.files.forest import Tree, read_cells, read_trees
 from fedanon.core.outputs.view.files.labels import closure_labels, spelled
 from fedanon.core.outputs.view.files.means import MEANS, read_steps, write_means
 from fedanon.core.outputs.view.files.nodes import Node, closures_of
 from fedanon.core.outputs.view.files.quoting import csv_cells
-from fedanon.core.outputs.view.files.read import FOREST_FORMAT, PARTITION, VIEW, axes_with_means
+from fedanon.core.outputs.view.files.read import FOREST_FORMAT, NEW, PARTITION, VIEW, axes_with_means
+from fedanon.core.outputs.view.files.write import csv_table, order_within_classes
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.outputs.view.state.region import Region
@@ -26,11 +25,6 @@ from fedanon.core.spec.followed import group_heading
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import radius_heading
 from fedanon.core.text import as_text
-from fedanon.crypto.permutation import random_permutation
-from fedanon.crypto.prg import Prg
-
-# The new persons' tree is also kept as its algorithm wrote it, under this prefix, so that `verify` can replay it.
-NEW = "new-"
 
 Files = Mapping[str, bytes]
 
@@ -55,6 +49,11 @@ def write_follow_up(
     return files | {NEW + name: data for name, data in (new or {}).items()}
 
 
+def new_files(files: Files) -> dict[str, bytes]:
+    """The view of a follow-up's new persons, under the names of any view's files. Empty if they were too few."""
+    return {name.removeprefix(NEW): data for name, data in files.items() if name.startswith(NEW)}
+
+
 def _groups(release: Release, trees: Sequence[Tree], added: Sequence[Placements], classes: int) -> dict[str, Ints]:
     """By column that some follow-up added, each class's group, numbered through all trees. −1 where it is withheld."""
     followed, is_added, groups = followed_by(release), added_columns(release), {}
@@ -62,9 +61,9 @@ def _groups(release: Release, trees: Sequence[Tree], added: Sequence[Placements]
         if followed.added_in(column.name) == 1:
             continue
         by_tree, count = [], 0
-        for tree, standings in zip(trees, added, strict=True):
-            standing = standings.get(column.name)
-            own = (standing.group_of if standing else None) if column in is_added else tree.groups(column.name)
+        for tree, placements in zip(trees, added, strict=True):
+            placement = placements.get(column.name)
+            own = (placement.group_of if placement else None) if column in is_added else tree.groups(column.name)
             by_tree.append(np.full(len(tree.sizes), -1) if own is None else own + count)
             count += 0 if own is None else int(own[-1]) + 1
         in_new_tree = classes - sum(map(len, by_tree))
@@ -80,32 +79,29 @@ def _earlier_cells(
     cells = {heading: own[:persons] for heading, own in read_cells(earlier).items()}
     for column in added_columns(release):
         by_tree = [
-            _added_cells(release, column, tree, standings.get(column.name))
-            for tree, standings in zip(trees, added, strict=True)
+            _added_cells(release, column, tree, placements.get(column.name))
+            for tree, placements in zip(trees, added, strict=True)
         ]
         cells[as_text(column.name)] = np.concatenate(by_tree)
     return cells
 
 
-def _added_cells(release: Release, column: Column, tree: Tree, standing: Placement | None) -> Labels:
+def _added_cells(release: Release, column: Column, tree: Tree, placement: Placement | None) -> Labels:
     if column.role == "quasi":
-        labels = closure_labels(axis_of(column), _closures(column, tree, standing))
+        labels = closure_labels(axis_of(column), _closures(column, tree, placement))
         return np.repeat(np.array(csv_cells(labels.tolist()), object), tree.sizes)
     codes = np.full(tree.sizes.sum(), column.domain.size)
-    if standing and (rows := standing.rows):
-        # A shuffle that depends on public counts alone, so it shows nothing, and that linked columns share.
-        seed = release.digest + next(iter(rows.codes)).encode() + rows.counts.astype("<i8").tobytes()
-        shuffle = random_permutation(Prg(hashlib.sha256(seed).digest()), len(codes))
-        order = np.lexsort((shuffle, np.repeat(rows.class_of, rows.counts)))
+    if placement and (rows := placement.rows):
+        order = order_within_classes(release, rows, np.repeat(rows.class_of, rows.counts))
         codes = np.repeat(rows.codes[column.name], rows.counts)[order]
     return spelled(lambda code: csv_cells([column.domain.label(code)])[0], codes)
 
 
-def _closures(column: Column, tree: Tree, standing: Placement | None) -> Region:
+def _closures(column: Column, tree: Tree, placement: Placement | None) -> Region:
     """By class. A withheld quasi-identifier may have any value."""
-    if standing is None or standing.closures is None:
+    if placement is None or placement.closures is None:
         return Region.whole(column.domain.size, len(tree.sizes))
-    return standing.closures.take(standing.group_of)
+    return placement.closures.take(placement.group_of)
 
 
 def _table(
@@ -121,8 +117,7 @@ def _table(
         if column.role == "sensitive" and column.name in groups:
             numbers = spelled(lambda above: f",{above - 1}" if above else ",", groups[column.name] + 1)
             columns[group_heading(column.name)] = np.repeat(numbers, sizes)
-    lines = reduce(np.add, columns.values(), np.repeat(spelled(str, np.arange(len(sizes))), sizes))
-    return "\n".join(["class" + "".join(csv_cells(columns)), *lines.tolist(), ""]).encode()
+    return csv_table(columns, [np.repeat(spelled(str, np.arange(len(sizes))), sizes), *columns.values()])
 
 
 def _partition(release: Release, trees: Sequence[Tree], added: Sequence[Placements], groups: dict[str, Ints]) -> bytes:

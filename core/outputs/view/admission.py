@@ -2,15 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
 
 from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.history import History
-from fedanon.core.protocol.linking.stored_weights import StoredWeights
-from fedanon.crypto.prg import derive
 
 DIGEST_BYTES = 32
 MAX_REASON = 500  # characters in an officer's reason for an override
@@ -18,18 +15,17 @@ MAX_REASON = 500  # characters in an officer's reason for an override
 
 @dataclass(frozen=True)
 class Proposal:
-    """All that decides a view's files. Digests are in hexadecimal."""
+    """What makes two runs one view. Digests are in hexadecimal."""
 
     release: str
     sites: tuple[str, ...]
-    algorithm: int
-    jitter: str  # identifies the trustees' lasting keys
     rows: str  # changes when any site's rows do, without showing whose
+    # The id of an entry in the ledger's first form, which covered keys and an algorithm too. Its view has no log.
+    older_id: str = field(default="", compare=False)
 
     @property
     def id(self) -> str:
-        fields = [self.release, self.sites, self.algorithm, self.jitter, self.rows]
-        return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
+        return self.older_id or hashlib.sha256(json.dumps([self.release, self.sites, self.rows]).encode()).hexdigest()
 
 
 class Objection(IntEnum):
@@ -39,8 +35,7 @@ class Objection(IntEnum):
     RELEASE = 1
     SITES = 2
     ROWS = 3
-    ALGORITHM = 4
-    KEYS = 5
+    EARLIER_VERSION = 4
     UNLINKED = 6
     ABSENT = 7
     HISTORY = 8
@@ -60,6 +55,10 @@ _AFTER_WITHDRAWAL = (
     "subtraction. The officer there either lets it finish unchanged, with `fedanon ledger DIR --finish VIEW`, or has "
     "all sites abandon it, with `fedanon ledger DIR --abandon VIEW`."
 )
+_OF_EARLIER_VERSION = (
+    "a view was stopped under version 0.2.0 or earlier, which kept no log of its cuts. Nothing was changed. Finish it "
+    "with that version, or have all sites abandon it with `fedanon ledger DIR --abandon VIEW`."
+)
 _EXPLANATIONS = {
     Objection.RELEASE: ("this data is in an earlier view, made under another release file", _AGAIN),
     Objection.SITES: ("this release was already run with other sites", _AGAIN),
@@ -67,8 +66,6 @@ _EXPLANATIONS = {
         "this release was already run, and a site's rows have changed since, or its ledger is new",
         _AGAIN,
     ),
-    Objection.ALGORITHM: ("this release was already run by a version that chooses cuts differently", _AGAIN),
-    Objection.KEYS: ("this release was already run, and the trustees or their keys have changed since", _ONWARD),
     Objection.UNLINKED: (
         'persons = "new" cannot tell who was in an earlier view that did not link persons in the same way',
         "run the earlier release again unchanged",
@@ -118,23 +115,12 @@ class Ledgered(Protocol):
     def judge(self, proposal: Proposal, histories_agree: bool) -> Verdict: ...
 
 
-@dataclass(frozen=True)
-class Admitted:
-    proposal: Proposal | None  # at a site
-    overrides: dict[str, str]  # reasons, by site
-    from_stored_rows: bool = False  # a stopped view is finished, and an export has changed since it began
-    # Under four seats:
-    history: History | None = None
-    keeping: StoredWeights | None = None  # of the linker's weights
-
-
-async def admit(ctx: Context, release: bytes, algorithm: int, site: Ledgered | None) -> Admitted:
-    """Awaited by every member. All return, or all raise the same refusal."""
-    sites, proposal = ctx.seating.sites, None
-    jitter = await _jitter_identifier(ctx)
+async def admit(ctx: Context, release: bytes, site: Ledgered | None) -> dict[str, str]:
+    """Awaited by every member. All return the reasons of the overrides by site, or all raise the same refusal."""
+    sites = ctx.seating.sites
     verdicts = {}
     if site is not None:
-        proposal = Proposal(release.hex(), sites, algorithm, jitter, await joint_digest(ctx, site.rows_digest()))
+        proposal = Proposal(release.hex(), sites, await joint_digest(ctx, site.rows_digest()))
         histories = {other: site.history_with(proposal, other) for other in sites if other != ctx.me}
         for other, history in histories.items():
             await ctx.send_bytes(other, history)
@@ -147,23 +133,7 @@ async def admit(ctx: Context, release: bytes, algorithm: int, site: Ledgered | N
     await ctx.confirm({name: verdict.encoded() for name, verdict in verdicts.items()}, ctx.seating.members)
     if objections := {name: verdict.objection for name, verdict in verdicts.items() if verdict.objection}:
         raise RefusedError(_refusal(objections))
-    return Admitted(proposal, {name: verdict.override for name, verdict in verdicts.items() if verdict.override})
-
-
-async def _jitter_identifier(ctx: Context) -> str:
-    """Each trustee names the key that it shares with the next, by a value from which the key cannot be found."""
-    own = b""
-    if ctx.me in ctx.trustees:
-        following = ctx.trustees[(ctx.trustees.index(ctx.me) + 1) % len(ctx.trustees)]
-        own = derive(ctx.run.keys.lasting(following), "identifier for the ledger of views")
-        for site in ctx.seating.sites:
-            if site != ctx.me:
-                await ctx.send_bytes(site, own)
-    if ctx.me not in ctx.seating.sites:
-        return ""
-    parts = [own if trustee == ctx.me else await ctx.receive_bytes(trustee, DIGEST_BYTES) for trustee in ctx.trustees]
-    await ctx.confirm(dict(zip(ctx.trustees, parts, strict=True)), ctx.seating.sites)
-    return hashlib.sha256(b"".join(parts)).hexdigest()
+    return {name: verdict.override for name, verdict in verdicts.items() if verdict.override}
 
 
 async def joint_digest(ctx: Context, own: bytes) -> str:
@@ -193,6 +163,8 @@ def explain(objection: Objection) -> str:
     """The cause and the ways forward, to follow a colon."""
     if objection == Objection.WITHDRAWN:
         return _AFTER_WITHDRAWAL
+    if objection == Objection.EARLIER_VERSION:
+        return _OF_EARLIER_VERSION
     cause, ways = _EXPLANATIONS[objection]
     return (
         f"{cause}. Two views of one person can be intersected. Ways forward: {ways}; "

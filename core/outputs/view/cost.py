@@ -21,8 +21,7 @@ LEVELS_A_HALVING = 1.5
 SKEW = 0.75
 NUMBER_CUTS, CATEGORY_CUTS = 20, 48
 
-# Algorithm 1 opens closures at every level, has a few more levels, and takes smaller batches.
-ROUNDS_A_LEVEL, ROUNDS_A_MB = {1: 32, 2: 28}, {1: 0.5, 2: 0.3}
+ROUNDS_A_LEVEL, ROUNDS_A_MB = 28, 0.3
 BYTES_A_CUT, BYTES_A_REMAINDER, BYTES_A_SITE = 330, 16, 15
 BYTES_A_SECOND = 80e6
 
@@ -54,11 +53,10 @@ def tree_cost(layout: ViewLayout, scale: Scale) -> Cost:
     for depth in range(math.ceil(math.log2(classes + 1))):
         here = min(2**depth, classes - (2**depth - 1))
         traffic += here * _cuts(layout, depth) * _bytes_a_cut(layout, scale, size=scale.persons / 2**depth)
-    algorithm = min(layout.settings.algorithm, 2)
     for_rules = sum(_of(rule).rounds_a_level for rules in layout.requirements for rule in rules)
     return Cost(
         # A level that does not fit in memory goes in batches, each with rounds of its own.
-        rounds=levels * (ROUNDS_A_LEVEL[algorithm] + for_rules) + ROUNDS_A_MB[algorithm] * traffic / 1e6,
+        rounds=levels * (ROUNDS_A_LEVEL + for_rules) + ROUNDS_A_MB * traffic / 1e6,
         traffic=traffic,
         computing=traffic / BYTES_A_SECOND + 3e-6 * scale.persons,
         memory=min(0.8 * traffic, 430e6) + 300 * scale.persons,

@@ -6,7 +6,7 @@ from fedanon.core.outputs.ragged import batches
 from fedanon.core.outputs.view.opening.slots import Slots
 from fedanon.core.outputs.view.requirements import Counts, Requirement
 from fedanon.core.outputs.view.state.classes import Held, ViewLayout
-from fedanon.core.outputs.view.state.partition import Combinations, Partition
+from fedanon.core.outputs.view.state.partition import Partition
 from fedanon.core.spec.column import Column
 
 # The counts that are tested at once, which bounds the memory.
@@ -29,19 +29,11 @@ def first_fault(layout: ViewLayout, partition: Partition) -> str | None:
             return f"class {negative[0]} has a negative share of {name}"
     rows_with = {name: rows for rows in partition.contents.columns for name in rows.codes}
     for column, requirements in zip(layout.ruled, layout.requirements, strict=True):
-        held = _held(column, rows_with[column.name], len(sizes))
+        rows = rows_with[column.name]
+        held = Held.of(len(sizes), column.domain.size, rows.class_of, rows.codes[column.name], rows.counts)
         if fault := _broken_rule(column, requirements, held, int(sizes.max())):
             return fault
     return None
-
-
-def _held(column: Column, rows: Combinations, classes: int) -> Held:
-    """Each class's counts of one column's known values, whatever other columns they are published with."""
-    codes, size = rows.codes[column.name], column.domain.size
-    is_known = codes < size
-    cells, cell_of = np.unique((rows.class_of * size + codes)[is_known], return_inverse=True)
-    counts = np.bincount(cell_of, rows.counts[is_known]).astype(np.int64)
-    return Held(np.bincount(cells // size, minlength=classes), cells % size, counts)
 
 
 def _broken_rule(column: Column, requirements: tuple[Requirement, ...], held: Held, bound: int) -> str | None:

@@ -1,10 +1,11 @@
-"""What is said of a view whose ids may not be shared, or that was finished from stored rows."""
+"""Who supplies a linked person's row, and what is said where ids may not be shared or rows were stored ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedanon.core.errors import FedanonError, InputError
-from fedanon.core.spec.release import Person
+from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.spec.release import Person, Release
 
 # Keys of the manifest's notes. Each is there only when it is true.
 LOCAL_IDS, STORED_ROWS = "ids_look_local", "from_stored_rows"
@@ -42,3 +43,13 @@ def warnings_from(person: Person | None, notes: Mapping[str, Any]) -> list[str]:
             f'the view. Set confirm under [person] to test {person.id}, or scope = "site" if it is local.'
         )
     return warnings
+
+
+def supply_order(release: Release, sites: Sequence[str]) -> tuple[str, ...]:
+    """The sites that `view.supply` names, and then the others. A person has the row of the first."""
+    named = settings_of(release).supply
+    if absent := [name for name in named if name not in sites]:
+        raise InputError(
+            f"view.supply names {absent[0]!r}, which is not a site of this run. The sites are {', '.join(sites)}."
+        )
+    return (*named, *(site for site in sites if site not in named))

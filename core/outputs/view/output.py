@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from fedanon.core.outputs.base import Demands, Findings, Output, Published
 from fedanon.core.outputs.cost import Cost, Scale
 from fedanon.core.outputs.view import outline
-from fedanon.core.outputs.view.algorithms import algorithm_of, require_known
 from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_view
 from fedanon.core.outputs.view.plan import describe_view
@@ -34,7 +33,6 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
 
     def check(self) -> None:
         check_view_settings(self.release)
-        require_known(settings_of(self.release).algorithm, "view.algorithm")
 
     @property
     def demands(self) -> Demands:
@@ -55,14 +53,14 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
         return describe_view(self.release, sites)
 
     def cost(self, scale: Scale) -> Cost:
+        from fedanon.core.outputs.view.cost import tree_cost
         from fedanon.core.outputs.view.state.classes import ViewLayout
 
-        return algorithm_of(self.release).cost(ViewLayout.of(self.release), scale)
+        return tree_cost(ViewLayout.of(self.release), scale)
 
     def preload(self) -> None:
         import_module("fedanon.core.outputs.view.run")
         import_module("fedanon.core.outputs.view.report.view")
-        algorithm_of(self.release)
 
     async def admit(self, ctx: Context, site: ViewSite | None, roster: Roster, state: Path) -> Admitted:
         from fedanon.core.outputs.view.run import admit_view
@@ -70,7 +68,7 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
         return await admit_view(ctx, self.release, site, state)
 
     def basis(self, admitted: Admitted) -> bytes:
-        return admitted.proposal.id.encode() if admitted.proposal else b""
+        return admitted.record.view.encode()
 
     async def publish(self, ctx: Context, site: ViewSite | None, admitted: Admitted) -> Published:
         from fedanon.core.outputs.view.run import publish_view
@@ -86,13 +84,25 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
         return [VIEW, PARTITION, MEANS] if settings_of(self.release).means else [VIEW, PARTITION]
 
     def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
-        unchecked = [UNCHECKED_INSIDERS] if self.demands.insiders else []
-        if settings_of(self.release).means:
-            unchecked.append("that each rounded mean is the true one, which takes the rows")
-        return Findings(
-            algorithm_of(self.release).replay(self.release, sites, files),
+        from fedanon.core.outputs.view.log.view_log import REPEAT_WITHOUT_FACTS, names_questions, view_lines
+        from fedanon.core.protocol.context import OPENED
+
+        lines = view_lines(files[OPENED])
+        is_replayed = names_questions(lines)
+        checked, unchecked = self._check_files(files, lines if is_replayed else None)
+        unchecked += [UNCHECKED_INSIDERS] * self.demands.insiders
+        unchecked += ["that each rounded mean is the true one, which takes the rows"] * settings_of(self.release).means
+        is_older = not is_replayed and lines != [REPEAT_WITHOUT_FACTS]
+        return Findings([], checked, unchecked, b"".join(lines), is_replayed, is_older)
+
+    def _check_files(self, files: Mapping[str, bytes], log: Sequence[bytes] | None) -> tuple[list[str], list[str]]:
+        """What was checked, and what cannot be."""
+        from fedanon.core.outputs.view.verify import check_view
+
+        check_view(self.release, files, log)
+        return (
             ["the view follows from the tree of cuts, and meets the requirements that it can show"],
-            [*unchecked, "that no person is in the view twice, or in an earlier view"],
+            ["that the best cuts won", "that no person is in the view twice, or in an earlier view"],
         )
 
     def report(self, files: Mapping[str, bytes]) -> Chapter:

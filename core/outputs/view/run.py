@@ -1,8 +1,8 @@
 """A view from start to end: the ledgers' consent, the entry in each ledger, linking, and then the tree."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,39 +10,45 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import MemberError
 from fedanon.core.outputs.base import Published
-from fedanon.core.outputs.view.admission import Admitted, Ledgered, admit
-from fedanon.core.outputs.view.algorithm import RootRefusal, TreeRows
-from fedanon.core.outputs.view.algorithms import algorithm_of
+from fedanon.core.outputs.view.admission import Ledgered, admit
+from fedanon.core.outputs.view.earlier_runs import Earlier, Made, RunBefore, find_earlier, take_up_stopped
+from fedanon.core.outputs.view.files.forest import read_trees
+from fedanon.core.outputs.view.files.rebuild import questions_of, walked
 from fedanon.core.outputs.view.files.write import write_view
 from fedanon.core.outputs.view.finished import first_fault
-from fedanon.core.outputs.view.ids import LOCAL_IDS, STORED_ROWS, not_shared, warnings_from
-from fedanon.core.outputs.view.retry import Retrying, take_up_stopped
+from fedanon.core.outputs.view.ids import LOCAL_IDS, STORED_ROWS, not_shared, supply_order, warnings_from
+from fedanon.core.outputs.view.log.record import ViewRecord
+from fedanon.core.outputs.view.log.view_log import GROWN, ViewLog
+from fedanon.core.outputs.view.opening.opener import TreeRows
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import MOST_PERSONS, ViewLayout
-from fedanon.core.outputs.view.supply import supply_order
-from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.history import History
+from fedanon.core.outputs.view.tree.grow import Growth, RootRefusal
+from fedanon.core.outputs.view.tree.trustees import Trustees, draw_seeds
+from fedanon.core.protocol.context import OPENED, Context
 from fedanon.core.protocol.linking.confirm import ids_disagree, looks_local
 from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.protocol.linking.matching import BY_ID, Linker, Tokens, match
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.linking.tally import Groups, LinkedTally
 from fedanon.core.protocol.model import model_of
+from fedanon.core.protocol.roll_call import name_for_all
 from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.release import Release
 
 log = logging.getLogger("fedanon")
 
-__all__ = ["Admitted", "ViewSite", "admit_view", "conclude_view", "make_view", "publish_view", "tally_for"]
-
-Maker = Callable[[Context, Release, Tally, TreeRows | None], Awaitable[dict[str, bytes]]]
+Files = Mapping[str, bytes]
 
 
-class ViewSite(Ledgered, Retrying, Protocol):
+class ViewSite(Ledgered, RunBefore, Protocol):
     """A site's side of one view. `fedanon.party.outputs.view.site.SiteView` provides it."""
 
     @property
     def rows(self) -> TreeRows: ...
+
+    @property
+    def view(self) -> str:
+        """The ledger's id of the view that was admitted."""
 
     @property
     def numbering(self) -> str:
@@ -62,8 +68,8 @@ class ViewSite(Ledgered, Retrying, Protocol):
     def record(self) -> None:
         """Write the admitted view in the ledger, durably."""
 
-    def store_classes(self) -> None:
-        """Keep each row's class beside it, once the tree is whole."""
+    def store_classes(self, files: Files) -> None:
+        """Keep each row's class beside it, once the rows stand in the classes of these files."""
 
     def settle(self, refused: bool) -> None:
         """Note that the view was delivered, or refused at the root."""
@@ -72,69 +78,115 @@ class ViewSite(Ledgered, Retrying, Protocol):
         """Erase the rows of a view that no longer counts."""
 
 
-async def admit_view(ctx: Context, release: Release, site: ViewSite | None, state: Path | None = None) -> Admitted:
+@dataclass(frozen=True)
+class Admitted:
+    record: ViewRecord
+    earlier: Earlier
+    overrides: dict[str, str]  # reasons, by site
+    from_stored_rows: bool  # a stopped view is finished, and an export has changed since it began
+    stored_weights: StoredWeights | None
+
+
+class Maker:
+    """Makes the files of a first view. A follow-up adds its earlier trees to this."""
+
+    def __init__(self, release: Release, site: ViewSite | None) -> None:
+        self.release, self.rows = release, site.rows if site else None
+
+    async def make(self, ctx: Context, tally: Tally, view_log: ViewLog, seeds: Sequence[bytes]) -> Files:
+        return await make_view(ctx, self.release, tally, self.rows, view_log, seeds)
+
+    def retrace(self, ctx: Context, files: Files) -> None:
+        """Move a site's rows down a tree that was made before."""
+        if self.rows is None:
+            return
+        layout, (published,) = ViewLayout.of(self.release), read_trees(files)
+        tree, classes = walked(layout, published, questions_of(layout, published).take, published.children[:, 0] >= 0)
+        self.rows.start(MOST_PERSONS)
+        if "layer" in published.nodes[0]:
+            may_mark = not self.release.linked or ctx.me == ctx.seating.sites[0]
+            self.rows.mark(int(published.sizes.sum()) if may_mark else None)
+        for splits in tree.splits:
+            self.rows.follow(layout, splits)
+        self.rows.finish(classes.nodes)
+
+
+async def admit_view(ctx: Context, release: Release, site: ViewSite | None, state: Path) -> Admitted:
     """Ask every ledger, and test the ids. No view is recorded yet, so a refusal here or elsewhere costs nothing.
 
-    `state` is the member's own folder, in which a run of four seats keeps what later runs are held to.
+    `state` is the member's own folder.
     """
     supply_order(release, ctx.seating.sites)  # refuses a name that is no site's
     from_stored_rows = await take_up_stopped(ctx.step("stopped"), site)
-    admitted = await admit(ctx.step("ledgers"), release.digest, settings_of(release).algorithm, site)
-    person, tokens = release.person, site.confirming_tokens if site else None
-    if person and person.confirm and await ids_disagree(ctx.step("confirm"), tokens):
-        raise not_shared(person)
-    view, followed = admitted.proposal.id if admitted.proposal else "", site.followed_view if site else ""
-    if stored := await model_of(ctx).stored_weights(ctx, state, view, followed):
-        admitted = _with_memory(ctx, release, site, admitted, stored)
-    return replace(admitted, from_stored_rows=from_stored_rows)
-
-
-def _with_memory(
-    ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, stored: StoredWeights
-) -> Admitted:
-    """Find what this member has kept of the view's earlier runs, to which this one is held."""
-    history = History(stored.state, stored.view)
+    overrides = await admit(ctx.step("ledgers"), release.digest, site)
+    record = ViewRecord(state, await name_for_all(ctx.step("view"), site.view if site else ""))
     # A site that answers last can choose the joint digest of the rows, and so pass today's off as an earlier view's.
-    if site is not None and not history.bind("own rows", site.rows_digest()):
+    if site is not None and record.read().own_rows not in ("", site.rows_digest().hex()):
         raise ctx.failed_check("a site gave a false digest, to pass this view off as an earlier one", ctx.seating.sites)
-    return replace(admitted, history=history, keeping=stored if release.linked else None)
+    earlier = await find_earlier(ctx.step("earlier runs"), site, record)
+    person, tokens = release.person, site.confirming_tokens if site else None
+    if person and person.confirm and not earlier.holder and await ids_disagree(ctx.step("confirm"), tokens):
+        raise not_shared(person)
+    followed = site.followed_view if site else ""
+    stored = await model_of(ctx).stored_weights(ctx, state, record.view, followed) if release.linked else None
+    return Admitted(record, earlier, overrides, from_stored_rows, stored)
 
 
 async def publish_view(
-    ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, make: Maker | None = None
+    ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, maker: Maker | None = None
 ) -> Published:
-    """The view stays "started" in the ledgers, since the run may yet stop before it is signed.
-
-    A follow-up gives its own `make`, in place of `make_view`.
-    """
-    ctx = ctx.with_sites(supply_order(release, ctx.seating.sites)).with_history(admitted.history)
-    rows = site.rows if site else None
+    """The view stays "started" in the ledgers, since the run may yet stop before it is signed."""
+    ctx, maker = ctx.with_sites(supply_order(release, ctx.seating.sites)), maker or Maker(release, site)
+    if admitted.earlier.holder:
+        made = await admitted.earlier.handed_over(ctx.step("stored view"))
+        await _enter(ctx, site)
+        maker.retrace(ctx, made.files)
+    else:
+        made = await _make(ctx, release, site, admitted, maker)
     if site is not None:
-        site.store()
-        # So if any site has entered the view, every site has the rows to finish it.
-        await ctx.step("stored").exchange(b"", ctx.seating.sites, 0)
-        site.record()
-    try:
-        tally = await tally_for(ctx, release, rows, site.tokens if site else None, admitted.keeping)
-        ids_look_local = await _ids_look_local(ctx.step("numbering"), release, site, tally)
-        files = await (make or make_view)(ctx, release, tally, rows)
-    except RootRefusal as refusal:
-        await _leave_refused(ctx, site, admitted)
-        raise _explained(refusal, release, admitted) from None
-    if site is not None:
-        site.store_classes()
+        site.store_classes(made.files)
     overrides = [{"site": name, "reason": reason} for name, reason in admitted.overrides.items()]
-    notes = {"overrides": overrides, LOCAL_IDS: ids_look_local, STORED_ROWS: admitted.from_stored_rows}
+    notes = {"overrides": overrides, LOCAL_IDS: bool(made.parts[LOCAL_IDS]), STORED_ROWS: admitted.from_stored_rows}
     notes = {key: note for key, note in notes.items() if note}
     for warning in warnings_from(release.person, notes) if site else ():
         log.warning("%s", warning, extra={"private": True})
-    return Published(files, notes)
+    return Published(made.files, notes, own_lines=made.parts[OPENED])
 
 
 def conclude_view(site: ViewSite | None) -> None:
     """The release is delivered, so the same release may now go on to later persons."""
     if site is not None:
         site.settle(refused=False)
+
+
+async def _make(ctx: Context, release: Release, site: ViewSite | None, admitted: Admitted, maker: Maker) -> Made:
+    record = admitted.record
+    if admitted.earlier.has_seeds:
+        seeds, draw = list(map(bytes.fromhex, record.read().seeds)), {}
+    else:
+        seeds = await draw_seeds(ctx, release)
+        draw = {"seeds": [seed.hex() for seed in seeds], "drawn_in": ctx.run.id.hex()}
+    record.change(own_rows=site.rows_digest().hex() if site else "", seats=list(ctx.trustees), **draw)
+    view_log = await record.take_up_log(ctx.step("log"))
+    await _enter(ctx, site)
+    try:
+        tally = await tally_for(ctx, release, maker.rows, site.tokens if site else None, admitted.stored_weights)
+        ids_look_local = await _ids_look_local(ctx.step("numbering"), release, site, tally)
+        files = await maker.make(ctx, tally, view_log, seeds)
+    except RootRefusal as refusal:
+        await _leave_refused(ctx, site, admitted)
+        raise _explained(refusal, release, admitted) from None
+    made = Made.of(files, view_log.lines(), ids_look_local)
+    record.change(files=made.digest, seeds=[])
+    return made
+
+
+async def _enter(ctx: Context, site: ViewSite | None) -> None:
+    if site is not None:
+        site.store()
+        # So if any site has entered the view, every site has the rows and the record to finish it.
+        await ctx.step("stored").exchange(b"", ctx.seating.sites, 0)
+        site.record()
 
 
 async def _ids_look_local(ctx: Context, release: Release, site: ViewSite | None, tally: Tally) -> bool:
@@ -144,15 +196,14 @@ async def _ids_look_local(ctx: Context, release: Release, site: ViewSite | None,
 
 
 async def _leave_refused(ctx: Context, site: ViewSite | None, admitted: Admitted) -> None:
-    # Had this view's root ever passed, its history would have stopped the run before this refusal.
-    if admitted.history:
-        admitted.history.forget()
-    if admitted.keeping and ctx.me in ctx.trustees:
-        admitted.keeping.forget()
+    """Once a count of a view is in its log, no run of it ends here."""
+    if admitted.stored_weights and ctx.me in ctx.trustees:
+        admitted.stored_weights.forget()
     if site is not None:
         site.settle(refused=True)
     # The first member to leave ends the run for all, and a site that missed the refusal would count the view.
     await ctx.step("ledger").exchange(b"", ctx.seating.members, 0)
+    admitted.record.discard()
     if site is not None:
         site.forget_refused()
 
@@ -178,33 +229,40 @@ async def tally_for(
     release: Release,
     rows: TreeRows | None,
     tokens: Callable[[bytes], Tokens] | None,
-    keeping: StoredWeights | None = None,
+    stored_weights: StoredWeights | None = None,
 ) -> Tally:
     """Link persons if the release asks for it, and return the way to count them."""
-    assert release.view is not None
-    sites, insiders = len(ctx.seating.sites), release.view.insiders
+    view = settings_of(release)
     if not release.linked:
-        return model_of(ctx).row_tally(ctx, insiders, rows)
+        return model_of(ctx).row_tally(ctx, view.insiders, rows)
     ctx.progress("Linking persons across sites")
-    only_new = release.view.only_new
     how: Linker = ByKeys(len(release.match.keys)) if release.match else BY_ID
-    matching = await match(ctx.step("link"), tokens, insiders, only_new, how)
-    groups = Groups(sites, insiders, selective=only_new or how.joins_own_rows)
-    return await model_of(ctx).linked_tally(ctx.step("weights"), matching, groups, rows, keeping)
+    matching = await match(ctx.step("link"), tokens, view.insiders, view.only_new, how)
+    groups = Groups(len(ctx.seating.sites), view.insiders, selective=view.only_new or how.joins_own_rows)
+    return await model_of(ctx).linked_tally(ctx.step("weights"), matching, groups, rows, stored_weights)
 
 
-async def make_view(ctx: Context, release: Release, tally: Tally, rows: TreeRows | None) -> dict[str, bytes]:
-    """The view's files. Every member awaits this, and gets the same bytes."""
-    layout = ViewLayout.of(release)
+async def make_view(
+    ctx: Context,
+    release: Release,
+    tally: Tally,
+    rows: TreeRows | None,
+    view_log: ViewLog | None = None,
+    seeds: Sequence[bytes] | None = None,
+) -> dict[str, bytes]:
+    """The view's files. Every member awaits this, and gets the same bytes. Without a log and seeds, both are new."""
+    layout, view_log = ViewLayout.of(release), view_log or ViewLog()
     if rows is not None:
         rows.start(MOST_PERSONS // len(ctx.seating.sites))
-    partition = await algorithm_of(release).grow(ctx, layout, tally, rows)
+    trustees = Trustees(ctx, layout, tally, rows, await draw_seeds(ctx, release) if seeds is None else seeds)
+    partition = await Growth(layout, trustees, view_log.of(GROWN)).grow()
     if fault := first_fault(layout, partition):
         raise MemberError(
             f"{ctx.me} will not sign the view: {fault}. Members that follow the protocol cannot arrive at that, and "
             "all members have seen these counts. Tell every site's officer, and find the member at fault before any "
             "other run."
         )
+    view_log.publish_as(GROWN, partition.tree.preorder())
     if rows is not None:
         rows.finish(partition.classes.nodes)
     return write_view(layout, partition)

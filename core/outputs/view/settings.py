@@ -19,7 +19,7 @@ def may_have_layer(release: Release) -> bool:
     view = settings_of(release)
     # With linking it shows the other sites whom they share with the large one, so it must be asked for.
     is_wanted = not release.linked if view.layer is None else view.layer
-    return view.algorithm == 2 and is_wanted and view.insiders > 0 and not view.only_new and not release.match
+    return is_wanted and view.insiders > 0 and not view.only_new and not release.match
 
 
 def check_view_settings(release: Release) -> None:
@@ -41,8 +41,6 @@ def check_view_settings(release: Release) -> None:
         raise InputError(f'view.form = "{view.form}" does not go with labels or bounds. Remove those keys.')
     if view.means and (view.form != "generalized" or view.bounds != "tight"):
         raise InputError('view.means goes only with form = "generalized" and bounds = "tight". Remove it.')
-    if view.layer and view.algorithm == 1:
-        raise InputError("view.layer = true needs algorithm = 2. Set that, or remove layer.")
     if view.supply and not release.linked:
         raise InputError("view.supply chooses among a linked person's rows, and [person] links nobody. Remove it.")
     if len(set(view.supply)) < len(view.supply):

@@ -18,7 +18,7 @@ def stratified(release: Release) -> list[Column]:
 
 
 def with_strata(layout: ViewLayout, classes: Classes, ordinary: Cuts) -> Cuts:
-    """An algorithm's own candidates with the strata's among them, by class. No question is asked twice."""
+    """The ordinary candidates with the strata's among them, by class. No question is asked twice."""
     if not stratified(layout.release):
         return ordinary
     found = [ordinary.take(~is_stratum(layout, ordinary))]

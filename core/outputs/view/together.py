@@ -11,10 +11,7 @@ Group = tuple[Column, ...]
 def sensitive_groups(release: Release) -> list[Group]:
     """Every sensitive column in one group, whose values stay with each other. All is in the order of the columns."""
     assert release.view is not None
-    named = release.view.together
-    if named is None:
-        named = [] if release.view.form == "permuted" else [[column.name for column in release.sensitive]]
-    group_of = {name: group[0] for group in named for name in group}
+    group_of = {name: group[0] for group in release.view.together or () for name in group}
     groups: dict[str, list[Column]] = {}
     for column in release.sensitive:
         groups.setdefault(group_of.get(column.name, column.name), []).append(column)
@@ -22,7 +19,7 @@ def sensitive_groups(release: Release) -> list[Group]:
 
 
 def linked_groups(release: Release) -> list[Group]:
-    """The groups of two or more columns, also where a format 1 file links them without saying so."""
+    """The groups of two or more columns."""
     return [group for group in sensitive_groups(release) if len(group) > 1]
 
 

@@ -5,6 +5,7 @@ the linker to its weights, and this file confirms what one member tells several.
 """
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -82,10 +83,12 @@ class FourSeatModel(SecurityModel):
     def row_tally(self, ctx: Context, insiders: int, rows: Rows | None) -> RowTally:
         return RowTally(len(ctx.seating.sites), insiders, rows)
 
-    async def stored_weights(self, ctx: Context, state: Path | None, view: str, followed: str) -> StoredWeights:
-        assert state is not None
-        name = await name_for_all(ctx.step("name"), view)
-        return StoredWeights(state, name, await name_for_all(ctx.step("followed name"), followed))
+    async def stored_weights(self, ctx: Context, state: Path, view: str, followed: str) -> StoredWeights:
+        def name(view: str) -> str:
+            """Other seats give another name, since they could not use the shares."""
+            return hashlib.sha256(json.dumps([view, ctx.trustees]).encode()).hexdigest() if view else ""
+
+        return StoredWeights(state, name(view), name(await name_for_all(ctx.step("followed name"), followed)))
 
     async def linked_tally(
         self, ctx: Context, matching: Matching, groups: Groups, rows: Rows | None, stored: StoredWeights | None

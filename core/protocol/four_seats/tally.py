@@ -103,9 +103,7 @@ class RowTally(WaryTally):
             forms = asked.forms(histogram)
             return np.concatenate([to_planes(forms[:counted], bits).ravel(), pack(forms[counted:] == 0)])
 
-        given = None
-        if not ctx.is_logged:
-            given = await self.as_bits(ctx.step("tally"), asked.grid, encode, count_words + test_words)
+        given = await self.as_bits(ctx.step("tally"), asked.grid, encode, count_words + test_words)
 
         async def counts(engine: Engine, words: Words) -> list[Secret]:
             if not counted:
@@ -171,7 +169,7 @@ class PersonTally(LinkedTally, WaryTally):
         asked, twins, totals = questions.with_siblings()
         # One more bit has room for a negative part, and for the sum with a part that is too large.
         shares = ring(bound.bit_length() + (counted > 0))
-        parts = None if ctx.is_logged else await self.parts(ctx.step("tally"), asked.grid, shares)
+        parts = await self.parts(ctx.step("tally"), asked.grid, shares)
 
         async def counts(engine: Engine, forms: Sums) -> list[Secret]:
             everyone = forms.sum()

@@ -50,7 +50,7 @@ class ThreeSeatModel(SecurityModel):
     def row_tally(self, ctx: Context, insiders: int, rows: Rows | None) -> RowTally:
         return RowTally(len(ctx.seating.sites), insiders, rows)
 
-    async def stored_weights(self, ctx: Context, state: Path | None, view: str, followed: str) -> None:
+    async def stored_weights(self, ctx: Context, state: Path, view: str, followed: str) -> None:
         """The linker is trusted to give the same weights in every run."""
 
     async def linked_tally(

@@ -27,7 +27,7 @@ class TrustingTally(Tally):
 
     async def answer(self, ctx: Context, asked: Forms) -> Ints:
         dtype = ring(asked.bound.bit_length())
-        everyone = None if ctx.is_logged else await self.parts(ctx.step("tally"), asked.grid, dtype)
+        everyone = await self.parts(ctx.step("tally"), asked.grid, dtype)
 
         async def circuit(engine: Engine) -> list[Secret]:
             assert everyone is not None

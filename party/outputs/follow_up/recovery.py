@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints
-from fedanon.core.outputs.follow_up.forest import Tree
+from fedanon.core.outputs.view.files.forest import Tree
 from fedanon.core.outputs.view.files.read import intervals
 from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.spec.release import Release

@@ -10,10 +10,9 @@ import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import RefusedError
-from fedanon.core.outputs.follow_up.columns import followed_by
-from fedanon.core.outputs.follow_up.descent import Placements
-from fedanon.core.outputs.follow_up.forest import read_trees
+from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
 from fedanon.core.outputs.view.admission import DIGEST_BYTES
+from fedanon.core.outputs.view.files.forest import read_trees
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import ViewRows
@@ -64,7 +63,7 @@ class SiteFollowUp(SiteView):
         ]
         if runs and not self._judgement.is_repeat:
             raise RefusedError(
-                "it was already run, and the sites, their rows or their keys have changed since, or it was abandoned. "
+                "it was already run, and the sites or their rows have changed since, or it was abandoned. "
                 "A second run would read the added columns twice. To go on, follow the view that it made."
             )
 
@@ -75,7 +74,7 @@ class SiteFollowUp(SiteView):
     def store(self) -> None:
         super().store()
         if self._release.person and not self._judgement.is_repeat:
-            note_earlier(self._ledger, self._view, self._persons_in_trees(), self.held.persons)
+            note_earlier(self._ledger, self.view, self._persons_in_trees(), self.held.persons)
 
     def difference(self, me: str) -> bytes:
         """Find the site's rows of each earlier tree. A first view's digests must add up to the one in the ledgers."""
@@ -111,10 +110,14 @@ class SiteFollowUp(SiteView):
         self._rows = SiteRows(replace(self.held.table, counts=counts))
         return difference.to_bytes(DIGEST_BYTES)
 
-    def finish(self, added: Sequence[Placements], has_grown: bool) -> None:
-        view = self._view
-        trees = [tree.to_store(set(standings)) for tree, standings in zip(self.trees, added, strict=True)]
-        if has_grown:
+    def store_classes(self, files: Mapping[str, bytes]) -> None:
+        """Keep each tree's rows for the next follow-up. New persons stay new unless their tree has grown."""
+        view, published, added = self.view, read_trees(files), added_columns(self._release)
+        trees = [
+            own.to_store({column.name for column in added if tree.groups(column.name) is not None})
+            for own, tree in zip(self.trees, published, strict=False)
+        ]
+        if len(published) > len(trees):
             trees.append(self._new_tree())
         else:
             self._ledger.forget_persons(view)
@@ -123,9 +126,6 @@ class SiteFollowUp(SiteView):
             self._ledger.store_rows(view, arrays)
         if self._listener is not None:
             self._listener(self._classes_in_output(trees))
-
-    def store_classes(self) -> None:
-        """`finish` has stored them, tree by tree."""
 
     def _notice_if_most_are_gone(self) -> None:
         earlier = self._persons_in_trees() if self._release.person else NOBODY

@@ -56,6 +56,8 @@ class Judgement:
         return hashlib.sha256(" ".join(sorted(common)).encode()).digest()
 
     def judge(self, proposal: Proposal, histories_agree: bool, held: HeldRows) -> Verdict:
+        if stopped_by_earlier_version(self.own):
+            return Verdict(Objection.EARLIER_VERSION)
         same, earlier = self._same(proposal), self.earlier(proposal)
         if same and same.state != "abandoned":
             self._admitted, self.is_repeat = same, True
@@ -96,7 +98,7 @@ class Judgement:
         return known(np.concatenate([NO_HASHES, *(entered_keys(self._ledger.persons(entry)) for entry in entries)]))
 
     def _same(self, proposal: Proposal) -> Entry | None:
-        return next((entry for entry in self.own if entry.proposal == proposal), None)
+        return next((entry for entry in reversed(self.own) if entry.proposal == proposal), None)
 
     def _to_another(
         self, proposal: Proposal, earlier: Sequence[Entry], histories_agree: bool, held: HeldRows
@@ -128,6 +130,11 @@ def runs_of(release: Release, sites: Sequence[str], entries: Sequence[Entry]) ->
     return [entry for entry in entries if (entry.proposal.release, entry.proposal.sites) == asked]
 
 
+def stopped_by_earlier_version(entries: Sequence[Entry]) -> bool:
+    """Such a view has no log to go on from. No override lifts this, and nothing of it may be changed."""
+    return any(entry.state == "started" and entry.proposal.older_id for entry in entries)
+
+
 def to_new_persons(release: Release, sites: Sequence[str], earlier: Sequence[Entry]) -> Objection:
     """What stands against a further view with `persons = "new"`."""
     if any(entry.linked_by != linked_by(release) for entry in earlier):
@@ -145,9 +152,7 @@ def to_all_persons(proposal: Proposal, earlier: Sequence[Entry]) -> Objection:
         return Objection.RELEASE if earlier else Objection.NONE
     if runs[-1].sites != proposal.sites:
         return Objection.SITES
-    if runs[-1].rows != proposal.rows:
-        return Objection.ROWS
-    return Objection.ALGORITHM if runs[-1].algorithm != proposal.algorithm else Objection.KEYS
+    return Objection.ROWS
 
 
 def to_same_source(release: Release, source: str, elsewhere: Sequence[Entry]) -> Objection:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from fedanon.core.errors import DataError
 from fedanon.core.outputs.view.admission import Objection, explain
+from fedanon.core.outputs.view.log.record import ViewRecord
 from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.protocol.context import Seating
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.outputs.base import AtSite, Forecast
-from fedanon.party.outputs.view.judgement import runs_of, to_new_persons, to_same_source
+from fedanon.party.outputs.view.judgement import runs_of, stopped_by_earlier_version, to_new_persons, to_same_source
 from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.tables.table import Table
 from fedanon.party.tables.withdrawn import Withdrawn
@@ -30,10 +32,20 @@ class ViewAtSite(AtSite):
     def _site(self, export: Table | Exception, ledger: Ledger, withdrawn: Withdrawn | None) -> SiteView:
         return SiteView(self.release, export, ledger, withdrawn)
 
+    def needs_officer(self, seating: Seating, ledger: Ledger) -> bool:
+        """A stopped view whose seats have moved draws new jitter, which a coordinator must not get by asking."""
+        stopped = [
+            entry for entry in runs_of(self.release, seating.sites, ledger.entries()) if entry.state == "started"
+        ]
+        seats = (ViewRecord(ledger.path.parent, entry.proposal.id).read().seats for entry in stopped)
+        return any(earlier and tuple(earlier) != seating.trustees for earlier in seats)
+
     def forecast(self, sites: Sequence[str], ledger: Ledger) -> Iterator[Forecast]:
         counted = [entry for entry in ledger.entries() if entry.state not in ("refused", "abandoned")]
         runs = runs_of(self.release, sites, counted)
-        if stopped := next((entry for entry in runs if entry.state == "started"), None):
+        if stopped_by_earlier_version(counted):
+            yield Forecast(True, f"This site's ledger of views will refuse it: {explain(Objection.EARLIER_VERSION)}")
+        elif stopped := next((entry for entry in runs if entry.state == "started"), None):
             if stopped.proposal.id in ledger.with_rows():
                 how = "It finishes that view from the rows stored then, even of persons who have since left the export."
             else:
@@ -55,7 +67,7 @@ class ViewAtSite(AtSite):
             yield Forecast(False, f"An override lets this view past the ledger of views, with the reason: {reason}")
         elif runs:
             made = f"This release was made on {runs[-1].time[:10]}."
-            unless = "unless every site's rows are unchanged, and so are the trustees and their keys"
+            unless = "unless every site's rows are unchanged. Then the sites hand over the same view"
             yield Forecast(False, f"{made} The ledger of views will refuse it {unless}.")
         else:
             yield Forecast(True, f"This site's ledger of views will refuse it: {explain(objection)}")

@@ -2,20 +2,22 @@
 
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.members.home import Home
 from fedanon.core.outputs.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
 from fedanon.core.protocol.linking.matching import Tokens
+from fedanon.core.release.verify import copies_of
 from fedanon.core.spec.release import Release
 from fedanon.crypto.prg import derive
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack
 from fedanon.party.outputs.view.held import HeldRows
-from fedanon.party.outputs.view.judgement import Judgement
+from fedanon.party.outputs.view.judgement import Judgement, runs_of, stopped_by_earlier_version
 from fedanon.party.outputs.view.key_tokens import Offer
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.tokens import confirming_tokens, make_tokens
@@ -64,11 +66,23 @@ class SiteView:
     def stopped_view(self, sites: tuple[str, ...]) -> str | None:
         return self._judgement.stopped_view(sites)
 
+    @property
+    def runs_entered(self) -> int:
+        judgement = self._judgement
+        return len(runs_of(self._release, judgement.entry.proposal.sites, judgement.own)) * judgement.is_repeat
+
+    def signed_copies(self) -> Iterator[tuple[Mapping[str, bytes], Mapping[str, Any]]]:
+        for manifest, files in copies_of(self._release, Home(self._ledger.path.parent.parent).releases):
+            if manifest.sites == self._judgement.entry.proposal.sites:
+                yield files, manifest.notes
+
     def use_stored(self, view: str) -> bytes:
         exported = self.rows_digest() if self._held.is_readable else b""
         if not self._held.use_stored(view) or exported == self.rows_digest():
             return bytes(DIGEST_BYTES)
         self._rows = None
+        if stopped_by_earlier_version(self._judgement.own):
+            return secrets.token_bytes(DIGEST_BYTES)
         if self._withdrawn and withdrawn_in(self._ledger, view, self._withdrawn).undecided:
             self._waits_for_officer = True
             ask_officer(self._ledger, view, self._withdrawn)
@@ -89,28 +103,28 @@ class SiteView:
     def store(self) -> None:
         """A repeat stores nothing, so that rows which the officer has dropped stay dropped."""
         if not self._judgement.is_repeat:
-            self._ledger.store_rows(self._view, self.held.packed())
+            self._ledger.store_rows(self.view, self.held.packed())
 
     def record(self) -> None:
         self._judgement.record(self._held)
 
-    def store_classes(self) -> None:
+    def store_classes(self, files: Mapping[str, bytes]) -> None:
         if len(self.rows.elsewhere()[0]):
             return  # a row that stands for persons of two layers has no one class
-        if self._view in self._ledger.with_rows():
-            self._ledger.store_rows(self._view, {CLASSES: pack(self.rows.classes())})
+        if self.view in self._ledger.with_rows():
+            self._ledger.store_rows(self.view, {CLASSES: pack(self.rows.classes())})
 
     def settle(self, refused: bool) -> None:
-        self._ledger.settle(self._view, "refused" if refused else "finished")
+        self._ledger.settle(self.view, "refused" if refused else "finished")
 
     def forget_refused(self) -> None:
-        if any(entry.proposal.id == self._view and entry.state == "refused" for entry in self._ledger.entries()):
-            self._ledger.drop_rows(self._view)
+        if any(entry.proposal.id == self.view and entry.state == "refused" for entry in self._ledger.entries()):
+            self._ledger.drop_rows(self.view)
 
     def tokens(self, key: bytes) -> Tokens:
         earlier = self._judgement.left_out()
         if self._release.match:
-            return self._offer(self.held, self._view, earlier).tokens(key)
+            return self._offer(self.held, self.view, earlier).tokens(key)
         return make_tokens(key, self._held.persons, self._judgement.persons_in(earlier))
 
     def confirming_tokens(self, key: bytes) -> NDArray[Any]:
@@ -118,7 +132,7 @@ class SiteView:
         return confirming_tokens(key, self._held.persons, self.held.table.marks)
 
     @property
-    def _view(self) -> str:
+    def view(self) -> str:
         """The admitted view's id."""
         return self._judgement.entry.proposal.id
 

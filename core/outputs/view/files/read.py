@@ -14,7 +14,7 @@ import numpy as np
 
 from fedanon.core.arrays import Floats, Ints, Mask
 from fedanon.core.errors import VerificationError
-from fedanon.core.outputs.view.files.means import as_numbers, read_steps
+from fedanon.core.outputs.view.files.means import MEANS, as_numbers, read_steps
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, axis_of
 from fedanon.core.outputs.view.state.classes import MOST_PERSONS
 from fedanon.core.outputs.view.state.means import Means
@@ -24,6 +24,9 @@ from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
 
 VIEW, PARTITION = "view.csv", "partition.json"
+# A follow-up also has the tree of its new persons as a view by itself, in files with this prefix.
+NEW = "new-"
+VIEW_FILES = tuple(prefix + name for prefix in ("", NEW) for name in (VIEW, PARTITION, MEANS))
 # A tree that starts with a large site's layer has a format of its own, since values alone no longer lead to a class.
 PARTITION_FORMAT, LAYERED_FORMAT = 1, 2
 FOREST_FORMAT = 3  # a follow-up's, which may hold several trees

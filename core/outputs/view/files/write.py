@@ -19,6 +19,7 @@ from fedanon.core.outputs.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.outputs.view.state.classes import LAYER, ViewLayout
 from fedanon.core.outputs.view.state.partition import Combinations, Partition
 from fedanon.core.spec.domain import ROOT
+from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import radius_heading
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import Prg
@@ -100,17 +101,17 @@ def _counted_cells(layout: ViewLayout, partition: Partition) -> dict[str, Labels
     class_of, _ = unroll(partition.classes.sizes)
     cells: dict[str, Labels] = {}
     for group in groups:
-        order = _order_within_classes(layout, group, class_of)
+        order = order_within_classes(layout.release, group, class_of)
         for name, codes in group.codes.items():
             cells[name] = np.repeat(_value_cells(layout, name, codes), group.counts)[order]
     declared = (column.name for column in (*layout.release.quasi, *layout.release.sensitive))
     return {name: cells[name] for name in declared if name in cells}
 
 
-def _order_within_classes(layout: ViewLayout, group: Combinations, class_of: Ints) -> Ints:
+def order_within_classes(release: Release, group: Combinations, class_of: Ints) -> Ints:
     """A shuffle that depends on public counts alone, so it shows nothing. Sorted columns would look correlated."""
     first_name = next(iter(group.codes))
-    seed = hashlib.sha256(layout.release.digest + first_name.encode() + group.counts.astype("<i8").tobytes()).digest()
+    seed = hashlib.sha256(release.digest + first_name.encode() + group.counts.astype("<i8").tobytes()).digest()
     return np.lexsort((random_permutation(Prg(seed), len(class_of)), class_of))
 
 

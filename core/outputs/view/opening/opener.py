@@ -1,13 +1,13 @@
 """The only door between the rows and the public state.
 
-Growing a view is public work that asks an `Opener` for values. In a run the trustees answer, and in `verify` the
-published files do. If the two logs agree, nothing was opened that the release does not show.
+Growing a view is public work that asks an `Opener` for values, and logs each as a fact about a node. `verify` answers
+every logged question from the published files. If the answers agree, the log shows nothing that the release does not.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from fedanon.core.outputs.view.opening.grids import Histogram, Slab
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, Splits, ViewLayout
-from fedanon.core.outputs.view.state.partition import Partition
+from fedanon.core.protocol.tally import Grid, Rows
 
 T = TypeVar("T")
 
@@ -99,14 +99,34 @@ class Questions:
         return answers
 
 
+class TreeRows(Rows, Protocol):
+    """A site's rows, each at a node of the tree. The party layer provides them."""
+
+    def start(self, most: int) -> None:
+        """Put all rows at the root. More than `most` persons are an error."""
+
+    def mark(self, persons: int | None) -> None:
+        """Give every row a code under `MARK`. `persons` is the root's size, or None if this site may mark nobody."""
+
+    def follow(self, layout: ViewLayout, splits: Splits) -> None:
+        """Move the rows down the cuts."""
+
+    def finish(self, leaves: Ints) -> None:
+        """The tree is whole. `leaves` gives each class's node."""
+
+
 class Opener(ABC):
-    """Answers the questions of a growing view, and logs each answer under its step."""
+    """Answers the questions of a growing view, each under the name of a step."""
 
     sites: int
 
     @abstractmethod
     async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
         """Do all persons together meet the requirements?"""
+
+    @abstractmethod
+    async def has_layer(self, step: str, judge: Judge, root: Classes) -> bool:
+        """Is the cut between the marked rows and the rest valid?"""
 
     @abstractmethod
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
@@ -121,6 +141,14 @@ class Opener(ABC):
         """By fraction, its nearest number of steps."""
 
     @abstractmethod
+    async def agrees(self, step: str, grid: Grid, counts: Ints) -> bool:
+        """Do the rows still give these counts, which are public already? No run goes on after a no."""
+
+    @abstractmethod
+    def mark(self, persons: int) -> None:
+        """Have a large site mark the rows of its own layer. `persons` is the root's size."""
+
+    @abstractmethod
     def follow(self, splits: Splits) -> None:
         """Move the rows down the cuts."""
 
@@ -128,17 +156,9 @@ class Opener(ABC):
     def progress(self, text: str) -> None:
         """Say how far the view has come."""
 
-    async def with_means(self, layout: ViewLayout, partition: Partition) -> Partition:
-        """A finished view with its rounded means, if the release asks for them."""
-        if not layout.settings.means:
-            return partition
-        rounding = Rounding(layout, partition)
-        rounded = await self.rounded("means", rounding) if rounding.length else np.zeros(0, np.int64)
-        return replace(partition, means=rounding.means(rounded))
-
-    async def inquire(self, step: str, nodes: Ints, inquiries: Sequence[Inquiry[Any]]) -> list[Any]:
+    async def inquire(self, step: str, nodes: Ints, inquiries: Sequence[Inquiry[T]]) -> list[T]:
         """Run inquiries about the same classes side by side, and return what each learned."""
-        results: dict[int, Any] = {}
+        results: dict[int, T] = {}
         answers: dict[int, Any] = dict.fromkeys(range(len(inquiries)))
         turn = 0
         while True:

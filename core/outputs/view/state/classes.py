@@ -28,13 +28,17 @@ MARK = ""
 
 @dataclass(frozen=True)
 class ViewLayout:
-    """A release as the protocol reads it. `ruled` are the sensitive columns that have requirements."""
+    """A release as the protocol reads it. `ruled` are the sensitive columns that have requirements.
+
+    `searched` numbers the axes on which the ends of classes are opened.
+    """
 
     release: Release
     settings: ViewSettings
     axes: tuple[Axis, ...]
     ruled: tuple[Column, ...]
     requirements: tuple[tuple[Requirement, ...], ...]
+    searched: tuple[int, ...]
 
     @classmethod
     def of(cls, release: Release) -> Self:
@@ -45,7 +49,8 @@ class ViewLayout:
             raise InputError("view.private: this command works on a view made by cuts. Remove [view.private].")
         ruled = tuple(column for column in release.sensitive if column.rules.asked)
         axes = tuple(map(axis_of, release.quasi))
-        return cls(release, release.view, axes, ruled, tuple(map(requirements_of, ruled)))
+        searched = () if release.view.bounds == "cuts" else tuple(range(len(axes)))
+        return cls(release, release.view, axes, ruled, tuple(map(requirements_of, ruled)), searched)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,14 @@ class Held(Records):
     lengths: Ints  # by class
     codes: Ints  # by value held, class after class
     counts: Ints  # likewise
+
+    @classmethod
+    def of(cls, classes: int, size: int, class_of: Ints, codes: Ints, counts: Ints) -> Self:
+        """From entries in any order, some of which may be alike or missing. The column has `size` values."""
+        is_known = codes < size
+        cells, cell_of = np.unique((class_of * size + codes)[is_known], return_inverse=True)
+        totals = np.bincount(cell_of, counts[is_known]).astype(np.int64)
+        return cls(np.bincount(cells // size, minlength=classes), cells % size, totals)
 
     def take(self, index: Ints | Mask) -> Self:
         kept = items(self.lengths, index)
@@ -80,6 +93,9 @@ class Classes(Records):
     paths: Ints  # a hash of the cuts that lead to each class
     sizes: Ints
     attempts: Ints  # how often each has answered "none"
+    levels: Ints  # how often each, or a node above it, was offered cuts
+    is_tight: Mask  # whether its own ends were opened
+    is_closed: Mask  # whether it is final
     regions: tuple[Region, ...]  # by quasi-identifier
     held: tuple[Held, ...]  # by ruled column
 
@@ -89,8 +105,8 @@ class Classes(Records):
         sizes = [column.domain.size for column in layout.ruled]
         held = tuple(Held(np.array([size]), np.arange(size), np.full(size, MOST_PERSONS)) for size in sizes)
         regions = tuple(Region.whole(axis.size) for axis in layout.axes)
-        zero = np.zeros(1, np.int64)
-        return cls(zero, np.zeros(1, np.uint64), zero + MOST_PERSONS, zero, regions, held)
+        zero, no = np.zeros(1, np.int64), np.zeros(1, bool)
+        return cls(zero, np.zeros(1, np.uint64), zero + MOST_PERSONS, zero, zero, no, no, regions, held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +120,11 @@ class Cuts(Records):
     stop: Ints
     yes_drop: Floats  # how much narrower the label gets for those who answer yes, times the column's weight
     no_drop: Floats
+
+    @classmethod
+    def asking(cls, column: Ints, level: Ints, start: Ints, stop: Ints) -> Self:
+        """One cut for each class, which has no rival and so needs no drops."""
+        return cls(np.arange(len(column)), column, level, start, stop, *np.zeros((2, len(column))))
 
     @property
     def fingerprints(self) -> Ints:

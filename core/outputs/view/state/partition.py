@@ -1,13 +1,16 @@
-"""A finished view, as every algorithm hands it to the files."""
+"""A finished view, as it is handed to the files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from fedanon.core.arrays import Ints
+from fedanon.core.outputs.view.state.axis import NumberAxis
 from fedanon.core.outputs.view.state.classes import Classes, ViewLayout
 from fedanon.core.outputs.view.state.means import Means
 from fedanon.core.outputs.view.state.tree import CutTree
+from fedanon.core.outputs.view.together import sensitive_groups
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,29 @@ class Combinations:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """The columns of which a view's form publishes more than labels."""
+
+    rows: list[tuple[str, ...]]  # each group whose combinations are counted
+    present: list[str]  # the categories whose values are listed
+    moments: list[str]  # the numbers that have exact means
+
+    @classmethod
+    def of(cls, layout: ViewLayout) -> Self:
+        settings, names = layout.settings, [axis.name for axis in layout.axes]
+        numbers = [axis.name for axis in layout.axes if isinstance(axis, NumberAxis)]
+        groups = [tuple(column.name for column in group) for group in sensitive_groups(layout.release)]
+        is_listed = settings.labels == "sets" and settings.bounds != "cuts"
+        return cls(
+            [*zip(names), *groups] if settings.form == "permuted" else groups,
+            [name for name in names if is_listed and name not in numbers],
+            numbers if settings.form == "centroid" else [],
+        )
+
+
+@dataclass(frozen=True)
 class Contents:
-    """`columns` has an entry for each group of sensitive columns and, if permuted, for each quasi-identifier."""
+    """What is `Shown` of the classes."""
 
     columns: list[Combinations]
     sets: dict[str, Combinations]  # the values present, by category
@@ -39,6 +63,9 @@ class Partition:
     classes: Classes
     contents: Contents
     means: Means | None = None
+
+    def with_means(self, means: Means) -> Self:
+        return replace(self, means=means)
 
 
 def overall_counts(layout: ViewLayout, classes: Classes) -> list[Ints]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.state.axis import Axis
-from fedanon.core.outputs.view.state.classes import Classes, Cuts, Held, Splits, ViewLayout
+from fedanon.core.outputs.view.state.classes import LAYER, Classes, Cuts, Held, Splits, ViewLayout
 from fedanon.core.outputs.view.state.region import Region
 
 
@@ -29,7 +29,8 @@ class CutTree:
         paths = _mix(np.concatenate([mixed + cuts.fingerprints, ~mixed + cuts.fingerprints]))
         held = tuple(Held.join([column, column]) for column in parents.held)
         sizes, attempts = np.tile(parents.sizes, 2), np.zeros_like(nodes)
-        return splits, Classes(nodes, paths, sizes, attempts, regions, held)
+        levels, no = np.tile(parents.levels + (cuts.column != LAYER), 2), np.zeros(len(nodes), bool)
+        return splits, Classes(nodes, paths, sizes, attempts, levels, no, no, regions, held)
 
     def preorder(self) -> Ints:
         """Each node's place when a node comes before its children, and yes before no."""
@@ -40,6 +41,10 @@ class CutTree:
             place[splits.yes] = place[splits.nodes] + 1
             place[splits.no] = place[splits.yes] + below[splits.yes]
         return place
+
+    def left_to_right(self, leaves: Classes) -> Classes:
+        """The classes in the order in which they are published."""
+        return leaves.take(np.argsort(self.preorder()[leaves.nodes]))
 
 
 def _child_regions(axis: Axis, region: Region, cuts: Cuts, on_axis: Mask) -> Region:

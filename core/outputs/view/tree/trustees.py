@@ -7,29 +7,35 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fedanon.core.arrays import Ints
-from fedanon.core.outputs.view.algorithm import TreeRows
-from fedanon.core.outputs.view.opening.grids import Histogram, by_class
-from fedanon.core.outputs.view.opening.opener import Opener, Questions
+from fedanon.core.outputs.view.opening.grids import Histogram, Slab, by_class
+from fedanon.core.outputs.view.opening.opener import Opener, Questions, TreeRows
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.opening.validity import Judge
-from fedanon.core.outputs.view.state.classes import Classes, Cuts, Splits, ViewLayout
-from fedanon.core.outputs.view.v1.choice import Choice
+from fedanon.core.outputs.view.state.classes import MARK, MOST_PERSONS, Classes, Cuts, Splits, ViewLayout
+from fedanon.core.outputs.view.tree.choice import Choice
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import Secret, open_secrets
 from fedanon.core.protocol.tally import Grid, Tally
+from fedanon.core.spec.release import Release
+from fedanon.crypto.circuits import all_lanes, is_zero
 from fedanon.crypto.engine import Circuit, Engine
+from fedanon.crypto.prg import derive
 from fedanon.crypto.shares import Sums
 
 # Brings a histogram to the trustees, at a step of its own.
 Gather = Callable[[Context], Awaitable[Sums | None]]
 
+_BY_MARK = Slab(2, lambda class_of, codes: codes[MARK])
+
 
 class Trustees(Opener):
-    """Every member holds one, takes its own part in each step, and logs the same openings."""
+    """Every member holds one, and takes its own part in each step. `seeds` are a trustee's, for the jitter."""
 
-    def __init__(self, ctx: Context, layout: ViewLayout, tally: Tally, rows: TreeRows | None) -> None:
-        self._ctx, self._layout, self._tally, self._rows = ctx, layout, tally, rows
+    def __init__(
+        self, ctx: Context, layout: ViewLayout, tally: Tally, rows: TreeRows | None, seeds: Sequence[bytes] = ()
+    ) -> None:
+        self._ctx, self._layout, self._tally, self._rows, self._seeds = ctx.with_own_log(), layout, tally, rows, seeds
         self.sites = len(ctx.seating.sites)
 
     async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
@@ -42,9 +48,17 @@ class Trustees(Opener):
         # A refusal costs a site nothing, so with negative numbers it could find another's count by trying.
         return bool((await self._open(step, self._groups(grid, judge, most=judge.bound), circuit, np.uint8, 1))[0])
 
+    async def has_layer(self, step: str, judge: Judge, root: Classes) -> bool:
+        grid = Histogram(root.nodes, [slots.across(_BY_MARK) for slots in judge.slots] or [_BY_MARK])
+
+        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
+            counts = [slab.map(_sides) for slab in grid.split(histogram)]
+            return [(await judge.valid(engine, counts, root.nodes, sides=2))[None]]
+
+        return bool((await self._open(step, self._groups(grid, judge), circuit, np.uint8, 1))[0])
+
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
-        keys = await model_of(self._ctx).lasting_keys(self._ctx) if self._ctx.me in self._ctx.trustees else []
-        choice = Choice(judge, classes, cuts, keys)
+        choice = Choice(judge, classes, cuts, self._seeds)
 
         async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
             return [await choice.winners(engine, histogram)]
@@ -61,6 +75,18 @@ class Trustees(Opener):
 
         gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._tally.headroom))
         return await self._open(step, gather, circuit, np.uint8, rounding.length)
+
+    async def agrees(self, step: str, grid: Grid, counts: Ints) -> bool:
+        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
+            return [(await all_lanes(engine, await is_zero(engine, histogram - counts, MOST_PERSONS)))[None]]
+
+        gather = partial(self._tally.gather, grid=grid, dtype=np.uint64, remainders=False)
+        return bool((await self._open(step, gather, circuit, np.uint8, 1))[0])
+
+    def mark(self, persons: int) -> None:
+        if self._rows is not None:
+            # Classes of its own would show any other site which of its rows the linker has left out.
+            self._rows.mark(persons if self._tally.counts_all_rows(self._ctx) else None)
 
     def follow(self, splits: Splits) -> None:
         if self._rows is not None:
@@ -83,10 +109,25 @@ class Trustees(Opener):
     ) -> Ints:
         """Gather a histogram, run a circuit on it, and open the `length` secrets that it returns."""
         ctx = self._ctx.step(step)
-        histogram = None if ctx.is_logged else await gather(ctx.step("tally"))
+        histogram = await gather(ctx.step("tally"))
 
         def compute(engine: Engine) -> Circuit[Sequence[Secret]]:
             assert histogram is not None
             return circuit(ctx, engine, histogram)
 
         return await open_secrets(ctx, compute, dtype, length)
+
+
+async def draw_seeds(ctx: Context, release: Release) -> list[bytes]:
+    """Awaited by every member. A trustee gets a seed for each share that it holds, which only its holders know.
+
+    While their keys last, a release always gets the same ones, so that no second view of it averages the jitter away.
+    """
+    keys = await model_of(ctx).lasting_keys(ctx) if ctx.me in ctx.trustees else []
+    return [derive(key, b"jitter " + release.digest) for key in keys]
+
+
+def _sides(share: Ints) -> Ints:
+    """From (groups, slots × marks) to (slots, groups × marks, one lane), as the judge takes the sides of a cut."""
+    groups = len(share)
+    return share.reshape(groups, -1, 2).swapaxes(0, 1).reshape(-1, 2 * groups, 1)

@@ -1,9 +1,11 @@
 """Choosing each class's best valid cut. No count, verdict or gain is opened: only the winner's place."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.ragged import batches
@@ -11,8 +13,7 @@ from fedanon.core.outputs.view.opening.grids import Bins, Histogram, prefix_sums
 from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.state.classes import Classes, Cuts
 from fedanon.core.outputs.view.strata import is_stratum, stratified
-from fedanon.core.outputs.view.v1.gains import SCORE_BITS, jitter_bits, score_table
-from fedanon.core.outputs.view.v1.jitter import jitter
+from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.crypto.argmax import argmax
 from fedanon.crypto.circuits import add, non_negative
 from fedanon.crypto.engine import Engine, together
@@ -25,8 +26,8 @@ _SLICE, _AT_ONCE = 2**23, 8
 class Choice:
     """One batch's choice: the `grid` that the sites fill in, and the circuit that picks the winners from it."""
 
-    def __init__(self, judge: Judge, classes: Classes, cuts: Cuts, jitter_keys: list[bytes]) -> None:
-        self._judge, self._classes, self._cuts, self._jitter_keys = judge, classes, cuts, jitter_keys
+    def __init__(self, judge: Judge, classes: Classes, cuts: Cuts, seeds: Sequence[bytes]) -> None:
+        self._judge, self._classes, self._cuts, self._seeds = judge, classes, cuts, seeds
         # By cut, four bins: where its interval starts and stops, and where its class's bins start and stop.
         self._edges = np.zeros((4, len(cuts)), np.int64)
         slabs, offset = [], 0
@@ -114,8 +115,20 @@ class Choice:
             score ^= (reached[None] & flips).parity(1)
         if bits := jitter_bits(layout.settings.randomness):
             paths = self._classes.paths[cuts.class_of]
-            noise = jitter(
-                engine.seat, self._jitter_keys, layout.release.digest, paths, cuts.fingerprints, bits, SCORE_BITS
-            )
+            noise = jitter(engine.seat, self._seeds, paths, cuts.fingerprints, bits)
             score = await add(engine, score, noise)
         return score
+
+
+def jitter(seat: int, seeds: Sequence[bytes], paths: Ints, cuts: Ints, bits: int) -> Bits:
+    """By cut, a secret uniform integer of so many bits, which blunts reasoning backwards from the chosen cuts.
+
+    It is the XOR of pseudorandom functions of (class, cut), one for each share, under the view's seed for that share.
+    No trustee knows it, and a retry draws the same. `paths` tells the classes apart, and `cuts` are fingerprints.
+    """
+    inputs, shares = np.column_stack([paths, cuts]).astype("<u8").tobytes(), []
+    for seed in seeds:
+        # One block for each input: AES as a pseudorandom function, not as a cipher.
+        blocks = np.frombuffer(Cipher(algorithms.AES(seed), modes.ECB()).encryptor().update(inputs), "<u2")
+        shares.append(to_planes(blocks[::8] & np.uint16(2**bits - 1), SCORE_BITS))
+    return Bits(seat, np.stack(shares), len(cuts))

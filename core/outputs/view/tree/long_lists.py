@@ -1,4 +1,4 @@
-"""Algorithm 1's candidates, and single values of the lists that it finds too long. All come from public state.
+"""Candidates from lists with too many values to offer them all. They come from public state too.
 
 To offer every value to every class would cost classes × values. So a class is offered a window of the list that
 grows with its size, and the values that have most often won a cut elsewhere. The tree shows those anyway, and a rare
@@ -15,35 +15,23 @@ from fedanon.core.outputs.view.state.axis import CategoryAxis
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, Splits, ViewLayout
 from fedanon.core.outputs.view.state.subtrees import Subtrees
 from fedanon.core.outputs.view.state.tree import CutTree
-from fedanon.core.outputs.view.strata import is_stratum
-from fedanon.core.outputs.view.v1 import candidates as first
+from fedanon.core.outputs.view.tree.candidates import TOO_MANY_CHILDREN, node_cuts
 
-# The most thresholds for each person. Algorithm 1's four take half as many candidates again on dates, for no gain.
-DENSITY = 2
 FAVOURITES = 64
 # One value's drop counts more from this many children on, and at most so many times. More would deepen the tree.
 SHORT, MOST_URGENT = 32, 3
 
 
-def candidate_cuts(layout: ViewLayout, tree: CutTree, classes: Classes) -> Cuts:
+def with_long_lists(layout: ViewLayout, tree: CutTree, classes: Classes, ordinary: Cuts) -> Cuts:
     """Every class's candidates, by class. Those from long lists come last."""
-    found = [first.candidate_cuts(layout, classes, DENSITY)]
+    found = [ordinary]
     for column, axis in enumerate(layout.axes):
-        if isinstance(axis, CategoryAxis) and axis.size > first.TOO_MANY_CHILDREN:
+        if isinstance(axis, CategoryAxis) and axis.size > TOO_MANY_CHILDREN:
             nodes = _offered_children(axis, column, tree, classes)
-            found.append(first.node_cuts(layout, column, axis, classes, nodes))
+            found.append(node_cuts(layout, column, axis, classes, nodes))
     cuts = Cuts.join(found)
     cuts = cuts.take(np.argsort(cuts.class_of, kind="stable"))
     return replace(cuts, yes_drop=cuts.yes_drop * _urgency(layout, classes, cuts))
-
-
-def thinned(layout: ViewLayout, cuts: Cuts, most: Ints) -> Cuts:
-    """Of each class's candidates, about so many at even distances if it has more. Its strata all stay."""
-    counts = np.bincount(cuts.class_of, minlength=len(most))
-    if (counts <= most).all():
-        return cuts
-    class_of, place = unroll(counts)
-    return cuts.take((place * most[class_of] % counts[class_of] < most[class_of]) | is_stratum(layout, cuts))
 
 
 def _urgency(layout: ViewLayout, classes: Classes, cuts: Cuts) -> Floats:
@@ -61,18 +49,18 @@ def _urgency(layout: ViewLayout, classes: Classes, cuts: Cuts) -> Floats:
 
 
 def _offered_children(axis: CategoryAxis, column: int, tree: CutTree, classes: Classes) -> Subtrees:
-    """Of each closure that has too many children for algorithm 1: those in its window, and the favourites."""
+    """Of each closure that has too many children: those in its window, and the favourites."""
     region = classes.regions[column]
     children = Subtrees.closures(axis, region, np.flatnonzero(classes.attempts == 0)).children(axis, region)
     child_count = np.bincount(children.class_of, minlength=len(classes))
-    is_long = child_count[children.class_of] > first.TOO_MANY_CHILDREN
+    is_long = child_count[children.class_of] > TOO_MANY_CHILDREN
     return children.take(is_long & (_in_window(classes, child_count) | _favourites(axis, column, tree)[children.node]))
 
 
 def _in_window(classes: Classes, child_count: Ints) -> Mask:
     """By child, whether it is in its class's window. That starts where the class's path says, and wraps round."""
     class_of, place = unroll(child_count)
-    length = np.maximum(classes.sizes, first.TOO_MANY_CHILDREN)
+    length = np.maximum(classes.sizes, TOO_MANY_CHILDREN)
     start = (classes.paths >> np.uint64(32)).astype(np.int64)
     inside: Mask = (place - start[class_of]) % child_count[class_of] < length[class_of]
     return inside

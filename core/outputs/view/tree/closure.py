@@ -5,6 +5,8 @@ import numpy as np
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import CheckFailed
 from fedanon.core.outputs.ragged import unroll
+from fedanon.core.outputs.view.log import facts
+from fedanon.core.outputs.view.log.facts import Fact
 from fedanon.core.outputs.view.opening.grids import Bins, prefix_sums
 from fedanon.core.outputs.view.opening.opener import Inquiry, Question
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, NumberAxis
@@ -12,8 +14,8 @@ from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.outputs.view.state.subtrees import Subtrees
 
 
-def closure(axis: Axis, region: Region, bound: int) -> Inquiry[Region]:
-    """Narrow each region to its class's closure. No class has more than `bound` persons."""
+def closure(nodes: Ints, axis: Axis, region: Region, bound: int) -> Inquiry[Fact]:
+    """Each node's ends, which lie in its region. None has more than `bound` persons."""
     # Few classes make rounds the cost, and many make bytes the cost.
     ways = 128 if len(region) <= 1024 else 16
     search = _Search(axis, region, bound)
@@ -21,7 +23,8 @@ def closure(axis: Axis, region: Region, bound: int) -> Inquiry[Region]:
         start, stop = yield from _interval(search, region, ways)
     else:
         start, stop = yield from _ancestor(search, axis, region, ways)
-    return region.inside(start, stop * search.known, search.missing)
+    found = region.inside(start, stop * search.known, search.missing)
+    return facts.ends(nodes, axis, *found.hull, found.pieces > 0, found.missing)
 
 
 class _Search:

@@ -8,13 +8,13 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.ragged import starts, unroll
+from fedanon.core.outputs.view.log import facts
+from fedanon.core.outputs.view.log.facts import Asked, Fact
 from fedanon.core.outputs.view.opening.grids import Codes, Slab
-from fedanon.core.outputs.view.opening.opener import Inquiry, Opener, Question
-from fedanon.core.outputs.view.state.axis import CategoryAxis, NumberAxis
+from fedanon.core.outputs.view.opening.opener import Inquiry, Question
 from fedanon.core.outputs.view.state.classes import Classes, Held, ViewLayout
-from fedanon.core.outputs.view.state.partition import Combinations, Contents
+from fedanon.core.outputs.view.state.partition import Combinations, Shown
 from fedanon.core.outputs.view.state.region import Region
-from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.protocol.tally import NOWHERE
 
 _WAYS = 16
@@ -48,51 +48,16 @@ class _Column:
         return self.codes(np.where(is_known, position, self.size))
 
 
-async def open_contents(opener: Opener, layout: ViewLayout, classes: Classes, step: str = "contents") -> Contents:
-    """Open what the view's form publishes about the final classes, beyond their state."""
-    settings, sizes = layout.settings, classes.sizes
-    sensitive = {column.name: column for column in _sensitive_columns(layout, classes)}
-    groups = [[sensitive[column.name] for column in group] for group in sensitive_groups(layout.release)]
-    quasi = [
-        _Column(axis.name, axis.size, region, None, axis.positions, axis.codes)
-        for axis, region in zip(layout.axes, classes.regions, strict=True)
+def ask_contents(layout: ViewLayout, classes: Classes) -> list[Inquiry[Fact]]:
+    """What the view's form publishes about the final classes, beyond their state."""
+    shown, columns = Shown.of(layout), {column.name: column for column in _sensitive_columns(layout, classes)}
+    for axis, region in zip(layout.axes, classes.regions, strict=True):
+        columns[axis.name] = _Column(axis.name, axis.size, region, None, axis.positions, axis.codes)
+    return [
+        *(_combinations(Asked.ROWS, [columns[name] for name in group], classes) for group in shown.rows),
+        *(_combinations(Asked.PRESENT, [columns[name]], classes) for name in shown.present),
+        *(_moments(columns[name], classes) for name in shown.moments),
     ]
-    counted_together, categories, numbers = groups or [[]], [], []
-    if settings.form == "permuted":
-        counted_together = [*([column] for column in quasi), *groups]
-    elif settings.form == "centroid":
-        numbers = [column for axis, column in zip(layout.axes, quasi, strict=True) if isinstance(axis, NumberAxis)]
-    elif settings.labels == "sets" and settings.bounds == "tight":
-        categories = [column for axis, column in zip(layout.axes, quasi, strict=True) if isinstance(axis, CategoryAxis)]
-    inquiries = [
-        *(_combinations(columns, sizes) for columns in counted_together),
-        *(_combinations([column], sizes, only_presence=True) for column in categories),
-        *(_moments(column, sizes) for column in numbers),
-    ]
-    found = iter(await opener.inquire(step, classes.nodes, inquiries))
-    return Contents(
-        columns=[next(found) for _ in counted_together],
-        sets={column.name: next(found) for column in categories},
-        moments={column.name: next(found) for column in numbers},
-    )
-
-
-def joined(parts: Sequence[Contents], lengths: Sequence[int]) -> Contents:
-    """The contents of consecutive runs of classes, which have these lengths, as one."""
-    first, earlier = parts[0], starts(np.array(lengths))
-
-    def chained(runs: Sequence[Combinations]) -> Combinations:
-        return Combinations(
-            np.concatenate([run.class_of + offset for run, offset in zip(runs, earlier, strict=True)]),
-            {name: np.concatenate([run.codes[name] for run in runs]) for name in runs[0].codes},
-            np.concatenate([run.counts for run in runs]),
-        )
-
-    return Contents(
-        columns=[chained(runs) for runs in zip(*(part.columns for part in parts), strict=True)],
-        sets={name: chained([part.sets[name] for part in parts]) for name in first.sets},
-        moments={name: np.hstack([part.moments[name] for part in parts]) for name in first.moments},
-    )
 
 
 def _sensitive_columns(layout: ViewLayout, classes: Classes) -> list[_Column]:
@@ -105,13 +70,14 @@ def _sensitive_columns(layout: ViewLayout, classes: Classes) -> list[_Column]:
     return columns
 
 
-def _combinations(columns: Sequence[_Column], sizes: Ints, only_presence: bool = False) -> Inquiry[Combinations]:
+def _combinations(question: Asked, columns: Sequence[_Column], classes: Classes) -> Inquiry[Fact]:
     """Split each class's possible values sixteen ways at a time, and follow the parts that hold anyone.
 
     So the cost goes with the values that are present, not with the domains. A *part* is the persons of one class who
     have the codes `found` on the earlier columns, and one of `length` values from index `low` on the current one.
     A round divides every part into *cells*, and the cells that hold anyone are the next round's parts.
     """
+    sizes, only_presence = classes.sizes, question == Asked.PRESENT
     class_of: Ints = np.arange(len(sizes))
     counts = np.ones_like(sizes) if only_presence else sizes
     found: dict[str, Ints] = {}
@@ -146,7 +112,7 @@ def _combinations(columns: Sequence[_Column], sizes: Ints, only_presence: bool =
             low = low[parent] + skipped
             length = np.minimum(values_per_cell[parent], length[parent] - skipped)
         found[column.name] = column.code(class_of, low)
-    return Combinations(class_of, found, counts)
+    return facts.combinations(question, classes.nodes, Combinations(class_of, found, counts))
 
 
 @dataclass(frozen=True)
@@ -184,13 +150,13 @@ def _divide_up(values: Ints, by: Ints | int) -> Ints:
     return -(-values // by)
 
 
-def _moments(column: _Column, sizes: Ints) -> Inquiry[Ints]:
-    """The count and the sum of each class's known values, as (2, classes).
+def _moments(column: _Column, final: Classes) -> Inquiry[Fact]:
+    """The count and the sum of each class's known values.
 
     Sites fill in a histogram of each hexadecimal digit of a value's distance from its class's first. Only the two
     totals are opened.
     """
-    classes, first = len(sizes), column.region.hull[0]
+    sizes, classes, first = final.sizes, len(final), column.region.hull[0]
     widest = int(column.region.count.max())
     shifts = range(0, max(widest - 1, 1).bit_length(), _DIGIT_BITS)
 
@@ -210,4 +176,4 @@ def _moments(column: _Column, sizes: Ints) -> Inquiry[Ints]:
     slabs = [Slab(_DIGITS * classes, partial(place, shift)) for shift in shifts]
     answers = yield Question(slabs, forms, 2 * classes, int(sizes.max()) * max(widest, 1))
     known, distances = answers.reshape(2, classes)
-    return np.stack([known, distances + known * first])
+    return facts.moments(final.nodes, column.name, known, distances + known * first)

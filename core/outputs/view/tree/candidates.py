@@ -12,8 +12,8 @@ from fedanon.core.outputs.view.strata import most_cuts, with_strata
 
 THRESHOLDS = 16
 ATTEMPTS = 3
-# The most thresholds for each person of a class. A later algorithm may give its own number as `density`.
-DENSITY = 4
+# The most thresholds for each person of a class. Four take half as many candidates again on dates, for no gain.
+DENSITY = 2
 NODES = 64
 MANY_CHILDREN, TOO_MANY_CHILDREN = 6, 256
 # A number can still be cut when a class is small, but a rare value can be split off only while the class is large.
@@ -23,13 +23,13 @@ PATIENCE = 0.5
 LARGE, UNFINISHED = 256, 0.75
 
 
-def candidate_cuts(layout: ViewLayout, classes: Classes, density: int = DENSITY) -> Cuts:
+def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
     """Every class's candidates, by class and column, strata last. After its first attempt, only new thresholds."""
     first_attempt = classes.attempts == 0
     found = []
     for column, (axis, region) in enumerate(zip(layout.axes, classes.regions, strict=True)):
         if isinstance(axis, NumberAxis):
-            found.append(_threshold_cuts(column, axis, region, classes, density))
+            found.append(_threshold_cuts(column, axis, region, classes))
         else:
             closures = Subtrees.closures(axis, region, np.flatnonzero(first_attempt))
             children = closures.children(axis, region)
@@ -40,23 +40,23 @@ def candidate_cuts(layout: ViewLayout, classes: Classes, density: int = DENSITY)
     return with_strata(layout, classes, cuts.take(np.argsort(cuts.class_of, kind="stable")))
 
 
-def has_finer_cuts(layout: ViewLayout, classes: Classes, density: int = DENSITY) -> Mask:
+def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Mask:
     """By class that has just answered "none", whether it has more thresholds to try."""
     finer = np.zeros(len(classes), bool)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
-            this_time = _threshold_count(region, density * classes.sizes, classes.attempts)
-            next_time = _threshold_count(region, density * classes.sizes, classes.attempts + 1)
+            this_time = _threshold_count(region, classes.sizes, classes.attempts)
+            next_time = _threshold_count(region, classes.sizes, classes.attempts + 1)
             finer |= next_time > this_time
     return finer
 
 
-def breadths(layout: ViewLayout, classes: Classes, density: int = DENSITY) -> Ints:
+def breadths(layout: ViewLayout, classes: Classes) -> Ints:
     """Roughly how many candidates, and how many questions about its closure, each class will need."""
     total = np.full(len(classes), most_cuts(layout), np.int64)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
-            total += _threshold_count(region, density * classes.sizes, classes.attempts) + 2
+            total += _threshold_count(region, classes.sizes, classes.attempts) + 2
         else:
             # A child's closure may turn out to lie under any node beneath, and takes a question for each child there.
             widest = np.maximum(axis.breadth(*region.hull), axis.widest_below[axis.ancestor(*region.hull)])
@@ -96,10 +96,10 @@ def _missing_cuts(layout: ViewLayout, column: int, axis: Axis, region: Region, w
     return _cuts(column, axis, class_of, start=axis.size, stop=axis.size + 1, yes_drop=width, no_drop=no_drop)
 
 
-def _threshold_count(region: Region, most: Ints, attempts: Ints) -> Ints:
-    """By class: sixteen times as many at each attempt, but after the first no more than `most`."""
+def _threshold_count(region: Region, sizes: Ints, attempts: Ints) -> Ints:
+    """By class: sixteen times as many at each attempt, but after the first no more than DENSITY for each person."""
     for_attempt = THRESHOLDS ** np.minimum(attempts + 1, ATTEMPTS)
-    for_size = np.maximum(most, THRESHOLDS)
+    for_size = np.maximum(DENSITY * sizes, THRESHOLDS)
     possible = np.maximum(region.count - 1, 0)
     count: Ints = np.minimum(possible, np.minimum(for_attempt, for_size))
     return count
@@ -115,12 +115,12 @@ def _threshold_keys(axis: NumberAxis, region: Region, how_many: Ints) -> Ints:
     return distinct(class_of << SHIFT | threshold)
 
 
-def _threshold_cuts(column: int, axis: NumberAxis, region: Region, classes: Classes, density: int) -> Cuts:
+def _threshold_cuts(column: int, axis: NumberAxis, region: Region, classes: Classes) -> Cuts:
     """Below a threshold against the rest, without the thresholds of the class's last attempt."""
-    keys = _threshold_keys(axis, region, _threshold_count(region, density * classes.sizes, classes.attempts))
+    keys = _threshold_keys(axis, region, _threshold_count(region, classes.sizes, classes.attempts))
     if classes.attempts.any():
         last_attempt = np.maximum(classes.attempts - 1, 0)
-        tried = _threshold_count(region, density * classes.sizes, last_attempt) * (classes.attempts > 0)
+        tried = _threshold_count(region, classes.sizes, last_attempt) * (classes.attempts > 0)
         keys = keys[~np.isin(keys, _threshold_keys(axis, region, tried), assume_unique=True)]
     class_of, threshold = keys >> SHIFT, keys & ((1 << SHIFT) - 1)
     first, last = region.hull_of(class_of)

@@ -1,6 +1,6 @@
-"""A view's files as a follow-up takes them over: the shapes of its trees, its classes' states and its cells.
+"""A view's files as they stand: the shapes of its trees, its classes' states and its cells.
 
-Nothing here reads a cut's question, so it serves whichever algorithm made a tree, and whichever columns are left out.
+Nothing here reads a cut's question, so it serves whichever columns a follow-up leaves out.
 """
 
 import csv
@@ -17,6 +17,7 @@ import numpy as np
 from fedanon.core.arrays import Ints, Labels
 from fedanon.core.outputs.view.files.nodes import Node
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW
+from fedanon.core.outputs.view.state.tree import CutTree
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,21 @@ class Tree:
         """By node, the first class beneath it, counting from the tree's first."""
         is_leaf = self.children[:, 0] < 0
         return np.cumsum(is_leaf) - is_leaf
+
+    @cached_property
+    def last_class(self) -> Ints:
+        """By node, the last class beneath it."""
+        last = np.where(self.children[:, 0] < 0, np.arange(len(self.nodes)), self.children[:, 1])
+        while ((further := last[last]) != last).any():
+            last = further
+        return self.first_class[last]
+
+    def numbers_of(self, part: CutTree) -> Ints:
+        """By node of a tree that has this one's first cuts, its number in the files."""
+        places = np.zeros(part.size, np.int64)
+        for splits in part.splits:
+            places[splits.yes], places[splits.no] = self.children[places[splits.nodes]].T
+        return places + self.root
 
     def groups(self, name: str) -> Ints | None:
         """By class, the group of classes that shares a column, counting from 0. None if the column is withheld."""

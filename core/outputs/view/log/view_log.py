@@ -1,0 +1,77 @@
+"""A view's facts in the order in which they were opened, and the form in which they are published."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedanon.core.arrays import Ints
+from fedanon.core.outputs.view.log.facts import Asked, Fact
+
+# The step of the tree that is grown. A follow-up has further ones, for the columns that descend its earlier trees.
+GROWN = "view"
+# The whole log of a view that was served from the sites' copies, if those hold no facts.
+REPEAT_WITHOUT_FACTS = b'{"step":"view","question":"repeat"}\n'
+
+# Writes one record to disk, and is told whether it must be there before anything more is sent.
+Keep = Callable[[bytes, bool], None]
+
+
+class ViewLog:
+    """A *record* is the facts of one opening. `earlier` are those of a stopped run. Without `keep` it is in memory."""
+
+    def __init__(self, earlier: Iterable[bytes] = (), keep: Keep = lambda record, is_urgent: None) -> None:
+        self._earlier = [Fact.read(line) for record in earlier for line in record.splitlines()]
+        self._facts = [(step, fact.only_for_the_log()) for step, fact in self._earlier]
+        self._keep, self._published = keep, dict[str, Ints]()
+
+    def of(self, step: str = GROWN) -> "TreeLog":
+        """The part about one tree. It is handed the stopped run's facts once."""
+        own = [fact for its_step, fact in self._earlier if its_step == step]
+        self._earlier = [entry for entry in self._earlier if entry[0] != step]
+        return TreeLog(self, step, own)
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether more than verdicts was opened."""
+        return any(fact.question == Asked.SIZE for _, fact in self._facts)
+
+    def add(self, step: str, facts: Sequence[Fact]) -> None:
+        """A cut is on this member's disk before it sends anything more.
+
+        No count is opened without a message from every site and trustee. So whoever has seen a count of a cut's
+        sides, all those have the cut, and a retry cannot cut the same class another way.
+        """
+        self._keep(b"".join(fact.line(step) for fact in facts), any(fact.question == Asked.CUT for fact in facts))
+        self._facts += [(step, fact.only_for_the_log()) for fact in facts]
+
+    def publish_as(self, step: str, numbers: Ints) -> None:
+        """Give, by node as it was numbered while the tree grew, its number in the published tree."""
+        self._published[step] = numbers
+
+    def lines(self) -> bytes:
+        """For opened.jsonl. A tree that was refused at its root has only that node."""
+        root = np.zeros(1, np.int64)
+        return b"".join(fact.line(step, self._published.get(step, root)[fact.nodes]) for step, fact in self._facts)
+
+
+@dataclass(frozen=True)
+class TreeLog:
+    whole: ViewLog
+    step: str
+    earlier: list[Fact]
+
+    def add(self, facts: Sequence[Fact]) -> None:
+        self.whole.add(self.step, facts)
+
+
+def view_lines(log: bytes) -> list[bytes]:
+    """The lines of opened.jsonl that are a view's. They come first."""
+    lines = log.splitlines(keepends=True)
+    own = (b'{"step":"%b"' % GROWN.encode(), b'{"step":"%b/' % GROWN.encode())
+    return lines[: next((place for place, line in enumerate(lines) if not line.startswith(own)), len(lines))]
+
+
+def names_questions(lines: Sequence[bytes]) -> bool:
+    """Whether a view's lines can be replayed. Those of a manifest before format 3 are bare values, step by step."""
+    return not lines or (lines[0] != REPEAT_WITHOUT_FACTS and b'"values":' not in lines[0])

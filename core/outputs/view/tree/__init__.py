@@ -1,0 +1,1 @@
+"""The one algorithm that chooses cuts. It may change: neither `verify` nor a stopped view depends on it."""
