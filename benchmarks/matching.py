@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.__main__ import table
 from benchmarks.townsfolk import townsfolk
-from fedanon.core.protocol.linking.keys import ByKeys, persons_of
+from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.spec.match import Match
 from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.sources.cells import Cells, as_arrow
@@ -59,7 +59,7 @@ def febrl():
             tokens, offered = offers(fields, names, [np.flatnonzero(site == number) for number in range(6)])
             # A record that its site merged with another counts as linked to nobody.
             found = -1 - np.arange(len(records))
-            found[np.concatenate(offered)] = np.concatenate(persons_of(tokens, [])[0])
+            found[np.concatenate(offered)] = np.concatenate(ByKeys(tokens[0].shape[1] // 2).persons(tokens, [])[0])
             right = pairs(found, truth.to_numpy())
             recall, precision = right / pairs(truth.to_numpy()), right / pairs(found)
             yield {"Data": name, "Fields": label, "Recall": f"{recall:.4f}", "Precision": f"{precision:.4f}"}

@@ -6,7 +6,7 @@ linker could count that site's own leavers by matching them.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,12 @@ from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.linking.keys import ByKeys, is_first, persons_of
+from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.protocol.linking.matching import (
-    TOKEN,
+    BY_ID,
     Matching,
-    helper_of,
-    number_tokens,
-    padded_size,
-    receive_size,
-    send_padded,
+    offer_tokens,
+    receive_padded,
     token_key,
     weigh_persons,
 )
@@ -40,45 +37,36 @@ class Lists:
     passed_through: NDArray[Any]  # none of those, but held at an earlier follow-up
 
 
-_LISTS = [field.name for field in fields(Lists)]
-
 # From a key: a site's lists, and the row of its table for each token that stayed and then each that left.
 Listing = Callable[[bytes], tuple[Lists, Ints]]
 
 
 async def link_again(ctx: Context, listing: Listing | None, insiders: int, keys: int | None) -> Matching:
     """Awaited by every member. `keys` is the number of match keys, or None with a shared id."""
-    if listing is None:
-        return await _link(ctx, insiders, keys) if ctx.me == ctx.seating.coordinator else Matching({})
-    sites, (lists, rows) = ctx.seating.sites, listing(await token_key(ctx))
-    stayed, left, *_ = [await send_padded(ctx, ctx.seating.coordinator, getattr(lists, name)) for name in _LISTS]
-    sizes, helped = [padded_size(len(stayed)), padded_size(len(left))], sites[sites.index(ctx.me) - 1]
-    for size in sizes:
-        await ctx.send(helper_of(ctx.seating, ctx.me), np.array([size], np.uint32))
-    helped_size = await receive_size(ctx, helped) + await receive_size(ctx, helped)
-    slots = np.concatenate([stayed, sizes[0] + left])
-    return Matching({ctx.me: sum(sizes), helped: helped_size}, rows.astype(np.int64), slots)
-
-
-async def _link(ctx: Context, insiders: int, keys: int | None) -> Matching:
+    if listing is not None:
+        own, rows = listing(await token_key(ctx))
+        others = [own.released, own.gained, own.passed_through]
+        return await offer_tokens(ctx, rows.astype(np.int64), [own.stayed, own.left], others)
+    if ctx.me != ctx.seating.coordinator:
+        return Matching({})
     # Under `match` an offered row has a token for each key, and the other lists are flat.
-    sites, widths, by_site = ctx.seating.sites, [ByKeys(keys).width if keys else 2] * 2 + [2] * 3, []
-    for site in sites:
-        by_site.append(Lists(*[await ctx.receive(site, TOKEN, (await receive_size(ctx, site), w)) for w in widths]))
-    weights = dict(zip(sites, weigh_again(by_site, insiders, by_keys=keys is not None), strict=True))
+    sites, widths = ctx.seating.sites, [ByKeys(keys).width if keys else 2] * 2 + [2] * 3
+    by_site = [Lists(*[await receive_padded(ctx, site, width) for width in widths]) for site in sites]
+    weights = dict(zip(sites, weigh_again(by_site, insiders, keys), strict=True))
     return Matching({site: own.shape[1] for site, own in weights.items()}, weights=weights)
 
 
-def weigh_again(by_site: Sequence[Lists], insiders: int, by_keys: bool) -> list[Mask]:
+def weigh_again(by_site: Sequence[Lists], insiders: int, keys: int | None) -> list[Mask]:
     """Each site's weights, as (vectors, rows that stayed and then rows that left).
 
     Vector 0 marks the rows that the site supplied. With an insider, two more for each other site mark those of them
     whose person that site does not hold today, and those whose person it has never held.
     """
+    how = ByKeys(keys) if keys else BY_ID
     offered = [np.concatenate([own.stayed, own.left]) for own in by_site]
     others = [np.concatenate([own.released for own in by_site])]
     others += [tokens for own in by_site for tokens in (own.gained, own.passed_through)]
-    persons, (is_released, *marked) = (persons_of if by_keys else _persons_by_id)(offered, others)
+    persons, (is_released, *marked) = how.persons(offered, others)
     today, ever = marked[0::2], marked[1::2]
     for index, own in enumerate(by_site):
         today[index][persons[index][: len(own.stayed)]] = True
@@ -86,19 +74,12 @@ def weigh_again(by_site: Sequence[Lists], insiders: int, by_keys: bool) -> list[
         ever[index] |= today[index]
     weights = []
     for index, (supplied,) in enumerate(weigh_persons(persons, is_released, insiders=0)):
-        vectors = [supplied & is_first(persons[index], offered[index]) if by_keys else supplied]
+        vectors = [how.one_row_each(supplied, persons[index], offered[index])]
         for other in range(len(by_site)) if insiders else ():
             if other != index:
                 vectors += [vectors[0] & ~holds[other][persons[index]] for holds in (today, ever)]
         weights.append(np.array(vectors))
     return weights
-
-
-def _persons_by_id(offered: Sequence[NDArray[Any]], others: Sequence[NDArray[Any]]) -> tuple[list[Ints], list[Mask]]:
-    """For each offered list, each token's person. For each of the others, by person, whether it has them."""
-    ends = np.cumsum([len(tokens) for tokens in (*offered, *others)])
-    persons: list[Ints] = list(np.split(number_tokens(np.concatenate([*offered, *others])), ends[:-1]))
-    return persons[: len(offered)], [np.bincount(own, minlength=ends[-1]) > 0 for own in persons[len(offered) :]]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.linking.matching import TOKEN, Matching, number_tokens, receive_size, send_padded, token_key
+from fedanon.core.protocol.linking.matching import (
+    TOKEN,
+    Matching,
+    number_tokens,
+    receive_padded,
+    send_padded,
+    token_key,
+)
 
 # Ids are not shared if at least FEWEST of the matched ones disagree, and over one in SHARE.
 FEWEST, SHARE = 5, 5
@@ -27,7 +34,7 @@ async def ids_disagree(ctx: Context, tokens: Callable[[bytes], NDArray[Any]] | N
         await send_padded(ctx, ctx.seating.coordinator, tokens(await token_key(ctx)))
     if ctx.me != ctx.seating.coordinator:
         return await _linkers_answer(ctx, None)
-    lists = [await ctx.receive(site, TOKEN, (await receive_size(ctx, site), 4)) for site in ctx.seating.sites]
+    lists = [await receive_padded(ctx, site, 4) for site in ctx.seating.sites]
     return await _linkers_answer(ctx, too_many_disagree(lists))
 
 

@@ -6,60 +6,45 @@ runs of it would publish different rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.protocol.linking.matching import TOKEN, number_tokens, weigh_persons
+from fedanon.core.protocol.linking.matching import Linker, number_tokens
 
 
-@dataclass(frozen=True)
-class ByKeys:
-    """A `Linker`. A site's rows are (persons, 2 * keys + 1), and its released persons one flat list of tokens."""
+class ByKeys(Linker):
+    """A site's rows are (persons, 2 * keys + 1), and its released persons one flat list of tokens."""
 
-    keys: int
     joins_own_rows = True
 
-    @property
-    def width(self) -> int:
-        return 2 * self.keys + 1
+    def __init__(self, keys: int) -> None:
+        self.width = 2 * keys + 1
 
-    def weigh(self, offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
-        """A person has one weight in all, and none if a token of theirs is a released person's."""
-        by_site, [is_released] = persons_of(offered, [np.concatenate([np.empty((0, 2), TOKEN), *released])])
-        weights = weigh_persons(by_site, is_released, insiders)
-        return [own & is_first(persons, rows) for own, persons, rows in zip(weights, by_site, offered, strict=True)]
+    def persons(self, offered: Sequence[NDArray[Any]], others: Sequence[NDArray[Any]]) -> tuple[list[Ints], list[Mask]]:
+        """Persons are numbered below the number of rows. The others join no rows together."""
+        ends = np.cumsum([len(rows) for rows in offered])
+        keys = offered[0].shape[1] // 2
+        tokens = np.concatenate([*(rows[:, :-1].reshape(-1, 2) for rows in offered), *others])
+        places, numbers = _repeated(tokens)
+        bounds = np.searchsorted(places, np.cumsum([ends[-1] * keys, *map(len, others)]))
+        rows, row_numbers = places[: bounds[0]] // keys, numbers[: bounds[0]]
+        one_row_of = np.zeros(len(numbers), np.int64)
+        one_row_of[row_numbers] = rows
+        persons = components(int(ends[-1]), rows, one_row_of[row_numbers])
+        touched = np.zeros((len(others), ends[-1]), np.bool_)
+        for own, start, stop in zip(touched, bounds, bounds[1:], strict=False):
+            own[persons[rows[np.isin(row_numbers, numbers[start:stop])]]] = True
+        return np.split(persons, ends[:-1]), list(touched)
 
-
-def persons_of(offered: Sequence[NDArray[Any]], others: Sequence[NDArray[Any]]) -> tuple[list[Ints], list[Mask]]:
-    """For each list of rows, each row's person. For each flat list of `others`, by person, whether it has their token.
-
-    Persons are numbered below the number of rows. The others join no rows together.
-    """
-    ends = np.cumsum([len(rows) for rows in offered])
-    keys = offered[0].shape[1] // 2
-    tokens = np.concatenate([*(rows[:, :-1].reshape(-1, 2) for rows in offered), *others])
-    places, numbers = _repeated(tokens)
-    bounds = np.searchsorted(places, np.cumsum([ends[-1] * keys, *map(len, others)]))
-    rows, row_numbers = places[: bounds[0]] // keys, numbers[: bounds[0]]
-    one_row_of = np.zeros(len(numbers), np.int64)
-    one_row_of[row_numbers] = rows
-    persons = components(int(ends[-1]), rows, one_row_of[row_numbers])
-    touched = np.zeros((len(others), ends[-1]), np.bool_)
-    for own, start, stop in zip(touched, bounds, bounds[1:], strict=False):
-        own[persons[rows[np.isin(row_numbers, numbers[start:stop])]]] = True
-    return np.split(persons, ends[:-1]), list(touched)
-
-
-def is_first(persons: Ints, rows: NDArray[Any]) -> Mask:
-    """By row of one site, whether it has the lowest rank among its person's there."""
-    by_rank = np.argsort(rows[:, -1], kind="stable")
-    first = np.zeros(len(persons), np.bool_)
-    first[by_rank[np.unique(persons[by_rank], return_index=True)[1]]] = True
-    return first
+    def one_row_each(self, weights: Mask, persons: Ints, rows: NDArray[Any]) -> Mask:
+        """The row with the lowest rank keeps its weights."""
+        by_rank = np.argsort(rows[:, -1], kind="stable")
+        is_first = np.zeros(len(persons), np.bool_)
+        is_first[by_rank[np.unique(persons[by_rank], return_index=True)[1]]] = True
+        return weights & is_first
 
 
 def components(size: int, left: Ints, right: Ints) -> Ints:

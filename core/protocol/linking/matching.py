@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,34 +36,33 @@ class Matching:
     sizes: dict[str, int]  # padded: a site knows its own and that of the site it helps, the linker all
     rows: NDArray[np.int64] | None = field(default=None, repr=False)  # at a site: the rows offered,
     slots: NDArray[np.int64] | None = field(default=None, repr=False)  # and where their tokens stand in its list
-    weights: dict[str, Mask] = field(default_factory=dict, repr=False)  # at the linker: see `weigh`
+    weights: dict[str, Mask] = field(default_factory=dict, repr=False)  # at the linker: see `weigh_persons`
 
 
-class Linker(Protocol):
-    """One way to tell from the sites' tokens who is one person."""
+class Linker:
+    """Tells from the sites' tokens who is one person. With a shared id, a person has one token."""
 
-    @property
-    def width(self) -> int:
-        """How many words an offered row has."""
+    width = 2  # the words of an offered row
+    # Whether two rows of one site can prove to be one person, so that even the first site's weights are secret.
+    joins_own_rows = False
 
-    @property
-    def joins_own_rows(self) -> bool:
-        """Whether two rows of one site can prove to be one person, so that even the first site's weights are secret."""
+    def persons(self, offered: Sequence[NDArray[Any]], others: Sequence[NDArray[Any]]) -> tuple[list[Ints], list[Mask]]:
+        """For each list of rows, each row's person. For each flat list of `others`, by person, whether it has them."""
+        ends = np.cumsum([len(tokens) for tokens in (*offered, *others)])
+        found: list[Ints] = list(np.split(number_tokens(np.concatenate([*offered, *others])), ends[:-1]))
+        return found[: len(offered)], [np.bincount(own, minlength=ends[-1]) > 0 for own in found[len(offered) :]]
 
-    def weigh(self, offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
-        """Each site's weights, as `weigh_persons` gives them."""
-
-
-class ById:
-    """The `Linker` for a shared id: a person has one token."""
-
-    width, joins_own_rows = 2, False
+    def one_row_each(self, weights: Mask, persons: Ints, rows: NDArray[Any]) -> Mask:
+        """One site's weights, less those of a person's further rows there."""
+        return weights
 
     def weigh(self, offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
-        return weigh(offered, released, insiders)
+        """Each site's weights, as `weigh_persons` gives them. A released person has none."""
+        by_site, [is_released] = self.persons(offered, [np.concatenate([np.empty((0, 2), TOKEN), *released])])
+        return list(map(self.one_row_each, weigh_persons(by_site, is_released, insiders), by_site, offered))
 
 
-BY_ID = ById()
+BY_ID = Linker()
 
 
 def helper_of(seating: Seating, site: str) -> str:
@@ -83,14 +82,26 @@ async def match(
     """Awaited by every member. A site passes the function that gives its tokens under a key."""
     if tokens is None:
         return await _link(ctx, insiders, only_new, how) if ctx.me == ctx.seating.coordinator else Matching({})
-    sites, linker = ctx.seating.sites, ctx.seating.coordinator
     own = tokens(await token_key(ctx))
-    slots = await send_padded(ctx, linker, own.offered)
-    if only_new:
-        await send_padded(ctx, linker, own.released)
-    size, helped = padded_size(len(slots)), sites[sites.index(ctx.me) - 1]
-    await ctx.send(helper_of(ctx.seating, ctx.me), np.array([size], np.uint32))
-    return Matching({ctx.me: size, helped: await receive_size(ctx, helped)}, own.rows, slots)
+    return await offer_tokens(ctx, own.rows, [own.offered], [own.released] if only_new else [])
+
+
+async def offer_tokens(
+    ctx: Context, rows: NDArray[np.int64], offered: Sequence[NDArray[Any]], others: Sequence[NDArray[Any]]
+) -> Matching:
+    """Awaited by every site: send the linker each list. The `offered` ones, end to end, are the tokens of the rows."""
+    sites, linker = ctx.seating.sites, ctx.seating.coordinator
+    slots, size = [], 0
+    for tokens in offered:
+        slots.append(size + await send_padded(ctx, linker, tokens))
+        size += padded_size(len(tokens))
+    for tokens in others:
+        await send_padded(ctx, linker, tokens)
+    for tokens in offered:
+        await ctx.send(helper_of(ctx.seating, ctx.me), np.array([padded_size(len(tokens))], np.uint32))
+    helped = sites[sites.index(ctx.me) - 1]
+    helped_size = sum([await _receive_size(ctx, helped) for _ in offered])
+    return Matching({ctx.me: size, helped: helped_size}, rows, np.concatenate(slots))
 
 
 async def token_key(ctx: Context) -> bytes:
@@ -102,23 +113,11 @@ async def token_key(ctx: Context) -> bytes:
 async def _link(ctx: Context, insiders: int, only_new: bool, how: Linker) -> Matching:
     offered, released = {}, []
     for site in ctx.seating.sites:
-        offered[site] = await ctx.receive(site, TOKEN, (await receive_size(ctx, site), how.width))
+        offered[site] = await receive_padded(ctx, site, how.width)
         if only_new:
-            released.append(await ctx.receive(site, TOKEN, (await receive_size(ctx, site), 2)))
+            released.append(await receive_padded(ctx, site, 2))
     weights = how.weigh(list(offered.values()), released, insiders)
     return Matching({site: len(own) for site, own in offered.items()}, weights=dict(zip(offered, weights, strict=True)))
-
-
-def weigh(offered: Sequence[NDArray[Any]], released: Sequence[NDArray[Any]], insiders: int) -> list[Mask]:
-    """Each site's weights, where equal tokens are one person."""
-    lists = [*offered, *released]
-    ends = np.cumsum([len(tokens) for tokens in lists])
-    persons_by_list = np.split(number_tokens(np.concatenate(lists)), ends[:-1])
-    by_site, in_earlier_views = persons_by_list[: len(offered)], persons_by_list[len(offered) :]
-    is_released = np.zeros(ends[-1], bool)
-    for persons in in_earlier_views:
-        is_released[persons] = True
-    return weigh_persons(by_site, is_released, insiders)
 
 
 def weigh_persons(by_site: Sequence[Ints], is_released: Mask, insiders: int) -> list[Mask]:
@@ -161,8 +160,11 @@ async def send_padded(ctx: Context, to: str, tokens: NDArray[Any]) -> NDArray[np
     return slots
 
 
-async def receive_size(ctx: Context, site: str) -> int:
-    """The padded length of the list that a site is about to send."""
+async def receive_padded(ctx: Context, site: str, width: int) -> NDArray[Any]:
+    return await ctx.receive(site, TOKEN, (await _receive_size(ctx, site), width))
+
+
+async def _receive_size(ctx: Context, site: str) -> int:
     size = int((await ctx.receive(site, np.uint32, (1,)))[0])
     if size > MAX_PADDED or size != padded_size(size):
         raise MemberError(

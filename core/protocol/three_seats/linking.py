@@ -37,10 +37,6 @@ class WeightedHistogram:
     dtype: np.dtype[Any]
 
     @property
-    def _entries(self) -> int:
-        return self.grid.slabs * self.size
-
-    @property
     def _shape(self) -> tuple[int, int]:
         return self.vectors, length_of(self.grid, self.size)
 
@@ -50,14 +46,13 @@ class WeightedHistogram:
 
     async def offer(self, weights: Mask) -> None:
         """The linker's first move, from the site's weights as (vectors, tokens)."""
-        await self.ctx.send(
-            self.helper, scramble(self.ctx.shared(self.site), with_markers(self.grid, weights.astype(self.dtype)))
-        )
+        entries = with_markers(self.grid, weights.astype(self.dtype))
+        await self.ctx.send(self.helper, scramble(self.ctx.shared(self.site), entries))
 
     async def direct(self, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[Any]:
         """The site's only move, from its rows' cells as (slabs, rows) and their tokens' slots. Returns its share."""
         order = cell_order(self.grid, self.size, cells, slots)
-        markers = np.flatnonzero(order >= self._entries)
+        markers = np.flatnonzero(order >= self.grid.slabs * self.size)
         choice, ordered = choose(self.ctx.shared(self._linker), order, self._shape, self.dtype)
         await self.ctx.send(self.helper, choice)
         choice, sums = choose(self.ctx.shared(self.helper), markers, self._shape, self.dtype)
@@ -68,9 +63,8 @@ class WeightedHistogram:
         """The helper's only move."""
         choice = await self.ctx.receive(self.site, np.uint32, self._shape[1:])
         ordered = self._pick(await self.ctx.receive(self._linker, self.dtype, self._shape), choice)
-        await self.ctx.send(
-            self._linker, scramble(self.ctx.shared(self.site), ordered.cumsum(axis=1, dtype=self.dtype))
-        )
+        sums = ordered.cumsum(axis=1, dtype=self.dtype)
+        await self.ctx.send(self._linker, scramble(self.ctx.shared(self.site), sums))
 
     async def markers(self) -> NDArray[np.uint32]:
         """The linker's second move: by cell, where to pick its marker from what the helper will send."""
