@@ -107,7 +107,7 @@ def simulate(
             state,
             budget,
             classes=classes,
-            checked=checked,
+            four_seats=checked,
             notice=lambda text: log.warning("%s", text),
         )
         return load(out)

@@ -53,7 +53,7 @@ def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Ve
     # A series has the guarantee of its weakest view.
     seats = min(len(manifest.roster.trustees) for _, manifest, _ in views)
     if seats != latest.seats:
-        weaker = ", ".join(manifest.release.name for _, manifest, _ in views if not manifest.roster.is_checked)
+        weaker = ", ".join(manifest.release.name for _, manifest, _ in views if not manifest.roster.has_four_seats)
         unchecked.append(f"that every member followed the protocol in the views that had three seats: {weaker}")
     return replace(latest, checked=(*latest.checked, whole), unchecked=tuple(unchecked), seats=seats)
 

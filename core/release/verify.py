@@ -117,9 +117,7 @@ def _checked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list
 
 
 def _unchecked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list[str]:
-    unchecked = ["that the sites' data are true, and that members followed the protocol and did not collude"]
-    if manifest.roster.is_checked:
-        unchecked = ["that the sites' data are true, that at most one member was altered, and that none colluded"]
+    unchecked = [guarantee.unverifiable(manifest.roster.has_four_seats)]
     if "report.html" in manifest.hashes:
         unchecked.append("the wording of report.html, beyond its being what the sites signed")
     if not all(found.is_replayed for found in findings):

@@ -47,7 +47,7 @@ def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds
     lines = {"Release": f"{release.name}, signed by {', '.join(manifest.sites)}"}
     for output in outputs_of(release):
         lines |= output.summary(files)
-    lines["Guarantee"] = in_a_line(manifest.roster.is_checked)
+    lines["Guarantee"] = in_a_line(manifest.roster.has_four_seats)
     if seconds is not None:
         lines["Time"] = f"{seconds:.1f} s"
     size = f"{sum(bytes_sent.values()) / 1e6:,.1f} MB in " if bytes_sent else ""

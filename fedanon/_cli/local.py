@@ -75,7 +75,15 @@ def _simulate(
 
     with progress_display() as progress:
         summary = caller.simulate(
-            release, sites, out, state, budget, classes=classes, checked=checked, progress=progress, notice=print_notice
+            release,
+            sites,
+            out,
+            state,
+            budget,
+            classes=classes,
+            four_seats=checked,
+            progress=progress,
+            notice=print_notice,
         )
     print_summary(out, summary.rounds, summary.bytes_sent, summary.seconds)
 

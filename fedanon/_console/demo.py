@@ -56,7 +56,7 @@ class Demo:
     DECIDING waits for its officer. The other sites approve by their policy, so one decision starts the demo's release.
     """
 
-    def __init__(self, folder: Path, patients: int = PATIENTS, key_bits: int = 2048, checked: bool = False) -> None:
+    def __init__(self, folder: Path, patients: int = PATIENTS, key_bits: int = 2048, four_seats: bool = False) -> None:
         self.homes = {name: Home(folder / name) for name in (*NAMES, HUB)}
         self.password = "-".join(secrets.token_hex(2) for _ in range(4))
         cards = [
@@ -65,7 +65,7 @@ class Demo:
             else home.create(name, "site", f"{name.title()} Hospital")
             for name, home in self.homes.items()
         ]
-        roster = Roster.assemble(cards, key_bits=key_bits, four_seats=checked)
+        roster = Roster.assemble(cards, key_bits=key_bits, four_seats=four_seats)
         release, sources = write_demo(folder / "generated", patients)
         dictionary, self._release = _split(tomllib.loads(release.read_text("utf-8")))
         with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -30,12 +30,12 @@ def attack(stage: Stage) -> Result:
         "which say whose row counts. The classes seem large, so each site's own check of the finished view passes. "
         f"Counted are the persons, of {len(stage.truth.supplier):,}, by the true size of their class.",
         ("the run", f"among under {stage.k}", "smallest class"),
-        {name: _run(stage, checked) for name, checked in SEATS.items()},
+        {name: _run(stage, four_seats) for name, four_seats in SEATS.items()},
         "Four seats take the weights as shared bits, so the linker cannot give a 20. It can only change its shares.",
     )
 
 
-def _run(stage: Stage, checked: bool) -> tuple[Cell, ...]:
+def _run(stage: Stage, four_seats: bool) -> tuple[Cell, ...]:
     with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
 
         async def member(ctx: Context) -> dict[str, bytes]:
@@ -48,7 +48,7 @@ def _run(stage: Stage, checked: bool) -> tuple[Cell, ...]:
             return (await publish_view(ctx.step("view"), stage.release, site, admitted, maker)).files
 
         try:
-            files = unless_stopped(stage, member, checked)
+            files = unless_stopped(stage, member, four_seats)
         except RootRefusal:
             return REFUSED
     if files is None:

@@ -21,13 +21,13 @@ from fedanon.scenarios.attacks.stage import REFUSED, Stage
 
 def attack(stage: Stage) -> Result:
     stage, targets = stage.with_view(insiders=1), np.count_nonzero(stage.truth.supplier)
-    rows = {name: _run(stage, checked, offsets=True) for name, checked in SEATS.items()}
+    rows = {name: _run(stage, four_seats, offsets=True) for name, four_seats in SEATS.items()}
     return Result(
         f"The first site holds a seat and runs altered software. For each of the other sites' {targets:,} patients "
         f"it makes up {_copies(stage)} with the same quasi-identifiers, and adds those to its shares of every count. "
         "From the view it subtracts them and its own patients.",
         ("the run", f"among under {stage.k}", "value found"),
-        rows | {"four seats, given as its rows": _run(stage, checked=True, offsets=False)},
+        rows | {"four seats, given as its rows": _run(stage, four_seats=True, offsets=False)},
         "In the last line it passes the made-up patients off as its own. No check can see that, but with insiders = 1 "
         "every class must hold without them.",
     )
@@ -45,7 +45,7 @@ def _made_up(stage: Stage) -> dict[str, Ints]:
     return codes | {column.name: turns % column.domain.size for column in stage.release.sensitive}
 
 
-def _run(stage: Stage, checked: bool, offsets: bool) -> tuple[Cell, ...]:
+def _run(stage: Stage, four_seats: bool, offsets: bool) -> tuple[Cell, ...]:
     truth, made_up = stage.truth, _made_up(stage)
     known = {name: np.concatenate([codes[truth.supplier == 0], made_up[name]]) for name, codes in truth.codes.items()}
 
@@ -59,7 +59,7 @@ def _run(stage: Stage, checked: bool, offsets: bool) -> tuple[Cell, ...]:
         return await make_view(ctx, stage.release, tally, rows)
 
     try:
-        files = unless_stopped(stage, member, checked)
+        files = unless_stopped(stage, member, four_seats)
     except RootRefusal:
         return REFUSED
     if files is None:

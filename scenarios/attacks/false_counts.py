@@ -31,8 +31,8 @@ def attack(stage: Stage) -> Result:
         f"guessed. It also lies about its number of patients, beside the {others:,} of the other sites.",
         (f"counts under {stage.k} learned", "total, after a negative part", "total, after a huge part"),
         {
-            name: (_probe(stage, checked), *(_total(stage, checked, part) for part in (1 - others, HUGE)))
-            for name, checked in SEATS.items()
+            name: (_probe(stage, four_seats), *(_total(stage, four_seats, part) for part in (1 - others, HUGE)))
+            for name, four_seats in SEATS.items()
         },
         "Later steps take their width from that total, so one that is too small makes the others' numbers wrap.",
     )
@@ -72,7 +72,7 @@ class _Probed(Exception):
     """The scenario ends after one step, since false answers spoil the labels."""
 
 
-def _probe(stage: Stage, checked: bool) -> Cell:
+def _probe(stage: Stage, four_seats: bool) -> Cell:
     """How many true counts from 1 to k − 1 the site learns in one step, once the classes are small."""
     guessed, true = list[Ints](), list[Ints]()  # by form: the guess where the test said zero; each other site's part
 
@@ -96,11 +96,11 @@ def _probe(stage: Stage, checked: bool) -> Cell:
         with suppress(_Probed):
             await Growth(ViewLayout.of(stage.release), Prober(ctx, stage)).grow()
 
-    unless_stopped(stage, member, checked)
+    unless_stopped(stage, member, four_seats)
     return sum(int(((own > 0) & (own < stage.k) & (own == sum(true))).sum()) for own in guessed)
 
 
-def _total(stage: Stage, checked: bool, part: int) -> Cell:
+def _total(stage: Stage, four_seats: bool, part: int) -> Cell:
     """The size of the root as it is opened, when the site gives this as its own part."""
 
     class Liar(_Sender):
@@ -112,5 +112,5 @@ def _total(stage: Stage, checked: bool, part: int) -> Cell:
     async def member(ctx: Context) -> int:
         return int((await Growth(ViewLayout.of(stage.release), Liar(ctx, stage)).root()).sizes[0])
 
-    total = unless_stopped(stage, member, checked)
+    total = unless_stopped(stage, member, four_seats)
     return STOPPED if total is None else total

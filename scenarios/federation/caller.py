@@ -51,7 +51,7 @@ def simulate(
     budget: float | None = None,
     *,
     classes: str | Path | None = None,
-    checked: bool = False,
+    four_seats: bool = False,
     progress: Callable[[str], None] = lambda text: None,
     notice: Callable[[str], None] = lambda text: None,
     _key_bits: int = KEY_BITS,
@@ -59,7 +59,6 @@ def simulate(
 ) -> Summary:
     """Make a release of these sources in `out`, and list each site's rows by class in `classes`.
 
-    `checked` gives the federation four seats.
     `_key_bits` lets tests use short Paillier keys. `_dial` maps the coordinator's address to the one that nodes dial.
     """
     started, out = time.perf_counter(), Path(out)
@@ -81,7 +80,7 @@ def simulate(
             "classes": None if classes is None else str(classes),
             "state": str(scratch if state is None else state),
             "budget": budget,
-            "four_seats": checked,
+            "four_seats": four_seats,
             "key_bits": _key_bits,
         }
         for kind, body in _talk(host, order):

@@ -79,7 +79,7 @@ def account(
     print(f"Accounts at {site}: {len(listed)}", *aligned(listed, indent="  "), sep="\n")
 
 
-def demo_with_consoles(out: Path | None, checked: bool = False) -> None:
+def demo_with_consoles(out: Path | None, four_seats: bool = False) -> None:
     """Leave a federation running with a request waiting. Its folders go into `out`, or else are removed at the end."""
     _require_extra()
     from fedanon._console.demo import DECIDING, HUB, Demo
@@ -92,7 +92,9 @@ def demo_with_consoles(out: Path | None, checked: bool = False) -> None:
         if out:
             require_free(out)
         print("Starting three generated hospitals and a coordinator.", file=sys.stderr)
-        demo = Demo(out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fedanon-"))), checked=checked)
+        demo = Demo(
+            out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fedanon-"))), four_seats=four_seats
+        )
         stack.enter_context(demo.running())
         at = {name: stack.enter_context(serving(home, Front("127.0.0.1", 0))) for name, home in demo.homes.items()}
         demo.ask()

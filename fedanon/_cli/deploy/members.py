@@ -113,7 +113,7 @@ def amend(
     from fedanon.core.storage.files import load_file
 
     old = load_file(Roster, roster)
-    if not (add or remove or trustee or (checked and not old.is_checked)):
+    if not (add or remove or trustee or (checked and not old.has_four_seats)):
         raise InputError("Nothing would change. Give --add, --remove or --trustee, or --checked for a fourth seat.")
     cards = [load_file(Card, card) for card in add or ()]
     _write(new := old.amended(cards, remove or (), trustee or (), checked), out)
@@ -178,7 +178,7 @@ def rotate(folder: Folder) -> None:
 
 
 def _warn_of_lost_seat(old: "Roster", new: "Roster") -> None:
-    if old.is_checked and not new.is_checked:
+    if old.has_four_seats and not new.has_four_seats:
         print(f"warning: {LOSING_A_SEAT}", file=sys.stderr)
 
 
@@ -207,5 +207,5 @@ def _show(roster: "Roster") -> None:
         for card in roster.members
     ]
     print(*aligned(rows, indent="  "), sep="\n")
-    print(in_a_line(roster.is_checked))
+    print(in_a_line(roster.has_four_seats))
     print(f"Fingerprint: {roster.fingerprint}")

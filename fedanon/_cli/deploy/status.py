@@ -24,7 +24,7 @@ def status(folder: Folder) -> None:
         print(f"warning: {text}", flush=True)
     found = status_of(launcher.member.roster, block_on(launcher.overview()))
     rows = [(one.name, "connected" if one.connected else "not connected", one.software) for one in found.members]
-    print(*aligned(rows), *found.dictionaries, in_a_line(launcher.member.roster.is_checked), sep="\n")
+    print(*aligned(rows), *found.dictionaries, in_a_line(launcher.member.roster.has_four_seats), sep="\n")
     for warning in found.warnings:
         print(f"warning: {warning}")
     print(f"\nPending releases: {len(found.pending)}")
