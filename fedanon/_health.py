@@ -18,7 +18,6 @@ from fedanon.core.net.version import UPGRADE, in_words, mismatch, own_presence
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import THREE_SEATS
-from fedanon.party.node.source_check import check_source
 from fedanon.protos.relay_pb2 import Overview
 
 # In the order in which they are tried. Each needs those before it.
@@ -69,7 +68,7 @@ def _seats(home: Home, member: Member | None, datasets: Iterable[Dataset]) -> It
 def _data(dataset: Dataset, read: bool) -> Check:
     name = f"data set {dataset.name}"
     try:
-        return Check(name, "ok", check_source(dataset)) if read else Check(name, "not tried")
+        return Check(name, "ok", dataset.check_source()) if read else Check(name, "not tried")
     except FedanonError as error:
         return Check(name, "fault", str(error))
 

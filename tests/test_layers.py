@@ -39,7 +39,7 @@ ORDERS = {
         "state",
         "requirements",
     ],
-    "party": ["officer", "node", "policy", "prepare", "outputs", "books", "upgrades", "tables", "sources"],
+    "party": ["officer", "node", "prepare", "outputs", "books", "upgrades", "tables", "sources"],
 }
 
 

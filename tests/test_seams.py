@@ -35,7 +35,7 @@ def test_an_unregistered_output_is_an_unknown_key():
 def test_a_new_output_reaches_the_plan_and_the_policy(census, tmp_path):
     assert "A count of sex at 4 sites." in describe(release_from_toml(CENSUS), 4)
     federation = Federation(tmp_path)
-    with pytest.raises(RefusedError, match=r'no output of the kind "census".*sex may not have .*ε is 2,'):
+    with pytest.raises(RefusedError, match=r"a census is not allowed.*sex may not have .*ε is 2,"):
         federation.test(lambda: federation.release(CENSUS))
 
 

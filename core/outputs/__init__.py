@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from fedanon.core.outputs.base import Output
+from fedanon.core.spec.keys import OutputKeys
 from fedanon.core.spec.release import Release
 
 Wanted = TypeVar("Wanted", bound=Output[Any, Any])
@@ -22,6 +23,12 @@ class Kind:
     output: str  # its `Output`
     at_site: str = "fedanon.party.outputs.base:AtSite"  # its `AtSite`. This one gives it rows and the budget
     asked: Callable[[Release], bool] | None = None
+
+    @property
+    def keys(self) -> OutputKeys:
+        """`KEYS` of the settings.py beside its `Output`."""
+        keys: OutputKeys = pkgutil.resolve_name(f"{self.output.rpartition('.')[0]}.settings:KEYS")
+        return keys
 
     def is_in(self, release: Release) -> bool:
         return self.asked(release) if self.asked else self.table in release.document

@@ -99,7 +99,7 @@ class Output(ABC, Generic[Site, Admitted]):
         """Raise DataError if it may not read these columns. `heading` gives a site's own name for each."""
 
     def outline(self) -> list[str]:
-        """What is published, for a reader who knows no term of art."""
+        """What is published, for a reader who knows no term of art. What its keys say follows."""
         return [f"An output of the kind {self.demands.kind}, which is described further down."]
 
     def of_cohort(self) -> list[str]:

@@ -3,38 +3,41 @@
 import json
 import re
 from datetime import date
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, create_model, field_validator
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import KINDS, outputs_of
-from fedanon.core.release.older import as_it_was_meant
+from fedanon.core.release.older import as_it_was_meant, refuse_older
 from fedanon.core.spec import limits
 from fedanon.core.spec.cohort import ConditionSettings, make_cohort
 from fedanon.core.spec.column import Column, Name, make_column
-from fedanon.core.spec.defaults import FORMAT, with_defaults
 from fedanon.core.spec.folding import fold, heading_key
-from fedanon.core.spec.model import UNPRINTABLE, Strict, quoted, validate
-from fedanon.core.spec.release import Person, Release
-from fedanon.core.spec.statistics import StatisticsSettings
-from fedanon.core.spec.study import Study
-from fedanon.core.spec.synthetic import SyntheticSettings
-from fedanon.core.spec.view import ViewSettings
+from fedanon.core.spec.keys import WORDS, Key, Table, defined, with_defaults
+from fedanon.core.spec.model import UNPRINTABLE, quoted, validate
+from fedanon.core.spec.release import Person, Release, Study
+from fedanon.core.spec.view import Rules
+
+FORMAT = 2
 
 
-class _File(Strict):
-    format: Literal[1, 2] = 2
-    name: Name
-    purpose: str = Field(default="", max_length=4000)
-    study: Study | None = None
-    person: Person | None = None
-    cohort: dict[Name, ConditionSettings] | None = Field(default=None, max_length=limits.MAX_COLUMNS)
-    columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
-    view: ViewSettings | None = None
-    statistics: StatisticsSettings | None = None
-    synthetic: SyntheticSettings | None = None
+class _File(Table):
+    """The keys that belong to no output. Those of a column are checked when its type is known."""
+
+    format: Annotated[Literal[1, 2], Key(harmless="it chooses nothing")] = 2
+    name: Annotated[Name, WORDS]
+    purpose: Annotated[str, WORDS] = Field(default="", max_length=4000)
+    study: Annotated[Study | None, WORDS] = None
+    person: Annotated[Person | None, defined("person")] = None
+    cohort: Annotated[dict[Name, ConditionSettings] | None, defined("cohort")] = Field(
+        default=None, max_length=limits.MAX_COLUMNS
+    )
+    columns: Annotated[dict[Name, dict[str, Any]], defined("columns")] = Field(
+        default={}, max_length=limits.MAX_COLUMNS
+    )
 
     @field_validator("purpose")
     @classmethod
@@ -42,6 +45,14 @@ class _File(Strict):
         if UNPRINTABLE.search(re.sub("[\n\t]", " ", purpose)):
             raise ValueError("must not hold a control character")
         return purpose
+
+
+@cache
+def _file_with(**tables: Any) -> type[_File]:
+    """The whole file, with the outputs' tables of these types."""
+    own = Key(harmless="each of its keys has its own bound")
+    fields: dict[str, Any] = {name: (Annotated[table, own], None) for name, table in tables.items()}
+    return create_model("File", __base__=_File, **fields)
 
 
 def load_release(path: str | Path) -> Release:
@@ -69,11 +80,9 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
     match document:
         case {"study": {"date": date() as day} as study}:
             study["date"] = day.isoformat()
-    match document:
-        case {"view": {"follows": _}}:
-            from fedanon.core.release.following import with_followed
-
-            document = with_followed(document, folder, parse_signed_release)
+    for kind in KINDS:
+        if kind.table in document:
+            document = kind.keys.written_out(document, folder, parse_signed_release)
     return _completed(_declared(inline(document, folder)))
 
 
@@ -88,7 +97,13 @@ def parse_signed_release(data: bytes) -> Release:
 
 
 def _completed(release: Release) -> Release:
-    return _checked(_declared(with_defaults(release), release.columns))
+    """With the defaults written in. Its `format` changes none."""
+    refuse_older(release)
+    document = release.document | {"format": FORMAT}
+    for name, settings in ({"person": release.person} | release.tables).items():
+        if settings is not None:
+            document[name] = with_defaults(settings, document[name], release)
+    return _checked(_declared(document, release.columns))
 
 
 def _parsed(data: bytes) -> object:
@@ -137,13 +152,16 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
     # Every unknown key becomes a record of its own before the first is reported.
     if len(repr({key: value for key, value in document.items() if key != "columns"})) > limits.MAX_SETTINGS_BYTES:
         raise InputError(f"Outside [columns], a release may have {limits.MAX_SETTINGS_BYTES // 1024} KiB. Ask less.")
-    # A part whose table is not declared here validates that itself.
-    own_tables = {kind.table for kind in KINDS} - _File.model_fields.keys()
-    file = validate(_File, {key: value for key, value in document.items() if key not in own_tables})
-    if not any(kind.table in document for kind in KINDS):
-        raise InputError("The release publishes nothing. Add [view], [statistics] or [synthetic].")
+    # An output that the release lacks is not imported. Its name still helps to explain a misspelt one.
+    types = {kind.table: kind.keys.table if kind.table in document else None for kind in KINDS}
+    file = validate(_file_with(**types), document)
+    tables = {name: getattr(file, name) for name in types if name in document}
+    if not tables:
+        *others, last = (f"[{name}]" for name in types)
+        raise InputError(f"The release publishes nothing. Add {', '.join(others)} or {last}.")
     if columns is None:
-        columns = {name: make_column(name, table, file.view) for name, table in file.columns.items()}
+        rules = next((table for table in tables.values() if isinstance(table, Rules)), None)
+        columns = {name: make_column(name, table, rules) for name, table in file.columns.items()}
     _check_names(columns, file.person)
     cohort = () if file.cohort is None else make_cohort("cohort", file.cohort, columns)
     if file.person and file.person.confirm:
@@ -157,18 +175,7 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
             "The release holds a time, or a number that is not finite, where none fits. Remove it."
         ) from None
     _check_size(canonical)
-    return Release(
-        file.name,
-        file.purpose,
-        file.person,
-        columns,
-        file.view,
-        file.statistics,
-        document,
-        canonical,
-        cohort,
-        file.synthetic,
-    )
+    return Release(file.name, file.purpose, file.person, columns, tables, document, canonical, cohort)
 
 
 def _checked(release: Release) -> Release:

@@ -1,8 +1,13 @@
 """What a release meant by a key that it left out, if it was signed before each default was written into it."""
 
-from dataclasses import replace
-
+from fedanon.core.errors import InputError
 from fedanon.core.spec.release import Release
+
+
+def refuse_older(release: Release) -> None:
+    """For one that is still to be run."""
+    if release.view and release.view.algorithm != 2:
+        raise InputError("view.algorithm: there is only one algorithm now. Delete this line.")
 
 
 def as_it_was_meant(release: Release) -> Release:
@@ -20,4 +25,4 @@ def as_it_was_meant(release: Release) -> Release:
     meant = {key: value for key, value in unstated.items() if key not in stated}
     if stated.get("algorithm", 1) == 1:
         meant["layer"] = False
-    return replace(release, view=view.model_copy(update=meant))
+    return release.with_keys("view", **meant)

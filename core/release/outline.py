@@ -3,6 +3,7 @@
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release.definitions import derivation, titled, values_of
 from fedanon.core.spec.column import Column
+from fedanon.core.spec.keys import sentences
 from fedanon.core.spec.release import Release
 
 _USES = {"quasi": "could help to identify a person", "sensitive": "sensitive", "statistic": "only in statistics"}
@@ -40,7 +41,9 @@ def what_is_read(release: Release) -> list[str]:
 
 
 def what_is_published(release: Release) -> list[str]:
-    items = [item for output in outputs_of(release) for item in output.outline()]
+    items = []
+    for output in outputs_of(release):
+        items += [*output.outline(), *sentences(release.tables[output.table], release)]
     return [*items, "Every member that takes part gets these, and so does whoever asked."]
 
 

@@ -13,8 +13,9 @@ from pydantic import Field, PlainValidator
 from fedanon.core.errors import InputError
 from fedanon.core.spec.column import Column, Text, as_day
 from fedanon.core.spec.domain import CategoryDomain, DateDomain, NumberDomain, plain
+from fedanon.core.spec.keys import Table, defined
 from fedanon.core.spec.limits import MAX_DIGITS
-from fedanon.core.spec.model import Strict, quoted, suggestion
+from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.text import excerpt
 
 MOST_VALUES = 1000
@@ -31,10 +32,12 @@ def _limit(value: object) -> Decimal | date:
 Limit = Annotated[Decimal | date, PlainValidator(_limit)]
 
 
-class ConditionSettings(Strict):
-    min: Limit | None = None
-    max: Limit | None = None
-    among: list[Text] | None = Field(default=None, alias="in", max_length=MOST_VALUES)
+class ConditionSettings(Table):
+    """A cohort that is not the dictionary's also waits for the officer."""
+
+    min: Annotated[Limit | None, defined("cohort")] = None
+    max: Annotated[Limit | None, defined("cohort")] = None
+    among: Annotated[list[Text] | None, defined("cohort")] = Field(default=None, alias="in", max_length=MOST_VALUES)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,17 +10,32 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from fedanon.core.errors import InputError
-from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain, DateDomain, Domain, NumberDomain, Unit, period
+from fedanon.core.spec.domain import (
+    MISSING_LABEL,
+    ROOT,
+    CategoryDomain,
+    DateDomain,
+    Domain,
+    NumberDomain,
+    Unit,
+    period,
+    plain,
+)
 from fedanon.core.spec.hierarchy import Lines, category_domain, coarsened
+from fedanon.core.spec.keys import WORDS, Key, defined
 from fedanon.core.spec.limits import MAX_BINS, MAX_DIGITS, MAX_LEVELS, MAX_LISTED, MAX_NAME, MAX_VALUES
 from fedanon.core.spec.model import UNPRINTABLE, quoted, suggestion, validate
 from fedanon.core.spec.spelling import Spelling, check_spellings, code_key
-from fedanon.core.spec.strata import strata_starts
-from fedanon.core.spec.view import Parameter, Rules, ViewSettings
+from fedanon.core.spec.view import Parameter, Rules
 
 Role = Literal["quasi", "sensitive", "statistic"]
 Take = Literal["min", "max", "count", "first", "last"]
 Derivation = Literal["flag", "days", "age_on"]
+
+MAX_STRATA = 64  # every class that spans several strata is offered a cut for each
+ONLY_BY_CUTS = "only a quasi-identifier of a view made by cuts has them. Remove it."
+_FROM_DATES = defined("derived", "columns")
+_AMONG_CUTS = Key(harmless="it chooses among cuts, each of which meets every rule")
 
 
 def _printable(text: str) -> str:
@@ -64,48 +79,48 @@ Bound = Annotated[float, Field(gt=-(10**MAX_DIGITS), lt=10**MAX_DIGITS)]
 
 
 class ColumnSettings(Rules):
-    role: Role
-    type: Literal["number", "category", "date", "flag"]
-    label: Name | None = None
-    read_from: Name | None = Field(default=None, alias="from")
-    take: Take | None = None
-    aliases: dict[Text, Text] = Field(default_factory=dict, max_length=MAX_LISTED)
-    missing: list[Text] = Field(default_factory=list, max_length=MAX_LISTED)
-    outside: Literal["refuse", "missing"] = "refuse"
-    weight: Annotated[Parameter, Field(ge=0.01, le=100)] = 1
+    role: Annotated[Role, Key("columns")]
+    type: Annotated[Literal["number", "category", "date", "flag"], defined("finest")]
+    label: Annotated[Name | None, WORDS] = None
+    read_from: Annotated[Name | None, defined("columns")] = Field(default=None, alias="from")
+    take: Annotated[Take | None, defined("takes")] = None
+    aliases: Annotated[dict[Text, Text], defined()] = Field(default_factory=dict, max_length=MAX_LISTED)
+    missing: Annotated[list[Text], defined()] = Field(default_factory=list, max_length=MAX_LISTED)
+    outside: Annotated[Literal["refuse", "missing"], defined()] = "refuse"
+    weight: Annotated[Parameter, Field(ge=0.01, le=100), _AMONG_CUTS] = 1
 
 
 class NumberSettings(ColumnSettings):
-    min: Bound
-    max: Bound
-    step: Annotated[Bound, Field(gt=0)] | None = None
-    top_coded: bool = False
-    scale: Literal["linear", "log"] = "linear"
-    strata: list[Bound] = Field(default_factory=list)
-    birth_date: Name | None = None
-    age_on: Annotated[date | str, PlainValidator(_day_or_column)] | None = None
-    days: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
+    min: Annotated[Bound, defined()]
+    max: Annotated[Bound, defined()]
+    step: Annotated[Annotated[Bound, Field(gt=0)] | None, defined("finest")] = None
+    top_coded: Annotated[bool, defined()] = False
+    scale: Annotated[Literal["linear", "log"], _AMONG_CUTS] = "linear"
+    strata: Annotated[list[Bound], defined("strata")] = Field(default_factory=list)
+    birth_date: Annotated[Name | None, defined("columns")] = None
+    age_on: Annotated[Annotated[date | str, PlainValidator(_day_or_column)] | None, _FROM_DATES] = None
+    days: Annotated[Annotated[list[Name], Field(min_length=2, max_length=2)] | None, _FROM_DATES] = None
 
 
 class DateSettings(ColumnSettings):
-    min: Day
-    max: Day
-    unit: Unit = "day"
-    strata: list[Day] = Field(default_factory=list)
+    min: Annotated[Day, defined()]
+    max: Annotated[Day, defined()]
+    unit: Annotated[Unit, defined("finest")] = "day"
+    strata: Annotated[list[Day], defined("strata")] = Field(default_factory=list)
 
 
 class CategorySettings(ColumnSettings):
-    values: Annotated[list[Text], Field(max_length=MAX_VALUES, fail_fast=True)] | None = None
-    hierarchy: Annotated[Lines, PlainValidator(_lines)] | None = None
-    finest: int = Field(default=0, ge=0, lt=MAX_LEVELS)
-    spelling: Spelling | None = None
-    strata: bool = False
+    values: Annotated[Annotated[list[Text], Field(max_length=MAX_VALUES, fail_fast=True)] | None, defined()] = None
+    hierarchy: Annotated[Annotated[Lines, PlainValidator(_lines)] | None, defined()] = None
+    finest: Annotated[int, defined("finest")] = Field(default=0, ge=0, lt=MAX_LEVELS)
+    spelling: Annotated[Spelling | None, defined()] = None
+    strata: Annotated[bool, defined("strata")] = False
 
 
 class FlagSettings(ColumnSettings):
-    starts_with: list[Text] = Field(default_factory=list, max_length=MAX_LISTED)
-    equals: list[Text] = Field(default_factory=list, max_length=MAX_LISTED)
-    strata: bool = False
+    starts_with: Annotated[list[Text], defined("derived")] = Field(default_factory=list, max_length=MAX_LISTED)
+    equals: Annotated[list[Text], defined("derived")] = Field(default_factory=list, max_length=MAX_LISTED)
+    strata: Annotated[bool, defined("strata")] = False
 
 
 SETTINGS: dict[str, type[ColumnSettings]] = {
@@ -155,7 +170,8 @@ class Column:
         return self.settings.take is not None or self.settings.type == "flag"
 
 
-def make_column(name: str, table: dict[str, Any], view: ViewSettings | None, in_dictionary: bool = False) -> Column:
+def make_column(name: str, table: dict[str, Any], view: Rules | None, in_dictionary: bool = False) -> Column:
+    """`view` has the rules for a sensitive column that sets none. It is None unless the release has a view."""
     place = f"columns.{name}"
     settings = _settings(place, table)
     own = {key: table[key] for key in Rules.model_fields if key in table}
@@ -175,9 +191,9 @@ def make_column(name: str, table: dict[str, Any], view: ViewSettings | None, in_
     else:
         assert isinstance(settings, CategorySettings)
         domain = _category(place, settings)
-    strata = strata_starts(place, settings.strata, domain)
-    if strata and not in_dictionary and (settings.role != "quasi" or view is None or view.private):
-        raise InputError(f"{place}.strata: only a quasi-identifier of a view made by cuts has them. Remove it.")
+    strata = _strata_starts(place, settings.strata, domain)
+    if strata and not in_dictionary and (settings.role != "quasi" or view is None):
+        raise InputError(f"{place}.strata: {ONLY_BY_CUTS}")
     column = Column(name, settings.role, domain, settings.weight, rules, settings, strata)
     if isinstance(settings, CategorySettings) and isinstance(domain, CategoryDomain):
         check_spellings(place, domain, settings.spelling, settings.aliases, settings.missing)
@@ -266,3 +282,30 @@ def _category(place: str, settings: CategorySettings) -> CategoryDomain:
     if settings.finest > len(domain.names) - 2:
         raise InputError(f"{place}.finest: the levels under the root are 0 to {len(domain.names) - 2}. Choose one.")
     return coarsened(domain, settings.finest) if settings.finest else domain
+
+
+def _strata_starts(place: str, declared: bool | list[float] | list[date], domain: Domain) -> tuple[int, ...]:
+    """Where each stratum but the first starts, in order. In a category, each value is a stratum."""
+    starts: set[int] = set()
+    if isinstance(domain, NumberDomain) and isinstance(declared, list):
+        starts = {_stratum_start(place, limit, domain) for limit in declared}
+    elif declared:
+        starts = set(range(1, domain.size))
+    if len(starts) >= MAX_STRATA:
+        raise InputError(
+            f"{place}.strata: makes {len(starts) + 1:,} strata, and the limit is {MAX_STRATA}. "
+            "Give fewer limits or values, or a higher finest."
+        )
+    return tuple(sorted(starts))
+
+
+def _stratum_start(place: str, limit: float | date, domain: NumberDomain) -> int:
+    spelled = limit.isoformat() if isinstance(limit, date) else limit
+    try:
+        if 0 < (code := domain.code_at(spelled)) < domain.size:
+            return code
+    except ValueError:
+        pass
+    shown = spelled if isinstance(spelled, str) else plain(Decimal(str(spelled)))
+    choice = f"Choose one from {domain.edge(1)} to {domain.edge(domain.size - 1)}" if domain.size > 1 else "Remove it"
+    raise InputError(f"{place}.strata: {shown} is not where one bin ends and the next starts. {choice}.")

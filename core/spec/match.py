@@ -1,12 +1,12 @@
 """`person.match`: the fields that tell who a patient is where no id is shared, and the match keys that they allow."""
 
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import model_validator
 
 from fedanon.core.spec.column import Name
-from fedanon.core.spec.model import Strict
+from fedanon.core.spec.keys import Table, defined
 
 MatchField = Literal["given", "family", "birth_date", "sex", "postcode", "town", "street", "house", "id_end"]
 # Ledgers keep hashes of the keys. A change to the keys or to a field's spelling needs a new number.
@@ -14,7 +14,7 @@ KEYS_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Output:
+class Part:
     """What a key takes from a field. From two fields, it is the same whichever way round they are."""
 
     name: str
@@ -23,15 +23,15 @@ class Output:
     letters: int | None = None  # only the first so many
 
 
-GIVEN, GIVEN_SOUND = Output("given name", ("given",)), Output("given name's sound", ("given",), True)
-FAMILY, FAMILY_SOUND = Output("family name", ("family",)), Output("family name's sound", ("family",), True)
-NAMES, NAMES_SOUND = Output("both names", ("given", "family")), Output("both names' sounds", ("given", "family"), True)
-STREET, STREET_SOUND = Output("street", ("street",), letters=6), Output("street's sound", ("street",), True)
-BORN, SEX, ID_END = Output("birth date", ("birth_date",)), Output("sex", ("sex",)), Output("id's end", ("id_end",))
-POSTCODE, TOWN = Output("postcode", ("postcode",)), Output("town's sound", ("town",), True)
-HOUSE = Output("house number", ("house",))
+GIVEN, GIVEN_SOUND = Part("given name", ("given",)), Part("given name's sound", ("given",), True)
+FAMILY, FAMILY_SOUND = Part("family name", ("family",)), Part("family name's sound", ("family",), True)
+NAMES, NAMES_SOUND = Part("both names", ("given", "family")), Part("both names' sounds", ("given", "family"), True)
+STREET, STREET_SOUND = Part("street", ("street",), letters=6), Part("street's sound", ("street",), True)
+BORN, SEX, ID_END = Part("birth date", ("birth_date",)), Part("sex", ("sex",)), Part("id's end", ("id_end",))
+POSTCODE, TOWN = Part("postcode", ("postcode",)), Part("town's sound", ("town",), True)
+HOUSE = Part("house number", ("house",))
 
-Key = tuple[Output, ...]
+Key = tuple[Part, ...]
 
 # Each key, and the field that makes it needless. Keys without an id's end cost most of the false links: those that
 # lack the given name join twins, and those that lack the birth date join a son with the father whose name he has.
@@ -64,18 +64,21 @@ _KEYS: list[tuple[Key, MatchField | None]] = [
 ]
 
 
-class Match(Strict):
+_Heading = Annotated[Name | None, defined("columns")]
+
+
+class Match(Table):
     """For each field that the sites have, the name of its column."""
 
-    given: Name | None = None
-    family: Name | None = None
-    birth_date: Name | None = None
-    sex: Name | None = None
-    postcode: Name | None = None
-    town: Name | None = None
-    street: Name | None = None
-    house: Name | None = None
-    id_end: Name | None = None  # the whole id's column
+    given: _Heading = None
+    family: _Heading = None
+    birth_date: _Heading = None
+    sex: _Heading = None
+    postcode: _Heading = None
+    town: _Heading = None
+    street: _Heading = None
+    house: _Heading = None
+    id_end: _Heading = None  # the whole id's column
 
     @property
     def columns(self) -> dict[MatchField, str]:

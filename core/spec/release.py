@@ -1,29 +1,69 @@
 """A release: what the sites approve. It is written as TOML, and travels as JSON with its hierarchies inside."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from fedanon.core.errors import InputError
 from fedanon.core.spec.cohort import Cohort
-from fedanon.core.spec.column import Column, Name
+from fedanon.core.spec.column import Column, Day, Name
+from fedanon.core.spec.keys import WORDS, Key, Table, defined
 from fedanon.core.spec.match import Match
-from fedanon.core.spec.model import Strict
-from fedanon.core.spec.statistics import StatisticsSettings
-from fedanon.core.spec.study import Study
-from fedanon.core.spec.synthetic import SyntheticSettings
-from fedanon.core.spec.view import ViewSettings
+from fedanon.core.spec.model import UNPRINTABLE
+
+Scope = Literal["federation", "site", "matched"]
 
 
-class Person(Strict):
-    id: Name
-    scope: Literal["federation", "site", "matched"]
-    keep: Literal["first", "last"] = "first"
-    order_by: Name | None = None
-    confirm: list[Name] = Field(default=[], max_length=8)  # columns that a person has everywhere
-    match: Match | None = None
+def _one_line(text: str) -> str:
+    if UNPRINTABLE.search(text):
+        raise ValueError("must be one line, without a control character")
+    return text
+
+
+Line = Annotated[str, Field(max_length=500), AfterValidator(_one_line), WORDS]
+
+
+class Study(Table):
+    """What the launcher tells officers about the study. Nobody checks it."""
+
+    investigator: Line = ""
+    ethics: Line = ""
+    recipient: Line = ""
+    date: Annotated[Day | None, WORDS] = None
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What is stated, by its name in a plan or report."""
+        facts = {
+            "Investigator": self.investigator,
+            "Ethics approval": self.ethics,
+            "Recipient": self.recipient,
+            "Date": self.date.isoformat() if self.date else "",
+        }
+        return {name: text for name, text in facts.items() if text}
+
+
+def _must_confirm(release: "Release") -> None:
+    if release.linked and not release.match:
+        raise InputError(
+            'person.confirm: with scope = "federation", name columns that a person has at every site, as in '
+            'confirm = ["dob", "sex"]. They test that the ids are shared. confirm = [] waives the test.'
+        )
+
+
+class Person(Table):
+    id: Annotated[Name, defined("person")]
+    scope: Annotated[Scope, defined("scopes")]
+    keep: Annotated[Literal["first", "last"], defined()] = "first"
+    order_by: Annotated[Name | None, defined("columns")] = None
+    # Columns that a person has everywhere.
+    confirm: Annotated[list[Name], Key("columns", in_dictionary=True, default=_must_confirm)] = Field(
+        default=[], max_length=8
+    )
+    match: Annotated[Match | None, defined("columns")] = None
 
     @property
     def compared(self) -> list[str]:
@@ -37,12 +77,26 @@ class Release:
     purpose: str
     person: Person | None
     columns: dict[str, Column] = field(repr=False)
-    view: ViewSettings | None
-    statistics: StatisticsSettings | None
+    tables: dict[str, Any]  # each output's settings. Its folder declares their type, and gives it in `settings_of`
     document: dict[str, Any] = field(repr=False)  # the keys that the file set, and the defaults
     canonical: bytes = field(repr=False)
     cohort: Cohort = field(default=(), repr=False)
-    synthetic: SyntheticSettings | None = None
+
+    @property
+    def view(self) -> Any:
+        return self.tables.get("view")
+
+    @property
+    def statistics(self) -> Any:
+        return self.tables.get("statistics")
+
+    @property
+    def synthetic(self) -> Any:
+        return self.tables.get("synthetic")
+
+    def with_keys(self, table: str, **keys: Any) -> "Release":
+        """With other settings in one output's table. The document and the digest stay."""
+        return replace(self, tables=self.tables | {table: self.tables[table].model_copy(update=keys)})
 
     @cached_property
     def digest(self) -> bytes:

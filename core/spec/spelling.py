@@ -8,9 +8,8 @@ from typing import Literal
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.domain import MISSING_LABEL, CategoryDomain
-from fedanon.core.spec.folding import fold
+from fedanon.core.spec.folding import TRUTH, fold
 from fedanon.core.spec.model import quoted, suggestion
-from fedanon.core.spec.truth import TRUTH
 
 Spelling = Literal["text", "code", "zip"]
 _ICD = re.compile(r"[A-Za-z]\d[0-9ABab](\.?[0-9A-Za-z]{1,4})?")

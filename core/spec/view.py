@@ -1,16 +1,17 @@
-"""The `[view]` table of a release file, and the rules that a sensitive column may override."""
+"""The rules on sensitive values, which `[view]` sets and a sensitive column may override."""
 
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from fedanon.core.spec.followed import Followed
-from fedanon.core.spec.model import Strict
+from fedanon.core.spec.keys import Ask, Key, Limit, Table
 
-MAX_K = 2**30
 MAX_L = 1000
 DECIMALS = 4
+
+Diversity = Literal["distinct", "frequency", "entropy", "recursive"]
 
 
 def exact(parameter: float) -> Fraction:
@@ -27,65 +28,58 @@ def _few_decimals(parameter: float) -> float:
 Parameter = Annotated[float, AfterValidator(_few_decimals)]
 
 
-def _edge(edge: object) -> object:
-    if type(edge) not in (int, float, str):
-        raise ValueError('must be a number, or a day in quotes such as "2024-01-01"')
-    return edge
+def _on_each_column(name: str, kind: Any, default: Any, lack: Callable[[Any, Any], str], **words: str) -> Limit:
+    """`lack` gets the site's limit and one sensitive column's rules, and says what those need, if anything."""
+
+    def objections(limit: Any, _: object, release: Any) -> list[str]:
+        columns = () if limit is None else release.sensitive
+        return [f"{column.name} needs {need}" for column in columns if (need := lack(limit, column.rules))]
+
+    return Limit(name, kind, default, objections, **words)
 
 
-class Rules(Strict):
+def _largest(key: str, example: str, compulsory: bool = True, **bounds: Any) -> Limit:
+    def lack(largest: float, rules: "Rules") -> str:
+        value = getattr(rules, key)
+        return f"{key} = {largest:g} or less" if (compulsory if value is None else value > largest) else ""
+
+    note = f"makes {key} compulsory for each sensitive column" if compulsory else f"for a column that has {key}"
+    kind = Annotated[float, Field(**bounds)] | None
+    return _on_each_column(f"largest_{key}", kind, None, lack, note=note, example=example)
+
+
+_LEAST_L = _on_each_column(
+    "least_l",
+    Annotated[float, Field(ge=1)],
+    2,
+    lambda least, rules: f"l = {least:g} or more" if (rules.l or 1) < least else "",
+    note="for each sensitive column. 1 asks for nothing",
+    headline="Least diversity (ℓ): {:g}",
+)
+_DIVERSITIES = _on_each_column(
+    "diversities",
+    list[Diversity],
+    list(get_args(Diversity)),
+    lambda listed, own: f'a diversity other than "{own.diversity}"' if own.l and own.diversity not in listed else "",
+)
+_ASK_L = Ask("Different sensitive values in a group", "ℓ", start="2", name="l")
+
+
+class Rules(Table):
     """What a sensitive column must meet in every class."""
 
-    l: Annotated[Parameter, Field(gt=1, le=MAX_L)] | None = None
-    diversity: Literal["distinct", "frequency", "entropy", "recursive"] = "distinct"
-    c: Annotated[Parameter, Field(gt=0, le=1000)] | None = None
-    alpha: Annotated[Parameter, Field(gt=0, le=1)] | None = None
-    t: Annotated[Parameter, Field(ge=0, le=1)] | None = None
-    beta: Annotated[Parameter, Field(ge=0, le=1000)] | None = None
+    l: Annotated[Parameter | None, Key(_LEAST_L, ask=_ASK_L)] = Field(default=None, gt=1, le=MAX_L)
+    diversity: Annotated[Diversity, Key(_DIVERSITIES)] = "distinct"
+    c: Annotated[Parameter | None, Key(_largest("c", "3", False, gt=0))] = Field(default=None, gt=0, le=1000)
+    alpha: Annotated[Parameter | None, Key(_largest("alpha", "0.8", gt=0, le=1))] = Field(default=None, gt=0, le=1)
+    t: Annotated[Parameter | None, Key(_largest("t", "0.3", ge=0, le=1))] = Field(default=None, ge=0, le=1)
+    beta: Annotated[Parameter | None, Key(_largest("beta", "2", ge=0))] = Field(default=None, ge=0, le=1000)
 
     @property
     def asked(self) -> bool:
         return any(rule is not None for rule in (self.l, self.alpha, self.t, self.beta))
 
-
-class PrivateSettings(Strict):
-    """`[view.private]`: a sample under a fixed generalization, which is differentially private."""
-
-    epsilon: float = Field(gt=0, le=20)
-    rate: Annotated[Parameter, Field(gt=0, le=0.99)]
-    sites_per_person: int = Field(ge=1, le=1000)
-    levels: dict[str, int] = Field(default={})
-    edges: dict[str, list[Annotated[int | float | str, BeforeValidator(_edge)]]] = Field(default={})
-
-
-def _groups(groups: object) -> object:
-    if not isinstance(groups, list) or not all(isinstance(group, list) for group in groups):
-        raise ValueError('must be a list of groups, as in [["time", "event"]], or [] for none')
-    return groups
-
-
-class ViewSettings(Rules):
-    k: int = Field(ge=2, le=MAX_K)
-    insiders: int = Field(default=1, ge=0)
-    randomness: Annotated[Parameter, Field(ge=0, le=1)] = 0.125
-    labels: Literal["hierarchy", "sets"] = "hierarchy"
-    bounds: Literal["tight", "cuts"] = "tight"
-    persons: Literal["all", "new"] = "all"
-    form: Literal["generalized", "centroid", "permuted"] = "generalized"
-    together: Annotated[list[list[str]], BeforeValidator(_groups)] | None = None
-    means: bool = False
-    algorithm: int = 2  # it chooses nothing, and only an older manifest has another number
-    layer: bool | None = None  # unless it is set, there may be one only without linking
-    supply: list[str] = Field(default=[], max_length=1000)
-    follows: Followed | None = None
-    private: PrivateSettings | None = None
-
-    @property
-    def only_new(self) -> bool:
-        """Whether the tree that is grown leaves out the persons of earlier views."""
-        return self.persons == "new" or self.follows is not None
-
-    def rules_for(self, own: Rules) -> Rules:
+    def rules_for(self, own: "Rules") -> "Rules":
         """The rules of a sensitive column: its own where it sets them, else the view's."""
         source = {key: own if key in own.model_fields_set else self for key in Rules.model_fields}
         return Rules(**{key: getattr(rules, key) for key, rules in source.items() if key in rules.model_fields_set})

@@ -1,23 +1,28 @@
 """From the composer's form to a release file's text. The ordinary loader then reads it, and holds every rule.
 
-To offer a further key, add its field to compose.jinja and a line to its table here.
+A key that is declared with an `Ask` gets its field by itself. Only what is chosen for each column or query is here.
 """
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import tomlkit
 from werkzeug.datastructures import MultiDict
 
+from fedanon.core import outputs
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.queries import KINDS
 from fedanon.core.spec.dictionary import Dictionary
+from fedanon.core.spec.keys import Ask
 from fedanon.core.spec.model import quoted
+from fedanon.core.spec.view import Rules
 
 Form = MultiDict[str, str]
 Table = dict[str, Any]
 
+TABLES = ("view", "statistics", "synthetic")
 MOST_QUERIES = 50
 KIND_WORDS = {
     "count": "Count of persons",
@@ -33,11 +38,48 @@ KIND_WORDS = {
 _QUERY_COLUMNS, _QUERY_LISTS = ("column", "time", "event"), ("by", "covariates")
 
 
+@dataclass(frozen=True)
+class Asked:
+    """A key of an output's table, as a field of the form."""
+
+    key: str
+    name: str
+    ask: Ask
+    type: Any
+    is_required: bool
+
+    @property
+    def is_box(self) -> bool:
+        return self.type is bool or bool(self.ask.ticked)
+
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        return [(value, value) for value in get_args(self.type) if isinstance(value, str)]
+
+    def value(self, form: Form) -> object:
+        """None or "" leaves the key out."""
+        text = _text(form, self.name)
+        if self.is_box:
+            return (text and self.ask.ticked) if self.ask.ticked else bool(text)
+        if self.is_required and not text:
+            raise InputError(f'Fill in "{self.ask.label}".')
+        return text if self.choices else number(text, self.ask.label)
+
+
+def asked_of(table: str) -> list[Asked]:
+    """The fields for the keys of an output's table."""
+    model = next(kind.keys.table for kind in outputs.KINDS if kind.table == table)
+    return [
+        Asked(name, key.ask.name or f"{table}.{name}", key.ask, field.annotation, field.is_required())
+        for name, key in model.declared().items()
+        if key.ask and (field := model.model_fields[name])
+    ]
+
+
 def first_draft(sites: tuple[str, ...], dataset: str) -> Form:
     """The form before anything is typed. A person may be at every site, so that is the safe start."""
-    start = {"dataset": dataset, "persons": "10000", "view": "on", "k": "10", "l": "2", "means": "on", "epsilon": "1"}
-    start |= {"query": "0", "synthetic.epsilon": "1", "synthetic.delta": "1e-9"}
-    start |= dict.fromkeys(("sites_per_person", "synthetic.sites_per_person"), str(len(sites)))
+    start = {"dataset": dataset, "persons": "10000", "view": "on", "query": "0"}
+    start |= {one.name: one.ask.start.format(sites=len(sites)) for table in TABLES for one in asked_of(table)}
     return MultiDict([*start.items(), *(("site", site) for site in sites)])
 
 
@@ -45,7 +87,7 @@ def release_text(form: Form, dictionary: Dictionary, dictionary_name: str) -> st
     """A release file that takes its definitions from the dictionary of this name."""
     if not (name := _text(form, "name")):
         raise InputError("Give the release a name.")
-    if not any(form.get(output) for output in ("view", "statistics", "synthetic")):
+    if not any(form.get(output) for output in TABLES):
         raise InputError("Choose what to publish: a table, statistics or synthetic data.")
     cohort = _filled({column: _condition(form, column, dictionary) for column in dictionary.columns})
     statistics = _statistics(form) if form.get("statistics") else {}
@@ -94,16 +136,9 @@ def _view_columns(form: Form, dictionary: Dictionary) -> dict[str, Table]:
 
 def _view(form: Form, columns: dict[str, Table]) -> Table:
     sensitive = [name for name, table in columns.items() if table["role"] == "sensitive"]
-    view: Table = {
-        "k": number(_text(form, "k"), "The smallest group"),
-        "l": number(_text(form, "l"), "Different sensitive values") if sensitive else None,
-    }
-    if follows := _text(form, "follows"):  # which brings the other settings of its series
-        view["follows"] = follows
-    else:
-        view |= {"means": bool(form.get("means")), "persons": "new" if form.get("new_persons") else None}
-    if view["k"] is None:
-        raise InputError("Give the size of the table's smallest group.")
+    follows = _text(form, "follows")  # which brings the other settings of its series
+    left_out = [*(() if sensitive else Rules.model_fields), *(("means", "persons") if follows else ())]
+    view = _keys(form, "view", *left_out) | {"follows": follows}
     linked = [name for name in sensitive if form.get(f"together.{name}")]
     return _filled(view) | ({"together": [linked] if len(linked) > 1 else []} if len(sensitive) > 1 else {})
 
@@ -119,18 +154,17 @@ def _statistics(form: Form) -> Table:
     queries = [_query(form, row, place) for place, row in enumerate(rows, 1) if _text(form, f"kind.{row}")]
     if not queries:
         raise InputError("For the statistics, choose the kind of at least one question.")
-    return _budget(form, "") | {"query": queries}
+    return _keys(form, "statistics") | {"query": queries}
 
 
 def _synthetic(form: Form) -> Table:
     if not (columns := form.getlist("synthetic.columns")):
         raise InputError("For the synthetic data, choose its columns.")
-    return _budget(form, "synthetic.") | {"columns": columns}
+    return _keys(form, "synthetic") | {"columns": columns}
 
 
-def _budget(form: Form, prefix: str) -> Table:
-    labels = {"epsilon": "ε", "delta": "δ", "sites_per_person": "Sites for one person"}
-    return _filled({key: number(_text(form, prefix + key), label) for key, label in labels.items()})
+def _keys(form: Form, table: str, *left_out: str) -> Table:
+    return _filled({one.key: one.value(form) for one in asked_of(table) if one.key not in left_out})
 
 
 def _query(form: Form, row: str, place: int) -> Table:

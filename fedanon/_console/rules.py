@@ -8,7 +8,7 @@ from fedanon.core.release.definitions import values_of
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
-from fedanon.party.node.policy import Policy
+from fedanon.party.node.policy import LIMITS, Policy
 
 ROLE_WORDS = {"quasi": "could identify", "sensitive": "sensitive", "statistic": "statistics"}
 
@@ -44,13 +44,13 @@ def gauges(budget: Budget, release: Release | None = None) -> list[Gauge]:
 def main_rules(policy: Policy) -> dict[str, str]:
     """The rules that an officer asks about first."""
     officers = "two different officers" if policy.approvers > 1 else "one officer"
+    headlines = [limit.headline.format(getattr(policy, limit.name)) for limit in LIMITS if limit.headline]
     return {
         "Who may ask": ", ".join(policy.launchers) or "nobody",
         "Approved by": officers if policy.approve == "manual" else "the policy, or an officer",
         "Fewest sites": str(policy.fewest_sites),
         "Four seats": "required" if policy.require_four_seats else "not required",
-        "Smallest group (k)": f"{policy.least_k} persons",
-        "Least diversity (ℓ)": f"{policy.least_l:g}",
+        **dict(line.split(": ", 1) for line in headlines),
         "Largest ε of a release": f"{policy.largest_epsilon:g}",
     }
 

@@ -58,8 +58,12 @@ def _standing(job: Job, dataset: Dataset | None) -> list[str]:
 
 
 def _limits(release: Release, dataset: Dataset) -> list[str]:
-    view, policy = release.view, dataset.policy
-    items = [f"Its groups have at least {view.k} persons, and this site asks for {policy.least_k}."] if view else []
+    policy = dataset.policy
+    items = [
+        limit.compared.format(value=value, allowed=allowed)
+        for limit, allowed, value in policy.limits_on(release)
+        if limit.compared
+    ]
     if any(part.demands.is_private for part in outputs_of(release)):
         items.append(
             f"It draws on this site's privacy budget, which is ε = {policy.budget_epsilon:g} for all releases "

@@ -8,8 +8,7 @@ from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Settings
 from fedanon.core.spec.dictionary import load_dictionary
 from fedanon.core.spec.model import Strict
-from fedanon.party.node.clock import DEFAULT_STEP
-from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.dataset import DEFAULT_STEP, Dataset
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
 from fedanon.party.sources.mapping import Mapping, locate

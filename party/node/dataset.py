@@ -2,29 +2,36 @@
 
 import asyncio
 import logging
+import math
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.net.request import Job
+from fedanon.core.page.wording import counted
 from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.coarsening import has_own_strata
 from fedanon.core.spec.dictionary import Dictionary
+from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
 from fedanon.party.outputs.sides import at_site, require_consent, sides_of, sides_without_export
+from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
 
 log = logging.getLogger("fedanon")
+
+DEFAULT_STEP = 5.0
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,21 @@ class Dataset:
         except InputError:  # the run will say what is wrong with the site's books, in its own log
             return False
 
+    def check_source(self) -> str:
+        """In words, that the source can be read and has the policy's columns. Raises DataError with what to fix."""
+        source, mapping = resolve(self.source, self.mapping)
+        offered = [*self.policy.columns, *filter(None, [self.policy.person])]
+        wanted = list(dict.fromkeys(map(mapping.heading, offered)))
+        found = extract(source, wanted or None, mapping)
+        if lacking := [name for name in wanted if name not in found.columns]:
+            raise DataError(
+                f"{found.name}: there is no column {' or '.join(map(quoted, lacking))}, which the policy lists. "
+                "If the site calls it something else, say so under `columns` in the site's mapping."
+            )
+        if not found.size:
+            raise DataError(f"{found.name}: has no rows. Check the export, and the filter in the site's mapping.")
+        return f"it can be read, and has the policy's {counted(len(wanted), 'column')}"
+
     def withdrawn(self) -> Withdrawn | None:
         """The list of persons who have withdrawn, as it is now."""
         return read_withdrawn(resolve(self.source, self.mapping)[1])
@@ -95,6 +117,27 @@ class Dataset:
             log.warning("%s", notice, extra={"private": True})
         budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
         return sides_of(release, data, ledger, budget, withdrawn)
+
+
+async def on_the_clock(step: float, work: Awaitable[T]) -> T:
+    """The work's result or its error, at the next multiple of `step` seconds. Cancelling does not wait.
+
+    Other members see when a node has read its data, and how long that takes depends on the rows.
+    """
+    loop = asyncio.get_running_loop()
+    began = loop.time()
+
+    async def next_tick() -> None:
+        ticks = math.floor((loop.time() - began) / step) + 1
+        await asyncio.sleep(began + ticks * step - loop.time())
+
+    try:
+        result = await work
+    except Exception:
+        await next_tick()
+        raise
+    await next_tick()
+    return result
 
 
 def _in_background(work: Callable[[], SiteSides]) -> asyncio.Future[SiteSides]:

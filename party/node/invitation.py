@@ -23,7 +23,7 @@ from fedanon.core.spec.dictionary import Dictionary, load_dictionary
 from fedanon.core.spec.model import Strict, quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.text_file import parse_toml, read_text
-from fedanon.party.policy.reading import Role, roles_needed
+from fedanon.party.node.policy import Role, roles_needed
 
 DICTIONARY = "columns.toml"
 # A path that stays inside its folder on every system.

@@ -2,7 +2,6 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.protocol.context import Context, Seating
@@ -20,7 +19,7 @@ def local_view(release: Release, table: Table) -> dict[str, bytes]:
     """The files of the view, with insiders off. Raises RootRefusal if these rows cannot meet the requirements."""
     if release.view is None:
         raise ValueError("the release has no view")
-    alone = replace(release, view=release.view.model_copy(update={"insiders": 0}))
+    alone = release.with_keys("view", insiders=0)
 
     async def member(ctx: Context) -> dict[str, bytes]:
         rows = SiteRows(table) if ctx.me == "site" else None

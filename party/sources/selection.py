@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedanon.core.errors import DataError
+from fedanon.core.spec.folding import TRUTH
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.spelling import text_key
-from fedanon.core.spec.truth import TRUTH
 from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.mapping import Mapping
 

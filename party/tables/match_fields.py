@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jellyfish import soundex
 
-from fedanon.core.spec.match import MatchField, Output
+from fedanon.core.spec.match import MatchField, Part
 from fedanon.core.spec.spelling import text_key
 from fedanon.party.sources.cells import Cells, as_arrow, take
 from fedanon.party.sources.mapping import Mapping
@@ -44,7 +44,7 @@ def spelled(field: MatchField, cells: Cells, mapping: Mapping, own_codes: dict[s
     return cells.respelled(as_arrow([_SPELLINGS[field](text) for text in cells.texts.to_pylist()]))
 
 
-def part_of(part: Output, text: str) -> str:
+def part_of(part: Part, text: str) -> str:
     """What a key uses of a field's spelling. Soundex knows only the Latin alphabet, so other names stay whole."""
     return soundex(text) if part.by_sound and text.isascii() and text else text[: part.letters]
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.spec.match import Key, Match, MatchField, Output, key_name
+from fedanon.core.spec.match import Key, Match, MatchField, Part, key_name
 from fedanon.party.sources.cells import Cells
 from fedanon.party.tables.choice import Rows
 from fedanon.party.tables.match_fields import part_of, spelled
@@ -69,7 +69,7 @@ def hashes_of(
     return hashes
 
 
-def _hashed(part: Output, fields: Mapping[MatchField, Cells]) -> Hashes:
+def _hashed(part: Part, fields: Mapping[MatchField, Cells]) -> Hashes:
     """By row. Both names are hashed under one label, so swapping them leaves their sum as it is."""
 
     def of_text(text: str) -> int:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.release.following import with_followed
+from fedanon.core.outputs.follow_up.following import with_followed
 from fedanon.core.release.load import parse_release
 from fedanon.core.release.manifest import NAME
 from fedanon.scenarios.attacks.elimination import Sighting, eliminate, exposure, intersect

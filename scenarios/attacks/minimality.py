@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.view.opening.slots import pools
 from fedanon.core.outputs.view.opening.validity import Judge
+from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.outputs.view.state.classes import Classes, Cuts
 from fedanon.core.outputs.view.strata import is_stratum
 from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import Rules, ViewSettings
+from fedanon.core.spec.view import Rules
 from fedanon.scenarios.attacks.reader import Codes, Reader
 from fedanon.scenarios.attacks.replay import Replay
 from fedanon.scenarios.attacks.result import Cell, Result, Share

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.follow_up.run import admit_follow_up, publish_follow_up
 from fedanon.core.outputs.view.run import admit_view, conclude_view, publish_view
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
@@ -78,8 +79,7 @@ class Stage:
 
     @property
     def k(self) -> int:
-        assert self.release.view is not None
-        return self.release.view.k
+        return settings_of(self.release).k
 
     @property
     def secret(self) -> str:

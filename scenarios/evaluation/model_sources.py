@@ -9,7 +9,9 @@ from fedanon.core.arrays import Ints
 from fedanon.core.outputs.private_view.files import SampledView, write_sampled
 from fedanon.core.outputs.private_view.numeric import numeric_sample
 from fedanon.core.outputs.statistics.calibration import NoisyQuery, calibrate, largest_rho
+from fedanon.core.outputs.statistics.counters import settings_of
 from fedanon.core.outputs.statistics.queries.events import NORMAL_QUANTILE
+from fedanon.core.outputs.statistics.settings import Query
 from fedanon.core.outputs.synthetic.files import Measured
 from fedanon.core.outputs.synthetic.model import make_rows
 from fedanon.core.outputs.synthetic.rows import MAX_ROWS
@@ -20,7 +22,6 @@ from fedanon.core.outputs.view.files.read import View
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.statistics import Query
 from fedanon.core.text import as_text
 from fedanon.party.outputs.statistics import exact_counters
 from fedanon.party.outputs.view.rows import SiteRows
@@ -80,7 +81,7 @@ def _or_strata(column: Column) -> str:
 def query_for(model: Model, release: Release) -> Query | None:
     """The release's first query that is this model, though it may put the numbers in bins of its own."""
     wanted = [_reading(column) for column in model.columns]
-    for query in release.statistics.query if release.statistics else ():
+    for query in settings_of(release).query if release.statistics else ():
         if query.kind == _QUERY_KINDS.get(model.kind):
             names = [name for name in (query.event, query.time, *query.covariates) if name]
             found, first = [_reading(release.columns[name]) for name in names], 1 + bool(query.time)

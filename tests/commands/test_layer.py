@@ -8,7 +8,7 @@ import pytest
 
 from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.release.load import load_release, release_from_toml
-from fedanon.party.policy.view import ViewPolicy
+from fedanon.party.node.policy import Policy
 from tests.support.commands import in_process, site_options
 from tests.support.releases import COLUMNS, DIAGNOSES, PERSON
 from tests.support.shared import judge, needs_shared
@@ -99,14 +99,14 @@ def test_an_order_that_names_no_site_is_refused(tmp_path):
 )
 def test_a_policy_can_forbid_the_layer(options, allow_layer, is_refused):
     stated = {} if allow_layer is None else {"allow_layer": allow_layer}
-    policy, release = ViewPolicy(least_k=5, **stated), release_from_toml(RELEASE + options)
-    assert ["layer = false" in text for text in policy.to_view(release, release.view)] == [True] * is_refused
+    policy, release = Policy(least_k=5, **stated), release_from_toml(RELEASE + options)
+    assert ["layer = false" in text for text in policy.to_outputs(release)] == [True] * is_refused
 
 
 @pytest.mark.parametrize(
     ("options", "is_allowed", "objections"), [(PERSON, False, 0), (LINKED, False, 1), (LINKED, True, 0)]
 )
 def test_a_layer_with_linking_takes_the_word_of_the_release_and_of_the_policy(options, is_allowed, objections):
-    policy = ViewPolicy(least_k=5, allow_layer=True, allow_linked_layer=is_allowed)
+    policy = Policy(least_k=5, allow_layer=True, allow_linked_layer=is_allowed)
     release = release_from_toml(RELEASE + options)
-    assert len(list(policy.to_view(release, release.view))) == objections
+    assert len(list(policy.to_outputs(release))) == objections

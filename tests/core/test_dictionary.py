@@ -4,6 +4,7 @@ import json
 import random
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 
@@ -13,6 +14,7 @@ from fedanon.core.spec import column as columns
 from fedanon.core.spec.coarsening import differences
 from fedanon.core.spec.column import make_column
 from fedanon.core.spec.dictionary import dictionary_from_toml, load_dictionary
+from fedanon.core.spec.keys import defined
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import inspect_site
 from tests.support.releases import STATISTICS
@@ -79,7 +81,7 @@ def test_a_coarsening_or_another_spelling_goes_through(agreed, change):
 
 def test_a_key_that_the_comparison_does_not_know_must_be_equal(monkeypatch):
     class Later(columns.NumberSettings):
-        novel: int = 0
+        novel: Annotated[int, defined()] = 0
 
     monkeypatch.setitem(columns.SETTINGS, "number", Later)
     assert found(AGE | {"novel": 1}, AGE) == "novel is 1, and in the dictionary 0"

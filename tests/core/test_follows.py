@@ -200,7 +200,7 @@ def test_fresh_readings_of_linked_columns_may_be_linked_and_need_the_policy(unli
     assert release.view.together == [["outcome", "drug"], ["again", "drug_2"]]
 
     def objections(**keys):
-        return list(Policy(least_k=2, **keys).to_view(release, release.view))
+        return list(Policy(least_k=2, **keys).to_outputs(release))
 
     assert objections(fresh_readings=["outcome", "drug"]) == ["a follow-up is not allowed"]
     assert objections(allow_follow_ups=True, fresh_readings=["drug"]) == ["again may not be a fresh reading of outcome"]

@@ -70,7 +70,7 @@ def test_a_release_inside_the_policy_gets_none():
         ("least_kk = 3", 'Did you mean "least_k"'),
         ("budget_epsilon = nan", "finite"),
         ("budget_epsilon = inf", "finite"),
-        ('forms = ["general"]', "not a form"),
+        ('forms = ["general"]', "forms.*must be 'generalized'"),
         ('approve = "always"', "approve"),
         ("least_k = [", "cannot be read"),
     ],

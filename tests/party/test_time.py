@@ -9,8 +9,8 @@ from fedanon.core.errors import DataError
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec import spelling
 from fedanon.core.storage.files import load_file
-from fedanon.party.node.clock import on_the_clock
 from fedanon.party.node.config import SiteSettings
+from fedanon.party.node.dataset import on_the_clock
 from fedanon.party.tables import encode
 from fedanon.party.tables.read import inspect_site, read_site
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import replace
 
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import Group, sensitive_groups
@@ -26,7 +25,7 @@ def followed_by(release: Release) -> Followed:
 
 def for_new_persons(release: Release) -> Release:
     """The release by which a follow-up's new persons are a view like any other."""
-    return replace(release, view=settings_of(release).model_copy(update={"follows": None, "persons": "new"}))
+    return release.with_keys("view", follows=None, persons="new")
 
 
 def definition_of(column: Column) -> str:

@@ -17,7 +17,6 @@ from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.follow_up.columns import added_columns, added_groups
 from fedanon.core.outputs.view.files.forest import Tree
 from fedanon.core.outputs.view.log.view_log import GROWN
-from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.outputs.view.state.partition import Combinations, Partition
 from fedanon.core.outputs.view.state.region import SHIFT, Region
@@ -87,7 +86,7 @@ def by_class_number(release: Release, classes: int, added: Sequence[Column]) -> 
     linked = [column.name for column in added if column.role == "sensitive"]
     plain = {"form": "generalized", "labels": "hierarchy", "randomness": 0, "means": False, "together": [linked]}
     columns = {column.name: column for column in (number, *added)}
-    layout = ViewLayout.of(replace(release, columns=columns, view=settings_of(release).model_copy(update=plain)))
+    layout = ViewLayout.of(replace(release, columns=columns).with_keys("view", **plain))
     return replace(layout, searched=tuple(range(1, len(layout.axes))))
 
 

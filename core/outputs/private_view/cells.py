@@ -9,12 +9,12 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import InputError
+from fedanon.core.outputs.view.settings import PrivateSettings
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain, NumberDomain
 from fedanon.core.spec.limits import MAX_VALUES
 from fedanon.core.spec.model import suggestion
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import PrivateSettings
 from fedanon.core.text import excerpt
 
 MAX_CELLS = 2**24

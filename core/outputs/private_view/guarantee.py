@@ -14,7 +14,7 @@ from decimal import ROUND_CEILING, Context, Decimal, localcontext
 from functools import lru_cache
 from itertools import count
 
-from fedanon.core.spec.view import PrivateSettings, ViewSettings
+from fedanon.core.outputs.view.settings import PrivateSettings, ViewSettings
 
 _PRECISE = Context(prec=50, Emin=-(10**9), Emax=10**9)
 # Each term of a tail is under half the one before, so the rest is far below the rounding up of δ.

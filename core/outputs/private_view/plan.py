@@ -5,8 +5,9 @@ import math
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.statistics.plan import WEAK_DELTA, WEAK_EPSILON
+from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import ViewSettings, exact
+from fedanon.core.spec.view import exact
 
 
 def describe_sampled(release: Release, sites: int) -> dict[str, list[str]]:

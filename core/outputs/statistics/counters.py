@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.queries import KINDS
 from fedanon.core.outputs.statistics.queries.base import QueryKind
 from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Sensitivity, Totals
 from fedanon.core.spec.domain import Domain
 
 if TYPE_CHECKING:
+    from fedanon.core.outputs.statistics.settings import Query, StatisticsSettings
     from fedanon.core.spec.release import Release
-    from fedanon.core.spec.statistics import Query, StatisticsSettings
+
+_COMMON_KEYS = ("name", "kind", "by", "weight")
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,8 @@ class QueryLayout:
 
 def settings_of(release: Release) -> StatisticsSettings:
     """The `[statistics]` of a release that has one."""
-    assert release.statistics is not None, "the release has no statistics"
-    return release.statistics
+    settings: StatisticsSettings = release.tables["statistics"]
+    return settings
 
 
 def layout_of(release: Release, query: Query) -> QueryLayout:
@@ -84,3 +87,37 @@ def layout_of(release: Release, query: Query) -> QueryLayout:
 def layouts_of(release: Release) -> list[QueryLayout]:
     """One for each query, in the release file's order."""
     return [layout_of(release, query) for query in settings_of(release).query]
+
+
+def check_queries(release: Release) -> None:
+    """Refuse queries that make no sense."""
+    settings = settings_of(release)
+    if settings.insiders > 1:
+        raise InputError(
+            "statistics.insiders: more than one is not offered, since two sites may be two trustees. Use 0 or 1."
+        )
+    names: set[str] = set()
+    for number, query in enumerate(settings.query, 1):
+        if query.kind not in KINDS:
+            *others, last = map(repr, KINDS)
+            raise InputError(f"statistics.query[{number}].kind: must be {', '.join(others)} or {last}.")
+        if query.name in names:
+            raise InputError(f"{query.place}: two queries have this name. Rename one.")
+        names.add(query.name)
+        _check_query(release, query)
+
+
+def _check_query(release: Release, query: Query) -> None:
+    if not query.name.isprintable():
+        raise InputError(f"{query.place}: the name holds a control character. Remove it.")
+    for name in query.column_names:
+        if name not in release.columns:
+            declared = ", ".join(release.columns) or "none"
+            raise InputError(f"{query.place}: there is no [columns.{name}]. Declare it, or use one of: {declared}.")
+    if len(set(query.by)) < len(query.by):
+        raise InputError(f"{query.place}: by names a column twice. Name it once.")
+    kind = layout_of(release, query).kind
+    kind.check()
+    for key in query.model_dump(exclude_defaults=True, exclude={*_COMMON_KEYS, *kind.keys}):
+        takers = " or ".join(f'"{name}"' for name, other in KINDS.items() if key in other.keys)
+        raise InputError(f"{query.place}: {key} only goes with kind = {takers}. Remove it.")

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.outputs.base import Demands, Findings, Output, Published
 from fedanon.core.outputs.cost import Cost, Scale
-from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.counters import check_queries, settings_of
 from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, table_names
 from fedanon.core.outputs.statistics.plan import describe_statistics, expected_errors
-from fedanon.core.outputs.statistics.settings import check_statistics_settings
 from fedanon.core.page.wording import counted
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
     table = "statistics"
 
     def check(self) -> None:
-        check_statistics_settings(self.release)
+        check_queries(self.release)
+        # Two sites need the most noise, so what fits them fits any number.
+        calibrate(self.release, sites=2)
 
     @property
     def demands(self) -> Demands:
@@ -56,7 +58,6 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
         return describe_statistics(self.release, sites)
 
     def cost(self, scale: Scale) -> Cost:
-        from fedanon.core.outputs.statistics.calibration import calibrate
         from fedanon.core.outputs.statistics.plan import total_cost
 
         return total_cost(len(calibrate(self.release, scale.sites).packing(scale.key_bits)), scale)

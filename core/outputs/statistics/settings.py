@@ -1,49 +1,70 @@
-"""Refusing a `[statistics]` whose queries make no sense, or are too large to answer."""
+"""The keys of `[statistics]`, and of its queries."""
 
-from fedanon.core.errors import InputError
-from fedanon.core.outputs.statistics.calibration import calibrate
-from fedanon.core.outputs.statistics.counters import layout_of
-from fedanon.core.outputs.statistics.queries import KINDS
-from fedanon.core.spec.release import Release
-from fedanon.core.spec.statistics import Query
+from typing import Annotated, Literal
 
-_COMMON_KEYS = ("name", "kind", "by", "weight")
+from pydantic import Field
 
+from fedanon.core.spec.keys import WITHIN_EPSILON, WORDS, Ask, Key, OutputKeys, Table, one_of
 
-def check_statistics_settings(release: Release) -> None:
-    """Refuse queries that make no sense, or that are too large to answer."""
-    settings = release.statistics
-    if settings is None:
-        return
+MAX_QUERIES = 1000
 
-    if settings.insiders > 1:
-        raise InputError(
-            "statistics.insiders: more than one is not offered, since two sites may be two trustees. Use 0 or 1."
-        )
-    names: set[str] = set()
-    for number, query in enumerate(settings.query, 1):
-        if query.kind not in KINDS:
-            *others, last = map(repr, KINDS)
-            raise InputError(f"statistics.query[{number}].kind: must be {', '.join(others)} or {last}.")
-        if query.name in names:
-            raise InputError(f"{query.place}: two queries have this name. Rename one.")
-        names.add(query.name)
-        _check_query(release, query)
-    # Two sites need the most noise, so what fits them fits any number.
-    calibrate(release, sites=2)
+Neighbours = Literal["add-remove", "replace"]
+_READ = Key("columns")
 
 
-def _check_query(release: Release, query: Query) -> None:
-    if not query.name.isprintable():
-        raise InputError(f"{query.place}: the name holds a control character. Remove it.")
-    for name in query.column_names:
-        if name not in release.columns:
-            declared = ", ".join(release.columns) or "none"
-            raise InputError(f"{query.place}: there is no [columns.{name}]. Declare it, or use one of: {declared}.")
-    if len(set(query.by)) < len(query.by):
-        raise InputError(f"{query.place}: by names a column twice. Name it once.")
-    kind = layout_of(release, query).kind
-    kind.check()
-    for key in query.model_dump(exclude_defaults=True, exclude={*_COMMON_KEYS, *kind.keys}):
-        takers = " or ".join(f'"{name}"' for name, other in KINDS.items() if key in other.keys)
-        raise InputError(f"{query.place}: {key} only goes with kind = {takers}. Remove it.")
+class Query(Table):
+    """Has the keys of every kind. Which kinds there are, and which keys each takes, is checked with the release."""
+
+    name: Annotated[str, WORDS] = Field(min_length=1, max_length=100)
+    kind: Annotated[str, WITHIN_EPSILON]
+    column: Annotated[str | None, _READ] = None
+    by: Annotated[list[str], _READ] = Field(default=[], max_length=20)
+    q: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], WITHIN_EPSILON] = Field(default=[], max_length=100)
+    time: Annotated[str | None, _READ] = None
+    event: Annotated[str | None, _READ] = None
+    covariates: Annotated[list[str], _READ] = Field(default=[], max_length=20)
+    weight: Annotated[float, WITHIN_EPSILON] = Field(default=1, gt=0)
+
+    @property
+    def place(self) -> str:
+        return f"statistics.query {self.name!r}"
+
+    @property
+    def subject(self) -> str:
+        """In words, such as "mean of age by sex"."""
+        words = {"of": self.column or self.event, "over": self.time, "given": ", ".join(self.covariates)}
+        of = "".join(f" {word} {names}" for word, names in words.items() if names)
+        by = f" by {', '.join(self.by)}" if self.by else ""
+        return f"{self.kind}{of}{by}"
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        """The columns whose values the query's kind reads."""
+        return tuple(name for name in (self.column, *self.covariates, self.time, self.event) if name is not None)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """Its own columns, and those that it groups by."""
+        return (*self.own_columns, *self.by)
+
+
+class StatisticsSettings(Table):
+    epsilon: Annotated[
+        float, Key("largest_epsilon", "budget_epsilon", ask=Ask("Budget to spend", "ε", "1", name="epsilon"))
+    ] = Field(gt=0, le=10**9)
+    delta: Annotated[float, Key("budget_delta", ask=Ask("δ", "optional", name="delta"))] = Field(default=0, ge=0, lt=1)
+    sites_per_person: Annotated[
+        int, Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}", "sites_per_person"))
+    ] = Field(ge=1, le=10**6)
+    neighbours: Annotated[Neighbours, Key(one_of("neighbours", Neighbours, ["add-remove", "replace"]))] = "add-remove"
+    insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0)
+    query: Annotated[list[Query], _READ] = Field(min_length=1, max_length=MAX_QUERIES)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The columns that queries use, in order of first use."""
+        return tuple(dict.fromkeys(name for query in self.query for name in query.column_names))
+
+
+# No key allows statistics as such: the budget does, which is 0 by default.
+KEYS = OutputKeys(StatisticsSettings, [])

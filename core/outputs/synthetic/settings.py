@@ -1,11 +1,16 @@
-"""Which columns synthetic data has, and refusing a `[synthetic]` that is too large."""
+"""The keys of `[synthetic]`, and refusing one that is too large."""
+
+from typing import Annotated
+
+from pydantic import Field
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.folding import fold
+from fedanon.core.spec.keys import Ask, Key, OutputKeys, Table, allows
+from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.synthetic import SyntheticSettings
 
 MAX_SYNTHETIC_COLUMNS = 24
 MAX_SYNTHETIC_VALUES = 20_000
@@ -13,9 +18,27 @@ MAX_SYNTHETIC_VALUES = 20_000
 MARK = "synthetic"
 
 
+class SyntheticSettings(Table):
+    epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon", ask=Ask("Budget to spend", "ε", "1"))] = Field(
+        gt=0, le=10**9
+    )
+    delta: Annotated[float, Key("budget_delta", ask=Ask("δ", start="1e-9"))] = Field(gt=0, lt=1)
+    sites_per_person: Annotated[
+        int, Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}"))
+    ] = Field(ge=1, le=10**6)
+    insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)
+    columns: Annotated[list[str] | None, Key("columns")] = Field(default=None, max_length=MAX_COLUMNS)  # None is all
+
+
+KEYS = OutputKeys(
+    SyntheticSettings,
+    [allows("allow_synthetic", False, "synthetic data", "noisy counts for made-up rows. They draw on the budget")],
+)
+
+
 def settings_of(release: Release) -> SyntheticSettings:
-    assert release.synthetic is not None, "the release has no synthetic data"
-    return release.synthetic
+    settings: SyntheticSettings = release.tables["synthetic"]
+    return settings
 
 
 def columns_of(release: Release) -> list[Column]:

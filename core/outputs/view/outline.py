@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fedanon.core.outputs.view.settings import settings_of
-from fedanon.core.outputs.view.together import linked_groups, sensitive_groups
+from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 
@@ -16,21 +16,10 @@ def what_is_published(release: Release) -> list[str]:
         "permuted": f"Every exact value of {quasi} is shown, shuffled within the group.",
     }
     items = [f"A table with one row for each person, in groups of at least {view.k}. {shown[view.form]}"]
-    if view.labels == "sets" and view.bounds == "tight":
-        items.append("Each group lists the exact categories that its persons have.")
-    if view.means:
-        items.append(
-            "Each group also gets rounded averages and shares, which show where in its range most persons lie."
-        )
     if strata := [column for column in release.quasi if column.strata]:
         items.append(f"Groups are first divided by {_names(strata)} as the study asks, wherever the rules allow.")
     if sensitive:
         items.append(f"Within each group, the values of {sensitive} are shown as they are read, with nothing added.")
-    if len(release.sensitive) > 1:
-        groups = linked_groups(release)
-        items += [f"One person's values of {_names(group)} are shown side by side." for group in groups]
-        if not groups:
-            items.append("Each of those columns is shuffled by itself, so a row does not show one person's values.")
     return items
 
 

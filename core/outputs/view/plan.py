@@ -2,12 +2,11 @@
 
 from fedanon.core.outputs.view import matched
 from fedanon.core.outputs.view.requirements import beyond_domain, requirements_of
-from fedanon.core.outputs.view.settings import may_have_layer
+from fedanon.core.outputs.view.settings import ViewSettings, may_have_layer
 from fedanon.core.outputs.view.state.means import MOST_STEPS, MOST_VALUES
 from fedanon.core.outputs.view.strata import describe_strata, stratified
 from fedanon.core.outputs.view.together import describe_groups
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import ViewSettings
 
 LAYER_SHOWS_OVERLAP = (
     "With a layer, another site can tell that a patient of its own is also the large site's, when no class of the "

@@ -1,17 +1,182 @@
-"""Refusing a `[view]` whose settings make no sense together."""
+"""The keys of `[view]`, and refusing those that make no sense together."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.view.together import check_together
+from fedanon.core.outputs.view.together import check_together, linked_groups
+from fedanon.core.spec.followed import Followed
+from fedanon.core.spec.keys import WITHIN_EPSILON, Ask, Key, OutputKeys, Table, allows, at_least, limit, one_of
 from fedanon.core.spec.limits import MAX_VALUES
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import Rules, ViewSettings, radius_heading
+from fedanon.core.spec.view import Parameter, Rules, radius_heading
 
+MAX_K = 2**30
 UNCHECKED_INSIDERS = "that the view holds against an insider, which takes each site's own rows"
+
+Form = Literal["generalized", "centroid", "permuted"]
+Labels = Literal["hierarchy", "sets"]
+Bounds = Literal["tight", "cuts"]
+Persons = Literal["all", "new"]
+
+
+def _usual_randomness(release: Release) -> float:
+    """Under a rule on sensitive values, a cut that was not taken hints at those values, so more jitter is worth it."""
+    return 1 if any(column.rules.asked for column in release.sensitive) else 0.125
+
+
+@limit(
+    "least_randomness",
+    Annotated[float, Field(ge=0, le=1)] | None,
+    None,
+    "without this key: 1 under a rule on sensitive values, else 0.125",
+    example="1.0",
+)
+def _least_randomness(least: float | None, randomness: float, release: Release) -> Iterator[str]:
+    least = _usual_randomness(release) if least is None else least
+    if randomness < least:
+        yield f"randomness is {randomness:g}, and the least allowed is {least:g}"
+
+
+def _exact_categories(labels: Labels, release: Release) -> Iterator[str]:
+    if labels == "sets" and settings_of(release).bounds == "tight":
+        yield "Each group lists the exact categories that its persons have."
+
+
+def _groups(groups: object) -> object:
+    if not isinstance(groups, list) or not all(isinstance(group, list) for group in groups):
+        raise ValueError('must be a list of groups, as in [["time", "event"]], or [] for none')
+    return groups
+
+
+Groups = Annotated[list[list[str]], BeforeValidator(_groups)]
+
+
+def _must_choose_groups(release: Release) -> None:
+    """Neither choice is safe to assume: one discloses more, and the other silently breaks an analysis."""
+    if len(names := [column.name for column in release.sensitive]) > 1:
+        raise InputError(
+            f"view.together: with several sensitive columns ({', '.join(names)}), say which are published as linked "
+            "rows. Write together = [] to publish each column's counts apart, which is safer. Or name the groups that "
+            f"an analysis needs side by side, as in together = {json.dumps([names[:2]], ensure_ascii=False)}: whoever "
+            "knows one of a person's values in a group may then find their row, and read the others."
+        )
+
+
+@limit("together", list[list[str]], [], 'groups that may be published as linked rows, as in [["days", "died"]]')
+def _listed_groups(allowed: list[list[str]], _: object, release: Release) -> Iterator[str]:
+    for group in linked_groups(release):
+        sources = dict.fromkeys(name for column in group for name in column.sources)
+        if not any(sources.keys() <= set(listed) for listed in allowed):
+            yield (
+                f"{', '.join(column.name for column in group)} may not be published together, since the policy's "
+                f"`together` has no group of {' and '.join(sources)}"
+            )
+
+
+def _side_by_side(_: object, release: Release) -> Iterator[str]:
+    for group in (groups := linked_groups(release)):
+        yield f"One person's values of {', '.join(column.name for column in group)} are shown side by side."
+    if len(release.sensitive) > 1 and not groups:
+        yield "Each sensitive column is shuffled by itself, so a row does not show one person's values."
+
+
+@limit("allow_layer", bool, True, "classes of its own for a site with over 70% of the persons")
+def _allow_layer(is_allowed: bool, _: object, release: Release) -> Iterator[str]:
+    if may_have_layer(release) and not is_allowed:
+        yield "a large site's layer is not allowed, so the release needs layer = false"
+
+
+@limit("allow_linked_layer", bool, False, "the same with linking, where it shows whom others share with that site")
+def _allow_linked_layer(is_allowed: bool, _: object, release: Release) -> Iterator[str]:
+    if may_have_layer(release) and release.linked and not is_allowed:
+        yield "a layer with linking is not allowed (allow_linked_layer), so the release needs layer = false"
+
+
+@limit("strata", list[str], [], "the columns on which a release may have strata")
+def listed_strata(allowed: list[str], _: object, release: Release) -> Iterator[str]:
+    for column in release.quasi:
+        if column.strata and (unlisted := [name for name in column.sources if name not in allowed]):
+            yield f"{column.name} may not have strata, since the policy's `strata` lacks {' and '.join(unlisted)}"
+
+
+def _edge(edge: object) -> object:
+    if type(edge) not in (int, float, str):
+        raise ValueError('must be a number, or a day in quotes such as "2024-01-01"')
+    return edge
+
+
+class PrivateSettings(Table):
+    """`[view.private]`: a sample under a fixed generalization, which is differentially private."""
+
+    epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon")] = Field(gt=0, le=20)
+    rate: Annotated[Parameter, Key("budget_delta")] = Field(gt=0, le=0.99)
+    sites_per_person: Annotated[int, Key("least_sites_per_person")] = Field(ge=1, le=1000)
+    levels: Annotated[dict[str, int], WITHIN_EPSILON] = Field(default={})
+    edges: Annotated[dict[str, list[Annotated[int | float | str, BeforeValidator(_edge)]]], WITHIN_EPSILON] = Field(
+        default={}
+    )
+
+
+_LEAST_K = at_least(
+    "k",
+    10,
+    lowest=2,
+    headline="Smallest group (k): {} persons",
+    compared="Its groups have at least {value} persons, and this site asks for {allowed}.",
+)
+_LABELS = one_of("labels", Labels, ["hierarchy"], '"sets" lists the exact categories of each class')
+_BOUNDS = one_of("bounds", Bounds, ["tight", "cuts"], 'with "tight", a range ends at someone\'s value')
+_ONLY_NEW = Ask("Only persons who are in no earlier table", name="new_persons", ticked="new")
+
+
+class ViewSettings(Rules):
+    k: Annotated[int, Key(_LEAST_K, ask=Ask("Smallest group", "k", start="10", name="k"))] = Field(ge=2, le=MAX_K)
+    insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0)
+    form: Annotated[Form, Key(one_of("forms", Form, ["generalized"], key="form"))] = "generalized"
+    labels: Annotated[Labels, Key(_LABELS, says=_exact_categories)] = "hierarchy"
+    bounds: Annotated[Bounds, Key(_BOUNDS)] = "tight"
+    randomness: Annotated[Parameter, Field(ge=0, le=1), Key(_least_randomness, default=_usual_randomness)] = 0.125
+    together: Annotated[Groups | None, Key(_listed_groups, default=_must_choose_groups, says=_side_by_side)] = None
+    means: Annotated[
+        bool,
+        Key(
+            allows("allow_means", True, "means = true", "each class's rounded means"),
+            default=lambda release: release.view.form == "generalized" and release.view.bounds == "tight",
+            says="Each group also gets rounded averages and shares, which show where in its range most persons lie.",
+            ask=Ask("Add each group's rounded means", start="on", name="means"),
+        ),
+    ] = False
+    persons: Annotated[Persons, Key(one_of("persons", Persons, ["all", "new"]), ask=_ONLY_NEW)] = "all"
+    layer: Annotated[bool | None, Key(_allow_layer, _allow_linked_layer)] = None  # unless set, only without linking
+    supply: Annotated[
+        list[str], Key(harmless="it chooses among a person's rows, and every class meets every rule in any order")
+    ] = Field(default=[], max_length=1000)
+    # Ledgers know a release by its digest, which has this key in it. Only an older manifest has another number.
+    algorithm: Annotated[int, Key(harmless="it chooses nothing", default=lambda release: 2)] = 2
+    # Each of these makes it another kind of output, whose own settings.py has the policy's keys.
+    follows: Annotated[Followed | None, Key("allow_follow_ups", "fresh_readings")] = None
+    private: Annotated[PrivateSettings | None, Key("allow_private_view")] = None
+
+    def in_force(self) -> dict[str, Key]:
+        keys = self.declared()
+        return {name: keys[name] for name in ("k", "insiders", "form", "private")} if self.private else keys
+
+    @property
+    def only_new(self) -> bool:
+        """Whether the tree that is grown leaves out the persons of earlier views."""
+        return self.persons == "new" or self.follows is not None
+
+
+KEYS = OutputKeys(ViewSettings, [listed_strata])
 
 
 def settings_of(release: Release) -> ViewSettings:
-    assert release.view is not None, "the release has no view"
-    return release.view
+    view: ViewSettings = release.tables["view"]
+    return view
 
 
 def may_have_layer(release: Release) -> bool:

@@ -49,6 +49,7 @@ def compose() -> Page:
     page = render_template(
         "compose.jinja",
         form=form,
+        asked_of=composer.asked_of,
         sites=console().home.member().roster.sites,
         columns=_columns(dictionary),
         earlier=[(f"releases/{folder}", f"{name} ({folder[-6:]})") for folder, name in _earlier().items()],

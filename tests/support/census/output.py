@@ -16,15 +16,9 @@ from fedanon.core.protocol.context import Opening
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.roll_call import Answer, roll_call
-from fedanon.core.spec.model import Strict, validate
 
 FILE = "census.json"
 SECTION = template(Path(__file__).with_name("report.jinja"))
-
-
-class Settings(Strict):
-    column: str
-    epsilon: float
 
 
 @dataclass(frozen=True)
@@ -50,7 +44,7 @@ class Census(Output):
 
     @property
     def settings(self):
-        return validate(Settings, self.release.document[self.table], self.table)
+        return self.release.tables[self.table]
 
     def check(self):
         assert self.settings.column in self.release.columns

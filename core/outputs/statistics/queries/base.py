@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from fedanon.core.outputs.statistics.estimates import Estimates
 from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Sensitivity, Totals
+from fedanon.core.outputs.statistics.settings import Query, StatisticsSettings
 from fedanon.core.spec.domain import DateDomain, Domain
-from fedanon.core.spec.statistics import Query, StatisticsSettings
 from fedanon.crypto.noise import Noise
 
 

@@ -15,6 +15,7 @@ from fedanon.core.outputs.view.ids import warnings_from
 from fedanon.core.outputs.view.plan import LAYER_SHOWS_OVERLAP
 from fedanon.core.outputs.view.report.inference import LabelledClasses, add_inference
 from fedanon.core.outputs.view.report.layers import layers_section
+from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.outputs.view.strata import describe_strata, exact_shares, stratified
 from fedanon.core.outputs.view.together import describe_groups, linked_groups
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
@@ -22,7 +23,6 @@ from fedanon.core.page.charts import Bar, BarChart, shares_chart
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted, percent
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import ViewSettings
 
 _RISK = template(Path(__file__).with_name("reidentification.jinja"))
 _TOGETHER = template(Path(__file__).with_name("together.jinja"))

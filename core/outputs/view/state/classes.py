@@ -12,11 +12,11 @@ from fedanon.core.arrays import Floats, Ints, Mask
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.ragged import Records, items, starts
 from fedanon.core.outputs.view.requirements import Requirement, requirements_of
+from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.outputs.view.state.axis import Axis, axis_of
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.view import ViewSettings
 
 # The bound on the root's size, before it is opened.
 MOST_PERSONS = 2**32

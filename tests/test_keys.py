@@ -1,6 +1,9 @@
-"""Every key of a release file has a stated standing in the policy, and each key of the policy refuses what it says."""
+"""A key of the release file is declared once, and each key of the policy refuses what it says."""
 
-from typing import get_args
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated, get_args
 
 import pytest
 from pydantic import BaseModel
@@ -9,46 +12,60 @@ from fedanon.core.outputs import KINDS
 from fedanon.core.release import load
 from fedanon.core.spec.coarsening import OWN_KEYS
 from fedanon.core.spec.column import SETTINGS
-from fedanon.core.spec.view import Rules
+from fedanon.core.spec.keys import Key, Table, keys_in
 from fedanon.party.node.policy import Policy
-from fedanon.party.policy.standing import STANDING
 from tests.support.federation import POLICY
 from tests.support.releases import STATISTICS, STUDY
 
 SECOND = STUDY.replace('role = "quasi"\ntype = "category"', 'role = "sensitive"\ntype = "category"')
-SECOND += 'together = [["sex", "diagnosis"]]\n'
+SECOND += 'together = [["sex", "diagnosis"]]'
 BOTH = {"columns": POLICY["columns"] | {"sex": ["sensitive"]}}
+TABLES = [load._File, *SETTINGS.values(), *(kind.keys.table for kind in KINDS)]
+
+
+def test_a_key_that_is_added_in_one_file_reaches_the_loader_the_plan_the_policy_and_the_form(tmp_path):
+    """In a process of its own, since the policy is put together on import."""
+    command = [sys.executable, "-m", "tests.support.toy_key", tmp_path]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (0, "reached all\n"), done.stderr
+
+
+def test_a_key_that_says_nothing_of_its_bound_cannot_be_declared():
+    with pytest.raises(TypeError, match="why it is harmless"):
+        Key(says="Words are no bound.")
+    with pytest.raises(TypeError, match=r"Silent\.depth needs a Key"):
+
+        class Silent(Table):
+            width: Annotated[int, Key(harmless="a toy")]
+            depth: int
 
 
 def models_in(annotation):
     if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [annotation]
-    return [model for inner in get_args(annotation) for model in models_in(inner)]
+        return {annotation}.union(*(models_in(field.annotation) for field in annotation.model_fields.values()))
+    return set().union(*map(models_in, get_args(annotation)))
 
 
-def keys_of(model, prefix=""):
-    for name, field in model.model_fields.items():
-        key = f"rules.{name}" if issubclass(model, Rules) and name in Rules.model_fields else None
-        key = key or prefix + (field.alias or name)
-        inner = SETTINGS.values() if key == "columns" else models_in(field.annotation)
-        if key == "view.follows":  # a path in the user's file, and a summary of that folder when it travels
-            inner = ()
-        yield from [found for one in inner for found in keys_of(one, f"{key}.")] or [key]
+def test_no_table_escapes_that_but_the_summary_of_a_followed_view():
+    plain = {model.__name__ for table in TABLES for model in models_in(table) if not issubclass(model, Table)}
+    assert plain == {"Followed", "EarlierColumn"}
 
 
-def test_every_key_of_a_release_file_has_a_standing():
-    keys = set(keys_of(load._File))
-    assert {"view.k", "rules.l", "columns.aliases", "statistics.query.by"} <= keys
-    assert keys - STANDING.keys() == set(), "say in party/policy/standing.py how these stand to the policy"
-    assert {kind.table for kind in KINDS} <= {key.split(".")[0] for key in STANDING}
+def test_every_bound_is_a_key_of_the_policy():
+    named = {getattr(bound, "name", bound) for table in TABLES for key in keys_in(table) for bound in key.bounds}
+    assert {"least_k", "least_l", "takes", "scopes", "budget_delta"} <= named <= Policy.model_fields.keys()
 
 
-def test_a_standing_names_real_keys_or_gives_a_reason():
-    for key, standing in STANDING.items():
-        assert set(standing.keys) <= Policy.model_fields.keys(), key
-        assert standing.keys or standing.in_dictionary or standing.why, key
-        if key.startswith("columns."):
-            assert standing.in_dictionary == (key.removeprefix("columns.") not in OWN_KEYS), key
+def test_the_dictionary_fixes_the_keys_of_a_column_that_say_so():
+    for model in SETTINGS.values():
+        assert {name for name, key in model.declared().items() if not key.in_dictionary} == (
+            OWN_KEYS & model.model_fields.keys()
+        )
+
+
+def test_a_site_must_allow_each_output_but_the_view_and_statistics():
+    unasked = [kind for kind in KINDS if not any(limit.default is False for limit in kind.keys.limits)]
+    assert [kind.table for kind in unasked] == ["view", "statistics"]
 
 
 def objections(text, policy):
@@ -60,7 +77,7 @@ def objections(text, policy):
     [
         (STUDY, {"bounds": ["cuts"]}, 'bounds = "tight" is not'),
         (STUDY, {"persons": ["new"]}, 'persons = "all" is not'),
-        (STUDY, {"allow_means": False}, "means = true is not"),
+        (STUDY, {"allow_means": False}, "means = true is not allowed"),
         (STUDY, {"diversities": ["entropy"]}, 'diagnosis needs a diversity other than "distinct"'),
         (STUDY + 'diversity = "recursive"\nc = 4', {"largest_c": 3}, "needs c = 3 or less"),
         (STUDY + "alpha = 0.9", {"largest_alpha": 0.8}, "needs alpha = 0.8 or less"),
@@ -89,18 +106,25 @@ def test_columns_go_together_only_within_one_allowed_group():
 
 
 @pytest.mark.parametrize(
-    ("text", "leave", "objection"),
+    ("line", "policy", "objection"),
     [
-        (STUDY + 'labels = "sets"', {"labels": ["sets"]}, 'labels = "sets" is not'),
-        (STUDY + "randomness = 0.125", {"least_randomness": 0.1}, "randomness is 0.125, and the least allowed is 1"),
-        (SECOND, {"together": [["sex", "diagnosis"]]}, "may not be published together"),
+        ('labels = "sets"', {"labels": ["sets"]}, 'labels = "sets" is not allowed'),
+        ("randomness = 0.5", {"least_randomness": 0.5}, "randomness is 0.5, and the least allowed is 1"),
     ],
-    ids=["labels", "randomness", "together"],
 )
-def test_a_policy_allows_the_defaults_and_no_more_until_it_says_so(text, leave, objection):
-    columns = BOTH if text == SECOND else {}
-    [found] = objections(text, columns)
-    assert objection in found and not objections(text, columns | leave)
+def test_a_key_refuses_until_it_is_set(line, policy, objection):
+    strict = Policy(launchers=["hub"], columns=POLICY["columns"])
+    assert list(strict.objections(load.release_from_toml(STUDY + line), "hub", 3)) == [objection]
+    assert not objections(STUDY + line, policy)
+
+
+def test_of_the_keys_for_a_view_only_k_and_the_form_bound_a_private_one():
+    text = STUDY.replace("k = 10\nl = 2", "k = 30\n[view.private]\nepsilon = 1.0\nrate = 0.3\nsites_per_person = 1")
+    strict = {"allow_private_view": True, "least_l": 9, "labels": [], "bounds": [], "least_randomness": 1}
+    assert objections(text, strict | {"least_k": 31, "forms": []}) == [
+        "k is 30, and the least allowed is 31",
+        'form = "generalized" is not allowed',
+    ]
 
 
 def read_twice(keys, first, second):
