@@ -7,7 +7,7 @@ from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.definitions import COHORT_HEADING, who_is_included
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
-from fedanon.core.spec.builtin.safe_harbor import preset_warnings
+from fedanon.core.spec.builtin import preset_warnings
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from fedanon.core.spec.builtin.prefix import zip_lines
+from fedanon.core.spec.builtin import zip_lines
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, FlagSettings, NumberSettings
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain, DateDomain, NumberDomain, plain
 from fedanon.core.spec.model import quoted

@@ -6,12 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fedanon.core.errors import InputError
-from fedanon.core.spec.builtin.icd import EDITIONS, icd_lines
-from fedanon.core.spec.builtin.prefix import prefix_lines, zip_lines
-from fedanon.core.spec.builtin.safe_harbor import apply_preset
+from fedanon.core.spec.builtin import EDITIONS, apply_preset, icd_lines, prefix_lines, zip_lines
 from fedanon.core.spec.cohort import with_days_as_text
-from fedanon.core.spec.hierarchy import Lines
-from fedanon.core.spec.hierarchy_file import read_hierarchy
+from fedanon.core.spec.hierarchy import Lines, read_hierarchy
 from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_LISTS, MAX_RELEASE_BYTES
 from fedanon.core.spec.model import suggestion
 from fedanon.core.spec.text_file import read_text

@@ -8,7 +8,7 @@ import pytest
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.load import parse_release, release_from_toml
-from fedanon.core.spec.builtin import icd
+from fedanon.core.spec.builtin import icd_lines
 from tests.support.releases import column, one_column, release_of
 from tests.support.samples import read_cells
 
@@ -110,7 +110,7 @@ def test_another_edition_of_the_package_is_refused(monkeypatch):
     codes = simple_icd_10.get_all_codes(True)
     monkeypatch.setattr(simple_icd_10, "get_all_codes", lambda with_dots: codes[:-1])
     with pytest.raises(InputError, match="pip install simple-icd-10=="):
-        icd.icd_lines("icd10-2019")
+        icd_lines("icd10-2019")
 
 
 def test_a_plain_read_loads_no_heavy_package(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from fedanon.core.errors import InputError
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import describe
-from fedanon.core.spec.hierarchy_file import read_hierarchy
+from fedanon.core.spec.hierarchy import read_hierarchy
 from fedanon.core.spec.spelling import Lookup
 
 

@@ -7,7 +7,7 @@ from fedanon.core.page.chapter import Chapter
 from fedanon.core.release import guarantee
 from fedanon.core.release.definitions import COHORT_HEADING, COLUMNS_HEADING, column_meanings, who_is_included
 from fedanon.core.release.plan import ASSUMPTIONS_HEADING
-from fedanon.core.spec.builtin.safe_harbor import preset_warnings
+from fedanon.core.spec.builtin import preset_warnings
 from fedanon.core.spec.release import Release
 
 _WARNING = "Warning: "
