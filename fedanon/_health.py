@@ -57,7 +57,7 @@ def check_health(folder: Path, read_data: bool = True) -> list[Check]:
 def _seats(home: Home, member: Member | None, datasets: Iterable[Dataset]) -> Iterator[Check]:
     """Only what is amiss."""
     for dataset in datasets:
-        if member and dataset.policy.require_four_seats and not member.roster.is_checked:
+        if member and dataset.policy.require_four_seats and not member.roster.has_four_seats:
             yield Check("seats", "fault", f"Every release of {dataset.name} is refused: {THREE_SEATS}.")
     try:
         yield from (Check("failed check", "note", text) for text in failed_checks_at(home))

@@ -164,8 +164,6 @@ class Roster(Strict):
         """Whether it has four seats, so that its runs hold against one member with altered software."""
         return len(self.trustees) == 4
 
-    is_checked = has_four_seats
-
     @cached_property
     def cards(self) -> dict[str, Card]:
         return {card.name: card for card in self.members}

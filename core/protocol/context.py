@@ -35,11 +35,6 @@ class Seating:
     coordinator: str
 
     @property
-    def is_checked(self) -> bool:
-        """Whether there are four seats, so that the run holds against one member with altered software."""
-        return len(self.trustees) == 4
-
-    @property
     def members(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.sites, *self.trustees, self.coordinator)))
 

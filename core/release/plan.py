@@ -18,7 +18,7 @@ _WIDTH = 100
 Sections = dict[str, list[str]]  # sentences by heading, in the order in which they are read
 
 
-def describe(release: Release, sites: int | None = None, checked: bool = False) -> str:
+def describe(release: Release, sites: int | None = None, four_seats: bool = False) -> str:
     """The plan for whoever writes a release file. An officer's also says how it stands with their site's rules."""
     if sites is not None and sites < 2:
         raise InputError("a release takes at least two sites.")
@@ -28,18 +28,18 @@ def describe(release: Release, sites: int | None = None, checked: bool = False) 
         "What is read": what_is_read(release),
         "What is published": what_is_published(release),
     }
-    return as_text(outline | details(release, sites or ASSUMED_SITES, checked))
+    return as_text(outline | details(release, sites or ASSUMED_SITES, four_seats))
 
 
-def details(release: Release, sites: int, checked: bool) -> Sections:
-    """What each part promises, costs and reveals, in exact terms. `checked` is four seats."""
+def details(release: Release, sites: int, four_seats: bool) -> Sections:
+    """What each part promises, costs and reveals, in exact terms."""
     sections: Sections = {COHORT_HEADING: who_is_included(release)} if release.cohort else {}
     for part in outputs_of(release):
         sections |= part.plan(sites)
     if warnings := preset_warnings(release):
         sections["ZIP codes"] = [f"Warning: {warning}" for warning in warnings]
-    sections[guarantee.HEADING] = guarantee.in_full(release, checked)
-    return sections | {ASSUMPTIONS_HEADING: [guarantee.assumption(checked)]}
+    sections[guarantee.HEADING] = guarantee.in_full(release, four_seats)
+    return sections | {ASSUMPTIONS_HEADING: [guarantee.assumption(four_seats)]}
 
 
 def as_text(sections: Sections) -> str:

@@ -32,12 +32,12 @@ def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -
         "What is read": [f"The data set {job.request.dataset}, at {', '.join(sites)}.", *what_is_read(release)],
         "What is published": what_is_published(release),
         STANDING: standing,
-        guarantee.HEADING: guarantee.in_full(release, job.seating.is_checked),
+        guarantee.HEADING: guarantee.in_full(release, job.roster.has_four_seats),
     }
     if not dataset or not dataset.dictionary or any(dataset.dictionary.objections(release)):
         sections[DEFINITIONS] = in_full(release) or ["It reads no column."]
     record = [f"Trustees: {', '.join(job.seating.trustees)}", f"Release hash: {release.digest.hex()}"]
-    return sections | details(release, len(sites), job.seating.is_checked) | {"For the record": record}
+    return sections | details(release, len(sites), job.roster.has_four_seats) | {"For the record": record}
 
 
 def _standing(job: Job, dataset: Dataset | None) -> list[str]:

@@ -46,11 +46,11 @@ class Dataset:
 
     def objections(self, job: Job) -> list[str]:
         """Every way in which a request is outside the policy or the dictionary. No data is read."""
-        return self.objections_to(job.release, job.request.launcher, len(job.seating.sites), job.seating.is_checked)
+        return self.objections_to(job.release, job.request.launcher, len(job.seating.sites), job.roster.has_four_seats)
 
-    def objections_to(self, release: Release, launcher: str, sites: int, checked: bool) -> list[str]:
+    def objections_to(self, release: Release, launcher: str, sites: int, four_seats: bool) -> list[str]:
         """As `objections`, for a release that nobody has launched yet."""
-        found = list(self.policy.objections(release, launcher, sites, checked))
+        found = list(self.policy.objections(release, launcher, sites, four_seats))
         return [*found, *self.dictionary.objections(release)] if self.dictionary else found
 
     def unagreed(self, release: Release) -> list[str]:

@@ -199,8 +199,8 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
         """An older node file may have `algorithms`, which bounds nothing."""
         return {key: table[key] for key in table if key != "algorithms"} if isinstance(table, dict) else table
 
-    def objections(self, release: Release, launcher: str, sites: int, checked: bool = False) -> Iterator[str]:
-        """Every way in which the release is outside the policy. None depends on the data. `checked` is four seats."""
+    def objections(self, release: Release, launcher: str, sites: int, four_seats: bool = False) -> Iterator[str]:
+        """Every way in which the release is outside the policy. None depends on the data."""
         if launcher not in self.launchers:
             yield f"{launcher} may not launch releases"
         if sites < self.fewest_sites:
@@ -212,7 +212,7 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
         yield from self.to_epsilon(demands)
         if not self.allow_no_insiders and not all(demand.insiders for demand in demands):
             yield "insiders = 0 is not allowed"
-        if self.require_four_seats and not checked:
+        if self.require_four_seats and not four_seats:
             yield THREE_SEATS
 
     def to_outputs(self, release: Release) -> Iterator[str]:

@@ -26,9 +26,9 @@ def test_a_series_and_the_ledgers_go_on_after_a_fourth_seat_is_added(tmp_path):
     assert "Four seats" in in_process("verify", tmp_path / "second").stdout
     series = verify([tmp_path / "first", tmp_path / "second"])
     assert series.guarantee.startswith("Three seats") and "the views that had three seats" in series.unchecked[-1]
-    for result, is_checked in ((first, False), (second, True)):
+    for result, four_seats in ((first, False), (second, True)):
         report = result.files["report.html"].decode()
-        assert ("padded number of tokens" in report, "Three seats" in report) == (is_checked, not is_checked)
+        assert ("padded number of tokens" in report, "Three seats" in report) == (four_seats, not four_seats)
     first_sheet, detail = second.files["report.html"].decode().split("The promise in full")
     assert "may be that of three seats" in first_sheet and "if the seats have changed since" in detail
     assert "padded number of tokens" in detail.split("Who learned what")[-1].split("Each trustee")[0]

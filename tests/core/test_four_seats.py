@@ -1,6 +1,8 @@
 """Rosters with four seats, and what the plan and the policy say of them."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -120,7 +122,7 @@ def test_a_policy_can_require_four_seats():
     release, policy = release_from_toml(STUDY), Policy.model_validate(POLICY | {"require_four_seats": True})
     [objection] = policy.objections(release, "hub", 3)
     assert "roster amend --checked" in objection and "trustee without data" in objection
-    assert not list(policy.objections(release, "hub", 3, checked=True))
+    assert not list(policy.objections(release, "hub", 3, four_seats=True))
 
 
 @pytest.mark.parametrize(("checked", "code"), [(False, 3), (True, 0)])
@@ -161,3 +163,22 @@ def test_four_seats_are_estimated_as_a_multiple_of_three(tmp_path, text, factor)
     assert four.traffic == pytest.approx(factor * three.traffic)
     assert four.rounds > three.rounds and four.seconds > three.seconds
     assert four.figures["Traffic"] in plan(tmp_path, text, "--checked", "--persons", 10**5)
+
+
+ASKS_FOR_SEATS = re.compile(
+    r"has_four_seats|len\([\w.]*trustees\) *[=<>!]|trustees\[3:|isinstance\([^)]*(Seats|SeatModel|(Row|Person)Tally)"
+    r"|protocol\.(three|four)_seats"
+)
+
+
+def test_no_protocol_asks_how_many_seats_there_are():
+    root = Path(__file__).parents[2]
+    folders = ("crypto", "core/protocol", "core/outputs", "core/net", "coordinator", "party/outputs")
+    asking = {
+        path.relative_to(root).as_posix()
+        for folder in folders
+        for path in (root / folder).rglob("*.py")
+        # A model's files may import each other, but not the other model's.
+        if ASKS_FOR_SEATS.search(path.read_text().replace(f"protocol.{path.parent.name}", ""))
+    }
+    assert asking == {"core/protocol/seats.py"}

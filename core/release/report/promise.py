@@ -31,9 +31,9 @@ class Promise:
 
 
 def promise_of(
-    release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter], checked: bool
+    release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter], four_seats: bool
 ) -> Promise:
-    """`plans` and `chapters` have one entry for each part. `checked` is four seats."""
+    """`plans` and `chapters` have one entry for each part."""
     promise = Promise(warnings=preset_warnings(release))
     promise.add(COHORT_HEADING, who_is_included(release), "cohort")
     if meanings := column_meanings(release):  # a column's name must not be able to make a warning of its sentence
@@ -44,10 +44,10 @@ def promise_of(
         for heading, items in plan.items():
             if not heading.startswith(tuple(chapter.supersedes)):
                 promise.add(heading, items, chapter.subject)
-    assumed = guarantee.assumption(checked)
-    promise.in_short += [guarantee.in_a_line(checked), *guarantee.uncovered_in_short(release, checked)]
+    assumed = guarantee.assumption(four_seats)
+    promise.in_short += [guarantee.in_a_line(four_seats), *guarantee.uncovered_in_short(release, four_seats)]
     promise.in_short.append(f"{ASSUMPTIONS_HEADING}: {assumed}")
-    promise.add(guarantee.HEADING, guarantee.in_full(release, checked), "release")
+    promise.add(guarantee.HEADING, guarantee.in_full(release, four_seats), "release")
     assumptions = [assumption for chapter in chapters for assumption in chapter.assumptions]
     promise.add(ASSUMPTIONS_HEADING, [assumed, *assumptions, _persons(release)], "release")
     return promise
