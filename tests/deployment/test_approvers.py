@@ -14,7 +14,7 @@ from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
 from fedanon.party.officer import Officer
-from tests.support.federation import POLICY, Federation, free_address, soon
+from tests.support.federation import POLICY, Federation, free_address, settled, soon
 from tests.support.releases import STUDY
 
 MAIL = {"sender": "node@north.example", "to": ["ann@north.example"], "security": "none"}
@@ -35,7 +35,7 @@ def test_one_officer_twice_is_not_two_and_taking_back_removes_both(tmp_path):
             bob.approvals.approve(request.code, request.seal({"Another": ["plan"]}))
         for officer in (ann, also_ann):
             officer.approvals.approve(request.code, request.seal(ann.approvals.plan(request)))
-        await asyncio.sleep(1.5)
+        await settled()
         assert ann.approvals.pending()[0].officers == ("ANN",) and "started" not in federation.events("north")
         bob.approvals.approve(request.code)
         await federation.collect(run)
@@ -86,7 +86,8 @@ def test_a_waiting_request_is_mailed_once_as_text_though_the_server_was_down(tmp
             await federation.stop("north")
             start_north()
             await soon(lambda: federation.events("north").count("requested") == 2)
-            await asyncio.sleep(1)
+            await settled()
+            await soon(lambda: not mail._under_way)
 
     federation.test(scenario, ["hub", "south", "west"])
     [message] = (email.message_from_bytes(data, policy=email.policy.default) for data in received)

@@ -17,7 +17,7 @@ from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.serve import Node
 from fedanon.party.officer import Officer
 from tests.support.commands import fedanon
-from tests.support.federation import Federation, soon
+from tests.support.federation import Federation, settled, soon
 from tests.support.releases import DICTIONARY, STUDY
 
 NODE = """
@@ -141,7 +141,7 @@ def test_strata_outside_the_dictionary_wait_for_the_officer_who_is_told(tmp_path
         await federation.submit(aimed)
         officer = Officer(federation.homes["north"], "Ann")
         await soon(officer.approvals.pending)
-        await asyncio.sleep(1)
+        await settled()
         standing = " ".join(officer.approvals.plan(officer.approvals.pending()[0])[STANDING])
         assert "not agreed on the strata of age" in standing and "less detail" not in standing
 

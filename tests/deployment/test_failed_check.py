@@ -1,7 +1,5 @@
 """After a failed check, every member knows of it, and nothing runs without the officers."""
 
-import asyncio
-
 import pytest
 
 from benchmarks.delay import Link
@@ -16,7 +14,7 @@ from fedanon.party.officer import Officer
 from fedanon.protos import relay_pb2
 from fedanon.protos.relay_pb2 import Frame, Outcome
 from tests.support.commands import fedanon, in_process
-from tests.support.federation import Federation, soon
+from tests.support.federation import Federation, settled, soon
 from tests.support.releases import STUDY
 
 
@@ -55,11 +53,11 @@ async def fails(federation, **options):
 
 
 async def waits_for(federation, run, sites):
-    """Until the request waits for exactly these sites, and has done so for longer than a node takes to answer."""
+    """Until the request waits for exactly these sites, and every node has answered."""
     entry = federation.relay.request_queue.pending[run]
     for _ in range(2):
         await soon(lambda: entry.state.text.startswith(f"waiting for {sites} to approve"))
-        await asyncio.sleep(0.3)
+        await settled()
     return entry.state.text
 
 

@@ -14,7 +14,7 @@ from fedanon.core.net.dial import Route
 from fedanon.core.protocol.checkpoint import MOST_ATTEMPTS
 from fedanon.core.protocol.context import Context
 from fedanon.crypto.channel import Channel
-from tests.support.federation import Federation, soon
+from tests.support.federation import Federation, settled, soon
 
 SITES = ("north", "south")
 
@@ -168,7 +168,8 @@ def test_a_step_that_is_begun_too_often_waits_for_the_officers(tmp_path, monkeyp
             await federation.approve(run)
         state = federation.relay.request_queue.state(run)
         await soon(lambda: any("held" in federation.events(site) for site in SITES))
-        await asyncio.sleep(1)
+        await soon(lambda: "to approve" in state.text)
+        await settled()
         assert "to approve" in state.text and len(begun) == MOST_ATTEMPTS
         await federation.approve(run)
         assert "view.csv" in await federation.collect(run)

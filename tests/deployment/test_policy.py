@@ -16,7 +16,7 @@ from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.policy import Policy
 from fedanon.protos.relay_pb2 import Frame, Outcome
 from tests.support.commands import fedanon
-from tests.support.federation import POLICY, Federation, soon
+from tests.support.federation import POLICY, Federation, settled, soon
 from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY
 
 PRIVATE = "[view]\nk = 30\n[view.private]\nepsilon = 1.0\nrate = 0.3\nsites_per_person = 1\n"
@@ -86,7 +86,7 @@ async def waits_for_officers(federation, text=STUDY, **options):
     run = await federation.submit(text, **options)
     state = federation.relay.request_queue.pending[run].state
     await soon(lambda: not state.text.endswith("to connect"))
-    await asyncio.sleep(0.3)
+    await settled()
     assert state.text.endswith("to approve")
     return run
 

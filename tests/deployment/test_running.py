@@ -21,7 +21,7 @@ from fedanon.protos.relay_pb2 import Frame, Offer, Signal
 from fedanon.protos.relay_pb2_grpc import RelayStub
 from tests.support.commands import COMMAND
 from tests.support.faults import Cast
-from tests.support.federation import Federation, soon
+from tests.support.federation import Federation, settled, soon
 from tests.support.releases import COLUMNS, STATISTICS, STUDY
 
 
@@ -154,7 +154,8 @@ def test_a_node_that_restarts_after_a_run_does_nothing_again(federation):
         before = federation.events("north")
         await federation.stop("north")
         await federation.start("north")
-        await asyncio.sleep(1)
+        await soon(lambda: "north" in federation.relay.nodes)
+        await settled()
         assert "north" in federation.relay.nodes and federation.events("north") == before
         assert await federation.release(STUDY + STATISTICS) == first
 
@@ -302,7 +303,7 @@ def test_a_site_that_cannot_write_its_state_sends_nothing(federation):
 
     async def scenario():
         await soon(lambda: "north" in federation.relay.nodes)
-        await asyncio.sleep(0.3)
+        await settled()
         (federation.homes["north"].state / "desk.sqlite").write_bytes(b"not a database" * 100)
         with pytest.raises(MemberError, match="north cannot write its state"):
             await federation.release()

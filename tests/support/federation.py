@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import secrets
 import socket
 import time
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +21,7 @@ from fedanon.party.books.runs import RunStore
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.serve import Node
+from fedanon.protos.relay_pb2 import Frame, Signal
 from tests.support.releases import DIAGNOSES, DICTIONARY, PERSON, STUDY
 
 POLICY = {
@@ -58,6 +60,23 @@ async def soon(condition, seconds=60):
         while not (result := condition()):
             await asyncio.sleep(0.01)
     return result
+
+
+async def settled():
+    """Until every node has looked at its approvals, and all that follows from its answers has reached it.
+
+    Whatever has not happened by then will not: frames arrive in order, and a later question has been answered.
+    """
+    watchers = [task.get_coro() for task in asyncio.all_tasks() if task.get_coro().__name__ == "_watch_approvals"]
+    sessions = [watcher.cr_frame.f_locals["self"] for watcher in watchers]
+    assert sessions
+    for session in sessions * 2:
+        marker, heard, handle = secrets.token_bytes(16), asyncio.Event(), session.handle
+        session.handle = lambda frame, m=marker, h=heard, on=handle: h.set() if frame.run == m else on(frame)
+        session._answer()
+        session._framed.send(Frame(run=marker, watch=Signal()))
+        await asyncio.wait_for(heard.wait(), 60)
+        del session.handle
 
 
 class WithoutDictionary(Dataset):
