@@ -12,8 +12,7 @@ from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.party.prepare.account import rows_in
 from fedanon.party.prepare.draft_text import WARNING, dictionary_text, release_text
-from fedanon.party.prepare.guess import CODED_APART, Guess, guess
-from fedanon.party.prepare.person import PersonGuess, guess_person
+from fedanon.party.prepare.guess import CODED_APART, Guess, PersonGuess, guess, guess_person
 from fedanon.party.prepare.survey import Source, survey
 from fedanon.party.prepare.twins import part_twins
 from fedanon.party.tables.encode import ALWAYS_REFUSED

@@ -8,8 +8,7 @@ import tomlkit
 from fedanon.core.spec.domain import plain
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.model import quoted
-from fedanon.party.prepare.guess import Guess, Keys
-from fedanon.party.prepare.person import PersonGuess
+from fedanon.party.prepare.guess import Guess, Keys, PersonGuess
 
 LONGEST_LIST = 88  # characters on one line
 WARNING = (

@@ -18,8 +18,7 @@ from fedanon.core.spec.release import Person
 from fedanon.core.text import excerpt
 from fedanon.party.sources.cells import Cells, Extract, as_numpy, typed_as_text
 from fedanon.party.sources.engines import engine_of, open_table
-from fedanon.party.sources.headings import find_columns
-from fedanon.party.sources.mapping import Address, Mapping
+from fedanon.party.sources.mapping import Address, Mapping, find_columns
 from fedanon.party.sources.selection import filter_columns, select
 
 SAMPLE_ROWS = 100_000  # when every column is wanted, as for a draft

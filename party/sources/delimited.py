@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
 from fedanon.party.sources.cells import MAX_LINE, MAX_ROWS, TEXT, Cells, Extract, as_arrow, as_numpy, matches, take
-from fedanon.party.sources.headings import find_columns
 from fedanon.party.sources.layout import (
     NO_SEPARATOR,
     CsvLayout,
@@ -28,7 +27,7 @@ from fedanon.party.sources.layout import (
     stated_layout,
     too_long,
 )
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Mapping, find_columns
 
 # The chunks of each wanted column, which rows they are, and how many rows the block had.
 Block = tuple[list[list[pa.Array]], NDArray[np.intp], int]

@@ -13,8 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.text import excerpt
-from fedanon.party.sources.headings import find_columns
-from fedanon.party.sources.mapping import ENGINES, Address, Mapping
+from fedanon.party.sources.mapping import ENGINES, Address, Mapping, find_columns
 
 _DRIVERS = {"sqlite": "regex", "duckdb": "duckdb", "postgres": "psycopg", "spark": "pyspark"}
 _LOCAL_SPARK = {

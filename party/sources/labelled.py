@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from fedanon.core.errors import DataError
 from fedanon.core.text import excerpt
 from fedanon.party.sources.cells import MAX_ROWS, Cells, Extract, as_arrow, typed_as_text
-from fedanon.party.sources.headings import find_columns
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Mapping, find_columns
 
 # How each kind of file begins, by the name of pyreadstat's reader.
 _STARTS = {

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -12,7 +13,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.spec.column import Name, Text
 from fedanon.core.spec.folding import heading_key
-from fedanon.core.spec.model import Strict, validate
+from fedanon.core.spec.model import Strict, quoted, validate
 
 ENGINES = {"sqlite": "sqlite", "duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
 MAX_MAPPING_BYTES = 16 * 2**20
@@ -150,3 +151,22 @@ def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
     except InputError as error:
         raise DataError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
     return locate(file.source, Path(source).parent), file.located(Path(source).parent)
+
+
+def find_columns(source: str, headings: Sequence[str], wanted: Sequence[str] | None) -> dict[str, int]:
+    """The place of each wanted column that is there. With `wanted` None, of every column that has a heading."""
+    if wanted is None:
+        return {name.strip(): place for place, name in enumerate(headings) if name.strip()}
+    keys, found = [heading_key(name) for name in headings], {}
+    for name in wanted:
+        key = heading_key(name)
+        alike = [place for place, other in enumerate(keys) if other == key]
+        places = [place for place in alike if headings[place].strip() == name] or alike
+        if len(places) > 1:
+            raise DataError(
+                f"{source}: columns {places[0] + 1} and {places[1] + 1} are both headed {quoted(name)}. "
+                "Rename or remove one."
+            )
+        if places:
+            found[name] = places[0]
+    return found

@@ -24,8 +24,7 @@ from fedanon.party.sources.cells import (
     take,
     typed_as_text,
 )
-from fedanon.party.sources.headings import find_columns
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Mapping, find_columns
 from fedanon.party.sources.stream import expands
 
 if TYPE_CHECKING:

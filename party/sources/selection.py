@@ -7,8 +7,7 @@ from fedanon.core.errors import DataError
 from fedanon.core.spec.folding import TRUTH
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.spelling import text_key
-from fedanon.party.sources.headings import find_columns
-from fedanon.party.sources.mapping import Mapping
+from fedanon.party.sources.mapping import Mapping, find_columns
 
 
 def filter_columns(source: str, headings: Sequence[str], mapping: Mapping) -> dict[str, int]:

@@ -21,14 +21,13 @@ from fedanon.core.spec.release import Person, Release
 from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
-from fedanon.party.sources.omop_names import EVENT_DATE
+from fedanon.party.sources.omop_names import EVENT_DATE, check_omop
 from fedanon.party.tables import persons
 from fedanon.party.tables.choice import Rows
 from fedanon.party.tables.cohort import Selection, Unmet
 from fedanon.party.tables.dropped import Held, held
 from fedanon.party.tables.marks import read_marks
 from fedanon.party.tables.match_keys import Usable, read_keys
-from fedanon.party.tables.omop import check_omop
 from fedanon.party.tables.problems import Findings
 from fedanon.party.tables.table import SiteData, Table
 from fedanon.party.tables.values import Values

@@ -1,16 +1,23 @@
-"""Each row's value in one declared column, and what becomes of the cells that do not fit."""
+"""Each row's value in one declared column, and what becomes of the cells that do not fit.
+
+A value may be worked out from a row's cells: a flag, the days between two dates, or an age. It rests on its own row
+alone, so it is as private as a cell that held it would be.
+"""
 
 from dataclasses import dataclass, replace
+from datetime import date
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.spec.column import Column
+from fedanon.core.spec.column import Column, FlagSettings, NumberSettings, make_column
 from fedanon.core.spec.domain import NumberDomain
-from fedanon.party.sources.cells import Cells, Extract, as_arrow
+from fedanon.core.spec.spelling import code_key, text_key
+from fedanon.party.sources.cells import MAX_CELL, Cells, Extract, as_arrow
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables import derived, encode
+from fedanon.party.tables import encode
 from fedanon.party.tables.problems import Fault, Findings, Problem, problem
 from fedanon.party.tables.remarks import remarks_on, stand_ins_in
 
@@ -21,6 +28,7 @@ SPAN_OUTSIDE = Fault(
     "is worked out from a row's two dates, and is outside min and max",
     'Fix the dates, or ask for wider bounds or outside = "missing" in the release file.',
 )
+_FIRST_DAY = date(1000, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ class Values:
         return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
 
     def _flags(self, found: Extract, heading: str, column: Column) -> NDArray[np.int32]:
-        raised = derived.flagged(found.columns[heading], column, self.mapping)
+        raised = flagged(found.columns[heading], column, self.mapping)
         if found.size and not raised.any():
             self.findings.remarks.append(
                 f"{found.name}, {heading}: no row raises the flag {column.name}. Check that it has the codes meant."
@@ -100,10 +108,10 @@ class Values:
 
     def _between_dates(self, found: Extract, column: Column) -> NDArray[np.int32]:
         """Missing where either date is."""
-        days = [derived.day_column(name, column, self.mapping) for name in column.sources]
+        days = [day_column(name, column, self.mapping) for name in column.sources]
         start, end = (self.codes(found, day) for day in days)
         rows = np.flatnonzero(np.maximum(start, end) < days[0].domain.size)
-        numbers = derived.elapsed(column, start[rows], end[rows], self.mapping)
+        numbers = elapsed(column, start[rows], end[rows], self.mapping)
         codes = np.full(found.size, column.domain.size, np.int32)
         codes[rows] = self.of_whole_numbers(replace(found, columns={}).at(rows), column, numbers)
         return codes
@@ -136,3 +144,51 @@ class Values:
             if fault is not None and rows[number]:
                 faults = Problem(found.name, heading, fault, int(rows[number]), int(values[number]), [])
                 self.findings.record(faults, self._outcome(fault, excused=True))
+
+
+def flagged(cells: Cells, column: Column, mapping: Mapping) -> NDArray[np.bool_]:
+    """By row, whether the cell raises the flag. Under a value label, the stored code is what is tested."""
+    settings, cells = column.settings, cells.unlabelled()
+    assert isinstance(settings, FlagSettings)
+    prefixes, whole = set(map(code_key, settings.starts_with)), set(map(text_key, settings.equals))
+    # Looked up by length, so that a long list of prefixes does not make a match quicker than a miss.
+    lengths = set(map(len, prefixes))
+    own_codes = {text_key(code): value for code, value in mapping.codes_of(column.source).items()}
+    absent = set(map(text_key, ["", *settings.missing, *mapping.missing]))
+
+    def raises(text: str) -> bool:
+        text = own_codes.get(text_key(text), text)
+        key, code = text_key(text), code_key(text)
+        return (key not in absent) & ((key in whole) | bool(prefixes & {code[:length] for length in lengths}))
+
+    return np.array([raises(text[:MAX_CELL]) for text in cells.texts.to_pylist()], np.bool_)[cells.index]
+
+
+def day_column(source: str, column: Column, mapping: Mapping) -> Column:
+    """One of the two dates of a derived number, as a column of days. It has the number's aliases and `missing`."""
+    # The end decides the century of a year of two digits.
+    last = "2068-12-31" if _has_short_years(mapping) else "2999-12-31"
+    own = column.settings.model_dump(include={"aliases", "missing", "outside"})
+    return make_column(source, own | {"role": "statistic", "type": "date", "min": str(_FIRST_DAY), "max": last}, None)
+
+
+def elapsed(column: Column, start: NDArray[np.int32], end: NDArray[np.int32], mapping: Mapping) -> NDArray[np.int64]:
+    """By row, the days or the completed years between two codes of a `day_column`."""
+    assert isinstance(column.settings, NumberSettings)
+    if column.settings.days:
+        return end.astype(np.int64) - start
+    # As YYYYMMDD, so that someone born on 29 February gains a year on 1 March.
+    years = (_as_digits(end) - _as_digits(start)) // 10_000
+    return years % 100 if _has_short_years(mapping) else years
+
+
+def _has_short_years(mapping: Mapping) -> bool:
+    return "%y" in (mapping.date_format or "")
+
+
+def _as_digits(codes: NDArray[np.int32]) -> NDArray[np.int64]:
+    days: NDArray[Any] = np.datetime64(_FIRST_DAY) + codes.astype("timedelta64[D]")
+    months = days.astype("datetime64[M]")
+    year, month = np.divmod(months.astype(np.int64), 12)
+    digits: NDArray[np.int64] = year * 10_000 + month * 100 + (days - months).astype(np.int64)
+    return digits
