@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks import linking, samples
 from benchmarks.samples import Job
-from fedanon.core.outputs.cost import Scale
+from fedanon.core.outputs.base import Scale
 from fedanon.core.release.estimate import estimate
 from fedanon.core.release.load import load_release, parse_release
 from fedanon.core.spec.release import Release

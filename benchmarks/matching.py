@@ -19,8 +19,7 @@ from fedanon.core.spec.match import Match
 from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.sources.cells import Cells, as_arrow
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables.match_fields import spelled
-from fedanon.party.tables.match_keys import hashes_of
+from fedanon.party.tables.match_keys import hashes_of, spelled
 
 BASIC = ["given", "family", "birth_date", "postcode"]
 ADDRESS = [*BASIC, "town", "street", "house"]

@@ -121,7 +121,7 @@ def is_stale(request: Request) -> bool:
 
 def check_operators(roster: Roster, release: Release, seating: Seating) -> None:
     """Two members with one operator are a coalition, which some releases cannot withstand."""
-    demands = [part.demands for part in outputs_of(release)]
+    demands = [output.demands for output in outputs_of(release)]
     if any(demand.links_persons for demand in demands):
         roster.require_apart(seating.members, "linking persons needs a different operator for every member")
     if any(demand.insiders for demand in demands):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from fedanon.core.outputs.cost import Cost, Scale
 from fedanon.core.spec.column import Column, Role
 from fedanon.core.spec.release import Release
 
@@ -21,6 +20,39 @@ if TYPE_CHECKING:
 
 Site = TypeVar("Site")
 Admitted = TypeVar("Admitted")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """All that an estimate knows beside the release."""
+
+    persons: int  # at all sites together
+    sites: int = 3
+    round_trip: float = 0.04  # seconds, between a node and the coordinator
+    bandwidth: float = 100e6  # bits a second each way, at the coordinator
+    key_bits: int = 3072
+    four_seats: bool = False  # outputs estimate three, and the whole is then scaled
+
+
+@dataclass(frozen=True)
+class Cost:
+    """`traffic` is the bytes that all members send, and `memory` what the busiest holds beyond its program."""
+
+    rounds: float = 0
+    traffic: float = 0
+    computing: float = 0  # seconds, on the machine of docs/developer/performance.md
+    memory: float = 0
+    remarks: tuple[str, ...] = ()  # sentences on what the figures leave out
+
+    def __add__(self, other: Cost) -> Cost:
+        """The cost of one after the other. A remark that both make is kept once."""
+        return Cost(
+            self.rounds + other.rounds,
+            self.traffic + other.traffic,
+            self.computing + other.computing,
+            max(self.memory, other.memory),
+            tuple(dict.fromkeys(self.remarks + other.remarks)),
+        )
 
 
 @dataclass(frozen=True)
@@ -40,7 +72,7 @@ class Demands:
 
     @property
     def is_private(self) -> bool:
-        """Such a part is charged to the budget, and no cell may make a site refuse it."""
+        """Such an output is charged to the budget, and no cell may make a site refuse it."""
         return self.epsilon > 0
 
 
@@ -55,7 +87,7 @@ class Published:
 
 @dataclass(frozen=True)
 class Findings:
-    """What `verify` makes of one part's files: the openings that they imply, and what they can and cannot show."""
+    """What `verify` makes of one output's files: the openings that they imply, and what they can and cannot show."""
 
     openings: list[Opening]
     checked: list[str]
@@ -69,12 +101,12 @@ class Findings:
 class Output(ABC, Generic[Site, Admitted]):
     """One output of one release. `Site` is a site's side of it, which the coordinator does not have.
 
-    A plan needs neither the protocol nor the report, so a part imports those when they are called for.
+    A plan needs neither the protocol nor the report, so an output imports those when they are called for.
     """
 
-    # Its table in the release file. It also names the part's steps in a run, and its rows at a site.
+    # Its table in the release file. It also names the output's steps in a run, and its rows at a site.
     table: ClassVar[str]
-    # A part that draws on the budget after another does must be admitted after it.
+    # An output that draws on the budget after another does must be admitted after it.
     admitted_last: ClassVar[bool] = False
     # Its CSV file with one row for each person, if it has one. A release has at most one such output.
     rows_file: ClassVar[str | None] = None
@@ -92,7 +124,7 @@ class Output(ABC, Generic[Site, Admitted]):
 
     @property
     def columns(self) -> list[Column]:
-        """The columns that a site reads for this part."""
+        """The columns that a site reads for this output."""
         return list({column.name: column for column, _ in self.demands.columns}.values())
 
     def check_headings(self, heading: Callable[[str], str]) -> None:
@@ -120,7 +152,7 @@ class Output(ABC, Generic[Site, Admitted]):
         """What it promises, costs and reveals among so many sites, as sentences by heading."""
 
     def cost(self, scale: Scale) -> Cost | None:
-        """What making it is expected to cost. Without an estimate, `plan` says that the part is not counted."""
+        """What making it is expected to cost. Without an estimate, `plan` says that the output is not counted."""
         return None
 
     def expect(self, scale: Scale) -> list[str]:
@@ -135,7 +167,7 @@ class Output(ABC, Generic[Site, Admitted]):
         """Every member agrees, or all raise one RefusedError. Nothing is opened or charged. `state` is the member's."""
 
     def basis(self, admitted: Admitted) -> bytes:
-        """What the part's openings rest on beside the release. A stopped run resumes only while it is the same.
+        """What the output's openings rest on beside the release. A stopped run resumes only while it is the same.
 
         All members get a digest of it, so it must tell nothing of one site's rows.
         """
@@ -143,7 +175,7 @@ class Output(ABC, Generic[Site, Admitted]):
 
     @abstractmethod
     async def publish(self, ctx: Context, site: Site | None, admitted: Admitted) -> Published:
-        """Awaited by every member, once all parts are admitted."""
+        """Awaited by every member, once all outputs are admitted."""
 
     def conclude(self, site: Site | None) -> None:
         """Called once the member has kept its copy of the signed release."""
@@ -157,7 +189,7 @@ class Output(ABC, Generic[Site, Admitted]):
 
     @abstractmethod
     def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
-        """Raise VerificationError unless the files are what this part would have published."""
+        """Raise VerificationError unless the files are what this output would have published."""
 
     @abstractmethod
     def report(self, files: Mapping[str, bytes]) -> Chapter: ...

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import outputs_of
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Scale
 from fedanon.core.page.wording import duration
 from fedanon.core.spec.release import Release
 

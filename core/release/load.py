@@ -141,7 +141,7 @@ def _ordered(value: Any, path: tuple[str, ...] = ()) -> Any:
 
 
 def _declared(document: object, columns: dict[str, Column] | None = None) -> Release:
-    """What a document declares, before its parts are checked. `columns` are its own, if they were made before."""
+    """What a document declares, before its outputs are checked. `columns` are its own, if they were made before."""
     if not isinstance(document, dict):
         raise InputError("The release is not a table of keys. Launch it again from its release file.")
     if type(version := document.get("format")) is int and version > FORMAT:
@@ -179,8 +179,8 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
 
 
 def _checked(release: Release) -> Release:
-    for part in outputs_of(release):
-        part.check()
+    for output in outputs_of(release):
+        output.check()
     return release
 
 

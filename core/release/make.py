@@ -17,7 +17,7 @@ from fedanon.core.spec.release import Release
 
 SIGNATURE_BYTES = 64
 
-# A site's side of each part, by the part's table. The coordinator has none.
+# A site's side of each output, by the output's table. The coordinator has none.
 SiteSides = Mapping[str, Any]
 
 
@@ -27,11 +27,11 @@ async def make_release(
     """The files of the release, signed by every site. `state` is this member's own folder."""
     # The first sealed message proves the keys, and nobody goes on until every site has read its data.
     await ctx.step("ready").exchange(b"", ctx.seating.members, 0)
-    parts = await _publish(ctx, release, roster, sides, state)
+    outputs = await _publish(ctx, release, roster, sides, state)
     ctx.progress("signing")
-    files = {name: data for part in parts for name, data in part.files.items()}
-    files[openings.OPENED] = b"".join([*(part.own_lines for part in parts), openings.dump(ctx.run.openings)])
-    notes = {key: note for part in parts for key, note in part.notes.items()}
+    files = {name: data for output in outputs for name, data in output.files.items()}
+    files[openings.OPENED] = b"".join([*(output.own_lines for output in outputs), openings.dump(ctx.run.openings)])
+    notes = {key: note for output in outputs for key, note in output.notes.items()}
     unsigned = manifest.draft(release, roster, ctx.seating.sites, notes)
     files[REPORT] = render(release, unsigned, files)
     unsigned["files"] = manifest.hashes(files)
@@ -41,17 +41,22 @@ async def make_release(
 
 def conclude_release(release: Release, sides: SiteSides) -> None:
     """Call this once the member has kept its copy. Until then, a retry must make the same release again."""
-    for part in outputs_of(release):
-        part.conclude(sides.get(part.table))
+    for output in outputs_of(release):
+        output.conclude(sides.get(output.table))
 
 
 async def _publish(ctx: Context, release: Release, roster: Roster, sides: SiteSides, state: Path) -> list[Published]:
-    """All parts are admitted before any is made, so that a refusal of one costs nothing of another."""
-    parts, admitted = outputs_of(release), {}
-    for part in sorted(parts, key=lambda part: part.admitted_last):
-        admitted[part.table] = await part.admit(ctx.step(f"admit {part.table}"), sides.get(part.table), roster, state)
-    await resume(ctx.step("resume"), b" ".join(part.basis(admitted[part.table]) for part in parts))
-    return [await part.publish(ctx.step(part.table), sides.get(part.table), admitted[part.table]) for part in parts]
+    """All outputs are admitted before any is made, so that a refusal of one costs nothing of another."""
+    outputs, admitted = outputs_of(release), {}
+    for output in sorted(outputs, key=lambda output: output.admitted_last):
+        admitted[output.table] = await output.admit(
+            ctx.step(f"admit {output.table}"), sides.get(output.table), roster, state
+        )
+    await resume(ctx.step("resume"), b" ".join(output.basis(admitted[output.table]) for output in outputs))
+    return [
+        await output.publish(ctx.step(output.table), sides.get(output.table), admitted[output.table])
+        for output in outputs
+    ]
 
 
 async def _sign(ctx: Context, statement: bytes) -> dict[str, bytes]:

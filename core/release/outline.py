@@ -31,7 +31,7 @@ def what_is_read(release: Release) -> list[str]:
         )
     else:
         persons = f"Each site keeps one row for each {release.person.id}. The ids are never published."
-        if release.match and any(part.demands.links_persons for part in outputs_of(release)):
+        if release.match and any(output.demands.links_persons for output in outputs_of(release)):
             persons += (
                 f" To find patients whom several sites hold, it also reads {', '.join(release.person.compared)}, "
                 "and sends only scrambled codes of them."

@@ -32,10 +32,10 @@ def describe(release: Release, sites: int | None = None, four_seats: bool = Fals
 
 
 def details(release: Release, sites: int, four_seats: bool) -> Sections:
-    """What each part promises, costs and reveals, in exact terms."""
+    """What each output promises, costs and reveals, in exact terms."""
     sections: Sections = {COHORT_HEADING: who_is_included(release)} if release.cohort else {}
-    for part in outputs_of(release):
-        sections |= part.plan(sites)
+    for output in outputs_of(release):
+        sections |= output.plan(sites)
     if warnings := preset_warnings(release):
         sections["ZIP codes"] = [f"Warning: {warning}" for warning in warnings]
     sections[guarantee.HEADING] = guarantee.in_full(release, four_seats)

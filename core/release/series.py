@@ -7,9 +7,11 @@ from os import PathLike
 from pathlib import Path
 
 from fedanon.core.errors import InputError, VerificationError
+from fedanon.core.outputs import enters_ledger, output_of
 from fedanon.core.release.manifest import NAME, Manifest
 from fedanon.core.release.verify import Verified, read_folder
 from fedanon.core.release.verify import verify as verify_folder
+from fedanon.core.spec.followed import Followed
 
 _UNCHECKED_START = "the views before the first one that you gave, which is itself a follow-up"
 
@@ -32,8 +34,7 @@ def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Ve
 
     views = sorted(((Path(folder), *read_folder(Path(folder))) for folder in folders), key=lambda one: _place(one[1]))
     for (earlier_folder, earlier, earlier_files), (folder, manifest, files) in pairwise(views):
-        followed = manifest.release.view.follows if manifest.release.view else None
-        is_view = earlier.release.view is not None and not earlier.release.view.private
+        followed, is_view = _followed(manifest), enters_ledger(earlier.release)
         signed = (earlier_folder / NAME).read_bytes()
         if not is_view or followed != summary_of(earlier.release, earlier.sites, signed, earlier_files):
             raise VerificationError(
@@ -58,9 +59,15 @@ def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Ve
     return replace(latest, checked=(*latest.checked, whole), unchecked=tuple(unchecked), seats=seats)
 
 
+def _followed(manifest: Manifest) -> Followed | None:
+    from fedanon.core.outputs.follow_up.columns import followed_by
+    from fedanon.core.outputs.follow_up.output import FollowUpOutput
+
+    return followed_by(manifest.release) if output_of(manifest.release, FollowUpOutput) else None
+
+
 def _place(manifest: Manifest) -> int:
-    view = manifest.release.view
-    return view.follows.views if view and view.follows else 0
+    return followed.views if (followed := _followed(manifest)) else 0
 
 
 def _verify(folder: Path, fingerprint: str | None) -> Verified:

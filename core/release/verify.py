@@ -71,10 +71,10 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     actual = manifest.roster.fingerprint
     if fingerprint is not None and not same_fingerprint(fingerprint, actual):
         raise VerificationError(f"The release was signed under another roster, whose fingerprint is {actual}.")
-    parts = outputs_of(manifest.release)
-    optional = {name for part in parts for name in part.optional_file_names()} & files.keys()
-    _check_names({OPENED, *optional, *(name for part in parts for name in part.file_names())}, files)
-    findings = [part.verify(manifest.roster, manifest.sites, files) for part in parts]
+    outputs = outputs_of(manifest.release)
+    optional = {name for output in outputs for name in output.optional_file_names()} & files.keys()
+    _check_names({OPENED, *optional, *(name for output in outputs for name in output.file_names())}, files)
+    findings = [output.verify(manifest.roster, manifest.sites, files) for output in outputs]
     if manifest.format >= _NAMES_QUESTIONS and any(found.is_older for found in findings):
         raise VerificationError(f"{OPENED} does not say which questions were asked. Do not publish the release.")
     _check_openings(findings, files[OPENED])

@@ -35,7 +35,7 @@ def check(
         home, served = _served(Path(source), dataset)
         node = outlook(study, served, home)
         refusals = node.refusals
-        print(wording.standing(served.name, served.dictionary is not None, refusals, node.notes), flush=True)
+        print(wording.at_this_site(served.name, served.dictionary is not None, refusals, node.notes), flush=True)
         run = check.dry_run(study, served.source, served.mapping)
     elif dataset is not None:
         raise InputError("--dataset chooses among those of a site's folder, and SOURCE is none. Leave it out.")
@@ -127,7 +127,7 @@ def plan(
     text = describe(loaded, sites, checked)
     if persons is not None:
         from fedanon.core.outputs import outputs_of
-        from fedanon.core.outputs.cost import Scale
+        from fedanon.core.outputs.base import Scale
         from fedanon.core.release.estimate import estimate
 
         seconds = Scale.round_trip if round_trip is None else round_trip / 1e3

@@ -13,7 +13,7 @@ from fedanon._console.workbench import Proposal
 from fedanon.core.errors import InputError
 from fedanon.core.members.roster import check_name
 from fedanon.core.net.request import check_operators
-from fedanon.core.outputs.cost import Scale
+from fedanon.core.outputs.base import Scale
 from fedanon.core.release.estimate import MOST_PERSONS, Estimate, estimate
 from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
 from fedanon.core.release.plan import Sections, details

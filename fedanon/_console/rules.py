@@ -33,7 +33,7 @@ class Gauge:
 
 def gauges(budget: Budget, release: Release | None = None) -> list[Gauge]:
     """Those of ε and δ about which there is something to say."""
-    balance, demands = budget.balance(), [part.demands for part in outputs_of(release)] if release else []
+    balance, demands = budget.balance(), [output.demands for output in outputs_of(release)] if release else []
     both = [
         Gauge("ε", balance["epsilon"], balance["epsilon_spent"], sum(demand.epsilon for demand in demands)),
         Gauge("δ", balance["delta"], balance["delta_spent"], sum(demand.delta for demand in demands)),

@@ -84,7 +84,7 @@ def roles_in(releases: list[Release]) -> dict[str, list[Role]]:
     """By column that these releases read, the roles that a policy must give it."""
     uses: list[tuple[str, Role]] = []
     for release in releases:
-        uses += roles_needed(release, [part.demands for part in outputs_of(release)])
+        uses += roles_needed(release, [output.demands for output in outputs_of(release)])
     return {name: sorted({role for used, role in uses if used == name}) for name, _ in uses}
 
 

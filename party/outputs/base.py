@@ -75,8 +75,8 @@ class TableRows:
 class BudgetedSite:
     """`run` names all that must be the same for a second attempt to be a retry, which is not charged again."""
 
-    def __init__(self, part: Output[Any, Any], table: Table, budget: Budget) -> None:
-        self._part, self._table, self.budget = part, table, budget
+    def __init__(self, output: Output[Any, Any], table: Table, budget: Budget) -> None:
+        self._output, self._table, self.budget = output, table, budget
 
     @property
     def dataset(self) -> str:
@@ -87,7 +87,7 @@ class BudgetedSite:
         return TableRows(self._table)
 
     def check(self, run: bytes) -> None:
-        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other parts."""
+        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other outputs."""
         self.budget.reserve(self._cost(run))
 
     def stored(self, run: bytes) -> bytes | None:
@@ -112,5 +112,5 @@ class BudgetedSite:
         return self.budget.balance()
 
     def _cost(self, run: bytes) -> Cost:
-        demands = self._part.demands
-        return Cost(run, self._part.release.name, self._part.table, demands.epsilon, demands.delta)
+        demands = self._output.demands
+        return Cost(run, self._output.release.name, self._output.table, demands.epsilon, demands.delta)

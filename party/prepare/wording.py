@@ -23,7 +23,7 @@ _CAUSES = {
 }
 
 
-def standing(dataset: str, has_dictionary: bool, refusals: list[str], notes: list[str]) -> str:
+def at_this_site(dataset: str, has_dictionary: bool, refusals: list[str], notes: list[str]) -> str:
     """What a site's own node would say. The refusals themselves come last, as the error."""
     books = f"policy, {'dictionary, ' * has_dictionary}ledger and budget"
     answer = "This node would refuse the release." if refusals else f"No objection from this node's {books}."

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
+from fedanon.core.outputs import enters_ledger, output_of
+from fedanon.core.outputs.follow_up.output import FollowUpOutput
 from fedanon.core.outputs.follow_up.run import admit_follow_up, publish_follow_up
 from fedanon.core.outputs.view.run import admit_view, conclude_view, publish_view
 from fedanon.core.outputs.view.settings import settings_of
@@ -54,11 +56,11 @@ class Stage:
             raise InputError(
                 'A scenario attacks a view\'s sensitive values. Add [view] and a role = "sensitive" column.'
             )
-        if release.view.private is not None:
+        if not enters_ledger(release):
             raise InputError("A scenario attacks a view that is made by cuts. Remove [view.private].")
         if release.match:
             raise InputError('A scenario must know who is who. Use scope = "federation" or "site" under [person].')
-        if release.view.follows is not None:
+        if output_of(release, FollowUpOutput):
             raise InputError("A scenario makes its own views from the start. Remove follows under [view].")
         if len(sources) < 2:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")

@@ -1,23 +1,45 @@
-"""Trying the user's model on all that a release could publish."""
+"""Trying the user's model on all that a release could publish, and what would bring a view's coefficients closer."""
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+import pandas as pd
+
+from fedanon.core.arrays import Ints
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.private_view.files import SampledView
+from fedanon.core.outputs.private_view.files import SampledView, write_sampled
+from fedanon.core.outputs.private_view.numeric import numeric_sample
+from fedanon.core.outputs.statistics.calibration import NoisyQuery, calibrate, largest_rho
 from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.outputs.statistics.queries.events import NORMAL_QUANTILE
+from fedanon.core.outputs.statistics.settings import Query
+from fedanon.core.outputs.synthetic.files import Measured
+from fedanon.core.outputs.synthetic.model import make_rows
+from fedanon.core.outputs.synthetic.rows import MAX_ROWS
+from fedanon.core.outputs.synthetic.run import noisy_cells
+from fedanon.core.outputs.synthetic.tables import NoisyTable, first_round, merged, second_round
+from fedanon.core.outputs.view.files.numeric import number_heading, numeric_view
 from fedanon.core.outputs.view.files.read import View
 from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.outputs.view.together import sensitive_groups
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
+from fedanon.core.text import as_text
+from fedanon.party.outputs.statistics import exact_counters
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import follow_cuts
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
 from fedanon.scenarios.evaluation.model import Model, table_of_codes
-from fedanon.scenarios.evaluation.model_sources import add_statistics, add_synthetic, add_view, advice_on, query_for
 from fedanon.scenarios.evaluation.outcome import Comparison, Outcome
 
 Tables = dict[str, Table]
+DRAWS = 11
+# A smaller gain, in standard errors, is within the play between two runs.
+WORTHWHILE = 0.1
+_QUERY_KINDS = {"cox": "hazards", "logistic": "logistic"}
 
 
 class ModelTrial:
@@ -93,3 +115,101 @@ class ModelTrial:
 
 def _name(setting: Outcome) -> str:
     return f"view at k = {setting.k}" + (f", ℓ = {setting.l:g}" if setting.l else "")
+
+
+def add_view(comparison: Comparison, name: str, release: Release, view: View | SampledView) -> None:
+    """Fit the model on the very table that `export` would write."""
+    if isinstance(view, View):
+        table = numeric_view(view)
+    else:
+        table = numeric_sample(release, write_sampled(view.cells, view.kept, view.counts))
+    comparison.add(name, [comparison.model.fit(table)])
+
+
+def advice_on(comparison: Comparison, name: str, view: View, class_of: Ints) -> list[str]:
+    """Which columns to weigh more. `class_of` gives each raw row's class.
+
+    The term with the largest error is often not the cause: a coarse confounder moves an exact treatment's coefficient.
+    So each quasi-identifier in turn is made exact, and the model is fitted again.
+    """
+    model, raw = comparison.model, comparison.rows
+    quasi = [column for column in model.columns if column.role == "quasi"]
+    of_class = numeric_view(view).drop_duplicates("class").iloc[class_of].reset_index(drop=True)
+
+    def error_with(blurred: list[Column]) -> float:
+        # A category's own column, where the table has one, is read in place of its shares.
+        exact = [as_text(number_heading(column)) for column in model.columns if column not in blurred]
+        table = of_class.assign(**{heading: raw[heading] for heading in exact})
+        return comparison.candidate(name, model.fit(table)).error
+
+    now = error_with(quasi)
+    left = {column: error_with([other for other in quasi if other is not column]) for column in quasi}
+    helpful = sorted((column for column in quasi if left[column] < now - WORTHWHILE), key=left.__getitem__)[:3]
+    advice = [
+        f"Weigh {column.name} more{_or_strata(column)}: were it exact, the error of the {name} would fall from "
+        f"{now:.2f} to {left[column]:.2f}."
+        for column in helpful
+    ] or [f"No one column, were it exact, would lower the error of the {name} by {WORTHWHILE} or more."]
+    used = {column.name for column in quasi}
+    if unused := [column.name for column in view.release.quasi if column.name not in used]:
+        advice.append(f"The model does not use {', '.join(unused)}. A lower weight there leaves more for the rest.")
+    return advice
+
+
+def _or_strata(column: Column) -> str:
+    return ", or give it strata" if isinstance(column.domain, CategoryDomain) and not column.strata else ""
+
+
+def query_for(model: Model, release: Release) -> Query | None:
+    """The release's first query that is this model, though it may put the numbers in bins of its own."""
+    wanted = [_reading(column) for column in model.columns]
+    for query in settings_of(release).query if release.statistics else ():
+        if query.kind == _QUERY_KINDS.get(model.kind):
+            names = [name for name in (query.event, query.time, *query.covariates) if name]
+            found, first = [_reading(release.columns[name]) for name in names], 1 + bool(query.time)
+            if found[:first] == wanted[:first] and sorted(found[first:]) == sorted(wanted[first:]):
+                return query
+    return None
+
+
+def _reading(column: Column) -> str:
+    """The same for two numbers that differ only in their bins."""
+    if isinstance(column.domain, CategoryDomain):
+        return column.name
+    return repr((column.source, column.settings.model_dump(include={"take", "age_on", "days"})))
+
+
+def add_statistics(
+    comparison: Comparison, name: str, release: Release, query: Query, tables: Mapping[str, Table]
+) -> None:
+    """Each site's share of the noise comes from the real sampler. Encryption is left out, since it changes no sum."""
+    [noisy] = [own for own in calibrate(release, len(tables)).queries if own.layout.query.name == query.name]
+    exact = np.sum([exact_counters(noisy.layout, table)[0].astype(np.int64) for table in tables.values()], axis=0)
+    comparison.add(name, [_drawn(noisy, exact, len(tables)) for _ in range(DRAWS)])
+
+
+def _drawn(noisy: NoisyQuery, exact: Ints, sites: int) -> pd.DataFrame:
+    kind, counters = noisy.layout.kind, exact + sum(noisy.noises[0].draw(len(exact)) for _ in range(sites))
+    ratios = kind.estimate(counters.tolist(), noisy.noises)
+    with np.errstate(divide="ignore"):
+        value, high = np.log(np.array([ratios.values, ratios.highs], float))
+    fit = {"coefficient": value, "se": (high - value) / NORMAL_QUANTILE}
+    return pd.DataFrame(fit, [cell["term"] for cell in kind.details()]).replace(-np.inf, np.nan).dropna()
+
+
+def add_synthetic(comparison: Comparison, release: Release, tables: Mapping[str, Table]) -> None:
+    """One draw at the release's own ε, since making the rows is slow. As for statistics, encryption is left out."""
+    assert release.synthetic is not None
+    sites, rho = len(tables), largest_rho(release.synthetic.epsilon, release.synthetic.delta)
+
+    def totals(asked: Sequence[NoisyTable]) -> list[int]:
+        return list(map(sum, zip(*(noisy_cells(SiteRows(table), asked) for table in tables.values()), strict=True)))
+
+    singles = first_round(release, sites, rho)
+    columns = merged(singles, first := totals(singles))
+    pairs = second_round(release, sites, rho, columns)
+    made = make_rows(
+        Measured(rho, singles, first, columns, pairs, totals(pairs)), None, MAX_ROWS, np.random.default_rng()
+    )
+    fit = comparison.model.fit(table_of_codes(comparison.model.columns, made.codes))
+    comparison.add(f"synthetic rows at ε = {release.synthetic.epsilon:g}", [fit])

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from fedanon.core.outputs.cost import Scale
+from fedanon.core.outputs.base import Scale
 from fedanon.core.outputs.view.tree.pace import Pace
 from fedanon.core.release.estimate import estimate
 from fedanon.core.release.load import load_release, release_from_toml

@@ -9,7 +9,7 @@ import pytest
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
 from fedanon.core.members.roster import Card, Roster
-from fedanon.core.outputs.cost import Scale
+from fedanon.core.outputs.base import Scale
 from fedanon.core.release import estimate as estimating
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.storage.files import load_file, validated

@@ -8,8 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from fedanon.core.outputs.base import Demands, Published
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Demands, Published, Scale
 from fedanon.core.outputs.follow_up.check import check_follow_up, require_unpublished
 from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.plan import describe_series

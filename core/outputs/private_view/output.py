@@ -7,8 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedanon.core.outputs.base import Demands, Findings, Output, Published
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
 from fedanon.core.outputs.private_view.files import check_sampled, read_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.plan import describe_sampled

@@ -9,8 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedanon.core.outputs.base import Demands, Findings, Output, Published
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
 from fedanon.core.outputs.statistics.calibration import calibrate
 from fedanon.core.outputs.statistics.counters import check_queries, settings_of
 from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, table_names

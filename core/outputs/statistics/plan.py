@@ -2,7 +2,7 @@
 
 import math
 
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Scale
 from fedanon.core.outputs.statistics.calibration import Calibration, NoisyQuery, calibrate
 from fedanon.core.outputs.statistics.counters import settings_of
 from fedanon.core.page.wording import duration

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.base import Demands, Findings, Output, Published
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
 from fedanon.core.outputs.statistics.calibration import largest_rho
 from fedanon.core.outputs.statistics.plan import total_cost
 from fedanon.core.outputs.synthetic.files import SYNTHETIC, read_synthetic

@@ -6,7 +6,7 @@ The model is an even tree, whose classes halve at each depth while their columns
 import math
 from dataclasses import dataclass
 
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Scale
 from fedanon.core.outputs.view.opening.slots import pools
 from fedanon.core.outputs.view.requirements import Requirement
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES

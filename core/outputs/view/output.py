@@ -7,8 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedanon.core.outputs.base import Demands, Findings, Output, Published
-from fedanon.core.outputs.cost import Cost, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
 from fedanon.core.outputs.view import outline
 from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_view

@@ -11,7 +11,7 @@ from fedanon.core.spec.builtin import preset_warnings
 from fedanon.core.spec.release import Release
 
 _WARNING = "Warning: "
-# A part's plan starts with what it promises, and that with what matters most.
+# An output's plan starts with what it promises, and that with what matters most.
 SENTENCES_IN_SHORT = 3
 
 
@@ -33,7 +33,7 @@ class Promise:
 def promise_of(
     release: Release, plans: Sequence[Mapping[str, list[str]]], chapters: Sequence[Chapter], four_seats: bool
 ) -> Promise:
-    """`plans` and `chapters` have one entry for each part."""
+    """`plans` and `chapters` have one entry for each output."""
     promise = Promise(warnings=preset_warnings(release))
     promise.add(COHORT_HEADING, who_is_included(release), "cohort")
     if meanings := column_meanings(release):  # a column's name must not be able to make a warning of its sentence
