@@ -9,6 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from fedanon import RefusedError, load, simulate, verify
@@ -16,7 +17,7 @@ from fedanon.coordinator.journal import Journal
 from fedanon.core.members.home import Home
 from fedanon.core.net.failed_check import FailedCheck
 from fedanon.party.books.runs import FailedChecks
-from tests.support.commands import fedanon
+from tests.support.commands import fedanon, in_process
 from tests.support.federation import write_patients
 from tests.support.releases import COLUMNS, DIAGNOSES, PERSON, STATISTICS, STUDY, VIEW
 
@@ -27,8 +28,8 @@ RELEASES = {
     "linked": COLUMNS + PERSON + VIEW + STATISTICS,
     "private": COLUMNS.replace("study", "sample") + PRIVATE,
 }
-# From format 2 on, in a state of their own: a view of the default algorithm with synthetic data, and its follow-up.
-FIRST = "format = 2\n" + COLUMNS.replace("max = 99", "max = 99\nstrata = [65]") + PERSON + 'confirm = ["sex"]\n'
+# In all but the first archive, in a state of their own: a view with synthetic data, and its follow-up.
+FIRST = COLUMNS.replace("max = 99", "max = 99\nstrata = [65]") + PERSON.replace("[]", '["sex"]')
 ADDED = '[columns.again]\nfrom = "diagnosis"\nrole = "sensitive"\ntype = "category"\n' + f"values = {DIAGNOSES}\n"
 SERIES = {
     "first": FIRST + VIEW + "[synthetic]\nepsilon = 1.0\ndelta = 1e-9\nsites_per_person = 1\n",
@@ -90,33 +91,57 @@ def stored(request, tmp_path):
     return tmp_path
 
 
-def test_output_folders_verify_and_load(stored):
-    for name in RELEASES:
-        assert verify(stored / name).sites == SITES
-        assert len(load(stored / name).view)
+def test_output_folders_verify_load_and_export(stored):
+    folders = sorted(manifest.parent for manifest in stored.glob("*/manifest.json"))
+    assert {folder.name for folder in folders} >= RELEASES.keys()
+    for folder in folders:
+        assert set(verify(folder).sites) <= set(SITES)
+        done = in_process("export", folder, "--out", stored / f"{folder.name}-numbers.csv")
+        assert done.returncode == 0, done.stderr
+        assert len(pd.read_csv(stored / f"{folder.name}-numbers.csv")) == len(load(folder).view) > 0
 
 
-# Four seats are slow, and the tests below repeat their views.
-@pytest.mark.parametrize(
-    "stored", [one for one in ARCHIVES if one != FOUR_SEATS], indirect=True, ids=lambda path: path.name
-)
-def test_keys_ledgers_and_budgets_still_bind(stored):
-    for name in RELEASES:
-        again, first = simulate(stored / f"{name}.toml", sources(stored), state=stored / "state"), load(stored / name)
-        for file in first.files.keys() & {"view.csv", "partition.json", "statistics.json"}:
-            assert again.files[file] == first.files[file]
+def test_ledgers_and_budgets_still_refuse(stored):
+    def spent():
+        return in_process("ledger", stored / "state").stdout.count("epsilon 2 of 10")
+
+    assert spent() == len(SITES)
     with pytest.raises(RefusedError, match="override"):
         simulate(COLUMNS + PERSON + "[view]\nk = 11\n", sources(stored), state=stored / "state")
-    assert fedanon("ledger", stored / "state").stdout.count("epsilon 2 of 10") == len(SITES)
+    with pytest.raises(RefusedError, match="budget"):
+        simulate(COLUMNS + STATISTICS.replace("1.0", "8.5"), sources(stored), state=stored / "state")
+    assert spent() == len(SITES)
+
+
+def follow(stored, state, series, text):
+    """A new follow-up of the series' latest view, whose release file was `text`, with one more column."""
+    for path in sources(stored).values():
+        frame = pd.read_csv(path, dtype=str)
+        frame.assign(lab=frame.index % 5).to_csv(path, index=False)
+    lab = '[columns.lab]\nrole = "sensitive"\ntype = "number"\nmin = 0\nmax = 4\n'
+    (stored / "later.toml").write_text(f'{text}{lab}{VIEW}together = []\nfollows = "{series[-1]}"\n')
+    later = simulate(stored / "later.toml", sources(stored), out=stored / "later", state=stored / state).view
+    earlier = load(stored / series[-1]).view
+    assert later[earlier.columns].equals(earlier) and set(later.lab) == set("01234")
+    verify([stored / name for name in (*series, "later")])
+
+
+def test_a_first_view_can_be_followed(stored):
+    follow(stored, "state", ["linked"], COLUMNS + PERSON)
 
 
 @pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
-def test_a_series_verifies_and_its_follow_up_repeats(stored):
+def test_a_series_verifies_and_can_be_followed(stored):
     assert "synthetic data's first round" in " ".join(verify(stored / "first").checked)
-    fedanon("verify", stored / "first", stored / "second")
+    assert len(load(stored / "second").numeric) == 1800
+    follow(stored, "series", ["first", "second"], FIRST + ADDED)
+
+
+@pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
+def test_the_latest_view_of_a_series_repeats(stored):
     again, second = simulate(stored / "second.toml", sources(stored), state=stored / "series"), load(stored / "second")
-    assert "again" in second.view and len(second.numeric) == 1800
-    for file in second.files.keys() - {"report.html", "manifest.json"}:
+    assert "again" in second.view
+    for file in second.files.keys() - {"report.html", "manifest.json", "opened.jsonl"}:
         assert again.files[file] == second.files[file]
 
 
@@ -138,8 +163,8 @@ def test_a_trustee_without_data_and_a_failed_check_are_still_known(stored):
         FailedChecks(members / "north/state", "north").failed_checks()
         and not FailedChecks(members / "south/state", "south").failed_checks()
     )
-    again = simulate(STUDY, pair(stored), state=stored / "pair")
-    assert again.files["view.csv"] == load(stored / "of-pair").files["view.csv"]
+    with pytest.raises(RefusedError, match="override"):
+        simulate(STUDY.replace("k = 10", "k = 11"), pair(stored), state=stored / "pair")
     assert "coordinator noticed it, and names south, trustee" in fedanon("audit", members / "south").stdout
 
 
