@@ -71,7 +71,7 @@ def test_a_site_cannot_read_off_another_sites_diagnosis_of_its_patient(tmp_path,
     release, _ = hospitals
     release.write_text(release.read_text().replace("k = 5\nl = 3", "k = 2\nl = 2"))
     held = {"a": {"P": "HIV"}, "b": {"P": "Influenza", "Q": "Asthma", "R": "Stroke"}}
-    same = {"age": 40, "sex": "Male", "zip": "02101"}
+    same = {"age": 40, "birth_date": "1984-05-06", "sex": "Male", "zip": "02101"}
     sites = {
         name: write(tmp_path / f"{name}.csv", [same | {"patient_id": p, "diagnosis": d} for p, d in own.items()])
         for name, own in held.items()

@@ -98,7 +98,7 @@ def visits(visit, patient, scheme=token):
 @pytest.mark.parametrize("scheme", [token, str, "K{:06}".format], ids=["uuid", "number", "prefixed"])
 def test_the_patient_is_taken_and_not_the_visit(tmp_path, visit, patient, scheme):
     text, release = through_check(tmp_path, visits(visit, patient, scheme))
-    assert (release.format, release.person.id, list(release.columns)) == (2, patient, ["age"])
+    assert (release.person.id, list(release.columns)) == (patient, ["age"])
     assert token(1) not in text and "K000001" not in text
 
 

@@ -14,6 +14,7 @@ from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import write_sampled
 from fedanon.core.release.analysis import cautions_for, numeric_of
 from fedanon.core.release.load import release_from_toml
+from fedanon.core.release.manifest import read_manifest
 from fedanon.party.tables.read import read_site
 from fedanon.scenarios.evaluation.views import joint_view
 from tests.support.commands import in_process
@@ -62,7 +63,7 @@ def exported(folder, view):
 
 
 @pytest.mark.parametrize(
-    "view", ["", "means = true", 'labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"']
+    "view", ["", "means = false", 'labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"']
 )
 def test_every_form_gives_numbers_that_fit_the_rows(tmp_path, view):
     table, raw = exported(tmp_path, f"k = 8\n{view}\n")
@@ -89,7 +90,7 @@ def test_every_form_gives_numbers_that_fit_the_rows(tmp_path, view):
         (raw["arm"] == "A").groupby(table["class"]).transform("mean"),
     )
     width = table["age_high"].clip(upper=80) - table["age_low_"]
-    if "means" in view:
+    if view in ("", 'labels = "sets"'):
         steps = ((by_class["age"].transform("size") - 1) // 2).clip(upper=8)
         assert ((table["age"] - age).abs() <= width / steps / 2 + 1e-9).all()
         assert ((table["arm=A"] - share).abs() <= 1.5 / steps).all()
@@ -172,7 +173,7 @@ def test_export_refuses_what_it_cannot_do_and_writes_nothing(stored):
     assert (stored / "north.csv").read_bytes() == before
 
     result = load(stored / "linked")
-    release = release_from_toml((stored / "linked.toml").read_text())
+    release = read_manifest(result.files["manifest.json"]).release
     with pytest.raises(VerificationError, match="do not fit"):
         numeric_of(release, result.files | {"partition.json": json.dumps({"format": 1, "nodes": [{"class": 0}]})})
     (stored / "linked/view.csv").write_bytes(result.files["view.csv"] + b"\n")

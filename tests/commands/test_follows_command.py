@@ -26,7 +26,7 @@ ROTTERDAM = Path(__file__).parents[3] / "shared/data/survival/rotterdam.csv"
 
 def release(folder, name, columns, follows=None, k=5):
     view = f"[view]\nk = {k}\n" + (f'follows = "{follows}"\n' if follows else "")
-    (folder / f"{name}.toml").write_text(f'format = 2\nname = "{name}"\n{PERSON}{columns}{view}')
+    (folder / f"{name}.toml").write_text(f'name = "{name}"\n{PERSON}{columns}{view}')
     return folder / f"{name}.toml"
 
 
@@ -111,7 +111,7 @@ def test_a_view_of_the_first_version_is_followed_while_its_rows_are_unchanged(tm
         frame = pd.read_csv(path, dtype=str, keep_default_na=False)
         frame.assign(lab=frame.index % 5).to_csv(path, index=False)
     text = (tmp_path / "linked.toml").read_text().partition("[statistics]")[0] + 'follows = "linked"\n' + LAB
-    (tmp_path / "later.toml").write_text(text)
+    (tmp_path / "later.toml").write_text(text.replace("[view]", "confirm = []\n[view]"))
     west = sources(tmp_path)["west"]
     with west.open(newline="") as file, (tmp_path / "less.csv").open("w", newline="") as less:
         csv.writer(less).writerows(list(csv.reader(file))[:-20])

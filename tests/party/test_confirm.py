@@ -11,7 +11,7 @@ from fedanon.core.errors import DataError, InputError
 from fedanon.core.outputs.view.ids import IdsNotShared
 from fedanon.core.protocol.linking.confirm import too_many_disagree
 from fedanon.core.release.analysis import warnings_in
-from fedanon.core.release.load import parse_release, release_from_toml
+from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.party.node.policy import Policy
 from fedanon.party.outputs.view import site as view
@@ -27,8 +27,8 @@ from tests.support.world import World
 COUNT = '[statistics]\nepsilon = 1.0\nsites_per_person = 2\n[[statistics.query]]\nname = "all"\nkind = "count"'
 
 
-def text(confirm='confirm = ["born", "sex"]', output="[view]\nk = 5", head="", scope="federation"):
-    return f'{head}\nname = "ids"\n[person]\nid = "nr"\nscope = "{scope}"\n{confirm}\n{COLUMNS}\n{output}'
+def text(confirm='confirm = ["born", "sex"]', output="[view]\nk = 5", scope="federation"):
+    return f'name = "ids"\n[person]\nid = "nr"\nscope = "{scope}"\n{confirm}\n{COLUMNS}\n{output}'
 
 
 def frame(ids, persons, days="%Y-%m-%d", sexes=("f", "m")):
@@ -63,7 +63,7 @@ def test_local_ids_stop_the_command_before_anything_is_entered_or_charged(tmp_pa
 
 
 def test_without_confirm_the_summary_the_report_and_the_api_warn(tmp_path):
-    (release := tmp_path / "r.toml").write_text(text("confirm = []", head="format = 2"))
+    (release := tmp_path / "r.toml").write_text(text("confirm = []"))
     done = in_process("simulate", release, *site_options(saved(tmp_path, LOCAL)), "--out", tmp_path / "out")
     result, warning = fedanon.load(tmp_path / "out"), "nr looks like a number that each site hands out itself"
     assert warning in done.stderr and warning in result.files["report.html"].decode()
@@ -140,10 +140,9 @@ def test_a_column_that_most_persons_lack_is_an_error_and_statistics_alone_read_n
 
 
 def test_the_release_file_the_plan_and_the_policy():
-    for faulty in (text("", head="format = 2"), text(scope="site"), text('confirm = ["NR"]')):
+    for faulty in (text(""), text(scope="site"), text('confirm = ["NR"]')):
         with pytest.raises(InputError, match=r"person\.confirm"):
             release_from_toml(faulty)
-    assert parse_release(release_from_toml(text("")).canonical.replace(b"{", b'{"format":2,', 1)).format == 2
     spec = release_from_toml(text())
     assert "differ in born or sex" in " ".join(describe(spec).split())
     objections = list(Policy(columns={"born": ["confirm"], "sex": ["quasi"]}).objections(spec, "hub", 3))

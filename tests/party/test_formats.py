@@ -56,7 +56,7 @@ def texts(source, name, **mapping):
 @pytest.mark.parametrize("kind", [*FILES, "sqlite", "duckdb", "postgres", "spark"])
 def test_every_source_gives_the_same_rows(kind, tmp_path, request):
     source = saved(tmp_path, kind, TABLE) if kind in FILES else request.getfixturevalue("store")(kind, TABLE)
-    release = release_from_toml("format = 2" + RELEASE)
+    release = release_from_toml(RELEASE)
     for zone, night, opted_out in (("America/New_York", "2024-12-31", "t"), (None, "2025-01-01", "1")):
         site = read_site(release, source, Mapping(timezone=zone, where_not={"optout": [opted_out]}))
         assert dict(zip(site.view.ids, labels(release, site.view), strict=True)) == {
@@ -65,13 +65,6 @@ def test_every_source_gives_the_same_rows(kind, tmp_path, request):
             str(-LONG): ("?", night, "?", "true"),
         }
         assert any("`timezone`" in notice for notice in site.notices) == (zone is None)
-
-
-def test_format_1_keeps_a_date_as_it_is_written(tmp_path):
-    release = release_from_toml(RELEASE)
-    site = read_site(release, saved(tmp_path, "parquet", TABLE.slice(0, 1)))
-    assert labels(release, site.view)[0][1] == "2024-12-31"
-    assert "`timezone`" in site.notices[0]
 
 
 def test_sparks_end_of_time_is_not_1816(tmp_path):

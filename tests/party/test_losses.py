@@ -10,7 +10,7 @@ import pytest
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.members.home import Home
-from fedanon.core.release.load import load_release
+from fedanon.core.release.manifest import read_manifest
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
@@ -60,7 +60,7 @@ def test_a_backup_that_lacks_the_latest_charge_is_refused(north):
 def test_the_commands_refuse_a_loss_until_an_officer_accepts_it(north, tmp_path):
     (north.state / "views.sqlite").unlink()
     state, sites = tmp_path / "state", [f"--site={site}={tmp_path / site}.csv" for site in ("north", "south", "west")]
-    run = in_process("simulate", tmp_path / "linked.toml", *sites, "--state", state, "--out", tmp_path / "out")
+    run = in_process("simulate", tmp_path / "private.toml", *sites, "--state", state, "--out", tmp_path / "out")
     assert run.returncode == 3 and "north has lost entries of its ledger of views" in run.stderr
     assert in_process("ledger", state).returncode == 3
     assert in_process("ledger", state, "--accept-loss").returncode == 2
@@ -72,7 +72,9 @@ def test_the_commands_refuse_a_loss_until_an_officer_accepts_it(north, tmp_path)
 def test_the_commands_say_the_price_of_dropping_rows_and_of_abandoning(north, tmp_path):
     ledger, state = Ledger(north.state, "patients"), tmp_path / "state"
     [entry] = ledger.entries()
-    assert entry.proposal.release == load_release(tmp_path / "linked.toml").digest.hex()
+    assert (
+        entry.proposal.release == read_manifest((tmp_path / "linked/manifest.json").read_bytes()).release.digest.hex()
+    )
     code = entry.proposal.id[:12]
     ledger.store_rows(entry.proposal.id, {"counts": b"rows"})
     assert f"{code}  study with north, south, west: done; rows stored" in in_process("ledger", state).stdout

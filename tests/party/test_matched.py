@@ -215,7 +215,7 @@ def test_the_search_of_the_traffic_finds_a_key_that_lasts(tmp_path, monkeypatch)
 
 
 def test_the_command_links_and_its_plan_and_report_give_both_risks(tmp_path):
-    (spec := tmp_path / "r.toml").write_text("format = 2\n" + text_of("k = 5\nalgorithm = 1"))
+    (spec := tmp_path / "r.toml").write_text(text_of("k = 5"))
     sites = {name: export(tmp_path / f"{name}.csv", own) for name, own in SITES.items()}
     assert "80 persons" in in_process("simulate", spec, *site_options(sites), "--out", tmp_path / "out").stdout
     assert in_process("verify", tmp_path / "out").returncode == 0
