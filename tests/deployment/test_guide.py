@@ -197,5 +197,5 @@ def test_the_node_file_and_the_guide_show_every_key_of_a_policy(tmp_path):
     text = (tmp_path / "site/node.toml").read_text()
     assert SiteSettings.model_validate(tomllib.loads(text)).datasets["patients"].policy == Policy()
     page = (Path(__file__).parents[2] / "docs/steward/policy.md").read_text()
-    for key in Policy.model_fields:
+    for key in Policy().model_dump():
         assert key in text and f"`{key}" in page
