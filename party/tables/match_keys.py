@@ -6,7 +6,7 @@ keep hashes of it, so tests/test_vectors.py holds these rules.
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from hashlib import sha256
@@ -133,7 +133,7 @@ def read_keys(rows: Rows, match: Match) -> tuple[Hashes, Usable | None]:
 
 
 def hashes_of(
-    fields: Mapping[MatchField, Cells], keys: Sequence[Key], owner: NDArray[np.int32], persons: int
+    fields: dict[MatchField, Cells], keys: Sequence[Key], owner: NDArray[np.int32], persons: int
 ) -> Hashes:
     """A key's hash is the sum of its parts' hashes, all from one row. `owner` gives each row's person.
 
@@ -150,7 +150,7 @@ def hashes_of(
     return hashes
 
 
-def _hashed(part: Part, fields: Mapping[MatchField, Cells]) -> Hashes:
+def _hashed(part: Part, fields: dict[MatchField, Cells]) -> Hashes:
     """By row. Both names are hashed under one label, so swapping them leaves their sum as it is."""
 
     def of_text(text: str) -> int:
