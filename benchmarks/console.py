@@ -48,7 +48,7 @@ def add_history(demo: Demo, releases: int, entries: int) -> None:
             book.budget.charge(Cost(run.encode(), name, "statistics", 1 / releases, 0), b"")
             if number % RELEASES_PER_VIEW == 0:
                 seen = book.ledger.entries()
-                view, earlier = Proposal(run, (DECIDING,), 1, "", ""), tuple(one.proposal.id for one in seen)
+                view, earlier = Proposal(run, (DECIDING,), ""), tuple(one.proposal.id for one in seen)
                 book.ledger.record(Entry(view, earlier, book.dataset, "", name, "", state="finished"), b"", seen)
     with closing(sqlite3.connect(site.state / "desk.sqlite")) as approvals, approvals:
         for number in range(entries):

@@ -118,7 +118,7 @@ def test_a_fault_names_its_place(tables, view, message):
 def test_weights_and_own_rules():
     tables = column(NUMBER + "; weight = 2.5", "a") + column(NUMBER, "b")
     tables += column(NUMBER + "; l = 4", "c", "sensitive") + column(NUMBER, "d", "sensitive")
-    release = release_of(tables, "k = 5\nl = 2")
+    release = release_of(tables, "k = 5\nl = 2\ntogether = []")
     assert [one.weight for one in release.quasi] == [2.5, 1]
     assert [one.rules.l for one in release.sensitive] == [4, 2]
 
