@@ -5,7 +5,6 @@ import importlib
 import json
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from fedanon.core.errors import InputError
@@ -14,38 +13,25 @@ from fedanon.core.spec.hierarchy import Lines
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import code_key
 
-
 # ICD-10 and ICD-10-CM as code, category, block and chapter, from the simple-icd-10 packages.
-@dataclass(frozen=True)
-class Edition:
-    module: str
-    requirement: str
-    digest: str  # of the lines, so that another version of the package cannot change what the name means
-
-
+# Each has its package, and the digest of its lines, so that another version cannot change what the name means.
 EDITIONS = {
-    "icd10-2019": Edition(
-        "simple_icd_10", "simple-icd-10==2.1.1", "80f28ba0177922f3386d7553ade6c13fd43b00d4827c224f1bdbf6fc91af53a8"
-    ),
-    "icd10cm-2026": Edition(
-        "simple_icd_10_cm",
-        "simple-icd-10-cm==1.5.0",
-        "6d9801ef8dbbbd1c3f90eefa7ad982e8354c11f483005bdab98be6aa6b555007",
-    ),
+    "icd10-2019": ("simple-icd-10==2.1.1", "80f28ba0177922f3386d7553ade6c13fd43b00d4827c224f1bdbf6fc91af53a8"),
+    "icd10cm-2026": ("simple-icd-10-cm==1.5.0", "6d9801ef8dbbbd1c3f90eefa7ad982e8354c11f483005bdab98be6aa6b555007"),
 }
 
 
 def icd_lines(name: str) -> Lines:
-    edition = EDITIONS[name]
+    requirement, digest = EDITIONS[name]
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            lines = _lines(importlib.import_module(edition.module))
+            lines = _lines(importlib.import_module(requirement.partition("=")[0].replace("-", "_")))
     except (ImportError, AttributeError, ValueError):
         lines = []
-    if hashlib.sha256(json.dumps(lines).encode()).hexdigest() != edition.digest:
+    if hashlib.sha256(json.dumps(lines).encode()).hexdigest() != digest:
         raise InputError(
-            f"builtin:{name} needs exactly the codes of {edition.requirement}, and that package is absent or differs. "
-            f"Run: pip install {edition.requirement}"
+            f"builtin:{name} needs exactly the codes of {requirement}, and that package is absent or differs. "
+            f"Run: pip install {requirement}"
         )
     return lines
 

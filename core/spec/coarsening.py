@@ -154,16 +154,14 @@ def _in_dates(asked: Column, agreed: Column) -> Iterator[str]:
 def _in_categories(asked: Column, agreed: Column) -> Iterator[str]:
     one, other = asked.settings, agreed.settings
     assert isinstance(one, CategorySettings) and isinstance(other, CategorySettings)
-    start, agreed_start = _zip_level(one), _zip_level(other)
-    if start is None or agreed_start is None:
+    if _zip_level(one) is None or _zip_level(other) is None:
         lines, agreed_lines = _lines(one), _lines(other)
         key = "values" if one.values is not None else "hierarchy"
         if added := lines - agreed_lines:
             yield f"{key} has {_line(min(added))}, and the dictionary has not"
         elif dropped := agreed_lines - lines:
             yield f"{key} lacks the dictionary's {_line(min(dropped))}"
-    level, agreed_level = one.finest + (start or 0), other.finest + (agreed_start or 0)
-    if level < agreed_level:
+    if (level := level_of(one)) < (agreed_level := level_of(other)):
         yield unequal("finest", level, agreed_level)
     if (spelling := _spelling(asked)) != (agreed_spelling := _spelling(agreed)):
         yield unequal("spelling", spelling, agreed_spelling)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,14 +66,6 @@ def make_cohort(place: str, table: Mapping[str, ConditionSettings], columns: Map
 def meaning_of(cohort: Cohort) -> dict[str, tuple[str, ...]]:
     """The same for two cohorts that differ only in order, or in how a limit is written."""
     return {condition.column.name: condition.meaning for condition in cohort}
-
-
-def with_days_as_text(table: Any) -> None:
-    """Spell a cohort's TOML days as they travel. A table of the wrong shape is left for validation to explain."""
-    for condition in table.values() if isinstance(table, dict) else ():
-        for key, value in condition.items() if isinstance(condition, dict) else ():
-            if isinstance(value, date):
-                condition[key] = value.isoformat()
 
 
 def _condition(place: str, column: Column, settings: ConditionSettings) -> Condition:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
@@ -24,7 +25,7 @@ from fedanon.core.spec.domain import (
 from fedanon.core.spec.hierarchy import Lines, category_domain, coarsened
 from fedanon.core.spec.keys import WORDS, Key, defined
 from fedanon.core.spec.limits import MAX_BINS, MAX_DIGITS, MAX_LEVELS, MAX_LISTED, MAX_NAME, MAX_VALUES
-from fedanon.core.spec.model import UNPRINTABLE, quoted, suggestion, validate
+from fedanon.core.spec.model import UNPRINTABLE, keys_of, quoted, suggestion, validate
 from fedanon.core.spec.spelling import Spelling, check_spellings, code_key
 from fedanon.core.spec.view import Parameter, Rules
 
@@ -38,9 +39,9 @@ _FROM_DATES = defined("derived", "columns")
 _AMONG_CUTS = Key(harmless="it chooses among cuts, each of which meets every rule")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     if UNPRINTABLE.search(text):
-        raise ValueError("must not hold a control character")
+        raise ValueError("must be one line, without a control character")
     return text
 
 
@@ -54,7 +55,7 @@ def as_day(text: object) -> date:
 def _day_or_column(text: object) -> date | str:
     """What starts with a digit is meant as a day, so that a mistyped one is not looked for among the columns."""
     if isinstance(text, str) and 0 < len(text) <= MAX_NAME and not text.lstrip()[:1].isdigit():
-        return _printable(text)
+        return printable(text)
     return as_day(text)
 
 
@@ -70,10 +71,10 @@ def _lines(lines: object) -> Lines:
 Text = Annotated[
     str,
     Field(max_length=MAX_NAME),
-    AfterValidator(_printable),
+    AfterValidator(printable),
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
 ]
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_printable)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(printable)]
 Day = Annotated[date, BeforeValidator(as_day)]
 Bound = Annotated[float, Field(gt=-(10**MAX_DIGITS), lt=10**MAX_DIGITS)]
 
@@ -181,16 +182,7 @@ def make_column(name: str, table: dict[str, Any], view: Rules | None, in_diction
         raise InputError(f"{place}.weight: only a quasi-identifier has a weight. Remove it.")
     _check_source(place, settings)
     rules = view.rules_for(settings) if view and settings.role == "sensitive" else Rules()
-    domain: Domain
-    if isinstance(settings, NumberSettings):
-        domain = _number(place, settings)
-    elif isinstance(settings, DateSettings):
-        domain = _date(place, settings)
-    elif isinstance(settings, FlagSettings):
-        domain = _flag(place, settings)
-    else:
-        assert isinstance(settings, CategorySettings)
-        domain = _category(place, settings)
+    domain = _DOMAINS[settings.type](place, settings)
     strata = _strata_starts(place, settings.strata, domain)
     if strata and not in_dictionary and (settings.role != "quasi" or view is None):
         raise InputError(f"{place}.strata: {ONLY_BY_CUTS}")
@@ -215,18 +207,14 @@ def _check_source(place: str, settings: ColumnSettings) -> None:
         raise InputError(f'{place}.take: a category has no smallest or largest value. Use "first" or "last".')
 
 
-def _keys(model: type[ColumnSettings]) -> list[str]:
-    return [declared.alias or name for name, declared in model.model_fields.items()]
-
-
 def _settings(place: str, table: dict[str, Any]) -> ColumnSettings:
     kind = table.get("type")
-    known = {key: name for name, model in SETTINGS.items() for key in _keys(model)}
+    known = {key: name for name, model in SETTINGS.items() for key in keys_of(model)}
     if not isinstance(kind, str) or kind not in SETTINGS:
         for key in sorted(table.keys() - known.keys()):
             raise InputError(f"{place}: unknown key {quoted(key)}. {suggestion(key, known)}")
         raise InputError(f'{place}.type: must be "number", "category", "date" or "flag".')
-    for key in sorted(table.keys() & known.keys() - set(_keys(SETTINGS[kind]))):
+    for key in sorted(table.keys() & known.keys() - set(keys_of(SETTINGS[kind]))):
         raise InputError(f"{place}.{key}: a {kind} has no such key. Remove it, or change the column's type.")
     return validate(SETTINGS[kind], table, place)
 
@@ -282,6 +270,14 @@ def _category(place: str, settings: CategorySettings) -> CategoryDomain:
     if settings.finest > len(domain.names) - 2:
         raise InputError(f"{place}.finest: the levels under the root are 0 to {len(domain.names) - 2}. Choose one.")
     return coarsened(domain, settings.finest) if settings.finest else domain
+
+
+_DOMAINS: dict[str, Callable[[str, Any], Domain]] = {
+    "number": _number,
+    "date": _date,
+    "flag": _flag,
+    "category": _category,
+}
 
 
 def _strata_starts(place: str, declared: bool | list[float] | list[date], domain: Domain) -> tuple[int, ...]:

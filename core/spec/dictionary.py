@@ -13,10 +13,10 @@ from pydantic import Field
 from fedanon.core.errors import InputError
 from fedanon.core.spec import limits
 from fedanon.core.spec.coarsening import OWN_KEYS, differences, level_of, meaning, unequal
-from fedanon.core.spec.cohort import Cohort, ConditionSettings, make_cohort, meaning_of, with_days_as_text
+from fedanon.core.spec.cohort import Cohort, ConditionSettings, make_cohort, meaning_of
 from fedanon.core.spec.column import CategorySettings, Column, Name, make_column
 from fedanon.core.spec.inline import inline
-from fedanon.core.spec.model import Strict, suggestion, validate
+from fedanon.core.spec.model import Strict, refuse_newer, suggestion, validate
 from fedanon.core.spec.release import Person, Release
 from fedanon.core.spec.text_file import parse_toml, read_text
 from fedanon.core.text import excerpt
@@ -90,11 +90,7 @@ def load_dictionary(path: Path) -> Dictionary:
 def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
     """Paths are relative to `folder`."""
     document = parse_toml(text)
-    if type(version := document.get("format")) is int and version > 2:
-        raise InputError("format: this fedanon reads formats up to 2, and the dictionary is newer. Upgrade fedanon.")
-    cohort_tables = document.get("cohorts", {})
-    for table in cohort_tables.values() if isinstance(cohort_tables, dict) else ():
-        with_days_as_text(table)
+    refuse_newer(document, 2, "dictionary")
     file, columns = validate(_File, document), {}
     for name, table in file.columns.items():
         for key in sorted(table.keys() & OWN_KEYS - {"scale", "label"}):
@@ -102,7 +98,7 @@ def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
         inline({"columns": {name: table}}, folder)
         columns[name] = make_column(name, table | {"role": "statistic"}, None, in_dictionary=True)
     cohorts = {name: make_cohort(f"cohorts.{name}", table, columns) for name, table in file.cohorts.items()}
-    return Dictionary(file.person, columns, file.columns, cohorts, cohort_tables)
+    return Dictionary(file.person, columns, file.columns, cohorts, document.get("cohorts", {}))
 
 
 def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,13 +1,11 @@
 """Turn the user's own release file into the travelling form, which names no file, preset or built-in."""
 
 import json
-from datetime import date, time
 from pathlib import Path
 from typing import Any
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.builtin import EDITIONS, apply_preset, icd_lines, prefix_lines, zip_lines
-from fedanon.core.spec.cohort import with_days_as_text
 from fedanon.core.spec.hierarchy import Lines, read_hierarchy
 from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_LISTS, MAX_RELEASE_BYTES
 from fedanon.core.spec.model import suggestion
@@ -19,7 +17,6 @@ ZIP, PREFIX = "us-zip-v1", "prefix-v1"
 
 def inline(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The same document, with each file, preset and built-in written out."""
-    with_days_as_text(document.get("cohort"))
     columns, sizes, lines = document.get("columns"), dict[str, int](), 0
     for name, table in columns.items() if isinstance(columns, dict) and len(columns) <= MAX_COLUMNS else ():
         if isinstance(table, dict):
@@ -43,11 +40,6 @@ def _too_large(sizes: dict[str, int]) -> InputError:
 
 
 def _inline_column(place: str, table: dict[str, Any], folder: Path) -> None:
-    for key, value in table.items():
-        if isinstance(value, date | time):
-            table[key] = value.isoformat()
-    if isinstance(strata := table.get("strata"), list):
-        table["strata"] = [limit.isoformat() if isinstance(limit, date | time) else limit for limit in strata]
     if "preset" in table:
         apply_preset(place, table)
     hierarchy = table.get("hierarchy")

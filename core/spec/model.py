@@ -54,6 +54,13 @@ def suggestion(text: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(map(excerpt, names[:30]))}{', ...' * (len(names) > 30)}."
 
 
+def refuse_newer(document: dict[str, Any], newest: int, what: str) -> None:
+    if type(version := document.get("format")) is int and version > newest:
+        raise InputError(
+            f"format: this fedanon reads formats up to {newest}, and the {what} is newer. Upgrade fedanon."
+        )
+
+
 def validate(model: type[Model], data: object, place: str = "") -> Model:
     """Check a table against its model. `place` is the table's own dotted name."""
     try:
@@ -70,7 +77,7 @@ def _explain(model: type[BaseModel], place: str, fault: dict[str, Any]) -> str:
     steps = (f"[{step + 1}]" if isinstance(step, int) else f".{excerpt(step)}" for step in fault["loc"])
     where, kind = (place + "".join(steps)).lstrip(".") or "the file", fault["type"]
     if kind == "extra_forbidden":
-        return f"{where}: unknown key. {suggestion(str(fault['loc'][-1]), _keys(model, fault['loc'][:-1]))}"
+        return f"{where}: unknown key. {suggestion(str(fault['loc'][-1]), keys_of(model, fault['loc'][:-1]))}"
     if kind == "missing":
         return f"{where}: this key is required. Add it."
     if kind in _EXPECTED:
@@ -79,7 +86,7 @@ def _explain(model: type[BaseModel], place: str, fault: dict[str, Any]) -> str:
     return f"{where}: {cause.replace(' after validation', '').rstrip('.')}{'.' * (not cause.endswith('?'))}"
 
 
-def _keys(model: type[BaseModel], path: Sequence[int | str]) -> list[str]:
+def keys_of(model: type[BaseModel], path: Sequence[int | str] = ()) -> list[str]:
     for step in path:
         if isinstance(step, str) and step in model.model_fields:
             model = _model_in(model.model_fields[step].annotation) or model

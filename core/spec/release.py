@@ -9,21 +9,14 @@ from pydantic import AfterValidator, Field
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.cohort import Cohort
-from fedanon.core.spec.column import Column, Day, Name
+from fedanon.core.spec.column import Column, Day, Name, printable
 from fedanon.core.spec.keys import WORDS, Key, Table, defined
 from fedanon.core.spec.match import Match
-from fedanon.core.spec.model import UNPRINTABLE
 
 Scope = Literal["federation", "site", "matched"]
 
 
-def _one_line(text: str) -> str:
-    if UNPRINTABLE.search(text):
-        raise ValueError("must be one line, without a control character")
-    return text
-
-
-Line = Annotated[str, Field(max_length=500), AfterValidator(_one_line), WORDS]
+Line = Annotated[str, Field(max_length=500), AfterValidator(printable), WORDS]
 
 
 class Study(Table):

@@ -1,6 +1,7 @@
 """Text files as people save them: any usual encoding and line ending."""
 
 import codecs
+import json
 import re
 import tomllib
 import unicodedata
@@ -56,9 +57,10 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """The document's tables. An error says what to correct."""
+    """The document's tables, with days as the text in which they travel. An error says what to correct."""
     try:
-        return tomllib.loads(text)
+        document: dict[str, Any] = json.loads(json.dumps(tomllib.loads(text), default=lambda day: day.isoformat()))
+        return document
     except tomllib.TOMLDecodeError as error:
         at = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(at[1]) - 1] if at else ""

@@ -132,9 +132,7 @@ def read_keys(rows: Rows, match: Match) -> tuple[Hashes, Usable | None]:
     return hashes, usable
 
 
-def hashes_of(
-    fields: dict[MatchField, Cells], keys: Sequence[Key], owner: NDArray[np.int32], persons: int
-) -> Hashes:
+def hashes_of(fields: dict[MatchField, Cells], keys: Sequence[Key], owner: NDArray[np.int32], persons: int) -> Hashes:
     """A key's hash is the sum of its parts' hashes, all from one row. `owner` gives each row's person.
 
     Where a person's rows differ in a key, every site takes the least hash.
