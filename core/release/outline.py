@@ -22,6 +22,11 @@ def purpose_of(release: Release) -> list[str]:
     return [f"{name}: {text}" for name, text in facts.items()]
 
 
+def outline(release: Release, source: list[str]) -> dict[str, list[str]]:
+    """`source` says where it is read, if that is known."""
+    return {"What is read": [*source, *what_is_read(release)], "What is published": what_is_published(release)}
+
+
 def what_is_read(release: Release) -> list[str]:
     """The persons, and then each column."""
     if release.person is None:

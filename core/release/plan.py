@@ -6,7 +6,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.definitions import COHORT_HEADING, who_is_included
-from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
+from fedanon.core.release.outline import outline, purpose_of
 from fedanon.core.spec.builtin import preset_warnings
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
@@ -23,12 +23,8 @@ def describe(release: Release, sites: int | None = None, four_seats: bool = Fals
     if sites is not None and sites < 2:
         raise InputError("a release takes at least two sites.")
     count = f"Sites: {sites}." if sites else f"Sites: figures are for {ASSUMED_SITES}. Use --sites for another number."
-    outline = {
-        f"Release {release.name}": [*purpose_of(release), count],
-        "What is read": what_is_read(release),
-        "What is published": what_is_published(release),
-    }
-    return as_text(outline | details(release, sites or ASSUMED_SITES, four_seats))
+    start = {f"Release {release.name}": [*purpose_of(release), count]} | outline(release, [])
+    return as_text(start | details(release, sites or ASSUMED_SITES, four_seats))
 
 
 def details(release: Release, sites: int, four_seats: bool) -> Sections:

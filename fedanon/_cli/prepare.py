@@ -26,16 +26,16 @@ def check(
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Which data set of a site's folder.")] = None,
 ) -> None:
     """Try a site's data against a release, and account for every row. Sends nothing."""
+    from fedanon.core.members.home import Home
     from fedanon.core.release.load import load_release
-    from fedanon.party.node.dry_run import is_member, outlook
+    from fedanon.party.node.dry_run import outlook
     from fedanon.party.prepare import check, wording
 
     study, refusals = load_release(release), list[str]()
-    if is_member(source):
+    if os.path.isfile(Home(Path(source)).node_file):  # which is false for what is no possible path, too
         home, served = _served(Path(source), dataset)
-        node = outlook(study, served, home)
-        refusals = node.refusals
-        print(wording.at_this_site(served.name, served.dictionary is not None, refusals, node.notes), flush=True)
+        refusals, notes = outlook(study, served, home)
+        print(wording.at_this_site(served.name, served.dictionary is not None, refusals, notes), flush=True)
         run = check.dry_run(study, served.source, served.mapping)
     elif dataset is not None:
         raise InputError("--dataset chooses among those of a site's folder, and SOURCE is none. Leave it out.")

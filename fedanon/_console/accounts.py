@@ -126,10 +126,8 @@ class Accounts:
         now = time.time()
         with opened(self._home) as database:
             database.execute("DELETE FROM guesses WHERE last < ?", (now - GUESSES_KEPT,))
-            count, last = database.execute("SELECT count, last FROM guesses WHERE name = ?", (name,)).fetchone() or (
-                0,
-                0,
-            )
+            earlier = database.execute("SELECT count, last FROM guesses WHERE name = ?", (name,)).fetchone()
+            count, last = earlier or (0, 0)
             wait = 0 if count < FREE_GUESSES else min(30 * 2 ** (count - FREE_GUESSES), LONGEST_WAIT)
             if wait and now < last + wait:
                 seconds = math.ceil(last + wait - now)

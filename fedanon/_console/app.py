@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from typing import Any
 
 from flask import Flask, g, render_template
 from flask_wtf.csrf import generate_csrf
@@ -45,17 +44,14 @@ def make_app(console: Console) -> Flask:
     }
     app.jinja_env.filters.update(counted=ENVIRONMENT.filters["counted"], thousands="{:,}".format, when=_when)
     app.jinja_env.globals.update(member=card, csrf_token=generate_csrf, PAGE_ROWS=PAGE_ROWS, REASON=LONGEST_REASON)
-    app.context_processor(_defaults)
+    app.context_processor(lambda: {"account": g.get("account"), "error": None})
     app.before_request(guards.admit)
     app.after_request(guards.protect)
     app.register_error_handler(Exception, _error_page)
-    for part in (entrance, requests, books, audit, health, releases, compose, launches):
+    about_data = (requests, books) if card.role == "site" else ()
+    for part in (entrance, *about_data, audit, health, releases, compose, launches):
         app.register_blueprint(part.routes)
     return app
-
-
-def _defaults() -> dict[str, Any]:
-    return {"account": g.get("account"), "error": None}
 
 
 def _when(time: object) -> str:

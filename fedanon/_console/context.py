@@ -1,11 +1,12 @@
 """What every page can reach: the member, the account that is signed in, and the ways to answer."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flask import abort, current_app, flash, g, redirect, request
+from flask import current_app, flash, g, redirect, request, send_file
 from werkzeug import Response
 
 from fedanon._console.accounts import Account, Accounts
@@ -65,16 +66,17 @@ def open_to(*roles: str) -> Callable[[View], View]:
     return declare
 
 
-def only_at_a_site() -> None:
-    """For pages about data, which a trustee's steward does not have."""
-    if console().home.card().role != "site":
-        abort(404)
-
-
 def done(message: str, address: str) -> Response:
     """After a change, so that reloading the page does not repeat it."""
     flash(message)
     return redirect(address, 303)
+
+
+def download(data: bytes, name: str) -> Response:
+    """A file that the browser saves, and never shows."""
+    response = send_file(io.BytesIO(data), "application/octet-stream", as_attachment=True, download_name=name)
+    response.headers["Cache-Control"] = "no-store"
+    return response
 
 
 def status_code(error: FedanonError) -> int:

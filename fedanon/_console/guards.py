@@ -33,8 +33,8 @@ def admit() -> Page | None:
         return Response("This console does not answer under that address.\n", 400, mimetype="text/plain")
     if request.endpoint == "static":
         return None
-    if token := session.get("token"):
-        g.account = console().accounts.signed_in(token, is_activity=not is_refresh())
+    if token := session.get("token"):  # X-Refresh says that a page's script asks, and no person
+        g.account = console().accounts.signed_in(token, is_activity="X-Refresh" not in request.headers)
     if request.endpoint is None:
         return None  # Flask answers 404 or 405
     if request.method not in ("GET", "HEAD", "OPTIONS"):
@@ -49,11 +49,6 @@ def admit() -> Page | None:
     if not g.account.has(*roles):
         abort(403, f"This is for an account with the role {' or '.join(roles)}. Ask whoever runs this console.")
     return None
-
-
-def is_refresh() -> bool:
-    """Whether a page's script asks, and no person."""
-    return "X-Refresh" in request.headers
 
 
 def protect(response: Response) -> Response:
@@ -73,9 +68,7 @@ def _require_own_form(origins: list[str]) -> None:
     except ValidationError:
         is_own = False
     if not is_own:
-        abort(
-            403, "Nothing was changed, because this form did not come from a current page of this console. Reload it."
-        )
+        abort(403, "Nothing was changed: this form did not come from a current page of this console. Reload it.")
 
 
 def _to_sign_in() -> Page:

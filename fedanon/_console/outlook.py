@@ -1,32 +1,21 @@
 """A release that has not been launched: whom it asks, its plan and its cost."""
 
-import io
-from dataclasses import dataclass
+from typing import Any
 
-from flask import send_file
 from werkzeug import Response
 from werkzeug.utils import secure_filename
 
 from fedanon._console.composer import Form, number
-from fedanon._console.context import console
+from fedanon._console.context import console, download
 from fedanon._console.workbench import Proposal
 from fedanon.core.errors import InputError
 from fedanon.core.members.roster import check_name
 from fedanon.core.net.request import check_operators
 from fedanon.core.outputs.base import Scale
-from fedanon.core.release.estimate import MOST_PERSONS, Estimate, estimate
-from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
-from fedanon.core.release.plan import Sections, details
+from fedanon.core.release.estimate import MOST_PERSONS, estimate
+from fedanon.core.release.outline import outline, purpose_of
+from fedanon.core.release.plan import details
 from fedanon.core.spec.release import Release
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """The sentences of `fedanon plan`, in short and in exact terms, and its estimate."""
-
-    outline: Sections
-    details: Sections
-    cost: Estimate
 
 
 def proposal_of(release: Release, text: str, form: Form) -> Proposal:
@@ -41,19 +30,16 @@ def proposal_of(release: Release, text: str, form: Form) -> Proposal:
     return Proposal(release, text, list(seating.sites), dataset, persons)
 
 
-def outlook(proposal: Proposal) -> Outlook:
-    release, sites = proposal.release, len(proposal.sites)
-    outline = {
-        "The study": purpose_of(release),
-        "What is read": [f"The data set {proposal.dataset}, at {', '.join(proposal.sites)}.", *what_is_read(release)],
-        "What is published": what_is_published(release),
+def outlook(proposal: Proposal) -> dict[str, Any]:
+    """The sentences of `fedanon plan`, in short and in exact terms, and its estimate."""
+    release, sites, four_seats = proposal.release, proposal.sites, console().home.member().roster.has_four_seats
+    source = f"The data set {proposal.dataset}, at {', '.join(sites)}."
+    return {
+        "outline": {"The study": purpose_of(release)} | outline(release, [source]),
+        "details": details(release, len(sites), four_seats),
+        "cost": estimate(release, Scale(proposal.persons, len(sites), four_seats=four_seats)),
     }
-    four_seats = console().home.member().roster.has_four_seats
-    cost = estimate(release, Scale(proposal.persons, sites, four_seats=four_seats))
-    return Outlook(outline, details(release, sites, four_seats), cost)
 
 
 def release_file(name: str, text: str) -> Response:
-    """As a download."""
-    file_name = f"{secure_filename(name)[:60] or 'release'}.toml"
-    return send_file(io.BytesIO(text.encode()), "application/toml", as_attachment=True, download_name=file_name)
+    return download(text.encode(), f"{secure_filename(name)[:60] or 'release'}.toml")

@@ -1,6 +1,5 @@
 """A member's copies of releases, and checking one before it is shown or handed out."""
 
-import os
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,10 +11,7 @@ from fedanon.core.release.verify import Verified, read_folder, verify
 
 def folders(home: Home) -> dict[str, float]:
     """When each copy was kept, by its folder's name, newest first."""
-    if not home.releases.is_dir():
-        return {}
-    with os.scandir(home.releases) as entries:
-        found = [(one.stat().st_mtime, one.name) for one in entries if one.is_dir() and not one.name.startswith(".")]
+    found = [(one.stat().st_mtime, one.name) for one in home.releases.glob("[!.]*") if one.is_dir()]
     return {name: time for time, name in sorted(found, reverse=True)}
 
 

@@ -42,9 +42,7 @@ class Launch:
     exit_code: int | None
     ending: str | None
     folder: str | None
-
-
-_LAUNCHES = "SELECT id, name, account, time, sites, exit_code, ending, folder FROM launches"
+    text: str  # of its release file
 
 
 class Workbench:
@@ -83,17 +81,13 @@ class Workbench:
     def launches(self, count: int, skip: int) -> tuple[list[Launch], int]:
         """Newest first, and how many there are."""
         with opened(self._home) as database:
-            rows = database.execute(f"{_LAUNCHES} ORDER BY rowid DESC LIMIT ? OFFSET ?", (count, skip)).fetchall()
+            rows = database.execute("SELECT * FROM launches ORDER BY rowid DESC LIMIT ? OFFSET ?", (count, skip))
             return [Launch(*row) for row in rows], database.execute("SELECT count(*) FROM launches").fetchone()[0]
 
     def launch(self, run: str) -> Launch | None:
         with opened(self._home) as database:
-            row = database.execute(f"{_LAUNCHES} WHERE id = ?", (run,)).fetchone()
+            row = database.execute("SELECT * FROM launches WHERE id = ?", (run,)).fetchone()
         return Launch(*row) if row else None
-
-    def release_file(self, launch: Launch) -> str:
-        with opened(self._home) as database:
-            return str(database.execute("SELECT text FROM launches WHERE id = ?", (launch.id,)).fetchone()[0])
 
     def settle(self, ended: RequestStatus) -> None:
         """Note how a request ended, if it was launched here."""

@@ -5,7 +5,7 @@ from fedanon.core.net.request import Job
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.definitions import in_full, values_of
-from fedanon.core.release.outline import purpose_of, what_is_published, what_is_read
+from fedanon.core.release.outline import outline, purpose_of
 from fedanon.core.release.plan import Sections, details
 from fedanon.core.spec.coarsening import meaning
 from fedanon.core.spec.release import Release
@@ -29,8 +29,7 @@ def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -
             f"Release: {release.name}",
             *purpose_of(release),
         ],
-        "What is read": [f"The data set {job.request.dataset}, at {', '.join(sites)}.", *what_is_read(release)],
-        "What is published": what_is_published(release),
+        **outline(release, [f"The data set {job.request.dataset}, at {', '.join(sites)}."]),
         STANDING: standing,
         guarantee.HEADING: guarantee.in_full(release, job.roster.has_four_seats),
     }

@@ -37,11 +37,16 @@ class Pending:
     code: str
     job: Job
     officers: tuple[str, ...]  # who has approved it
+    needed: int  # how many must, as the node file stands now
     hold: str | None
 
     @property
     def approved_by(self) -> str | None:
         return " and ".join(self.officers) or None
+
+    def needs_another(self, officer: str) -> bool:
+        """Whether this officer's approval would not be enough."""
+        return len({name.casefold() for name in (*self.officers, officer)}) < self.needed
 
     def seal(self, plan: dict[str, list[str]]) -> str:
         """Names this request together with the plan that an officer was shown of it."""
@@ -69,7 +74,8 @@ class Approvals:
         for job in self._store.pending(self._home.member().roster):
             if code is None or job.subject[:CODE_DIGITS] == code.lower():
                 state = self._store.state_of(job)
-                found.append(Pending(job.subject[:CODE_DIGITS], job, state.officers, state.hold))
+                needed = self._books.approvers(job.request.dataset)
+                found.append(Pending(job.subject[:CODE_DIGITS], job, state.officers, needed, state.hold))
         if code is not None and len({request.job.subject for request in found}) != 1:
             raise InputError(_UNKNOWN_CODE)
         return found
@@ -112,11 +118,7 @@ class Approvals:
         ledger = Ledger(self._home.state, dataset.name, dataset.source)
         return forecast(job.release, job.seating.sites, ledger, book.budget)
 
-    def approvers_needed(self, request: Pending) -> int:
-        """How many different officers must approve it, as the node file stands now."""
-        return self._books.approvers(request.job.request.dataset)
-
-    def approve(self, code: str, seal: str | None = None) -> Job:
+    def approve(self, code: str, seal: str | None = None) -> None:
         """Let the waiting release with this code start, once. With a `seal`, only if its plan still reads the same."""
         request = self.pending(code)[0]
         if seal is not None and seal != request.seal(self.plan(request)):
@@ -125,7 +127,6 @@ class Approvals:
                 "Read it again."
             )
         self._store.approve(request.job, self._officer)
-        return request.job
 
     def take_back(self, code: str, reason: str) -> None:
         """Remove every approval of a release, which goes on waiting if it did. A run that has started goes on."""

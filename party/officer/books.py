@@ -76,6 +76,9 @@ class Books:
             return None
         return settings.dataset(name, self.home.path)
 
+    def of(self, dataset: str) -> Book | None:
+        return next((book for book in self.all() if book.dataset == dataset), None)
+
     def approvers(self, dataset: str) -> int:
         """How many different officers must approve a release of it."""
         own = self._settings().datasets.get(dataset) if self.home.node_file.exists() else None
@@ -94,10 +97,7 @@ class Books:
         """Go on without entries that no backup has. Returns the files that had lost some."""
         if not reason.strip():
             raise InputError("Accepting a loss needs a reason, for the audit log.")
-        return accept_losses(
-            self.home.state,
-            lambda files: self.note("loss accepted", files=files, reason=reason),
-        )
+        return accept_losses(self.home.state, lambda files: self.note("loss accepted", files=files, reason=reason))
 
     def views(self, book: Book) -> list[View]:
         """The data set's views, oldest first."""

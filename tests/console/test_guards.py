@@ -23,7 +23,7 @@ SITE, OFFICER, RESEARCHER = {"officer", "steward"}, {"officer"}, {"researcher"}
 ALLOWED = {
     "entrance.sign_out": set(ROLES),
     **dict.fromkeys(["requests.waiting", "requests.show", "requests.dry_run", "books.ledger", "books.policy"], SITE),
-    **dict.fromkeys(["audit.log", "audit.check", "audit.download", "health.checks", "health.node"], SITE),
+    **dict.fromkeys(["audit.log", "audit.check", "audit.entries", "health.checks", "health.node"], SITE),
     **dict.fromkeys(["requests.approve", "requests.decline", "requests.take_back", "requests.override"], OFFICER),
     **dict.fromkeys(["books.withdraw_override", "books.drop_rows", "books.abandon", "books.finish"], OFFICER),
     **{f"releases.{name}": set(ROLES) for name in ("listed", "show", "report", "file", "archive", "numeric")},

@@ -49,10 +49,9 @@ def approve(
     if not yes and not typer.confirm("Approve this release?"):
         print("Nothing was decided. To refuse the release, give --decline REASON.")
         return
-    print(f"Approved {officer.approvals.approve(code, request.seal(plan)).release.name}.")
-    if len({name.casefold() for name in (*request.officers, officer.name)}) < officer.approvals.approvers_needed(
-        request
-    ):
+    officer.approvals.approve(code, request.seal(plan))
+    print(f"Approved {request.job.release.name}.")
+    if request.needs_another(officer.name):
         print("It starts only when a second officer has approved it too.")
 
 
@@ -170,7 +169,7 @@ def _list(officer: "Officer") -> None:
     print(f"Releases pending at {officer.site}: {len(requests)}")
     for request in requests:
         approved = f" (approved by {request.approved_by})" if request.approved_by else ""
-        if 0 < len(request.officers) < officer.approvals.approvers_needed(request):
+        if 0 < len(request.officers) < request.needed:
             approved += " (needs a second officer)"
         if any(forecast.refuses for forecast in officer.approvals.forecast(request.job)):
             approved += " (this site's ledger or budget will refuse it)"

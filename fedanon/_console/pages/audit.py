@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from flask import Blueprint, Response, render_template, request
+from flask import Blueprint, render_template, request
 
 from fedanon._console.accounts import OFFICER, STEWARD
-from fedanon._console.context import PAGE_ROWS, Page, officer, open_to, rows_skipped
+from fedanon._console.context import PAGE_ROWS, Page, download, officer, open_to, rows_skipped
 from fedanon.core.errors import VerificationError
 
 routes = Blueprint("audit", __name__, url_prefix="/audit")
@@ -31,9 +31,8 @@ def check() -> Page:
 
 @routes.get("/log.jsonl")
 @open_to(OFFICER, STEWARD)
-def download() -> Page:
-    lines = "".join(f"{json.dumps(entry)}\n" for entry in officer().audit.entries())
-    return Response(lines, mimetype="text/plain", headers={"Content-Disposition": "attachment; filename=audit.jsonl"})
+def entries() -> Page:
+    return download("".join(f"{json.dumps(entry)}\n" for entry in officer().audit.entries()).encode(), "audit.jsonl")
 
 
 def _page(chain: list[str] | None = None, error: str | None = None) -> str:

@@ -6,17 +6,7 @@ from flask import Blueprint, abort, render_template, request, url_for
 
 from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
-from fedanon._console.context import (
-    PAGE_ROWS,
-    Page,
-    account,
-    console,
-    done,
-    officer,
-    only_at_a_site,
-    open_to,
-    rows_skipped,
-)
+from fedanon._console.context import PAGE_ROWS, Page, account, console, done, officer, open_to, rows_skipped
 from fedanon._deployed import site_settings
 from fedanon.core.errors import DataError, InputError, RefusedError
 from fedanon.core.release.guarantee import in_a_line
@@ -24,7 +14,6 @@ from fedanon.party.officer.books import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, 
 from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING, WithdrawnList
 
 routes = Blueprint("books", __name__)
-routes.before_request(only_at_a_site)
 
 
 @routes.get("/ledger")
@@ -118,10 +107,8 @@ def _withdrawals(book: Book) -> WithdrawnList | str:
 
 def _book() -> Book:
     (own := officer()).books.require_whole()
-    return next((book for book in own.books.all() if book.dataset == request.form.get("dataset")), None) or abort(404)
+    return own.books.of(request.form.get("dataset", "")) or abort(404)
 
 
 def _view(book: Book) -> View:
-    return next((view for view in officer().books.views(book) if view.code == request.form.get("view")), None) or abort(
-        404
-    )
+    return {view.code: view for view in officer().books.views(book)}.get(request.form.get("view", "")) or abort(404)

@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from werkzeug.datastructures import MultiDict
@@ -18,13 +17,11 @@ from fedanon._deployed import site_settings
 from fedanon.core.errors import FedanonError, InputError
 from fedanon.core.outputs.statistics.queries import KINDS
 from fedanon.core.release.definitions import values_of
-from fedanon.core.spec.dictionary import Dictionary, load_dictionary
-from fedanon.core.spec.domain import CategoryDomain
+from fedanon.core.spec.dictionary import load_dictionary
 
 routes = Blueprint("compose", __name__)
 
 DICTIONARY, DATASET, VIEW = "columns.toml", "patients", "view.csv"
-MOST_BOXES = 12  # a category with more values gets a field to type them in
 
 
 @routes.route("/compose", methods=["GET", "POST"])
@@ -51,8 +48,13 @@ def compose() -> Page:
         form=form,
         asked_of=composer.asked_of,
         sites=console().home.member().roster.sites,
-        columns=_columns(dictionary),
-        earlier=[(f"releases/{folder}", f"{name} ({folder[-6:]})") for folder, name in _earlier().items()],
+        columns=dictionary.columns.values(),
+        values_of=values_of,
+        earlier=[
+            (f"releases/{folder}", f"{name} ({folder[-6:]})")
+            for folder, name in console().workbench.folders().items()
+            if (console().home.releases / folder / VIEW).exists()
+        ],
         kinds={kind: (composer.KIND_WORDS.get(kind, kind), own.keys) for kind, own in KINDS.items()},
         outlook=proposal and outlook(proposal),
         fault=fault and str(fault),
@@ -109,32 +111,7 @@ def _dictionary() -> tuple[Path | None, str]:
     return named or (path if (path := home.path / DICTIONARY).is_file() else None), DATASET
 
 
-def _earlier() -> dict[str, str]:
-    """The releases with a view that were fetched here: each one's name, by its folder's."""
-    releases = console().home.releases
-    return {
-        folder: name for folder, name in console().workbench.folders().items() if (releases / folder / VIEW).exists()
-    }
-
-
 def _own_files() -> dict[str, Path]:
     """What a researcher's release file may name on this machine."""
     own = {f"releases/{folder}": console().home.releases / folder for folder in console().workbench.folders()}
     return own | ({path.name: path} if (path := _dictionary()[0]) else {})
-
-
-def _columns(dictionary: Dictionary) -> list[dict[str, Any]]:
-    columns = []
-    for name, column in dictionary.columns.items():
-        domain = column.domain
-        has_boxes = isinstance(domain, CategoryDomain) and domain.size <= MOST_BOXES
-        columns.append(
-            {
-                "name": name,
-                "label": dictionary.tables[name].get("label", name),
-                "type": column.settings.type,
-                "range": values_of(column),
-                "choices": [domain.label(code) for code in range(domain.size)] if has_boxes else [],
-            }
-        )
-    return columns

@@ -18,9 +18,8 @@ _OWN_PAGE = re.compile(r"(/[\w.-]+)+(\?[\w=&]*)?", re.ASCII)
 def start() -> Page:
     if g.account is None:
         return _form("/")
-    if console().home.card().role == "trustee" and account().has(STEWARD):
-        return redirect(url_for("health.checks"), 303)
-    return redirect(url_for("requests.waiting" if account().has(OFFICER, STEWARD) else "launches.listed"), 303)
+    for_staff = "requests.waiting" if console().home.card().role == "site" else "health.checks"
+    return redirect(url_for(for_staff if account().has(OFFICER, STEWARD) else "launches.listed"), 303)
 
 
 @routes.route("/sign-in", methods=["GET", "POST"])

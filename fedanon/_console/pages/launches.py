@@ -76,7 +76,7 @@ def cancel(run: str) -> Page:
 @open_to(RESEARCHER)
 def saved(run: str) -> Page:
     launch = _known(run)
-    return release_file(launch.name, console().workbench.release_file(launch))
+    return release_file(launch.name, launch.text)
 
 
 def _known(run: str) -> Launch:

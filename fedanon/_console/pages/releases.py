@@ -5,12 +5,12 @@ import re
 import zipfile
 from datetime import UTC, datetime
 
-from flask import Blueprint, abort, render_template, send_file
+from flask import Blueprint, abort, render_template
 from werkzeug import Response
 
 from fedanon._console import shelf
 from fedanon._console.accounts import OFFICER, ROLES, STEWARD
-from fedanon._console.context import PAGE_ROWS, Page, account, console, open_to, rows_skipped
+from fedanon._console.context import PAGE_ROWS, Page, account, console, download, open_to, rows_skipped
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
 from fedanon.core.release.analysis import cautions_for, numeric_of, warnings_in, with_rows
@@ -65,7 +65,7 @@ def report(folder: str) -> Page:
 @open_to(*ROLES)
 def file(folder: str, name: str) -> Page:
     files = _verified(folder)[2]
-    return _attachment(files[name], name) if name in files else abort(404)
+    return download(files[name], name) if name in files else abort(404)
 
 
 @routes.get("/<folder>/all.zip")
@@ -75,7 +75,7 @@ def archive(folder: str) -> Page:
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as target:
         for name, data in _verified(folder)[2].items():
             target.writestr(f"{folder}/{name}", data)
-    return _attachment(packed.getvalue(), f"{folder}.zip")
+    return download(packed.getvalue(), f"{folder}.zip")
 
 
 @routes.get("/<folder>/numeric.csv")
@@ -84,7 +84,7 @@ def numeric(folder: str) -> Page:
     """As `fedanon export` writes it."""
     _, signed, files = _verified(folder)
     table = numeric_of(signed.release, files) if with_rows(signed.release) else abort(404)
-    return _attachment(table.to_csv(index=False, lineterminator="\n").encode(), f"{folder}-numeric.csv")
+    return download(table.to_csv(index=False, lineterminator="\n").encode(), f"{folder}-numeric.csv")
 
 
 def _visible() -> dict[str, float]:
@@ -98,9 +98,3 @@ def _visible() -> dict[str, float]:
 
 def _verified(folder: str) -> tuple[Verified, Manifest, dict[str, bytes]]:
     return shelf.verified(console().home, folder) if folder in _visible() else abort(404)
-
-
-def _attachment(data: bytes, name: str) -> Response:
-    response = send_file(io.BytesIO(data), "application/octet-stream", as_attachment=True, download_name=name)
-    response.headers["Cache-Control"] = "no-store"
-    return response

@@ -7,28 +7,14 @@ from flask import Blueprint, render_template, request, url_for
 
 from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
-from fedanon._console.context import (
-    Page,
-    account,
-    console,
-    done,
-    officer,
-    only_at_a_site,
-    open_to,
-    reason_given,
-    status_code,
-)
-from fedanon._deployed import site_settings
+from fedanon._console.context import Page, account, done, officer, open_to, reason_given, status_code
 from fedanon.core.errors import DataError, FedanonError, InputError
 from fedanon.core.outputs import enters_ledger
 from fedanon.core.release import guarantee
 from fedanon.core.release.plan import Sections
-from fedanon.party.node.dataset import Dataset
 from fedanon.party.officer.approvals import Pending
-from fedanon.party.officer.books import Book
 
 routes = Blueprint("requests", __name__, url_prefix="/requests")
-routes.before_request(only_at_a_site)
 
 # Each reading holds the whole export in memory.
 _reading = threading.Lock()
@@ -37,18 +23,7 @@ _reading = threading.Lock()
 @routes.get("")
 @open_to(OFFICER, STEWARD)
 def waiting(error: str | None = None) -> str:
-    own = officer()
-    rows = [
-        (one, own.approvals.approvers_needed(one), any(found.refuses for found in own.approvals.forecast(one.job)))
-        for one in own.approvals.pending()
-    ]
-    return render_template(
-        "waiting.jinja",
-        rows=rows,
-        approvals=own.approvals.granted(),
-        failed_checks=own.approvals.failed_checks(),
-        error=error,
-    )
+    return render_template("waiting.jinja", approvals=officer().approvals, error=error)
 
 
 @routes.get("/<code>")
@@ -68,10 +43,8 @@ def approve(code: str) -> Page:
         own.approvals.approve(code, request.form.get("seal", ""))
     except FedanonError as error:
         return _page(code, error)
-    is_enough = len({name.casefold() for name in (*pending.officers, own.name)}) >= own.approvals.approvers_needed(
-        pending
-    )
-    then = "It starts when every site has approved." if is_enough else "A second officer must approve it too."
+    waits = pending.needs_another(own.name)
+    then = "A second officer must approve it too." if waits else "It starts when every site has approved."
     return done(f"You approved {pending.job.release.name}. {then}", url_for(".waiting"))
 
 
@@ -99,7 +72,7 @@ def take_back(code: str) -> Page:
 @open_to(OFFICER)
 def override(code: str) -> Page:
     """What an override could expose, and the form that records one."""
-    if not (pending := _pending(code)) or not (book := _book(pending)):
+    if not (pending := _pending(code)) or not (book := officer().books.of(pending.job.request.dataset)):
         return _page(code)
     own, release, fault = officer(), pending.job.release, None
     own.books.require_whole()
@@ -123,7 +96,7 @@ def dry_run(code: str) -> Page:
     """Only a steward is shown cells and rows. An officer gets the verdict, and the columns at fault."""
     from fedanon.party.prepare import check, wording
 
-    if not (pending := _pending(code)) or not (dataset := _dataset(pending)):
+    if not (pending := _pending(code)) or not (dataset := officer().books.dataset(pending.job.request.dataset)):
         return _page(code)
     release, sees_cells = pending.job.release, account().has(STEWARD)
     try:
@@ -147,16 +120,6 @@ def _pending(code: str) -> Pending | None:
     return next((one for one in officer().approvals.pending() if one.code == code), None)
 
 
-def _book(pending: Pending) -> Book | None:
-    return next((book for book in officer().books.all() if book.dataset == pending.job.request.dataset), None)
-
-
-def _dataset(pending: Pending) -> Dataset | None:
-    home, name = console().home, pending.job.request.dataset
-    settings = site_settings(home)
-    return settings.dataset(name, home.path) if name in settings.datasets else None
-
-
 def _in_two(plan: Sections) -> tuple[Sections, Sections]:
     """The plain words, which end with the guarantee, and the exact terms. Their warnings are repeated early."""
     sections, end = list(plan.items()), list(plan).index(guarantee.HEADING) + 1
@@ -174,7 +137,7 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
     plan, forecasts = own.approvals.plan(pending), own.approvals.forecast(pending.job)
     outline, details = _in_two(plan)
     beside: dict[str, Any] = {}
-    if (dataset := _dataset(pending)) and (book := _book(pending)):
+    if (dataset := own.books.dataset(pending.job.request.dataset)) and (book := own.books.of(dataset.name)):
         beside = {
             "rules": rules.main_rules(dataset.policy),
             "has_dictionary": dataset.dictionary is not None,
@@ -188,7 +151,6 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
         outline=outline,
         details=details,
         seal=pending.seal(plan),
-        needed=own.approvals.approvers_needed(pending),
         is_mine=own.name.casefold() in map(str.casefold, pending.officers),
         is_doomed=any(found.refuses for found in forecasts),
         may_override=bool(enters_ledger(release) and beside and beside["views"]),
