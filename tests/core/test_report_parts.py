@@ -23,7 +23,7 @@ def balance(spent):
     return {"epsilon_spent": spent, "epsilon": 10, "delta_spent": 0, "delta": 0}
 
 
-class Talkative(Census):
+class Talkative:
     def plan(self, sites):
         return {"It promises": ["Little.", "Warning: it is a toy."], "Expected noise": ["About one."]}
 
@@ -38,8 +38,10 @@ class Talkative(Census):
 
 
 @pytest.fixture
-def talkative():
-    outputs.KINDS.append(outputs.Kind("census", f"{__name__}:Talkative"))
+def talkative(monkeypatch):
+    monkeypatch.setattr(Census, "plan", Talkative.plan)
+    monkeypatch.setattr(Census, "report", Talkative.report)
+    outputs.KINDS.append(outputs.Kind("census", "tests.support.census.output:Census"))
     yield
     outputs.KINDS.pop()
 

@@ -166,7 +166,7 @@ def test_different_releases_for_two_sites_are_detected(federation, monkeypatch, 
 
     federation.tamper = swap
     with pytest.raises(
-        MemberError, match="another run, release or roster" if signed else "not the one that its launcher"
+        MemberError, match="another run, release, roster or protocol" if signed else "not the one that its launcher"
     ):
         federation.test(federation.release)
     assert not opened

@@ -22,7 +22,7 @@ from fedanon.protos.relay_pb2_grpc import RelayStub
 from tests.support.commands import COMMAND
 from tests.support.faults import Cast
 from tests.support.federation import Federation, settled, soon
-from tests.support.releases import COLUMNS, STATISTICS, STUDY
+from tests.support.releases import COLUMNS, DICTIONARY, STATISTICS, STUDY
 
 
 @pytest.fixture
@@ -312,13 +312,14 @@ def test_a_site_that_cannot_write_its_state_sends_nothing(federation):
     assert not any(frame.HasField("start") for frame in frames)
 
 
-def test_fifty_releases_leave_memory_flat(tmp_path):
+def test_fifty_releases_leave_memory_flat(tmp_path, monkeypatch):
     federation = Federation(tmp_path, ("north", "south"), budget_epsilon=100.0)
     # Half a megabyte in each release, so that one which stayed in memory would show.
     bulk = f'[columns.note]\nrole = "statistic"\ntype = "category"\nvalues = {[f"{n:0190}x" for n in range(2500)]}\n'
     for site, policy in federation.policies.items():
         federation.policies[site] = policy.model_copy(update={"columns": policy.columns | {"note": ["statistic"]}})
     sizes = {}
+    monkeypatch.setattr("tests.support.federation.DICTIONARY", DICTIONARY + bulk.replace('role = "statistic"\n', ""))
     with Cast(federation).playing() as cast:
         asyncio.run(cast.connected())
         for number in range(50):
