@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedanon import InputError, RefusedError, load, simulate, verify
+from fedanon import InputError, load, simulate, verify
 from fedanon.core.storage.files import load_file
 from fedanon.scenarios.federation.state import FILE_NAME, Simulation, home_of, set_up
 from tests.support.commands import in_process, site_options
@@ -37,8 +37,7 @@ def test_a_series_and_the_ledgers_go_on_after_a_fourth_seat_is_added(tmp_path):
     [copy] = home_of(state, "trustee").releases.iterdir()
     assert load(copy).files == second.files
 
-    with pytest.raises(RefusedError, match="The ledger of views at north, south refuses"):
-        simulate(FIRST + VIEW, sources, state=state)
+    assert simulate(FIRST + VIEW, sources, state=state).files["view.csv"] == first.files["view.csv"]
     for path in sources.values():
         write_patients(path, 100)
     later = simulate(FIRST + VIEW + 'persons = "new"\n', sources, state=state)

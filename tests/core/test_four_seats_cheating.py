@@ -4,8 +4,6 @@ import asyncio
 import random
 import re
 import shutil
-import sqlite3
-from contextlib import closing
 from itertools import cycle
 from types import SimpleNamespace
 
@@ -16,10 +14,10 @@ from fedanon.core.errors import CheckFailed, MemberError
 from fedanon.core.outputs import outputs_of
 from fedanon.core.outputs.follow_up import relink
 from fedanon.core.outputs.view import admission
+from fedanon.core.outputs.view.tree.grow import RowsDiffer
 from fedanon.core.protocol.checkpoint import Checkpoint
 from fedanon.core.protocol.four_seats import tally as tallies
 from fedanon.core.protocol.four_seats.tally import PersonTally, RowTally
-from fedanon.core.protocol.history import History
 from fedanon.core.protocol.linking import matching
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.model import model_of
@@ -33,7 +31,7 @@ from fedanon.crypto.rearrange import Order
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.site import SiteView
 from fedanon.protos.message_pb2 import Message
-from tests.support.cheating import WAYS, flip, trace
+from tests.support.cheating import WAYS, flip, noting_openings, trace
 from tests.support.joint import joint_view
 from tests.support.ledger_world import Stop, stop_at
 from tests.support.releases import COUNT, statistics_release, view_release
@@ -85,7 +83,7 @@ def harms(honest, found, target):
 
 def all_harms(seating, stride=1):
     honest, ways = trace(seating, every_operation), cycle(WAYS)
-    assert not honest.errors and all(len(opened) == 2 for opened in honest.opened.values())
+    assert not honest.errors and all(len(honest.opened[name]) == 2 for name in seating.members)
     targets = sorted(honest.sent)[::stride]
     assert {target[0] for target in targets} >= set(seating.trustees)
     return {
@@ -127,7 +125,7 @@ def exports_of(persons=60, seed=1):
 
 def linked_view(folder):
     """A protocol that keeps its state in the folder, and resumes what it finds there."""
-    series, exports = Series(folder, view="k = 9\ninsiders = 0\nmeans = true"), exports_of(40)
+    series, exports = Series(folder, view="k = 4\ninsiders = 1\nlayer = true"), exports_of(40)
     release = series.release("view", column("zone", "quasi") + OUTCOME)
     (part,) = outputs_of(release)
 
@@ -163,8 +161,10 @@ def test_at_every_kind_of_step_of_a_linked_view_an_altered_message_changes_no_op
         if message.data and message.step not in ("view/link", "view/numbering"):
             by_kind.setdefault((re.sub(r"\d+", "", message.step), link[0]), []).append(link)
     choose, ways = random.Random(is_resumed).choice, cycle(WAYS)
-    assert len(by_kind) > 60
-    for kind in sorted(by_kind)[is_resumed::2]:
+    assert all(len(honest.opened[name]) > 3 for name in SEATED.members)
+    of_layer = [kind for kind in by_kind if "/layer" in kind[0]]
+    assert len(by_kind) > 60 and bool(of_layer) != is_resumed
+    for kind in sorted({*sorted(by_kind)[is_resumed::3], *of_layer}):
         target = choose(by_kind[kind])
         found = run(target, next(ways))
         assert "an opening changed" not in set(harms(honest, found, target)), kind
@@ -243,18 +243,14 @@ def test_nor_when_it_denies_its_shares_after_another_seat_has_lost_its_own(tmp_p
         World(SEATED).run(linked_view(tmp_path))
 
 
-def test_on_three_seats_it_can(tmp_path, monkeypatch):
+def test_on_three_seats_only_the_recount_notices_other_weights(tmp_path, monkeypatch):
     with pytest.raises(Stop):
-        World(3, alter=stop_at("view/root state")).run(linked_view(tmp_path))
+        World(3, alter=stop_at("view/level 2")).run(linked_view(tmp_path))
     altering_weights(monkeypatch, leave_one)
-    world = World(3, alter=stop_at("view/level"))
-    with pytest.raises(Stop):
+    world = World(3, record=True)
+    with pytest.raises(RowsDiffer):
         world.run(linked_view(tmp_path))
-    exports = exports_of(40)
-    assert (
-        world.runs["a"].openings[1].values[0]
-        <= len(exports["a"].keys() | exports["c"].keys() - exports["b"].keys()) + 1
-    )
+    assert not any("level" in sent.step for sent in world.traffic)
 
 
 def test_a_crash_while_the_weights_are_being_kept_raises_no_false_alarm(tmp_path, monkeypatch):
@@ -312,9 +308,11 @@ def failure_at(step):
     """Of a view that must stop before anyone opens this step."""
     release = view_release(["age", "sex"], ["blood"], "k = 5\nl = 2\nmeans = true")
     rows, world = np.random.default_rng(1).integers(0, [88, 2, 4, 3], (200, 4)), World(SEATED)
-    with pytest.raises(CheckFailed) as caught:
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(CheckFailed) as caught:
+        opened = noting_openings(patch)
         joint_view(release, rows, world)
-    assert not any(opening.step == f"view/{step}" for run in world.runs.values() for opening in run.openings)
+    steps = {path for own in opened.values() for path, _ in own}
+    assert f"view/{step}" not in steps and (steps or step == "root")
     return caught.value
 
 
@@ -396,15 +394,12 @@ def steering(histogram):
 def test_a_repeat_gives_a_lying_site_no_second_tree_and_no_refusal(tmp_path, monkeypatch, step, lie):
     series = Series(tmp_path, "site", "k = 4\ninsiders = 1\nrandomness = 0")
     release, exports = series.release("view", QUASI + OUTCOME), exports_of() | {"c": {}}
-    series.publish(release, exports, World(SEATED))
+    first = series.publish(release, exports, World(SEATED))
     with monkeypatch.context() as patch:
         lying(patch, {step: lie})
-        world = World(SEATED)
-        with pytest.raises(CheckFailed, match="an earlier run of this view opened something else"):
-            series.publish(release, exports, world)
-    assert not any("level 1 state" in opening.step for run in world.runs.values() for opening in run.openings)
+        again = series.publish(release, exports, World(SEATED))
+    assert (again.files, again.opened) == (first.files, first.opened)
     assert [entry.state for entry in series.ledger("a").entries()] == ["finished"]
-    series.publish(release, exports, World(SEATED))
 
 
 def test_a_site_cannot_pass_anothers_changed_export_off_as_a_repeat(tmp_path, monkeypatch):
@@ -425,17 +420,7 @@ def test_a_site_cannot_pass_anothers_changed_export_off_as_a_repeat(tmp_path, mo
 
     monkeypatch.setattr(admission, "joint_digest", answering_last)
     exports["b"][1000] = random_row(np.random.default_rng(1))
-    world = World(SEATED)
+    opened = noting_openings(monkeypatch)
     with pytest.raises(CheckFailed, match="false digest"):
-        series.publish(release, exports, world)
-    assert not any(run.openings for run in world.runs.values())
-
-
-def test_an_opening_that_a_member_has_only_from_the_others_log_enters_its_history(tmp_path):
-    with pytest.raises(Stop):
-        World(SEATED, alter=stop_at("view/level 2")).run(linked_view(tmp_path))
-    (path := tmp_path / "a/state/openings.sqlite").unlink()
-    World(SEATED).run(linked_view(tmp_path))
-    with closing(sqlite3.connect(path)) as database:
-        [(view,)] = database.execute("SELECT DISTINCT view FROM openings")
-    assert not History(path.parent, view).bind("view/root", b"a refusal")
+        series.publish(release, exports, World(SEATED))
+    assert not opened

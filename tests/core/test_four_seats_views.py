@@ -6,12 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedanon.core.outputs.view.algorithms import algorithm_of
 from fedanon.core.protocol.context import Context
-from fedanon.core.release.openings import dump
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.prg import Prg
-from tests.support.joint import cases, joint_view, random_rows
+from tests.support.joint import cases, joint_view, random_rows, verify_view
 from tests.support.releases import RULES, view_release
 from tests.support.series_world import OUTCOME, QUASI, Series, column, random_row
 from tests.support.world import FOUR_SEATS, World
@@ -24,12 +22,11 @@ def on_both(release, rows):
     three, four = World(sites), World(sites, checked=True)
     files = joint_view(release, rows, three)
     assert joint_view(release, rows, four) == files
-    assert {dump(run.openings) for run in four.runs.values()} == {dump(three.runs["a"].openings)}
     return files
 
 
 @settings(max_examples=15)
-@given(cases(st.sampled_from([f"randomness = 0\nalgorithm = {n}\n{form}" for n in (1, 2) for form in FORMS])))
+@given(cases(st.sampled_from([f"randomness = 0\n{form}" for form in FORMS])))
 def test_without_jitter_four_seats_open_and_publish_what_three_do(case):
     on_both(*case)
 
@@ -51,7 +48,7 @@ def test_jitter_lasts_as_long_as_the_seats_keys():
     rows = random_rows(release, 300, 3, seed=1)
     world = World(3, checked=True)
     files = joint_view(release, rows, world)
-    assert algorithm_of(release).replay(release, world.seating.sites, files)
+    verify_view(release, files)
     assert joint_view(release, rows, World(3, checked=True)) == files
     assert joint_view(release, rows, World(3, checked=True, lasting=b"other")) != files
 

@@ -9,10 +9,10 @@ from fedanon.core.net import seat
 from fedanon.core.net.dial import Route
 from fedanon.core.net.failed_check import MOST_ACCOUNTS, FailedCheck
 from fedanon.core.protocol.context import Context
-from fedanon.core.release import openings
 from fedanon.party.officer import Officer
 from fedanon.protos import relay_pb2
 from fedanon.protos.relay_pb2 import Frame, Outcome
+from tests.support.cheating import noting_openings
 from tests.support.commands import fedanon, in_process
 from tests.support.federation import Federation, settled, soon
 from tests.support.releases import STUDY
@@ -105,8 +105,8 @@ def test_a_flipped_bit_in_a_view_is_a_failed_check_and_the_approved_retry_resume
     federation.routes = dict.fromkeys(federation.homes, Route(link.address, proxy=""))
 
     async def altered(ctx, to, array):
-        if ctx.me == "notary" and len(ctx.run.openings) > 1 and array.size and not flipped:
-            flipped.append(ctx.run.openings[:])
+        if ctx.me == "notary" and "level 2" in ctx.path and array.size and not flipped:
+            flipped.append(len(opened["north"]))
             array = array.copy()
             array.flat[0] ^= True
             if reconnects:  # so the altered message arrives only over a new connection
@@ -120,7 +120,10 @@ def test_a_flipped_bit_in_a_view_is_a_failed_check_and_the_approved_retry_resume
         return await federation.collect(run)
 
     monkeypatch.setattr(Context, "send", altered)
-    assert federation.test(scenario)["opened.jsonl"].startswith(openings.dump(flipped[0]))
+    opened = noting_openings(monkeypatch)
+    assert federation.test(scenario)["view.csv"]
+    steps = [step for step, _ in opened["north"]]
+    assert "view/root" in steps[: flipped[0]] and "view/root" not in steps[flipped[0] :]
     assert all("notary" in logged(federation, name)[0]["disagreed"] for name in federation.homes)
 
 

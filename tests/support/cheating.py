@@ -48,6 +48,19 @@ class Trace:
     opened: dict = field(default_factory=dict)
 
 
+def noting_openings(patch):
+    """By member, the step and the bytes of all that is opened from now on, whichever log it goes to."""
+    opened, honest = defaultdict(list), Context.open
+
+    async def noting(ctx, reveal):
+        values = await honest(ctx, reveal)
+        opened[ctx.me].append((ctx.path, np.asarray(values).tobytes()))
+        return values
+
+    patch.setattr(Context, "open", noting)
+    return opened
+
+
 def trace(seating, protocol, target=None, way=flip):
     """The same run every time, but for the message that `target` names."""
     world, found = World(seating, seed=0), Trace()
@@ -55,6 +68,7 @@ def trace(seating, protocol, target=None, way=flip):
     streams = {name: random.Random(name) for name in seating.members}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(secrets, "token_bytes", lambda count: streams[asyncio.current_task().get_name()].randbytes(count))
+        found.opened = noting_openings(patch)
         asyncio.run(_Traced(world, found, target, way).run(protocol))
     return found
 
@@ -80,7 +94,6 @@ class _Traced:
                 self.world.queues[cheater, to].put_nowait(message.SerializeToString())
             await self.until_stuck()
         self.found.errors = {name: task.exception() for name, task in tasks.items() if task.done() and task.exception()}
-        self.found.opened = {name: [opening.record() for opening in run.openings] for name, run in runs.items()}
 
     async def until_stuck(self):
         quiet = 0
