@@ -9,8 +9,7 @@ from fedanon.core.arrays import Ints
 from fedanon.core.errors import CheckFailed
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
-from fedanon.party.outputs.view.rows import SiteRows
-from fedanon.party.tables.table import grouped
+from fedanon.party.tables.table import Table, grouped
 from fedanon.scenarios.attacks.stage import Stage
 
 T = TypeVar("T")
@@ -27,15 +26,15 @@ def unless_stopped(stage: Stage, member: Callable[[Context], Awaitable[T]], four
         return None
 
 
-def supplied_rows(stage: Stage, member: str) -> SiteRows | None:
+def supplied_table(stage: Stage, member: str) -> Table | None:
     """A site's rows, less the persons whom an earlier site holds. So a view needs no linking."""
     if member not in stage.tables:
         return None
     is_own = stage.truth.supplier == list(stage.tables).index(member)
-    return rows_of({name: codes[is_own] for name, codes in stage.truth.codes.items()})
+    return table_of({name: codes[is_own] for name, codes in stage.truth.codes.items()})
 
 
-def rows_of(codes: dict[str, Ints]) -> SiteRows:
+def table_of(codes: dict[str, Ints]) -> Table:
     """One person for each entry."""
     columns = {name: column.astype(np.int32) for name, column in codes.items()}
-    return SiteRows(grouped(columns, len(next(iter(columns.values())))))
+    return grouped(columns, len(next(iter(columns.values()))))

@@ -1,10 +1,9 @@
 """A trustee adds made-up persons to its shares, so that every class seems large, and subtracts them afterwards."""
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from fedanon.core.arrays import Ints
-from fedanon.core.outputs.view.opening.opener import TreeRows
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.outputs.view.state.classes import Splits, ViewLayout
 from fedanon.core.outputs.view.tree.grow import RootRefusal
@@ -13,7 +12,8 @@ from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.tally import Grid, Tally
 from fedanon.crypto.shares import Sums
 from fedanon.party.outputs.view.rows import SiteRows
-from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, rows_of, supplied_rows, unless_stopped
+from fedanon.party.tables.table import Table
+from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, supplied_table, table_of, unless_stopped
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.result import Cell, Result, Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
@@ -50,12 +50,13 @@ def _run(stage: Stage, four_seats: bool, offsets: bool) -> tuple[Cell, ...]:
     known = {name: np.concatenate([codes[truth.supplier == 0], made_up[name]]) for name, codes in truth.codes.items()}
 
     async def member(ctx: Context) -> dict[str, bytes]:
-        is_altered = ctx.me == ctx.seating.sites[0]
-        rows = rows_of(known) if is_altered and not offsets else supplied_rows(stage, ctx.me)
+        table, added = supplied_table(stage, ctx.me), SiteRows(table_of(made_up))
+        rows = None if table is None else SiteRows(table)
+        if is_altered := table is not None and ctx.me == ctx.seating.sites[0]:
+            rows = _Altered(table, added) if table and offsets else SiteRows(table_of(known))
         tally = model_of(ctx).row_tally(ctx, 1, rows)
-        if rows is not None and is_altered and offsets:
-            _add_to_shares(tally, added := rows_of(made_up))
-            return await make_view(ctx, stage.release, tally, _Altered(rows, added))
+        if is_altered and offsets:
+            _add_to_shares(tally, added)
         return await make_view(ctx, stage.release, tally, rows)
 
     try:
@@ -85,27 +86,13 @@ def _add_to_shares(tally: Tally, made_up: SiteRows) -> None:
     tally.gather = gather  # type: ignore[method-assign]
 
 
-class _Altered(TreeRows):
+class _Altered(SiteRows):
     """The site's true rows, with made-up ones that go down the tree beside them."""
 
-    def __init__(self, rows: SiteRows, made_up: SiteRows) -> None:
-        self._rows, self._made_up = rows, made_up
-
-    def place(self, grid: Grid) -> NDArray[np.int64]:
-        return self._rows.place(grid)
-
-    def histogram(self, grid: Grid) -> NDArray[np.int64]:
-        return self._rows.histogram(grid)
-
-    def start(self, most: int) -> None:
-        self._rows.start(most)
-
-    def mark(self, persons: int | None) -> None:
-        self._rows.mark(persons)
+    def __init__(self, table: Table, made_up: SiteRows) -> None:
+        super().__init__(table)
+        self._made_up = made_up
 
     def follow(self, layout: ViewLayout, splits: Splits) -> None:
-        self._rows.follow(layout, splits)
+        super().follow(layout, splits)
         self._made_up.follow(layout, splits)
-
-    def finish(self, leaves: Ints) -> None:
-        self._rows.finish(leaves)

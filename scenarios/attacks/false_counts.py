@@ -14,7 +14,7 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.tally import Grid
 from fedanon.party.outputs.view.rows import SiteRows
-from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_rows, unless_stopped
+from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_table, unless_stopped
 from fedanon.scenarios.attacks.result import Cell, Result
 from fedanon.scenarios.attacks.stage import Stage
 
@@ -38,15 +38,13 @@ def attack(stage: Stage) -> Result:
     )
 
 
-class _Replaced:
+class _Replaced(SiteRows):
     """A site's rows, but while `instead` is set it stands for the first cells of their histogram."""
 
-    def __init__(self, rows: SiteRows) -> None:
-        self._rows, self.place = rows, rows.place
-        self.instead: Ints | None = None
+    instead: Ints | None = None
 
     def histogram(self, grid: Grid) -> NDArray[np.int64]:
-        histogram = self._rows.histogram(grid)
+        histogram = super().histogram(grid)
         if self.instead is not None:
             histogram[: len(self.instead)] = self.instead
         return histogram
@@ -56,15 +54,15 @@ class _Sender(Trustees):
     """A member that may answer a question with a histogram of its choice. Only the first site does."""
 
     def __init__(self, ctx: Context, stage: Stage) -> None:
-        self.rows, self.is_altered = supplied_rows(stage, ctx.me), ctx.me == ctx.seating.sites[0]
-        self._sent = _Replaced(self.rows) if self.rows else None
-        super().__init__(ctx, ViewLayout.of(stage.release), model_of(ctx).row_tally(ctx, 1, self._sent), self.rows)
+        table, self.is_altered = supplied_table(stage, ctx.me), ctx.me == ctx.seating.sites[0]
+        self.rows = None if table is None else _Replaced(table)
+        super().__init__(ctx, ViewLayout.of(stage.release), model_of(ctx).row_tally(ctx, 1, self.rows), self.rows)
 
     async def answer_with(self, step: str, questions: Questions, histogram: Ints) -> Ints:
-        assert self._sent is not None
-        self._sent.instead = histogram
+        assert self.rows is not None
+        self.rows.instead = histogram
         opened = await super().answer(step, questions)
-        self._sent.instead = None
+        self.rows.instead = None
         return opened
 
 

@@ -4,17 +4,12 @@ A row whose value fits only one row of the other view is the same person's. That
 the two have fewer persons in common than either holds.
 """
 
-import hashlib
-import json
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.outputs.follow_up.following import with_followed
-from fedanon.core.release.load import parse_release
-from fedanon.core.release.manifest import NAME
 from fedanon.scenarios.attacks.elimination import Sighting, eliminate, exposure, intersect
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.result import Cell, Result, Share
@@ -30,7 +25,7 @@ def attack(stage: Stage) -> Result:
         if first is None:
             raise RefusedError("These persons cannot meet the requirements. Lower k or l.")
         # The follow-up goes first, as the ledgers let only the latest view be followed.
-        followed = _score(stage, first, _follow_up(stage, first, state / "first").joint(state, first))
+        followed = _score(stage, first, stage.following(first).joint(state, first))
         for site in stage.tables:
             stage.ledger(state, site).override(stage.release.digest, "a scenario")
         overridden = _score(stage, first, stage.joint(state))
@@ -52,18 +47,6 @@ def _without_a_quasi_identifier(stage: Stage) -> tuple[str, Stage]:
         raise InputError("This scenario adds a quasi-identifier to a view. Declare two, and one outside any [cohort].")
     columns = {name: own for name, own in document["columns"].items() if name != free[-1]}
     return free[-1], stage.with_tables(columns=columns)
-
-
-def _follow_up(stage: Stage, first: Reader, folder: Path) -> Stage:
-    """The release with `follows`. A scenario signs nothing, so the manifest has only what a follow-up reads."""
-    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in first.files.items()}
-    manifest = {"release": first.release.document, "sites": list(stage.tables), "files": hashes}
-    folder.mkdir()
-    for name, data in (first.files | {NAME: json.dumps(manifest).encode()}).items():
-        (folder / name).write_bytes(data)
-    document = stage.release.document
-    document = with_followed(document | {"view": document["view"] | {"follows": "."}}, folder, parse_release)
-    return stage.with_view(**document["view"])
 
 
 def _score(stage: Stage, first: Reader, second: Reader | None) -> tuple[Cell, ...]:

@@ -20,7 +20,7 @@ from fedanon.core.outputs.view.strata import is_stratum
 from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules
-from fedanon.scenarios.attacks.reader import Codes, Reader
+from fedanon.scenarios.attacks.reader import Codes, Reader, walk
 from fedanon.scenarios.attacks.replay import Replay
 from fedanon.scenarios.attacks.result import Cell, Result, Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
@@ -87,8 +87,9 @@ class _Backwards(Replay):
     def __init__(self, view: Reader, known: Codes) -> None:
         super().__init__(view.published, sites=1)
         self.beaten, self.uncut = list[Sides](), list[Sides]()
-        self._members = {node: persons for node, persons in view.walk(known) if len(persons) <= LARGEST_NODE}
-        self._positions = np.array([axis.positions(known[axis.name]) for axis in self._layout.axes])
+        positions = {axis.name: axis.positions(known[axis.name]) for axis in self._layout.axes}
+        self._members = {node: own for node, own in walk(view.published, positions) if len(own) <= LARGEST_NODE}
+        self._positions = np.array(list(positions.values()))
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
         winners = await super().winners(step, judge, classes, cuts)

@@ -27,11 +27,10 @@ class Reader:
         self._cells, self.counts = np.unique(classes * (self.missing + 1) + values, return_counts=True)
         self.cell_class, self.cell_value = np.divmod(self._cells, self.missing + 1)
 
-    def walk(self, codes: Codes) -> Iterator[tuple[int, NDArray[np.int64]]]:
-        return walk(self.published, self._positions(codes))
-
     def classes(self, codes: Codes) -> NDArray[np.int64]:
-        return follow_cuts(self.published, self._positions(codes))
+        return follow_cuts(
+            self.published, {axis.name: axis.positions(codes[axis.name]) for axis in self.published.axes}
+        )
 
     def cells(self, classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int64]:
         """The cell of each (class, value), or -1 where the class does not hold the value."""
@@ -45,9 +44,6 @@ class Reader:
         lengths = np.searchsorted(self.cell_class, classes, side="right") - starts
         places, within = unroll(lengths)
         return places, self.cell_value[starts[places] + within]
-
-    def _positions(self, codes: Codes) -> Codes:
-        return {axis.name: axis.positions(codes[axis.name]) for axis in self.published.axes}
 
 
 def walk(view: View, positions: Codes) -> Iterator[tuple[int, NDArray[np.int64]]]:

@@ -4,7 +4,7 @@ import json
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,8 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs import enters_ledger, output_of
 from fedanon.core.outputs.follow_up.output import FollowUpOutput
 from fedanon.core.outputs.follow_up.run import admit_follow_up, publish_follow_up
-from fedanon.core.outputs.view.run import admit_view, conclude_view, publish_view
+from fedanon.core.outputs.follow_up.summary import summary_of
+from fedanon.core.outputs.view.run import Maker, admit_view, conclude_view, publish_view
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
@@ -79,6 +80,10 @@ class Stage:
         """The sources read again, with these tables of the release file replaced."""
         return self.read(_changed(self.release, tables, {}), self.sources)
 
+    def following(self, first: Reader) -> Self:
+        """The release as a follow-up of that view. A scenario signs nothing, so there is no manifest."""
+        return self.with_view(follows=summary_of(first.release, list(self.tables), b"", first.files).model_dump())
+
     @property
     def k(self) -> int:
         return settings_of(self.release).k
@@ -129,13 +134,20 @@ class Stage:
         """A site's ledger in a scenario's own folder."""
         return Ledger(state / str(list(self.tables).index(site)), "scenario")
 
-    def joint(self, state: Path | None = None, followed: Reader | None = None) -> Reader | None:
+    def joint(
+        self,
+        state: Path | None = None,
+        followed: Reader | None = None,
+        four_seats: bool = False,
+        linker: type[Maker] = Maker,
+    ) -> Reader | None:
         """The joint view, or None if the requirements cannot be met. Without `state`, the ledgers start empty.
 
         A release with `follows` needs the view that is `followed`, of which each site would have kept a copy.
+        `linker` is the coordinator's software for a first view.
         """
         sites = tuple(self.tables)
-        admit, publish = (admit_follow_up, publish_follow_up) if followed else (admit_view, publish_view)
+        admit = admit_follow_up if followed else admit_view
         with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
 
             async def protocol(ctx: Context) -> dict[str, bytes]:
@@ -145,12 +157,14 @@ class Stage:
                     site = SiteFollowUp(*own, None, followed.files) if followed else SiteView(*own)
                 own_state = (state or Path(scratch)) / str(ctx.seating.members.index(ctx.me))
                 admitted = await admit(ctx.step("admit"), self.release, site, own_state)
+                maker = linker(self.release, None) if ctx.me == ctx.seating.coordinator else None
+                publish = publish_follow_up if followed else partial(publish_view, maker=maker)
                 published = await publish(ctx.step("view"), self.release, site, admitted)
                 conclude_view(site)
                 return published.files
 
             try:
-                files = run_among(sites, protocol)
+                files = run_among(sites, protocol, four_seats)
             except RootRefusal:
                 return None
         return Reader(self.release, files)

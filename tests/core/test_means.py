@@ -10,13 +10,12 @@ from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.opening import rounding
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.plan import describe_view
-from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.release.load import release_from_toml
-from fedanon.core.release.openings import dump
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.evaluation import views
-from tests.support.joint import joint_view, random_rows
+from tests.support.joint import joint_view, random_rows, verify_view
+from tests.support.openings import checked_view, published, raw_openings
 from tests.support.releases import COLUMNS, PERSON, STUDY, private_text, view_release
 from tests.support.world import World
 
@@ -31,7 +30,7 @@ def test_every_figure_is_the_true_one_rounded_and_the_log_follows(quasi, more, m
     monkeypatch.setattr(rounding, "_SLICE", 50)
     release, world = view_release(quasi, ["blood"], f"k = 9\n{MEANS}{more}"), World(3)
     rows = random_rows(release, 300, 3, seed=3)
-    files = joint_view(release, rows, world, uncounted=random_rows(release, 40, 3, seed=4))
+    files = checked_view(release, rows, world, uncounted=random_rows(release, 40, 3, seed=4))
     view, truth = read_view(release, files), dict(zip(quasi, rows.T, strict=False))
     classes, steps = Reader(release, files).classes(truth), np.minimum((view.sizes - 1) // 2, 8)
     assert view.classes > 10 and view.means.keys() == set(quasi) - {"wide"}
@@ -50,16 +49,15 @@ def test_every_figure_is_the_true_one_rounded_and_the_log_follows(quasi, more, m
                 assert abs(scale(in_bins) - scale(known).mean()) <= error * np.ptp(scale(known)) + 1e-6
             else:
                 assert np.isnan(mean)
-    assert dump(check_view(release, "abc", files)) == dump(world.runs["a"].openings)
 
 
 def test_means_change_neither_the_view_nor_its_tree():
     plain, with_means = (
-        view_release(["age", "sex"], [], f"k = 5\nrandomness = 0\n{key}") for key in ("", "means = true")
+        view_release(["age", "sex"], [], f"k = 5\nrandomness = 0\n{key}") for key in ("means = false", "")
     )
     rows = random_rows(plain, 100, 2, seed=1)
-    files = joint_view(with_means, rows)
-    assert files.pop("means.json") and files == joint_view(plain, rows)
+    files = published(joint_view(with_means, rows))
+    assert files.pop("means.json") and files == published(joint_view(plain, rows))
 
 
 @pytest.mark.parametrize("size", [4, 5, 10, 17, 32])
@@ -77,15 +75,15 @@ def test_no_share_of_two_values_stands_for_one_count(size):
 
 def test_a_view_with_nothing_to_round_opens_nothing_more():
     release, world = view_release(["wide"], [], f"k = 5\n{MEANS}"), World(2)
-    files = joint_view(release, random_rows(release, 9, 2, seed=1), world)
+    files = checked_view(release, random_rows(release, 9, 2, seed=1), world)
     assert json.loads(files["means.json"])["columns"] == {}
-    assert dump(check_view(release, "ab", files)) == dump(world.runs["a"].openings)
 
 
 def values_opened_on_the_wire(ages, women):
     """The files, and the shapes of all messages, and what the last messages of the step for means add up to."""
     release, world = view_release(["age", "sex"], [], f"k = 20\n{MEANS}"), World(3, record=True)
-    files = joint_view(release, np.column_stack([ages, np.arange(20) >= women, np.arange(20) % 3]), world)
+    with raw_openings() as opened:
+        files = joint_view(release, np.column_stack([ages, np.arange(20) >= women, np.arange(20) % 3]), world)
     shapes = [(sent.sender, sent.to, sent.step, len(sent.data)) for sent in world.traffic]
     # A sum is opened when the first two trustees each send the third their share of it.
     first, second = (
@@ -95,7 +93,7 @@ def values_opened_on_the_wire(ages, women):
     assert len(second) > 1
     pairs = [(one, other) for one in first for other in second if len(one) == len(other)]
     sums = {int(total) for one, other in pairs for total in np.frombuffer(one, "u4") + np.frombuffer(other, "u4")}
-    return files, shapes, dump(world.runs["c"].openings), sums
+    return files, shapes, opened, sums
 
 
 def test_no_exact_sum_is_opened_and_a_variant_that_opens_one_is_caught(monkeypatch):
@@ -108,9 +106,9 @@ def test_no_exact_sum_is_opened_and_a_variant_that_opens_one_is_caught(monkeypat
 
     honest = Rounding.rounded
 
-    async def leaky(self, engine, histogram):
+    async def leaky(self, engine, histogram, headroom):
         await engine.open_sums(histogram.map(self._terms)[0])
-        return await honest(self, engine, histogram)
+        return await honest(self, engine, histogram, headroom)
 
     monkeypatch.setattr(Rounding, "rounded", leaky)
     assert sum(one[0]) in values_opened_on_the_wire(*one)[-1]
@@ -157,7 +155,7 @@ def test_means_that_the_trustees_cannot_have_opened_are_a_fault(edit):
 
     assert edited(len) == files
     with pytest.raises(VerificationError):
-        check_view(release, "ab", edited(edit))
+        verify_view(release, edited(edit))
 
 
 @pytest.mark.parametrize(
@@ -172,9 +170,9 @@ def test_means_that_the_trustees_cannot_have_opened_are_a_fault(edit):
     ],
     ids=range(6),
 )
-def test_format_2_has_means_for_the_generalized_form_with_tight_bounds(text, means):
-    release = release_from_toml(f"format = 2\n{text}")
-    assert release.view.means == means and not release_from_toml(text).view.means
+def test_means_are_the_default_for_the_generalized_form_with_tight_bounds(text, means):
+    release = release_from_toml(text)
+    assert release.view.means == means
     assert ("means = true" in str(describe_view(release, 3))) == means
 
 

@@ -10,15 +10,14 @@ from hypothesis import strategies as st
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.requirements import Counts, base, requirements_of
 from fedanon.core.outputs.view.requirements.entropy import TABLED
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.outputs.view.tree.grow import RootRefusal
-from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.protocol.model import model_of
 from fedanon.core.release.load import load_release, release_from_toml
-from fedanon.core.release.openings import dump
 from fedanon.core.release.plan import describe
 from fedanon.core.spec.view import Rules
 from fedanon.crypto.circuits import signed_bits
@@ -28,6 +27,7 @@ from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import grouped
 from tests.support import central_rules
+from tests.support.joint import verify_view
 from tests.support.shared import ADULT, judge, needs_shared, release_text, split
 from tests.support.trustees import compute, sums
 from tests.support.world import World
@@ -238,13 +238,11 @@ def test_products_without_masks_would_be_noticed(monkeypatch):
 def view_of(release, tables):
     async def member(ctx):
         rows = SiteRows(tables[ctx.me]) if ctx.me in tables else None
-        return await make_view(
-            ctx.step("view"), release, model_of(ctx).row_tally(ctx, release.view.insiders, rows), rows
-        )
+        log, tally = ViewLog(), model_of(ctx).row_tally(ctx, release.view.insiders, rows)
+        return await make_view(ctx.step("view"), release, tally, rows, log) | {"opened.jsonl": log.lines()}
 
-    world = World(list(tables))
-    files = world.run(member)["a"]
-    assert dump(check_view(release, list(tables), files)) == dump(world.runs["a"].openings)
+    files = World(list(tables)).run(member)["a"]
+    verify_view(release, files)
     return files
 
 

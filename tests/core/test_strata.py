@@ -8,14 +8,13 @@ from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.report.view import view_chapter
 from fedanon.core.outputs.view.strata import exact_shares
-from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.release.load import release_from_toml
-from fedanon.core.release.openings import dump
 from fedanon.core.spec.dictionary import dictionary_from_toml
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
 from tests.support.federation import POLICY
 from tests.support.joint import joint_view, random_rows
+from tests.support.openings import checked_view
 from tests.support.releases import QUASI, STATISTICS, STUDY, column, private_text, release_of, view_release
 from tests.support.world import World
 
@@ -32,9 +31,8 @@ def test_strata_are_exact_where_the_ordinary_cuts_would_ignore_them():
     release = view_release(quasi("[50, 65]", "true", "[2020-07-01]"), ["blood"], rules)
     rng, world = np.random.default_rng(1), World(2)
     rows = rng.integers(0, [480, 88, 3, 380, 4, 2], (500, 6))  # a third of the sexes are missing
-    files = joint_view(release, rows, world)
+    files = checked_view(release, rows, world)
     assert exact_shares(read_view(release, files)) == {"age": 1, "sex": 1, "day": 1}
-    assert dump(check_view(release, "ab", files)) == dump(world.runs["a"].openings)
     without = joint_view(view_release(quasi("[]", "false", "[]"), ["blood"], rules), rows)
     assert max(exact_shares(read_view(release, without)).values()) < 0.5
 
@@ -43,9 +41,8 @@ def test_strata_are_exact_where_the_ordinary_cuts_would_ignore_them():
 def test_the_log_follows_with_rare_strata_and_missing_values(more):
     quasi = [with_strata("place", "true"), with_strata("cost", "[10, 5000]"), "age"]
     release, world = view_release(quasi, ["blood"], f"k = 4\nl = 2\n{more}"), World(2)
-    files = joint_view(release, random_rows(release, 150, 2, seed=5), world)
+    files = checked_view(release, random_rows(release, 150, 2, seed=5), world)
     assert read_view(release, files).classes > 3
-    assert dump(check_view(release, "ab", files)) == dump(world.runs["a"].openings)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +114,7 @@ def test_a_policy_must_allow_strata_and_means():
         "means = true is not allowed",
         "age may not have strata, since the policy's `strata` lacks age",
     ]
-    assert not objections(allow_means=True, strata=["age"]) and not Policy().allow_means and not Policy().strata
+    assert not objections(allow_means=True, strata=["age"]) and not Policy().strata
     assert "age at 65" in str(describe_view(release, 3))
 
 

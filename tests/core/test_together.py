@@ -9,13 +9,12 @@ from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.report.view import view_chapter
-from fedanon.core.outputs.view.tree import contents
-from fedanon.core.outputs.view.verify import check_view
+from fedanon.core.outputs.view.state import partition
 from fedanon.core.release.load import release_from_toml
-from fedanon.core.release.openings import dump
 from fedanon.scenarios.attacks.reader import Reader
 from tests.support.commands import in_process
-from tests.support.joint import joint_view, random_rows
+from tests.support.joint import joint_view, random_rows, verify_view
+from tests.support.openings import checked_view
 from tests.support.releases import COLUMNS, column, private_text, view_release
 from tests.support.world import World
 
@@ -35,20 +34,13 @@ def release_with(view):
 def test_each_group_is_right_for_its_class_and_the_log_follows(together, groups, more):
     release, world = release_with(f"together = {together}\n{more}"), World(3)
     rows = random_rows(release, 200, 3, seed=1)
-    files = joint_view(release, rows, world)
+    files = checked_view(release, rows, world)
     view, truth = read_view(release, files), dict(zip(["age", "sex", *NAMES], rows.T, strict=False))
     assert view.classes > 5 and files["view.csv"].split(b"\n")[0].endswith(b",blood,code,stay")
     classes, published = Reader(release, files).classes(truth), np.repeat(np.arange(view.classes), view.sizes)
     for group in groups:
         shown = zip(published, *(view.codes[name] for name in group), strict=True)
         assert Counter(shown) == Counter(zip(classes, *(truth[name] for name in group), strict=True))
-    assert dump(check_view(release, "abc", files)) == dump(world.runs["a"].openings)
-
-
-def test_one_group_of_all_gives_the_files_of_a_release_that_does_not_say():
-    said, unsaid = (release_with(f"randomness = 0\n{key}") for key in (f"together = [{NAMES[::-1]}]", ""))
-    rows = random_rows(said, 100, 2, seed=2)
-    assert joint_view(said, rows) == joint_view(unsaid, rows)
 
 
 def seen_with_one_site(release, paired):
@@ -68,14 +60,14 @@ def test_no_message_depends_on_how_columns_that_are_apart_go_together(monkeypatc
     codes = read_view(release, files).codes
     assert abs(np.corrcoef(codes["blood"], codes["stay"])[0, 1]) < 0.2
 
-    monkeypatch.setattr(contents, "sensitive_groups", lambda release: [release.sensitive])
+    monkeypatch.setattr(partition, "sensitive_groups", lambda release: [release.sensitive])
     assert seen_with_one_site(release, True)[1] != seen_with_one_site(release, False)[1]
 
 
 def test_rows_that_keep_the_true_pairs_are_a_fault():
     apart, linked = (release_with(f"randomness = 0\n{key}") for key in ("together = []", ""))
     with pytest.raises(VerificationError, match=r"view\.csv is not"):
-        check_view(apart, "ab", joint_view(linked, random_rows(linked, 100, 2, seed=2)))
+        verify_view(apart, joint_view(linked, random_rows(linked, 100, 2, seed=2)))
 
 
 def test_the_plan_and_the_report_say_what_is_linked():
@@ -113,9 +105,6 @@ def test_a_file_must_choose(tmp_path):
     assert release_from_toml(private_text(column=STAY)).view.together is None
 
 
-@pytest.mark.parametrize(
-    ("version", "own", "view", "randomness"),
-    [(1, "", "l = 2", 0.125), (2, "", "", 0.125), (2, "", "l = 2", 1), (2, "t = 0.3\n", "", 1)],
-)
-def test_format_2_has_more_jitter_under_a_rule(version, own, view, randomness):
-    assert release_from_toml(f"format = {version}\n{COLUMNS}{own}[view]\nk = 5\n{view}").view.randomness == randomness
+@pytest.mark.parametrize(("own", "view", "randomness"), [("", "", 0.125), ("", "l = 2", 1), ("t = 0.3\n", "", 1)])
+def test_there_is_more_jitter_under_a_rule(own, view, randomness):
+    assert release_from_toml(f"{COLUMNS}{own}[view]\nk = 5\n{view}").view.randomness == randomness

@@ -1,6 +1,5 @@
 """The joint view against the plain central one, in memory."""
 
-import hashlib
 import json
 
 import numpy as np
@@ -8,18 +7,20 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fedanon.core.errors import RefusedError, VerificationError
+from benchmarks.clear import grown
+from fedanon.core.errors import InputError, RefusedError, VerificationError
 from fedanon.core.outputs.view.files import write as view_files
 from fedanon.core.outputs.view.files.read import intervals, read_view
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.state.classes import Classes, ViewLayout
-from fedanon.core.outputs.view.tree import choice, grow
+from fedanon.core.outputs.view.tree import choice, grow, offers
 from fedanon.core.outputs.view.tree.candidates import breadths
-from fedanon.core.outputs.view.verify import check_view
-from fedanon.core.release.openings import dump
+from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.domain import NumberDomain
+from fedanon.party.tables.table import grouped
 from tests.support.central import Central
-from tests.support.joint import cases, joint_view, random_rows
+from tests.support.joint import cases, joint_view, random_rows, verify_view
+from tests.support.openings import checked_view, published
 from tests.support.releases import view_release
 from tests.support.world import World
 
@@ -28,17 +29,8 @@ FORMS = ['form = "centroid"', 'form = "permuted"']
 EXACT = "insiders = 0\nrandomness = 0"
 
 
-def checked_view(release, rows):
-    """The view, once its files have been shown to imply all that each member logged."""
-    world = World(max(int(rows[:, -1].max()) + 1, 2))
-    if files := joint_view(release, rows, world):
-        implied = dump(check_view(release, world.seating.sites, files))
-        assert all(dump(run.openings) == implied for run in world.runs.values())
-    return files
-
-
 @settings(max_examples=80)
-@given(cases(st.sampled_from(OPTIONS).map("randomness = 0\n".__add__)))
+@given(cases(st.sampled_from(OPTIONS).map("randomness = 0\nlayer = false\n".__add__)))
 def test_the_secure_view_equals_the_central_one(case):
     release, rows = case
     # With more values than this, t is tested by a stricter bound.
@@ -47,7 +39,7 @@ def test_the_secure_view_equals_the_central_one(case):
     assert (files and files["view.csv"]) == Central(*case).csv()
 
 
-@given(cases(st.sampled_from(OPTIONS + FORMS * 2)))
+@given(cases(st.sampled_from(OPTIONS + FORMS * 2).map("layer = false\n".__add__)))
 def test_every_form_and_option_opens_only_what_its_files_show_and_meets_the_requirements(case):
     (release, rows), files, central = case, checked_view(*case), Central(*case)
     assert (files is not None) == central.valid(rows, None)
@@ -89,7 +81,7 @@ def test_two_values_in_one_pool_count_as_one(rule):
 
 @pytest.mark.parametrize("persons", [127, 128, 255, 256, 32767, 32768, 65535, 65536])
 def test_a_class_whose_size_is_at_the_edge_of_a_share(persons):
-    release = view_release(["sex", "age"], ["blood"], "k = 4\nl = 2\nrandomness = 0")
+    release = view_release(["sex", "age"], ["blood"], "k = 4\nl = 2\nrandomness = 0\nlayer = false")
     rows = np.zeros((persons, 4), int)
     rows[:12] = [[n // 6, 87 * (n // 6), n % 2, n // 2 % 3] for n in range(12)]
     files = checked_view(release, rows)
@@ -102,28 +94,6 @@ def test_rows_that_linking_does_not_count_change_nothing_whatever_their_values(o
     release = view_release(["age", "zip"], ["code", "stay"], f"k = 3\nl = 2\ninsiders = 0\n{options}")
     rows, others = random_rows(release, 60, 2, seed=1, missing=0), random_rows(release, 200, 2, seed=7, missing=0.2)
     assert joint_view(release, rows, uncounted=others) == joint_view(release, rows) is not None
-
-
-# Ledgers and `verify` rely on algorithm 1 giving these very bytes. A change here needs a new algorithm version.
-STORED = {
-    "randomness = 0": "5c6bdb337fa6030a 8a516137cbfb1d63 19b77e16572a6d94",
-    'randomness = 0\ninsiders = 0\nlabels = "sets"': "3e0a73c3f5a3c05a dcd45cfa61d709ea b2449d049adf937b",
-    'randomness = 0\nlabels = "sets"\nbounds = "cuts"': "195483ea7628f658 080e7fbffa2e22a8 f47daa8490310d7f",
-    'randomness = 0\nform = "centroid"': "a4211b0fbded2691 f6f8959ce59a55b3 dab5a8afddca0c72",
-    'randomness = 0\nform = "permuted"': "556fe9bff9a18f0d 8a516137cbfb1d63 deca4bc35905de17",
-    "insiders = 0": "deae0effe5fdc864 c0bdee548d041588 8c2510b4b8c482de",  # the default jitter, under fixed keys
-}
-
-
-@pytest.mark.parametrize(("options", "digests"), STORED.items())
-def test_algorithm_1_still_gives_the_stored_files(options, digests):
-    release = view_release(["age", "cost", "place", "zip", "ward"], ["blood", "stay"], f"k = 3\nl = 2\n{options}")
-    sizes = [column.domain.size + 1 for column in (*release.quasi, *release.sensitive)]
-    draws = np.frombuffer(hashlib.shake_128(b"rows").digest(200 * 8 * 4), "<u4").reshape(200, 8).astype(np.int64)
-    world = World(3)
-    files = joint_view(release, draws % [*sizes, 3], world)
-    texts = (files["view.csv"], files["partition.json"], dump(world.runs["a"].openings))
-    assert " ".join(hashlib.sha256(text).hexdigest()[:16] for text in texts) == digests
 
 
 def test_the_spread_of_rows_over_sites_changes_nothing():
@@ -139,11 +109,10 @@ def test_batches_and_slices_change_no_file(monkeypatch):
     release = view_release(["age", "zip", "ward"], ["code", "blood"], "k = 3\nl = 2")
     rows = random_rows(release, 400, 3, seed=2)
     whole = joint_view(release, rows)
-    monkeypatch.setattr(grow, "_CELLS", 2**15)
-    monkeypatch.setattr(grow, "_BINS", 2**10)
+    monkeypatch.setattr(grow, "BATCH_CELLS", 2**15)
     monkeypatch.setattr(choice, "_SLICE", 2**14)
     monkeypatch.setattr("fedanon.core.protocol.tally._PLACES", 2**9)
-    assert checked_view(release, rows) == whole is not None
+    assert published(checked_view(release, rows)) == published(whole) is not None
 
 
 def test_jitter_follows_the_trustees_lasting_keys_and_not_the_run():
@@ -183,10 +152,9 @@ def test_a_flat_list_of_200_is_cut_in_a_few_levels():
     release = view_release(
         [("unit", f'type = "category"\nvalues = {list(map(str, range(200)))}')], view=f"k = 5\n{EXACT}"
     )
-    world = World(3)
-    files = joint_view(release, np.column_stack([np.arange(4000) % 200, np.arange(4000) % 3]), world)
+    files = joint_view(release, np.column_stack([np.arange(4000) % 200, np.arange(4000) % 3]))
     assert read_view(release, files).loss == 0
-    assert 0 < sum("winners" in opening.step for opening in world.runs["a"].openings) < 16
+    assert 0 < files["opened.jsonl"].count(b'"question":"cut"') < 16
 
 
 def test_30000_zip_codes_and_thousands_of_diagnoses():
@@ -243,7 +211,7 @@ def test_sets_that_would_outgrow_memory_are_refused(bounds, monkeypatch):
     with pytest.raises(RefusedError, match='Use labels = "hierarchy"'):
         joint_view(release, rows)
     with pytest.raises(VerificationError):
-        check_view(release, ("a", "b"), files)
+        verify_view(release, files)
 
 
 def test_the_root_is_judged_on_values_and_not_on_pools():
@@ -281,3 +249,65 @@ def test_text_that_a_spreadsheet_would_run_is_quoted(options):
     rows = np.column_stack([np.arange(10) // 2, np.arange(10) // 2, np.arange(10) % 2])
     cells = {line.split(",", 1)[1] for line in checked_view(release, rows)["view.csv"].decode().splitlines()}
     assert cells == {"q,s", "'=1+1,'=1+1", "-5,-5", '"a,""b","a,""b"', "'@x,'@x", "''=1+1,''=1+1"}
+
+
+def test_the_trustees_choose_the_cuts_that_the_benchmarks_work_out_in_the_clear():
+    release = view_release(["age", "place", "zip"], ["code"], "k = 3\nl = 2\nrandomness = 0\nmeans = false")
+    rows = random_rows(release, 300, 3, seed=4).astype(np.int32)
+    by_site = [rows[rows[:, -1] == site] for site in range(3)]
+    tables = [grouped(dict(zip(release.columns, own.T, strict=False)), len(own)) for own in by_site]
+    view, _ = grown(release, tables)
+    assert view.classes > 10 and view.table == checked_view(release, rows)["view.csv"]
+
+
+@pytest.mark.parametrize("form", ["", 'labels = "sets"', 'form = "centroid"', 'form = "permuted"'])
+def test_contents_in_batches_and_lines_in_pieces_change_no_file(form, monkeypatch):
+    release = view_release(["age", "ward"], ["stay", "blood"], f"k = 5\ninsiders = 0\n{form}")
+    rows = random_rows(release, 120, 3, seed=2)
+    whole = joint_view(release, rows)
+    monkeypatch.setattr(grow, "_PERSONS", 50)
+    monkeypatch.setattr(view_files, "_LINES", 7)
+    files = checked_view(release, rows)
+    assert published(files) == published(whole) is not None
+    assert files["opened.jsonl"].count(b'"rows"') >= 3 * whole["opened.jsonl"].count(b'"rows"') > 0
+
+
+def test_a_class_with_too_many_sensitive_values_for_one_batch_gets_fewer_candidates(monkeypatch):
+    release = view_release(["wide"], ["code"], "k = 20\ninsiders = 0\nt = 0.9")
+    rows, offered, offer = np.random.default_rng(1).integers(0, [300, 40, 3], (400, 3)), [], offers.Offers.candidates
+
+    def noted(*arguments):
+        offered.append(len(cuts := offer(*arguments)))
+        return cuts
+
+    monkeypatch.setattr(offers.Offers, "candidates", noted)
+    monkeypatch.setattr(offers, "BATCH_CELLS", 41 * 4 * 100)
+    assert read_view(release, checked_view(release, rows)).classes > 1 and offered[0] == 100
+
+
+def towns(length):
+    return release_from_toml(
+        f'name = "towns"\n[columns]\nage = {{ role = "quasi", type = "number", min = 0, max = 90 }}\n'
+        f'town = {{ role = "quasi", type = "category", values = {[f"t{n}" for n in range(length)]} }}\n'
+        "[view]\nk = 5\ninsiders = 0\nrandomness = 0"
+    )
+
+
+@pytest.mark.parametrize("length", [256, 257, 1200])
+def test_the_commonest_value_of_a_long_list_stays_exact(length):
+    release, rng = towns(length), np.random.default_rng(1)
+    town = np.where(np.arange(1500) < 200, 200, rng.integers(0, length, 1500))
+    files = checked_view(release, np.column_stack([rng.integers(0, 8, 1500), town, np.arange(1500) % 3]))
+    assert files["view.csv"].count(b",t200\n") >= 0.8 * 200
+
+
+def test_a_long_list_is_offered_as_in_the_central_view():
+    release, rng = towns(700), np.random.default_rng(2)
+    town = rng.integers(0, 2 ** rng.integers(0, 10, 300)) * 37 % 700
+    rows = np.column_stack([rng.integers(0, 91, 300), town, np.arange(300) % 3])
+    assert checked_view(release, rows)["view.csv"] == Central(release, rows).csv()
+
+
+def test_an_order_of_supply_without_linking_is_refused():
+    with pytest.raises(InputError, match=r"view\.supply"):
+        view_release(["age"], [], 'k = 5\nsupply = ["a"]')

@@ -8,14 +8,13 @@ from scipy.stats import chisquare
 
 from fedanon.core.errors import VerificationError
 from fedanon.core.outputs.view.tree.choice import Choice
-from fedanon.core.outputs.view.verify import check_view
 from fedanon.core.protocol import context
-from fedanon.core.protocol.context import Context, Opening, Seating
-from fedanon.core.release.openings import dump
+from fedanon.core.protocol.context import Context, Seating
 from fedanon.crypto.prg import Prg
 from fedanon.crypto.shares import Bits
 from fedanon.crypto.three_seats import ThreeSeats
-from tests.support.joint import joint_view, random_rows
+from tests.support.joint import joint_view, random_rows, verify_view
+from tests.support.openings import implied_openings, raw_openings
 from tests.support.releases import RULES, view_release
 from tests.support.world import World, seating_of
 
@@ -47,30 +46,34 @@ def twins(release):
     second[:, 0] = [10, 10, 11, 11, 18, 40, 49, 49, 49, 49]
     first[:, 1], second[:, 1], second[:, -1] = 0, 0, 2
     second[:5, 3] = first[4::-1, 3]
-    return view_release(["age", "place", "sex"], ["blood"], "k = 5\nl = 2\ninsiders = 0"), first, second
+    return view_release(["age", "place", "sex"], ["blood"], "k = 5\nl = 2\ninsiders = 0\nmeans = false"), first, second
+
+
+def opened_for(release, rows):
+    with raw_openings() as opened:
+        files, world = recorded(release, rows)
+    return files, shapes(world), opened
 
 
 def test_data_sets_with_one_release_give_the_same_messages_and_openings(twins):
     release, *tables = twins
-    (files, one), (others, two) = (recorded(release, rows) for rows in tables)
-    assert files == others and len(json.loads(files["partition.json"])["nodes"]) == 3
-    assert shapes(one) == shapes(two)
-    assert dump(one.runs["a"].openings) == dump(two.runs["a"].openings)
+    (files, sent, opened), other = (opened_for(release, rows) for rows in tables)
+    assert (files, sent, opened) == other and len(json.loads(files["partition.json"])["nodes"]) == 3
+    assert opened == implied_openings(release, files, 4)
 
 
 def test_opening_the_counts_of_rejected_cuts_is_caught(twins, monkeypatch):
     honest = Choice.winners
 
-    async def leaky(self, ctx, engine, histogram):
-        ctx.run.openings.append(Opening(ctx.path, await engine.open_sums(histogram[0])))
-        return await honest(self, ctx, engine, histogram)
+    async def leaky(self, engine, histogram):
+        await engine.open_sums(histogram[0])
+        return await honest(self, engine, histogram)
 
     monkeypatch.setattr(Choice, "winners", leaky)
     release, *tables = twins
-    (files, one), (others, two) = (recorded(release, rows) for rows in tables)
-    assert files == others
-    assert dump(one.runs["a"].openings) != dump(two.runs["a"].openings)
-    assert dump(one.runs["a"].openings) != dump(check_view(release, SITES, files))
+    (files, _, opened), (other_files, _, other_opened) = (opened_for(release, rows) for rows in tables)
+    assert files == other_files
+    assert other_opened != opened != implied_openings(release, files, 4)
 
 
 def uniformity(world, trustee):
@@ -221,16 +224,16 @@ def edited(files, edit):
     ],
 )
 def test_a_changed_tree_is_a_fault(release, files, edit):
-    assert check_view(release, SITES, edited(files, len))
+    verify_view(release, edited(files, len))
     with pytest.raises(VerificationError):
-        check_view(release, SITES, edited(files, edit))
+        verify_view(release, edited(files, edit))
 
 
 def test_a_changed_label_or_a_lost_row_is_a_fault(release, files):
     head, first, *rest = files["view.csv"].splitlines(keepends=True)
     for lines in ([head, *rest], [head, first.replace(b",", b",1", 1), *rest], [b"\xff"], []):
         with pytest.raises(VerificationError):
-            check_view(release, SITES, {**files, "view.csv": b"".join(lines)})
+            verify_view(release, {**files, "view.csv": b"".join(lines)})
 
 
 @pytest.mark.parametrize(("stricter", "fault"), [("k = 5\nl = 2", "fewer than k"), ("k = 2\nl = 3", "breaks distinct")])
@@ -238,4 +241,4 @@ def test_a_view_that_breaks_its_requirements_is_a_fault(stricter, fault):
     lax, strict = (view_release(["sex"], ["blood"], f"{rules}\ninsiders = 0") for rules in ("k = 2\nl = 2", stricter))
     files = joint_view(lax, np.array([[0, 0, 0], [0, 1, 1], [0, 1, 1]]))
     with pytest.raises(VerificationError, match=fault):
-        check_view(strict, SITES[:2], files)
+        verify_view(strict, files)

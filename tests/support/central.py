@@ -1,6 +1,7 @@
-"""The view's rule on pooled rows, one class at a time and in the clear. The secure result must equal it.
+"""The view's rule on pooled rows, level by level and in the clear. The secure result must equal it.
 
 It takes domains from the product's release parser, and the points of a log scale from its axis. All else is its own.
+It knows no jitter, strata or layer, and takes every level to fit in one batch.
 """
 
 import csv
@@ -9,7 +10,7 @@ import itertools
 import math
 import struct
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
@@ -23,8 +24,32 @@ from tests.support.central_rules import holds
 class Cut:
     column: int
     yes: object  # the codes that answer yes
+    span: tuple  # their first position in the column's order, and one past their last
     yes_drop: float
     no_drop: float
+    level: int | None = None  # of the one node of a hierarchy that it cuts off
+
+
+@dataclass
+class Node:
+    rows: np.ndarray
+    regions: list  # by quasi-identifier: the codes that are possible, and whether missing is
+    path: int = 0
+    attempts: int = 0
+    children: list = field(default_factory=list)
+
+
+@dataclass
+class Branch:
+    """A node of a hierarchy, and its codes within some region."""
+
+    level: int
+    node: int
+    codes: list
+
+
+def threshold_count(region, size, attempt):
+    return min(len(region) - 1, 16 ** min(attempt + 1, 3), max(2 * size, 16))
 
 
 class Number:
@@ -48,7 +73,7 @@ class Number:
         return (len(region) - 1) / max(self.domain.size - 1, 1)
 
     def thresholds(self, region, size, attempt):
-        count = min(len(region) - 1, 16 ** min(attempt + 1, 3), max(4 * size, 16))
+        count = threshold_count(region, size, attempt)
         if count == len(region) - 1:
             return set(region[1:])
         if self.domain.log:
@@ -56,11 +81,14 @@ class Number:
             return set(np.clip(even, region[1], region[-1]).tolist())
         return {region[len(region) * part // (count + 1)] for part in range(1, count + 1)}
 
+    def is_wide(self, region):
+        return len(region) > 256
+
     def cuts(self, region, missing, size, k, attempt):
         tried = self.thresholds(region, size, attempt - 1) if attempt else set()
         for below in sorted(self.thresholds(region, size, attempt) - tried):
             drops = ((self.width(region) - self.width(side)) / 2 for side in self.sides(region, range(below)))
-            yield range(below), *drops
+            yield range(below), (0, below), *drops
 
     def label(self, region, codes):
         return self.domain.span_label(region[0], region[-1])
@@ -74,6 +102,10 @@ class Category:
         self.lines = [tuple(line) for line in self.domain.ancestors.T.tolist()]
         self.whole = sorted(range(self.domain.size), key=lambda code: self.lines[code][::-1])
         self.leaves = Counter((level, node) for line in self.lines for level, node in enumerate(line))
+        self.spans = {}
+        for position, code in enumerate(self.whole):
+            for node in enumerate(self.lines[code]):
+                self.spans[node] = self.spans.get(node, (position,))[0], position + 1
         self.order = [list(dict.fromkeys(nodes)) for nodes in zip(*(self.lines[c] for c in self.whole), strict=True)]
 
     def ancestor(self, codes):
@@ -88,14 +120,19 @@ class Category:
         return [code for code in region if code in yes], [code for code in region if code not in yes]
 
     def width(self, region):
-        return ((len(region) if self.sets else self.leaves[self.ancestor(region)]) - 1) / max(self.domain.size - 1, 1)
+        values = len(region) if self.sets else self.leaves[self.ancestor([region[0], region[-1]])]
+        return (values - 1) / max(self.domain.size - 1, 1)
 
     def children(self, region):
         below = self.ancestor(region)[0] - 1
-        return [list(codes) for _, codes in itertools.groupby(region, lambda c: self.lines[c][below]) if below >= 0]
+        by_node = itertools.groupby(region, lambda code: self.lines[code][below])
+        return [Branch(below, node, list(codes)) for node, codes in by_node if below >= 0]
+
+    def is_wide(self, region):
+        return len(self.leaves) > 64 and len(region) > 2
 
     def breadth(self, region):
-        below = self.ancestor(region)[0] - 1
+        below = self.ancestor([region[0], region[-1]])[0] - 1
         first, last = (self.order[below].index(self.lines[code][below]) for code in (region[0], region[-1]))
         return last - first + 1 if below >= 0 else 0
 
@@ -104,22 +141,48 @@ class Category:
             return
         children, now = self.children(region), self.width(region)
         nodes = generation = children if len(children) <= 256 else []
-        while generation and len(nodes) + sum(map(self.breadth, generation)) <= 64:
-            generation = [child for node in generation for child in self.children(node)]
+        while generation and len(nodes) + sum(self.breadth(node.codes) for node in generation) <= 64:
+            generation = [child for node in generation for child in self.children(node.codes)]
             nodes = nodes + generation
         for node in nodes:
             if missing or len(children) != 2 or node is not children[1]:
-                yes, no = (now - self.width(side) for side in self.sides(region, set(node)))
-                yield set(node), yes * (0.75 if len(node) > 1 and size > 256 * k else 1), no
+                yield self.cut_off(node, region, size, k)
         many = len(children)
         if many >= 6 and (size >= k * many or many > 256):
             count = min(many - 3, 16)
             for place in range(count):
                 taken = max(1 + (many - 2) * (place + 1) // (count + 1), 2 + place)
-                yes, share = {code for child in children[:taken] for code in child}, taken / many
+                yes, share = {code for child in children[:taken] for code in child.codes}, taken / many
                 drop = now * (1 - 1 / many) * 4 * share * (1 - share) / (many - 1).bit_length()
                 drops = [now - self.width(side) for side in self.sides(region, yes)]
-                yield yes, *(drops if self.sets else [drop * min(1, size / (2 * k * many))] * 2)
+                span = self.span(children[0])[0], self.span(children[taken - 1])[1]
+                yield yes, span, *(drops if self.sets else [drop * min(1, size / (2 * k * many))] * 2)
+
+    def span(self, branch):
+        return self.spans[branch.level, branch.node]
+
+    def cut_off(self, branch, region, size, k):
+        yes, no = (self.width(region) - self.width(side) for side in self.sides(region, set(branch.codes)))
+        return (
+            set(branch.codes),
+            self.span(branch),
+            yes * (0.75 if len(branch.codes) > 1 and size > 256 * k else 1),
+            no,
+            branch.level,
+        )
+
+    def from_long_list(self, region, node, k, wins):
+        """Of too many children, a window that the node's path places, and those that have won most often."""
+        if len(children := self.children(region)) > 256 and not node.attempts:
+            favourites = sorted(wins, key=lambda won: (-wins[won], won))[:64]
+            for place, child in enumerate(children):
+                in_window = (place - (node.path >> 32)) % len(children) < max(len(node.rows), 256)
+                if in_window or (child.level, self.span(child)) in favourites:
+                    yield self.cut_off(child, region, len(node.rows), k)
+
+    def urgency(self, region, span):
+        is_value = span[1] == span[0] + 1 and span[0] < self.domain.size > 32
+        return min(max(math.sqrt(math.sqrt(self.breadth(region) / 32)), 1), 3) if is_value else 1
 
     def label(self, region, codes):
         if not self.sets or (not self.tight and len(region) == self.domain.size > 1):
@@ -142,6 +205,13 @@ def score(cut, yes, size, k, heaviest):
     worth = worth / math.sqrt(math.sqrt(math.sqrt(spread * spread * spread))) / heaviest
     gain = share * worth * cut.yes_drop + (1 - share) * worth * cut.no_drop
     return max(struct.unpack("q", struct.pack("d", gain))[0] >> 44, (1023 - 22) << 8)
+
+
+def mixed(value):
+    for _ in range(2):
+        value %= 2**64
+        value = (value ^ value >> 31) * 0x9E3779B97F4A7C15
+    return value % 2**64
 
 
 def pools_of(rules):
@@ -175,30 +245,80 @@ class Central:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(["class", *(column.name for column in (*self.release.quasi, *self.release.sensitive))])
-        regions = [(column.whole, True) for column in self.columns]
-        for number, (labels, rows) in enumerate(self.classes(self.rows, regions)):
+        for number, (labels, rows) in enumerate(self.classes(self.grown())):
             for codes in sorted(rows[:, len(labels) : -1].tolist()):
                 values = (c.domain.label(code) for c, code in zip(self.release.sensitive, codes, strict=True))
                 writer.writerow([number, *labels, *values])
         return text.getvalue().encode()
 
-    def classes(self, rows, regions):
-        present = [set(rows[:, index].tolist()) for index in range(len(self.columns))]
-        known = [codes - {column.domain.size} for column, codes in zip(self.columns, present, strict=True)]
-        if self.tight:
-            regions = [
-                (column.closure(region, known[index]), known[index] != present[index])
-                for index, (column, (region, _)) in enumerate(zip(self.columns, regions, strict=True))
-            ]
-        cut = next(filter(None, (self.best(rows, regions, attempt) for attempt in range(3))), None)
-        if cut is None:
-            yield [self.label(*state) for state in zip(self.columns, regions, known, strict=True)], rows
-            return
-        column, (region, missing), yes = self.columns[cut.column], regions[cut.column], self.answers(rows, cut)
-        on_missing = column.domain.size in cut.yes
+    def grown(self):
+        root = Node(self.rows, [(column.whole, True) for column in self.columns])
+        self.tighten(root)
+        self.wins, level, settled = [Counter() for _ in self.columns], [root], 0
+        for depth in itertools.count(1):
+            large = [node for node in level if len(node.rows) >= 2 * self.view.k]
+            everyone, at_stake = sum(map(self.loss, level)), sum(map(self.loss, large))
+            if not large or 100 * at_stake < settled + everyone:
+                break
+            settled, level, children = settled + everyone - at_stake, [], []
+            for node, cut in [(node, self.best(node)) for node in large]:
+                if cut:
+                    children += self.split(node, cut)
+                elif self.has_finer_thresholds(node):
+                    node.attempts += 1
+                    level.append(node)
+                else:
+                    settled += self.loss(node)
+            if depth % 3 == 0 or any(map(self.is_wide, children)):
+                for child in children:
+                    self.tighten(child)
+            level += children
+        return root
+
+    def split(self, node, cut):
+        column, (region, missing) = self.columns[cut.column], node.regions[cut.column]
+        yes, on_missing = self.answers(node.rows, cut), column.domain.size in cut.yes
         sides = zip(column.sides(region, cut.yes), (on_missing, missing and not on_missing), strict=True)
-        for members, side in zip((yes, ~yes), sides, strict=True):
-            yield from self.classes(rows[members], [*regions[: cut.column], side, *regions[cut.column + 1 :]])
+        question, path = cut.column << 54 | cut.span[0] << 27 | cut.span[1], mixed(node.path)
+        for members, side, own in zip((yes, ~yes), sides, (path, ~path), strict=True):
+            regions = [*node.regions[: cut.column], side, *node.regions[cut.column + 1 :]]
+            node.children.append(Node(node.rows[members], regions, mixed(own + question)))
+        if cut.level is not None:
+            self.wins[cut.column][cut.level, cut.span] += 1
+        return node.children
+
+    def known(self, node):
+        return [set(node.rows[:, index].tolist()) - {one.domain.size} for index, one in enumerate(self.columns)]
+
+    def tighten(self, node):
+        for index, (column, codes) in enumerate(zip(self.columns, self.known(node), strict=True)):
+            if self.tight:
+                missing = column.domain.size in node.rows[:, index]
+                node.regions[index] = column.closure(node.regions[index][0], codes), missing
+
+    def is_wide(self, node):
+        return any(column.is_wide(region) for column, (region, _) in zip(self.columns, node.regions, strict=True))
+
+    def has_finer_thresholds(self, node):
+        numbers = [own for one, (own, _) in zip(self.columns, node.regions, strict=True) if isinstance(one, Number)]
+        offered = [[threshold_count(own, len(node.rows), node.attempts + more) for own in numbers] for more in (0, 1)]
+        return offered[0] != offered[1]
+
+    def loss(self, node):
+        weights = [column.weight for column in self.release.quasi]
+        columns = zip(self.columns, node.regions, weights, strict=True)
+        units = (int(one.width(own) * (weight / max(weights) * 2**24)) for one, (own, _), weight in columns if own)
+        return len(node.rows) * sum(units)
+
+    def classes(self, node):
+        for child in node.children:
+            yield from self.classes(child)
+        if not node.children:
+            self.tighten(node)
+            yield (
+                [self.label(*state) for state in zip(self.columns, node.regions, self.known(node), strict=True)],
+                node.rows,
+            )
 
     def label(self, column, state, codes):
         region, missing = state
@@ -209,17 +329,27 @@ class Central:
         codes = rows[:, cut.column]
         return codes < cut.yes.stop if isinstance(cut.yes, range) else np.isin(codes, list(cut.yes))
 
-    def best(self, rows, regions, attempt):
-        size, k, weights = len(rows), self.view.k, [column.weight for column in self.release.quasi]
-        scored = []
-        for index, (column, (region, missing)) in enumerate(zip(self.columns, regions, strict=True)):
-            offers = list(column.cuts(region, missing, size, k, attempt)) if region and size >= 2 * k else []
-            if region and missing and not attempt:
-                offers.append(({column.domain.size}, column.width(region), 0.0))
-            for yes, *drops in offers:
-                cut = Cut(index, yes, *(drop * weights[index] for drop in drops))
-                if k <= (count := int(self.answers(rows, cut).sum())) <= size - k:
-                    scored.append((score(cut, count, size, k, max(weights)), cut))
+    def offers(self, node):
+        size, k, late = len(node.rows), self.view.k, []
+        for index, (column, (region, missing)) in enumerate(zip(self.columns, node.regions, strict=True)):
+            if region:
+                yield from (Cut(index, *own) for own in column.cuts(region, missing, size, k, node.attempts))
+            if region and missing and not node.attempts:
+                last = column.domain.size
+                yield Cut(index, {last}, (last, last + 1), column.width(region), 0.0)
+            if region and isinstance(column, Category):
+                late += (Cut(index, *own) for own in column.from_long_list(region, node, k, self.wins[index]))
+        yield from late
+
+    def best(self, node):
+        rows, k, weights, scored = node.rows, self.view.k, [column.weight for column in self.release.quasi], []
+        for cut in self.offers(node):
+            if k <= (count := int(self.answers(rows, cut).sum())) <= len(rows) - k:
+                column = self.columns[cut.column]
+                cut.yes_drop, cut.no_drop = cut.yes_drop * weights[cut.column], cut.no_drop * weights[cut.column]
+                if isinstance(column, Category):
+                    cut.yes_drop *= column.urgency(node.regions[cut.column][0], cut.span)
+                scored.append((score(cut, count, len(rows), k, max(weights)), cut))
         for _, cut in sorted(scored, key=lambda entry: -entry[0]):
             yes = self.answers(rows, cut)
             if self.valid(rows[yes], rows) and self.valid(rows[~yes], rows):

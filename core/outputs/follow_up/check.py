@@ -14,7 +14,7 @@ from fedanon.core.outputs.follow_up.columns import (
 )
 from fedanon.core.outputs.follow_up.summary import SHARED_SETTINGS, person_of
 from fedanon.core.outputs.view.settings import settings_of
-from fedanon.core.outputs.view.together import Group, sensitive_groups
+from fedanon.core.outputs.view.together import Group, names_of, sensitive_groups
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.followed import EarlierColumn, group_heading
@@ -148,12 +148,12 @@ def _check_groups(release: Release) -> None:
         were_in = {earlier[column.name].group if column.name in earlier else None for column in group}
         if len(were_in) > 1:
             raise InputError(
-                f"view.together: {_names(group)} cannot be linked. An earlier column is copied as it was published, "
+                f"view.together: {names_of(group)} cannot be linked. An earlier column is copied as it was published, "
                 "so new columns can be linked only with each other."
             )
         if (was_in := were_in.pop()) and (other := seen.setdefault(was_in, group)) is not group:
             raise InputError(
-                f"view.together: {_names(other + group)} were published together, and are copied so. Make them one "
+                f"view.together: {names_of(other + group)} were published together, and are copied so. Make them one "
                 "group."
             )
     for group in added_groups(release):
@@ -161,11 +161,7 @@ def _check_groups(release: Release) -> None:
         were_linked = len(before) == len(group) and len({one.group for one in before}) == 1
         if len(group) > 1 and before and not (were_linked and all(one.present for one in before)):
             raise InputError(
-                f"view.together: {_names(group)} cannot be linked. A fresh reading mostly repeats an earlier column, "
+                f"view.together: {names_of(group)} cannot be linked. A fresh reading mostly repeats an earlier column, "
                 "and a person who has left keeps their value in it, so it would link that column and mark their row. "
                 "Link it only with fresh readings of the columns that it was published with."
             )
-
-
-def _names(group: Group) -> str:
-    return ", ".join(column.name for column in group)

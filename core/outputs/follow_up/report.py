@@ -9,7 +9,7 @@ import numpy as np
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.plan import what_is_added
-from fedanon.core.outputs.view.files.read import View, read_view
+from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.report.inference import LabelledClasses
 from fedanon.core.outputs.view.report.view import view_chapter
 from fedanon.core.page.chapter import Chapter
@@ -24,7 +24,10 @@ _WITHHELD = -1
 def follow_up_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     """The chapter on a follow-up, from its published files."""
     view, followed = read_view(release, files), followed_by(release)
-    groups = groups_of(view)
+    by_class = [node["state"]["groups"] for node in view.nodes if "class" in node]
+    groups = {
+        name: np.array([_WITHHELD if own[name] is None else own[name] for own in by_class]) for name in by_class[0]
+    }
     chapter = view_chapter(release, files, partial(_regrouped, groups))
     earlier = int(view.sizes[: sum(followed.classes)].sum())
     facts = [
@@ -46,12 +49,6 @@ def follow_up_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     if release.linked and chapter.members:
         chapter.members.coordinator.learned.append("Likewise for those who have stayed at, left or joined each site.")
     return chapter
-
-
-def groups_of(view: View) -> dict[str, Ints]:
-    """By added column, each class's group, or −1 where the column is withheld."""
-    by_class = [node["state"]["groups"] for node in view.nodes if "class" in node]
-    return {name: np.array([_WITHHELD if own[name] is None else own[name] for own in by_class]) for name in by_class[0]}
 
 
 def _regrouped(groups: dict[str, Ints], name: str, classes: LabelledClasses) -> LabelledClasses:

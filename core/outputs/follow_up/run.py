@@ -15,10 +15,10 @@ from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
 from fedanon.core.outputs.follow_up.descent import CLASS, Descent, Placements, PublishedCuts, descents, step_of
 from fedanon.core.outputs.follow_up.relink import FollowUpGroups, Lists, link_again
 from fedanon.core.outputs.follow_up.verify import first_fault_in_series
-from fedanon.core.outputs.follow_up.write import Files, new_files, write_follow_up
+from fedanon.core.outputs.follow_up.write import new_files, write_follow_up
 from fedanon.core.outputs.view.admission import joint_digest
 from fedanon.core.outputs.view.files.forest import Tree, read_trees
-from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.files.read import Files, read_view
 from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.opening.grids import Histogram, Slab
 from fedanon.core.outputs.view.opening.opener import TreeRows
@@ -164,7 +164,7 @@ async def _descend(ctx: Context, descent: Descent, tally: Tally, rows: TreeRows 
     if rows is not None:
         rows.start(MOST_PERSONS)
     trustees = Trustees(ctx.step(descent.name), descent.layout, tally, rows)
-    growth = Growth(descent.layout, trustees, log.of(descent.step_in_log), PublishedCuts(descent, trustees.sites))
+    growth = Growth(descent.layout, trustees, log, PublishedCuts(descent, trustees.sites), descent.step_in_log)
     try:
         placements = descent.placements(await growth.grow())
     except RootRefusal:

@@ -1,6 +1,6 @@
 """Checking a follow-up from its files. Each descent is read back as a view of its own, and checked as any view is."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,7 @@ from fedanon.core.outputs.follow_up.descent import Descent, Placements, by_class
 from fedanon.core.outputs.follow_up.write import new_files, write_follow_up
 from fedanon.core.outputs.ragged import unroll
 from fedanon.core.outputs.view.files.forest import Tree, read_cells, read_trees
-from fedanon.core.outputs.view.files.read import PARTITION, VIEW, View, read_view
+from fedanon.core.outputs.view.files.read import PARTITION, VIEW, Files, View, read_view
 from fedanon.core.outputs.view.files.rebuild import counted, walked
 from fedanon.core.outputs.view.finished import first_fault
 from fedanon.core.outputs.view.log.check import LogCheck
@@ -25,8 +25,6 @@ from fedanon.core.outputs.view.verify import checked_partition, readable_as, req
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
-
-Files = Mapping[str, bytes]
 
 
 def check_follow_up_files(release: Release, files: Files, log: Sequence[bytes] | None, earlier: Files | None) -> None:

@@ -1,7 +1,7 @@
 """A follow-up's files: the earlier rows as they were published, the added columns beside them, and then a new tree."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,8 @@ from fedanon.core.outputs.view.files.forest import Tree, read_cells, read_trees
 from fedanon.core.outputs.view.files.labels import closure_labels, spelled
 from fedanon.core.outputs.view.files.means import MEANS, read_steps, write_means
 from fedanon.core.outputs.view.files.nodes import Node, closures_of
-from fedanon.core.outputs.view.files.quoting import csv_cells
-from fedanon.core.outputs.view.files.read import FOREST_FORMAT, NEW, PARTITION, VIEW, axes_with_means
-from fedanon.core.outputs.view.files.write import csv_table, order_within_classes
+from fedanon.core.outputs.view.files.read import FOREST_FORMAT, NEW, PARTITION, VIEW, Files, axes_with_means
+from fedanon.core.outputs.view.files.write import csv_table, label_cells, order_within_classes, value_cells
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.outputs.view.state.region import Region
@@ -25,8 +24,6 @@ from fedanon.core.spec.followed import group_heading
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import radius_heading
 from fedanon.core.text import as_text
-
-Files = Mapping[str, bytes]
 
 
 def write_follow_up(
@@ -88,13 +85,12 @@ def _earlier_cells(
 
 def _added_cells(release: Release, column: Column, tree: Tree, placement: Placement | None) -> Labels:
     if column.role == "quasi":
-        labels = closure_labels(axis_of(column), _closures(column, tree, placement))
-        return np.repeat(np.array(csv_cells(labels.tolist()), object), tree.sizes)
+        return np.repeat(label_cells(closure_labels(axis_of(column), _closures(column, tree, placement))), tree.sizes)
     codes = np.full(tree.sizes.sum(), column.domain.size)
     if placement and (rows := placement.rows):
         order = order_within_classes(release, rows, np.repeat(rows.class_of, rows.counts))
         codes = np.repeat(rows.codes[column.name], rows.counts)[order]
-    return spelled(lambda code: csv_cells([column.domain.label(code)])[0], codes)
+    return value_cells(column, codes)
 
 
 def _closures(column: Column, tree: Tree, placement: Placement | None) -> Region:

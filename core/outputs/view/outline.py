@@ -1,15 +1,12 @@
 """The view in plain words: what it publishes, what it tells of a cohort, and what four seats leave uncovered."""
 
-from collections.abc import Iterable
-
 from fedanon.core.outputs.view.settings import settings_of
-from fedanon.core.outputs.view.together import sensitive_groups
-from fedanon.core.spec.column import Column
+from fedanon.core.outputs.view.together import names_of, sensitive_groups
 from fedanon.core.spec.release import Release
 
 
 def what_is_published(release: Release) -> list[str]:
-    view, quasi, sensitive = settings_of(release), _names(release.quasi), _names(release.sensitive)
+    view, quasi, sensitive = settings_of(release), names_of(release.quasi), names_of(release.sensitive)
     shown = {
         "generalized": f"For {quasi}, a row shows the range or set of values of its whole group.",
         "centroid": f"A row shows its group's range and average for {quasi}.",
@@ -17,7 +14,7 @@ def what_is_published(release: Release) -> list[str]:
     }
     items = [f"A table with one row for each person, in groups of at least {view.k}. {shown[view.form]}"]
     if strata := [column for column in release.quasi if column.strata]:
-        items.append(f"Groups are first divided by {_names(strata)} as the study asks, wherever the rules allow.")
+        items.append(f"Groups are first divided by {names_of(strata)} as the study asks, wherever the rules allow.")
     if sensitive:
         items.append(f"Within each group, the values of {sensitive} are shown as they are read, with nothing added.")
     return items
@@ -68,7 +65,3 @@ def cautions(release: Release) -> list[str]:
         names = "; ".join(" with ".join(column.name for column in group) for group in groups)
         items.append(f"These share a row only by chance, so do not relate one to another: {names}.")
     return items
-
-
-def _names(columns: Iterable[Column]) -> str:
-    return ", ".join(column.name for column in columns)

@@ -2,7 +2,7 @@
 
 from fedanon.core.outputs.view import matched
 from fedanon.core.outputs.view.requirements import beyond_domain, requirements_of
-from fedanon.core.outputs.view.settings import ViewSettings, may_have_layer
+from fedanon.core.outputs.view.settings import ViewSettings, may_have_layer, settings_of
 from fedanon.core.outputs.view.state.means import MOST_STEPS, MOST_VALUES
 from fedanon.core.outputs.view.strata import describe_strata, stratified
 from fedanon.core.outputs.view.together import describe_groups
@@ -16,8 +16,7 @@ LAYER_SHOWS_OVERLAP = (
 
 def describe_view(release: Release, sites: int) -> dict[str, list[str]]:
     """Items by heading."""
-    view = release.view
-    assert view is not None
+    view = settings_of(release)
     return {
         "The view promises": _promises(release, view),
         "The view costs": _costs(release, view, sites),

@@ -1,7 +1,7 @@
 """A view from start to end: the ledgers' consent, the entry in each ledger, linking, and then the tree."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +13,7 @@ from fedanon.core.outputs.base import Published
 from fedanon.core.outputs.view.admission import Ledgered, admit
 from fedanon.core.outputs.view.earlier_runs import Earlier, Made, RunBefore, find_earlier, take_up_stopped
 from fedanon.core.outputs.view.files.forest import read_trees
+from fedanon.core.outputs.view.files.read import Files
 from fedanon.core.outputs.view.files.rebuild import questions_of, walked
 from fedanon.core.outputs.view.files.write import write_view
 from fedanon.core.outputs.view.finished import first_fault
@@ -36,8 +37,6 @@ from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.release import Release
 
 log = logging.getLogger("fedanon")
-
-Files = Mapping[str, bytes]
 
 
 class ViewSite(Ledgered, RunBefore, Protocol):
@@ -255,7 +254,7 @@ async def make_view(
     if rows is not None:
         rows.start(MOST_PERSONS // len(ctx.seating.sites))
     trustees = Trustees(ctx, layout, tally, rows, await draw_seeds(ctx, release) if seeds is None else seeds)
-    partition = await Growth(layout, trustees, view_log.of(GROWN)).grow()
+    partition = await Growth(layout, trustees, view_log).grow()
     if fault := first_fault(layout, partition):
         raise MemberError(
             f"{ctx.me} will not sign the view: {fault}. Members that follow the protocol cannot arrive at that, and "

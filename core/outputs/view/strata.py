@@ -39,11 +39,6 @@ def is_stratum(layout: ViewLayout, cuts: Cuts) -> Mask:
     return found
 
 
-def most_cuts(layout: ViewLayout) -> int:
-    """The most candidates that strata add to a class."""
-    return sum(len(column.strata) + 2 for column in stratified(layout.release))
-
-
 def exact_shares(view: View) -> dict[str, float]:
     """By column with strata, the share of persons whose class lies in one stratum. Missing counts as one."""
     return {

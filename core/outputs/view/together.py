@@ -1,5 +1,7 @@
 """Which sensitive columns are published as linked rows, and which only as each class's counts."""
 
+from collections.abc import Iterable
+
 from fedanon.core.errors import InputError
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted, suggestion
@@ -8,9 +10,12 @@ from fedanon.core.spec.release import Release
 Group = tuple[Column, ...]
 
 
+def names_of(columns: Iterable[Column]) -> str:
+    return ", ".join(column.name for column in columns)
+
+
 def sensitive_groups(release: Release) -> list[Group]:
     """Every sensitive column in one group, whose values stay with each other. All is in the order of the columns."""
-    assert release.view is not None
     group_of = {name: group[0] for group in release.view.together or () for name in group}
     groups: dict[str, list[Column]] = {}
     for column in release.sensitive:
@@ -25,7 +30,6 @@ def linked_groups(release: Release) -> list[Group]:
 
 def check_together(release: Release) -> None:
     """Refuse a `together` that names anything but sensitive columns, each at most once."""
-    assert release.view is not None
     sensitive, seen = [column.name for column in release.sensitive], set[str]()
     for group in release.view.together or ():
         if not group:
@@ -45,7 +49,7 @@ def check_together(release: Release) -> None:
 def describe_groups(release: Release) -> list[str]:
     """What the plan and the report say of several sensitive columns."""
     sentences = [
-        f"{', '.join(column.name for column in group)} are published together, as each person's exact combination. "
+        f"{names_of(group)} are published together, as each person's exact combination. "
         "Rules hold for each column alone, so a combination may be unique: whoever knows one of a person's values "
         "may find their row, and read the others."
         for group in linked_groups(release)

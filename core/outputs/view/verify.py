@@ -1,14 +1,15 @@
 """Checking a view from its files alone: they agree, meet the rules, and answer every logged question."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from fedanon.core.errors import RefusedError, VerificationError
 from fedanon.core.outputs.view.files.forest import read_trees
 from fedanon.core.outputs.view.files.means import MEANS
-from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_view
+from fedanon.core.outputs.view.files.read import PARTITION, VIEW, Files, read_view
 from fedanon.core.outputs.view.files.rebuild import rebuilt
 from fedanon.core.outputs.view.files.write import write_view
 from fedanon.core.outputs.view.finished import first_fault
@@ -19,8 +20,6 @@ from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import ViewLayout
 from fedanon.core.outputs.view.state.partition import Partition
 from fedanon.core.spec.release import Release
-
-Files = Mapping[str, bytes]
 
 
 def check_view(release: Release, files: Files, log: Sequence[bytes] | None) -> None:
@@ -41,7 +40,7 @@ def checked_partition(layout: ViewLayout, files: Files) -> Partition:
         if layout.settings.means:
             rounding = Rounding(layout, partition)
             rounded = rounding.opened_for(view.steps) if rounding.length else np.zeros(0, np.int64)
-            partition = partition.with_means(rounding.means(rounded))
+            partition = replace(partition, means=rounding.means(rounded))
         again = write_view(layout, partition)
     require_same(again, files, "the published cuts and counts")
     if fault := first_fault(layout, partition):

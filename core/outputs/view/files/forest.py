@@ -4,19 +4,18 @@ Nothing here reads a cut's question, so it serves whichever columns a follow-up 
 """
 
 import csv
-import io
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 
 from fedanon.core.arrays import Ints, Labels
 from fedanon.core.outputs.view.files.nodes import Node
-from fedanon.core.outputs.view.files.read import PARTITION, VIEW
+from fedanon.core.outputs.view.files.quoting import csv_cells
+from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_texts
 from fedanon.core.outputs.view.state.tree import CutTree
 
 
@@ -95,20 +94,7 @@ def _is_in_preorder(tree: Tree) -> bool:
 
 def read_cells(files: Mapping[str, bytes]) -> dict[str, Labels]:
     """By heading as it is written, each row's cell of view.csv with the comma before it, quoted as it is there."""
-    import pyarrow as pa
-    from pyarrow import csv as arrow_csv
-
-    table = files[VIEW]
-    headings = next(csv.reader([table[: table.index(b"\n")].decode()]))
-    converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(headings, pa.dictionary(pa.int32(), pa.string())))
-    # A block must hold a whole row, and a row of sets can be long.
-    reading = arrow_csv.ReadOptions(use_threads=False, block_size=2**20 + 2 * max(map(len, io.BytesIO(table))))
-    read = arrow_csv.read_csv(pa.BufferReader(table), reading, convert_options=converting).unify_dictionaries()
-    cells = {}
-    for heading, chunks in zip(headings, read.columns, strict=True):
-        column, lines = chunks.combine_chunks(), list[str]()
-        writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\n")
-        writer.writerows(("", text) for text in column.dictionary.to_pylist())
-        different = np.array([line.removesuffix("\n") for line in lines], object)
-        cells[heading] = different[np.frombuffer(column.indices.buffers()[1], np.int32, len(column))]
+    headings, cells = next(csv.reader([files[VIEW][: files[VIEW].index(b"\n")].decode()])), {}
+    for heading, (different, index) in read_texts(files[VIEW], headings).items():
+        cells[heading] = np.array(csv_cells(different, str), object)[index]
     return cells

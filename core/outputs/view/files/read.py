@@ -31,6 +31,8 @@ VIEW_FILES = tuple(prefix + name for prefix in ("", NEW) for name in (VIEW, PART
 PARTITION_FORMAT, LAYERED_FORMAT = 1, 2
 FOREST_FORMAT = 3  # a follow-up's, which may hold several trees
 
+Files = Mapping[str, bytes]
+
 _EDGE = re.compile(r"\[?(-?[0-9]{1,40}(\.[0-9]{1,40})?)")
 
 
@@ -94,29 +96,31 @@ class View:
     @cached_property
     def codes(self) -> dict[str, Ints]:
         """Each row's code in every column of view.csv that holds single values. Rows are in the order of classes."""
-        import pyarrow as pa
-        from pyarrow import csv
-
-        view = self.release.view
-        permuted = view is not None and view.form == "permuted"
+        permuted = self.release.view is not None and self.release.view.form == "permuted"
         columns = (*(self.release.quasi if permuted else ()), *self.release.sensitive)
-        headings = [as_text(column.name) for column in columns]
-        types = dict.fromkeys(headings, pa.dictionary(pa.int32(), pa.string()))
-        options = csv.ConvertOptions(column_types=types, include_columns=headings or ["class"])
-        # A block must hold a whole row, and a row of sets can be long.
-        longest = max(map(len, io.BytesIO(self.table)), default=0) if view and view.labels == "sets" else 0
-        reading = csv.ReadOptions(use_threads=False, block_size=2**20 + 2 * longest)
-        table = csv.read_csv(pa.BufferReader(self.table), reading, convert_options=options)
-        codes = {}
-        for column, cells in zip(columns, table.unify_dictionaries().columns, strict=False):
-            cells = cells.combine_chunks()
-            lookup = np.array(_codes_of(column.domain, cells.dictionary.to_pylist()))
-            codes[column.name] = lookup[np.frombuffer(cells.indices.buffers()[1], np.int32, len(cells))]
-        if table.num_rows != self.persons:
-            raise VerificationError(
-                f"{VIEW} has {table.num_rows:,} rows, but {PARTITION} counts {self.persons:,} persons."
-            )
-        return codes
+        texts = read_texts(self.table, ["class", *(as_text(column.name) for column in columns)])
+        if (rows := len(texts.pop("class")[1])) != self.persons:
+            raise VerificationError(f"{VIEW} has {rows:,} rows, but {PARTITION} counts {self.persons:,} persons.")
+        return {
+            column.name: np.array(_codes_of(column.domain, different))[index]
+            for column, (different, index) in zip(columns, texts.values(), strict=True)
+        }
+
+
+def read_texts(table: bytes, headings: list[str]) -> dict[str, tuple[list[str], Ints]]:
+    """By heading of view.csv: the different texts in its column, and which of them each row has."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    types = dict.fromkeys(headings, pa.dictionary(pa.int32(), pa.string()))
+    # A block must hold a whole row, and a row of sets can be long.
+    reading = csv.ReadOptions(use_threads=False, block_size=2**20 + 2 * max(map(len, io.BytesIO(table)), default=0))
+    converting = csv.ConvertOptions(column_types=types, include_columns=headings)
+    read = csv.read_csv(pa.BufferReader(table), reading, convert_options=converting).unify_dictionaries()
+    return {
+        heading: (cells.dictionary.to_pylist(), np.frombuffer(cells.indices.buffers()[1], np.int32, len(cells)))
+        for heading, cells in zip(headings, (chunks.combine_chunks() for chunks in read.columns), strict=True)
+    }
 
 
 def _codes_of(domain: Domain, labels: list[str]) -> list[int]:

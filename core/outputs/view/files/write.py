@@ -18,6 +18,7 @@ from fedanon.core.outputs.view.files.read import LAYERED_FORMAT, PARTITION, PART
 from fedanon.core.outputs.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.outputs.view.state.classes import LAYER, ViewLayout
 from fedanon.core.outputs.view.state.partition import Combinations, Partition
+from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import ROOT
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import radius_heading
@@ -52,7 +53,7 @@ def csv_table(headings: Iterable[str], columns: Sequence[Labels]) -> bytes:
 
 def _table(layout: ViewLayout, partition: Partition, sets: Sets) -> bytes:
     labels = {} if layout.settings.form == "permuted" else _labels(layout, partition, sets)
-    by_class = reduce(np.add, map(_label_cells, labels.values()), spelled(str, np.arange(len(partition.classes))))
+    by_class = reduce(np.add, map(label_cells, labels.values()), spelled(str, np.arange(len(partition.classes))))
     cells = _counted_cells(layout, partition)
     return csv_table([*labels, *cells], [np.repeat(by_class, partition.classes.sizes), *cells.values()])
 
@@ -63,18 +64,17 @@ def _tree(layout: ViewLayout, partition: Partition, sets: Sets) -> bytes:
     return b'{"format": %d, "nodes": [\n%b\n]}\n' % (LAYERED_FORMAT if has_layer else PARTITION_FORMAT, lines)
 
 
-def _label_cells(labels: Labels) -> Labels:
+def label_cells(labels: Labels) -> Labels:
     """Each label's cell, with the comma before it."""
     different = set(labels.tolist())
     cell_of = dict(zip(different, csv_cells(different), strict=True))
     return np.array(list(map(cell_of.__getitem__, labels.tolist())), object)
 
 
-def _value_cells(layout: ViewLayout, name: str, codes: Ints) -> Labels:
-    """Each code's cell in the named column, with the comma before it."""
+def value_cells(column: Column, codes: Ints) -> Labels:
+    """Each code's cell in the column, with the comma before it."""
     different, index = np.unique(codes, return_inverse=True)
-    labels = map(layout.release.columns[name].domain.label, different.tolist())
-    return np.array(csv_cells(labels), object)[index]
+    return np.array(csv_cells(map(column.domain.label, different.tolist())), object)[index]
 
 
 def _labels(layout: ViewLayout, partition: Partition, sets: Sets) -> dict[str, Labels]:
@@ -94,16 +94,16 @@ def _labels(layout: ViewLayout, partition: Partition, sets: Sets) -> dict[str, L
 
 def _counted_cells(layout: ViewLayout, partition: Partition) -> dict[str, Labels]:
     """By heading, each line's cell in the columns that hold single values. Groups are shuffled, unless there is one."""
-    groups = partition.contents.columns
+    groups, columns = partition.contents.columns, layout.release.columns
     if len(groups) == 1 and layout.settings.form != "permuted":
         (group,) = groups
-        return {name: np.repeat(_value_cells(layout, name, codes), group.counts) for name, codes in group.codes.items()}
+        return {name: np.repeat(value_cells(columns[name], codes), group.counts) for name, codes in group.codes.items()}
     class_of, _ = unroll(partition.classes.sizes)
     cells: dict[str, Labels] = {}
     for group in groups:
         order = order_within_classes(layout.release, group, class_of)
         for name, codes in group.codes.items():
-            cells[name] = np.repeat(_value_cells(layout, name, codes), group.counts)[order]
+            cells[name] = np.repeat(value_cells(columns[name], codes), group.counts)[order]
     declared = (column.name for column in (*layout.release.quasi, *layout.release.sensitive))
     return {name: cells[name] for name in declared if name in cells}
 

@@ -1,7 +1,6 @@
 """A view's facts in the order in which they were opened, and the form in which they are published."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,11 +24,11 @@ class ViewLog:
         self._facts = [(step, fact.only_for_the_log()) for step, fact in self._earlier]
         self._keep, self._published = keep, dict[str, Ints]()
 
-    def of(self, step: str = GROWN) -> "TreeLog":
-        """The part about one tree. It is handed the stopped run's facts once."""
+    def take_earlier(self, step: str) -> list[Fact]:
+        """The stopped run's facts about one tree. They are handed out once."""
         own = [fact for its_step, fact in self._earlier if its_step == step]
         self._earlier = [entry for entry in self._earlier if entry[0] != step]
-        return TreeLog(self, step, own)
+        return own
 
     @property
     def has_counts(self) -> bool:
@@ -53,16 +52,6 @@ class ViewLog:
         """For opened.jsonl. A tree that was refused at its root has only that node."""
         root = np.zeros(1, np.int64)
         return b"".join(fact.line(step, self._published.get(step, root)[fact.nodes]) for step, fact in self._facts)
-
-
-@dataclass(frozen=True)
-class TreeLog:
-    whole: ViewLog
-    step: str
-    earlier: list[Fact]
-
-    def add(self, facts: Sequence[Fact]) -> None:
-        self.whole.add(self.step, facts)
 
 
 def view_lines(log: bytes) -> list[bytes]:

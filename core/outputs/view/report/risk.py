@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
+from fedanon.core.outputs.ragged import starts, unroll
 from fedanon.core.outputs.view.state.axis import CategoryAxis, axis_of
+from fedanon.core.outputs.view.state.classes import Held
 from fedanon.core.page.wording import percent, shortened
 from fedanon.core.spec.column import Column
 
@@ -36,11 +38,8 @@ class Inference:
 
     @classmethod
     def of(cls, column: Column, sizes: Ints, codes: Ints) -> Self:
-        size = column.domain.size
-        keys = np.repeat(np.arange(len(sizes)), sizes) * size + codes
-        cells, counts = np.unique(keys[codes < size], return_counts=True)
-        class_of, value = np.divmod(cells, size)
-        return cls(column, class_of, value, counts, np.flatnonzero(np.diff(class_of, prepend=-1)))
+        held = Held.of(len(sizes), column.domain.size, unroll(sizes)[0], codes, np.ones_like(codes))
+        return cls(column, held.region.class_of, held.codes, held.counts, starts(held.lengths)[held.lengths > 0])
 
     @cached_property
     def overall(self) -> Ints:

@@ -14,8 +14,7 @@ from fedanon.core.outputs.view.files.read import View, read_view
 from fedanon.core.outputs.view.ids import warnings_from
 from fedanon.core.outputs.view.plan import LAYER_SHOWS_OVERLAP
 from fedanon.core.outputs.view.report.inference import LabelledClasses, add_inference
-from fedanon.core.outputs.view.report.layers import layers_section
-from fedanon.core.outputs.view.settings import ViewSettings
+from fedanon.core.outputs.view.settings import ViewSettings, settings_of
 from fedanon.core.outputs.view.strata import describe_strata, exact_shares, stratified
 from fedanon.core.outputs.view.together import describe_groups, linked_groups
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
@@ -26,6 +25,7 @@ from fedanon.core.spec.release import Release
 
 _RISK = template(Path(__file__).with_name("reidentification.jinja"))
 _TOGETHER = template(Path(__file__).with_name("together.jinja"))
+_LAYERS = template(Path(__file__).with_name("layers.jinja"))
 _STRATA = template(Path(__file__).with_name("strata.jinja"))
 _LOSS = template(Path(__file__).with_name("loss.jinja"))
 
@@ -36,8 +36,7 @@ def view_chapter(
     regrouped: Callable[[str, LabelledClasses], LabelledClasses] = lambda name, classes: classes,
 ) -> Chapter:
     """The chapter on a view, from its published files. `regrouped` gives the groups that share a sensitive column."""
-    view, settings = read_view(release, files), release.view
-    assert settings is not None
+    view, settings = read_view(release, files), settings_of(release)
 
     def labels(number: int) -> dict[str, str]:
         closures = zip(view.axes, view.closures, strict=True)
@@ -75,7 +74,7 @@ def view_chapter(
         )
     chapter.sections.append(loss_section(view.losses, view.loss, remark))
     if view.in_layer.any():
-        chapter.sections.append(layers_section(view, classes.noun))
+        chapter.sections.append(_layers(view, classes.noun))
         if release.linked:
             chapter.warnings.append(LAYER_SHOWS_OVERLAP)
     if exact := exact_shares(view):
@@ -138,6 +137,15 @@ def _together(view: View, sentences: list[str], noun: str) -> Markup:
         names = ", ".join(column.name for column in group)
         rows.append([f"{noun.capitalize()}s alone in their class with their {names}", percent(unique, view.persons)])
     return fragment(_TOGETHER, sentences=sentences, facts=rows)
+
+
+def _layers(view: View, noun: str) -> Markup:
+    """Each layer's size and loss. The view's mean loss would hide how little the small sites' persons gain."""
+    rows = [
+        [name, f"{view.sizes[classes].sum():,}", f"{classes.sum():,}", percent(view.loss_among(classes))]
+        for name, classes in (("The large site's own", view.in_layer), ("Shared by all sites", ~view.in_layer))
+    ]
+    return fragment(_LAYERS, rows=rows, noun=noun, own=f"{view.in_layer.sum():,}")
 
 
 def sizes_chart(classes: LabelledClasses) -> BarChart:

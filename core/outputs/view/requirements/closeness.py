@@ -5,11 +5,8 @@ from fractions import Fraction
 import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.view.requirements.base import Counts, Requirement, slices
+from fedanon.core.outputs.view.requirements.base import Counts, slices
 from fedanon.core.outputs.view.requirements.relative import WIDEST, Relative, by_slot, cross_products
-from fedanon.core.spec.column import Column
-from fedanon.core.spec.domain import CategoryDomain
-from fedanon.core.spec.view import exact
 from fedanon.crypto.arithmetic import positive_part
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
@@ -62,9 +59,3 @@ class Closeness(Relative):
         gaps = counts.values * int(overall.sum()) - counts.values.sum(axis=0) * by_slot(counts.codes, overall)
         distance: Ints = np.maximum(gaps, 0).sum(axis=0)
         return distance
-
-
-def asked(column: Column) -> list[Requirement]:
-    """This module's requirements, if the column's rules ask for them."""
-    t = column.rules.t
-    return [Closeness(exact(t))] if t is not None and isinstance(column.domain, CategoryDomain) else []

@@ -2,7 +2,6 @@
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.requirements.base import Counts, Requirement
-from fedanon.core.spec.column import Column
 from fedanon.crypto.circuits import at_least, is_zero
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -27,9 +26,3 @@ class Distinct(Requirement):
     def shown(self, counts: Counts[Ints]) -> Mask:
         enough: Mask = (counts.values > 0).sum(axis=0) >= self._l
         return enough
-
-
-def asked(column: Column) -> list[Requirement]:
-    """This module's requirements, if the column's rules ask for them."""
-    rules = column.rules
-    return [Distinct(int(rules.l))] if rules.l and rules.diversity == "distinct" else []

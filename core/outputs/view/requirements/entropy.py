@@ -10,8 +10,6 @@ from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.requirements.base import Counts, Requirement, pools_for, slices
 from fedanon.core.outputs.view.requirements.relative import WIDEST
 from fedanon.core.outputs.view.requirements.share import frequency
-from fedanon.core.spec.column import Column
-from fedanon.core.spec.view import exact
 from fedanon.crypto.arithmetic import Table, look_up, to_bits, to_sums
 from fedanon.crypto.circuits import all_of, non_negative
 from fedanon.crypto.engine import Engine, together
@@ -104,9 +102,3 @@ async def _terms(engine: Engine, values: Sums, most: Ints, less: int | None) -> 
             terms[slot, :, lane] = found
         total += terms.sum()
     return total
-
-
-def asked(column: Column) -> list[Requirement]:
-    """This module's requirements, if the column's rules ask for them."""
-    rules = column.rules
-    return [Entropy(exact(rules.l))] if rules.l and rules.diversity == "entropy" else []

@@ -3,10 +3,8 @@
 from fractions import Fraction
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.view.requirements.base import Counts, Requirement, slices
+from fedanon.core.outputs.view.requirements.base import Counts, slices
 from fedanon.core.outputs.view.requirements.relative import WIDEST, Relative, by_slot, cross_products
-from fedanon.core.spec.column import Column
-from fedanon.core.spec.view import exact
 from fedanon.crypto.circuits import all_of, non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -38,8 +36,3 @@ class Likeness(Relative):
         allowed = counts.values.sum(axis=0) * by_slot(counts.codes, counts.overall) * self._top
         alike: Mask = (counts.values * int(counts.overall.sum()) * self._bottom <= allowed).all(axis=0)
         return alike
-
-
-def asked(column: Column) -> list[Requirement]:
-    """This module's requirements, if the column's rules ask for them."""
-    return [] if column.rules.beta is None else [Likeness(exact(column.rules.beta))]

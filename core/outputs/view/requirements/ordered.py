@@ -3,12 +3,9 @@
 import numpy as np
 
 from fedanon.core.arrays import Ints
-from fedanon.core.outputs.view.requirements.base import Counts, Requirement, slices
+from fedanon.core.outputs.view.requirements.base import Counts, slices
 from fedanon.core.outputs.view.requirements.closeness import Closeness
 from fedanon.core.outputs.view.requirements.relative import cross_products
-from fedanon.core.spec.column import Column
-from fedanon.core.spec.domain import NumberDomain
-from fedanon.core.spec.view import exact
 from fedanon.crypto.arithmetic import positive_part
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Sums
@@ -62,11 +59,3 @@ class OrderedCloseness(Closeness):
 
 def _running(counts: Ints) -> Ints:
     return np.cumsum(counts, axis=0, dtype=counts.dtype)
-
-
-def asked(column: Column) -> list[Requirement]:
-    """This module's requirements, if the column's rules ask for them."""
-    t, domain = column.rules.t, column.domain
-    if t is None or not isinstance(domain, NumberDomain):
-        return []
-    return [OrderedCloseness(exact(t), max(domain.size - 1, 1))]

@@ -6,8 +6,6 @@ import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.requirements.base import Counts, Requirement, pools_for
-from fedanon.core.spec.column import Column
-from fedanon.core.spec.view import exact
 from fedanon.crypto.arithmetic import largest
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
@@ -40,9 +38,3 @@ class Recursive(Requirement):
         ranked = np.sort(counts.values, axis=0)[::-1]
         diverse: Mask = ranked[0] * self._bottom < ranked[self._l - 1 :].sum(axis=0) * self._top
         return diverse
-
-
-def asked(column: Column) -> list[Requirement]:
-    """This module's requirements, if the column's rules ask for them."""
-    rules = column.rules
-    return [Recursive(exact(rules.c), int(rules.l))] if rules.l and rules.c and rules.diversity == "recursive" else []

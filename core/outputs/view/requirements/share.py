@@ -4,8 +4,6 @@ from fractions import Fraction
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.requirements.base import Counts, Requirement, pools_for
-from fedanon.core.spec.column import Column
-from fedanon.core.spec.view import exact
 from fedanon.crypto.circuits import all_of, non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -38,14 +36,3 @@ def frequency(l: Fraction) -> Share:
     requirement = Share(f"frequency l = {float(l):.8g}", f"no value makes up more than 1/{float(l):.8g}", 1 / l)
     requirement.is_diversity = True
     return requirement
-
-
-def asked(column: Column) -> list[Requirement]:
-    """This module's requirements, if the column's rules ask for them."""
-    rules, found = column.rules, list[Requirement]()
-    if rules.l and rules.diversity == "frequency":
-        found.append(frequency(exact(rules.l)))
-    if rules.alpha:
-        promise = f"no value makes up more than {100 * rules.alpha:g}%"
-        found.append(Share(f"alpha = {rules.alpha:g}", promise, exact(rules.alpha)))
-    return found

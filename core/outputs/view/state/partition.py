@@ -1,6 +1,6 @@
 """A finished view, as it is handed to the files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -63,9 +63,6 @@ class Partition:
     classes: Classes
     contents: Contents
     means: Means | None = None
-
-    def with_means(self, means: Means) -> Self:
-        return replace(self, means=means)
 
 
 def overall_counts(layout: ViewLayout, classes: Classes) -> list[Ints]:

@@ -8,7 +8,7 @@ from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, NumberAxis
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.outputs.view.state.region import SHIFT, Region
 from fedanon.core.outputs.view.state.subtrees import Subtrees
-from fedanon.core.outputs.view.strata import most_cuts, with_strata
+from fedanon.core.outputs.view.strata import stratified, with_strata
 
 THRESHOLDS = 16
 ATTEMPTS = 3
@@ -53,7 +53,7 @@ def has_finer_cuts(layout: ViewLayout, classes: Classes) -> Mask:
 
 def breadths(layout: ViewLayout, classes: Classes) -> Ints:
     """Roughly how many candidates, and how many questions about its closure, each class will need."""
-    total = np.full(len(classes), most_cuts(layout), np.int64)
+    total = np.full(len(classes), sum(len(column.strata) + 2 for column in stratified(layout.release)), np.int64)
     for axis, region in zip(layout.axes, classes.regions, strict=True):
         if isinstance(axis, NumberAxis):
             total += _threshold_count(region, classes.sizes, classes.attempts) + 2

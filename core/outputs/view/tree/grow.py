@@ -1,6 +1,8 @@
 """Top-down partitioning, one level at a time. This is public work: it asks the opener, and logs what it learns."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.outputs.ragged import batches
 from fedanon.core.outputs.view.log import facts
 from fedanon.core.outputs.view.log.facts import Asked, Fact
-from fedanon.core.outputs.view.log.view_log import TreeLog, ViewLog
+from fedanon.core.outputs.view.log.view_log import GROWN, ViewLog
 from fedanon.core.outputs.view.opening.opener import NO_CUT, Opener
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.opening.validity import Judge
@@ -36,15 +38,20 @@ class Growth:
     """One tree in the making. It goes on from whatever its log holds, whichever algorithm wrote that."""
 
     def __init__(
-        self, layout: ViewLayout, opener: Opener, log: TreeLog | None = None, offers: Offers | None = None
+        self,
+        layout: ViewLayout,
+        opener: Opener,
+        log: ViewLog | None = None,
+        offers: Offers | None = None,
+        step: str = GROWN,
     ) -> None:
-        self._layout, self._opener, self._log = layout, opener, log or ViewLog().of()
-        self._learned = Learned(layout)
+        self._layout, self._opener, self._learned, log = layout, opener, Learned(layout), log or ViewLog()
+        self._earlier, self._log = log.take_earlier(step), partial(log.add, step)
         self.tree, self._offers = self._learned.tree, offers or Offers(layout, opener.sites)
 
     async def grow(self) -> Partition:
         """Set a large site's layer apart if there is one, and split every class by its best valid cut."""
-        leaves = await self._taken_up() if self._log.earlier else await self.root()
+        leaves = await self._taken_up() if self._earlier else await self.root()
         if may_have_layer(self._layout.release) and Asked.LAYER not in self._learned.verdicts:
             leaves = await self._layers(leaves)
         overall, pace = overall_counts(self._layout, leaves), Pace(int(leaves.sizes.sum()), self._layout.settings.k)
@@ -77,10 +84,10 @@ class Growth:
     async def _taken_up(self) -> Classes:
         """The leaves of a stopped run. Nothing more is opened unless today's rows and weights still give them."""
         layout, opener, learned = self._layout, self._opener, self._learned
-        *others, latest = learned.leaves_after(self._log.earlier)
+        *others, latest = learned.leaves_after(self._earlier)
         if not learned.verdicts[Asked.FEASIBLE]:
             raise RootRefusal(_refusal(layout))
-        if len(self._log.earlier) == 1:
+        if len(self._earlier) == 1:
             _require_as_before(await opener.feasible("root", Judge.of(layout, latest, None), latest))
             return await self._with_states("root state", latest)
         parents, cuts = learned.uncounted or (latest, None)
@@ -131,7 +138,7 @@ class Growth:
         no_cut = facts.no_cut(uncut.nodes, uncut.attempts)
         closed = facts.closed(uncut.nodes[~tries_again], uncut.attempts[~tries_again] + 1)
         cut = facts.cut(parents.nodes, parents.attempts, self._layout.axes, won)
-        self._log.add([fact for fact in (no_cut, closed, cut) if len(fact.nodes)])
+        self._log([fact for fact in (no_cut, closed, cut) if len(fact.nodes)])
 
         uncut = self._learned.learn(uncut, [no_cut])
         still_open = [uncut.take(tries_again)]
@@ -160,7 +167,7 @@ class Growth:
                 step = _batch_step("contents", number)
                 self._note(rest, await self._opener.inquire(step, rest.nodes, ask_contents(layout, rest)))
         partition = Partition(self.tree, Classes.join(tight), self._learned.contents(leaves.nodes))
-        return partition.with_means(await self._means(partition)) if layout.settings.means else partition
+        return replace(partition, means=await self._means(partition)) if layout.settings.means else partition
 
     async def _tightened(self, step: str, classes: Classes) -> Classes:
         """The classes, in the same order, with the ends of the loose ones opened."""
@@ -184,7 +191,7 @@ class Growth:
     def _note(self, classes: Classes, opened: Sequence[Fact]) -> Classes:
         """Log facts about just these classes as one record, and learn them."""
         if opened:
-            self._log.add(opened)
+            self._log(opened)
         return self._learned.learn(classes, opened)
 
 

@@ -39,23 +39,11 @@ class Trustees(Opener):
         self.sites = len(ctx.seating.sites)
 
     async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
-        grid = Histogram(root.nodes, [slots.across(by_class(1)) for slots in judge.slots] or [by_class(1)])
-
-        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
-            counts = [slab.map(lambda share: share.T[..., None]) for slab in grid.split(histogram)]
-            return [(await judge.valid(engine, counts, root.nodes, sides=1))[None]]
-
         # A refusal costs a site nothing, so with negative numbers it could find another's count by trying.
-        return bool((await self._open(step, self._groups(grid, judge, most=judge.bound), circuit, np.uint8, 1))[0])
+        return await self._is_valid(step, judge, root, by_class(1), most=judge.bound)
 
     async def has_layer(self, step: str, judge: Judge, root: Classes) -> bool:
-        grid = Histogram(root.nodes, [slots.across(_BY_MARK) for slots in judge.slots] or [_BY_MARK])
-
-        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
-            counts = [slab.map(_sides) for slab in grid.split(histogram)]
-            return [(await judge.valid(engine, counts, root.nodes, sides=2))[None]]
-
-        return bool((await self._open(step, self._groups(grid, judge), circuit, np.uint8, 1))[0])
+        return await self._is_valid(step, judge, root, _BY_MARK)
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
         choice = Choice(judge, classes, cuts, self._seeds)
@@ -95,6 +83,16 @@ class Trustees(Opener):
     def progress(self, text: str) -> None:
         self._ctx.progress(text)
 
+    async def _is_valid(self, step: str, judge: Judge, root: Classes, sides: Slab, most: int = 0) -> bool:
+        """Whether the persons in each cell of a slab meet the requirements."""
+        grid = Histogram(root.nodes, [slots.across(sides) for slots in judge.slots] or [sides])
+
+        async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
+            counts = [slab.map(partial(_as_sides, sides.cells)) for slab in grid.split(histogram)]
+            return [(await judge.valid(engine, counts, root.nodes, sides.cells))[None]]
+
+        return bool((await self._open(step, self._groups(grid, judge, most), circuit, np.uint8, 1))[0])
+
     def _groups(self, grid: Grid, judge: Judge, most: int = 0) -> Gather:
         """For a test of validity. A site's false numbers pass no cut that breaks a rule for its own remainder."""
         return partial(self._tally.gather, grid=grid, dtype=judge.dtype, remainders=True, most=most)
@@ -127,7 +125,6 @@ async def draw_seeds(ctx: Context, release: Release) -> list[bytes]:
     return [derive(key, b"jitter " + release.digest) for key in keys]
 
 
-def _sides(share: Ints) -> Ints:
-    """From (groups, slots × marks) to (slots, groups × marks, one lane), as the judge takes the sides of a cut."""
-    groups = len(share)
-    return share.reshape(groups, -1, 2).swapaxes(0, 1).reshape(-1, 2 * groups, 1)
+def _as_sides(sides: int, share: Ints) -> Ints:
+    """From (groups, slots × sides) to (slots, groups × sides, one lane), as the judge takes the sides of a cut."""
+    return share.reshape(len(share), -1, sides).swapaxes(0, 1).reshape(-1, sides * len(share), 1)
