@@ -340,7 +340,7 @@ def test_a_column_overrides_the_views_rules():
     ],
 )
 def test_adult_has_no_fault(view, age, tmp_path):
-    text = release_text("adult").split("[view]")[0] + f"[view]; k = 40; {view}"
+    text = release_text("adult").split("[view]")[0] + f"[view]; k = 40; together = []; {view}"
     if age:
         text = text.replace(
             'role = "quasi"\ntype = "number"', f'role = "sensitive"; {age}; beta = 999; type = "number"'
