@@ -47,7 +47,9 @@ def check(
     if run.data is None:
         raise DataError(wording.stopped(run))
     if preview and check.has_preview(study):
-        print(wording.previewed(check.preview(study, run.data)))
+        from fedanon.party.prepare.preview import previewed
+
+        print(previewed(study, run.data.tables["view"]))
     print(wording.verdict(run))
 
 

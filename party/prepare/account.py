@@ -10,7 +10,7 @@ from fedanon.core.spec.domain import MISSING_LABEL
 from fedanon.party.sources.cells import Cells, Extract
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.sources.selection import select
+from fedanon.party.sources.selection import filters, select
 from fedanon.party.tables.problems import ROWS_LISTED, VALUES_SHOWN
 from fedanon.party.tables.read import Steps
 
@@ -43,21 +43,19 @@ def filtered(source: str, wanted: list[str], mapping: Mapping, alone: bool) -> t
     unfiltered = mapping.model_copy(update={"where": {}, "where_not": {}})
     found = extract(source, headings, unfiltered, alone=alone)
     left, dropped = np.ones(found.size, np.bool_), []
-    filters: dict[Cause, dict[str, list[str]]] = {"where": mapping.where, "where_not": mapping.where_not}
-    for key, table in filters.items():
-        for heading, listed in table.items():
-            cells, only = found.columns[heading], unfiltered.model_copy(update={key: {heading: listed}})
-            selection = select(found.name, heading, cells.texts.to_pylist(), cells.stored, only, alone)
-            passed = np.array(selection.passes, np.bool_)[cells.index]
-            dropped.append(_dropped(key, found, left & ~passed, heading, cells))
-            left &= passed
-    return rows_in(found), dropped
+    for rule, heading in filters(found.name, list(found.columns), mapping):
+        cells = found.columns[heading]
+        passes, _ = select(found.name, rule, cells.texts.to_pylist(), cells.stored, alone)
+        passed = np.array(passes, np.bool_)[cells.index]
+        dropped.append(_dropped(rule.key, found, left & ~passed, heading, cells))
+        left &= passed
+    return found.rows(), dropped
 
 
 def account(steps: Steps, persons: int, before: tuple[int, list[Dropped]] | None) -> Account:
     """For one output. `before` is what `filtered` gave, if the site has a filter."""
     whole, found = steps.whole, steps.found
-    read, dropped = (before[0], list(before[1])) if before else (rows_in(whole), [])
+    read, dropped = (before[0], list(before[1])) if before else (whole.rows(), [])
     with_withdrawn = steps.withdrawn[0] if steps.withdrawn else found
     if with_withdrawn.size < whole.size and whole.numbers is not None and whole.notes is not None:
         dropped.append(_dropped("notes", whole, whole.numbers >= whole.notes))
@@ -70,7 +68,7 @@ def account(steps: Steps, persons: int, before: tuple[int, list[Dropped]] | None
             dropped.append(_dropped("no id", found, without_id, heading, ids.cells))
         further = ~without_id
         further[steps.kept] = False
-        rows = rows_in(found, ~without_id) - len(steps.kept)  # a database's kept row may stand for several
+        rows = found.rows(~without_id) - len(steps.kept)  # a database's kept row may stand for several
         dropped.append(Dropped("further rows", rows, heading, numbers=_numbers(found, further)))
     for unmet in steps.unmet:
         lacking = ((MISSING_LABEL, unmet.missing),) if unmet.missing else ()
@@ -78,13 +76,6 @@ def account(steps: Steps, persons: int, before: tuple[int, list[Dropped]] | None
     if rest := read - persons - sum(one.rows for one in dropped):
         dropped.append(Dropped("other", rest))
     return Account(read, tuple(dropped), persons)
-
-
-def rows_in(found: Extract, marked: NDArray[np.bool_] | None = None) -> int:
-    """How many of the source's rows the extract, or the marked part of it, stands for."""
-    if found.counts is None:
-        return found.size if marked is None else int(np.count_nonzero(marked))
-    return int(found.counts.sum() if marked is None else found.counts[marked].sum())
 
 
 def _dropped(
@@ -95,7 +86,7 @@ def _dropped(
         counts = np.bincount(cells.index[marked], None if found.counts is None else found.counts[marked])
         commonest = np.argsort(-counts, kind="stable")[: min(VALUES_SHOWN, np.count_nonzero(counts))]
         values = [(cells.texts[place].as_py(), int(counts[place])) for place in commonest.tolist()]
-    return Dropped(cause, rows_in(found, marked), heading, tuple(values), _numbers(found, marked))
+    return Dropped(cause, found.rows(marked), heading, tuple(values), _numbers(found, marked))
 
 
 def _numbers(found: Extract, marked: NDArray[np.bool_]) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedanon.core.errors import DataError, RefusedError
+from fedanon.core.errors import DataError
 from fedanon.core.outputs import output_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import NumberDomain
@@ -87,14 +87,6 @@ class DryRun:
     usable: Usable | None = field(default=None, repr=False)  # with `match`, who can be matched
 
 
-@dataclass(frozen=True)
-class Preview:
-    """The view that this site would get alone, with insiders = 0."""
-
-    classes: int
-    loss: float
-
-
 def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None) -> DryRun:
     """Read the source as a run would. Only a source that is no table raises DataError."""
     source, mapping = resolve(source, mapping)
@@ -125,18 +117,6 @@ def has_preview(release: Release) -> bool:
 
     view = output_of(release, ViewOutput)
     return view is not None and view.has_preview
-
-
-def preview(release: Release, data: SiteData) -> Preview | None:
-    """None if this site's rows alone cannot meet the requirements. Ask `has_preview` first."""
-    from fedanon.core.outputs.view.files.read import read_view
-    from fedanon.party.prepare.preview import local_view
-
-    try:
-        view = read_view(release, local_view(release, data.tables["view"]))
-    except RefusedError:
-        return None
-    return Preview(view.classes, view.loss)
 
 
 def _unused(release: Release, mapping: Mapping) -> Iterator[str]:

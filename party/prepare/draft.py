@@ -10,7 +10,6 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
-from fedanon.party.prepare.account import rows_in
 from fedanon.party.prepare.draft_text import WARNING, dictionary_text, release_text
 from fedanon.party.prepare.guess import CODED_APART, Guess, PersonGuess, guess, guess_person
 from fedanon.party.prepare.survey import Source, survey
@@ -68,7 +67,8 @@ def draft(addresses: Sequence[str | Path], roles: Mapping[str, str] | None = Non
     person = guess_person(sources)
     if person.id and any(source.found.numbers is None for source in sources):
         person.order_by = next((one.heading for one in guesses if one.keys.get("type") == "date"), person.id)
-    fit(guesses, person, sources)
+    while not _fits(guesses, person, sources):  # every round gives something up, so it ends
+        pass
     return Draft(guesses, person)
 
 
@@ -78,12 +78,6 @@ def _given(roles: Mapping[str, str], names: list[str]) -> dict[str, str]:
         if heading_key(name) not in known:
             raise InputError(f"There is no column {quoted(name)} to give a role. {suggestion(name, names)}")
     return {heading_key(name): role for name, role in roles.items()}
-
-
-def fit(guesses: list[Guess], person: PersonGuess, sources: list[Source]) -> None:
-    """Changes the guesses until no source has an error. Every round gives something up, so it ends."""
-    while not _fits(guesses, person, sources):
-        pass
 
 
 def _fits(guesses: list[Guess], person: PersonGuess, sources: list[Source]) -> bool:
@@ -103,7 +97,7 @@ def _fits(guesses: list[Guess], person: PersonGuess, sources: list[Source]) -> b
         if reading.errors and not reading.refused:
             raise DataError("\n".join(reading.errors))
         if reading.errors:
-            rows = rows_in(next(iter(reading.steps.values())).found)
+            rows = next(iter(reading.steps.values())).found.rows()
             for heading in dict.fromkeys(problem.column for problem in reading.refused):
                 problems = [problem for problem in reading.refused if problem.column == heading]
                 _give_up(guesses, person, source, problems, rows)

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
+from typing import cast
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class Guess:
 
 def guess(seen: Seen, role: str | None) -> Guess:
     """`role` is the user's word, which outweighs the heading's but makes no identifier publishable."""
-    heading, values = Heading.of(seen.name), seen.values
+    heading, values = Heading(seen.name), seen.values
     result = Guess(seen.name, role=role or heading.role)
     if _is_identifier(seen, heading) or (seen.is_id_like and (not role or heading.is_id)):
         return Guess(seen.name, identifier=True)
@@ -76,13 +77,9 @@ def guess(seen: Seen, role: str | None) -> Guess:
     if result.role == "sensitive" and len(values) == 1 and not role:
         result.leave_out("It has one value here, so no class could be diverse in it.")
     for keys in filter(None, [result.keys, *result.others]):
-        if missing := [*seen.markers, *_listed(keys.get("missing"))]:
+        if missing := [*seen.markers, *cast(list[str], keys.get("missing", []))]:
             keys["missing"] = missing
     return result
-
-
-def _listed(texts: object) -> list[str]:
-    return texts if isinstance(texts, list) else []
 
 
 def _is_identifier(seen: Seen, heading: Heading) -> bool:
@@ -206,16 +203,16 @@ def guess_person(sources: list[Source]) -> PersonGuess:
         key
         for key in names
         if all(key in source.ids for source in sources)
-        if not (heading := Heading.of(names[key])).is_personal or heading.is_person
+        if not (heading := Heading(names[key])).is_personal or heading.is_person
         if not heading.is_of_others or heading.is_person
     ]
     repeats = {key: any(_repeats(source, key) for source in sources) for key in keys}
-    keys.sort(key=lambda key: (not Heading.of(names[key]).is_person, not repeats[key]))
+    keys.sort(key=lambda key: (not Heading(names[key]).is_person, not repeats[key]))
     numbered = [key for key in keys if not any(holds_names(source.ids[key]) for source in sources)]
     safe = [
         key
         for key in numbered
-        if Heading.of(names[key]).is_person
+        if Heading(names[key]).is_person
         if not any(_has_rival(source, key, numbered) for source in sources)
     ]
     safe.sort(key=lambda key: any(source.ids[key].unusable.any() for source in sources))
@@ -235,7 +232,7 @@ def _has_rival(source: Source, key: str, others: list[str]) -> bool:
         if other == key or not spans(theirs, own):
             continue
         is_constant = shared_by(theirs, None, source.found)[0] == 1
-        heading = Heading.of(source.names[other])
+        heading = Heading(source.names[other])
         if heading.is_person or not (is_constant or heading.is_visit or spans(own, theirs)):
             return True
     return False

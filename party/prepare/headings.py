@@ -5,7 +5,6 @@ A heading that is not known here says nothing, and its column is then judged by 
 
 import re
 import unicodedata
-from dataclasses import dataclass
 
 
 def _words(listed: str) -> re.Pattern[str]:
@@ -62,78 +61,33 @@ _SENSITIVE = _words(
 _CODE = _words("concept code codes codigo type category flag kind class group status *diagnos* icd* *dx")
 
 
-@dataclass(frozen=True)
 class Heading:
     """`words` is the heading in lower case, without accents, and with a space between words."""
 
-    words: str
-
-    @classmethod
-    def of(cls, heading: str) -> "Heading":
+    def __init__(self, heading: str) -> None:
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", " ", heading).casefold()
         plain = "".join(char for char in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(char))
-        return cls(re.sub(r"[\W_]+", " ", plain).strip())
+        self.words = re.sub(r"[\W_]+", " ", plain).strip()
+        has, squashed = self._has, self.words.replace(" ", "")
 
-    def _has(self, pattern: re.Pattern[str]) -> bool:
-        return bool(pattern.search(self.words))
+        # It names a person and nothing else, as `PATIENT` and `Pat-Nr` do, and `patient_type` does not.
+        self.is_person = len(squashed) < 40 and squashed != "pt" and bool(_OF_PERSON.fullmatch(squashed))
+        # It numbers persons, visits or the like. A vocabulary's codes, such as `gender_concept_id`, do not.
+        self.is_id = self.is_person or (has(_NUMBER) and not has("concept"))
+        self.is_visit = has(_OF_VISIT)
+        # It is about staff or places, which many patients share.
+        self.is_of_others = has(_OF_OTHERS) and not self.is_visit and not has("hospital (no|num)")
+        self.is_personal = has(_PERSONAL)  # names, addresses or free text
 
-    @property
-    def role(self) -> str | None:
-        if any(map(self._has, (_AGE, _POSTCODE, _CODED, _MEASURED))) or self.is_birth:
-            return "quasi"
-        return "sensitive" if self._has(_SENSITIVE) else None
+        self.is_age, self.is_year, self.is_date = has(_AGE), has(_YEAR), has(_DATE)
+        self.is_birth = has(_BIRTH) and not has(r"place|ort\b|lieu|lugar|country|weight|gewicht|sex")
+        self.is_part_of_date = has(_PART_OF_DATE) and not has("birth ?day")
+        self.is_postcode = has(_POSTCODE)
+        # Its numbers name things, and measure nothing.
+        self.is_coded = not self.is_age and (has(_CODED) or has(_CODE) or self.is_postcode or self.is_id)
 
-    @property
-    def is_person(self) -> bool:
-        """It names a person and nothing else, as `PATIENT` and `Pat-Nr` do, and `patient_type` does not."""
-        squashed = self.words.replace(" ", "")
-        return len(squashed) < 40 and squashed != "pt" and bool(_OF_PERSON.fullmatch(squashed))
+        is_quasi = self.is_age or self.is_birth or self.is_postcode or has(_CODED) or has(_MEASURED)
+        self.role = "quasi" if is_quasi else "sensitive" if has(_SENSITIVE) else None
 
-    @property
-    def is_id(self) -> bool:
-        """It numbers persons, visits or the like. A vocabulary's codes, such as `gender_concept_id`, do not."""
-        return self.is_person or (self._has(_NUMBER) and "concept" not in self.words)
-
-    @property
-    def is_visit(self) -> bool:
-        return self._has(_OF_VISIT)
-
-    @property
-    def is_of_others(self) -> bool:
-        """It is about staff or places, which many patients share."""
-        return self._has(_OF_OTHERS) and not self.is_visit and not re.search(r"hospital (no|num)", self.words)
-
-    @property
-    def is_personal(self) -> bool:
-        """It holds names, addresses or free text."""
-        return self._has(_PERSONAL)
-
-    @property
-    def is_age(self) -> bool:
-        return self._has(_AGE)
-
-    @property
-    def is_birth(self) -> bool:
-        """It says when someone was born."""
-        return self._has(_BIRTH) and not re.search(r"place|ort\b|lieu|lugar|country|weight|gewicht|sex", self.words)
-
-    @property
-    def is_year(self) -> bool:
-        return self._has(_YEAR)
-
-    @property
-    def is_date(self) -> bool:
-        return self._has(_DATE)
-
-    @property
-    def is_part_of_date(self) -> bool:
-        return self._has(_PART_OF_DATE) and not re.search(r"birth ?day", self.words)
-
-    @property
-    def is_postcode(self) -> bool:
-        return self._has(_POSTCODE)
-
-    @property
-    def is_coded(self) -> bool:
-        """Its numbers name things, and measure nothing."""
-        return not self.is_age and (self._has(_CODED) or self._has(_CODE) or self.is_postcode or self.is_id)
+    def _has(self, pattern: str | re.Pattern[str]) -> bool:
+        return bool(re.search(pattern, self.words))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.party.prepare.account import rows_in
 from fedanon.party.prepare.headings import Heading
 from fedanon.party.sources.cells import Cells, Extract, matches, take
 from fedanon.party.sources.mapping import Mapping
@@ -56,7 +55,7 @@ def shared_by(ids: Ids, owners: Ids | None, found: Extract) -> tuple[int, int]:
     rows = ~ids.unusable[ids.cells.index]
     values = len(np.unique(ids.cells.index[rows]))
     if owners is None:
-        return values, rows_in(found, rows)
+        return values, found.rows(rows)
     return values, _pairs(ids.cells, owners.cells, rows & ~owners.unusable[owners.cells.index])
 
 
@@ -82,14 +81,14 @@ def _mostly(cells: Cells, pattern: str) -> bool:
 
 def _is_id_like(name: str, sample: Extract, mapping: Mapping) -> bool:
     common = next((common for common, own in mapping.columns.items() if own == name), name)
-    heading, cells = Heading.of(common), sample.columns[name]
+    heading, cells = Heading(common), sample.columns[name]
     distinct = len(np.unique(cells.index))
     if matches(cells.texts, " *").all():
         return False
     if heading.is_person or _mostly(cells, TOKEN):
         return True
     if heading.is_id:  # `race_id` is a code
-        return heading.role is None or 2 * distinct > rows_in(sample)
+        return heading.role is None or 2 * distinct > sample.rows()
     if heading.role or "concept" in heading.words or _mostly(cells, f"{_DATE}|{_FRACTION}"):
         return False
     return (distinct > 2 and _mostly(cells, _NUMBERED)) or _is_followed(name, sample, distinct)
@@ -108,5 +107,5 @@ def _is_followed(name: str, sample: Extract, distinct: int) -> bool:
             beside = np.zeros(len(cells.texts), np.int32)
             beside[cells.index] = theirs.index
             if (beside[cells.index] == theirs.index).all():
-                followers += 2 if Heading.of(other).role == "quasi" else 1
+                followers += 2 if Heading(other).role == "quasi" else 1
     return followers >= 2

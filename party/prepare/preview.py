@@ -3,6 +3,8 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+from fedanon.core.errors import RefusedError
+from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.memory import run_in_memory
@@ -17,8 +19,6 @@ _ALONE = Seating(("site",), ("site", "second seat", "third seat"), "third seat")
 
 def local_view(release: Release, table: Table) -> dict[str, bytes]:
     """The files of the view, with insiders off. Raises RootRefusal if these rows cannot meet the requirements."""
-    if release.view is None:
-        raise ValueError("the release has no view")
     alone = release.with_keys("view", insiders=0)
 
     async def member(ctx: Context) -> dict[str, bytes]:
@@ -28,3 +28,15 @@ def local_view(release: Release, table: Table) -> dict[str, bytes]:
     # A thread of its own, since the caller may be inside a running event loop.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, run_in_memory(_ALONE, member)).result()["site"]
+
+
+def previewed(release: Release, table: Table) -> str:
+    """That view in one line."""
+    try:
+        view = read_view(release, local_view(release, table))
+    except RefusedError:
+        return "Preview  this site alone cannot meet the requirements. Together the sites may."
+    return (
+        f"Preview  {view.classes:,} class{'es' * (view.classes > 1)} and a loss of {view.loss:.3f}, "
+        "for this site alone with insiders = 0. The joint view will differ."
+    )

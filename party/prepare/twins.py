@@ -15,25 +15,21 @@ Times = list[set[str]]  # by row: the days that its cell may mean, in ISO form, 
 
 def part_twins(guesses: list[Guess], sources: list[Source]) -> None:
     """Of each set of twins, the first keeps its role. An age is the twin of a date of birth."""
-    ages = [one for one in guesses if one.role and Heading.of(one.heading).is_age]
+    ages = [one for one in guesses if one.role and Heading(one.heading).is_age]
     first_of_birth = next(iter(ages), None)
     offered: list[tuple[Guess, Times]] = []
     for one in guesses:
-        if not one.role or one in ages or not (one.is_time or _may_be_years(one)):
+        may_be_years = one.keys.get("type") == "number" and 1800 <= float(str(one.keys["min"])) <= 2100
+        if not one.role or one in ages or not (one.is_time or may_be_years):
             continue
         times = [time for source in sources for time in _times(source, heading_key(one.heading))]
         twin = next((other for other, theirs in offered if _alike(times, theirs)), None)
-        if is_birth := Heading.of(one.heading).is_birth:
+        if is_birth := Heading(one.heading).is_birth:
             twin, first_of_birth = twin or first_of_birth, first_of_birth or one
         if twin:
             one.leave_out(f"It tells the same date as {quoted(twin.heading)}. Never publish both.")
         if is_birth or not twin:  # a copy of a date of birth is the age's twin too
             offered.append((twin or one, times))
-
-
-def _may_be_years(one: Guess) -> bool:
-    low = one.keys.get("min")
-    return one.keys.get("type") == "number" and 1800 <= float(str(low)) <= 2100
 
 
 def _times(source: Source, key: str) -> Times:

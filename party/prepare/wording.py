@@ -6,7 +6,7 @@ from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.text import aligned
 from fedanon.party.prepare.account import Account, Dropped
-from fedanon.party.prepare.check import DryRun, Preview, Profile
+from fedanon.party.prepare.check import DryRun, Profile
 from fedanon.party.prepare.identifiers import Repeat
 from fedanon.party.tables.dropped import Held
 from fedanon.party.tables.encode import TWO_MEANINGS
@@ -52,16 +52,6 @@ def findings(release: Release, run: DryRun) -> Iterator[str]:
         yield from aligned([heads, *map(_profile, run.columns)], ("left", "left", *["right"] * 4))
     yield from (f"Note: {one.stand_ins}" for one in run.columns if one.stand_ins)
     yield from (f"Warning: {_repeat(one, release)}" for one in run.repeats)
-
-
-def previewed(view: Preview | None) -> str:
-    """One line."""
-    if view is None:
-        return "Preview  this site alone cannot meet the requirements. Together the sites may."
-    return (
-        f"Preview  {view.classes:,} class{'es' * (view.classes > 1)} and a loss of {view.loss:.3f}, "
-        "for this site alone with insiders = 0. The joint view will differ."
-    )
 
 
 def stopped(run: DryRun) -> str:

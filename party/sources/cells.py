@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fedanon.core.spec.spelling import text_key
 from fedanon.party.sources.ranking import ranked
 
 MAX_ROWS = 100_000_000  # of a file; a database groups its rows first
@@ -79,6 +80,12 @@ class Cells:
         """The same rows with a new text for each old one. Texts that became equal are merged."""
         merged = texts.dictionary_encode()
         return Cells(merged.dictionary, as_numpy(merged.indices, np.int32)[self.index], self.stored)
+
+    def recoded(self, codes: dict[str, str]) -> "Cells":
+        """With the release's value in place of each of a site's own codes."""
+        if not (values := {text_key(code): value for code, value in codes.items()}):
+            return self
+        return self.respelled(as_arrow([values.get(text_key(text), text) for text in self.texts.to_pylist()]))
 
     def in_order(self, texts: pa.Array) -> "Cells":
         """Like `respelled`, with the texts in the order of their bytes, and none taken for a value label."""
@@ -159,6 +166,11 @@ class Extract:
     # The row where totals or notes seem to begin at the end of a file, and why they could not be read as rows.
     notes: int | None = field(default=None, repr=False)
     notes_fault: str | None = field(default=None, repr=False)
+
+    def rows(self, marked: NDArray[np.bool_] | None = None) -> int:
+        """How many of the source's rows the extract, or the marked part of it, stands for."""
+        counts = np.broadcast_to(np.int64(1), self.size) if self.counts is None else self.counts
+        return int(counts.sum(where=True if marked is None else marked))
 
     def without_notes(self) -> "Extract":
         """Only the rows above the totals or notes at the end of a file."""

@@ -19,7 +19,7 @@ from fedanon.core.text import excerpt
 from fedanon.party.sources.cells import Cells, Extract, as_numpy, typed_as_text
 from fedanon.party.sources.engines import engine_of, open_table
 from fedanon.party.sources.mapping import Address, Mapping, find_columns
-from fedanon.party.sources.selection import filter_columns, select
+from fedanon.party.sources.selection import filters, select
 
 SAMPLE_ROWS = 100_000  # when every column is wanted, as for a draft
 MAX_FILTER_VALUES = 10_000
@@ -96,8 +96,8 @@ class _Query:
         import ibis
 
         table = self.table
-        for heading, at in filter_columns(self.name, self.headings, self.mapping).items():
-            text = ibis._[self.headings[at]].cast("string").concat("").fill_null("")
+        for rule, heading in filters(self.name, self.headings, self.mapping):
+            text = ibis._[heading].cast("string").concat("").fill_null("")
             values = self.table.select(value=text).distinct().limit(MAX_FILTER_VALUES + 1)
             texts = values.to_pyarrow()["value"].to_pylist()
             if len(texts) > MAX_FILTER_VALUES:
@@ -105,9 +105,9 @@ class _Query:
                     f"{self.name}: the row filter's column {quoted(heading)} has over {MAX_FILTER_VALUES:,} values. "
                     "Filter in a database view instead."
                 )
-            selection = select(self.name, heading, texts, {}, self.mapping, self.alone)
-            self.notices += selection.notices
-            kept = [one for one, ok in zip(texts, selection.passes, strict=True) if ok]
+            passes, notices = select(self.name, rule, texts, {}, self.alone)
+            self.notices += notices
+            kept = [one for one, ok in zip(texts, passes, strict=True) if ok]
             table = table.filter(text.isin(kept)) if kept else table.limit(0)
         return table
 

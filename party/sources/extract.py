@@ -1,5 +1,6 @@
 """Choose the reader for a source, by its content and not its file name."""
 
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.delimited import read_delimited
 from fedanon.party.sources.labelled import kind_of, read_labelled
 from fedanon.party.sources.mapping import Address, Mapping
-from fedanon.party.sources.selection import filter_columns, select
+from fedanon.party.sources.selection import filters, select
 from fedanon.party.sources.stream import as_utf8, unpacked
 
 
@@ -26,14 +27,14 @@ def extract(
     With `alone`, as differential privacy needs, no cell bears on how another row is split or filtered.
     """
     address = Address.of(source)
-    filters = list(dict.fromkeys([*mapping.where, *mapping.where_not]))
+    filtered = [*mapping.where, *mapping.where_not]
     try:
         engine = address.scheme or _engine_of(Path(address.place))
         if engine and not mapping.layout:
             from fedanon.party.sources.database import read_database
 
             return read_database(Address(engine, address.place, address.part), wanted, mapping, person, alone)
-        wanted = None if wanted is None else list(dict.fromkeys([*wanted, *filters]))
+        wanted = None if wanted is None else list(dict.fromkeys([*wanted, *filtered]))
         if mapping.layout == "omop":
             from fedanon.party.sources.omop import read_omop
 
@@ -42,14 +43,14 @@ def extract(
             found = _file(address, wanted, mapping, alone)
     except OSError as error:
         raise DataError(f"{address.place}: cannot be read ({error.strerror or error}). Check the path.") from None
-    if not filters:
+    if not filtered:
         return found
-    names, kept, notices = list(found.columns), np.ones(found.size, np.bool_), list(found.notices)
-    for heading, place in filter_columns(found.name, names, mapping).items():
-        cells = found.columns[names[place]]
-        selection = select(found.name, heading, cells.texts.to_pylist(), cells.stored, mapping, alone)
-        kept &= np.array(selection.passes, np.bool_)[cells.index]
-        notices += selection.notices
+    kept, notices = np.ones(found.size, np.bool_), list(found.notices)
+    for rule, heading in filters(found.name, list(found.columns), mapping):
+        cells = found.columns[heading]
+        passes, more = select(found.name, rule, cells.texts.to_pylist(), cells.stored, alone)
+        kept &= np.array(passes, np.bool_)[cells.index]
+        notices += more
     return replace(found.at(np.flatnonzero(kept)), notices=tuple(notices))
 
 
@@ -98,8 +99,6 @@ def _file(address: Address, wanted: Sequence[str] | None, mapping: Mapping, alon
 
 
 def _is_workbook(file: IO[bytes]) -> bool:
-    import zipfile
-
     try:
         return any(name.startswith("xl/") or name == "content.xml" for name in zipfile.ZipFile(file).namelist())
     except (zipfile.BadZipFile, NotImplementedError, ValueError):

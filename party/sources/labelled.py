@@ -128,11 +128,10 @@ def _with_labels(cells: Cells, labels: dict[Any, str], stored: str, mapping: Map
 
 def as_dates(numbers: NDArray[np.float64], program: str, shown: str) -> pa.Array | None:
     """The numbers as ISO texts, with nulls for NaN. None unless `shown`, the display format, is one for dates."""
-    absent = np.isnan(numbers)
     counts = np.floor(np.nan_to_num(numbers).clip(-1e15, 1e15)).astype(np.int64)
     distinct, index = np.unique(counts, return_inverse=True)
     texts = _texts(distinct, program, shown)
-    return None if texts is None else pa.array(texts, pa.string()).take(pa.array(index, mask=absent))
+    return None if texts is None else pa.array(texts, pa.string()).take(pa.array(index, mask=np.isnan(numbers)))
 
 
 def _texts(counts: NDArray[np.int64], program: str, shown: str) -> list[str] | None:

@@ -1,9 +1,13 @@
 """A text file's bytes as UTF-8, unpacked and within limits."""
 
+import bz2
 import codecs
 import contextlib
+import gzip
 import itertools
+import lzma
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import IO
@@ -35,9 +39,6 @@ def unpacked(name: str, file: IO[bytes]) -> Iterator[bytes]:
     if not start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"PK\x03\x04")) and start[:3] + start[4:] != b"BZh1AY&SY":
         yield from iter(lambda: file.read(CHUNK), b"")
         return
-    import lzma
-    import zipfile
-
     try:
         with contextlib.closing(_archive(name, file, start)) as inner:
             given = 0
@@ -59,11 +60,6 @@ def expands(name: str) -> DataError:
 
 
 def _archive(name: str, file: IO[bytes], start: bytes) -> IO[bytes]:
-    import bz2
-    import gzip
-    import lzma
-    import zipfile
-
     if not start.startswith(b"PK"):
         opener = {0x1F: gzip.open, 0xFD: lzma.open, ord("B"): bz2.open}[start[0]]
         return opener(file, "rb")  # type: ignore[operator, no-any-return]

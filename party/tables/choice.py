@@ -40,24 +40,25 @@ class Owners:
         """For each person the "min", "max", "first" or "last" of their rows' known codes, or `missing` if none is."""
         rows = np.flatnonzero(codes != missing)
         if how in ("min", "max"):
-            rows = self._lowest(rows, codes[rows] if how == "min" else -codes[rows])
+            rows = _lowest(rows, codes[rows] if how == "min" else -codes[rows], self.of_row)
         else:
             last = how == "last"
             if (ranks := self.ranks(last)) is not None:
-                rows = self._lowest(rows, ranks[rows])
+                rows = _lowest(rows, ranks[rows], self.of_row)
             ties = rows if self.in_file_order else codes[rows]
-            rows = self._lowest(rows, -ties if last else ties)
+            rows = _lowest(rows, -ties if last else ties, self.of_row)
         taken = np.full(self.persons, missing, np.int32)
         taken[self.of_row[rows]] = codes[rows]
         return taken
 
-    def _lowest(self, rows: NDArray[np.intp], keys: NDArray[np.int32] | NDArray[np.intp]) -> NDArray[np.intp]:
-        """Those of `rows` that have their person's lowest key."""
-        owners = self.of_row[rows]
-        lowest = np.full(self.persons, np.iinfo(keys.dtype).max, keys.dtype)
-        np.minimum.at(lowest, owners, keys)
-        chosen: NDArray[np.intp] = rows[keys == lowest[owners]]
-        return chosen
+
+def _lowest(rows: NDArray[np.intp], keys: Codes | NDArray[np.intp], of_row: Codes) -> NDArray[np.intp]:
+    """Those of `rows` that have their person's lowest key."""
+    owners = of_row[rows]
+    lowest = np.full(int(owners.max(initial=0)) + 1, np.iinfo(keys.dtype).max, keys.dtype)
+    np.minimum.at(lowest, owners, keys)
+    chosen: NDArray[np.intp] = rows[keys == lowest[owners]]
+    return chosen
 
 
 class Rows:
@@ -94,15 +95,19 @@ class Rows:
 
     def choose(self, columns: list[Column]) -> tuple[NDArray[np.intp], dict[str, Codes]]:
         """Each person's row in `found`, in the order of their ids, and that row's code in each column."""
-        rows, owner = persons.best_rows(self.ids, self.ranks), self.ids.cells.index
+        owner, sign = self.ids.cells.index, -1 if self.last else 1
+        rows = self.with_id if self.ranks is None else _lowest(self.with_id, self.ranks[self.with_id], owner)
         if self.found.numbers is not None:
-            rows = rows[persons.one_each(owner[rows], [], self.last)]
+            rows = _lowest(rows, sign * rows, owner)
         chosen = self.found.at(rows)
         codes = {column.name: self.values.codes(chosen, column) for column in columns}
-        if self.found.numbers is None:  # a database's rows have no order of their own
-            kept = persons.one_each(owner[rows], list(codes.values()), self.last)
-            rows, codes = rows[kept], {name: column[kept] for name, column in codes.items()}
-        return rows, codes
+        left, owner = np.arange(len(rows)), owner[rows]
+        for ties in codes.values() if self.found.numbers is None else ():  # a database's rows have no order
+            left = _lowest(left, sign * ties[left], owner)
+        by_person = np.full(len(self.ids.unusable), -1)
+        by_person[owner[left]] = left
+        kept = by_person[by_person >= 0]
+        return rows[kept], {name: column[kept] for name, column in codes.items()}
 
     def _ranks(self, last: bool, record: bool) -> Codes | None:
         heading, values = self.person.order_by, self.values

@@ -41,22 +41,15 @@ class Selection:
             read[column.name], self._allows[column.name], self._bins_below[column.name] = column, allows, below
         self.columns = list(read.values())
 
-    def meets(self, table: Table) -> NDArray[np.bool_]:
-        """By row of a table of `columns`, whether it meets every condition."""
-        meets = np.ones(len(table), np.bool_)
-        for name, allows in self._allows.items():
-            meets &= allows[table.codes[name]]
-        return meets
-
-    def unmet(self, table: Table) -> tuple[Unmet, ...]:
-        """For `check` to account for."""
+    def meets(self, table: Table) -> tuple[NDArray[np.bool_], tuple[Unmet, ...]]:
+        """By row of a table of `columns`, whether it meets every condition, and whom each one leaves out."""
         left, found = np.ones(len(table), np.bool_), []
         for name, allows in self._allows.items():
             codes = table.codes[name]
             dropped, is_missing = table.counts * (left & ~allows[codes]), codes == len(allows) - 1
             found.append(Unmet(name, int(dropped.sum()), int(dropped[is_missing].sum())))
             left &= allows[codes]
-        return tuple(found)
+        return left, tuple(found)
 
     def members(self, table: Table, links_persons: bool, reads_others: bool = False) -> Table:
         """The output's own columns of those who are in the cohort. With linking, the others' ids are kept beside them.
@@ -64,8 +57,8 @@ class Selection:
         With `reads_others`, so are their values.
         """
         if not self._allows:
-            return table if table.ids is not None else grouped(table.codes, len(table), _unless_ones(table))
-        meets = self.meets(table)
+            return table if table.ids is not None else grouped(table.codes, len(table), table.counts)
+        meets, _ = self.meets(table)
         codes = {name: table.codes[name][meets] - self._bins_below.get(name, 0) for name in self._own}
         if table.ids is None:
             return grouped(codes, int(meets.sum()), table.counts[meets])
@@ -110,11 +103,6 @@ def _persons(table: Table, rows: NDArray[np.bool_]) -> Table:
     """Some of a table's persons, without their values."""
     assert table.ids is not None
     return Table({}, table.counts[rows], table.ids[rows], None if table.marks is None else table.marks[rows])
-
-
-def _unless_ones(table: Table) -> NDArray[np.int64] | None:
-    """Rows that count once each are quicker to group."""
-    return table.counts if (table.counts != 1).any() else None
 
 
 def _at_the_ends(condition: Condition) -> tuple[int, int]:

@@ -127,9 +127,11 @@ class Encoder:
             marks = self._plain_numbers(cells.texts, self.domain, codes, faults, todo)
         places = np.flatnonzero(todo)
         texts = [self._meant(text) for text in take(cells.texts, places).to_pylist()]
-        read = self._categories if isinstance(self.domain, CategoryDomain) else self._dates if self.dated else None
         known = [text for text in texts if text is not None and len(text) <= MAX_CELL]
-        outcomes = dict(zip(known, read(known) if read else self._numbers(known, marks), strict=True))
+        if isinstance(self.domain, CategoryDomain):
+            outcomes = {text: self._category(text) for text in known}
+        else:
+            outcomes = dict(zip(known, self._dates(known) if self.dated else self._numbers(known, marks), strict=True))
         results = [(self.missing, None) if t is None else outcomes.get(t, (self.missing, TOO_LONG)) for t in texts]
         codes[places] = [code for code, _ in results]
         faults[places] = [FAULTS.index(fault) for _, fault in results]
@@ -170,9 +172,6 @@ class Encoder:
 
     def _declared(self, text: str) -> bool:
         return isinstance(self.domain, CategoryDomain) and text in self.lookup.exact
-
-    def _categories(self, texts: list[str]) -> list[Outcome]:
-        return [self._category(text) for text in texts]
 
     def _category(self, text: str) -> Outcome:
         if (code := self.lookup.find(text)) is not None:

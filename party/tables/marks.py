@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
-from fedanon.core.spec.spelling import text_key
-from fedanon.party.sources.cells import Cells, as_arrow
+from fedanon.party.sources.cells import Cells
 from fedanon.party.tables import persons
 from fedanon.party.tables.choice import Rows
 
@@ -22,8 +21,7 @@ def read_marks(rows: Rows, declared: Sequence[Column]) -> NDArray[np.uint64]:
     A value may stand on any of a person's rows. Of several that differ, every site takes the one with the least hash.
     """
     found, findings, names = rows.usable, rows.values.findings, rows.person.confirm
-    _, owner = np.unique(rows.ids.cells.index[rows.with_id], return_inverse=True)
-    count = int(owner.max(initial=-1)) + 1
+    owner, count = rows.owners.of_row, rows.owners.persons
     marks, lacks = np.zeros(count, np.uint64), np.zeros(count, np.bool_)
     for name in names:
         if (heading := rows.values.mapping.heading(name)) not in found.columns:
@@ -53,9 +51,8 @@ def _meanings(rows: Rows, name: str, cells: Cells, declared: Sequence[Column]) -
             encoded = rows.values.encoder(rows.found, column).encode(cells)
             return encoded.cells, [None if code == column.domain.size else str(code) for code in encoded.codes.tolist()]
     mapping = rows.values.mapping
-    own_codes = {text_key(code): value for code, value in mapping.codes_of(name).items()}
-    texts = [own_codes.get(text_key(text), text) for text in cells.texts.to_pylist()]
-    return cells, persons.meanings(as_arrow(texts), mapping)
+    cells = cells.recoded(mapping.codes_of(name))
+    return cells, persons.meanings(cells.texts, mapping)
 
 
 def _hash(name: str, meaning: str | None) -> int:

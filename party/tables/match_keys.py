@@ -18,8 +18,7 @@ from jellyfish import soundex
 from numpy.typing import NDArray
 
 from fedanon.core.spec.match import Key, Match, MatchField, Part, key_name
-from fedanon.core.spec.spelling import text_key
-from fedanon.party.sources.cells import Cells, as_arrow, take
+from fedanon.party.sources.cells import Cells, as_arrow, matches, take
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables import dates, persons
 from fedanon.party.tables.choice import Rows
@@ -36,9 +35,7 @@ _SEXES |= dict.fromkeys(("f", "w", "female", "woman", "weiblich", "feminin", "fe
 
 def spelled(field: MatchField, cells: Cells, mapping: Mapping, own_codes: dict[str, str]) -> Cells:
     """The same rows, with each text in the field's one spelling."""
-    if own_codes:
-        codes = {text_key(code): value for code, value in own_codes.items()}
-        cells = cells.respelled(as_arrow([codes.get(text_key(text), text) for text in cells.texts.to_pylist()]))
+    cells = cells.recoded(own_codes)
     if field == "birth_date":
         days = cells.respelled(dates.without_clock(pc.utf8_trim_whitespace(cells.texts)))
         return days.respelled(as_arrow([_day(meaning) for meaning in persons.meanings(days.texts, mapping)]))
@@ -122,10 +119,11 @@ def read_keys(rows: Rows, match: Match) -> tuple[Hashes, Usable | None]:
         for kind, name in match.columns.items()
     }
     hashes = hashes_of(fields, match.keys, owners.of_row, owners.persons)
+    readable = {kind: owners.count(~matches(cells.texts, "")[cells.index]) for kind, cells in fields.items()}
     usable = Usable(
         owners.persons,
         int(hashes.any(axis=1).sum()),
-        {f"{name} ({kind})": _with_value(fields[kind], owners.of_row) for kind, name in match.columns.items()},
+        {f"{name} ({kind})": int(np.count_nonzero(readable[kind])) for kind, name in match.columns.items()},
         {key_name(key): int(np.count_nonzero(own)) for key, own in zip(match.keys, hashes.T, strict=True)},
     )
     _note_gaps(rows, usable)
@@ -162,11 +160,6 @@ def _sum(terms: Sequence[Hashes]) -> Hashes:
     """0 where a term is."""
     stacked = np.stack(terms)
     return np.asarray(stacked.sum(axis=0, dtype=np.uint64) * stacked.all(axis=0))
-
-
-def _with_value(cells: Cells, owner: NDArray[np.int32]) -> int:
-    is_readable = np.array([bool(text) for text in cells.texts.to_pylist()], np.bool_)
-    return int(np.count_nonzero(np.bincount(owner[is_readable[cells.index]])))
 
 
 def _note_gaps(rows: Rows, usable: Usable) -> None:

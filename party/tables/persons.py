@@ -128,24 +128,3 @@ def _moments(texts: pa.Array, mapping: Mapping, alone: bool) -> tuple[NDArray[An
     kinds, values, unsure = np.array(found, np.float64).reshape(-1, 3)[days.index].T
     times = np.array([dates.seconds(clock) for clock in clocks.texts.to_pylist()], np.float64)[clocks.index]
     return kinds, values + times * (kinds == _DATE), unsure.astype(np.bool_)
-
-
-def best_rows(ids: Ids, ranks: NDArray[np.int32] | None) -> NDArray[np.intp]:
-    """The rows that have a usable id and their person's lowest rank, in the source's order. Ties remain."""
-    wanted = ~ids.unusable[ids.cells.index]
-    if ranks is not None:
-        lowest = np.full(len(ids.unusable), np.iinfo(np.int32).max, np.int32)
-        np.minimum.at(lowest, ids.cells.index, ranks)
-        wanted &= ranks == lowest[ids.cells.index]
-    return np.flatnonzero(wanted)
-
-
-def one_each(persons: NDArray[np.int32], ties: list[NDArray[np.int32]], last: bool) -> NDArray[np.intp]:
-    """Each person's first or last place, by the keys in `ties` and then by place, in the order of the persons."""
-    if not ties:  # no sort is needed
-        places = np.full(int(persons.max(initial=-1)) + 1, -1 if last else len(persons), np.intp)
-        (np.maximum if last else np.minimum).at(places, persons, np.arange(len(persons)))
-        return places[(places >= 0) & (places < len(persons))]
-    order = np.lexsort([*reversed(ties), persons])
-    edges = np.diff(persons[order], append=-1) if last else np.diff(persons[order], prepend=-1)
-    return order[np.flatnonzero(edges)]

@@ -91,7 +91,8 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
             hashes, reading.usable = read_keys(steps.rows, release.match)
             everyone = replace(everyone, marks=hashes)
         if release.cohort:
-            steps = replace(steps, meets=selection.meets(everyone), unmet=selection.unmet(everyone))
+            meets, unmet = selection.meets(everyone)
+            steps = replace(steps, meets=meets, unmet=unmet)
         reading.tables[output.table] = selection.members(
             everyone, output.demands.links_persons, output.demands.reads_outside_cohort
         )

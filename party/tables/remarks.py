@@ -38,14 +38,14 @@ def remarks_on(found: Extract, heading: str, encoder: Encoder, encoded: Encoded)
         )
     if encoder.mapping.retired_codes and isinstance(encoder.domain, CategoryDomain):
         lifted = np.array([text.strip() in encoder.lifted for text in encoded.cells.texts.to_pylist()], np.bool_)
-        if rows := _rows(found, encoded, lifted):
+        if rows := found.rows(lifted[encoded.cells.index]):
             remarks.append(f"cells with an undeclared code that was read as its nearest ancestor: {rows:,}.")
     return [f"{found.name}, {heading}: {remark}" for remark in remarks]
 
 
 def stand_ins_in(found: Extract, heading: str, encoder: Encoder, encoded: Encoded) -> list[str]:
     """A notice that counts values such as an age of 999, if there are any."""
-    rows = _rows(found, encoded, stand_ins(encoder, encoded) & (encoded.faults == 0))
+    rows = found.rows((stand_ins(encoder, encoded) & (encoded.faults == 0))[encoded.cells.index])
     advice = "List them under `missing` if they are. `fedanon check` shows them."
     return [f"{found.name}, {heading}: cells that look like stand-ins for no value: {rows:,}. {advice}"] if rows else []
 
@@ -55,11 +55,6 @@ def _looks_like_icd9(encoded: Encoded) -> bool:
     texts, is_value = encoded.cells.texts, ~matches(encoded.cells.texts, " *")
     only = matches(texts, _ONLY_ICD9) & (encoded.faults != 0)
     return bool(only.any() or (matches(texts, _ICD9_OR_10).all() and is_value.any()))
-
-
-def _rows(found: Extract, encoded: Encoded, marked: NDArray[np.bool_]) -> int:
-    rows = marked.take(encoded.cells.index)
-    return int(np.count_nonzero(rows) if found.counts is None else found.counts[rows].sum())
 
 
 def among_numbers(values: NDArray[np.float64], top: float = np.inf) -> NDArray[np.bool_]:

@@ -74,7 +74,7 @@ def grouped(codes: dict[str, NDArray[np.int32]], size: int, counts: NDArray[np.i
         key *= widths[name]
         key += column
         span *= widths[name]
-    if counts is None and span == math.prod(widths.values()):
+    if (counts is None or (counts == 1).all()) and span == math.prod(widths.values()):
         # The key still spells the row, so sorting it is enough, and several times quicker than finding its order.
         key.sort()
         starts = np.flatnonzero(np.concatenate([key[:1] >= 0, key[1:] != key[:-1]]))

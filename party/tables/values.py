@@ -148,16 +148,14 @@ class Values:
 
 def flagged(cells: Cells, column: Column, mapping: Mapping) -> NDArray[np.bool_]:
     """By row, whether the cell raises the flag. Under a value label, the stored code is what is tested."""
-    settings, cells = column.settings, cells.unlabelled()
+    settings, cells = column.settings, cells.unlabelled().recoded(mapping.codes_of(column.source))
     assert isinstance(settings, FlagSettings)
     prefixes, whole = set(map(code_key, settings.starts_with)), set(map(text_key, settings.equals))
     # Looked up by length, so that a long list of prefixes does not make a match quicker than a miss.
     lengths = set(map(len, prefixes))
-    own_codes = {text_key(code): value for code, value in mapping.codes_of(column.source).items()}
     absent = set(map(text_key, ["", *settings.missing, *mapping.missing]))
 
     def raises(text: str) -> bool:
-        text = own_codes.get(text_key(text), text)
         key, code = text_key(text), code_key(text)
         return (key not in absent) & ((key in whole) | bool(prefixes & {code[:length] for length in lengths}))
 

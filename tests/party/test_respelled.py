@@ -17,7 +17,7 @@ def ledger_with(folder, *views, source="", has_rows=False):
     """Version 0.1 stored no rows."""
     ledger = Ledger(folder, "stays", source)
     for number, ids in enumerate(views):
-        entry = Entry(Proposal(f"r{number}", ("a", "b"), 1, "j", "x"), (), "stays", "", "first", "id", state="finished")
+        entry = Entry(Proposal(f"r{number}", ("a", "b"), "x"), (), "stays", "", "first", "id", state="finished")
         ledger.record(entry, fingerprints(np.array(list(map(str, ids)), object)).tobytes(), ledger.all_entries())
         if has_rows:
             ledger.store_rows(entry.proposal.id, {"counts": b""})
