@@ -26,12 +26,16 @@ async def resume(ctx: Context, basis: bytes) -> None:
         ctx.progress(f"resuming after {len(log.records)} logged steps")
 
 
-async def agree_on_log(ctx: Context, own: Log, basis: bytes) -> Log:
-    """Awaited by every member: the longest log on this basis that two of them hold. Whoever lacks it is sent it."""
-    own = own.first(_MOST_OPENINGS)
-    claim = b"".join([hashlib.sha256(basis).digest(), *own.chain])
+async def agree_on_log(ctx: Context, own: Log, basis: bytes, is_agreed: bool = False) -> Log:
+    """Awaited by every member: the longest log on this basis that two of them hold. Whoever lacks it is sent it.
+
+    A basis that `is_agreed` already is the same whoever takes part, and no member can void the log by naming another.
+    """
+    own, digest = own.first(_MOST_OPENINGS), hashlib.sha256(basis).digest()
+    claim = b"".join([digest, *own.chain])
     claims = await ctx.exchange(claim, ctx.seating.members, (2 + _MOST_OPENINGS) * DIGEST_BYTES)
-    joint_basis = hashlib.sha256(b"".join(claim[:DIGEST_BYTES] for claim in claims.values())).digest()
+    named = b"".join(claim[:DIGEST_BYTES] for claim in claims.values())
+    joint_basis = digest if is_agreed else hashlib.sha256(named).digest()
     chains = {member: _chain(claim[DIGEST_BYTES:], joint_basis) for member, claim in claims.items()}
     length, head = _longest_shared(chains)
     source = next(member for member, chain in chains.items() if chain[length : length + 1] == [head])

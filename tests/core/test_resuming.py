@@ -1,4 +1,4 @@
-"""A stopped run goes on from the log of openings."""
+"""A stopped run goes on from its checkpoint. A view has a log of its own: see test_stopped_view.py."""
 
 import json
 import os
@@ -71,17 +71,15 @@ def releasing(folder, text, rows):
 
 
 @pytest.mark.parametrize(
-    ("text", "rows", "dies_at", "epsilon"),
+    ("text", "rows", "dies_at"),
     [
-        (STUDY, 60, "view/level 2", 0),
-        (STUDY + PERSON + STATISTICS, 60, "view/level 2", 1),
-        (STUDY + STATISTICS, 60, "agree", 1),
-        (COARSE + PRIVATE, 600, "view/counts", 1),
-        (COARSE + PRIVATE, 600, "agree", 1),
+        (STUDY + PERSON + STATISTICS, 60, "agree"),
+        (COARSE + PRIVATE, 600, "view/counts"),
+        (COARSE + PRIVATE, 600, "agree"),
     ],
-    ids=["view", "linked", "statistics", "half a private view", "private view"],
+    ids=["statistics", "half a private view", "private view"],
 )
-def test_a_resumed_run_gives_the_same_files_and_sends_nothing_for_a_logged_step(tmp_path, text, rows, dies_at, epsilon):
+def test_a_resumed_run_gives_the_same_files_and_sends_nothing_for_a_logged_step(tmp_path, text, rows, dies_at):
     protocol = releasing(tmp_path, text, rows)
     first, _ = attempt(tmp_path, protocol, dies_at)
     second_longest = sorted((run.openings for run in first.runs.values()), key=len)[-2]
@@ -94,20 +92,11 @@ def test_a_resumed_run_gives_the_same_files_and_sends_nothing_for_a_logged_step(
         return {step for step in logged for sent in steps if f"{sent}/".startswith(f"{step}/")}
 
     assert logged and within(first.traffic) == logged and not within(second.traffic)
+    assert not any(sent.step.startswith("view/level") for sent in second.traffic)
     for name in MEMBERS:
         checkpoint_of(tmp_path, name).discard()
     assert attempt(tmp_path, protocol)[1] == files
-    assert Budget(tmp_path / "a", "data", 10, 0.1).spent()[0] == epsilon
-
-
-def test_a_resumed_run_marks_the_same_layer(tmp_path):
-    protocol = releasing(tmp_path, f"format = 2\n{STUDY}", 40)
-    write_patients(tmp_path / "b.csv", 500)
-    attempt(tmp_path, protocol, "view/level 2")
-    _, files = attempt(tmp_path, protocol)
-    for name in MEMBERS:
-        checkpoint_of(tmp_path, name).discard()
-    assert b'{"layer": true' in files["partition.json"] and attempt(tmp_path, protocol)[1] == files
+    assert Budget(tmp_path / "a", "data", 10, 0.1).spent()[0] == 1
 
 
 def counting(steps=4, basis=lambda name: b"", opened=None):

@@ -16,6 +16,8 @@ import psutil
 
 from fedanon._cli.main import main
 from fedanon.core.errors import MemberError
+from fedanon.core.outputs.view.log.record import ViewRecord
+from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.protocol.context import Context
 from fedanon.core.release import make
 from fedanon.protos.message_pb2 import Message
@@ -23,7 +25,7 @@ from fedanon.protos.message_pb2 import Message
 # Each phase with the start of its steps' paths. The first that fits counts.
 PHASES = {
     "key generation": ("admit statistics/make key",),
-    "admission": ("ready", "admit", "resume"),
+    "admission": ("ready", "admit", "resume", "view/log", "view/stored"),
     "resumption": (),  # admission and linking, once some member has been killed
     "linking": ("view/link",),
     "view": ("view",),
@@ -44,7 +46,6 @@ _processes.set_forkserver_preload(
         "fedanon.party.outputs.view.output",
         "fedanon.core.outputs.statistics.run",
         "opendp.prelude",
-        "fedanon.core.outputs.view.run",
         "fedanon.core.outputs.view.run",
         "fedanon.core.outputs.view.report.view",
         "fedanon.core.outputs.statistics.report",
@@ -68,7 +69,8 @@ class Journal:
     def __init__(self):
         self._events, self._sends = (_processes.RawArray("i", len(PHASES)) for _ in range(2))
         self.struck = _processes.RawArray("b", MOST_FAULTS)  # by the place of a fault in the plan
-        self.logged, self.went_back = _processes.RawValue("i"), _processes.RawValue("b")
+        self.openings, self.facts = _processes.RawValue("i"), _processes.RawValue("i")  # how many it has logged
+        self.went_back = _processes.RawValue("b")
         self.ciphertexts = _processes.RawArray("q", 8)
 
     def events(self, phase):
@@ -146,19 +148,31 @@ def _struck(journals, faults, *kinds):
 
 def _watch_the_log(journal, journals):
     """Note if a run goes on from an earlier step than two members had logged."""
-    resume, open_values = make.resume, Context.open
+    resume, open_values, take_up, add = make.resume, Context.open, ViewRecord.take_up_log, ViewLog.add
+
+    def shared(count):
+        return sorted(getattr(other, count).value for other in journals.values())[-2]
 
     async def resuming(ctx, basis):
-        shared = sorted(other.logged.value for other in journals.values())[-2]
+        before = shared("openings")
         await resume(ctx, basis)
-        journal.went_back.value |= len(ctx.run.logged) < shared
+        journal.went_back.value |= len(ctx.run.logged) < before
 
     async def opening(ctx, reveal):
         values = await open_values(ctx, reveal)
-        journal.logged.value = max(journal.logged.value, len(ctx.run.openings))
+        journal.openings.value = max(journal.openings.value, len(ctx.run.openings))
         return values
 
-    make.resume, Context.open = resuming, opening
+    async def taking_up(record, ctx):
+        before, log = shared("facts"), await take_up(record, ctx)
+        journal.went_back.value |= len(log._facts) < before
+        return log
+
+    def adding(log, step, facts):
+        add(log, step, facts)
+        journal.facts.value = max(journal.facts.value, len(log._facts))
+
+    make.resume, Context.open, ViewRecord.take_up_log, ViewLog.add = resuming, opening, taking_up, adding
 
 
 def _member(command, log, name, journals, faults):

@@ -52,7 +52,7 @@ class ViewRecord:
         """Awaited by every member: the log as far as two of them share it. What is added goes to disk."""
         file = LogFile(self._folder / "log")
         own = file.read()
-        agreed = await agree_on_log(ctx, own, self.view.encode())
+        agreed = await agree_on_log(ctx, own, self.view.encode(), is_agreed=True)
         shared = sum(one == other for one, other in zip(own.chain[1:], agreed.chain[1:], strict=False))
         asked = [Fact.read(line)[1].question for record in own.records[shared:] for line in record.splitlines()]
         if Asked.CUT in asked and Asked.SIZE in asked[asked.index(Asked.CUT) :]:
