@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.guarantee import private_of
 from fedanon.core.outputs.private_view.output import PrivateViewOutput
-from fedanon.core.outputs.private_view.run import Sample
+from fedanon.core.outputs.private_view.run import NAME_BYTES
 from fedanon.core.outputs.private_view.suppress import CELL
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import DECIMALS, exact
@@ -18,7 +18,6 @@ from fedanon.party.outputs.base import AtSite, BudgetedSite, TableRows
 from fedanon.party.tables.table import Table, grouped
 from fedanon.party.tables.withdrawn import Withdrawn
 
-_NAME_BYTES = 16
 _SCALE, _DRAWS = 10**DECIMALS, 2**22
 
 
@@ -30,11 +29,7 @@ class PrivateViewAtSite(AtSite):
 class SiteSample(BudgetedSite):
     def __init__(self, release: Release, table: Table, budget: Budget) -> None:
         super().__init__(PrivateViewOutput(release), table, budget)
-        assert release.view is not None
         self._release, self._view = release, release.view
-
-    def has_sample(self, run: bytes) -> bool:
-        return self.stored(run) is not None
 
     def draw(self, run: bytes, most: int) -> bytes:
         """A random name, then cells, then their counts. The counts are kept, not a seed, since the data may change."""
@@ -47,12 +42,11 @@ class SiteSample(BudgetedSite):
         # An insider knows its own sample, so a joint threshold hides nothing from it. Each site then applies k alone.
         kept = counts >= (self._view.k if self._view.insiders else 1)
         sample = np.stack([table.codes[CELL][kept], counts[kept]]).astype("<i4")
-        return secrets.token_bytes(_NAME_BYTES) + sample.tobytes()
+        return secrets.token_bytes(NAME_BYTES) + sample.tobytes()
 
-    def charge(self, run: bytes, drawn: bytes) -> Sample:
-        kept = self.pay(run, drawn)
-        cells, counts = np.frombuffer(kept[_NAME_BYTES:], "<i4").reshape(2, -1)
-        return Sample(kept[:_NAME_BYTES].hex(), TableRows(Table({CELL: cells}, counts.astype(np.int64))))
+    def rows_in(self, sample: bytes) -> TableRows:
+        cells, counts = np.frombuffer(sample[NAME_BYTES:], "<i4").reshape(2, -1)
+        return TableRows(Table({CELL: cells}, counts.astype(np.int64)))
 
 
 def thinned(counts: NDArray[np.int64], chance: int) -> NDArray[np.int64]:

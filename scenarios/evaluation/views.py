@@ -96,7 +96,7 @@ def sampled_view(release: Release, tables: Mapping[str, Table]) -> SampledView:
             if ctx.me in tables:
                 budget = Budget(Path(scratch, str(ctx.seating.sites.index(ctx.me))), "evaluation", epsilon, delta)
                 site = SiteSample(release, tables[ctx.me], budget)
-                sample = site.charge(b"run", site.draw(b"run", MOST_SAMPLED // len(tables))).rows
+                sample = site.rows_in(site.draw(b"run", MOST_SAMPLED // len(tables)))
             return SampledView(cells, *await open_common(ctx.step("view"), cells.size, k, sample))
 
         return run_among(sorted(tables), protocol)

@@ -41,7 +41,7 @@ def words(text, sites=None):
         *((COUNT, {"epsilon": epsilon}, "epsilon") for epsilon in (math.nan, math.inf, 0, -1, "1", True)),
         *((COUNT, {"delta": delta}, "delta") for delta in (math.nan, 1, -1e-9)),
         (COUNT, {"sites_per_person": 0}, "sites_per_person"),
-        (COUNT, {"insiders": 2}, "two trustees"),
+        (COUNT, {"insiders": 2}, "statistics.insiders"),
         (COUNT, {"epsilon": 1e-300}, "overflow"),
         (COUNT, {"epsilon": 1e-300, "delta": 1e-300}, "overflow"),
         ({"kind": "sum", "column": "x"}, {"columns": HUGE, "epsilon": 0.001}, "overflow"),

@@ -244,7 +244,7 @@ def test_one_site_cannot_draw_again(tmp_path):
     federation, elsewhere = Federation(tmp_path / "here"), Federation(tmp_path / "elsewhere")
     federation.publish(private_release()), elsewhere.publish(private_release())
     shutil.rmtree(tmp_path / "here/b")
-    with pytest.raises(RefusedError, match="b no longer has its sample"):
+    with pytest.raises(RefusedError, match="b no longer has its part"):
         federation.publish(private_release())
     shutil.copytree(tmp_path / "elsewhere/b", tmp_path / "here/b", dirs_exist_ok=True)
     federation.world.traffic.clear()

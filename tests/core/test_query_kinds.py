@@ -71,5 +71,5 @@ def test_a_new_kind_is_run_verified_and_reported_with_its_own_rows(registered, t
         "b,odd,0,0,0",
     ]
     assert queries_in(files)[0]["cells"][1] == {"key": ["a"], "parity": "odd", "value": 3, "interval": [3, 3]}
-    assert len(check_statistics(release, 3, files)) == 1
+    assert len(check_statistics(release, "abc", files)) == 1
     assert "b, even" in str(statistics_chapter(release, files))

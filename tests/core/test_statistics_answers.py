@@ -176,16 +176,16 @@ def published():
 )
 def test_a_changed_file_fails_the_check(published, file, old, new):
     release, files = published
-    assert check_statistics(release, 3, files)
+    assert check_statistics(release, "abc", files)
     with pytest.raises(VerificationError, match=file):
-        check_statistics(release, 3, {**files, file: files[file].replace(old, new, 1)})
+        check_statistics(release, "abc", {**files, file: files[file].replace(old, new, 1)})
 
 
 def test_a_newer_format_is_refused_by_name(published):
     release, files = published
-    with pytest.raises(InputError, match="newer fedanon"):
+    with pytest.raises(InputError, match="has format 2.*Upgrade"):
         check_statistics(
-            release, 3, {"statistics.json": files["statistics.json"].replace(b'"format": 1', b'"format": 2')}
+            release, "abc", {"statistics.json": files["statistics.json"].replace(b'"format": 1', b'"format": 2')}
         )
 
 

@@ -63,7 +63,7 @@ def sum_up(federation, counters, rounds_asked=1, name=b"release", shown=lambda m
         for number in range(rounds_asked):
             own = counters(ctx.me, done)
             step, packing = ctx.step(f"round {number}"), Packing([(len(own), 2**300)], 512)
-            done.append(shown(ctx.me, await rounds.noisy_sums(step, sums, packing, site, own.copy, done)))
+            done.append(shown(ctx.me, await rounds.noisy_sums(step, sums, packing, site, lambda _, own=own: own, done)))
         return [one.totals for one in done]
 
     return federation.world.run(protocol)["a"]

@@ -112,11 +112,11 @@ def test_a_run_killed_at_any_message_is_retried_with_one_charge_and_one_answer(t
 def test_a_key_that_only_some_trustees_stored_is_never_used(tmp_path, monkeypatch):
     federation, keep, kept = Federation(tmp_path), TrusteeStore.keep, []
 
-    def keep_twice(self, trustees, share, spare):
+    def keep_twice(self, trustees, share):
         if len(kept) == 2:
             raise Killed
         kept.append(share.public.modulus)
-        keep(self, trustees, share, spare)
+        keep(self, trustees, share)
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(TrusteeStore, "keep", keep_twice)

@@ -66,7 +66,6 @@ class Cells:
     """Numbered in the order of view.csv: by quasi-identifiers, then by sensitive columns."""
 
     def __init__(self, release: Release) -> None:
-        assert release.view is not None and release.view.private is not None
         private, columns = release.view.private, {column.name: column for column in release.quasi + release.sensitive}
         _check_names(private, columns)
         self.recodings = [_recoding(column, private) for column in columns.values()]

@@ -91,7 +91,6 @@ def read_sampled(release: Release, files: Mapping[str, bytes]) -> SampledView:
 
 def check_sampled(release: Release, sites: Sequence[str], files: Mapping[str, bytes]) -> list[Opening]:
     """The openings that the files imply."""
-    assert release.view is not None
     view, k = read_sampled(release, files), release.view.k
     if write_sampled(view.cells, view.kept, view.counts)[VIEW] != files[VIEW]:
         raise VerificationError(f"{VIEW} is not what the release's rules give for the published counts.")

@@ -23,8 +23,7 @@ _MARGIN, _LEAST = Decimal("1.000000000000000000001"), Decimal("1e-300")
 
 
 def private_of(view: ViewSettings) -> PrivateSettings:
-    if view.private is None:
-        raise ValueError("the view is not differentially private")
+    assert view.private is not None
     return view.private
 
 

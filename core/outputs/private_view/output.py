@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
+from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import check_sampled, read_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.plan import describe_sampled
@@ -57,8 +58,6 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
         return describe_sampled(self.release, sites)
 
     def cost(self, scale: Scale) -> Cost:
-        from fedanon.core.outputs.private_view.cells import Cells
-
         # Every combination is tallied and compared with k, about a million at a time, whoever is in it.
         cells = Cells(self.release).size
         traffic = cells * (4 * scale.sites + 35) + 1500 * (scale.sites + 1) ** 2

@@ -4,7 +4,7 @@ import math
 
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
-from fedanon.core.outputs.statistics.plan import WEAK_DELTA, WEAK_EPSILON
+from fedanon.core.outputs.statistics.plan import weaknesses
 from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import exact
@@ -13,7 +13,6 @@ from fedanon.core.spec.view import exact
 def describe_sampled(release: Release, sites: int) -> dict[str, list[str]]:
     """Items by heading."""
     view = release.view
-    assert view is not None
     counted = f" at the sites that sampled {view.k} or more of it" if view.insiders else ""
     return {
         "The view promises": _promises(view),
@@ -30,7 +29,7 @@ def describe_sampled(release: Release, sites: int) -> dict[str, list[str]]:
 def _promises(view: ViewSettings) -> list[str]:
     private, delta = private_of(view), delta_of(view)
     rows = private.sites_per_person
-    items = [
+    return [
         f"Differential privacy with ε = {private.epsilon:.15g} and δ = {delta:g}, for adding or removing one person "
         f"who is at no more than {rows} site{'s' * (rows > 1)}. Nothing checks that limit: persons are not linked, and "
         "someone at two sites may be sampled at both.",
@@ -45,12 +44,8 @@ def _promises(view: ViewSettings) -> list[str]:
         if view.insiders
         else "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its own sample, and may "
         "be left with a single person from another site.",
+        *weaknesses(private.epsilon, delta, "Raise k until it is"),
     ]
-    if private.epsilon >= WEAK_EPSILON:
-        items.append(f"Warning: ε = {private.epsilon:g} is too large to mean much. Values near 1 or below are usual.")
-    if delta > WEAK_DELTA:
-        items.append(f"Warning: δ = {delta:g} is large. Raise k until it is far below 1 divided by the persons.")
-    return items
 
 
 def _costs(release: Release, view: ViewSettings) -> list[str]:

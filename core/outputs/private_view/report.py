@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fedanon.core.outputs.private_view.cells import Recoding
 from fedanon.core.outputs.private_view.files import read_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
+from fedanon.core.outputs.statistics.report import books_under
 from fedanon.core.outputs.view.report.inference import LabelledClasses, add_inference, add_nothing_to_infer
 from fedanon.core.outputs.view.report.view import loss_section, sizes_chart
-from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
+from fedanon.core.page.chapter import Chapter, Knowledge, Members
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted, percent
 from fedanon.core.spec.column import Column
@@ -24,7 +25,6 @@ _RISK = template(Path(__file__).with_name("report.jinja"))
 
 def sample_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     """The chapter on a private view, from its published files."""
-    assert release.view is not None
     view, private, quasi = read_sampled(release, files), private_of(release.view), len(release.quasi)
     groups = list(zip(view.cells.recodings, view.cells.split(view.kept), strict=True))
 
@@ -40,7 +40,8 @@ def sample_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     }
     risk = fragment(_RISK, rarest=view.counts.min(), smallest=view.sizes.min(), chart=sizes_chart(classes))
     members = Members(site=Knowledge(held=["its own sample"]), trustee=Knowledge(held=["secret shares of counts"]))
-    chapter = Chapter(figures, sections=[risk], subject="view", members=members, books=_books)
+    books = partial(books_under, "private_view")
+    chapter = Chapter(figures, sections=[risk], subject="view", members=members, books=books)
     for recoding, own in groups[quasi:]:
         if len(recoding) == 1:
             add_nothing_to_infer(chapter, recoding.column, f"Every label is {ROOT}.")
@@ -49,11 +50,6 @@ def sample_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     left_out = "These are the losses of the published rows. Whoever was not sampled, or was left out, is lost whole."
     chapter.sections.append(loss_section(view.losses, view.loss, left_out))
     return chapter
-
-
-def _books(notes: Mapping[str, Any]) -> Books:
-    """A private view is charged to the budget, and is in no ledger of views."""
-    return Books(budgets=notes.get("private_view", {}).get("budgets", {}))
 
 
 def _as_published(recoding: Recoding) -> Column:

@@ -5,9 +5,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
-
-from pydantic import Field
+from typing import Protocol
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.outputs.base import Published
@@ -15,62 +13,36 @@ from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import write_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.suppress import MOST_SAMPLED, open_common
+from fedanon.core.outputs.statistics.admission import Account, agree
+from fedanon.core.outputs.statistics.key import Bindings
+from fedanon.core.outputs.statistics.rounds import charge
+from fedanon.core.outputs.statistics.total import START_AFRESH
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, datasets_of, roll_call
 from fedanon.core.protocol.tally import Rows
 from fedanon.core.spec.release import Release
-from fedanon.core.storage.database import Schema, transaction
+from fedanon.core.storage.database import Schema
 
 _FORMAT_1 = ("CREATE TABLE runs (run BLOB PRIMARY KEY, samples BLOB NOT NULL)",)
 _SCHEMA = Schema(migrations=[_FORMAT_1])
 _PART = "view"
-_AFRESH = "Restore the site's state, or give the release a new name, which draws a new sample and is charged again."
+NAME_BYTES = 16
 
 
-class Record:
+class Record(Bindings):
     """Which samples each run was opened from. Every member keeps this, so that one site's lost state cannot undo it."""
 
     def __init__(self, state: Path) -> None:
-        self._path = Path(state) / "samples.sqlite"
-
-    def has(self, run: bytes) -> bool:
-        with transaction(self._path, _SCHEMA) as database:
-            return database.execute("SELECT 1 FROM runs WHERE run = ?", (run,)).fetchone() is not None
-
-    def bind(self, run: bytes, samples: bytes) -> bool:
-        """Tie the run to these names of samples for good. False if it is already tied to others."""
-        with transaction(self._path, _SCHEMA) as database:
-            database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", (run, samples))
-            [bound] = database.execute("SELECT samples FROM runs WHERE run = ?", (run,)).fetchone()
-        return bool(bound == samples)
+        super().__init__(Path(state) / "samples.sqlite", _SCHEMA, "runs")
 
 
-@dataclass(frozen=True)
-class Sample:
-    """`name` is random, and tells one draw from another."""
-
-    name: str
-    rows: Rows
-
-
-class SampleSite(Protocol):
-    """A site's data and budget. `fedanon.party.outputs.private_view.SiteSample` provides it."""
-
-    @property
-    def dataset(self) -> str: ...
-
-    def check(self, run: bytes) -> None:
-        """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other outputs."""
-
-    def has_sample(self, run: bytes) -> bool: ...
+class SampleSite(Account, Protocol):
+    """A sample starts with a random name, which tells one draw from another."""
 
     def draw(self, run: bytes, most: int) -> bytes:
         """The sample that the run was charged with, or else a new one of at most so many persons."""
 
-    def charge(self, run: bytes, drawn: bytes) -> Sample:
-        """Pay for the run and keep its sample. Returns the first one kept."""
-
-    def balance(self) -> dict[str, float]: ...
+    def rows_in(self, sample: bytes) -> Rows: ...
 
 
 @dataclass(frozen=True)
@@ -79,57 +51,30 @@ class Admitted:
     record: Record
 
 
-class _Ready(Answer):
-    stored: bool = False
-    opened: bool = False
-
-
-class _Charged(Answer):
-    sample: str = Field(default="", max_length=64)
-    balance: dict[Literal["epsilon_spent", "epsilon", "delta_spent", "delta"], float] | None = None
-
-
 async def admit_sampled(ctx: Context, release: Release, site: SampleSite | None, state: Path) -> Admitted:
     """Every site's budget agrees. Nothing is charged."""
     datasets = await datasets_of(ctx.step("data sets"), None if site is None else site.dataset)
     facts = ["private view 1", release.digest.hex(), ctx.seating.sites, datasets]
     run, record = hashlib.sha256(json.dumps(facts).encode()).digest(), Record(state)
-
-    def ready() -> _Ready:
-        if site is not None:
-            site.check(run)
-        return _Ready(stored=site is not None and site.has_sample(run), opened=record.has(run))
-
-    answers = await roll_call(ctx.step("budget"), _Ready, ready, _PART)
     # If one site alone drew again, the difference of the two views would be its own counts, under no threshold.
-    lost = [name for name in ctx.seating.sites if not answers[name].stored]
-    if lost and any(answer.opened for answer in answers.values()):
-        raise RefusedError(f"this view was made before, and {lost[0]} no longer has its sample. {_AFRESH}")
+    await agree(ctx.step("budget"), [run], b"", site, record, _PART)
     return Admitted(run, record)
 
 
 async def publish_sampled(ctx: Context, release: Release, site: SampleSite | None, admitted: Admitted) -> Published:
-    assert release.view is not None
     view, run, sites, cells = release.view, admitted.run, ctx.seating.sites, Cells(release)
     ctx.progress(f"view: sampling, and counting {cells.size:,} combinations in secret")
     drawn = b"" if site is None else await asyncio.to_thread(site.draw, run, MOST_SAMPLED // len(sites))
-    sample = None
-
-    def charge() -> _Charged:
-        nonlocal sample
-        if site is None:
-            return _Charged()
-        sample = site.charge(run, drawn)
-        return _Charged.model_validate({"sample": sample.name, "balance": site.balance()})
+    sample, budgets = await charge(ctx.step("charge"), site, run, drawn, _PART)
+    names = await ctx.step("names").exchange(sample[:NAME_BYTES], ctx.seating.members, NAME_BYTES)
 
     def bind() -> Answer:
-        if not admitted.record.bind(run, json.dumps([answers[name].sample for name in sites]).encode()):
-            raise RefusedError(f"it was made before, and a site now holds another sample. {_AFRESH}")
+        if not admitted.record.bind(run, json.dumps([names[name].hex() for name in sites]).encode()):
+            raise RefusedError(f"it was made before, and a site now holds another sample. {START_AFRESH}")
         return Answer()
 
-    answers = await roll_call(ctx.step("charge"), _Charged, charge, _PART)
     await roll_call(ctx.step("bind"), Answer, bind, _PART)
-    kept, counts = await open_common(ctx, cells.size, view.k, sample.rows if sample else None)
+    kept, counts = await open_common(ctx, cells.size, view.k, site.rows_in(sample) if site else None)
     if not len(kept):
         # The first member to leave ends the run for all, and the others would report that instead of the cause.
         await ctx.step("empty").exchange(b"", ctx.seating.members, 0)
@@ -137,6 +82,5 @@ async def publish_sampled(ctx: Context, release: Release, site: SampleSite | Non
             f"no combination of labels has k = {view.k} sampled persons{' at one site' * view.insiders}, so the view "
             "is empty. The budget was charged. Use coarser levels and edges, fewer columns, or more persons."
         )
-    budgets = {name: answers[name].balance for name in sites}
     notes = {"epsilon": private_of(view).epsilon, "delta": delta_of(view), "budgets": budgets}
     return Published(write_sampled(cells, kept, counts), {"private_view": notes})

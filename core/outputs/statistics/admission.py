@@ -11,27 +11,31 @@ from typing import Protocol
 from pydantic import Field
 
 from fedanon.core.errors import MemberError, RefusedError
-from fedanon.core.outputs.statistics.key import Key, TrusteeStore, find_key, make_key
+from fedanon.core.outputs.statistics.key import Bindings, Key, TrusteeStore, find_key, make_key
 from fedanon.core.outputs.statistics.total import START_AFRESH
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, datasets_of, roll_call
+from fedanon.core.protocol.tally import Rows
 from fedanon.crypto.prg import derive
 from fedanon.crypto.ring import ProtocolFault
 
 
 class Account(Protocol):
-    """A site's budget, which also keeps its ciphertexts. The party layer holds it."""
+    """A site's rows and its budget, which also keeps what a run sends. The party layer holds it."""
 
     @property
     def dataset(self) -> str: ...
+
+    @property
+    def rows(self) -> Rows: ...
 
     def check(self, run: bytes) -> None:
         """Raise RefusedError unless the run is paid for or fits the budget."""
 
     def stored(self, run: bytes) -> bytes | None: ...
 
-    def pay(self, run: bytes, ciphertext: bytes) -> bytes:
-        """Pay for the run and keep its ciphertext. Returns the first one kept."""
+    def pay(self, run: bytes, payload: bytes) -> bytes:
+        """Pay for the run and keep what it sends. Returns the first one kept."""
 
     def keep(self, run: bytes, payload: bytes) -> bytes:
         """As `pay`, at no cost: for a later round of a run that is paid for."""
@@ -48,14 +52,10 @@ class AdmittedTotals:
     store: TrusteeStore
 
 
-class _Keys(Answer):
-    fingerprint: str = ""
-
-
 class _Ready(Answer):
     calibration: str = ""
     stored: list[bool] = Field(default_factory=list)  # by round
-    decrypted: list[bool] = Field(default_factory=list)  # by round
+    opened: list[bool] = Field(default_factory=list)  # by round
 
 
 async def admit_sums(
@@ -70,7 +70,8 @@ async def admit_sums(
     key, bits = await find_key(ctx.step("find key"), state, key_bits)
     datasets = await datasets_of(ctx.step("data sets"), None if site is None else site.dataset)
     asked = [release.hex(), ctx.seating.sites, datasets, calibration.hex(), await _sites_keys(ctx.step("sites' keys"))]
-    await _agree(ctx.step("budget"), _round_ids(asked, key, rounds), calibration, site, store)
+    opened = store if ctx.me in ctx.key_holders else None
+    await agree(ctx.step("budget"), _round_ids(asked, key, rounds), calibration, site, opened, "statistics")
     if key is None:
         with member_faults():
             key = await make_key(ctx.step("make key"), state, bits)
@@ -82,31 +83,33 @@ async def _sites_keys(ctx: Context) -> list[str]:
     sites = ctx.seating.sites
     peers = [peer for peer in sites if peer != ctx.me] if ctx.me in sites else []
     own = _digest([derive(ctx.run.keys.lasting(peer), "fingerprint for sums").hex() for peer in peers])
-    answers = await roll_call(ctx, _Keys, lambda: _Keys(fingerprint=own.hex()))
-    return [answers[site].fingerprint for site in sites]
+    said = await ctx.exchange(own, ctx.seating.members, len(own))
+    return [said[site].hex() for site in sites]
 
 
-async def _agree(
-    ctx: Context, rounds: Sequence[bytes], calibration: bytes, site: Account | None, store: TrusteeStore
+async def agree(
+    ctx: Context, rounds: Sequence[bytes], calibration: bytes, site: Account | None, opened: Bindings | None, part: str
 ) -> None:
+    """Every site's budget agrees, and no site has lost what it sent in a round that was opened."""
+
     def ready() -> _Ready:
         if site is not None:
             site.check(rounds[0])
         return _Ready(
             calibration=calibration.hex(),
             stored=[site is not None and site.stored(one) is not None for one in rounds],
-            decrypted=[ctx.me in ctx.key_holders and store.has_decrypted(one) for one in rounds],
+            opened=[opened is not None and opened.has(one) for one in rounds],
         )
 
-    answers = await roll_call(ctx, _Ready, ready)
-    said = {(answer.calibration, len(answer.stored), len(answer.decrypted)) for answer in answers.values()}
+    answers = await roll_call(ctx, _Ready, ready, part)
+    said = {(answer.calibration, len(answer.stored), len(answer.opened)) for answer in answers.values()}
     if len(said) > 1:
         raise MemberError("the members size the noise differently. Install the same fedanon and OpenDP at all of them.")
-    # Until a sum is decrypted, a site that has no ciphertext yet may draw one. Afterwards, the difference of the two
+    # Until a sum is opened, a site that has stored nothing yet may draw. Afterwards, the difference of the two
     # totals would show the change in that site's data under only its own share of the noise.
     for number in range(len(rounds)):
         lost = [name for name in ctx.seating.sites if not answers[name].stored[number]]
-        if lost and any(answer.decrypted[number] for answer in answers.values()):
+        if lost and any(answer.opened[number] for answer in answers.values()):
             raise RefusedError(
                 f"this release was made before, and {lost[0]} no longer has its part of it. {START_AFRESH}"
             )

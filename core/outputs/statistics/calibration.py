@@ -1,7 +1,5 @@
 """How ε is split among the counters, and how much noise each then needs."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Callable
@@ -9,16 +7,13 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.counters import QueryLayout, layouts_of, settings_of
 from fedanon.core.outputs.statistics.queries.blocks import Block, Sensitivity
+from fedanon.core.spec.release import Release
 from fedanon.crypto.noise import MAX_BOUND, GaussianShares, LaplaceShares, Noise
 from fedanon.crypto.packing import Packing
-
-if TYPE_CHECKING:
-    from fedanon.core.spec.release import Release
 
 MAX_CELLS = 1_000_000
 MAX_SITE_PERSONS = 2**32

@@ -1,12 +1,9 @@
 """Where each query's counters lie, and a site's exact values for them. The layout follows from the release file."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +12,9 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.queries import KINDS
 from fedanon.core.outputs.statistics.queries.base import QueryKind
 from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Sensitivity, Totals
-from fedanon.core.spec.domain import Domain
-
-if TYPE_CHECKING:
-    from fedanon.core.outputs.statistics.settings import Query, StatisticsSettings
-    from fedanon.core.spec.release import Release
+from fedanon.core.outputs.statistics.settings import Query, StatisticsSettings
+from fedanon.core.spec.domain import MISSING_LABEL, Domain
+from fedanon.core.spec.release import Release
 
 _COMMON_KEYS = ("name", "kind", "by", "weight")
 
@@ -47,6 +42,11 @@ class QueryLayout:
     def groups(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def labels(self) -> list[list[str]]:
+        """Along each axis of `shape`."""
+        return [[domain.label(code) for code in range(domain.size + 1)] for domain in self.by]
+
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         return self.kind.counters()
@@ -72,6 +72,10 @@ class QueryLayout:
         return self.kind.count(Rows(self.groups, group_of, counts, own))
 
 
+def group_name(labels: Sequence[str]) -> str:
+    return ", ".join("(missing)" if label == MISSING_LABEL else label for label in labels) or "everyone"
+
+
 def settings_of(release: Release) -> StatisticsSettings:
     """The `[statistics]` of a release that has one."""
     settings: StatisticsSettings = release.tables["statistics"]
@@ -91,13 +95,8 @@ def layouts_of(release: Release) -> list[QueryLayout]:
 
 def check_queries(release: Release) -> None:
     """Refuse queries that make no sense."""
-    settings = settings_of(release)
-    if settings.insiders > 1:
-        raise InputError(
-            "statistics.insiders: more than one is not offered, since two sites may be two trustees. Use 0 or 1."
-        )
     names: set[str] = set()
-    for number, query in enumerate(settings.query, 1):
+    for number, query in enumerate(settings_of(release).query, 1):
         if query.kind not in KINDS:
             *others, last = map(repr, KINDS)
             raise InputError(f"statistics.query[{number}].kind: must be {', '.join(others)} or {last}.")

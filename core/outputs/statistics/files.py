@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from fedanon.core.errors import InputError, VerificationError
@@ -14,6 +15,7 @@ from fedanon.core.outputs.statistics.counters import settings_of
 from fedanon.core.outputs.statistics.estimates import Estimates, deviation
 from fedanon.core.protocol.context import Opening
 from fedanon.core.spec.release import Release
+from fedanon.core.storage.files import require_known_format
 from fedanon.core.text import as_text
 
 FORMAT = 1
@@ -83,12 +85,8 @@ def _heading(query: NoisyQuery, file: str) -> dict[str, Any]:
     }
 
 
-def _labels(query: NoisyQuery) -> list[list[str]]:
-    return [[domain.label(code) for code in range(domain.size + 1)] for domain in query.layout.by]
-
-
 def _cells(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimates) -> Iterator[str]:
-    keys = itertools.product(*([_dump(label) for label in labels] for labels in _labels(query)))
+    keys = itertools.product(*([_dump(label) for label in labels] for labels in query.layout.labels))
     fields = [f"{_dump(detail)[1:-1]}, " if detail else "" for detail in details]
     places = itertools.product(map(", ".join, keys), fields)
     # One call for each column, since a call for each cell would take several times as long. No value holds a comma.
@@ -107,7 +105,7 @@ def _table(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimate
         while name in header:
             name += "_"
         header.append(name)
-    keys = itertools.product(*([as_text(label) for label in labels] for labels in _labels(query)))
+    keys = itertools.product(*([as_text(label) for label in labels] for labels in query.layout.labels))
     places = itertools.product(keys, (tuple(map(_guarded, detail.values())) for detail in details))
     rows = zip(places, estimates.values, estimates.lows, estimates.highs, strict=True)
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
@@ -116,37 +114,45 @@ def _table(query: NoisyQuery, details: list[dict[str, Any]], estimates: Estimate
     return text.getvalue().encode()
 
 
-def check_statistics(release: Release, sites: Sequence[str] | int, files: Mapping[str, bytes]) -> list[Opening]:
+def check_statistics(release: Release, sites: Sequence[str], files: Mapping[str, bytes]) -> list[Opening]:
     """The openings that the files imply. Whether the noise was really drawn is beyond what files can show."""
     settings = settings_of(release)
-    try:
+    with reading(STATISTICS):
         # Cells are dropped as they are read, to save memory. Their bytes are compared below.
         document = json.loads(files[STATISTICS], object_hook=lambda table: None if "interval" in table else table)
-        version, rho = document["format"], document["rho"] if settings.delta else None
-        if version > FORMAT:
-            raise InputError(f"{STATISTICS} has format {version}, from a newer fedanon. Upgrade fedanon to verify it.")
-        raws = [list(query["raw"]) for query in document["queries"]]
-    except (KeyError, TypeError, ValueError, RecursionError):
-        raise _fault(STATISTICS, "is missing or cannot be read") from None
-    # The published ρ is checked, not found again, so that a release outlives changes to OpenDP's conversion.
-    if settings.delta and not (
-        type(rho) is float and 1e-40 <= rho <= 1e9 and rho_fits(rho, settings.epsilon, settings.delta)
-    ):
-        raise _fault(STATISTICS, "states a ρ that the release's ε and δ do not allow")
+        require_known_format(document, STATISTICS, FORMAT)
+        rho = stated_rho(STATISTICS, document["rho"], settings.epsilon, settings.delta) if settings.delta else None
+        counters = [counter for query in document["queries"] for counter in query["raw"]]
     try:
-        calibration = calibrate(release, sites if isinstance(sites, int) else len(sites), rho)
+        calibration = calibrate(release, len(sites), rho)
     except InputError:
-        raise _fault(STATISTICS, "states noise that no site could have drawn") from None
-    counters = [counter for raw in raws for counter in raw]
-    if [len(raw) for raw in raws] != [query.layout.counters for query in calibration.queries] or not all(
-        type(counter) is int and counter.bit_length() < 128 for counter in counters
-    ):
-        raise _fault(STATISTICS, "does not hold the counters that the release's queries need")
+        raise fault(STATISTICS, "states noise that no site could have drawn") from None
+    require_counters(STATISTICS, counters, sum(block.counters for block in calibration.blocks))
     for name, expected in write_statistics(release, calibration, counters).items():
         if files.get(name) != expected:
-            raise _fault(name, "does not follow from the decrypted counters")
+            raise fault(name, "does not follow from the decrypted counters")
     return [Opening("statistics", counters)]
 
 
-def _fault(file: str, what: str) -> VerificationError:
-    return VerificationError(f"{file} {what}. Do not use this copy; ask the coordinator for the original.")
+@contextmanager
+def reading(file: str) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise fault(file, "is missing or cannot be read") from None
+
+
+def stated_rho(file: str, rho: object, epsilon: float, delta: float) -> float:
+    """The published ρ is checked, not found again, so that a release outlives changes to OpenDP's conversion."""
+    if type(rho) is not float or not 1e-40 <= rho <= 1e9 or not rho_fits(rho, epsilon, delta):
+        raise fault(file, "states a ρ that the release's ε and δ do not allow")
+    return rho
+
+
+def require_counters(file: str, counters: Sequence[object], needed: int) -> None:
+    if len(counters) != needed or not all(type(one) is int and one.bit_length() < 128 for one in counters):
+        raise fault(file, "does not hold the counters that the release calls for")
+
+
+def fault(file: str, what: str) -> VerificationError:
+    return VerificationError(f"{file} {what}. Do not use this copy; ask a site for its own.")

@@ -25,9 +25,29 @@ _SCHEMA = Schema(migrations=[_FORMAT_1])
 Hex = Annotated[str, Field(pattern="^[0-9a-f]+$", max_length=MAX_BITS // 4)]
 
 
-class TrusteeStore:
+class Bindings:
+    """A table that ties each run, for good, to what it was opened from."""
+
+    def __init__(self, path: Path, schema: Schema, table: str) -> None:
+        self._path, self._schema, self._table = path, schema, table
+
+    def has(self, run: bytes) -> bool:
+        with transaction(self._path, self._schema) as database:
+            return database.execute(f"SELECT 1 FROM {self._table} WHERE run = ?", (run,)).fetchone() is not None
+
+    def bind(self, run: bytes, to: bytes) -> bool:
+        """False if the run is already tied to something else."""
+        with transaction(self._path, self._schema) as database:
+            database.execute(f"INSERT OR IGNORE INTO {self._table} VALUES (?, ?)", (run, to))
+            _, bound = database.execute(f"SELECT * FROM {self._table} WHERE run = ?", (run,)).fetchone()
+        return bool(bound == to)
+
+
+class TrusteeStore(Bindings):
+    """A trustee's share of the key, and the digest of the ciphertexts that it decrypted in each run."""
+
     def __init__(self, state: Path) -> None:
-        self._path = Path(state) / "trustee.sqlite"
+        super().__init__(Path(state) / "trustee.sqlite", _SCHEMA, "decryptions")
 
     def share(self, trustees: bytes) -> KeyShare | None:
         with transaction(self._path, _SCHEMA) as database:
@@ -43,17 +63,6 @@ class TrusteeStore:
         with transaction(self._path, _SCHEMA) as database:
             database.execute("DELETE FROM shares")
             database.execute("INSERT INTO shares VALUES (?, ?, ?)", (trustees, share.seat, json.dumps(numbers)))
-
-    def has_decrypted(self, run: bytes) -> bool:
-        with transaction(self._path, _SCHEMA) as database:
-            return database.execute("SELECT 1 FROM decryptions WHERE run = ?", (run,)).fetchone() is not None
-
-    def bind(self, run: bytes, ciphertexts: bytes) -> bool:
-        """Tie the run to this digest of ciphertexts for good. False if it is already tied to another."""
-        with transaction(self._path, _SCHEMA) as database:
-            database.execute("INSERT OR IGNORE INTO decryptions VALUES (?, ?)", (run, ciphertexts))
-            [bound] = database.execute("SELECT ciphertexts FROM decryptions WHERE run = ?", (run,)).fetchone()
-        return bool(bound == ciphertexts)
 
 
 class _Holding(Answer):

@@ -9,25 +9,26 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fedanon.core.members.roster import KEY_BITS, Roster
 from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
 from fedanon.core.outputs.statistics.calibration import calibrate
 from fedanon.core.outputs.statistics.counters import check_queries, settings_of
 from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, table_names
-from fedanon.core.outputs.statistics.plan import describe_statistics, expected_errors
+from fedanon.core.outputs.statistics.plan import describe_statistics, total_cost
 from fedanon.core.page.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fedanon.core.members.roster import Roster
-    from fedanon.core.outputs.statistics.run import Admitted, StatisticsSite
+    from fedanon.core.outputs.statistics.admission import AdmittedTotals
+    from fedanon.core.outputs.statistics.run import StatisticsSite
     from fedanon.core.page.chapter import Chapter
     from fedanon.core.protocol.context import Context
 
 MOST_IN_OUTLINE = 10
 
 
-class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
+class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
     table = "statistics"
 
     def check(self) -> None:
@@ -57,26 +58,26 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
         return describe_statistics(self.release, sites)
 
     def cost(self, scale: Scale) -> Cost:
-        from fedanon.core.outputs.statistics.plan import total_cost
-
         return total_cost(len(calibrate(self.release, scale.sites).packing(scale.key_bits)), scale)
 
     def expect(self, scale: Scale) -> list[str]:
-        return expected_errors(self.release, scale.sites, scale.persons)
+        queries = calibrate(self.release, scale.sites).queries
+        said = {query.layout.query.name: query.layout.kind.expect(query.noises, scale.persons) for query in queries}
+        return [f"{name}: {text}" for name, text in said.items() if text]
 
     def preload(self) -> None:
         import_module("fedanon.core.outputs.statistics.run")
         import_module("fedanon.core.outputs.statistics.report")
 
-    async def admit(self, ctx: Context, site: StatisticsSite | None, roster: Roster, state: Path) -> Admitted:
+    async def admit(self, ctx: Context, site: StatisticsSite | None, roster: Roster, state: Path) -> AdmittedTotals:
         from fedanon.core.outputs.statistics.run import admit_statistics
 
         return await admit_statistics(ctx, self.release, site, state, roster.key_bits)
 
-    def basis(self, admitted: Admitted) -> bytes:
-        return admitted.run
+    def basis(self, admitted: AdmittedTotals) -> bytes:
+        return admitted.rounds[0]
 
-    async def publish(self, ctx: Context, site: StatisticsSite | None, admitted: Admitted) -> Published:
+    async def publish(self, ctx: Context, site: StatisticsSite | None, admitted: AdmittedTotals) -> Published:
         from fedanon.core.outputs.statistics.run import publish_statistics
 
         return await publish_statistics(ctx, self.release, site, admitted)
@@ -85,8 +86,6 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
         return [STATISTICS, *table_names(self.release)]
 
     def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
-        from fedanon.core.members.roster import KEY_BITS
-
         unchecked = ["that the noise was drawn as stated, and that the budgets were charged"]
         if roster.key_bits < min(KEY_BITS):
             unchecked.append(f"the encryption: a key of {roster.key_bits} bits is for tests only")

@@ -1,6 +1,7 @@
 """The statistics' part of a plan: what ε means, what it costs, and the error to expect."""
 
 import math
+from collections.abc import Iterator
 
 from fedanon.core.outputs.base import Cost, Scale
 from fedanon.core.outputs.statistics.calibration import Calibration, NoisyQuery, calibrate
@@ -18,9 +19,22 @@ _SECONDS_AT_2048 = 0.013
 _KEY_SECONDS_AT_2048, _KEY_ROUNDS_AT_2048 = 2.4, 130
 
 
-def belief_bound(epsilon: float, prior: float) -> float:
-    """The most that an attacker can come to believe that a person is in the data: the odds grow by at most e^ε."""
-    return prior / (prior + (1 - prior) * math.exp(-epsilon))
+def at_most_sure(epsilon: float, prior: float = 0.5) -> str:
+    """The most that an attacker can come to believe, rounded up: the odds grow by at most e^ε."""
+    return f"{math.ceil(1000 * prior / (prior + (1 - prior) * math.exp(-epsilon))) / 10:g}%"
+
+
+def against_insiders(insiders: int) -> str:
+    if insiders:
+        return "It holds against a site that subtracts its own share of the noise."
+    return "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its share of noise."
+
+
+def weaknesses(epsilon: float, delta: float, remedy: str = "It should be") -> Iterator[str]:
+    if epsilon >= WEAK_EPSILON:
+        yield f"Warning: ε = {epsilon:g} is too large to mean much. Values near 1 or below are usual."
+    if delta > WEAK_DELTA:
+        yield f"Warning: δ = {delta:g} is large. {remedy} far below 1 divided by the number of persons."
 
 
 def describe_statistics(release: Release, sites: int) -> dict[str, list[str]]:
@@ -33,13 +47,6 @@ def describe_statistics(release: Release, sites: int) -> dict[str, list[str]]:
     }
 
 
-def expected_errors(release: Release, sites: int, persons: int) -> list[str]:
-    """A sentence for each query whose error depends on the number of persons."""
-    queries = calibrate(release, sites).queries
-    said = {query.layout.query.name: query.layout.kind.expect(query.noises, persons) for query in queries}
-    return [f"{name}: {text}" for name, text in said.items() if text]
-
-
 def _promises(release: Release, calibration: Calibration) -> list[str]:
     settings = settings_of(release)
     epsilon, delta, rows = settings.epsilon, settings.delta, settings.sites_per_person
@@ -49,23 +56,20 @@ def _promises(release: Release, calibration: Calibration) -> list[str]:
         f"{change} one person changes the chance of any result by a factor of at most e^ε"
         f"{', plus δ' if delta else ''}.",
         f"An attacker who knows everyone else, and is 50% sure that a person is in the data, can become at most "
-        f"{_percent(belief_bound(epsilon, 0.5))} sure. One who is 1% sure can reach "
-        f"{_percent(belief_bound(epsilon, 0.01))}. This is differential identifiability."
+        f"{at_most_sure(epsilon)} sure. One who is 1% sure can reach "
+        f"{at_most_sure(epsilon, 0.01)}. This is differential identifiability."
         + (" With δ, a rare result can take the attacker further." if delta else ""),
-        _known_patient(release),
+        "An attacker who knows that a person is in the data, and is 50% sure which of two values they have, can become "
+        f"at most {at_most_sure(_replacing(release))} sure."
+        + (" With δ, here too, a rare result can go further." if delta else ""),
         f"This holds for a person who is at no more than {rows} site{'s' * (rows > 1)}. Nothing checks that. "
         "Someone at more sites is protected less, and everyone is counted once at each of their sites."
         if release.person
         else f"This holds for a person who has no more than {rows} row{'s' * (rows > 1)} at all sites together. "
         "Nothing checks that. Someone with more rows is protected less, and every row is counted.",
-        "It holds against a site that subtracts its own share of the noise."
-        if settings.insiders
-        else "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its share of noise.",
+        against_insiders(settings.insiders),
+        *weaknesses(epsilon, delta),
     ]
-    if epsilon >= WEAK_EPSILON:
-        items.append(f"Warning: ε = {epsilon:g} is too large to mean much. Values near 1 or below are usual.")
-    if delta > WEAK_DELTA:
-        items.append(f"Warning: δ = {delta:g} is large. It should be far below 1 divided by the number of persons.")
     if release.view is not None and release.view.private is not None:
         items.append(_with_private_view(release, release.view.private.epsilon))
     elif release.view is not None:
@@ -81,14 +85,6 @@ def _replacing(release: Release) -> float:
     """The ε for changing one person's values. Under add-remove that is two steps: one removal and one addition."""
     settings = settings_of(release)
     return settings.epsilon * (2 if settings.neighbours == "add-remove" else 1)
-
-
-def _known_patient(release: Release) -> str:
-    return (
-        "An attacker who knows that a person is in the data, and is 50% sure which of two values they have, can become "
-        f"at most {_percent(belief_bound(_replacing(release), 0.5))} sure."
-        + (" With δ, here too, a rare result can go further." if settings_of(release).delta else "")
-    )
 
 
 def _with_private_view(release: Release, view_epsilon: float) -> str:
@@ -124,11 +120,6 @@ def _error(query: NoisyQuery) -> str:
     cells = f"{layout.cells:,} cell{'s' * (layout.cells > 1)}"
     error = layout.kind.describe(query.noises)
     return f"{asked.name} ({asked.subject}; {cells}; {float(query.share):.0%} of the budget): {error}"
-
-
-def _percent(share: float) -> str:
-    """Rounded up, since it is a bound."""
-    return f"{math.ceil(share * 1000) / 10:g}%"
 
 
 def total_cost(ciphertexts: int, scale: Scale) -> Cost:

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedanon.core.members.roster import KEY_BITS
-from fedanon.core.outputs.statistics.counters import QueryLayout, layouts_of, settings_of
+from fedanon.core.outputs.statistics.counters import QueryLayout, group_name, layouts_of, settings_of
 from fedanon.core.outputs.statistics.files import table_names
 from fedanon.core.outputs.statistics.queries.base import ChartStyle
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
 from fedanon.core.page.charts import Scale
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted
-from fedanon.core.spec.domain import MISSING_LABEL, plain
+from fedanon.core.spec.domain import plain
 from fedanon.core.spec.release import Release
 
 MOST_QUERIES = 12
@@ -134,12 +134,11 @@ def _interval(layout: QueryLayout, cell: _Cell, style: ChartStyle) -> _Interval:
     # Labels come from the release, since those in the CSV carry a guard for spreadsheets.
     codes = np.unravel_index(cell.number // (layout.cells // layout.groups), layout.shape) if layout.by else ()
     labels = [domain.label(int(code)) for domain, code in zip(layout.by, codes, strict=True)]
-    labels = ["(missing)" if label == MISSING_LABEL else label for label in labels]
     if details:
         labels.append(style.label(details))
     shown = _printed(value, low, high, style.rounded) if style.dates is None else [value, low, high]
     place = float if style.dates is None else style.dates.code_at
-    return _Interval(", ".join(labels) or "everyone", place(value) if value else None, place(low), place(high), shown)
+    return _Interval(group_name(labels), place(value) if value else None, place(low), place(high), shown)
 
 
 def _printed(value: str, low: str, high: str, rounded: bool) -> list[str]:

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals, member_faults
 from fedanon.core.outputs.statistics.total import Total, work
@@ -14,6 +14,7 @@ from fedanon.crypto.packing import Packing, masked
 from fedanon.crypto.prg import derive
 from fedanon.crypto.ring import to_bytes
 
+Site = TypeVar("Site", bound=Account)
 Balance = dict[Literal["epsilon_spent", "epsilon", "delta_spent", "delta"], float]
 
 
@@ -33,8 +34,8 @@ async def noisy_sums(
     ctx: Context,
     sums: AdmittedTotals,
     packing: Packing,
-    site: Account | None,
-    draw: Callable[[], Sequence[int]],
+    site: Site | None,
+    draw: Callable[[Site], Sequence[int]],
     earlier: Sequence[Round] = (),
 ) -> Round:
     """The round after the `earlier` ones. Every member awaits it, at a step of its own for each round.
@@ -43,24 +44,30 @@ async def noisy_sums(
     this round yet. The first round pays for the whole run.
     """
     round_id, public = sums.rounds[len(earlier)], sums.key.public
-    ciphertext = None if site is None else site.stored(round_id)
+    ciphertext = b"" if site is None else site.stored(round_id)
     if site is not None and ciphertext is None:
         keys = _pair_keys(ctx, round_id, earlier)
-        plaintexts = await asyncio.to_thread(lambda: masked(packing.pack(draw()), public.modulus, ctx.me, keys))
+        plaintexts = await asyncio.to_thread(lambda: masked(packing.pack(draw(site)), public.modulus, ctx.me, keys))
         ciphertext = to_bytes(await work(ctx, "encrypting", public.encrypt, plaintexts), public.square)
+    ciphertext, balances = await charge(ctx.step("charge"), site, round_id, ciphertext or b"", is_paid=bool(earlier))
+    with member_faults():
+        return Round(await Total(round_id, sums.key, packing, sums.store).open(ctx, ciphertext or None), balances)
 
-    def charge() -> _Charged:
-        nonlocal ciphertext
+
+async def charge(
+    ctx: Context, site: Account | None, run: bytes, drawn: bytes, part: str = "statistics", is_paid: bool = False
+) -> tuple[bytes, dict[str, Balance | None]]:
+    """Every site pays and keeps what it has `drawn`, or all refuse. Returns what to send, and each site's budget."""
+
+    def pay() -> _Charged:
+        nonlocal drawn
         if site is None:
             return _Charged()
-        assert ciphertext is not None
-        ciphertext = site.keep(round_id, ciphertext) if earlier else site.pay(round_id, ciphertext)
+        drawn = site.keep(run, drawn) if is_paid else site.pay(run, drawn)
         return _Charged.model_validate({"balance": site.balance()})
 
-    answers = await roll_call(ctx.step("charge"), _Charged, charge)
-    with member_faults():
-        totals = await Total(round_id, sums.key, packing, sums.store).open(ctx, ciphertext)
-    return Round(totals, {name: answers[name].balance for name in ctx.seating.sites})
+    answers = await roll_call(ctx, _Charged, pay, part)
+    return drawn, {name: answers[name].balance for name in ctx.seating.sites}
 
 
 def _pair_keys(ctx: Context, round_id: bytes, earlier: Sequence[Round]) -> dict[str, bytes]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -22,37 +21,22 @@ class StatisticsSite(Account, Protocol):
     def noisy_counters(self, calibration: Calibration) -> list[int]: ...
 
 
-@dataclass(frozen=True)
-class Admitted:
-    calibration: Calibration
-    sums: AdmittedTotals
-
-    @property
-    def run(self) -> bytes:
-        """The id under which the run is charged, the same in every attempt."""
-        return self.sums.rounds[0]
-
-
 async def admit_statistics(
     ctx: Context, release: Release, site: StatisticsSite | None, state: Path, key_bits: int
-) -> Admitted:
+) -> AdmittedTotals:
     """Every site's budget agrees, and the key is made if there is none. Nothing is charged."""
     calibration = calibrate(release, len(ctx.seating.sites))
-    return Admitted(calibration, await admit_sums(ctx, release.digest, calibration.digest, site, state, key_bits))
+    return await admit_sums(ctx, release.digest, calibration.digest, site, state, key_bits)
 
 
 async def publish_statistics(
-    ctx: Context, release: Release, site: StatisticsSite | None, admitted: Admitted
+    ctx: Context, release: Release, site: StatisticsSite | None, sums: AdmittedTotals
 ) -> Published:
-    calibration, modulus = admitted.calibration, admitted.sums.key.public.modulus
+    calibration, modulus = calibrate(release, len(ctx.seating.sites)), sums.key.public.modulus
     if ctx.me == ctx.trustees[0]:
         ctx.progress("statistics: adding noise")
-
-    def draw() -> list[int]:
-        assert site is not None
-        return site.noisy_counters(calibration)
-
-    result = await noisy_sums(ctx, admitted.sums, calibration.packing(modulus.bit_length()), site, draw)
+    packing = calibration.packing(modulus.bit_length())
+    result = await noisy_sums(ctx, sums, packing, site, lambda own: own.noisy_counters(calibration))
     settings = settings_of(release)
     notes = {
         "epsilon": settings.epsilon,

@@ -57,7 +57,7 @@ class StatisticsSettings(Table):
         int, Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}", "sites_per_person"))
     ] = Field(ge=1, le=10**6)
     neighbours: Annotated[Neighbours, Key(one_of("neighbours", Neighbours, ["add-remove", "replace"]))] = "add-remove"
-    insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0)
+    insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)  # two sites may be two trustees
     query: Annotated[list[Query], _READ] = Field(min_length=1, max_length=MAX_QUERIES)
 
     @property

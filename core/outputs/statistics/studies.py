@@ -8,10 +8,10 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from fedanon.core.outputs.statistics.counters import QueryLayout
+from fedanon.core.outputs.statistics.counters import QueryLayout, group_name
 from fedanon.core.page.charts import Scale
 from fedanon.core.page.templates import fragment, template
-from fedanon.core.spec.domain import MISSING_LABEL, NumberDomain, plain
+from fedanon.core.spec.domain import NumberDomain, plain
 
 MOST_CURVES = 6
 WIDTH, HEIGHT = 640, 270
@@ -35,10 +35,9 @@ def curves(layout: QueryLayout, file: str, data: bytes) -> Markup:
     assert isinstance(times, NumberDomain)
     start = float(times.minimum)
     axis = Scale.around(start, float(rows[-1][-4]))
-    names = product(*([domain.label(code) for code in range(domain.size + 1)] for domain in layout.by))
     groups = {
-        _group_name(name): rows[first : first + bins]
-        for name, first in zip(names, range(0, len(rows), bins), strict=True)
+        group_name(name): rows[first : first + bins]
+        for name, first in zip(product(*layout.labels), range(0, len(rows), bins), strict=True)
     }
     drawn = {name: [row[-4:] for row in own if row[-3]] for name, own in groups.items() if own[0][-3]}
 
@@ -102,10 +101,6 @@ def forest(layout: QueryLayout, file: str, data: bytes) -> Markup:
 
 def _rows(data: bytes) -> list[list[str]]:
     return list(csv.reader(io.StringIO(data.decode(), newline="")))[1:]
-
-
-def _group_name(labels: tuple[str, ...]) -> str:
-    return ", ".join("(missing)" if label == MISSING_LABEL else label for label in labels) or "everyone"
 
 
 DRAWINGS = {"curves": curves, "forest": forest}

@@ -10,31 +10,29 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
-from fedanon.core.outputs.statistics.calibration import largest_rho
 from fedanon.core.outputs.statistics.plan import total_cost
 from fedanon.core.outputs.synthetic.files import SYNTHETIC, read_synthetic
 from fedanon.core.outputs.synthetic.plan import describe_synthetic, expected_error, rare_below
 from fedanon.core.outputs.synthetic.settings import check_columns, columns_of, settings_of
 from fedanon.core.outputs.synthetic.tables import LEAST_SHARE, MAX_PAIR_CELLS, noise_for
 from fedanon.core.page.wording import counted
+from fedanon.core.protocol.context import Context, Opening
 
 if TYPE_CHECKING:
     from fedanon.core.members.roster import Roster
-    from fedanon.core.outputs.synthetic.run import Admitted, SyntheticSite
+    from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals
     from fedanon.core.page.chapter import Chapter
-    from fedanon.core.protocol.context import Context
 
 # About how many bits a packed counter takes.
 _COUNTER_BITS = 36
 
 
-class SyntheticOutput(Output["SyntheticSite", "Admitted"]):
+class SyntheticOutput(Output["Account", "AdmittedTotals"]):
     table = "synthetic"
 
     def check(self) -> None:
         check_columns(self.release)
-        settings = settings_of(self.release)
-        if not (rho := largest_rho(settings.epsilon, settings.delta)):
+        if not (rho := settings_of(self.release).rho):
             raise InputError("synthetic.epsilon: with this delta it allows no counting at all. Raise it.")
         # Two sites need the most noise. Whatever the second round turns out to measure must not fail after the charge.
         noise_for(self.release, 2, rho, LEAST_SHARE)
@@ -74,15 +72,15 @@ class SyntheticOutput(Output["SyntheticSite", "Admitted"]):
         import_module("fedanon.core.outputs.synthetic.run")
         import_module("fedanon.core.outputs.synthetic.report")
 
-    async def admit(self, ctx: Context, site: SyntheticSite | None, roster: Roster, state: Path) -> Admitted:
+    async def admit(self, ctx: Context, site: Account | None, roster: Roster, state: Path) -> AdmittedTotals:
         from fedanon.core.outputs.synthetic.run import admit_synthetic
 
         return await admit_synthetic(ctx, self.release, site, state, roster.key_bits)
 
-    def basis(self, admitted: Admitted) -> bytes:
-        return admitted.sums.rounds[0]
+    def basis(self, admitted: AdmittedTotals) -> bytes:
+        return admitted.rounds[0]
 
-    async def publish(self, ctx: Context, site: SyntheticSite | None, admitted: Admitted) -> Published:
+    async def publish(self, ctx: Context, site: Account | None, admitted: AdmittedTotals) -> Published:
         from fedanon.core.outputs.synthetic.run import publish_synthetic
 
         return await publish_synthetic(ctx, self.release, site, admitted)
@@ -91,8 +89,6 @@ class SyntheticOutput(Output["SyntheticSite", "Admitted"]):
         return [SYNTHETIC]
 
     def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
-        from fedanon.core.protocol.context import Opening
-
         measured = read_synthetic(self.release, files, len(sites))
         rounds = {"columns": measured.single_totals, "pairs": measured.pair_totals}
         return Findings(

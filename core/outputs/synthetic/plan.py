@@ -3,9 +3,8 @@
 import math
 from fractions import Fraction
 
-from fedanon.core.outputs.statistics.calibration import largest_rho
 from fedanon.core.outputs.statistics.estimates import deviation
-from fedanon.core.outputs.statistics.plan import WEAK_DELTA, WEAK_EPSILON, belief_bound
+from fedanon.core.outputs.statistics.plan import against_insiders, at_most_sure, weaknesses
 from fedanon.core.outputs.statistics.queries.base import amount
 from fedanon.core.outputs.synthetic.settings import columns_of, settings_of
 from fedanon.core.outputs.synthetic.tables import FIRST_SHARE, RARE_DEVIATIONS, first_round, noise_for
@@ -36,16 +35,14 @@ def describe_synthetic(release: Release, sites: int) -> dict[str, list[str]]:
 
 def rare_below(release: Release, sites: int) -> float:
     """The noisy count under which a value is merged."""
-    settings = settings_of(release)
-    rho = largest_rho(settings.epsilon, settings.delta)
-    return RARE_DEVIATIONS * deviation(first_round(release, sites, rho)[0].noise)
+    return RARE_DEVIATIONS * deviation(first_round(release, sites, settings_of(release).rho)[0].noise)
 
 
 def expected_error(release: Release, sites: int, persons: int) -> list[str]:
     """For persons who are spread evenly over each column's values."""
     settings, sizes = settings_of(release), {column.name: column.domain.size for column in columns_of(release)}
     share = (1 - FIRST_SHARE) * Fraction(1, math.comb(len(sizes), 2))
-    noise = deviation(noise_for(release, sites, largest_rho(settings.epsilon, settings.delta), share))
+    noise = deviation(noise_for(release, sites, settings.rho, share))
     items = [
         f"synthetic data: a cell of a pair is off by about {amount(noise)} persons, or {noise / persons:.2%} of all."
     ]
@@ -61,21 +58,16 @@ def expected_error(release: Release, sites: int, persons: int) -> list[str]:
 def _promises(release: Release, price: str) -> list[str]:
     settings = settings_of(release)
     rows = settings.sites_per_person
-    being_in, which_value = (math.ceil(1000 * belief_bound(steps * settings.epsilon, 0.5)) / 10 for steps in (1, 2))
+    being_in, which_value = (at_most_sure(steps * settings.epsilon) for steps in (1, 2))
     limit = f"is at no more than {rows} site" if release.person else f"has no more than {rows} row"
     items = [
         f"Differential privacy with {price}, for adding or removing a person who {limit}{'s' * (rows > 1)}. Nothing "
         "checks that limit. It holds for the counts, and for any number of rows that are made from them.",
-        f"An attacker who starts at 50% can become at most {being_in:g}% sure that a person is in the data, or "
-        f"{which_value:g}% sure which of two values a known patient has. With δ, a rare result can go further.",
-        "It holds against a site that subtracts its own share of the noise."
-        if settings.insiders
-        else "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its share of noise.",
+        f"An attacker who starts at 50% can become at most {being_in} sure that a person is in the data, or "
+        f"{which_value} sure which of two values a known patient has. With δ, a rare result can go further.",
+        against_insiders(settings.insiders),
+        *weaknesses(settings.epsilon, settings.delta),
     ]
-    if settings.epsilon >= WEAK_EPSILON:
-        items.append(f"Warning: ε = {settings.epsilon:g} is too large to mean much. Values near 1 or below are usual.")
-    if settings.delta > WEAK_DELTA:
-        items.append(f"Warning: δ = {settings.delta:g} is large. It should be far below 1 divided by the persons.")
     if release.statistics or (release.view and release.view.private):
         items.append("The release's other private outputs have their own ε and δ. Read together, those add to these.")
     if release.view and not release.view.private:

@@ -2,13 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from fedanon.core.outputs.base import Published
 from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals, admit_sums
-from fedanon.core.outputs.statistics.calibration import largest_rho
 from fedanon.core.outputs.statistics.rounds import Round, noisy_sums
 from fedanon.core.outputs.synthetic.files import Measured, write_synthetic
 from fedanon.core.outputs.synthetic.settings import settings_of
@@ -18,19 +15,6 @@ from fedanon.core.protocol.tally import Rows
 from fedanon.core.spec.release import Release
 
 
-class SyntheticSite(Account, Protocol):
-    """A site's data and budget. The party slab holds them."""
-
-    @property
-    def rows(self) -> Rows: ...
-
-
-@dataclass(frozen=True)
-class Admitted:
-    rho: float
-    sums: AdmittedTotals
-
-
 def noisy_cells(rows: Rows, tables: Sequence[NoisyTable]) -> list[int]:
     """One site's cells of all these tables, flat, each with a fresh share of its noise."""
     noisy = [rows.histogram(table) + table.noise.draw(table.cells).astype(object) for table in tables]
@@ -38,29 +22,23 @@ def noisy_cells(rows: Rows, tables: Sequence[NoisyTable]) -> list[int]:
 
 
 async def admit_synthetic(
-    ctx: Context, release: Release, site: SyntheticSite | None, state: Path, key_bits: int
-) -> Admitted:
+    ctx: Context, release: Release, site: Account | None, state: Path, key_bits: int
+) -> AdmittedTotals:
     """Every site's budget agrees to both rounds, and the key is made if there is none. Nothing is charged."""
-    settings = settings_of(release)
-    rho = largest_rho(settings.epsilon, settings.delta)
+    rho = settings_of(release).rho
     scales = [table.noise.scale for table in first_round(release, len(ctx.seating.sites), rho)]
     calibration = hashlib.sha256(repr(("synthetic 1", rho, scales)).encode()).digest()
-    return Admitted(rho, await admit_sums(ctx, release.digest, calibration, site, state, key_bits, rounds=2))
+    return await admit_sums(ctx, release.digest, calibration, site, state, key_bits, rounds=2)
 
 
-async def publish_synthetic(
-    ctx: Context, release: Release, site: SyntheticSite | None, admitted: Admitted
-) -> Published:
-    sites, rho = len(ctx.seating.sites), admitted.rho
-    key_bits = admitted.sums.key.public.modulus.bit_length()
+async def publish_synthetic(ctx: Context, release: Release, site: Account | None, sums: AdmittedTotals) -> Published:
+    settings, sites = settings_of(release), len(ctx.seating.sites)
+    rho, key_bits = settings.rho, sums.key.public.modulus.bit_length()
 
     async def measure(step: str, tables: Sequence[NoisyTable], earlier: Sequence[Round]) -> Round:
-        def draw() -> list[int]:
-            assert site is not None
-            return noisy_cells(site.rows, tables)
-
         ctx.progress(f"synthetic data: counting {step}")
-        return await noisy_sums(ctx.step(step), admitted.sums, packing_of(tables, sites, key_bits), site, draw, earlier)
+        packing = packing_of(tables, sites, key_bits)
+        return await noisy_sums(ctx.step(step), sums, packing, site, lambda own: noisy_cells(own.rows, tables), earlier)
 
     singles = first_round(release, sites, rho)
     first = await measure("columns", singles, [])
@@ -68,7 +46,6 @@ async def publish_synthetic(
     pairs = second_round(release, sites, rho, columns)
     pair_totals = (await measure("pairs", pairs, [first])).totals if pairs else []
 
-    settings = settings_of(release)
     notes = {"epsilon": settings.epsilon, "delta": settings.delta, "key_bits": key_bits, "budgets": first.balances}
     measured = Measured(rho, singles, first.totals, columns, pairs, pair_totals)
     return Published(write_synthetic(release, sites, measured), {"synthetic": notes})

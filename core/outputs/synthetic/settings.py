@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedanon.core.errors import InputError
+from fedanon.core.outputs.statistics.calibration import largest_rho
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.folding import fold
 from fedanon.core.spec.keys import Ask, Key, OutputKeys, Table, allows
@@ -28,6 +29,10 @@ class SyntheticSettings(Table):
     ] = Field(ge=1, le=10**6)
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)
     columns: Annotated[list[str] | None, Key("columns")] = Field(default=None, max_length=MAX_COLUMNS)  # None is all
+
+    @property
+    def rho(self) -> float:
+        return largest_rho(self.epsilon, self.delta)
 
 
 KEYS = OutputKeys(
