@@ -278,7 +278,7 @@ def test_an_empty_site_takes_part_and_an_empty_view_is_refused(tmp_path):
         ({"levels": "{ diagnoses = 1 }"}, 'Did you mean "diagnosis"'),
         ({"levels": "{ age = 1 }"}, "Give it edges"),
         ({"edges": "{ sex = [1] }"}, "Give it a level"),
-        ({"edges": "{ age = [2020-01-01] }"}, "a day in quotes"),
+        ({"edges": "{ age = [2020-01-01] }"}, "does not fit"),
         *(({"levels": f"{{ diagnosis = {level} }}"}, "from 0") for level in (-1, 3)),
         *(({"edges": f"{{ age = {edges} }}"}, "does not fit") for edges in ([0], [100], [5, 5], [9, 3], [2.5], ["x"])),
         ({"column": '[columns.n]\nrole = "quasi"\ntype = "number"\nmin = 0\nmax = 999999'}, "Give it edges"),

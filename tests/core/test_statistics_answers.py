@@ -183,7 +183,7 @@ def test_a_changed_file_fails_the_check(published, file, old, new):
 
 def test_a_newer_format_is_refused_by_name(published):
     release, files = published
-    with pytest.raises(InputError, match="has format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"has format 2.*Upgrade"):
         check_statistics(
             release, "abc", {"statistics.json": files["statistics.json"].replace(b'"format": 1', b'"format": 2')}
         )
