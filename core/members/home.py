@@ -53,9 +53,11 @@ class Home:
 
     def create(self, name: str, role: Role, operator: str) -> Card:
         """Make the folder and the first keys. Existing keys are never replaced."""
+        if not (0 < len(operator.strip()) <= 200 and operator.isprintable()):
+            raise InputError("--operator must name the institution, in 1 to 200 visible characters.")
+        if taken := [path for path in (self.key_file, self.node_file) if path.exists()]:
+            raise InputError(f"{taken[0]} exists, and is never overwritten. Choose another folder.")
         keys = KeyFile.generate(name, role, operator)
-        if self.key_file.exists():
-            raise InputError(f"{self.path} already holds a member's keys. Choose another folder.")
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             make_private(self.path)

@@ -91,12 +91,10 @@ class Roster(Strict):
         if four_seats or (not trustees and _with_role(members, "trustee")):
             first = [*_with_role(members, "trustee"), *_with_role(members, "site")[:3]]
             trustees = _four_seats(members, trustees, first)
-        seats: dict[str, str] = {}
-        for card in [card for role in ("site", "coordinator") for card in members if card.role == role]:
-            seats.setdefault(card.operated_by, card.name)
+        seats = _one_for_each_operator(members, _with_role(members, "site"))
         if len(seats) < 3:
             raise InputError("A federation needs at least two sites and a coordinator, with three different operators.")
-        return cls._build(secrets.token_hex(16), 1, key_bits, trustees or list(seats.values())[:3], members)
+        return cls._build(secrets.token_hex(16), 1, key_bits, trustees or seats[:3], members)
 
     def amended(
         self,
@@ -213,23 +211,28 @@ def _with_role(members: Iterable[Card], role: Role) -> list[str]:
     return [card.name for card in members if card.role == role]
 
 
-def _four_seats(members: Sequence[Card], named: Sequence[str], first: Sequence[str]) -> Sequence[str]:
-    """Those `named`, or else one member for each of four operators: the `first`, the coordinator, and then sites."""
-    if named:
-        if len(named) != 4:
-            raise InputError("--checked means four seats. Give --trustee four times, or not at all.")
-        return named
+def _one_for_each_operator(members: Sequence[Card], first: Sequence[str]) -> list[str]:
+    """In the order in which they get seats: the `first`, the coordinator, and then sites."""
     operators = {card.name: card.operated_by for card in members}
     seats: dict[str, str] = {}
     for name in (*first, *_with_role(members, "coordinator"), *_with_role(members, "site")):
         if name in operators:
             seats.setdefault(operators[name], name)
-    if len(seats) < 4:
+    return list(seats.values())
+
+
+def _four_seats(members: Sequence[Card], named: Sequence[str], first: Sequence[str]) -> Sequence[str]:
+    """Those `named`, or else one member for each of four operators."""
+    if named:
+        if len(named) != 4:
+            raise InputError("--checked means four seats. Give --trustee four times, or not at all.")
+        return named
+    if len(seats := _one_for_each_operator(members, first)) < 4:
         raise InputError(
             f"Four seats need four different operators, and these members have {len(seats)}. Add a site, or a member "
             "without data that another institution makes with `fedanon init --role trustee`."
         )
-    return list(seats.values())[:4]
+    return seats[:4]
 
 
 def same_fingerprint(given: str, fingerprint: str) -> bool:

@@ -61,6 +61,15 @@ def validated(model: type[Model], document: Any, place: str) -> Model:
         raise InputError(f"{place}: {error}".replace(": the file: ", ": ")) from None
 
 
+def stamp_of(path: Path) -> tuple[int, ...] | None:
+    """What changes when a file is saved. None if it is absent."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
+
+
 def sync_folder(folder: Path) -> None:
     """Make a rename in this folder outlast a power cut, where the system can."""
     with suppress(OSError):

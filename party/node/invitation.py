@@ -4,7 +4,6 @@ It is not signed, and a site trusts nothing in it. All that it becomes is files 
 """
 
 import base64
-import binascii
 import re
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +15,6 @@ from pydantic import Field
 from fedanon.core.errors import InputError
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Address
-from fedanon.core.outputs import outputs_of
 from fedanon.core.spec import limits
 from fedanon.core.spec.column import Name as ColumnName
 from fedanon.core.spec.dictionary import Dictionary, load_dictionary
@@ -54,14 +52,12 @@ class Invitation(Strict):
         """Write the dictionary and its files into a folder that holds none of them."""
         for name, content in self.files.items():
             if not _INSIDE.fullmatch(name):
-                raise InputError(
-                    f"The invitation has a file named {quoted(name)}, which is refused. Ask for a new one."
-                )
+                raise InputError(f"The invitation has a file {quoted(name)}, which is refused. Ask for a new one.")
             try:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 with (folder / name).open("xb") as file:
                     file.write(base64.b64decode(content, validate=True))
-            except (binascii.Error, ValueError):
+            except ValueError:
                 raise InputError(f"The invitation's {name} is damaged. Ask for a new one.") from None
             except OSError as error:
                 raise InputError(f"{folder / name} cannot be written: {error.strerror}. Check the disk.") from None
@@ -82,9 +78,7 @@ def packed(dictionary: Path) -> dict[str, str]:
 
 def roles_in(releases: list[Release]) -> dict[str, list[Role]]:
     """By column that these releases read, the roles that a policy must give it."""
-    uses: list[tuple[str, Role]] = []
-    for release in releases:
-        uses += roles_needed(release, [output.demands for output in outputs_of(release)])
+    uses = [use for release in releases for use in roles_needed(release)]
     return {name: sorted({role for used, role in uses if used == name}) for name, _ in uses}
 
 

@@ -28,10 +28,10 @@ THREE_SEATS = (
 Role = Literal["quasi", "sensitive", "statistic", "order", "confirm", "match"]
 
 
-def roles_needed(release: Release, demands: list[Demands]) -> list[tuple[str, Role]]:
+def roles_needed(release: Release) -> list[tuple[str, Role]]:
     """Each column that a release reads, with each role that a policy must give it."""
-    uses: list[tuple[str, Role]] = []
-    uses += [(name, column.role) for column in release.columns.values() for name in column.sources]
+    demands = [output.demands for output in outputs_of(release)]
+    uses: list[tuple[str, Role]] = [(name, one.role) for one in release.columns.values() for name in one.sources]
     uses += [(name, role) for demand in demands for column, role in demand.columns for name in column.sources]
     if release.person and release.person.order_by:
         uses.append((release.person.order_by, "order"))
@@ -92,9 +92,9 @@ class _Reading(Strict):
         default={}, examples=['{ age = { step = 5 }, admitted = { unit = "month" }, zip = { level = 2 } }']
     )
 
-    def to_columns(self, release: Release, demands: list[Demands]) -> Iterator[str]:
+    def to_columns(self, release: Release) -> Iterator[str]:
         """Objections to the columns that are read."""
-        for name, role in roles_needed(release, demands):
+        for name, role in roles_needed(release):
             if role not in self.columns.get(name, ()):
                 yield f'{name} may not have the role "{role}"'
         for column in release.columns.values():
@@ -207,7 +207,7 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
             yield f"it has {sites} sites, and the fewest allowed is {self.fewest_sites}"
         yield from self.to_outputs(release)
         demands = [output.demands for output in outputs_of(release)]
-        yield from self.to_columns(release, demands)
+        yield from self.to_columns(release)
         yield from self.to_person(release)
         yield from self.to_epsilon(demands)
         if not self.allow_no_insiders and not all(demand.insiders for demand in demands):

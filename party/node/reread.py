@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections import UserDict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from fedanon.core.errors import FedanonError
 from fedanon.core.members.home import Home
-from fedanon.core.storage.files import load_file
+from fedanon.core.storage.files import load_file, stamp_of
 from fedanon.core.unexpected import describe
 from fedanon.party.books.records import AuditLog, StateError
 from fedanon.party.node.config import SiteSettings
@@ -18,36 +19,26 @@ log = logging.getLogger("fedanon")
 
 POLL_SECONDS = 1.0
 
-# By file, what changes when it is saved. None if it is absent.
-Stamps = dict[Path, tuple[int, ...] | None]
 
-
-class Served(Mapping[str, Dataset]):
+class Served(UserDict[str, Dataset]):
     """The data sets in force. A rereading replaces all of them at once, or none."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._stamps: Stamps = {}
-        self.settings, self._datasets = self._read()  # the settings stay those with which the node started
-
-    def __getitem__(self, name: str) -> Dataset:
-        return self._datasets[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._datasets)
-
-    def __len__(self) -> int:
-        return len(self._datasets)
+        self._stamps: dict[Path, tuple[int, ...] | None] = {}
+        self.settings, self.data = self._read()  # the settings stay those with which the node started
 
     async def follow(self, audit: AuditLog, afterwards: Callable[[], None]) -> None:
         """Reread the files whenever they have changed, until cancelled."""
         before = self._stamps
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            now = {path: _stamp(path) for path in self._stamps}
+            now = {path: stamp_of(path) for path in self._stamps}
             # Half of a file can be a valid and laxer policy, so it must have stood still since the last look.
             if now == before != self._stamps:
-                self._reread(audit)
+                # A node that cannot write its state takes no request at all, and says so then.
+                with suppress(StateError):
+                    self._reread(audit)
                 afterwards()
             before = now
 
@@ -57,38 +48,24 @@ class Served(Mapping[str, Dataset]):
         except Exception as error:  # whatever is wrong with a file, the node goes on serving
             reason = str(error) if isinstance(error, FedanonError) else describe(error)
             log.error("The earlier policy stays in force. %s", reason, extra={"private": True})
-            _note(audit, "policy-faulty")
+            audit.note("policy-faulty")
             return
-        if self._stamps != {path: _stamp(path) for path in self._stamps}:
+        if self._stamps != {path: stamp_of(path) for path in self._stamps}:
             return  # saved again meanwhile, so a later look reads it
-        self._datasets = datasets
+        self.data = datasets
         log.info("%s was reread, and its policy is in force", self._home.node_file)
         for warning in settings.warnings():
             log.warning("%s", warning)
         if (settings.route, settings.timeout) != (self.settings.route, self.settings.timeout):
             log.warning("A change of coordinator, proxy or timeout takes effect only when the node is restarted.")
-        _note(audit, "policy-reread")
+        audit.note("policy-reread")
 
     def _read(self) -> tuple[SiteSettings, dict[str, Dataset]]:
         """Each file is stamped before it is read, so that no change can slip in between."""
         home = self._home
-        self._stamps = {home.node_file: _stamp(home.node_file)}
+        self._stamps = {home.node_file: stamp_of(home.node_file)}
         settings = load_file(SiteSettings, home.node_file)
         names = [own.dictionary for own in settings.datasets.values() if own.dictionary]
         dictionaries = [home.path / name.replace("\\", "/") for name in names]
-        self._stamps |= {path: _stamp(path) for path in dictionaries}
+        self._stamps |= {path: stamp_of(path) for path in dictionaries}
         return settings, settings.served(home.path)
-
-
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
-
-
-def _note(audit: AuditLog, event: str) -> None:
-    # A node that cannot write its state takes no request at all, and says so then.
-    with suppress(StateError):
-        audit.note(event)

@@ -83,7 +83,8 @@ def simulate(
             "four_seats": four_seats,
             "key_bits": _key_bits,
         }
-        for kind, body in _talk(host, order):
+        _tell(host, order)
+        for kind, body in (json.loads(line) for line in host.stdout or () if line.endswith(b"\n")):
             if kind == "address":
                 _tell(host, _dial(body))
             elif kind == "progress":
@@ -139,14 +140,6 @@ def _host(scratch: str) -> Iterator[subprocess.Popen[bytes]]:
         except subprocess.TimeoutExpired:
             host.kill()
             host.wait()
-
-
-def _talk(host: subprocess.Popen[bytes], order: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    _tell(host, order)
-    assert host.stdout
-    for line in host.stdout:
-        if line.endswith(b"\n"):
-            yield json.loads(line)
 
 
 def _tell(host: subprocess.Popen[bytes], message: Any) -> None:

@@ -3,17 +3,18 @@
 import asyncio
 import gc
 import json
+import multiprocessing
 import os
 import select
 import shutil
-import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -27,7 +28,7 @@ from fedanon.core.spec.release import Release
 from fedanon.core.unexpected import describe
 from fedanon.party.outputs.sides import at_site
 from fedanon.scenarios.federation import member
-from fedanon.scenarios.federation.member import TIMEOUT, Tell, own_output, peak_memory, teller
+from fedanon.scenarios.federation.member import TIMEOUT, Tell, peak_memory, teller
 from fedanon.scenarios.federation.state import COORDINATOR, DATASET, check_order, home_of, make_folder, set_up
 
 # A fork shares the imports, which are most of a short run. On macOS it is not safe once numpy is loaded.
@@ -37,76 +38,37 @@ EXIT_SECONDS = 3
 LOCK_SECONDS = 0.2
 
 
-class Process:
-    """A member waits for its order, and ends when that pipe closes. `close` lists the pipes that are not its own."""
-
-    def __init__(self, close: Sequence[IO[bytes]]) -> None:
-        orders, self.orders = _pipe()
-        self.reports, reports = _pipe()
-        self._spawned: subprocess.Popen[bytes] | None = None
-        if not FORK:
-            command = [sys.executable, "-P", "-m", member.__name__]
-            self._spawned = subprocess.Popen(command, stdin=orders, stdout=reports)
-            self._pid = self._spawned.pid
-        elif pid := os.fork():
-            self._pid = pid
-        else:
-            for pipe in (*close, self.orders, self.reports):
-                pipe.close()
-            member.main(orders, reports)
-        orders.close()
-        reports.close()
-
-    def order(self, **order: Any) -> None:
-        with suppress(OSError):  # the end of its reports tells of a member that has died
-            self.orders.write(json.dumps(order).encode() + b"\n")
-            self.orders.flush()
-
-    def dismiss(self) -> None:
-        with suppress(OSError):
-            self.orders.close()
-
-    def end(self, deadline: float) -> None:
-        """Wait until the deadline for a dismissed member to go, and then kill it."""
-        if self._spawned:
-            with suppress(subprocess.TimeoutExpired):
-                self._spawned.wait(max(deadline - time.monotonic(), 0))
-            self._spawned.kill()
-            self._spawned.wait()
-            return
-        while not os.waitpid(self._pid, os.WNOHANG)[0]:
-            if time.monotonic() > deadline:
-                os.kill(self._pid, signal.SIGKILL)
-            time.sleep(0.002)
-
-
-def _pipe() -> tuple[IO[bytes], IO[bytes]]:
-    reading, writing = os.pipe()
-    return open(reading, "rb"), open(writing, "wb")
-
-
 class Host:
-    def __init__(self, order: dict[str, Any], state: Path, tell: Tell, without_data: Sequence[str] = ()) -> None:
-        self._order, self._state, self._tell, self._without_data = order, state, tell, without_data
-        self._members: dict[str, Process] = {}
+    """Each member waits for its order on a pipe, and ends when it is sent anything more or the pipe closes."""
+
+    def __init__(self, order: dict[str, Any], state: Path, tell: Tell) -> None:
+        self._order, self._state, self._tell = order, state, tell
+        self._pipes: dict[str, Connection] = {}
+        self._processes: list[BaseProcess] = []
         self._listeners: list[threading.Thread] = []
         self._faults: dict[str, dict[str, Any]] = {}
         self.memory: dict[str, int] = {}
         self.classes: dict[str, bytes] = {}  # by file name
 
-    def start(self, close: list[IO[bytes]]) -> None:
+    def start(self, names: Sequence[str], own_files: Sequence[IO[bytes]]) -> None:
         """Nothing of gRPC's, and no thread, may exist yet."""
         gc.freeze()  # or each member's collector would touch, and so copy, every shared page
-        for name in (COORDINATOR, *self._order["sites"], *self._without_data):
-            process = self._members[name] = Process(close)
-            close += [process.orders, process.reports]
+        starting = multiprocessing.get_context("fork") if FORK else multiprocessing.get_context("spawn")
+        for name in names:
+            self._pipes[name], theirs = starting.Pipe()
+            inherited = [*own_files, *self._pipes.values()] if FORK else []
+            with theirs:
+                (process := starting.Process(target=member.main, args=(theirs, inherited))).start()
+            self._processes.append(process)
 
     def stop(self) -> None:
-        for process in self._members.values():
-            process.dismiss()
+        for name in self._pipes:
+            self._send(name, None)
         deadline = time.monotonic() + EXIT_SECONDS
-        for process in self._members.values():
-            process.end(deadline)
+        for process in self._processes:
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
+            process.join()
         for listener in self._listeners:
             listener.join(EXIT_SECONDS)
 
@@ -124,7 +86,7 @@ class Host:
         self._addresses: asyncio.Queue[str] = asyncio.Queue()
         self._lost: asyncio.Queue[str] = asyncio.Queue()
         threading.Thread(target=self._hear_caller, args=(caller,), daemon=True).start()
-        for name in self._members:
+        for name in self._pipes:
             self._listeners.append(threading.Thread(target=self._hear_member, args=(name,), daemon=True))
             self._listeners[-1].start()
         launch, lost = asyncio.create_task(self._launch(release)), asyncio.create_task(self._lost.get())
@@ -136,20 +98,21 @@ class Host:
         return launch.result()
 
     async def _launch(self, release: Release) -> tuple[dict[str, bytes], dict[str, Any]]:
-        self._members[COORDINATOR].order(state=str(self._state), name=COORDINATOR)
+        self._send(COORDINATOR, member.Order(self._state, COORDINATOR))
         address = await self._addresses.get()
         self._tell("address", address)
-        dialled = await self._addresses.get()
-        common = {"state": str(self._state), "address": dialled, "classes": self._order["classes"] is not None}
-        for name, source in self._order["sites"].items():
-            self._members[name].order(name=name, source=source, **common)
-        for name in self._without_data:
-            self._members[name].order(name=name, source=None, **common)
+        dialled, sources = await self._addresses.get(), self._order["sites"]
+        for name in self._pipes.keys() - {COORDINATOR}:
+            self._send(name, member.Order(self._state, name, dialled, sources.get(name), bool(self._order["classes"])))
         launcher = Launcher(home_of(self._state, COORDINATOR).member(), Route(address, proxy=""), TIMEOUT)
         run = await launcher.submit(release, list(self._order["sites"]), DATASET)
         state = await launcher.follow(run, self._progress, START_SECONDS)
         cost = {"rounds": state.outcome.rounds, "bytes_sent": dict(sorted(state.bytes_sent.items()))}
         return await launcher.fetch(run), cost
+
+    def _send(self, name: str, order: member.Order | None) -> None:
+        with suppress(OSError):  # the end of its pipe tells of a member that has died
+            self._pipes[name].send(order)
 
     def _progress(self, text: str) -> None:
         if not text.startswith("waiting for"):
@@ -161,17 +124,18 @@ class Host:
         self._soon(partial(self._lost.put_nowait, "The caller"))
 
     def _hear_member(self, name: str) -> None:
-        for kind, body in (json.loads(line) for line in self._members[name].reports if line.endswith(b"\n")):
-            if kind == "address":
-                self._soon(partial(self._addresses.put_nowait, body))
-            elif kind == "notice":
-                self._tell("notice", f"{name}: {body['text']}")
-            elif kind == "fault":
-                self._faults.setdefault(name, body)
-            elif kind == "classes":
-                self.classes[f"{name}.csv"] = body.encode()
-            elif kind == "memory":
-                self.memory[name] = body
+        with suppress(EOFError, OSError):
+            for kind, body in iter(self._pipes[name].recv, None):
+                if kind == "address":
+                    self._soon(partial(self._addresses.put_nowait, body))
+                elif kind == "notice":
+                    self._tell("notice", f"{name}: {body['text']}")
+                elif kind == "fault":
+                    self._faults.setdefault(name, body)
+                elif kind == "classes":
+                    self.classes[f"{name}.csv"] = body.encode()
+                elif kind == "memory":
+                    self.memory[name] = body
         self._soon(partial(self._lost.put_nowait, name))
 
     def _soon(self, call: Callable[[], None]) -> None:
@@ -197,10 +161,11 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
 
     with Home(state).exclusive(wait):
         roster = set_up(state, list(order["sites"]), order["budget"], order["key_bits"], order["four_seats"]).roster
-        host = Host(order, state, tell, [name for name in roster.nodes if name not in roster.sites])
+        host = Host(order, state, tell)
+        without_data = [name for name in roster.nodes if name not in roster.sites]
         try:
             try:
-                host.start([caller, reports])
+                host.start([COORDINATOR, *order["sites"], *without_data], [caller, reports])
                 files, cost = asyncio.run(host.run(release, caller))
             finally:
                 host.stop()
@@ -217,17 +182,17 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
 
 
 def main(scratch: str) -> NoReturn:
-    caller, reports = open(0, "rb"), own_output()  # noqa: SIM115
-    tell = teller(reports)
+    caller, reports = open(0, "rb"), open(os.dup(1), "wb", buffering=0)  # noqa: SIM115
+    os.dup2(2, 1)  # so that nothing that a library prints can garble the reports
+    tell = teller(lambda report: reports.write(json.dumps(report).encode() + b"\n"))
     try:
         if (line := caller.readline()).endswith(b"\n"):
             tell("done", _simulate(json.loads(line), caller, reports, tell))
     except FedanonError as error:
         tell("error", {"code": error.exit_code, "text": str(error)})
-    except OSError as error:
-        tell("error", {"code": MemberError.exit_code, "text": f"The members cannot be started here: {error}."})
     except Exception as error:
-        tell("error", {"code": MemberError.exit_code, "text": describe(error)})
+        text = f"The members cannot be started here: {error}." if isinstance(error, OSError) else describe(error)
+        tell("error", {"code": MemberError.exit_code, "text": text})
     shutil.rmtree(scratch, ignore_errors=True)
     # Tearing down the interpreter takes longer than a small release.
     os._exit(0)

@@ -1,23 +1,22 @@
 """One simulated member's process: the node or coordinator of a deployment, told what to do over a pipe."""
 
 import asyncio
-import json
 import logging
 import os
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from fedanon.coordinator.relay import Relay
 from fedanon.coordinator.server import listening
-from fedanon.core.errors import FedanonError, MemberError
+from fedanon.core.errors import FedanonError
 from fedanon.core.net.dial import Route
-from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import Job
 from fedanon.core.net.seat import for_others
 from fedanon.core.release.make import SiteSides
@@ -33,6 +32,15 @@ from fedanon.scenarios.federation.state import COORDINATOR, DATASET, FILE_NAME, 
 TIMEOUT = 6 * 3600.0
 
 Tell = Callable[[str, Any], None]
+
+
+@dataclass(frozen=True)
+class Order:
+    state: Path
+    name: str
+    address: str = ""  # the coordinator's
+    source: str | None = None
+    lists_classes: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,25 +77,14 @@ class _Operator(logging.Handler):
             self._tell("fault" if code else "notice", {"code": code, "text": record.getMessage()})
 
 
-def teller(pipe: IO[bytes]) -> Tell:
+def teller(send: Callable[[tuple[str, Any]], object]) -> Tell:
     lock = threading.Lock()
 
     def tell(kind: str, body: Any) -> None:
-        with lock:
-            try:
-                pipe.write(json.dumps([kind, body]).encode() + b"\n")
-                pipe.flush()
-            except OSError:
-                pass  # whoever listened is gone, and the end of the other pipe stops this process
+        with lock, suppress(OSError):  # whoever listened is gone, and that stops this process too
+            send((kind, body))
 
     return tell
-
-
-def own_output() -> IO[bytes]:
-    """Take standard output for reports, so that nothing that a library prints can garble them."""
-    pipe = open(os.dup(1), "wb")  # noqa: SIM115
-    os.dup2(2, 1)
-    return pipe
 
 
 def peak_memory() -> int:
@@ -102,15 +99,18 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def main(orders: IO[bytes], reports: IO[bytes]) -> NoReturn:
-    tell = teller(reports)
+def main(host: Connection, inherited: Sequence[IO[bytes] | Connection]) -> NoReturn:
+    for file in inherited:  # or their other ends would not notice the host's death
+        file.close()
+    tell = teller(host.send)
     log = logging.getLogger("fedanon")
     log.addHandler(_Operator(tell))
     log.propagate = False
     try:
-        order = json.loads(orders.readline())
-        threading.Thread(target=_die_with_host, args=(orders, tell), daemon=True).start()
-        asyncio.run(_serve(order, tell))
+        order = host.recv()
+        threading.Thread(target=_die_with_host, args=(host, tell), daemon=True).start()
+        if order:
+            asyncio.run(_serve(order, tell))
     except FedanonError as error:
         tell("fault", {"code": error.exit_code, "text": str(error)})
     except Exception as error:
@@ -119,29 +119,20 @@ def main(orders: IO[bytes], reports: IO[bytes]) -> NoReturn:
         os._exit(1)
 
 
-def _die_with_host(orders: IO[bytes], tell: Tell) -> NoReturn:
-    orders.read()
+def _die_with_host(host: Connection, tell: Tell) -> NoReturn:
+    host.poll(None)
     tell("memory", peak_memory())
     os._exit(0)
 
 
-async def _serve(order: dict[str, Any], tell: Tell) -> None:
-    state, name = Path(order["state"]), order["name"]
-    simulation, home = load_file(Simulation, state / FILE_NAME), home_of(state, name)
+async def _serve(order: Order, tell: Tell) -> None:
+    simulation, home = load_file(Simulation, order.state / FILE_NAME), home_of(order.state, order.name)
     home.accept(simulation.roster)
-    if name == COORDINATOR:
-        relay = Relay(home.member(), TIMEOUT)
-        # An earlier call that was stopped must not go on unasked. The same release, asked for again, still resumes.
-        for entry in list(relay.request_queue.pending.values()):
-            relay.withdraw(entry, outcome_of(MemberError("The call that asked for this release was stopped.")))
-        async with listening(relay, "127.0.0.1:0") as port:
+    if order.name == COORDINATOR:
+        async with listening(Relay(home.member(), TIMEOUT), "127.0.0.1:0") as port:
             tell("address", f"127.0.0.1:{port}")
             await asyncio.Event().wait()
     budget, datasets = Policy(budget_epsilon=simulation.budget_epsilon, budget_delta=simulation.budget_delta), {}
-    if name in simulation.roster.sites:
-        datasets[DATASET] = Simulated(DATASET, order["source"], budget, tell_classes=tell if order["classes"] else None)
-    await Node(home.member(), Route(order["address"], proxy=""), datasets, TIMEOUT).serve()
-
-
-if __name__ == "__main__":
-    main(sys.stdin.buffer, own_output())
+    if order.source is not None:
+        datasets[DATASET] = Simulated(DATASET, order.source, budget, tell_classes=tell if order.lists_classes else None)
+    await Node(home.member(), Route(order.address, proxy=""), datasets, TIMEOUT).serve()

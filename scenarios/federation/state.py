@@ -81,16 +81,13 @@ def set_up(
         cards.append(_card(state, TRUSTEE, "trustee"))
     if old is None:
         roster = Roster.assemble(cards, key_bits=key_bits, four_seats=four_seats)
-        simulation = Simulation(
-            format=roster.format, budget_epsilon=budget or EPSILON, budget_delta=DELTA, roster=roster
-        )
     elif cards or gains_seat:
         roster = old.roster.amended(cards, trustees=_with_fourth_seat(old.roster, sites) if gains_seat else ())
-        simulation = old.model_copy(update={"format": roster.format, "roster": roster})
     else:
-        simulation = old
-    if simulation is not old:
-        save_file(path, simulation)
+        roster = old.roster
+    epsilon, delta = (old.budget_epsilon, old.budget_delta) if old else (budget or EPSILON, DELTA)
+    simulation = Simulation(format=roster.format, budget_epsilon=epsilon, budget_delta=delta, roster=roster)
+    save_file(path, simulation)
     # A request that an interrupted call left with the coordinator must not run now, on other sources.
     for request in home_of(state, COORDINATOR).state.glob("requests-*/*"):
         request.unlink()

@@ -104,7 +104,7 @@ def test_the_plan_the_policy_and_the_dictionary_see_every_source():
     policy = {"columns": allowed, "derived": ["flag", "days", "age_on"]}
 
     def objections(**changes):
-        return list(Policy(**policy | changes).to_columns(study, []))
+        return list(Policy(**policy | changes).to_columns(study))
 
     assert not objections() and len(objections(derived=[])) == 3
     assert objections(columns=allowed | {"left": []}) == ['left may not have the role "quasi"']

@@ -1,18 +1,13 @@
 """`fedanon invite` and `fedanon join`."""
 
-import json
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from fedanon._cli.deploy.members import Folder, Role, init, new_member
+from fedanon._cli.deploy.members import Folder, init
 from fedanon._cli.deploy.node_file import node_file
 from fedanon.core.errors import InputError
-
-if TYPE_CHECKING:
-    from fedanon.party.node.invitation import Invitation
 
 app = typer.Typer()
 
@@ -71,6 +66,9 @@ def join(
     trustee: Annotated[bool, typer.Option("--trustee", help="Join as a trustee without data, not as a site.")] = False,
 ) -> None:
     """Make a site's folder from an invitation: its keys, the dictionary, and a policy to review."""
+    import tomlkit
+
+    from fedanon.core.members.home import Home
     from fedanon.core.storage.files import load_file, save_file
     from fedanon.core.text import printable
     from fedanon.party.node.invitation import DICTIONARY, Invitation
@@ -80,23 +78,21 @@ def join(
         raise InputError("Give either --source SOURCE to join as a site, or --trustee to join without data.")
     invited = load_file(Invitation, invitation)
     if source is None:
-        init(folder, operator, invited.coordinator, Role.trustee, name)
+        init(folder, operator, invited.coordinator, "trustee", name)
         return
     agreed = invited.dictionary()
     if (folder / DICTIONARY_FOLDER).exists():
         raise InputError(f"{folder / DICTIONARY_FOLDER} exists, and is never overwritten. Choose another folder.")
     if not source.strip() or not source.isprintable():
         raise InputError("--source must name the site's table, as a file or a database.")
-    home, card = new_member(folder, name, "site", operator)
+    card = (home := Home(folder)).create(name or folder.resolve().name, "site", operator)
     invited.unpack(folder / DICTIONARY_FOLDER)
-    values: dict[str, object] = {
-        "source": locate(source, Path.cwd()),
-        "dictionary": f"{DICTIONARY_FOLDER}/{DICTIONARY}",
-        "launchers": invited.launchers,
-    }
-    if agreed.person:
-        values["person"] = agreed.person.id
-    save_file(home.node_file, _filled_in(node_file(card.name, "site", invited.coordinator), values, invited).encode())
+    settings: Any = tomlkit.parse(node_file(card.name, "site", invited.coordinator))
+    dataset = settings["datasets"]["patients"]
+    dataset.update(source=str(locate(source, Path.cwd())), dictionary=f"{DICTIONARY_FOLDER}/{DICTIONARY}")
+    dataset["policy"].update({"launchers": invited.launchers} | ({"person": agreed.person.id} if agreed.person else {}))
+    dataset["policy"]["columns"].update(invited.columns)
+    save_file(home.node_file, settings.as_string().encode())
     print(f"Made the site {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
     print(f"The invitation proposes that {', '.join(invited.launchers) or 'nobody'} may ask for releases, which read:")
     for column, roles in invited.columns.items():
@@ -106,22 +102,3 @@ def join(
     print(f"Review {home.node_file} and {folder / DICTIONARY_FOLDER / DICTIONARY}. Each release waits for an officer.")
     print(f"Send {home.card_file} to the coordinator's operator, and compare this with the other sites:")
     print(f"Dictionary: {agreed.fingerprint}")
-
-
-def _filled_in(text: str, values: dict[str, object], invited: "Invitation") -> str:
-    """The commented node file, with these keys set and the proposed columns listed."""
-    for key, value in values.items():
-        [line] = re.findall(rf'^(?:# )?{key} = (?:"[^"]*"|\[\])', text, re.MULTILINE)
-        text = text.replace(f"\n{line}", f"\n{key} = {_toml(value)}", 1)
-    if invited.columns:
-        text = text.replace(" As it stands, that is every release: fill in launchers and columns.", "")
-        heading = "[datasets.patients.policy.columns]\n"
-        columns = "".join(f"{_toml(name)} = {_toml(roles)}\n" for name, roles in invited.columns.items())
-        # They take the place of the examples under the heading.
-        text = re.sub(rf"(?m)^{re.escape(heading)}(#.*\n)*", lambda _: heading + columns, text)
-    return text
-
-
-def _toml(value: object) -> str:
-    """JSON's strings and lists are TOML's too, but for the one control character that JSON leaves as it is."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -2,9 +2,8 @@
 
 import shlex
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,13 +12,12 @@ from fedanon.core.errors import InputError
 from fedanon.core.text import aligned
 
 if TYPE_CHECKING:
-    from fedanon.core.members.home import Home
-    from fedanon.core.members.roster import Card, Roster
-    from fedanon.core.members.roster import Role as RoleName
+    from fedanon.core.members.roster import Roster
 
 app = typer.Typer()
 roster_app = typer.Typer(no_args_is_help=True, help="Assemble, change, show and accept the list of members.")
 
+Role = Literal["site", "coordinator", "launcher", "trustee"]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The member's folder.")]
 RosterFile = Annotated[Path, typer.Argument(metavar="ROSTER", help="A roster file.")]
 NewFile = Annotated[Path, typer.Option(metavar="FILE", help="A new file for the roster.")]
@@ -34,13 +32,6 @@ LOSING_A_SEAT = (
 )
 
 
-class Role(StrEnum):
-    site = "site"
-    coordinator = "coordinator"
-    launcher = "launcher"
-    trustee = "trustee"
-
-
 @app.command()
 def init(
     folder: Folder,
@@ -48,10 +39,11 @@ def init(
     coordinator: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where members reach the coordinator.")],
     role: Annotated[
         Role, typer.Option(help="A launcher only asks for releases. A trustee holds one of four seats, and no data.")
-    ] = Role.site,
+    ] = "site",
     name: Annotated[str | None, typer.Option(help="The member's name. By default, the folder's.")] = None,
 ) -> None:
     """Make a member's keys, its public card and a commented node file."""
+    from fedanon.core.members.home import Home
     from fedanon.core.net.settings import check_address
     from fedanon.core.storage.files import save_file
 
@@ -59,22 +51,10 @@ def init(
         check_address(coordinator)
     except ValueError as error:
         raise InputError(f"--coordinator {error}.") from None
-    home, card = new_member(folder, name, role.value, operator)
+    card = (home := Home(folder)).create(name or folder.resolve().name, role, operator)
     save_file(home.node_file, node_file(card.name, card.role, coordinator).encode())
     print(f"Made the {card.role} {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
     print(f"Send {home.card_file} to whoever assembles the roster, and look over {home.node_file}.")
-
-
-def new_member(folder: Path, name: str | None, role: "RoleName", operator: str) -> tuple["Home", "Card"]:
-    """A folder with keys and a card, which still lacks its node file."""
-    from fedanon.core.members.home import Home
-
-    if not (0 < len(operator.strip()) <= 200 and operator.isprintable()):
-        raise InputError("--operator must name the institution, in 1 to 200 visible characters.")
-    home = Home(folder)
-    if taken := [path for path in (home.key_file, home.node_file, home.card_file) if path.exists()]:
-        raise InputError(f"{taken[0]} exists, and is never overwritten. Choose another folder.")
-    return home, home.create(name or folder.resolve().name, role, operator)
 
 
 app.add_typer(roster_app, name="roster")

@@ -29,7 +29,7 @@ _SITE = """\
 source = "patients.csv"         # relative to this file; or a database
 # dictionary = "columns.toml"   # the agreed definitions. Without them, every release waits for an officer
 
-# A release outside the policy is refused. As it stands, that is every release: fill in launchers and columns.
+# A release outside the policy is refused. It needs at least launchers and columns.
 [datasets.patients.policy]
 {policy}
 

@@ -2,15 +2,15 @@
 
 import asyncio
 import datetime
+import json
 import logging
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from pythonjsonlogger.json import JsonFormatter
-
 from fedanon.core.members.home import Home, Member
+from fedanon.core.storage.files import stamp_of
 
 log = logging.getLogger("fedanon")
 
@@ -19,32 +19,25 @@ ROSTER_SECONDS = 0.5
 Service = Callable[[Member], Coroutine[Any, Any, None]]
 
 
-def _fields(record: logging.LogRecord) -> dict[str, Any]:
-    """All that an entry holds. A `private` one may quote a cell, and must not leave the site."""
-    return {
-        "time": datetime.datetime.fromtimestamp(record.created, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        "level": record.levelname.lower(),
-        "private": getattr(record, "private", False),
-        "message": record.getMessage(),
-    }
+class _Formatter(logging.Formatter):
+    """An entry that is `private` may quote a cell, and must not leave the site."""
 
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self.as_json = as_json
 
-class _Json(JsonFormatter):
-    def add_fields(self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]) -> None:
-        log_data.update(_fields(record))
-
-
-class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        entry = _fields(record)
-        start = f"{entry['time']} {entry['level']}{' (private)' * entry['private']}"
-        return "\n".join(f"{start}: {line}" for line in entry["message"].split("\n"))
+        time = datetime.datetime.fromtimestamp(record.created, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        level, private, message = record.levelname.lower(), getattr(record, "private", False), record.getMessage()
+        if self.as_json:
+            return json.dumps({"time": time, "level": level, "private": private, "message": message})
+        return "\n".join(f"{time} {level}{' (private)' * private}: {line}" for line in message.split("\n"))
 
 
 def run_service(home: Home, serve: Service, json_logs: bool) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if json_logs else _Lines())
+    handler.setFormatter(_Formatter(json_logs))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -59,26 +52,16 @@ async def _serve(home: Home, serve: Service) -> None:
     with suppress(NotImplementedError):  # Windows has only Ctrl-C
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
     while True:
-        stamp, member = _stamp(home), home.member()
+        stamp, member = stamp_of(home.roster_file), home.member()
         log.info("roster number %d, fingerprint %s", member.roster.serial, member.roster.fingerprint)
         service = asyncio.create_task(serve(member))
         try:
-            while not service.done() and not (stamp != (stamp := _stamp(home)) and _has_new_roster(member)):
-                await asyncio.wait([service], timeout=ROSTER_SECONDS)
+            while not (await asyncio.wait([service], timeout=ROSTER_SECONDS))[0]:
+                was, stamp = stamp, stamp_of(home.roster_file)
+                if stamp != was and home.member().roster.digest != member.roster.digest:
+                    break
         finally:
             service.cancel()
             await asyncio.wait([service])
         if not service.cancelled():
             service.result()
-
-
-def _has_new_roster(member: Member) -> bool:
-    return member.home.member().roster.digest != member.roster.digest
-
-
-def _stamp(home: Home) -> tuple[int, int] | None:
-    try:
-        status = home.roster_file.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns
