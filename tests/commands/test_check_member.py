@@ -59,6 +59,6 @@ def test_the_ledger_and_the_budget_apply(north):
     Budget(north.state, "patients", 1.5, 0).charge(Cost(b"run", "earlier", "statistics", 1.0, 0), b"")
     assert "0.5 left" in check(north, STUDY + STATISTICS, 3)
     check(north, STUDY, 0)
-    ledger, proposal = Ledger(north.state, "patients"), Proposal("00", ("north", "south", "west"), 1, "", "")
+    ledger, proposal = Ledger(north.state, "patients"), Proposal("00", ("north", "south", "west"), "")
     ledger.record(Entry(proposal, (), "patients", "", "earlier", "", state="finished"), b"", [])
     assert "in an earlier view" in check(north, STUDY, 3)

@@ -47,13 +47,14 @@ def test_a_real_release_passes_and_signing_it_again_changes_nothing(federation, 
     assert "another roster" in fedanon("verify", out, "--fingerprint", "0" * 64, code=1).stderr
 
 
-@pytest.mark.parametrize("change", ["extra", "missing", "swapped"])
-def test_a_changed_log_of_openings_fails_even_when_signed(federation, out, change):
+@pytest.mark.parametrize(("change", "fault"), [("extra", "twice"), ("missing", "order"), ("swapped", "order")])
+def test_a_changed_log_of_openings_fails_even_when_signed(federation, out, change, fault):
     lines = (out / "opened.jsonl").read_text().splitlines(keepends=True)
-    lines[2:4] = {"extra": [lines[2], *lines[2:4]], "missing": lines[2:3], "swapped": [lines[3], lines[2]]}[change]
+    lines[1:3] = {"extra": [lines[1], *lines[1:3]], "missing": lines[2:3], "swapped": [lines[2], lines[1]]}[change]
     (out / "opened.jsonl").write_text("".join(lines))
     sign_again(federation, out)
-    assert "does not follow from the published files" in fedanon("verify", out, code=1).stderr
+    with pytest.raises(VerificationError, match=f"opened.jsonl line .*{fault}"):
+        verify(out)
 
 
 def test_a_protocol_that_opens_one_value_more_is_caught(tmp_path, monkeypatch):
@@ -67,7 +68,7 @@ def test_a_protocol_that_opens_one_value_more_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(Context, "step", leaky)
     federation = Federation(tmp_path)
     write_folder(tmp_path / "out", federation.test(federation.release))
-    with pytest.raises(VerificationError, match=r"opened\.jsonl line \d does not follow"):
+    with pytest.raises(VerificationError, match=r"opened\.jsonl line \d+ does not follow"):
         verify(tmp_path / "out")
 
 
@@ -77,7 +78,7 @@ def test_sites_sign_nothing_unless_all_saw_the_same_openings(tmp_path, monkeypat
     async def open_another(ctx, reveal):
         values = await honest(ctx, reveal)
         if ctx.me == "west":
-            ctx.run.openings[-1] = Opening(ctx.path, [7])
+            ctx.run.openings.append(Opening(ctx.path, [7]))
         return values
 
     monkeypatch.setattr(Context, "open", open_another)

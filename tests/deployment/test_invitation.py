@@ -60,7 +60,7 @@ def test_a_joined_site_allows_the_proposed_release_but_only_with_an_officer(tmp_
 
 
 def test_an_invitation_proposes_the_columns_that_confirm_the_ids(tmp_path):
-    (tmp_path / "columns.toml").write_text(COLUMNS.replace("scope", 'confirm = ["dob"]\nscope'), encoding="utf-8")
+    (tmp_path / "columns.toml").write_text(COLUMNS.replace("[]", '["dob"]'), encoding="utf-8")
     in_process(*INVITE)
     assert "dob as confirm" in in_process(*JOIN).stdout
     policy = site_settings(Home(tmp_path / "north")).served(tmp_path / "north")["patients"].policy
