@@ -11,3 +11,33 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.support.engines"]
+
+# `pytest -m quick` runs the files that begin so. They start no federation of processes, server or browser.
+QUICK = [
+    "test_docs",
+    "test_layers",
+    "test_output_seam",
+    "test_seams",
+    "test_vectors",
+    "crypto/test_circuits",
+    "crypto/test_permutation",
+    "core/test_defaults",
+    "core/test_dictionary",
+    "core/test_finished_view",
+    "core/test_four_seats.py",
+    "core/test_plan",
+    "core/test_release_file",
+    "core/test_roster",
+    "core/test_statistics_answers",
+    "core/test_storage",
+    "core/test_view_log",
+    "party/test_cohort",
+    "party/test_derived",
+    "party/test_files",
+    "party/test_values",
+]
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(tuple(QUICK)):
+        item.add_marker("quick")
