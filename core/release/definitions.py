@@ -67,7 +67,8 @@ def _literal(value: Any) -> str:
 
 def titled(column: Column) -> str:
     """The name always stands beside the label, which is the launcher's own text."""
-    return f"{column.name}, labelled {_quoted(column.settings.label)}" if column.settings.label else column.name
+    label = column.settings.label
+    return f"{column.name}, labelled {json.dumps(label, ensure_ascii=False)}" if label else column.name
 
 
 def derivation(column: Column) -> str | None:
@@ -89,7 +90,7 @@ def column_meanings(release: Release) -> list[str]:
     for column in release.columns.values():
         if how := derivation(column):
             take = column.settings.take
-            items.append(f"{titled(column)}: {how}{f', with take = {_quoted(take)}' if take else ''}.")
+            items.append(f"{titled(column)}: {how}{f', with take = {_literal(take)}' if take else ''}.")
         elif column.settings.label:
             items.append(f"{titled(column)}.")
     return items
@@ -121,7 +122,3 @@ def _condition(condition: Condition) -> str:
 
 def _either(texts: list[str]) -> str:
     return " or ".join(map(_literal, texts))
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

@@ -10,24 +10,6 @@ _FOUR_SEATS = (
     "Four seats: one site or trustee with altered software learns no more than a site can by lying about its own "
     "rows. Beyond that it can only stop the run or spoil the result."
 )
-_ASSUMED_OF_THREE = (
-    "Every member follows the protocol, no two operators pool what they see, and no site lies about its data. While a "
-    "view is made, one trustee that runs altered software can read every site's rows."
-)
-_ASSUMED_OF_FOUR = (
-    "No two operators pool what they see, and at most one member runs altered software or lies about its data. If one "
-    "does, the guarantee of four seats is what remains."
-)
-_OPENED_BY_THREE = (
-    "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
-    "could open what each site sent for a view, and so could one trustee alone that ran altered software: it could "
-    "read every site's rows. Of statistics they could open only the noisy sum over the sites other than their own."
-)
-_OPENED_BY_FOUR = (
-    "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees together "
-    "could open what each site sent for a view. One alone could not, even with altered software. Of statistics they "
-    "could open only the noisy sum over the sites other than their own."
-)
 
 
 def in_a_line(four_seats: bool) -> str:
@@ -36,7 +18,15 @@ def in_a_line(four_seats: bool) -> str:
 
 def assumption(four_seats: bool) -> str:
     """What the rest of a plan takes for granted."""
-    return _ASSUMED_OF_FOUR if four_seats else _ASSUMED_OF_THREE
+    if four_seats:
+        return (
+            "No two operators pool what they see, and at most one member runs altered software or lies about its "
+            "data. If one does, the guarantee of four seats is what remains."
+        )
+    return (
+        "Every member follows the protocol, no two operators pool what they see, and no site lies about its data. "
+        "While a view is made, one trustee that runs altered software can read every site's rows."
+    )
 
 
 def unverifiable(four_seats: bool) -> str:
@@ -47,7 +37,13 @@ def unverifiable(four_seats: bool) -> str:
 
 
 def what_trustees_could_open(four_seats: bool) -> str:
-    return _OPENED_BY_FOUR if four_seats else _OPENED_BY_THREE
+    three = ", and so could one trustee alone that ran altered software: it could read every site's rows"
+    alone = ". One alone could not, even with altered software" if four_seats else three
+    return (
+        "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees "
+        f"together could open what each site sent for a view{alone}. Of statistics they could open only the noisy sum "
+        "over the sites other than their own."
+    )
 
 
 def learned_by_all(release: Release, four_seats: bool) -> list[str]:

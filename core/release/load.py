@@ -11,7 +11,7 @@ from pydantic import Field, create_model, field_validator
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import KINDS, outputs_of
-from fedanon.core.release.older import as_it_was_meant, refuse_older
+from fedanon.core.release.older import as_it_was_meant
 from fedanon.core.spec import limits
 from fedanon.core.spec.cohort import ConditionSettings, make_cohort
 from fedanon.core.spec.column import Column, Name, make_column
@@ -98,7 +98,8 @@ def parse_signed_release(data: bytes) -> Release:
 
 def _completed(release: Release) -> Release:
     """With the defaults written in. Its `format` changes none."""
-    refuse_older(release)
+    if release.view and release.view.algorithm != 2:
+        raise InputError("view.algorithm: there is only one algorithm now. Delete this line.")
     document = release.document | {"format": FORMAT}
     for name, settings in ({"person": release.person} | release.tables).items():
         if settings is not None:
@@ -164,10 +165,8 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
         columns = {name: make_column(name, table, rules) for name, table in file.columns.items()}
     _check_names(columns, file.person)
     cohort = () if file.cohort is None else make_cohort("cohort", file.cohort, columns)
-    if file.person and file.person.confirm:
-        _check_confirm(file.person)
     if file.person:
-        _check_match(file.person)
+        _check_person(file.person)
     try:
         canonical = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     except (TypeError, ValueError):
@@ -184,14 +183,11 @@ def _checked(release: Release) -> Release:
     return release
 
 
-def _check_confirm(person: Person) -> None:
-    if person.scope != "federation":
+def _check_person(person: Person) -> None:
+    if person.confirm and person.scope != "federation":
         raise InputError('person.confirm tests ids that the sites share. Remove it, or set scope = "federation".')
     if len({heading_key(name) for name in (person.id, *person.confirm)}) <= len(person.confirm):
         raise InputError("person.confirm names a column twice, or the id, which cannot confirm itself. Remove it.")
-
-
-def _check_match(person: Person) -> None:
     if person.match is None and person.scope == "matched":
         raise InputError(
             'person.match: scope = "matched" needs the columns that tell who a patient is, as in match = { given = '

@@ -1,13 +1,6 @@
 """What a release meant by a key that it left out, if it was signed before each default was written into it."""
 
-from fedanon.core.errors import InputError
 from fedanon.core.spec.release import Release
-
-
-def refuse_older(release: Release) -> None:
-    """For one that is still to be run."""
-    if release.view and release.view.algorithm != 2:
-        raise InputError("view.algorithm: there is only one algorithm now. Delete this line.")
 
 
 def as_it_was_meant(release: Release) -> Release:

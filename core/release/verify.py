@@ -78,8 +78,20 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     if manifest.format >= _NAMES_QUESTIONS and any(found.is_older for found in findings):
         raise VerificationError(f"{OPENED} does not say which questions were asked. Do not publish the release.")
     _check_openings(findings, files[OPENED])
-    pinned = fingerprint is not None
-    checked, unchecked = _checked(manifest, findings, pinned), _unchecked(manifest, findings, pinned)
+    checked = [f"{', '.join(manifest.sites)} signed the manifest, and its {len(files)} files match it"]
+    unchecked = [guarantee.unverifiable(manifest.roster.has_four_seats)]
+    if fingerprint is None:
+        unchecked.insert(0, "whose keys these are: ask a member for the roster's fingerprint, and give --fingerprint")
+    else:
+        checked.append("the roster has the fingerprint that you gave")
+    checked += [line for found in findings for line in found.checked]
+    if "report.html" in files:
+        unchecked.append("the wording of report.html, beyond its being what the sites signed")
+    if all(found.is_replayed for found in findings):
+        checked.append("every value in the log of openings follows from the published files")
+    else:
+        unchecked.append("the log of what was opened for the view, which is not replayed: an earlier version made it")
+    unchecked += [line for found in findings for line in found.unchecked]
     others = sorted({path.name for path in folder.iterdir()} - {*files, NAME, *_LITTER})
     if others:
         unchecked.append(f"what else is in the folder, which nobody signed: {printable(', '.join(others))}")
@@ -104,24 +116,3 @@ def _check_openings(findings: list[Findings], log: bytes) -> None:
             f"{OPENED} line {line} does not follow from the published files, so the trustees may have opened more "
             "than the release. Do not publish it, and tell every site."
         )
-
-
-def _checked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list[str]:
-    checked = [f"{', '.join(manifest.sites)} signed the manifest, and its {len(manifest.hashes)} files match it"]
-    if pinned:
-        checked.append("the roster has the fingerprint that you gave")
-    checked += [line for found in findings for line in found.checked]
-    if all(found.is_replayed for found in findings):
-        checked.append("every value in the log of openings follows from the published files")
-    return checked
-
-
-def _unchecked(manifest: Manifest, findings: list[Findings], pinned: bool) -> list[str]:
-    unchecked = [guarantee.unverifiable(manifest.roster.has_four_seats)]
-    if "report.html" in manifest.hashes:
-        unchecked.append("the wording of report.html, beyond its being what the sites signed")
-    if not all(found.is_replayed for found in findings):
-        unchecked.append("the log of what was opened for the view, which is not replayed: an earlier version made it")
-    if not pinned:
-        unchecked.insert(0, "whose keys these are: ask a member for the roster's fingerprint, and give --fingerprint")
-    return unchecked + [line for found in findings for line in found.unchecked]

@@ -9,7 +9,7 @@ from fedanon.core.arrays import Ints
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.private_view.files import SampledView, write_sampled
 from fedanon.core.outputs.private_view.numeric import numeric_sample
-from fedanon.core.outputs.statistics.calibration import NoisyQuery, calibrate, largest_rho
+from fedanon.core.outputs.statistics.calibration import calibrate, largest_rho
 from fedanon.core.outputs.statistics.counters import settings_of
 from fedanon.core.outputs.statistics.queries.events import NORMAL_QUANTILE
 from fedanon.core.outputs.statistics.settings import Query
@@ -20,20 +20,20 @@ from fedanon.core.outputs.synthetic.run import noisy_cells
 from fedanon.core.outputs.synthetic.tables import NoisyTable, first_round, merged, second_round
 from fedanon.core.outputs.view.files.numeric import number_heading, numeric_view
 from fedanon.core.outputs.view.files.read import View
-from fedanon.core.outputs.view.state.axis import axis_of
 from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
-from fedanon.party.outputs.statistics import exact_counters
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import follow_cuts
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
+from fedanon.scenarios.evaluation.comparison import Comparison
 from fedanon.scenarios.evaluation.model import Model, table_of_codes
-from fedanon.scenarios.evaluation.outcome import Comparison, Outcome
+from fedanon.scenarios.evaluation.outcome import Outcome
+from fedanon.scenarios.evaluation.statistics import exact_total, with_noise
 
 Tables = dict[str, Table]
 DRAWS = 11
@@ -42,34 +42,36 @@ WORTHWHILE = 0.1
 _QUERY_KINDS = {"cox": "hazards", "logistic": "logistic"}
 
 
-class ModelTrial:
+class Trial:
     """Fits the raw rows at once, so that a model that cannot be fitted is refused before any view is made."""
 
-    def __init__(
-        self, model: Model, release: Release, for_view: Tables, for_statistics: Tables, for_synthetic: Tables
-    ) -> None:
-        self._release, self._for_statistics, self._for_synthetic = release, for_statistics, for_synthetic
+    def __init__(self, model: Model, release: Release, tables: Mapping[str, Tables]) -> None:
+        """`tables` are by output and site."""
+        self._release, self._tables = release, tables
         names = {column.name for column in model.columns}
-        self._in_view = bool(for_view) and names <= {column.name for column in (*release.quasi, *release.sensitive)}
+        self._in_view = bool(tables["view"]) and all(column.role != "statistic" for column in model.columns)
         self._query = query_for(model, release)
         in_query = self._query is not None and names <= set(self._query.column_names)
-        self._in_synthetic = any(names <= table.codes.keys() for table in for_synthetic.values())
+        self._in_synthetic = any(names <= table.codes.keys() for table in tables["synthetic"].values())
         if not (self._in_view or in_query or self._in_synthetic):
             raise InputError(
                 "--model: the release publishes nothing that this model can be fitted on. Name only columns of its "
                 "view or its synthetic data, or just those of one hazards or logistic query."
             )
-        raw = for_view if self._in_view else for_statistics if in_query else for_synthetic
+        raw = tables["view" if self._in_view else "statistics" if in_query else "synthetic"]
         self._codes = Stage(release, raw, {}).truth.codes
         self.comparison = Comparison(model, table_of_codes(model.columns, self._codes))
         self._views: dict[Outcome, View] = {}
 
     def add_view(self, setting: Outcome, release: Release, view: View | SampledView) -> None:
-        """One candidate view, which was made under `release`."""
-        if self._in_view:
-            add_view(self.comparison, _name(setting), release, view)
-            if isinstance(view, View):
-                self._views[setting] = view
+        """Fit the model on the very table that `export` would write of a view that was made under `release`."""
+        if not self._in_view:
+            return
+        if isinstance(view, View):
+            self._views[setting], table = view, numeric_view(view)
+        else:
+            table = numeric_sample(release, write_sampled(view.cells, view.kept, view.counts))
+        self.comparison.add(_name(setting), [self.comparison.model.fit(table)])
 
     def finish(self, epsilons: Sequence[float], progress: Callable[[str], None]) -> Comparison:
         """Add the statistics, the synthetic rows and the advice, once every view is in."""
@@ -77,24 +79,17 @@ class ModelTrial:
         if query := self._query:
             for epsilon in settings.chosen(epsilons, settings.USUAL_EPSILON, settings_of(release).epsilon):
                 progress(f"the model from the statistics at epsilon = {epsilon:g}")
-                variant = settings.with_epsilon(release, epsilon)
-                add_statistics(comparison, f"statistics at ε = {epsilon:g}", variant, query, self._for_statistics)
+                fits = fits_of_query(settings.with_epsilon(release, epsilon), query, self._tables["statistics"])
+                comparison.add(f"statistics at ε = {epsilon:g}", fits)
         if self._in_synthetic:
             progress("the model on synthetic rows")
-            add_synthetic(comparison, release, self._for_synthetic)
+            add_synthetic(comparison, release, self._tables["synthetic"])
         if self._views:
             progress("the model with each column exact in turn")
-            comparison.notes += self._advice(self._views)
+            setting = min(self._views, key=lambda setting: abs(setting.k - release.view.k))
+            comparison.notes += advice_on(comparison, _name(setting), self._views[setting], self._codes)
         comparison.notes += self._gaps()
         return comparison
-
-    def _advice(self, views: Mapping[Outcome, View]) -> list[str]:
-        """On the view whose k is nearest to the release's own."""
-        assert self._release.view is not None
-        own_k = self._release.view.k
-        setting = min(views, key=lambda setting: abs((setting.k or 0) - own_k))
-        positions = {column.name: axis_of(column).positions(self._codes[column.name]) for column in self._release.quasi}
-        return advice_on(self.comparison, _name(setting), views[setting], follow_cuts(views[setting], positions))
 
     def _gaps(self) -> list[str]:
         release, model, gaps = self._release, self.comparison.model, []
@@ -117,23 +112,15 @@ def _name(setting: Outcome) -> str:
     return f"view at k = {setting.k}" + (f", ℓ = {setting.l:g}" if setting.l else "")
 
 
-def add_view(comparison: Comparison, name: str, release: Release, view: View | SampledView) -> None:
-    """Fit the model on the very table that `export` would write."""
-    if isinstance(view, View):
-        table = numeric_view(view)
-    else:
-        table = numeric_sample(release, write_sampled(view.cells, view.kept, view.counts))
-    comparison.add(name, [comparison.model.fit(table)])
-
-
-def advice_on(comparison: Comparison, name: str, view: View, class_of: Ints) -> list[str]:
-    """Which columns to weigh more. `class_of` gives each raw row's class.
+def advice_on(comparison: Comparison, name: str, view: View, codes: Mapping[str, Ints]) -> list[str]:
+    """Which columns to weigh more. `codes` are the raw rows.
 
     The term with the largest error is often not the cause: a coarse confounder moves an exact treatment's coefficient.
     So each quasi-identifier in turn is made exact, and the model is fitted again.
     """
     model, raw = comparison.model, comparison.rows
     quasi = [column for column in model.columns if column.role == "quasi"]
+    class_of = follow_cuts(view, {axis.name: axis.positions(codes[axis.name]) for axis in view.axes})
     of_class = numeric_view(view).drop_duplicates("class").iloc[class_of].reset_index(drop=True)
 
     def error_with(blurred: list[Column]) -> float:
@@ -179,27 +166,21 @@ def _reading(column: Column) -> str:
     return repr((column.source, column.settings.model_dump(include={"take", "age_on", "days"})))
 
 
-def add_statistics(
-    comparison: Comparison, name: str, release: Release, query: Query, tables: Mapping[str, Table]
-) -> None:
-    """Each site's share of the noise comes from the real sampler. Encryption is left out, since it changes no sum."""
+def fits_of_query(release: Release, query: Query, tables: Tables) -> list[pd.DataFrame]:
+    """One for each of several draws of the noise."""
     [noisy] = [own for own in calibrate(release, len(tables)).queries if own.layout.query.name == query.name]
-    exact = np.sum([exact_counters(noisy.layout, table)[0].astype(np.int64) for table in tables.values()], axis=0)
-    comparison.add(name, [_drawn(noisy, exact, len(tables)) for _ in range(DRAWS)])
-
-
-def _drawn(noisy: NoisyQuery, exact: Ints, sites: int) -> pd.DataFrame:
-    kind, counters = noisy.layout.kind, exact + sum(noisy.noises[0].draw(len(exact)) for _ in range(sites))
-    ratios = kind.estimate(counters.tolist(), noisy.noises)
-    with np.errstate(divide="ignore"):
-        value, high = np.log(np.array([ratios.values, ratios.highs], float))
-    fit = {"coefficient": value, "se": (high - value) / NORMAL_QUANTILE}
-    return pd.DataFrame(fit, [cell["term"] for cell in kind.details()]).replace(-np.inf, np.nan).dropna()
+    exact, kind, fits = exact_total(noisy, tables), noisy.layout.kind, []
+    for _ in range(DRAWS):
+        ratios = kind.estimate(list(map(int, with_noise(exact, noisy, len(tables)))), noisy.noises)
+        with np.errstate(divide="ignore"):
+            value, high = np.log(np.array([ratios.values, ratios.highs], float))
+        fit = {"coefficient": value, "se": (high - value) / NORMAL_QUANTILE}
+        fits.append(pd.DataFrame(fit, [cell["term"] for cell in kind.details()]).replace(-np.inf, np.nan).dropna())
+    return fits
 
 
 def add_synthetic(comparison: Comparison, release: Release, tables: Mapping[str, Table]) -> None:
     """One draw at the release's own ε, since making the rows is slow. As for statistics, encryption is left out."""
-    assert release.synthetic is not None
     sites, rho = len(tables), largest_rho(release.synthetic.epsilon, release.synthetic.delta)
 
     def totals(asked: Sequence[NoisyTable]) -> list[int]:

@@ -1,20 +1,16 @@
 """An evaluation as text for the terminal, as a CSV, and as a page with plots."""
 
-import csv
-import io
 import textwrap
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 from pathlib import Path
 
+import pandas as pd
 from markupsafe import Markup
-from tabulate import tabulate
 
 from fedanon.core.page.charts import line_chart
 from fedanon.core.page.templates import page, template
 from fedanon.core.page.wording import percent
-from fedanon.core.text import as_text, printable
-from fedanon.scenarios.evaluation import model_output
+from fedanon.core.text import aligned, as_text, printable
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
 
 NO_RELEASE = (
@@ -31,23 +27,33 @@ _PAGE = template(Path(__file__).with_name("evaluation.jinja"))
 def as_terminal(evaluation: Evaluation) -> str:
     """Plain text, so that nothing in a name is taken as markup."""
     blocks = [_wrapped(f"Evaluation of {evaluation.name}, on {evaluation.persons:,} persons")]
-    for title, outcomes in _outputs(evaluation):
-        headings, rows = _table(outcomes)
-        table = tabulate(rows, headings, "plain", disable_numparse=True, stralign="right")
-        blocks.append("\n  ".join([title, *table.splitlines()]))
-    if evaluation.outcomes:
-        blocks.append("\n".join(_wrapped(text, "  ") for text in _legend(evaluation)))
+    blocks += [_block(title, *_table(outcomes)) for title, outcomes in _outputs(evaluation)]
+    blocks.append("\n".join(_wrapped(text, "  ") for text in _legend(evaluation)))
     if comparison := evaluation.comparison:
-        headings, rows = model_output.summary_table(comparison)
-        table = tabulate(rows, headings, "plain", disable_numparse=True, stralign="right")
-        blocks.append("\n  ".join([model_output.TITLES[comparison.model.kind], *table.splitlines()]))
-        blocks.append("\n".join(_wrapped(text, "  ") for text in model_output.findings(comparison)))
-    return "\n\n".join([*blocks, _wrapped(NO_RELEASE)])
+        blocks.append(_block(comparison.title, *comparison.table()))
+        blocks.append("\n".join(_wrapped(text, "  ") for text in comparison.findings()))
+    return "\n\n".join(filter(None, [*blocks, _wrapped(NO_RELEASE)]))
 
 
 def as_files(evaluation: Evaluation) -> dict[str, bytes]:
-    files = {"evaluation.csv": _csv(evaluation), "evaluation.html": _page(evaluation)}
-    return files | ({"model.csv": model_output.as_csv(evaluation.comparison)} if evaluation.comparison else {})
+    without = evaluation.baselines
+    outcomes = pd.DataFrame(evaluation.outcomes, columns=list(Outcome.__annotations__)).assign(
+        met=["yes" if outcome.met else "no" for outcome in evaluation.outcomes],
+        sensitive=evaluation.sensitive,
+        baseline_commonest=without.commonest if without else None,
+        baseline_from_others=without.from_others if without else None,
+    )
+    files = {"evaluation.csv": _csv(outcomes), "evaluation.html": _page(evaluation)}
+    return files | ({"model.csv": _csv(evaluation.comparison.estimates())} if evaluation.comparison else {})
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    safe = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+    return safe.to_csv(index=False, lineterminator="\n", float_format="%.6g").encode()
+
+
+def _block(title: str, headings: list[str], rows: list[list[str]]) -> str:
+    return "\n".join([title, *aligned([headings, *rows], ["right"] * len(headings), "  ")])
 
 
 def _wrapped(text: str, indent: str = "") -> str:
@@ -78,7 +84,7 @@ def _cell(key: str, value: float | None) -> str:
 
 
 def _legend(evaluation: Evaluation) -> list[str]:
-    legend = []
+    legend: list[str] = []
     if without := evaluation.baselines:
         legend += [
             f"attack: how often a classifier trained on the release infers a person's {evaluation.sensitive} from "
@@ -89,22 +95,7 @@ def _legend(evaluation: Evaluation) -> list[str]:
     legend.append("error: how far counts are off, as a share of the true count. 9 queries in 10 stay within p90.")
     if len(_outputs(evaluation)) > 1:
         legend.append("Views and statistics answer different queries, so compare errors only within a table.")
-    return legend + evaluation.notes
-
-
-def _csv(evaluation: Evaluation) -> bytes:
-    without = evaluation.baselines
-    shared = {
-        "sensitive": as_text(evaluation.sensitive or ""),
-        "baseline_commonest": without.commonest if without else None,
-        "baseline_from_others": without.from_others if without else None,
-    }
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow([*(field.name for field in fields(Outcome)), *shared])
-    for outcome in evaluation.outcomes:
-        row = asdict(outcome) | {"met": "yes" if outcome.met else "no"} | shared
-        writer.writerow(f"{value:.6g}" if isinstance(value, float) else value for value in row.values())
-    return text.getvalue().encode()
+    return legend + evaluation.notes if evaluation.outcomes else []
 
 
 def _page(evaluation: Evaluation) -> bytes:
@@ -114,8 +105,8 @@ def _page(evaluation: Evaluation) -> bytes:
         footer="Evaluation from raw rows. Not a release.",
         evaluation=evaluation,
         warning=NO_RELEASE,
-        legend=_legend(evaluation) if evaluation.outcomes else [],
-        model=model_output.section(evaluation.comparison) if evaluation.comparison else "",
+        legend=_legend(evaluation),
+        model=evaluation.comparison.section() if evaluation.comparison else "",
         outputs=[(title, _plots(evaluation, own), *_table(own)) for title, own in _outputs(evaluation)],
     )
 

@@ -16,18 +16,16 @@ from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.party.tables.cohort import as_supplied
 from fedanon.party.tables.read import read_site
-from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
 from fedanon.scenarios.evaluation.attack import Targets, baselines
 from fedanon.scenarios.evaluation.model import Model
-from fedanon.scenarios.evaluation.model_trial import ModelTrial
+from fedanon.scenarios.evaluation.model_trial import Tables, Trial
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
 from fedanon.scenarios.evaluation.statistics import measure_statistics
 from fedanon.scenarios.evaluation.views import measure_view
 from fedanon.scenarios.evaluation.workload import workload_of
 
-Tables = dict[str, Table]
 Variants = dict[Outcome, Release]
 
 
@@ -52,11 +50,12 @@ def evaluate(
     statistics = _statistics(release, epsilons, [] if model else notes) if release.statistics else {}
     if not views and not statistics and not model:
         raise InputError("There is no view and no count query to evaluate. `fedanon plan` shows the queries' errors.")
-    for_view, for_statistics, for_synthetic = _read(release, sources, notice)
-    truth = Stage(release, for_view or for_statistics or for_synthetic, sources).truth
+    tables = _read(release, sources, notice)
+    for_view, for_statistics = tables["view"], tables["statistics"]
+    truth = Stage(release, for_view or for_statistics or tables["synthetic"], sources).truth
     if not len(truth.supplier):
         raise DataError("No site has any rows. Check the sources.")
-    trial = ModelTrial(model, release, for_view, for_statistics, for_synthetic) if model else None
+    trial = Trial(model, release, tables) if model else None
     if epsilons and not release.statistics:
         stand_ins = settings.with_stand_ins(release, secret, int(truth.held_by.sum(axis=0).max()))
         statistics, for_statistics = _statistics(stand_ins, epsilons, notes), for_view
@@ -77,17 +76,13 @@ def evaluate(
         workload = workload_of(quasi, axis_of(secret) if secret else None, positions)
         for setting, variant in views.items():
             progress(f"setting {len(outcomes) + 1} of {total}: a view at k = {setting.k}")
-            outcomes.append(
-                measure_view(setting, variant, for_view, workload, targets, trial.add_view if trial else None)
-            )
+            outcomes.append(measure_view(setting, variant, for_view, workload, targets, trial))
     for setting, variant in statistics.items():
         progress(f"setting {len(outcomes) + 1} of {total}: statistics at epsilon = {setting.epsilon:g}")
         outcomes.append(measure_statistics(setting, variant, for_statistics, targets))
     comparison = trial.finish(epsilons, progress) if trial else None
-    if targets is None:
-        return Evaluation(release.name, len(truth.supplier), None, None, outcomes, notes, comparison)
-    without = baselines(positions, quasi, targets)
-    return Evaluation(release.name, len(truth.supplier), targets.secret.name, without, outcomes, notes, comparison)
+    attacked, without = (targets.secret.name, baselines(positions, quasi, targets)) if targets else (None, None)
+    return Evaluation(release.name, len(truth.supplier), attacked, without, outcomes, notes, comparison)
 
 
 def _secret(release: Release, name: str | None) -> Column | None:
@@ -132,10 +127,8 @@ def _statistics(release: Release, epsilons: Sequence[float], notes: list[str]) -
     }
 
 
-def _read(
-    release: Release, sources: Mapping[str, str | Path], notice: Callable[[str], None]
-) -> tuple[Tables, Tables, Tables]:
-    """Each site's table for the view, for the statistics and for synthetic data."""
+def _read(release: Release, sources: Mapping[str, str | Path], notice: Callable[[str], None]) -> dict[str, Tables]:
+    """By output, each site's table. An output that the release lacks has none."""
     by_output = defaultdict[str, Tables](Tables)
     for name in sorted(sources):
         try:
@@ -146,5 +139,5 @@ def _read(
             notice(f"{name}: {text}")
         for output, table in data.tables.items():
             by_output[output][name] = table
-    for_view = as_supplied(by_output["view"], [*release.quasi, *release.sensitive])
-    return for_view, by_output["statistics"], by_output["synthetic"]
+    by_output["view"] = as_supplied(by_output["view"], [*release.quasi, *release.sensitive])
+    return by_output

@@ -29,7 +29,7 @@ class Counts:
 
     axes: list[Axis]
     cells: Ints
-    deviation: float
+    query: NoisyQuery
 
 
 def measure_statistics(
@@ -42,7 +42,7 @@ def measure_statistics(
     answers = [int(exact[query].cells[box].sum()) for query, box in boxes]
     errors, attacks = [], []
     for _ in range(min(MOST_DRAWS, 1 + COUNTERS_DRAWN // sum(counts.cells.size for counts in exact))):
-        noisy = [_noisy(counts, query, len(tables)) for counts, query in zip(exact, queries, strict=True)]
+        noisy = [replace(own, cells=with_noise(own.cells, own.query, len(tables))) for own in exact]
         errors.append(relative_errors([noisy[query].cells[box].sum() for query, box in boxes], answers))
         if targets and (guesses := _guess(noisy, targets)) is not None:
             attacks.append(targets.score(guesses))
@@ -50,18 +50,21 @@ def measure_statistics(
     return replace(setting, attack=float(np.mean(attacks)) if attacks else None, median_error=median, p90_error=p90)
 
 
+def exact_total(query: NoisyQuery, tables: Mapping[str, Table]) -> Ints:
+    return np.add.reduce([exact_counters(query.layout, table)[0].astype(np.int64) for table in tables.values()])
+
+
+def with_noise(exact: Ints, query: NoisyQuery, sites: int) -> Ints:
+    noise = np.add.reduce([query.noises[0].draw(exact.size) for _ in range(sites)], dtype=float)
+    return np.add(exact, noise.reshape(exact.shape))
+
+
 def _exact(release: Release, query: NoisyQuery, tables: Mapping[str, Table]) -> Counts:
     axes = [axis_of(release.columns[name]) for name in query.layout.query.by]
-    cells = np.sum([exact_counters(query.layout, table)[0].astype(np.int64) for table in tables.values()], axis=0)
-    cells = cells.reshape(query.layout.shape)
+    cells = exact_total(query, tables).reshape(query.layout.shape)
     for dimension, axis in enumerate(axes):
         cells = cells.take(axis.codes(np.arange(axis.size + 1)), dimension)
-    return Counts(axes, cells, deviation(query.noises[0]))
-
-
-def _noisy(counts: Counts, query: NoisyQuery, sites: int) -> Counts:
-    noise = np.sum([query.noises[0].draw(counts.cells.size) for _ in range(sites)], axis=0, dtype=float)
-    return replace(counts, cells=counts.cells + noise.reshape(counts.cells.shape))
+    return Counts(axes, cells, query)
 
 
 def _workload(exact: Sequence[Counts]) -> list[tuple[int, tuple[slice, ...]]]:
@@ -92,4 +95,4 @@ def _guess(noisy: Sequence[Counts], targets: Targets) -> Ints | None:
             used.update(fresh)
     if totals is None:
         return None
-    return guess_from_counts(totals, tables, len(targets.truth), max(counts.deviation for counts in telling))
+    return guess_from_counts(totals, tables, len(targets.truth), max(deviation(own.query.noises[0]) for own in telling))

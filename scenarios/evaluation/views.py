@@ -2,7 +2,6 @@
 
 import secrets
 import tempfile
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,23 +28,17 @@ from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.tokens import make_tokens
 from fedanon.party.tables.cohort import with_others
-from fedanon.party.tables.table import FINGERPRINT, Table, fingerprints
+from fedanon.party.tables.table import FINGERPRINT, fingerprints
 from fedanon.scenarios.evaluation.attack import Targets, guess_from_view
+from fedanon.scenarios.evaluation.model_trial import Tables, Trial
 from fedanon.scenarios.evaluation.outcome import Outcome
 from fedanon.scenarios.evaluation.reading import Reading
-from fedanon.scenarios.evaluation.workload import Workload
+from fedanon.scenarios.evaluation.workload import Workload, relative_errors
 
 
 def measure_view(
-    setting: Outcome,
-    release: Release,
-    tables: Mapping[str, Table],
-    workload: Workload,
-    targets: Targets | None,
-    made: Callable[[Outcome, Release, View | SampledView], None] | None = None,
+    setting: Outcome, release: Release, tables: Tables, work: Workload, targets: Targets | None, trial: Trial | None
 ) -> Outcome:
-    """`made` is given the view, if the setting can be met."""
-    assert release.view is not None
     view: View | SampledView
     if output_of(release, PrivateViewOutput):
         view = sampled_view(release, tables)
@@ -58,14 +51,15 @@ def measure_view(
         except RootRefusal:
             return replace(setting, met=False)
         reading = Reading.of_view(view)
-    if made:
-        made(setting, release, view)
+    if trial:
+        trial.add_view(setting, release, view)
     attack = targets.score(guess_from_view(reading, targets.secret, targets.known)) if targets else None
-    median, p90 = np.quantile(workload.errors(reading.count), [0.5, 0.9]).tolist()
+    errors = relative_errors(list(map(reading.count, work.queries)), work.answers)
+    median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
     return replace(setting, classes=view.classes, loss=view.loss, attack=attack, median_error=median, p90_error=p90)
 
 
-def joint_view(release: Release, tables: Mapping[str, Table]) -> dict[str, bytes]:
+def joint_view(release: Release, tables: Tables) -> dict[str, bytes]:
     async def protocol(ctx: Context) -> dict[str, bytes]:
         table = tables.get(ctx.me)
         if table is not None and release.match:
@@ -84,9 +78,8 @@ def joint_view(release: Release, tables: Mapping[str, Table]) -> dict[str, bytes
     return run_among(supply_order(release, sorted(tables)), protocol)
 
 
-def sampled_view(release: Release, tables: Mapping[str, Table]) -> SampledView:
+def sampled_view(release: Release, tables: Tables) -> SampledView:
     """A sample is kept with its charge, so each site gets a budget that lasts for this one run."""
-    assert release.view is not None
     cells, k = Cells(release), release.view.k
     epsilon, delta = private_of(release.view).epsilon, delta_of(release.view)
     with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:

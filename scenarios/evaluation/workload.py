@@ -1,6 +1,6 @@
 """Count queries with known answers. They are drawn from a fixed seed, so every setting faces the same ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +19,6 @@ Span = tuple[int, int]
 class Workload:
     queries: list[dict[str, Span]]
     answers: list[int]
-
-    def errors(self, estimate: Callable[[dict[str, Span]], float]) -> Floats:
-        return relative_errors([estimate(query) for query in self.queries], self.answers)
 
 
 def relative_errors(estimates: Sequence[float], answers: Sequence[int]) -> Floats:

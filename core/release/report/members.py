@@ -4,7 +4,6 @@ import hashlib
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from fedanon.core.members.roster import Roster
 from fedanon.core.page.chapter import Books, Knowledge, Members
@@ -21,17 +20,8 @@ _ANY_COORDINATOR = Knowledge(
 )
 
 
-class Role(NamedTuple):
-    """A row of "Who learned what"."""
-
-    role: str
-    names: str
-    held: str
-    learned: str
-
-
-def roles(release: Release, roster: Roster, sites: Sequence[str], outputs: Sequence[Members]) -> list[Role]:
-    """What each role holds and learns in any release, and what the outputs add."""
+def roles(release: Release, roster: Roster, sites: Sequence[str], outputs: Sequence[Members]) -> list[list[str]]:
+    """The rows of "Who learned what": each role, its members, what it held, and what it learned."""
     site = _merged([_ANY_SITE, *(output.site for output in outputs)])
     trustee = _merged([output.trustee for output in outputs])
     coordinator = _merged([_ANY_COORDINATOR, *(output.coordinator for output in outputs)])
@@ -42,13 +32,12 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], outputs: Seque
     trustee_learned.append(guarantee.what_trustees_could_open(roster.has_four_seats))
     if roster.has_four_seats and any("decryption key" in phrase for phrase in trustee.held):
         trustee_learned.append(f"{roster.trustees[-1]}, in the fourth seat, held no part of the decryption key.")
-    return [
-        Role("Each site", ", ".join(sites), _sentence(", ".join(site.held)), " ".join(site_learned)),
-        Role("Each trustee", ", ".join(roster.trustees), _sentence(trustee_held), " ".join(trustee_learned)),
-        Role(
-            "The coordinator", roster.coordinator, _sentence(", ".join(coordinator.held)), " ".join(coordinator.learned)
-        ),
+    rows = [
+        ("Each site", sites, ", ".join(site.held), site_learned),
+        ("Each trustee", roster.trustees, trustee_held, trustee_learned),
+        ("The coordinator", [roster.coordinator], ", ".join(coordinator.held), coordinator.learned),
     ]
+    return [[role, ", ".join(who), f"{held[0].upper()}{held[1:]}.", " ".join(told)] for role, who, held, told in rows]
 
 
 def _merged(outputs: Sequence[Knowledge]) -> Knowledge:
@@ -56,10 +45,6 @@ def _merged(outputs: Sequence[Knowledge]) -> Knowledge:
     held = dict.fromkeys(phrase for output in outputs for phrase in output.held)
     learned = dict.fromkeys(sentence for output in outputs for sentence in output.learned)
     return Knowledge(list(held), list(learned))
-
-
-def _sentence(phrase: str) -> str:
-    return f"{phrase[0].upper()}{phrase[1:]}."
 
 
 def operator_warnings(roster: Roster, sites: Sequence[str]) -> list[str]:
