@@ -55,7 +55,7 @@ def distinct_only(stage: Stage) -> Stage:
         if own["role"] == "quasi" or name == stage.secret
     }
     return (
-        stage.with_view(together=None)
+        stage.with_view(together=[])
         .with_tables(columns=columns)
         .with_view(**dict.fromkeys(Rules.model_fields) | {"l": stage.ell, "insiders": 0})
     )

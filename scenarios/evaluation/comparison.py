@@ -80,7 +80,7 @@ class Comparison:
     def section(self) -> Markup:
         """Each term has a plot with its own scale, since a year of age and a treatment have nothing in common."""
         plots = [
-            (term, Scale.around(own["low"].min(), own["high"].max()), list(own.itertuples()))
+            (term, Scale.around(min(own["low"]), max(own["high"])), list(own.itertuples()))
             for term, own in self.estimates().groupby("term", sort=False)
         ]
         return fragment(_SECTION, comparison=self, plots=plots)

@@ -51,12 +51,12 @@ def measure_statistics(
 
 
 def exact_total(query: NoisyQuery, tables: Mapping[str, Table]) -> Ints:
-    return np.add.reduce([exact_counters(query.layout, table)[0].astype(np.int64) for table in tables.values()])
+    counters = [exact_counters(query.layout, table)[0].astype(np.int64) for table in tables.values()]
+    return sum(counters[1:], counters[0])
 
 
 def with_noise(exact: Ints, query: NoisyQuery, sites: int) -> Ints:
-    noise = np.add.reduce([query.noises[0].draw(exact.size) for _ in range(sites)], dtype=float)
-    return np.add(exact, noise.reshape(exact.shape))
+    return sum((query.noises[0].draw(exact.size).reshape(exact.shape) for _ in range(sites)), exact)
 
 
 def _exact(release: Release, query: NoisyQuery, tables: Mapping[str, Table]) -> Counts:

@@ -19,6 +19,7 @@ from tests.support.world import World
 
 FIRST, LAB = QUASI + OUTCOME, column("lab", more="l = 2")
 AGAIN = column("again", source="outcome", more="l = 2")
+LINKED = 'together = [["outcome", "drug"]]'
 
 
 def exports(persons=120, sites="abc", start=0):
@@ -26,9 +27,9 @@ def exports(persons=120, sites="abc", start=0):
     return {site: {p: row for p, row in rows.items() if p % len(sites) == n} for n, site in enumerate(sites)}
 
 
-def begun(folder, columns=FIRST, **options):
+def begun(folder, columns=FIRST, more="", **options):
     series = Series(folder, **options)
-    series.publish(series.release("first", columns), exports())
+    series.publish(series.release("first", columns, more=more), exports())
     return series
 
 
@@ -42,7 +43,7 @@ def assert_copied(earlier, later):
 
 @pytest.fixture(scope="module")
 def unlinked(tmp_path_factory):
-    return begun(tmp_path_factory.mktemp("series"), FIRST + column("drug"), scope="site")
+    return begun(tmp_path_factory.mktemp("series"), FIRST + column("drug"), LINKED, scope="site")
 
 
 @pytest.mark.parametrize(
@@ -163,10 +164,11 @@ def test_rows_of_another_tree_open_one_bit_and_cost_nothing(tmp_path):
     series.publish(monthly := series.release("first", FIRST), exports())
     older, files = series.release("second", FIRST + LAB, "first"), series.made["first"]
     series.publish(monthly, new)
-    series.made["first"], world = files, World(3)
+    series.made["first"], world = files, World(3, record=True)
     with pytest.raises(RefusedError, match="do not give the classes"):
         series.publish(older, new, world)
-    assert [(one.step, list(one.values)) for one in world.runs["a"].openings] == [("view/tree 1 recount", [0])]
+    steps = {sent.step.split("/")[1] for sent in world.traffic if sent.step.startswith("view/tree")}
+    assert steps - {"tree 1 link"} == {"tree 1 recount"} and not world.runs["a"].openings
     series.publish(monthly, new)
     latest = series.publish(series.release("third", FIRST + LAB, "first"), new)
     assert len(latest.rows) == 80
@@ -177,7 +179,7 @@ def test_rows_of_another_tree_open_one_bit_and_cost_nothing(tmp_path):
     ("columns", "more", "cause"),
     [
         (FIRST, "insiders = 0", "view.insiders: is 0"),
-        (FIRST, "means = true", "view.means: is true"),
+        (FIRST, "means = false", "view.means: is false"),
         (QUASI + column("outcome", more="l = 3"), "", r"other rules \(l = 2\)"),
         (QUASI + column("outcome", "quasi"), "", 'published with role = "sensitive"'),
         (QUASI + column("outcome", more="l = 2\nstep = 2"), "", "defined differently in the view"),
@@ -186,7 +188,7 @@ def test_rows_of_another_tree_open_one_bit_and_cost_nothing(tmp_path):
         (FIRST + LAB, 'together = [["outcome", "lab"]]', "only with each other"),
         (FIRST + column("drug"), 'together = [["outcome"]]', "were published together"),
         (FIRST + LAB + AGAIN, 'together = [["again", "lab"]]', "mark their row"),
-        (FIRST + LAB + column("lab_group", source="weight"), "", "writes this name"),
+        (FIRST + LAB + column("lab_group", source="weight"), "together = []", "writes this name"),
     ],
 )
 def test_what_cannot_keep_the_promise_is_refused_on_loading(unlinked, columns, more, cause):
@@ -196,11 +198,12 @@ def test_what_cannot_keep_the_promise_is_refused_on_loading(unlinked, columns, m
 
 def test_fresh_readings_of_linked_columns_may_be_linked_and_need_the_policy(unlinked):
     columns = FIRST + AGAIN + column("drug") + column("drug_2", source="drug")
-    release = unlinked.release("second", columns, "first")
+    release = unlinked.release("second", columns, "first", 'together = [["again", "drug_2"]]')
     assert release.view.together == [["outcome", "drug"], ["again", "drug_2"]]
 
     def objections(**keys):
-        return list(Policy(least_k=2, **keys).to_outputs(release))
+        policy = Policy(least_k=2, together=[["outcome", "drug"]], **keys)
+        return [text for text in policy.to_outputs(release) if "needs l = 2" not in text]
 
     assert objections(fresh_readings=["outcome", "drug"]) == ["a follow-up is not allowed"]
     assert objections(allow_follow_ups=True, fresh_readings=["drug"]) == ["again may not be a fresh reading of outcome"]

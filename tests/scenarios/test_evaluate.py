@@ -148,7 +148,7 @@ def test_ranges_default_to_the_usual_ones_and_the_releases_own(tmp_path):
 
 def test_l_changes_only_the_attacked_column(tmp_path):
     other = '[columns.id]\nrole = "sensitive"\ntype = "number"\nmin = 0\nmax = 9\n'
-    rules = 'l = 2\ndiversity = "frequency"\nalpha = 0.9\n'
+    rules = 'l = 2\ndiversity = "frequency"\nalpha = 0.9\ntogether = []\n'
     release = load_release(write_study(tmp_path, REPORT_COLUMNS + other + VIEW + rules, [])[0])
     for l, expected in ((1, (None, "distinct", 0.9)), (2.5, (2.5, "frequency", 0.9))):
         attacked, kept = (column.rules for column in settings.with_view(release, release.sensitive[0], 5, l).sensitive)
