@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import linking, samples
+from benchmarks.large import write_large
 from benchmarks.samples import Job
 from fedanon.core.outputs.base import Scale
 from fedanon.core.release.estimate import estimate
 from fedanon.core.release.load import load_release, parse_release
 from fedanon.core.spec.release import Release
 from fedanon.scenarios.federation.caller import KEY_BITS, simulate
-from fedanon.scenarios.hospitals import write_large
 
 FACTOR = 2
 ADULT = 30_162

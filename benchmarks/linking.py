@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import samples
+from benchmarks.large import write_large
 from fedanon.core.release.load import load_release, parse_release
 from fedanon.core.spec.release import Release
 from fedanon.scenarios.federation.caller import Summary, simulate
-from fedanon.scenarios.hospitals import write_large
 
 SITES = ("a", "b", "c")
 SHARED_EVERY = 5

@@ -10,13 +10,13 @@ from statistics import median
 
 from benchmarks import comparisons, samples
 from benchmarks.delay import delayed
+from benchmarks.large import write_large
 from benchmarks.peers import Peers
 from benchmarks.samples import ADULT_QUASI, Job
 from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.release.load import load_release
 from fedanon.core.release.verify import read_folder
 from fedanon.scenarios.federation.caller import simulate
-from fedanon.scenarios.hospitals import write_large
 
 Row = dict[str, object]
 PLAIN = "k = 10\ninsiders = 0"

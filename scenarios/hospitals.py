@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.scenarios.population import CONDITIONS, OLDEST, YEAR, Visits, generate_visits
+from fedanon.scenarios.population import CONDITIONS, Visits, generate_visits
 
 NAMES = ("central", "north", "south")
-SUBCODES = 50  # invented subdivisions of each ICD-10 category
 ZIPS = tuple(f"0{area}{block}{last}" for area in (21, 22, 23) for block in range(4) for last in range(1, 6))
 
-_PERSON = """
+PERSON = """
 [person]
 id = "patient_id"
 scope = "federation"
@@ -24,7 +23,7 @@ confirm = ["birth_date", "sex"]
 _DEMO = f"""\
 name = "demo"
 purpose = "Diagnoses by age, sex and ZIP code at three invented hospitals"
-{_PERSON}
+{PERSON}
 [columns.age]
 role = "quasi"
 type = "number"
@@ -82,35 +81,6 @@ column = "age"
 q = [0.25, 0.5, 0.75]
 """
 
-_LARGE = f"""\
-name = "large"
-purpose = "Diagnosis codes by birth date, sex and ZIP code at invented hospitals"
-{{person}}
-[columns.birth_date]
-role = "quasi"
-type = "date"
-min = "{YEAR - OLDEST - 1}-01-01"
-max = "{YEAR - 1}-12-31"
-
-[columns.sex]
-role = "quasi"
-type = "category"
-values = ["Female", "Male"]
-
-[columns.zip]
-role = "quasi"
-type = "category"
-hierarchy = "zip.csv"
-
-[columns.diagnosis]
-role = "sensitive"
-type = "category"
-hierarchy = "diagnosis.csv"
-
-[view]
-{{view}}
-"""
-
 
 def write_demo(folder: Path, patients: int = 3000, *, yes_or_no: bool = False) -> tuple[Path, dict[str, Path]]:
     """Three hospitals that share patients. Returns the release file, and the sites' files by name.
@@ -123,8 +93,8 @@ def write_demo(folder: Path, patients: int = 3000, *, yes_or_no: bool = False) -
     if yes_or_no:
         codes = np.array([line[1] != "Mental" for line in diagnoses], int)[codes]
         diagnoses, text = [("Mental illness", "*"), ("Other", "*")], _DEMO.replace("l = 3", "l = 2")
-    release = _write_release(Path(folder), text, ZIPS, 2, diagnoses)
-    return release, _write_sites(release.parent, NAMES, visits, ZIPS, [line[0] for line in diagnoses], codes)
+    release = write_release(Path(folder), text, ZIPS, 2, diagnoses)
+    return release, write_sites(release.parent, NAMES, visits, ZIPS, [line[0] for line in diagnoses], codes)
 
 
 def write_referrals(folder: Path, patients: int = 1500) -> tuple[Path, dict[str, Path]]:
@@ -135,34 +105,11 @@ def write_referrals(folder: Path, patients: int = 1500) -> tuple[Path, dict[str,
     subcode = (np.random.default_rng(1).geometric(0.25, patients) - 1) % subcodes
     codes = (visits.condition[first_visit] * subcodes + subcode)[visits.patient]
     diagnoses = [(f"{code}.{sub}", chapter, "*") for _, code, chapter, *_ in CONDITIONS for sub in range(subcodes)]
-    release = _write_release(Path(folder), _DEMO.replace("three invented", "five invented"), ZIPS, 2, diagnoses)
-    return release, _write_sites(release.parent, names, visits, ZIPS, [line[0] for line in diagnoses], codes)
+    release = write_release(Path(folder), _DEMO.replace("three invented", "five invented"), ZIPS, 2, diagnoses)
+    return release, write_sites(release.parent, names, visits, ZIPS, [line[0] for line in diagnoses], codes)
 
 
-def write_large(
-    folder: Path, patients: int, *, sites: int = 3, linked: bool = False, view: str = "k = 10", seed: int = 1
-) -> tuple[Path, dict[str, Path]]:
-    """Mostly distinct patients: birth dates, 30,000 ZIP codes and 1,100 diagnosis codes. `view` is that table's text.
-
-    Unless `linked`, every patient has one row at one site, and the release has no [person].
-    """
-    rng = np.random.default_rng(seed)
-    areas = np.sort(rng.choice(np.arange(10, 1000), 750, replace=False))
-    endings = np.sort(rng.permuted(np.tile(np.arange(100), (len(areas), 1)), axis=1)[:, :40])
-    zips = np.strings.zfill((areas[:, None] * 100 + endings).ravel().astype(str), 5).tolist()
-    visits = generate_visits(patients, sites, len(zips), shared=0.2 * linked, repeats=0.1 * linked, seed=seed)
-    diagnoses = [
-        (f"{code}.{sub:02}", code, chapter, "*") for _, code, chapter, *_ in CONDITIONS for sub in range(SUBCODES)
-    ]
-    subcode = (rng.geometric(0.12, patients) - 1) % SUBCODES
-    text = _LARGE.format(person=_PERSON.replace('"birth_date", "sex"', "") * linked, view=view)
-    release = _write_release(Path(folder), text, zips, 4, diagnoses)
-    names = [f"site{number:02}" for number in range(1, sites + 1)]
-    codes = visits.condition * SUBCODES + subcode[visits.patient]
-    return release, _write_sites(release.parent, names, visits, zips, [line[0] for line in diagnoses], codes)
-
-
-def _write_release(
+def write_release(
     folder: Path, text: str, zips: Sequence[str], levels: int, diagnoses: Sequence[Sequence[str]]
 ) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
@@ -173,7 +120,7 @@ def _write_release(
     return folder / "release.toml"
 
 
-def _write_sites(
+def write_sites(
     folder: Path,
     names: Sequence[str],
     visits: Visits,

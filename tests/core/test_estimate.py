@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pytest
 
+from benchmarks.large import write_large
 from fedanon.core.outputs.base import Scale
 from fedanon.core.outputs.view.tree.pace import Pace
 from fedanon.core.release.estimate import estimate
 from fedanon.core.release.load import load_release, release_from_toml
-from fedanon.scenarios.hospitals import write_large
 from tests.support.commands import in_process
 from tests.support.releases import STATISTICS, STUDY, private_release
 

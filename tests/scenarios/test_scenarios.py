@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from benchmarks.large import write_large
 from fedanon.core.errors import InputError
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.scenarios.attacks import (
@@ -23,7 +24,7 @@ from fedanon.scenarios.attacks.altered import FINISHED, STOPPED
 from fedanon.scenarios.attacks.elimination import chances, intersect, separate_sightings
 from fedanon.scenarios.attacks.result import Share
 from fedanon.scenarios.attacks.stage import REFUSED, Stage
-from fedanon.scenarios.hospitals import write_demo, write_large, write_referrals
+from fedanon.scenarios.hospitals import write_demo, write_referrals
 from fedanon.scenarios.population import CONDITIONS, generate_visits
 from tests.support.commands import fedanon, site_options
 from tests.support.federation import write_patients
