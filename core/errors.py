@@ -1,6 +1,8 @@
 """Every failure that a user is meant to read, with the exit code that it gets."""
 
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class FedanonError(Exception):
@@ -50,3 +52,13 @@ class CheckFailed(MemberError):
     def __init__(self, message: str, members: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.members = tuple(sorted(set(members)))
+
+
+def describe(error: Exception) -> str:
+    """A failure that nobody foresaw, in one line. It may quote a value, so it is as private as a DataError."""
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    place = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
+    advice = (
+        "Check the machine" if isinstance(error, OSError | MemoryError) else "This is a fault in fedanon: report it"
+    )
+    return f"{type(error).__name__} at {place}: {str(error)[:500]}. {advice}."

@@ -24,8 +24,8 @@ from fedanon.core.release.folder import require_free, write_folder
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.core.release.series import verify
 from fedanon.core.release.verify import Verified, read_folder
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.spelling import heading_key
 from fedanon.scenarios.federation import caller
 
 __all__ = ["Result", "Verified", "launch", "load", "simulate", "verify"]

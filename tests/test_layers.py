@@ -24,7 +24,7 @@ ORDERS = {
         "protocol",
         "storage",
         "spec",
-        "errors unexpected text arrays",
+        "errors text arrays",
     ],
     "core.outputs": ["synthetic", "private_view", "follow_up", "statistics", "view", "base ragged"],
     "core.outputs.view": [

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from google.protobuf.message import DecodeError
 
-from fedanon.core.errors import CheckFailed, FedanonError, InputError, MemberError, RefusedError
+from fedanon.core.errors import CheckFailed, FedanonError, InputError, MemberError, RefusedError, describe
 from fedanon.core.net.failed_check import MOST_ACCOUNTS, FailedCheck, accounts_in
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import make_receipt
@@ -20,7 +20,6 @@ from fedanon.core.protocol.seats import model_for
 from fedanon.core.release import manifest
 from fedanon.core.release.folder import keep_copy
 from fedanon.core.release.make import SiteSides, conclude_release, make_release
-from fedanon.core.unexpected import describe
 from fedanon.protos.relay_pb2 import Outcome
 
 log = logging.getLogger("fedanon")

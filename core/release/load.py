@@ -15,10 +15,10 @@ from fedanon.core.release.older import as_it_was_meant
 from fedanon.core.spec import limits
 from fedanon.core.spec.cohort import ConditionSettings, make_cohort
 from fedanon.core.spec.column import Column, Name, make_column
-from fedanon.core.spec.folding import fold, heading_key
 from fedanon.core.spec.keys import WORDS, Key, Table, defined, with_defaults
 from fedanon.core.spec.model import UNPRINTABLE, quoted, validate
 from fedanon.core.spec.release import Person, Release, Study
+from fedanon.core.spec.spelling import fold, heading_key
 from fedanon.core.spec.view import Rules
 
 FORMAT = 2

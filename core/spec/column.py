@@ -207,7 +207,7 @@ def _check_source(place: str, settings: ColumnSettings) -> None:
         raise InputError(f'{place}.take: a category has no smallest or largest value. Use "first" or "last".')
 
 
-def _settings(place: str, table: dict[str, Any]) -> ColumnSettings:
+def _settings(place: str, table: dict[str, Any]) -> NumberSettings | DateSettings | CategorySettings | FlagSettings:
     kind = table.get("type")
     known = {key: name for name, model in SETTINGS.items() for key in keys_of(model)}
     if not isinstance(kind, str) or kind not in SETTINGS:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, CategoryDomain
-from fedanon.core.spec.folding import fold
 from fedanon.core.spec.limits import MAX_LEVELS, MAX_NAME, MAX_RELEASE_BYTES, MAX_VALUES
 from fedanon.core.spec.model import UNPRINTABLE, quoted
+from fedanon.core.spec.spelling import fold
 from fedanon.core.spec.text_file import read_text
 
 Lines = list[list[str]]

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from fedanon._cli import deploy, evaluate, local, prepare, results, scenario
-from fedanon.core.errors import FedanonError
-from fedanon.core.unexpected import describe
+from fedanon.core.errors import FedanonError, describe
 
 app = typer.Typer(
     help="Publish one anonymous view and private statistics from several sites, without pooling their rows.",

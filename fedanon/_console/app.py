@@ -12,9 +12,8 @@ from fedanon._console import guards
 from fedanon._console.context import LONGEST_REASON, PAGE_ROWS, Console, Page, status_code
 from fedanon._console.pages import audit, books, compose, entrance, health, launches, releases, requests
 from fedanon._console.store import cookie_key
-from fedanon.core.errors import FedanonError
+from fedanon.core.errors import FedanonError, describe
 from fedanon.core.page.templates import ENVIRONMENT
-from fedanon.core.unexpected import describe
 
 log = logging.getLogger("fedanon")
 

@@ -14,10 +14,10 @@ from fedanon.core.outputs.base import Demands
 from fedanon.core.spec.coarsening import MADE_OF, level_of
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, Derivation, NumberSettings, Take
 from fedanon.core.spec.domain import Unit
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.keys import Limit, keys_in, values_in
 from fedanon.core.spec.model import Strict, quoted
 from fedanon.core.spec.release import Release, Scope
+from fedanon.core.spec.spelling import heading_key
 from fedanon.core.spec.view import exact
 
 THREE_SEATS = (

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from fedanon.core.errors import FedanonError
+from fedanon.core.errors import FedanonError, describe
 from fedanon.core.members.home import Home
 from fedanon.core.storage.files import load_file, stamp_of
-from fedanon.core.unexpected import describe
 from fedanon.party.books.records import AuditLog, StateError
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset

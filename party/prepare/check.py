@@ -11,9 +11,9 @@ from fedanon.core.errors import DataError
 from fedanon.core.outputs import output_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import NumberDomain
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.spelling import heading_key
 from fedanon.party.prepare.account import Account, account, filtered
 from fedanon.party.prepare.identifiers import Repeat, repeats
 from fedanon.party.sources.extract import extract

@@ -9,9 +9,9 @@ import numpy as np
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.load import release_from_toml
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
+from fedanon.core.spec.spelling import heading_key
 from fedanon.party.prepare.draft_text import WARNING, dictionary_text, release_text
 from fedanon.party.prepare.guess import CODED_APART, Guess, PersonGuess, guess, guess_person
 from fedanon.party.prepare.headings import Heading

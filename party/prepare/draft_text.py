@@ -6,8 +6,8 @@ from decimal import Decimal
 import tomlkit
 
 from fedanon.core.spec.domain import plain
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.model import quoted
+from fedanon.core.spec.spelling import heading_key
 from fedanon.party.prepare.guess import Guess, Keys, PersonGuess
 
 LONGEST_LIST = 88  # characters on one line

@@ -12,10 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.folding import fold, heading_key
 from fedanon.core.spec.limits import MAX_NAME
 from fedanon.core.spec.model import UNPRINTABLE
-from fedanon.core.spec.spelling import text_key
+from fedanon.core.spec.spelling import fold, heading_key, text_key
 from fedanon.party.prepare.identifiers import id_like
 from fedanon.party.sources.cells import MAX_CELL, Cells, Extract, as_arrow, as_numpy, matches, take
 from fedanon.party.sources.extract import extract

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.folding import heading_key
+from fedanon.core.spec.spelling import heading_key
 from fedanon.party.sources.cells import MAX_FILE_COLUMNS, MAX_LINE
 
 SEPARATORS = ",;\t|"

@@ -12,8 +12,8 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.spec.column import Name, Text
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.model import Strict, quoted, validate
+from fedanon.core.spec.spelling import heading_key
 
 ENGINES = {"sqlite": "sqlite", "duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
 MAX_MAPPING_BYTES = 16 * 2**20

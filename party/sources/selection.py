@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from fedanon.core.errors import DataError
-from fedanon.core.spec.folding import TRUTH
 from fedanon.core.spec.model import quoted, suggestion
-from fedanon.core.spec.spelling import text_key
+from fedanon.core.spec.spelling import TRUTH, text_key
 from fedanon.party.sources.mapping import Mapping, find_columns
 
 

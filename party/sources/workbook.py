@@ -14,7 +14,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from fedanon.core.spec.folding import fold, heading_key
+from fedanon.core.spec.spelling import fold, heading_key
 
 _DIGITS = re.compile(r"0[0-]*0")  # such as 00000000, or 000-00-0000
 MAX_MEMORY = 2**31

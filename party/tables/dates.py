@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedanon.core.spec.folding import fold
+from fedanon.core.spec.spelling import fold
 from fedanon.party.sources.cells import Cells, as_arrow, matches, take
 
 Span = tuple[date, date]  # a text such as 2015-03 names several days

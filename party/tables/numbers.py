@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedanon.core.spec.domain import NumberDomain
-from fedanon.core.spec.folding import fold
+from fedanon.core.spec.spelling import fold
 from fedanon.party.sources.cells import as_numpy, matches
 
 PLAIN = r"-?\d{1,15}(?:\.\d{1,30})?"

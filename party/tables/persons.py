@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedanon.core.spec.folding import fold
+from fedanon.core.spec.spelling import fold
 from fedanon.party.sources.cells import MAX_CELL, Cells, as_arrow, as_numpy, matches, take
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables import dates, numbers

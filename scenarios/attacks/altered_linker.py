@@ -14,8 +14,7 @@ from fedanon.core.protocol.four_seats.tally import PersonTally
 from fedanon.core.protocol.linking.tally import LinkedTally
 from fedanon.core.protocol.tally import Tally
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 WEIGHT = 20
 

@@ -15,8 +15,7 @@ from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.altered import FINISHED, SEATS, STOPPED, supplied_table, table_of, unless_stopped
 from fedanon.scenarios.attacks.reader import Reader
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 
 def attack(stage: Stage) -> Result:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.arrays import Floats
 from fedanon.scenarios.attacks.reader import Reader
-from fedanon.scenarios.attacks.result import Share
-from fedanon.scenarios.attacks.stage import Stage
+from fedanon.scenarios.attacks.stage import Share, Stage
 
 Options = tuple[NDArray[np.int64], NDArray[np.int64]]  # persons, and a value that each may have
 PASSES = 300

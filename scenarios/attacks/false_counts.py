@@ -15,8 +15,7 @@ from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.tally import Grid
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.scenarios.attacks.altered import SEATS, STOPPED, supplied_table, unless_stopped
-from fedanon.scenarios.attacks.result import Cell, Result
-from fedanon.scenarios.attacks.stage import Stage
+from fedanon.scenarios.attacks.stage import Cell, Result, Stage
 
 HUGE = 5_000_000_000
 _SMALL = 20  # times k

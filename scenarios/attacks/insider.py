@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 
 def attack(stage: Stage) -> Result:

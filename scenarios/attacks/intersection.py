@@ -6,8 +6,7 @@ from pathlib import Path
 
 from fedanon.core.release.load import load_release
 from fedanon.scenarios.attacks.elimination import Sighting, exposure, intersect, separate_sightings
-from fedanon.scenarios.attacks.result import Result
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Result, Stage
 
 
 def attack(stage: Stage) -> Result:

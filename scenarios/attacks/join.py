@@ -12,8 +12,7 @@ import numpy as np
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.scenarios.attacks.elimination import Sighting, eliminate, exposure, intersect
 from fedanon.scenarios.attacks.reader import Reader
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 
 def attack(stage: Stage) -> Result:

@@ -13,8 +13,7 @@ from fedanon.core.release.load import parse_release
 from fedanon.party.tables.read import read_site
 from fedanon.scenarios.attacks.elimination import Sighting, exposure, intersect
 from fedanon.scenarios.attacks.reader import Reader
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 from fedanon.scenarios.registers import BLANKS, MOVED, TYPOS
 
 RECORD = "record"

@@ -22,8 +22,7 @@ from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules
 from fedanon.scenarios.attacks.reader import Codes, Reader, walk
 from fedanon.scenarios.attacks.replay import Replay
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 DEALS, FEWEST_DEALS = 4000, 100
 LARGEST_NODE = 200  # in a larger one, a cut that breaks ℓ is too rare to sample

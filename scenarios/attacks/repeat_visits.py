@@ -3,8 +3,7 @@
 import numpy as np
 
 from fedanon.party.tables.read import read_visits
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 
 def attack(stage: Stage) -> Result:

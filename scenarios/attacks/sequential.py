@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from fedanon.core.errors import RefusedError
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.elimination import SURE, Sighting, bets, eliminate, exposure, intersect
-from fedanon.scenarios.attacks.result import Cell, Result
-from fedanon.scenarios.attacks.stage import Stage
+from fedanon.scenarios.attacks.stage import Cell, Result, Stage
 
 COME_BY = (0.75, 0.8, 0.85, 0.9, 0.95, 1)  # by month, the share of all persons who have come
 

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import enters_ledger, output_of
@@ -23,6 +24,7 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.memory import run_among
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
+from fedanon.core.text import aligned
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.follow_up.site import SiteFollowUp
 from fedanon.party.outputs.view.site import SiteView
@@ -31,6 +33,41 @@ from fedanon.party.tables.cohort import as_supplied
 from fedanon.party.tables.read import read_site
 from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.reader import Reader
+
+
+@dataclass(frozen=True)
+class Share:
+    count: int
+    of: int
+
+    @classmethod
+    def where(cls, hits: ArrayLike) -> "Share":
+        return cls(int(np.count_nonzero(hits)), int(np.size(hits)))
+
+    def __str__(self) -> str:
+        return f"{self.count:,} ({self.count / self.of:.1%})" if self.count else "0"
+
+
+Cell = Share | int | float | str
+
+
+@dataclass(frozen=True)
+class Result:
+    """The first row has no defence, and the rows after it have one."""
+
+    story: str
+    headings: tuple[str, ...]
+    rows: dict[str, tuple[Cell, ...]]
+    remark: str = ""
+
+    def __str__(self) -> str:
+        lines = [("", *self.headings)]
+        for name, cells in self.rows.items():
+            texts = [format(cell, {int: ",", float: ".3f"}.get(type(cell), "")) for cell in cells]
+            lines.append((name, *texts, *["-"] * (len(self.headings) - len(texts))))
+        table = "\n".join(aligned(lines, ["left", *["right"] * len(self.headings)]))
+        return "\n\n".join(filter(None, [textwrap.fill(self.story, 100), table, textwrap.fill(self.remark, 100)]))
+
 
 REFUSED = ("refused",)
 

@@ -7,8 +7,7 @@ person are struck off, which may settle others, at other sites too: even persons
 from collections.abc import Sequence
 
 from fedanon.scenarios.attacks.elimination import Sighting, bets, eliminate, intersect, judged, separate_sightings
-from fedanon.scenarios.attacks.result import Cell, Result, Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 
 def attack(stage: Stage) -> Result:

@@ -18,14 +18,13 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from fedanon.core.errors import FedanonError, InputError, MemberError
+from fedanon.core.errors import FedanonError, InputError, MemberError, describe
 from fedanon.core.members.home import Home
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
-from fedanon.core.unexpected import describe
 from fedanon.party.outputs.sides import at_site
 from fedanon.scenarios.federation import member
 from fedanon.scenarios.federation.member import TIMEOUT, Tell, peak_memory, teller

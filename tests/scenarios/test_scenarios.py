@@ -22,8 +22,7 @@ from fedanon.scenarios.attacks import (
 )
 from fedanon.scenarios.attacks.altered import FINISHED, STOPPED
 from fedanon.scenarios.attacks.elimination import chances, intersect, separate_sightings
-from fedanon.scenarios.attacks.result import Share
-from fedanon.scenarios.attacks.stage import REFUSED, Stage
+from fedanon.scenarios.attacks.stage import REFUSED, Share, Stage
 from fedanon.scenarios.hospitals import write_demo, write_referrals
 from fedanon.scenarios.population import CONDITIONS, generate_visits
 from tests.support.commands import fedanon, site_options

@@ -16,9 +16,9 @@ from fedanon.core.outputs.follow_up.summary import SHARED_SETTINGS, person_of
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import Group, names_of, sensitive_groups
 from fedanon.core.spec.column import Column
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.followed import EarlierColumn, group_heading
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.spelling import heading_key
 
 _ELSEWHERE = "A study that needs that must use other persons, statistics or synthetic data."
 

@@ -6,9 +6,9 @@ import json
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import Group, sensitive_groups
 from fedanon.core.spec.column import Column
-from fedanon.core.spec.folding import heading_key
 from fedanon.core.spec.followed import EarlierColumn, Followed
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.spelling import heading_key
 from fedanon.core.spec.view import Rules
 
 # These say how cells are spelled, how cuts are chosen or how a column is used, and not what a code stands for.

@@ -12,8 +12,7 @@ import numpy as np
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import VerificationError
 from fedanon.core.outputs.private_view.cells import Cells
-from fedanon.core.outputs.view.files.labels import spelled
-from fedanon.core.outputs.view.files.quoting import csv_lines
+from fedanon.core.outputs.view.files.labels import csv_lines, spelled
 from fedanon.core.outputs.view.files.read import VIEW
 from fedanon.core.protocol.context import Opening
 from fedanon.core.spec.release import Release

@@ -7,11 +7,11 @@ from pydantic import Field
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.calibration import largest_rho
 from fedanon.core.spec.column import Column
-from fedanon.core.spec.folding import fold
 from fedanon.core.spec.keys import Ask, Key, OutputKeys, Table, allows
 from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.spelling import fold
 
 MAX_SYNTHETIC_COLUMNS = 24
 MAX_SYNTHETIC_VALUES = 20_000

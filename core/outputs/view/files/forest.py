@@ -13,8 +13,8 @@ from itertools import pairwise
 import numpy as np
 
 from fedanon.core.arrays import Ints, Labels
+from fedanon.core.outputs.view.files.labels import csv_cells
 from fedanon.core.outputs.view.files.nodes import Node
-from fedanon.core.outputs.view.files.quoting import csv_cells
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_texts
 from fedanon.core.outputs.view.state.tree import CutTree
 

@@ -1,7 +1,9 @@
 """How a class's values are spelled in view.csv."""
 
-from collections.abc import Callable
+import csv
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -9,6 +11,20 @@ from fedanon.core.arrays import Ints, Labels
 from fedanon.core.outputs.view.state.axis import Axis, NumberAxis
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.domain import MISSING_LABEL, ROOT, DateDomain, plain
+from fedanon.core.text import as_text
+
+
+def csv_lines(rows: Iterable[Iterable[str]], spell: Callable[[str], str] = as_text) -> list[str]:
+    """By row of labels, its line with the line feed. A view repeats its lines, so each is written only once."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\n").writerows(map(spell, row) for row in rows)
+    return lines
+
+
+def csv_cells(labels: Iterable[str], spell: Callable[[str], str] = as_text) -> list[str]:
+    """By label, what it adds to a line that has begun: a comma and its cell."""
+    return [line.removesuffix("\n") for line in csv_lines((("", label) for label in labels), spell)]
+
 
 # By category and then by class, the values in its set.
 Sets = dict[str, list[list[str]]]

@@ -10,10 +10,9 @@ import numpy as np
 from fedanon.core.arrays import Ints, Labels
 from fedanon.core.errors import RefusedError
 from fedanon.core.outputs.ragged import starts, unroll
-from fedanon.core.outputs.view.files.labels import Sets, centroid_labels, closure_labels, set_labels, spelled
+from fedanon.core.outputs.view.files.labels import Sets, centroid_labels, closure_labels, csv_cells, set_labels, spelled
 from fedanon.core.outputs.view.files.means import MEANS, write_means
 from fedanon.core.outputs.view.files.nodes import published_nodes
-from fedanon.core.outputs.view.files.quoting import csv_cells
 from fedanon.core.outputs.view.files.read import LAYERED_FORMAT, PARTITION, PARTITION_FORMAT, VIEW
 from fedanon.core.outputs.view.state.axis import CategoryAxis, NumberAxis
 from fedanon.core.outputs.view.state.classes import LAYER, ViewLayout
