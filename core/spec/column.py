@@ -124,7 +124,7 @@ class FlagSettings(ColumnSettings):
     strata: Annotated[bool, defined("strata")] = False
 
 
-SETTINGS: dict[str, type[ColumnSettings]] = {
+SETTINGS: dict[str, type[NumberSettings | DateSettings | CategorySettings | FlagSettings]] = {
     "number": NumberSettings,
     "category": CategorySettings,
     "date": DateSettings,
