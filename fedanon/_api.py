@@ -84,15 +84,15 @@ def simulate(
     state: str | Path | None = None,
     budget: float | None = None,
     classes: str | Path | None = None,
-    checked: bool = False,
+    checked: bool | None = None,
 ) -> Result:
     """Make a release on this machine, with a real coordinator and one node process for each site.
 
     `release` is a release file's path, or its text. Notices about a site's data are logged as warnings.
-    `checked` gives the federation four seats.
+    `checked` asks for four seats or three. Without it there are four, unless there are only two sites.
     """
-    if not isinstance(checked, bool):
-        raise InputError("checked must be True or False.")
+    if not isinstance(checked, bool | None):
+        raise InputError("checked must be True, False or None.")
     loaded, budget = _release(release), _amount("budget", budget)
     if not isinstance(sites, Mapping):
         raise InputError('sites must map each name to its data, as in {"north": frame, "south": "south.csv"}.')

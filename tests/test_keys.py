@@ -14,7 +14,7 @@ from fedanon.core.spec.coarsening import OWN_KEYS
 from fedanon.core.spec.column import SETTINGS
 from fedanon.core.spec.keys import Key, Table, keys_in
 from fedanon.party.node.policy import Policy
-from tests.support.federation import POLICY
+from tests.support.federation import POLICY, policy_with
 from tests.support.releases import STATISTICS, STUDY
 
 SECOND = STUDY.replace('role = "quasi"\ntype = "category"', 'role = "sensitive"\ntype = "category"')
@@ -69,7 +69,7 @@ def test_a_site_must_allow_each_output_but_the_view_and_statistics():
 
 
 def objections(text, policy):
-    return list(Policy.model_validate(POLICY | policy).objections(load.release_from_toml(text), "hub", 3))
+    return list(policy_with(**policy).objections(load.release_from_toml(text), "hub", 3))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_columns_go_together_only_within_one_allowed_group():
     ],
 )
 def test_a_key_refuses_until_it_is_set(line, policy, objection):
-    strict = Policy(launchers=["hub"], columns=POLICY["columns"])
+    strict = policy_with()
     assert list(strict.objections(load.release_from_toml(STUDY + line), "hub", 3)) == [objection]
     assert not objections(STUDY + line, policy)
 
@@ -152,7 +152,7 @@ def read_twice(keys, first, second):
     ],
 )
 def test_two_columns_from_one_source_cannot_cross_into_finer_bins(keys, finest, first, nested, crossing):
-    policy = {"columns": {"seen": ["statistic"]}, "finest": {"seen": finest}, "person": None}
+    policy = {"columns": {"seen": ["statistic"]}, "finest": {"seen": finest}}
     assert not objections(read_twice(keys, first, nested), policy)
     [found] = objections(read_twice(keys, first, crossing), policy)
     assert found.startswith("two needs") and "another column reads seen" in found

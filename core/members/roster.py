@@ -81,20 +81,23 @@ class Roster(Strict):
 
     @classmethod
     def assemble(
-        cls, cards: Iterable[Card], trustees: Sequence[str] = (), key_bits: int = 3072, four_seats: bool = False
+        cls, cards: Iterable[Card], trustees: Sequence[str] = (), key_bits: int = 3072, four_seats: bool | None = None
     ) -> Self:
-        """A new federation. By default three seats go to the first sites by name, then to the coordinator.
+        """A new federation. By default it has four seats if it has four operators.
 
-        It has four if `four_seats`, or if a member is there only to hold one.
+        They go to the trustees without data, the first three sites by name, the coordinator, and then other sites.
         """
         members = sorted(cards, key=lambda card: card.name)
-        if four_seats or (not trustees and _with_role(members, "trustee")):
-            first = [*_with_role(members, "trustee"), *_with_role(members, "site")[:3]]
-            trustees = _four_seats(members, trustees, first)
-        seats = _one_for_each_operator(members, _with_role(members, "site"))
-        if len(seats) < 3:
+        sites, without_data = _with_role(members, "site"), _with_role(members, "trustee")
+        if len(three := _one_for_each_operator(members, sites)) < 3:
             raise InputError("A federation needs at least two sites and a coordinator, with three different operators.")
-        return cls._build(secrets.token_hex(16), 1, key_bits, trustees or seats[:3], members)
+        if four_seats is None and not trustees:
+            four_seats = len(three) > 3 or bool(without_data)
+        if four_seats:
+            trustees = _four_seats(members, trustees, [*without_data, *sites[:3]])
+        elif four_seats is False and len(trustees) > 3:
+            raise InputError("--no-checked means three seats. Give --trustee three times, or not at all.")
+        return cls._build(secrets.token_hex(16), 1, key_bits, trustees or three[:3], members)
 
     def amended(
         self,

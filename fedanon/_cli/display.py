@@ -5,10 +5,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from fedanon.core.text import aligned
 
 LINE_SECONDS = 2.0
+
+_SEATS = "Four seats, which hold against one altered member, or three. By default, four if there are four operators."
+Checked = Annotated[bool | None, typer.Option("--checked/--no-checked", help=_SEATS, show_default=False)]
 
 
 @contextmanager

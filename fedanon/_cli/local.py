@@ -8,12 +8,10 @@ from typing import Annotated
 
 import typer
 
-from fedanon._cli.display import print_notice, print_summary, progress_display
+from fedanon._cli.display import Checked, print_notice, print_summary, progress_display
 from fedanon.core.errors import InputError
 
 app = typer.Typer()
-
-Checked = Annotated[bool, typer.Option("--checked", help="Run with four seats, which hold against one altered member.")]
 
 
 @app.command()
@@ -24,7 +22,7 @@ def demo(
     console: Annotated[
         bool, typer.Option("--console", help="Leave the hospitals running with their consoles, and a request waiting.")
     ] = False,
-    checked: Checked = False,
+    checked: Checked = None,
 ) -> None:
     """Generate three hospitals, and make a release of them."""
     if console:
@@ -56,7 +54,7 @@ def simulate(
     classes: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also list each site's rows by class. As secret as the data.")
     ] = None,
-    checked: Checked = False,
+    checked: Checked = None,
 ) -> None:
     """Make a release with a real coordinator and one node process per site, all on this machine."""
     _simulate(release, parse_sites(site), out, state, budget, classes, checked)
@@ -69,7 +67,7 @@ def _simulate(
     state: Path | None = None,
     budget: float | None = None,
     classes: Path | None = None,
-    checked: bool = False,
+    checked: bool | None = None,
 ) -> None:
     from fedanon.scenarios.federation import caller
 

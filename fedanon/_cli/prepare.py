@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedanon._cli.display import Checked
 from fedanon.core.errors import DataError, InputError, RefusedError
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def plan(
     bandwidth: Annotated[
         float | None, typer.Option(metavar="MBIT", help="The coordinator's Mbit/s each way. Assumes 100.")
     ] = None,
-    checked: Annotated[bool, typer.Option("--checked", help="For a roster with four seats.")] = False,
+    checked: Checked = None,
 ) -> None:
     """Show what a release promises, costs and reveals. Needs no data."""
     from fedanon.core.release.load import load_release
@@ -126,6 +127,8 @@ def plan(
     if persons is None and (round_trip, bandwidth) != (None, None):
         raise InputError("--round-trip and --bandwidth are for an estimate. Give --persons too.")
     loaded = load_release(release)
+    if checked is None:
+        checked = (sites or ASSUMED_SITES) >= 3  # the coordinator is the fourth operator
     text = describe(loaded, sites, checked)
     if persons is not None:
         from fedanon.core.outputs import outputs_of

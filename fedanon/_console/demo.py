@@ -56,7 +56,9 @@ class Demo:
     DECIDING waits for its officer. The other sites approve by their policy, so one decision starts the demo's release.
     """
 
-    def __init__(self, folder: Path, patients: int = PATIENTS, key_bits: int = 2048, four_seats: bool = False) -> None:
+    def __init__(
+        self, folder: Path, patients: int = PATIENTS, key_bits: int = 2048, four_seats: bool | None = None
+    ) -> None:
         self.homes = {name: Home(folder / name) for name in (*NAMES, HUB)}
         self.password = "-".join(secrets.token_hex(2) for _ in range(4))
         cards = [

@@ -21,8 +21,18 @@ from fedanon.core.spec.spelling import heading_key
 from fedanon.core.spec.view import exact
 
 THREE_SEATS = (
-    "the roster has three seats, and require_four_seats asks for four. "
-    "Have a fourth added with `fedanon roster amend --checked`, or with `--add` and the card of a trustee without data"
+    "the roster has three seats, where one trustee with altered software could read every row. Either have a fourth "
+    "added with `fedanon roster amend --checked`, or with `--add` and the card of a trustee without data, "
+    "or accept three with the line require_four_seats = false"
+)
+NO_PERSON = (
+    'it does not say who counts as one patient. The site must add the line person = "COLUMN", with the column of the '
+    "patient's id, or one_row_per_person = true if each row is a different patient"
+)
+UNLINKED = (
+    "persons are not linked, so a patient of two sites would count twice. Link them with scope = "
+    '"federation" or "matched" under [person]. Or the site adds the line shares_patients = false if none of its '
+    'patients is at another site, or allows this with "site" in its scopes'
 )
 
 Role = Literal["quasi", "sensitive", "statistic", "order", "confirm", "match"]
@@ -75,11 +85,15 @@ class _Reading(Strict):
     columns: dict[str, list[Role]] = Field(default={})
     person: str | None = Field(
         default=None,
-        description="every release must name this id in [person]. Without it, none may",
+        description="the column of the patient's id, which every release must name in [person]",
         examples=['"patient_id"'],
     )
+    one_row_per_person: bool = Field(
+        default=False, description="in place of person, if each row is a different patient", examples=["true"]
+    )
+    shares_patients: bool = Field(default=True, description="false says that no patient of this site is at another")
     scopes: list[Scope] = Field(
-        default=["federation"], description='add "site" or "matched" if ids are local record numbers'
+        default=["federation"], description='add "matched" for local ids. With "site", shared patients count twice'
     )
     takes: list[Take] = Field(
         default=[], description='of "min", "max", "count", "first" and "last": values over all of a patient\'s rows'
@@ -91,6 +105,12 @@ class _Reading(Strict):
     finest: dict[str, Finest] = Field(
         default={}, examples=['{ age = { step = 5 }, admitted = { unit = "month" }, zip = { level = 2 } }']
     )
+
+    @model_validator(mode="after")
+    def _counts_persons_one_way(self) -> Self:
+        if self.person and self.one_row_per_person:
+            raise ValueError("has both person and one_row_per_person. Remove one_row_per_person")
+        return self
 
     def to_columns(self, release: Release) -> Iterator[str]:
         """Objections to the columns that are read."""
@@ -120,13 +140,18 @@ class _Reading(Strict):
                 elif len(readers) > 1 and (lack := finest.lack_among_several(column)):
                     yield f"{column.name} needs {lack}, since another column reads {name} too"
 
-    def to_person(self, release: Release) -> Iterator[str]:
-        """Objections to `[person]`, or to its absence."""
+    def to_person(self, release: Release, demands: list[Demands]) -> Iterator[str]:
+        """Objections to how persons are told apart, within the site and between sites. Else k and ε count visits."""
         person = release.person
-        if (person and person.id) != self.person:
+        if not (self.person or self.one_row_per_person):
+            yield NO_PERSON
+        elif (person and person.id) != self.person:
             yield f'it must have [person] with id = "{self.person}"' if self.person else "[person] is not allowed"
-        elif person and person.scope not in self.scopes:
-            yield f'scope = "{person.scope}" is not allowed'
+        elif (scope := person.scope if person else "site") not in self.scopes:
+            if scope != "site":
+                yield f'scope = "{scope}" is not allowed'
+            elif self.shares_patients and (person or any(demand.in_ledger for demand in demands)):
+                yield UNLINKED
 
 
 class _Budget(Strict):
@@ -157,7 +182,7 @@ class _Asking(Strict):
     approvers: int = Field(default=1, ge=1, le=2, description="or 2 officers, who must both approve")
     fewest_sites: int = Field(default=3, ge=2)
     require_four_seats: bool = Field(
-        default=False, description="true refuses a roster of three, where one altered trustee could read the rows"
+        default=True, description="false accepts a roster of three, where one altered trustee could read the rows"
     )
     allow_no_insiders: bool = Field(default=False, description="whether insiders = 0 is acceptable")
 
@@ -208,7 +233,7 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
         yield from self.to_outputs(release)
         demands = [output.demands for output in outputs_of(release)]
         yield from self.to_columns(release)
-        yield from self.to_person(release)
+        yield from self.to_person(release, demands)
         yield from self.to_epsilon(demands)
         if not self.allow_no_insiders and not all(demand.insiders for demand in demands):
             yield "insiders = 0 is not allowed"

@@ -51,7 +51,7 @@ def simulate(
     budget: float | None = None,
     *,
     classes: str | Path | None = None,
-    four_seats: bool = False,
+    four_seats: bool | None = None,
     progress: Callable[[str], None] = lambda text: None,
     notice: Callable[[str], None] = lambda text: None,
     _key_bits: int = KEY_BITS,

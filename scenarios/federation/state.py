@@ -53,7 +53,7 @@ def make_folder(state: Path) -> None:
 
 
 def set_up(
-    state: Path, sites: Collection[str], budget: float | None, key_bits: int, four_seats: bool = False
+    state: Path, sites: Collection[str], budget: float | None, key_bits: int, four_seats: bool | None = None
 ) -> Simulation:
     """Make the federation, or add the sites that it lacks and, if `four_seats`, a fourth seat. All else stays."""
     path = state / FILE_NAME

@@ -15,6 +15,9 @@ source = "export.csv"
 mapping = { columns = { age = "Alter" }, where_not = { Widerspruch = ["ja"] } }
 [datasets.patients.policy]
 launchers = ["hub"]
+require_four_seats = false
+one_row_per_person = true
+shares_patients = false
 budget_epsilon = 1.5
 columns = { age = ["quasi"], sex = ["quasi"], diagnosis = ["sensitive", "statistic"] }
 """

@@ -32,7 +32,7 @@ def test_a_series_and_the_ledgers_go_on_after_a_fourth_seat_is_added(tmp_path):
     first_sheet, detail = second.files["report.html"].decode().split("The promise in full")
     assert "may be that of three seats" in first_sheet and "if the seats have changed since" in detail
     assert "padded number of tokens" in detail.split("Who learned what")[-1].split("Each trustee")[0]
-    plans = [in_process("plan", tmp_path / "second.toml", *more).stdout for more in ((), ("--checked",))]
+    plans = [in_process("plan", tmp_path / "second.toml", *more).stdout for more in (("--no-checked",), ())]
     assert ["may be that of three seats" in " ".join(plan.split()) for plan in plans] == [False, True]
     [copy] = home_of(state, "trustee").releases.iterdir()
     assert load(copy).files == second.files
@@ -55,7 +55,7 @@ def test_a_series_and_the_ledgers_go_on_after_a_fourth_seat_is_added(tmp_path):
 )
 def test_who_takes_the_fourth_seat_of_a_simulation(tmp_path, before, sites, seats):
     if before:
-        assert set_up(tmp_path, before, 3.0, 512).format == 1
+        assert set_up(tmp_path, before, 3.0, 512, four_seats=False).format == 1
     set_up(tmp_path, sites, 3.0, 512, four_seats=True)
     stored = load_file(Simulation, tmp_path / FILE_NAME)
     assert (stored.roster.trustees, stored.format, stored.budget_epsilon) == (seats, 2, 3.0)

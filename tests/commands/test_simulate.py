@@ -47,7 +47,7 @@ def test_any_number_of_sites_gives_a_release_that_verifies(here, count):
     assert verify("out").sites == tuple(sites)
     assert len((here / "out/view.csv").read_text().splitlines()) == 1 + 40 * count
     trustees = json.loads((here / "out/manifest.json").read_text())["roster"]["trustees"]
-    assert ("coordinator" in trustees) == (count == 2)
+    assert trustees == [*list(sites)[:3], "coordinator"]
     assert summary.rounds > 10 and set(summary.bytes_sent) == {*sites, "coordinator"} <= set(summary.peak_memory)
     assert not list((here / "temporary").iterdir())
 

@@ -25,6 +25,7 @@ D, NOTARY, ARCHIVE = card("d"), card("notary", "trustee"), card("archive", "trus
 @pytest.mark.parametrize(
     ("cards", "options", "seats"),
     [
+        ([HUB, A, B, C], {}, ["a", "b", "c", "hub"]),
         ([HUB, A, B, C, D], {"four_seats": True}, ["a", "b", "c", "hub"]),
         ([HUB, A, B, C, D], {"trustees": ["d", "c", "b", "a"]}, ["a", "b", "c", "d"]),
         ([card("hub", "coordinator", "a"), A, B, C, D], {"four_seats": True}, ["a", "b", "c", "d"]),
@@ -42,6 +43,7 @@ def test_seats_are_sites_then_the_coordinator_then_members_without_data(cards, o
 @pytest.mark.parametrize(
     ("cards", "options", "complaint"),
     [
+        ([HUB, A, B, C], {"trustees": ["a", "b", "c", "hub"], "four_seats": False}, "three times"),
         ([HUB, A, B], {"four_seats": True}, "init --role trustee"),
         ([HUB, A, B, card("notary", "trustee", "A")], {}, "four different operators"),
         ([HUB, A, B, card("d", operator="hub")], {"trustees": ["a", "b", "d", "hub"]}, "two of the trustees' seats"),
@@ -59,7 +61,7 @@ def test_four_seats_that_do_not_hold_together_are_refused(cards, options, compla
 
 
 def test_only_four_seats_and_a_trustees_card_have_format_2():
-    three, four = Roster.assemble([HUB, A, B, C]), Roster.assemble([HUB, A, B, NOTARY])
+    three, four = Roster.assemble([HUB, A, B]), Roster.assemble([HUB, A, B, NOTARY])
     assert (three.format, A.format, HUB.format, NOTARY.format) == (1, 1, 1, 2)
     for model, stored, other in ((Roster, three, 2), (Roster, four, 1), (Card, A, 2), (Card, NOTARY, 1)):
         with pytest.raises(InputError, match="cannot have"):
@@ -67,7 +69,7 @@ def test_only_four_seats_and_a_trustees_card_have_format_2():
 
 
 def test_a_fourth_seat_leaves_the_first_three_and_goes_only_when_asked():
-    three = Roster.assemble([HUB, A, B, C])
+    three = Roster.assemble([HUB, A, B, C], four_seats=False)
     assert three.amended([NOTARY]).trustees == ["a", "b", "c", "notary"]
     four = three.amended(four_seats=True)
     assert four.trustees == ["a", "b", "c", "hub"]
@@ -141,7 +143,9 @@ def plan(tmp_path, text, *options):
 
 
 def test_the_plan_gives_the_guarantee_and_only_the_gaps_of_this_release(tmp_path):
-    three = plan(tmp_path, STUDY)
+    three = plan(tmp_path, STUDY, "--no-checked")
+    assert plan(tmp_path, STUDY) == plan(tmp_path, STUDY, "--checked")
+    assert "Four seats:" not in plan(tmp_path, STUDY, "--sites", 2)
     assert "only while every member runs unaltered software" in three and "Four seats:" not in three
     gaps = ("a few bits", "divides k", "padded number of tokens", "insiders = 0, which", "defeat it all")
     assert "earlier views of this series" not in plan(tmp_path, STUDY + PERSON, "--checked")

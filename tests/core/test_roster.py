@@ -21,7 +21,7 @@ HUB, A, B, C = card("hub", "coordinator"), card("a"), card("b"), card("c")
 
 
 def test_seats_go_to_sites_with_different_operators_and_then_to_the_coordinator():
-    assert Roster.assemble([HUB, C, B, A]).trustees == ["a", "b", "c"]
+    assert Roster.assemble([HUB, C, B, A], four_seats=False).trustees == ["a", "b", "c"]
     assert Roster.assemble([HUB, card("z"), A]).trustees == ["a", "z", "hub"]
     assert Roster.assemble([HUB, A, card("a2", operator="A"), B]).trustees == ["a", "b", "hub"]
     assert Roster.assemble([HUB, A, B]).amended([C]).trustees == ["a", "b", "hub"]
@@ -47,7 +47,7 @@ def test_a_roster_that_does_not_hold_together_is_refused(cards, trustees, compla
 
 
 def test_a_trustee_leaves_only_when_its_seat_moves():
-    roster = Roster.assemble([HUB, A, B, C])
+    roster = Roster.assemble([HUB, A, B, C], four_seats=False)
     with pytest.raises(InputError, match="c holds a trustee's seat"):
         roster.amended(remove=["c"])
     assert roster.amended(remove=["c"], trustees=["hub", "b", "a"]).trustees == ["a", "b", "hub"]

@@ -12,7 +12,7 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.dictionary import dictionary_from_toml
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.policy import Policy
-from tests.support.federation import POLICY
+from tests.support.federation import policy_with
 from tests.support.joint import joint_view, random_rows
 from tests.support.openings import checked_view
 from tests.support.releases import QUASI, STATISTICS, STUDY, column, private_text, release_of, view_release
@@ -108,7 +108,7 @@ def test_a_policy_must_allow_strata_and_means():
     release = release_from_toml(aged([65]) + "means = true")
 
     def objections(**policy):
-        return list(Policy.model_validate(POLICY | policy).objections(release, "hub", 3))
+        return list(policy_with(**policy).objections(release, "hub", 3))
 
     assert objections(allow_means=False, strata=["sex"]) == [
         "means = true is not allowed",

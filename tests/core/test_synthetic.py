@@ -155,9 +155,13 @@ def test_settings_that_make_no_sense_are_refused(old, new, cause):
 
 
 def test_a_policy_must_allow_it():
-    keys = {"launchers": ["hub"], "columns": {name: ["statistic"] for name in RELEASE.columns}}
-    assert list(Policy(**keys).objections(RELEASE, "hub", 3)) == ["synthetic data is not allowed"]
-    assert not list(Policy(**keys, allow_synthetic=True).objections(RELEASE, "hub", 3))
+    keys = {
+        "launchers": ["hub"],
+        "one_row_per_person": True,
+        "columns": {name: ["statistic"] for name in RELEASE.columns},
+    }
+    assert list(Policy(**keys).objections(RELEASE, "hub", 3, True)) == ["synthetic data is not allowed"]
+    assert not list(Policy(**keys, allow_synthetic=True).objections(RELEASE, "hub", 3, True))
 
 
 def test_the_plan_warns_of_columns_that_are_too_fine(tmp_path):

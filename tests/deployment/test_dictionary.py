@@ -29,6 +29,9 @@ source = "../{site}.csv"
 {dictionary}
 [datasets.patients.policy]
 launchers = ["hub"]
+require_four_seats = false
+one_row_per_person = true
+shares_patients = false
 approve = "automatic"
 columns = {{ age = ["quasi"], sex = ["quasi"], diagnosis = ["sensitive"] }}
 """

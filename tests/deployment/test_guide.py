@@ -49,12 +49,16 @@ class Reader:
                         self.type(place, line)
             elif text.startswith("fewest_sites"):
                 for site in SITES:
+                    self.change_policy(site, "require_four_seats = true", "")
+                    self.change_policy(site, "shares_patients = true", "")
                     self.change_policy(site, "fewest_sites = 3", text.strip())
                 eventually(lambda: all("its policy is in force" in self.log(site) for site in SITES))
             elif language == "toml":
                 (self.root / "hub" / ("columns.toml" if text.startswith("[columns") else "study.toml")).write_text(text)
             else:
-                assert text.replace("north", "south") in self.said["run", "hub"].stderr.replace("north", "south")
+                assert text.strip().replace("north", "south") in self.said["run", "hub"].stderr.replace(
+                    "north", "south"
+                )
 
     def change_policy(self, site, old, new):
         file = self.root / site / site / "node.toml"

@@ -53,8 +53,8 @@ def test_a_joined_site_allows_the_proposed_release_but_only_with_an_officer(tmp_
     settings, release = site_settings(Home(tmp_path / "north")), load_release("study.toml")
     dataset = settings.served(tmp_path / "north")["patients"]
     assert (settings.coordinator, dataset.source) == ("127.0.0.1:7443", str(tmp_path / "patients.csv"))
-    assert not [*dataset.policy.objections(release, "hub", 3), *dataset.dictionary.objections(release)]
-    assert dataset.policy.approve == "manual" and list(dataset.policy.objections(release, "other", 3))
+    assert not [*dataset.policy.objections(release, "hub", 3, True), *dataset.dictionary.objections(release)]
+    assert dataset.policy.approve == "manual" and list(dataset.policy.objections(release, "other", 3, True))
     assert (tmp_path / "north/dictionary/columns.toml").read_bytes() == (tmp_path / "columns.toml").read_bytes()
     assert "never overwritten" in in_process(*JOIN).stderr
 
@@ -64,7 +64,7 @@ def test_an_invitation_proposes_the_columns_that_confirm_the_ids(tmp_path):
     in_process(*INVITE)
     assert "dob as confirm" in in_process(*JOIN).stdout
     policy = site_settings(Home(tmp_path / "north")).served(tmp_path / "north")["patients"].policy
-    assert not list(policy.objections(load_release("study.toml"), "hub", 3))
+    assert not list(policy.objections(load_release("study.toml"), "hub", 3, True))
 
 
 def test_a_new_node_file_shows_every_key_of_the_policy(tmp_path):

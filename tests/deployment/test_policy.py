@@ -13,13 +13,14 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.storage.files import load_file
 from fedanon.party.node.config import SiteSettings
-from fedanon.party.node.policy import Policy
+from fedanon.party.node.policy import NO_PERSON, THREE_SEATS, UNLINKED, Policy
 from fedanon.protos.relay_pb2 import Frame, Outcome
 from tests.support.commands import fedanon
-from tests.support.federation import POLICY, Federation, settled, soon
+from tests.support.federation import POLICY, Federation, policy_with, settled, soon
 from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY
 
 PRIVATE = "[view]\nk = 30\n[view.private]\nepsilon = 1.0\nrate = 0.3\nsites_per_person = 1\n"
+LOCAL = '[person]\nid = "id"\nscope = "site"\n'
 BY_AGE = STATISTICS.replace('by = ["diagnosis"]', 'by = ["age"]')
 
 
@@ -47,7 +48,12 @@ BY_AGE = STATISTICS.replace('by = ["diagnosis"]', 'by = ["age"]')
         (STUDY, {"person": "id"}, "must have [person]"),
         (STUDY + PERSON, {}, "[person] is not allowed"),
         (STUDY + PERSON, {"person": "number"}, 'id = "number"'),
-        (STUDY + PERSON.replace("federation", "site"), {"person": "id"}, 'scope = "site"'),
+        (STUDY, {"one_row_per_person": False}, 'add the line person = "COLUMN"'),
+        (COLUMNS + STATISTICS, {"one_row_per_person": False}, "or one_row_per_person = true"),
+        (STUDY, {"shares_patients": True}, "the line shares_patients = false"),
+        (STUDY + LOCAL, {"person": "id", "shares_patients": True}, "the line shares_patients = false"),
+        (STUDY + PERSON, {"person": "id", "scopes": ["site"]}, 'scope = "federation"'),
+        (STUDY, {"require_four_seats": True}, "the line require_four_seats = false"),
         (STUDY + PERSON + 'order_by = "hiv"', {"person": "id"}, 'hiv may not have the role "order"'),
         (STUDY + STATISTICS, {"largest_epsilon": 0.5}, "ε is 1"),
         (STUDY + STATISTICS, {"least_sites_per_person": 2}, "sites_per_person must be 2"),
@@ -55,13 +61,24 @@ BY_AGE = STATISTICS.replace('by = ["diagnosis"]', 'by = ["age"]')
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_a_release_outside_the_policy_gets_its_reason(text, policy, objection):
-    [found] = Policy.model_validate(POLICY | policy).objections(release_from_toml(text), "hub", 3)
+    [found] = policy_with(**policy).objections(release_from_toml(text), "hub", 3)
     assert objection in found
 
 
 def test_a_release_inside_the_policy_gets_none():
-    policy = Policy.model_validate(POLICY | {"person": "id"})
+    policy = policy_with(person="id")
     assert not list(policy.objections(release_from_toml(STUDY + PERSON + STATISTICS), "hub", 2))
+    for leave in ({"shares_patients": False}, {"shares_patients": True, "scopes": ["site"]}):
+        assert not list(policy_with(**leave).objections(release_from_toml(STUDY), "hub", 2))
+        assert not list(policy_with(person="id", **leave).objections(release_from_toml(STUDY + LOCAL), "hub", 2))
+
+
+def test_a_policy_that_says_nothing_of_seats_or_persons_refuses():
+    """It would let one trustee read the rows, and k count visits."""
+    silent = {"launchers": ["hub"], "columns": POLICY["columns"]}
+    release = release_from_toml(STUDY)
+    assert list(Policy(**silent).objections(release, "hub", 3)) == [NO_PERSON, THREE_SEATS]
+    assert list(Policy(**silent, one_row_per_person=True).objections(release, "hub", 3, True)) == [UNLINKED]
 
 
 @pytest.mark.parametrize(
@@ -72,6 +89,7 @@ def test_a_release_inside_the_policy_gets_none():
         ("budget_epsilon = inf", "finite"),
         ('forms = ["general"]', "forms.*must be 'generalized'"),
         ('approve = "always"', "approve"),
+        ('person = "id"\none_row_per_person = true', "Remove one_row_per_person"),
         ("least_k = [", "cannot be read"),
     ],
 )

@@ -14,7 +14,6 @@ from fedanon.core.errors import DataError, InputError, RefusedError
 from fedanon.core.protocol.linking import matching
 from fedanon.core.protocol.linking.keys import ByKeys
 from fedanon.core.release.load import release_from_toml
-from fedanon.party.node.policy import Policy
 from fedanon.party.outputs.view import key_tokens
 from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.prepare.check import dry_run
@@ -22,7 +21,7 @@ from fedanon.party.prepare.wording import findings
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 from tests.support.commands import in_process, site_options
-from tests.support.federation import POLICY
+from tests.support.federation import policy_with
 from tests.support.ledger_world import Stop, persons_in, publish, stop_at
 from tests.support.matched_world import FIELDS, export, patient, release, tables, text_of
 from tests.support.world import World
@@ -158,7 +157,7 @@ def test_a_person_table_that_cannot_work_is_refused(old, new, cause):
 
 def test_a_policy_must_allow_the_scope_and_each_field():
     def objections(**keys):
-        return " ".join(Policy.model_validate(POLICY | {"person": "mrn"} | keys).objections(release(), "hub", 3))
+        return " ".join(policy_with(**{"person": "mrn"} | keys).objections(release(), "hub", 3))
 
     assert 'scope = "matched" is not allowed' in objections() and 'house may not have the role "match"' in objections()
     assert "match" not in objections(scopes=["matched"], columns={field: ["match"] for field in FIELDS})

@@ -28,9 +28,17 @@ POLICY = {
     "launchers": ["hub"],
     "approve": "automatic",
     "fewest_sites": 2,
+    "require_four_seats": False,
+    "one_row_per_person": True,
+    "shares_patients": False,
     "columns": {"age": ["quasi"], "sex": ["quasi"], "diagnosis": ["sensitive", "statistic"]},
     "budget_epsilon": 10.0,
 }
+
+
+def policy_with(**keys):
+    """POLICY, with these keys. Naming a `person` takes the place of one row for each."""
+    return Policy.model_validate(POLICY | {"one_row_per_person": "person" not in keys} | keys)
 
 
 def write_patients(path, rows=40, seed=None):
@@ -104,7 +112,7 @@ class Federation:
         cards = [home.create(name, roles[name], (operators or {}).get(name, name)) for name, home in self.homes.items()]
         self.accept(Roster.assemble(cards, key_bits=512, four_seats=checked))
         self.sources = {site: write_patients(folder / f"{site}.csv") for site in sites}
-        self.policies = dict.fromkeys(sites, Policy.model_validate(POLICY | policy))
+        self.policies = dict.fromkeys(sites, policy_with(**policy))
         self.routes = dict.fromkeys(self.homes, Route(self.address, proxy=""))
         self.homes["hub"].node_file.write_text(
             f'coordinator = "{self.address}"\nlisten = "{self.address}"\nproxy = ""\ntimeout = {max(timeout, 5)}'

@@ -65,7 +65,9 @@ def write_hostile(folder):
 def roster_of(operators=SITES, key_bits=512):
     members = [*((site, "site", who) for site, who in zip("abcd", operators, strict=False))]
     members.append(("coordinator", "coordinator", "the university"))
-    return Roster.assemble([Card.of(*member, Identity.generate()) for member in members], key_bits=key_bits)
+    return Roster.assemble(
+        [Card.of(*member, Identity.generate()) for member in members], key_bits=key_bits, four_seats=False
+    )
 
 
 ROSTER = roster_of()

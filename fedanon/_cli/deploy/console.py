@@ -79,7 +79,7 @@ def account(
     print(f"Accounts at {site}: {len(listed)}", *aligned(listed, indent="  "), sep="\n")
 
 
-def demo_with_consoles(out: Path | None, four_seats: bool = False) -> None:
+def demo_with_consoles(out: Path | None, four_seats: bool | None = None) -> None:
     """Leave a federation running with a request waiting. Its folders go into `out`, or else are removed at the end."""
     _require_extra()
     from fedanon._console.demo import DECIDING, HUB, Demo

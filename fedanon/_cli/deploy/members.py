@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fedanon._cli.deploy.node_file import node_file
+from fedanon._cli.display import Checked
 from fedanon.core.errors import InputError
 from fedanon.core.text import aligned
 
@@ -24,11 +25,11 @@ NewFile = Annotated[Path, typer.Option(metavar="FILE", help="A new file for the 
 Trustees = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Give it three or four times to choose the seats.")
 ]
-Checked = Annotated[bool, typer.Option("--checked", help="Four seats, which hold against one altered member.")]
 
-LOSING_A_SEAT = (
-    "This roster has three seats where the last had four. One trustee that runs altered software could then read "
-    "every site's rows while a view is made, and a site whose policy has require_four_seats refuses every release."
+THREE_SEATS = (
+    "This roster has three seats. One trustee that runs altered software could read every site's rows while a view is "
+    "made, so a site refuses every release unless its policy has require_four_seats = false. "
+    "`fedanon roster amend --checked` adds a fourth seat, which needs a fourth operator."
 )
 
 
@@ -66,7 +67,7 @@ def create(
     out: NewFile,
     trustee: Trustees = None,
     key_bits: Annotated[int, typer.Option(help="The length of the Paillier key: 2048, 3072 or 4096.")] = 3072,
-    checked: Checked = False,
+    checked: Checked = None,
 ) -> None:
     """Assemble a new federation's roster."""
     from fedanon.core.members.roster import KEY_BITS, Card, Roster
@@ -86,7 +87,7 @@ def amend(
     ] = None,
     remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A member that leaves.")] = None,
     trustee: Trustees = None,
-    checked: Checked = False,
+    checked: Annotated[bool, typer.Option("--checked", help="Add a fourth seat to three.")] = False,
 ) -> None:
     """Write the next roster: add or remove members, replace keys, move seats, or add a fourth."""
     from fedanon.core.members.roster import Card, Roster
@@ -96,8 +97,7 @@ def amend(
     if not (add or remove or trustee or (checked and not old.has_four_seats)):
         raise InputError("Nothing would change. Give --add, --remove or --trustee, or --checked for a fourth seat.")
     cards = [load_file(Card, card) for card in add or ()]
-    _write(new := old.amended(cards, remove or (), trustee or (), checked), out)
-    _warn_of_lost_seat(old, new)
+    _write(old.amended(cards, remove or (), trustee or (), checked), out)
 
 
 @roster_app.command()
@@ -126,8 +126,7 @@ def accept(
     from fedanon.core.storage.files import load_file
 
     home, new = Home(folder), load_file(Roster, roster)
-    if home.roster_file.exists():
-        _warn_of_lost_seat(load_file(Roster, home.roster_file), new)
+    _warn_of_three_seats(new)
     if fingerprint is None:
         _show(new)
         fingerprint = _ask_fingerprint()
@@ -157,9 +156,9 @@ def rotate(folder: Folder) -> None:
     print(f"  fedanon roster amend ROSTER --add {shlex.quote(str(home.card_file))} --out FILE")
 
 
-def _warn_of_lost_seat(old: "Roster", new: "Roster") -> None:
-    if old.has_four_seats and not new.has_four_seats:
-        print(f"warning: {LOSING_A_SEAT}", file=sys.stderr)
+def _warn_of_three_seats(roster: "Roster") -> None:
+    if not roster.has_four_seats:
+        print(f"warning: {THREE_SEATS}", file=sys.stderr)
 
 
 def _ask_fingerprint() -> str:
@@ -176,6 +175,7 @@ def _write(roster: "Roster", out: Path) -> None:
         raise InputError(f"{out} exists, and is never overwritten. Choose another --out.")
     save_file(out, roster, public=True)
     _show(roster)
+    _warn_of_three_seats(roster)
 
 
 def _show(roster: "Roster") -> None:
