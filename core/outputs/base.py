@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from fedanon.core.page.chapter import Chapter
     from fedanon.core.protocol.context import Context, Opening
 
+# A key of the manifest's notes, if an output was made or begun on fewer seats than the roster now has: how many.
+SEATS = "seats"
+
 Site = TypeVar("Site")
 Admitted = TypeVar("Admitted")
 

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
+from fedanon.core.outputs.base import SEATS
 from fedanon.core.release.load import parse_signed_release
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
@@ -44,12 +45,21 @@ class Manifest:
     notes: dict[str, Any]
     hashes: dict[str, str]
 
+    @property
+    def seats(self) -> int:
+        return seats_of(self.roster, self.notes)
+
     def check_files(self, files: Mapping[str, bytes]) -> None:
         for name, digest in self.hashes.items():
             if name not in files:
                 raise VerificationError(f"{name} is missing. Ask a site for its copy of the release.")
             if hashlib.sha256(files[name]).hexdigest() != digest:
                 raise VerificationError(f"{name} is not the file that the sites signed. Ask a site for its copy.")
+
+
+def seats_of(roster: Roster, notes: Mapping[str, Any]) -> int:
+    """The seats whose guarantee a release has. A view that was repeated or resumed keeps that of its weakest run."""
+    return 3 if SEATS in notes else len(roster.trustees)
 
 
 def draft(release: Release, roster: Roster, sites: Sequence[str], notes: Mapping[str, Any]) -> dict[str, Any]:

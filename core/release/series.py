@@ -52,9 +52,9 @@ def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Ve
     if _place(views[0][1]):
         unchecked.append(_UNCHECKED_START)
     # A series has the guarantee of its weakest view.
-    seats = min(len(manifest.roster.trustees) for _, manifest, _ in views)
+    seats = min(manifest.seats for _, manifest, _ in views)
     if seats != latest.seats:
-        weaker = ", ".join(manifest.release.name for _, manifest, _ in views if not manifest.roster.has_four_seats)
+        weaker = ", ".join(manifest.release.name for _, manifest, _ in views if manifest.seats == seats)
         unchecked.append(f"that every member followed the protocol in the views that had three seats: {weaker}")
     return replace(latest, checked=(*latest.checked, whole), unchecked=tuple(unchecked), seats=seats)
 

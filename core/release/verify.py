@@ -79,7 +79,7 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
         raise VerificationError(f"{OPENED} does not say which questions were asked. Do not publish the release.")
     _check_openings(findings, files[OPENED])
     checked = [f"{', '.join(manifest.sites)} signed the manifest, and its {len(files)} files match it"]
-    unchecked = [guarantee.unverifiable(manifest.roster.has_four_seats)]
+    unchecked = [guarantee.unverifiable(manifest.seats == 4)]
     if fingerprint is None:
         unchecked.insert(0, "whose keys these are: ask a member for the roster's fingerprint, and give --fingerprint")
     else:
@@ -95,8 +95,7 @@ def verify(folder: str | Path, fingerprint: str | None = None) -> Verified:
     others = sorted({path.name for path in folder.iterdir()} - {*files, NAME, *_LITTER})
     if others:
         unchecked.append(f"what else is in the folder, which nobody signed: {printable(', '.join(others))}")
-    seats = len(manifest.roster.trustees)
-    return Verified(manifest.release.name, manifest.sites, actual, tuple(checked), tuple(unchecked), seats)
+    return Verified(manifest.release.name, manifest.sites, actual, tuple(checked), tuple(unchecked), manifest.seats)
 
 
 def _check_names(needed: set[str], files: dict[str, bytes]) -> None:

@@ -53,7 +53,7 @@ def print_summary(out: Path, rounds: int, bytes_sent: Mapping[str, int], seconds
     lines = {"Release": f"{release.name}, signed by {', '.join(manifest.sites)}"}
     for output in outputs_of(release):
         lines |= output.summary(files)
-    lines["Guarantee"] = in_a_line(manifest.roster.has_four_seats)
+    lines["Guarantee"] = in_a_line(manifest.seats == 4)
     if seconds is not None:
         lines["Time"] = f"{seconds:.1f} s"
     size = f"{sum(bytes_sent.values()) / 1e6:,.1f} MB in " if bytes_sent else ""

@@ -167,6 +167,7 @@ def test_a_view_whose_seats_have_moved_waits_for_the_officers_and_keeps_its_cuts
     assert view.needs_officer(moved, ledger) and not view.needs_officer(seating_of(2), ledger)
     finished = verified(RULED, publish(tmp_path, RULED, PAIR, world=World(moved)))
     assert opened and cuts_in(finished.own_lines)[: len(opened)] == opened
+    assert finished.notes == ({"seats": 3} if len(moved.trustees) == 4 else {})
 
 
 def test_a_repeat_opens_nothing(tmp_path, monkeypatch):
@@ -188,17 +189,20 @@ def test_a_repeat_opens_nothing(tmp_path, monkeypatch):
     federation.test(scenario)
 
 
-def test_a_repeat_lists_the_same_classes_from_the_signed_copies_alone(tmp_path):
+def test_a_repeat_lists_the_same_classes_from_the_signed_copies_and_gains_no_guarantee_from_a_fourth_seat(tmp_path):
     (spec := tmp_path / "release.toml").write_text(f"{STUDY}layer = true\n")
-    sites = {site: write_patients(tmp_path / f"{site}.csv", rows) for site, rows in (("a", 30), ("b", 200))}
+    sites = {site: write_patients(tmp_path / f"{site}.csv", rows) for site, rows in (("a", 60), ("b", 200))}
     for name in ("first", "again"):
         places = ("--state", tmp_path / "state", "--out", tmp_path / name, "--classes", tmp_path / f"{name} classes")
-        done = in_process("simulate", spec, *site_options(sites), *places)
-        assert done.returncode == 0, done.stderr
+        seats = ["--checked"] * (name == "again")
+        done = in_process("simulate", spec, *site_options(sites), *places, *seats)
+        assert done.returncode == 0 and "Three seats: " in done.stdout, done.stderr
         for views in tmp_path.glob("state/members/*/state/views"):
             shutil.rmtree(views, ignore_errors=True)
     assert '"layer": true' in (tmp_path / "again/partition.json").read_text()
-    assert in_process("verify", tmp_path / "again").returncode == 0
+    assert "Three seats: " in in_process("verify", tmp_path / "again").stdout
+    report = (tmp_path / "again/report.html").read_text()
+    assert "only the guarantee of three" in report and "Four seats: " not in report
     for path in ("{}/view.csv", "{}/opened.jsonl", "{} classes/a.csv", "{} classes/b.csv"):
         assert (tmp_path / path.format("again")).read_bytes() == (tmp_path / path.format("first")).read_bytes()
 

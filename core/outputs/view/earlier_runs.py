@@ -9,10 +9,11 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from fedanon.core.errors import MemberError, RefusedError
+from fedanon.core.outputs.base import SEATS
 from fedanon.core.outputs.view.admission import DIGEST_BYTES, joint_digest
 from fedanon.core.outputs.view.files.read import VIEW_FILES
 from fedanon.core.outputs.view.ids import LOCAL_IDS
-from fedanon.core.outputs.view.log.record import ViewRecord
+from fedanon.core.outputs.view.log.record import MOST_SEATS, ViewRecord
 from fedanon.core.outputs.view.log.view_log import REPEAT_WITHOUT_FACTS, names_questions, view_lines
 from fedanon.core.protocol.context import OPENED, Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
@@ -43,7 +44,7 @@ class RunBefore(Protocol):
         """0 unless the admitted view is in the ledger already. Then, how many views its release has there."""
 
     def signed_copies(self) -> Iterator[tuple[Mapping[str, bytes], Mapping[str, Any]]]:
-        """The files and notes of each of its own copies of the admitted release."""
+        """The files and notes of each of its own copies of the admitted release, with SEATS among the notes."""
 
 
 async def take_up_stopped(ctx: Context, site: RunBefore | None) -> bool:
@@ -78,6 +79,7 @@ class Made:
     """All that making a view gives: its files, its lines of the log, and whether the ids looked local."""
 
     parts: Mapping[str, bytes]
+    seats: int = MOST_SEATS  # of a signed copy: those whose guarantee it has
 
     @classmethod
     def of(cls, files: Mapping[str, bytes], log: bytes, ids_look_local: bool) -> "Made":
@@ -88,7 +90,7 @@ class Made:
     def in_copy(cls, files: Mapping[str, bytes], notes: Mapping[str, Any]) -> "Made":
         lines = view_lines(files[OPENED])
         log = b"".join(lines) if names_questions(lines) else REPEAT_WITHOUT_FACTS
-        return cls.of(files, log, bool(notes.get(LOCAL_IDS)))
+        return cls(cls.of(files, log, bool(notes.get(LOCAL_IDS))).parts, notes[SEATS])
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -106,12 +108,14 @@ class _Has(Answer):
     drawn_in: str = Field(default="", max_length=64)
     files: str = Field(default="", max_length=64)
     copy_of_files: bool = False
+    seats: int = Field(default=MOST_SEATS, ge=3, le=MOST_SEATS)  # the fewest on which it was worked on
 
 
 @dataclass(frozen=True)
 class Earlier:
     """What is left of a view's earlier runs. With a `holder`, the view is finished, and that site hands it over."""
 
+    seats: int  # the fewest on which any part of it is made, this run's too
     has_seeds: bool = False  # every trustee has those of one draw, for these very seats
     holder: str | None = None
     lacking: tuple[str, ...] = ()
@@ -143,17 +147,19 @@ async def find_earlier(ctx: Context, site: RunBefore | None, record: ViewRecord)
         drawn_in=kept.drawn_in if kept.seeds and tuple(kept.seats) == ctx.trustees else "",
         files=copy.digest if copy else kept.files,
         copy_of_files=copy is not None,
+        seats=min(kept.fewest_seats, copy.seats if copy else MOST_SEATS),
     )
     has = await roll_call(ctx, _Has, lambda: own)
+    seats = min(len(ctx.trustees), *(theirs.seats for theirs in has.values()))
     [(digest, naming)] = Counter(has[name].files for name in sites if has[name].files).most_common(1) or [("", 0)]
     holders = [name for name in sites if has[name].copy_of_files and has[name].files == digest]
     if naming >= 2 and holders:
         lacking = tuple(member for member in has if member not in holders)
-        return Earlier(holder=holders[0], lacking=lacking, digest=digest, own_copy=copy)
+        return Earlier(seats, holder=holders[0], lacking=lacking, digest=digest, own_copy=copy)
     if any(has[name].is_entered for name in sites) and sum(theirs.log for theirs in has.values()) < 2:
         raise RefusedError(_NOTHING_LEFT)
     draws = {has[trustee].drawn_in for trustee in ctx.trustees}
-    return Earlier(has_seeds=len(draws) == 1 and "" not in draws)
+    return Earlier(seats, has_seeds=len(draws) == 1 and "" not in draws)
 
 
 def _own_copy(site: RunBefore, digest: str) -> Made | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedanon.core.errors import FedanonError, InputError
+from fedanon.core.outputs.base import SEATS
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.spec.release import Person, Release
 
@@ -36,6 +37,11 @@ def not_shared(person: Person) -> IdsNotShared:
 def warnings_from(person: Person | None, notes: Mapping[str, Any]) -> list[str]:
     """The warnings that a view's notes stand for."""
     warnings = [FROM_STORED_ROWS] if notes.get(STORED_ROWS) else []
+    if SEATS in notes:
+        warnings.append(
+            "This view was made, or begun, on three seats. The roster has four now, but the release has only the "
+            "guarantee of three."
+        )
     if person and notes.get(LOCAL_IDS):
         warnings.append(
             f"{person.id} looks like a number that each site hands out itself: two sites count up from the same "

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from fedanon.core.errors import MemberError
-from fedanon.core.outputs.base import Published
+from fedanon.core.outputs.base import SEATS, Published
 from fedanon.core.outputs.view.admission import Ledgered, admit
 from fedanon.core.outputs.view.earlier_runs import Earlier, Made, RunBefore, find_earlier, take_up_stopped
 from fedanon.core.outputs.view.files.forest import read_trees
@@ -147,6 +147,8 @@ async def publish_view(
     overrides = [{"site": name, "reason": reason} for name, reason in admitted.overrides.items()]
     notes = {"overrides": overrides, LOCAL_IDS: bool(made.parts[LOCAL_IDS]), STORED_ROWS: admitted.from_stored_rows}
     notes = {key: note for key, note in notes.items() if note}
+    if admitted.earlier.seats < len(ctx.trustees):
+        notes[SEATS] = admitted.earlier.seats
     for warning in warnings_from(release.person, notes) if site else ():
         log.warning("%s", warning, extra={"private": True})
     return Published(made.files, notes, own_lines=made.parts[OPENED])
@@ -165,7 +167,8 @@ async def _make(ctx: Context, release: Release, site: ViewSite | None, admitted:
     else:
         seeds = await draw_seeds(ctx, release)
         draw = {"seeds": [seed.hex() for seed in seeds], "drawn_in": ctx.run.id.hex()}
-    record.change(own_rows=site.rows_digest().hex() if site else "", seats=list(ctx.trustees), **draw)
+    own_rows = site.rows_digest().hex() if site else ""
+    record.change(own_rows=own_rows, seats=list(ctx.trustees), fewest_seats=admitted.earlier.seats, **draw)
     view_log = await record.take_up_log(ctx.step("log"))
     await _enter(ctx, site)
     try:
@@ -176,7 +179,7 @@ async def _make(ctx: Context, release: Release, site: ViewSite | None, admitted:
         await _leave_refused(ctx, site, admitted)
         raise _explained(refusal, release, admitted) from None
     made = Made.of(files, view_log.lines(), ids_look_local)
-    record.change(files=made.digest, seeds=[])
+    record.change(files=made.digest)
     return made
 
 

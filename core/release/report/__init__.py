@@ -10,7 +10,7 @@ from typing import Any
 from fedanon.core.members.roster import Roster
 from fedanon.core.outputs import outputs_of
 from fedanon.core.page.templates import page, template
-from fedanon.core.release.manifest import NAME
+from fedanon.core.release.manifest import NAME, seats_of
 from fedanon.core.release.report.members import (
     MOST_FILES,
     budget_rows,
@@ -33,7 +33,8 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     files = {name: data for name, data in files.items() if name != REPORT}
     outputs = outputs_of(release)
     chapters = [output.report(files) for output in outputs]
-    promise = promise_of(release, [output.plan(len(sites)) for output in outputs], chapters, roster.has_four_seats)
+    four_seats = seats_of(roster, manifest["notes"]) == 4
+    promise = promise_of(release, [output.plan(len(sites)) for output in outputs], chapters, four_seats)
     books = [chapter.books(manifest["notes"]) for chapter in chapters]
     # What an output does not tell, the report says is missing. It never takes silence to mean that there was nothing.
     untold = [output.demands.kind for output, chapter in zip(outputs, chapters, strict=True) if chapter.members is None]
@@ -62,7 +63,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         signed={"The roster": roster.fingerprint, "Digest of the files": digest_of_files(files)},
         promise=promise.lists,
         sections=[section for chapter in chapters for section in chapter.sections],
-        roles=roles(release, roster, sites, [chapter.members for chapter in chapters if chapter.members]),
+        roles=roles(release, roster, sites, [chapter.members for chapter in chapters if chapter.members], four_seats),
         untold=untold,
         unaccounted=unaccounted,
         budgets=budget_rows(books),

@@ -20,7 +20,9 @@ _ANY_COORDINATOR = Knowledge(
 )
 
 
-def roles(release: Release, roster: Roster, sites: Sequence[str], outputs: Sequence[Members]) -> list[list[str]]:
+def roles(
+    release: Release, roster: Roster, sites: Sequence[str], outputs: Sequence[Members], four_seats: bool
+) -> list[list[str]]:
     """The rows of "Who learned what": each role, its members, what it held, and what it learned."""
     site = _merged([_ANY_SITE, *(output.site for output in outputs)])
     trustee = _merged([output.trustee for output in outputs])
@@ -29,7 +31,7 @@ def roles(release: Release, roster: Roster, sites: Sequence[str], outputs: Seque
     by_all = guarantee.learned_by_all(release, roster.has_four_seats)
     site_learned = [*site.learned, *by_all]
     trustee_learned = [*trustee.learned, *by_all] or ["Nothing more about the data."]
-    trustee_learned.append(guarantee.what_trustees_could_open(roster.has_four_seats))
+    trustee_learned.append(guarantee.what_trustees_could_open(four_seats))
     if roster.has_four_seats and any("decryption key" in phrase for phrase in trustee.held):
         trustee_learned.append(f"{roster.trustees[-1]}, in the fourth seat, held no part of the decryption key.")
     rows = [

@@ -46,7 +46,7 @@ def show(folder: str) -> Page:
         release=signed.release,
         summary={label: text for output in outputs_of(signed.release) for label, text in output.summary(files).items()},
         broken_into=guarantee.HEADING,
-        guarantee=guarantee.in_full(signed.release, signed.roster.has_four_seats),
+        guarantee=guarantee.in_full(signed.release, signed.seats == 4),
         warnings=warnings_in(files),
         cautions=cautions_for(signed.release),
         has_rows=with_rows(signed.release) is not None,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.members.home import Home
+from fedanon.core.outputs.base import SEATS
 from fedanon.core.outputs.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.release.verify import copies_of
@@ -74,7 +75,7 @@ class SiteView:
     def signed_copies(self) -> Iterator[tuple[Mapping[str, bytes], Mapping[str, Any]]]:
         for manifest, files in copies_of(self._release, Home(self._ledger.path.parent.parent).releases):
             if manifest.sites == self._judgement.entry.proposal.sites:
-                yield files, manifest.notes
+                yield files, manifest.notes | {SEATS: manifest.seats}
 
     def use_stored(self, view: str) -> bytes:
         exported = self.rows_digest() if self._held.is_readable else b""

@@ -19,6 +19,8 @@ from fedanon.core.protocol.resuming import agree_on_log
 from fedanon.core.spec.model import Strict
 from fedanon.core.storage.files import load_file, save_file
 
+MOST_SEATS = 4
+
 
 class Kept(Strict):
     """Its format is that of the whole folder. Bytes are in hexadecimal."""
@@ -26,8 +28,9 @@ class Kept(Strict):
     format: Literal[1] = 1
     own_rows: str = ""  # at a site, a keyed digest of the rows that it gave
     seats: list[str] = Field(default=[])  # the trustees under whom the view was last run
+    fewest_seats: int = MOST_SEATS  # in any run that worked on it
     drawn_in: str = ""  # the run in which the seeds were drawn
-    seeds: list[str] = Field(default=[], repr=False)  # a trustee's, until the tree is whole
+    seeds: list[str] = Field(default=[], repr=False)  # a trustee's
     files: str = ""  # a digest of the view's files, once the tree is whole
 
 
