@@ -17,6 +17,7 @@ from fedanon.core.net.status import CLOCK_TOLERANCE, clock_gap
 from fedanon.core.net.version import UPGRADE, in_words, mismatch, own_presence
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.mail import Mail, check_mail
 from fedanon.party.node.policy import THREE_SEATS
 from fedanon.protos.relay_pb2 import Overview
 
@@ -51,7 +52,18 @@ def check_health(folder: Path, read_data: bool = True) -> list[Check]:
     checks += _seats(home, member, datasets.values())
     tried = {check.name: check for check in _network(member, settings.route)}
     checks += [tried.pop(name, Check(name, "not tried")) for name in NETWORK]
-    return [*checks, *tried.values(), *(_data(dataset, read_data) for dataset in datasets.values())]
+    checks += tried.values()
+    if isinstance(settings, SiteSettings) and settings.mail:
+        checks.append(_mail(settings.mail, folder))
+    return [*checks, *(_data(dataset, read_data) for dataset in datasets.values())]
+
+
+def _mail(mail: Mail, folder: Path) -> Check:
+    try:
+        check_mail(mail, folder)
+    except FedanonError as error:
+        return Check("mail", "fault", f"Not every officer is told of requests: {error}. Check [mail] in the node file.")
+    return Check("mail", "ok", f"{mail.server} takes mail for {', '.join(mail.to)}")
 
 
 def _seats(home: Home, member: Member | None, datasets: Iterable[Dataset]) -> Iterator[Check]:

@@ -1,5 +1,7 @@
 """How a failure travels between members: an exit code and a line of text that is safe to show."""
 
+from typing import Literal
+
 from fedanon.core.errors import CheckFailed, FedanonError, InputError, Interrupted, MemberError, RefusedError
 from fedanon.core.net import limits
 from fedanon.core.net.failed_check import accounts_in
@@ -14,6 +16,16 @@ def outcome_of(error: FedanonError) -> Outcome:
     """An error as it travels to other members."""
     reason = printable(str(error)[: limits.TEXT])
     return Outcome(code=error.exit_code, reason=reason, interrupted=isinstance(error, Interrupted))
+
+
+def ending_of(code: int, reason: str) -> Literal["done", "declined", "cancelled", "refused", "failed"]:
+    """How a request ended, in a word. A refusal's reason starts with a member's name, and then says who refused."""
+    if code != REFUSED:
+        return "done" if code == DONE else "failed"
+    after_name = reason.partition(" ")[2]
+    if after_name.startswith("officer declined"):
+        return "declined"
+    return "cancelled" if after_name.startswith("cancelled the release") else "refused"
 
 
 def error_of(outcome: Outcome) -> FedanonError:

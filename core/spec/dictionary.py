@@ -40,6 +40,7 @@ class Dictionary:
     tables: dict[str, dict[str, Any]] = field(repr=False)
     cohorts: dict[str, Cohort] = field(default_factory=dict, repr=False)  # the standing ones
     cohort_tables: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    document: dict[str, Any] = field(default_factory=dict, repr=False)  # which `dictionary_of` reads without any file
 
     @cached_property
     def fingerprint(self) -> str:
@@ -89,7 +90,11 @@ def load_dictionary(path: Path) -> Dictionary:
 
 def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
     """Paths are relative to `folder`."""
-    document = parse_toml(text)
+    return dictionary_of(parse_toml(text), folder)
+
+
+def dictionary_of(document: dict[str, Any], folder: Path) -> Dictionary:
+    """From a parsed file."""
     refuse_newer(document, 2, "dictionary")
     file, columns = validate(_File, document), {}
     for name, table in file.columns.items():
@@ -98,7 +103,8 @@ def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
         inline({"columns": {name: table}}, folder)
         columns[name] = make_column(name, table | {"role": "statistic"}, None, in_dictionary=True)
     cohorts = {name: make_cohort(f"cohorts.{name}", table, columns) for name, table in file.cohorts.items()}
-    return Dictionary(file.person, columns, file.columns, cohorts, document.get("cohorts", {}))
+    whole = document | {"columns": file.columns}
+    return Dictionary(file.person, columns, file.columns, cohorts, document.get("cohorts", {}), document=whole)
 
 
 def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:

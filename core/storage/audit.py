@@ -3,11 +3,12 @@
 import datetime
 import hashlib
 import json
+import re
 import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from fedanon.core.errors import VerificationError
+from fedanon.core.errors import InputError, VerificationError
 
 TABLE = "CREATE TABLE audit (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL)"
 START = "0" * 64
@@ -54,8 +55,18 @@ def checked(database: sqlite3.Connection) -> Iterator[tuple[str, str]]:
 
 def require_head(head: str | None, hashes: list[str]) -> None:
     """Raise unless a head that was noted earlier is still among the log's hashes."""
-    if head is not None and head.lower() not in hashes:
-        raise VerificationError("No entry has this hash, so the log was cut short or rewritten. Compare with a backup.")
+    if head is None or (head := head.lower()) in hashes:
+        return
+    if not re.fullmatch("[0-9a-f]{64}", head):
+        raise InputError("This is not a whole head, which has 64 of the characters 0 to 9 and a to f. Copy it again.")
+    # Nobody can make another log with a hash that has 48 of this head's 64 digits.
+    for number, own in enumerate(hashes, 1):
+        if sum(map(str.__eq__, own, head)) >= 48:
+            raise InputError(f"This is nearly the hash of entry {number}, so it was mistyped. Copy it again.")
+    raise VerificationError(
+        "No entry has this hash, or one like it. Unless it is another log's head, the log was cut short or rewritten. "
+        "Compare with a backup."
+    )
 
 
 def _link(before: str, entry: str) -> str:

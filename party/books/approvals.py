@@ -15,6 +15,10 @@ from fedanon.core.storage import audit
 from fedanon.party.books.records import Records
 from fedanon.protos.relay_pb2 import Offer, Outcome
 
+CHANGED = (
+    "Nothing was approved: the request, or how it stands with this site, has changed since it was shown. Read it again."
+)
+
 
 @dataclass(frozen=True)
 class RequestState:
@@ -30,13 +34,7 @@ class RequestState:
 class ApprovalStore(Records):
     def state_of(self, job: Job) -> RequestState:
         with self._transaction() as database:
-            over = database.execute("SELECT code, reason FROM over WHERE id = ?", (job.id,)).fetchone()
-            officers = tuple(_officers(database, job.subject))
-            hold = database.execute("SELECT why FROM holds ORDER BY number DESC").fetchone()
-            begun = database.execute("SELECT approved_by FROM begun WHERE id = ?", (job.id,)).fetchone()
-            follows_failed_check = bool(failure_log.still_open(database))
-        ending = over and Outcome(code=over[0], reason=over[1])
-        return RequestState(ending, officers, hold and hold[0], begun and begun[0], follows_failed_check)
+            return _state(database, job)
 
     def pending(self, roster: Roster) -> list[Job]:
         """The requests that wait and are still valid under this roster, oldest first."""
@@ -48,10 +46,10 @@ class ApprovalStore(Records):
                 jobs.append(read_offer(roster, run, Offer.FromString(offer)))
         return jobs
 
-    def forget_pending(self) -> None:
-        """The coordinator offers again whatever is still pending."""
+    def waiting(self) -> list[bytes]:
+        """The ids of the requests that wait, valid or not."""
         with self._transaction() as database:
-            database.execute("DELETE FROM pending WHERE 1")
+            return [run for (run,) in database.execute("SELECT id FROM pending ORDER BY rowid")]
 
     def receive(self, job: Job, offer: Offer) -> None:
         row = (job.id, job.subject, offer.SerializeToString())
@@ -59,10 +57,15 @@ class ApprovalStore(Records):
             database.execute("INSERT OR REPLACE INTO pending VALUES (?, ?, ?)", row)
             audit.append(database, "requested", **_about(job))
 
-    def approve(self, job: Job, officer: str) -> None:
-        """Approve the job's subject, so that a retry under a new id needs no second approval."""
+    def approve(self, job: Job, officer: str, shown: RequestState | None = None) -> None:
+        """Approve the job's subject, so that a retry under a new id needs no second approval.
+
+        With `shown`, only if the request still waits, and nothing has been refused or has failed since that state.
+        """
         row = (job.subject, job.release.name, officer, time.time() + limits.REQUEST_DAYS * DAY)
         with self._transaction() as database:
+            if shown and (not _waits(database, job) or _news(_state(database, job)) != _news(shown)):
+                raise RefusedError(CHANGED)
             earlier = _officers(database, job.subject).items()
             others = [(name, expires) for name, expires in earlier if name.casefold() != officer.casefold()]
             statement = "REPLACE INTO approvals VALUES (?, ?, ?, ?, (SELECT max(number) FROM holds), ?, ?)"
@@ -83,16 +86,45 @@ class ApprovalStore(Records):
     def refuse(self, job: Job, error: RefusedError, by: str) -> None:
         """Close the request, drop its approval, and put automatic approval on hold."""
         with self._transaction() as database:
-            close(database, job.id, outcome_of(error))
-            drop_approvals(database, job.subject)
-            database.execute("DELETE FROM holds WHERE unfinished IS NULL")
-            database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
-            audit.append(database, "refused", request=job.id.hex(), by=by, reason=str(error))
+            _refuse(database, job, error, by)
 
-    def withdraw(self, job: Job, reason: str) -> None:
+    def decline(self, jobs: list[Job], error: RefusedError, officer: str) -> None:
+        """Refuse all these requests at once, or none if one of them has started or ended meanwhile."""
         with self._transaction() as database:
-            close(database, job.id, replayed(self._site))
-            audit.append(database, "withdrawn", request=job.id.hex(), reason=reason)
+            if not all(_waits(database, job) for job in jobs):
+                raise RefusedError("Nothing was declined, because the request no longer waits.")
+            for job in jobs:
+                _refuse(database, job, error, officer)
+
+    def withdraw(self, run: bytes, outcome: Outcome) -> None:
+        """Close a request that has ended without this site's doing."""
+        with self._transaction() as database:
+            close(database, run, replayed(self._site))
+            audit.append(database, "withdrawn", request=run.hex(), exit_code=outcome.code, reason=outcome.reason)
+
+
+def _state(database: sqlite3.Connection, job: Job) -> RequestState:
+    over = database.execute("SELECT code, reason FROM over WHERE id = ?", (job.id,)).fetchone()
+    hold = database.execute("SELECT why FROM holds ORDER BY number DESC").fetchone()
+    begun = database.execute("SELECT approved_by FROM begun WHERE id = ?", (job.id,)).fetchone()
+    ending, officers = over and Outcome(code=over[0], reason=over[1]), tuple(_officers(database, job.subject))
+    return RequestState(ending, officers, hold and hold[0], begun and begun[0], bool(failure_log.still_open(database)))
+
+
+def _news(state: RequestState) -> tuple[str | None, bool]:
+    return state.hold, state.follows_failed_check
+
+
+def _waits(database: sqlite3.Connection, job: Job) -> bool:
+    return database.execute("SELECT 1 FROM pending WHERE id = ?", (job.id,)).fetchone() is not None
+
+
+def _refuse(database: sqlite3.Connection, job: Job, error: RefusedError, by: str) -> None:
+    close(database, job.id, outcome_of(error))
+    drop_approvals(database, job.subject)
+    database.execute("DELETE FROM holds WHERE unfinished IS NULL")
+    database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
+    audit.append(database, "refused", request=job.id.hex(), by=by, reason=str(error))
 
 
 def close(database: sqlite3.Connection, run: bytes, answer: Outcome) -> None:
@@ -128,4 +160,6 @@ def _about(job: Job) -> dict[str, Any]:
         "launcher": job.request.launcher,
         "dataset": job.request.dataset,
         "sites": job.seating.sites,
+        "outputs": sorted(job.release.tables),
+        "columns": sorted(job.release.columns),
     }

@@ -4,6 +4,7 @@ Approvals, runs and failed checks each have a class of their own. They share one
 in the audit log are one transaction.
 """
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,6 +74,26 @@ class AuditLog(Records):
             hashes = [digest for _, digest in audit.checked(database)]
         audit.require_head(head, hashes)
         return hashes
+
+    def about(self, text: str) -> list[dict[str, Any]]:
+        """The entries in which some fact starts with this text, oldest first. The chain is not checked."""
+        query = "SELECT entry FROM audit WHERE instr(entry, ?) AND json_valid(entry) ORDER BY number"
+        with self._transaction() as database:
+            return [json.loads(entry) for (entry,) in database.execute(query, (f'": "{text}',))]
+
+    def requests(self) -> list[dict[str, Any]]:
+        """The entry that each request got when it came."""
+        return [entry for entry in self.about('requested"') if entry.get("event") == "requested"]
+
+    def of_request(self, request: str) -> list[dict[str, Any]]:
+        return [entry for entry in self.about(request) if entry.get("request") == request]
+
+    def named(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The same entries, with the name of the release in each that is about a request."""
+        keys = ("request", "subject", "release")
+        names = {asked[key]: asked["name"] for asked in self.requests() for key in keys}
+        found = (next((names[one[key]] for key in keys if one.get(key) in names), None) for one in entries)
+        return [{"name": name} | entry if name else entry for entry, name in zip(entries, found, strict=True)]
 
     def latest(self, count: int, skip: int = 0) -> tuple[list[dict[str, Any]], int]:
         """A stretch of the log, newest first and not checked, and how many entries the log has."""

@@ -13,15 +13,11 @@ from fedanon.party.node.dataset import Dataset
 
 STANDING = "How this stands with this site's rules"
 DEFINITIONS = "Definitions that the sites have not agreed on"
-_PROBING = "Trying again with small changes is a way to probe a site's data."
 
 
-def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -> Sections:
-    """`dataset` is as the node file has it now. `hold` is an earlier refusal or failure at this site."""
+def brief(job: Job, roster: Roster, dataset: Dataset | None, earlier: list[str]) -> Sections:
+    """`dataset` is the one in force. `earlier` tells of a refusal or failure at this site."""
     release, launcher, sites = job.release, job.request.launcher, job.seating.sites
-    standing = _standing(job, dataset)
-    if hold:
-        standing.append(f"Take care: before this, {hold}. {_PROBING}")
     sections = {
         "Who asks, and why": [
             f"Asked for by: {launcher} ({roster.cards[launcher].operator}), whose signature has been checked. "
@@ -30,7 +26,7 @@ def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -
             *purpose_of(release),
         ],
         **outline(release, [f"The data set {job.request.dataset}, at {', '.join(sites)}."]),
-        STANDING: standing,
+        STANDING: [*_standing(job, dataset), *earlier],
         guarantee.HEADING: guarantee.in_full(release, job.roster.has_four_seats),
     }
     if not dataset or not dataset.dictionary or any(dataset.dictionary.objections(release)):
@@ -41,12 +37,9 @@ def brief(job: Job, roster: Roster, dataset: Dataset | None, hold: str | None) -
 
 def _standing(job: Job, dataset: Dataset | None) -> list[str]:
     if dataset is None:
-        return ["Warning: the node file has no such data set now. Restart the node, and it will refuse this release."]
+        return ["Warning: this site no longer offers this data set, so its node will refuse this release."]
     if objections := dataset.objections(job):
-        return [
-            f"Warning: as the node file stands now, it is outside this site's rules: {'; '.join(objections)}. "
-            "Restart the node, and it will refuse this release."
-        ]
+        return [f"Warning: it is now outside this site's rules, so its node will refuse it: {'; '.join(objections)}."]
     unagreed = [
         f"Warning: the sites have not agreed on {what}. Such a choice can be aimed at a few patients, so check that "
         "the study needs it."

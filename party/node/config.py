@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Settings
-from fedanon.core.spec.dictionary import load_dictionary
+from fedanon.core.spec.dictionary import Dictionary, load_dictionary
 from fedanon.core.spec.model import Strict
 from fedanon.party.node.dataset import DEFAULT_STEP, Dataset
 from fedanon.party.node.mail import Mail
@@ -30,9 +30,11 @@ class SiteSettings(Settings):
         """Paths are relative to the node file's folder."""
         return {name: self.dataset(name, folder) for name in self.datasets}
 
-    def dataset(self, name: str, folder: Path) -> Dataset:
-        """One data set with its dictionary. Its source is not opened."""
+    def dataset(self, name: str, folder: Path, dictionary: Dictionary | None = None) -> Dataset:
+        """One data set with its dictionary, which is read unless it is given. Its source is not opened."""
         own = self.datasets[name]
+        if own.dictionary and not dictionary:
+            dictionary = load_dictionary(folder / own.dictionary.replace("\\", "/"))
         # A federation with a short time-out must not take the wait for a hang.
         step = self.ready_every or min(DEFAULT_STEP, self.timeout / 2)
         return Dataset(
@@ -41,7 +43,7 @@ class SiteSettings(Settings):
             own.policy,
             own.mapping and own.mapping.located(folder),
             ready_every=step,
-            dictionary=load_dictionary(folder / own.dictionary.replace("\\", "/")) if own.dictionary else None,
+            dictionary=dictionary,
             mail=self.mail,
         )
 

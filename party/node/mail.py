@@ -3,29 +3,32 @@
 import logging
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fedanon.core.errors import InputError
 from fedanon.core.net.request import Job
 from fedanon.core.net.settings import Address
 from fedanon.core.spec.model import Strict
-from fedanon.core.storage import audit
 from fedanon.core.text import printable
 from fedanon.party.books.records import AuditLog, StateError
 
+if TYPE_CHECKING:
+    from email.message import EmailMessage
+    from smtplib import SMTP
+
 log = logging.getLogger("fedanon")
 
-# Seconds before each try.
-PAUSES = (0, 60, 600)
-SERVER_SECONDS = 30
+# Seconds after each try that has failed.
+PAUSES = (60, 600)
+SERVER_SECONDS, TEST_SECONDS = 30, 5
 
 Mailbox = Annotated[str, Field(pattern=r"^[A-Za-z0-9._%+'-]+@[A-Za-z0-9.-]+$", max_length=254)]
-
-# A node is offered a request again whenever it reconnects.
-_under_way: set[tuple[str, bytes]] = set()
 
 
 class Mail(Strict):
@@ -48,43 +51,76 @@ class Mail(Strict):
         return self
 
 
-class SentMail(AuditLog):
-    def was_mailed(self, job: Job) -> bool:
-        with self._transaction() as database:
-            return database.execute("SELECT 1 FROM mailed WHERE id = ?", (job.id,)).fetchone() is not None
+@dataclass
+class _Delivery:
+    """Of one request's mail, under one `[mail]` table."""
 
-    def record_mail(self, job: Job, to: list[str]) -> None:
-        with self._transaction() as database:
-            database.execute("REPLACE INTO mailed VALUES (?)", (job.id,))
-            audit.append(database, "mailed", request=job.id.hex(), to=to)
+    mail: Mail
+    failures: int = 0
+    due: float | None = 0  # None while a try is under way, and when none is left to make
 
 
-def announce(mail: Mail, folder: Path, site: str, sent: SentMail, job: Job) -> None:
-    """Send one mail for this request, in the background. Whatever the server does, the request goes on waiting."""
-    if (site, job.id) not in _under_way and not sent.was_mailed(job):
-        _under_way.add((site, job.id))
-        threading.Thread(target=_deliver, args=(mail, folder, site, sent, job), daemon=True).start()
+class Mailer:
+    """Nothing waits in the background for a later try. So each uses the table in force, and a decision ends them."""
+
+    def __init__(self, folder: Path, site: str, audit: AuditLog) -> None:
+        self._folder, self._site, self._audit = folder, site, audit
+        self._deliveries: dict[bytes, _Delivery] = {}
+        self._sending = threading.Lock()
+
+    def remind(self, mail: Mail, job: Job) -> None:
+        """Call it again and again while the request waits for an officer. Each recipient gets one mail."""
+        if (delivery := self._deliveries.get(job.id)) is None or delivery.mail != mail:
+            delivery = self._deliveries[job.id] = _Delivery(mail)
+        if delivery.due is not None and delivery.due <= time.monotonic():
+            delivery.due = None
+            threading.Thread(target=self._try, args=(delivery, job), name="mail", daemon=True).start()
+
+    def forget(self, run: bytes) -> None:
+        self._deliveries.pop(run, None)
+
+    def _try(self, delivery: _Delivery, job: Job) -> None:
+        # A node that cannot write its state says so with the next request.
+        with self._sending, suppress(StateError):
+            if self._deliveries.get(job.id) is delivery and not self._send(delivery.mail, job):
+                if delivery.failures < len(PAUSES):
+                    delivery.due = time.monotonic() + PAUSES[delivery.failures]
+                delivery.failures += 1
+
+    def _send(self, mail: Mail, job: Job) -> bool:
+        """Whether every recipient now has it."""
+        request = job.id.hex()
+        reached = {to for one in self._audit.of_request(request) if one["event"] == "mailed" for to in one["to"]}
+        if not (left := [to for to in dict.fromkeys(mail.to) if to not in reached]):
+            return True
+        try:
+            with _server(mail, self._folder, SERVER_SECONDS) as server:
+                refused = server.send_message(_message(mail, self._site, job), to_addrs=left)
+            missed, reason = list(refused), _refusal(refused)
+        except InputError as error:
+            missed, reason = left, str(error)
+        if taken := [to for to in left if to not in missed]:
+            self._audit.note("mailed", request=request, to=taken)
+        if missed:
+            log.warning("The mail to %s was not sent: %s. Check [mail] in the node file.", ", ".join(missed), reason)
+            self._audit.note("mail failed", request=request, to=missed, reason=reason)
+        return not missed
 
 
-def _deliver(mail: Mail, folder: Path, site: str, sent: SentMail, job: Job) -> None:
-    with suppress(StateError):  # a node that cannot write its state says so with the next request
-        for pause in PAUSES:
-            time.sleep(pause)
-            try:
-                _send(mail, folder, site, job)
-            except (OSError, ValueError) as error:
-                reason = printable(str(error))[:300]
-                log.warning("The mail to the officers was not sent: %s. Check [mail] in the node file.", reason)
-                sent.note("mail failed", request=job.id.hex(), reason=reason)
-            else:
-                sent.record_mail(job, mail.to)
-                break
-    _under_way.discard((site, job.id))
+def check_mail(mail: Mail, folder: Path) -> None:
+    """Raise InputError unless the server would take a mail for every recipient. None is sent."""
+    with _server(mail, folder, TEST_SECONDS) as server:
+        server.ehlo_or_helo_if_needed()
+        answers = {mail.sender: server.mail(mail.sender)} | {to: server.rcpt(to) for to in mail.to}
+    if refused := [address for address, (code, _) in answers.items() if code not in (250, 251)]:
+        raise InputError(_refusal(refused))
 
 
-def _send(mail: Mail, folder: Path, site: str, job: Job) -> None:
-    import smtplib
-    import ssl
+def _refusal(addresses: Collection[str]) -> str:
+    return f"the server refuses {', '.join(addresses)}"
+
+
+def _message(mail: Mail, site: str, job: Job) -> "EmailMessage":
     from email.message import EmailMessage
     from email.utils import formatdate, make_msgid
 
@@ -100,15 +136,33 @@ def _send(mail: Mail, folder: Path, site: str, job: Job) -> None:
         f"Read it and decide {where}\n\n"
         f"Its name, in the launcher's own words, which nobody has checked:\n{printable(job.release.name)}\n"
     )
+    return message
+
+
+@contextmanager
+def _server(mail: Mail, folder: Path, seconds: float) -> Iterator["SMTP"]:
+    """Signed in. Whatever fails, also within the block, becomes an InputError that is safe to log."""
+    import smtplib
+    import ssl
+
     host, _, port = mail.server.rpartition(":")
     host, tls = host.strip("[]"), ssl.create_default_context()
-    with (
-        smtplib.SMTP_SSL(host, int(port), timeout=SERVER_SECONDS, context=tls)
-        if mail.security == "tls"
-        else smtplib.SMTP(host, int(port), timeout=SERVER_SECONDS)
-    ) as server:
-        if mail.security == "starttls":
-            server.starttls(context=tls)
-        if mail.user is not None and mail.password_file is not None:
-            server.login(mail.user, (folder / mail.password_file).read_text("utf-8-sig").rstrip("\r\n"))
-        server.send_message(message)
+    try:
+        with (
+            smtplib.SMTP_SSL(host, int(port), timeout=seconds, context=tls)
+            if mail.security == "tls"
+            else smtplib.SMTP(host, int(port), timeout=seconds)
+        ) as server:
+            if mail.security == "starttls":
+                server.starttls(context=tls)
+            if mail.user is not None and mail.password_file is not None:
+                server.login(mail.user, (folder / mail.password_file).read_text("utf-8-sig").rstrip("\r\n"))
+            yield server
+    except UnicodeError:  # its own words quote a letter of the password
+        raise InputError("the server's name, the user or the password has a letter outside ASCII") from None
+    except smtplib.SMTPRecipientsRefused as error:
+        raise InputError(_refusal(error.recipients)) from None
+    except smtplib.SMTPAuthenticationError:
+        raise InputError("the server refuses the user or the password") from None
+    except (OSError, ValueError) as error:
+        raise InputError(printable(str(error))[:300]) from None

@@ -13,6 +13,8 @@ from fedanon.core.storage.files import load_file, stamp_of
 from fedanon.party.books.records import AuditLog, StateError
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.in_force import Record, record_path
+from fedanon.party.node.presence import leave
 
 log = logging.getLogger("fedanon")
 
@@ -26,9 +28,18 @@ class Served(UserDict[str, Dataset]):
         self._home = home
         self._stamps: dict[Path, tuple[int, ...] | None] = {}
         self.settings, self.data = self._read()  # the settings stay those with which the node started
+        self._record = Record.of(self.settings, self.data)
 
     async def follow(self, audit: AuditLog, afterwards: Callable[[], None]) -> None:
         """Reread the files whenever they have changed, until cancelled."""
+        self._tell(self._record)
+        try:
+            await self._follow(audit, afterwards)
+        finally:
+            with suppress(OSError):
+                record_path(self._home).unlink()
+
+    async def _follow(self, audit: AuditLog, afterwards: Callable[[], None]) -> None:
         before = self._stamps
         while True:
             await asyncio.sleep(POLL_SECONDS)
@@ -47,17 +58,24 @@ class Served(UserDict[str, Dataset]):
         except Exception as error:  # whatever is wrong with a file, the node goes on serving
             reason = str(error) if isinstance(error, FedanonError) else describe(error)
             log.error("The earlier policy stays in force. %s", reason, extra={"private": True})
+            self._tell(self._record.model_copy(update={"is_outdated": True}))
             audit.note("policy-faulty")
             return
         if self._stamps != {path: stamp_of(path) for path in self._stamps}:
             return  # saved again meanwhile, so a later look reads it
         self.data = datasets
+        self._tell(Record.of(settings, datasets))
         log.info("%s was reread, and its policy is in force", self._home.node_file)
         for warning in settings.warnings():
             log.warning("%s", warning)
         if (settings.route, settings.timeout) != (self.settings.route, self.settings.timeout):
             log.warning("A change of coordinator, proxy or timeout takes effect only when the node is restarted.")
         audit.note("policy-reread")
+
+    def _tell(self, record: Record) -> None:
+        """So that the site's commands and pages show the policy that is in force, and not a file's."""
+        self._record = record
+        leave(record_path(self._home), record)
 
     def _read(self) -> tuple[SiteSettings, dict[str, Dataset]]:
         """Each file is stamped before it is read, so that no change can slip in between."""

@@ -97,7 +97,6 @@ class Node:
     def __init__(self, member: Member, route: Route, datasets: Mapping[str, Dataset], timeout: float) -> None:
         self.member, self.route = member, route
         self.site = Site(member, datasets, ApprovalStore(member.home.state, member.name), timeout)
-        self.site.approvals.forget_pending()
         self._delay = FIRST_DELAY
         self._connection: Connection | None = None
         self._dictionaries, self._redialling = self._dictionaries_in_force(), False
@@ -116,10 +115,11 @@ class Node:
 
     async def serve(self) -> None:
         """Stay connected until cancelled."""
-        try:
-            await self._dial_for_ever()
-        finally:
-            await self._disconnect()
+        with self.site.teller.running():
+            try:
+                await self._dial_for_ever()
+            finally:
+                await self._disconnect()
 
     async def _dial_for_ever(self) -> None:
         while True:
@@ -164,12 +164,13 @@ class Node:
                     log.info("The link to the coordinator has healed.")
                 else:
                     await self._disconnect()
-                    self.site.approvals.forget_pending()
                     log.info("%s is connected to %s", self.member.name, self.route.address)
                 self._connection = self._connection or Connection(self.site, first.durable_stream)
+                self.site.teller.tell(is_connected=True)
                 await self._connection.carry(call, first.acknowledged)
             finally:
                 call.cancel()
+                self.site.teller.tell(is_connected=False)
 
     async def _disconnect(self) -> None:
         if connection := self._connection:

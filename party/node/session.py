@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from fedanon.core.errors import CheckFailed, FedanonError, InputError, Interrupted, MemberError, RefusedError
 from fedanon.core.members.home import Member
@@ -23,7 +24,8 @@ from fedanon.party.books.records import AuditLog, StateError
 from fedanon.party.books.runs import FailedChecks, RunStore
 from fedanon.party.node.begun import discard_if_final, hold_if_exhausted, note_delivery
 from fedanon.party.node.dataset import Dataset
-from fedanon.party.node.mail import SentMail, announce
+from fedanon.party.node.mail import Mailer
+from fedanon.party.node.presence import Teller
 from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 
 log = logging.getLogger("fedanon")
@@ -43,6 +45,14 @@ class Site:
     @property
     def audit(self) -> AuditLog:
         return AuditLog(self.member.home.state, self.member.name)
+
+    @cached_property
+    def teller(self) -> Teller:
+        return Teller(self.member.home.state)
+
+    @cached_property
+    def mailer(self) -> Mailer:
+        return Mailer(self.member.home.path, self.member.name, self.audit)
 
     @property
     def has_data(self) -> bool:
@@ -75,8 +85,9 @@ class Session:
             return
         try:
             if frame.HasField("welcome"):
-                for begun in self._runs.begun():
-                    self._framed.send(Frame(run=begun, watch=Signal()))
+                # The coordinator tells the end of those that ended while this node was away.
+                for known in dict.fromkeys([*self._runs.begun(), *self._approvals.waiting()]):
+                    self._framed.send(Frame(run=known, watch=Signal()))
             elif frame.HasField("offer"):
                 self._consider(run, frame.offer)
             elif frame.HasField("start"):
@@ -113,14 +124,14 @@ class Session:
             log.error("%s", error, extra={"private": True})
 
     def _hear_ending(self, run: bytes, outcome: Outcome) -> None:
-        job = self._offers.get(run)
+        was_offered = run in self._offers
         self._drop(run)
         outcome = Outcome() if outcome.code == DONE else outcome_of(error_of(outcome))
         note_delivery(self._state, run, outcome.code)
         if begun := self._runs.conclude(run, outcome):
             discard_if_final(self._state, *begun)
-        elif job:
-            self._approvals.withdraw(job, outcome.reason)
+        elif was_offered or run in self._approvals.waiting():
+            self._approvals.withdraw(run, outcome)
 
     def _consider(self, run: bytes, offer: Offer) -> None:
         if run in self._offers:
@@ -172,7 +183,8 @@ class Session:
         return dataset.approver(held=is_held or known.follows_failed_check or dataset.needs_officer(job, self._state))
 
     def _answer(self) -> None:
-        """Tell the coordinator whatever has changed in the store of approvals."""
+        """Tell the coordinator, and the site's own pages, whatever has changed in the store of approvals."""
+        by_policy = {}
         for run, job in list(self._offers.items()):
             self._judge(job)
             known = self._approvals.state_of(job)
@@ -180,13 +192,20 @@ class Session:
                 self._end(run, known.over)
             elif is_stale(job.request):
                 self._give_up(run, MemberError(f"The request waited for {limits.REQUEST_DAYS} days. Launch it again."))
-            elif (approved := self._approver(job, known) is not None) != self._answers.get(run):
-                self._answers[run] = approved
-                self._framed.send(Frame(run=run, answer=Answer(approved=approved)))
-                if not approved and not self._links:
-                    log.info("%s waits for an officer: see `fedanon approve`", job.release.name)
-                if not approved and (mail := self._site.datasets[job.request.dataset].mail):
-                    announce(mail, self._site.member.home.path, self._me, SentMail(self._state, self._me), job)
+            else:
+                approver = self._approver(job, known)
+                by_policy[run.hex()] = approver == "policy"
+                self._answer_one(job, approver is not None)
+        self._site.teller.tell(by_policy=by_policy)
+
+    def _answer_one(self, job: Job, approved: bool) -> None:
+        if approved != self._answers.get(job.id):
+            self._answers[job.id] = approved
+            self._framed.send(Frame(run=job.id, answer=Answer(approved=approved)))
+            if not approved and not self._links:
+                log.info("%s waits for an officer: see `fedanon approve`", job.release.name)
+        if not approved and (mail := self._site.datasets[job.request.dataset].mail):
+            self._site.mailer.remind(mail, job)
 
     async def _watch_approvals(self) -> None:
         while True:
@@ -246,8 +265,8 @@ class Session:
     def _give_up(self, run: bytes, error: Exception) -> None:
         outcome = outcome_of(self._public(error))
         with suppress(StateError):
-            if job := self._offers.get(run):
-                self._approvals.withdraw(job, outcome.reason)
+            if run in self._offers:
+                self._approvals.withdraw(run, outcome)
             elif not self._rejected:
                 # Once a connection is evidence enough, and a flood of forgeries cannot fill the disk.
                 self._rejected = True
@@ -278,6 +297,7 @@ class Session:
         self._offers.pop(run, None)
         self._answers.pop(run, None)
         self._judged_by.pop(run, None)
+        self._site.mailer.forget(run)
 
     def _public(self, error: Exception) -> FedanonError:
         if isinstance(error, StateError):

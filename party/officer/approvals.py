@@ -3,17 +3,19 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.net.request import Job
 from fedanon.core.outputs import enters_ledger, outputs_of
 from fedanon.core.page.wording import counted
 from fedanon.core.spec.release import Release
-from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.approvals import CHANGED, ApprovalStore, RequestState
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.runs import FailedChecks
+from fedanon.party.node.presence import Presence, presence
 from fedanon.party.officer.books import Book, Books
+from fedanon.party.officer.states import State, after_waiting, while_waiting
 
 if TYPE_CHECKING:
     from fedanon.party.outputs.base import Forecast
@@ -24,6 +26,8 @@ _UNKNOWN_CODE = (
     "No pending release has this code. `fedanon approve DIR` lists the codes while the node is connected. "
     "They differ from requests' ids."
 )
+_PROBING = "Trying again with small changes is a way to probe a site's data."
+_LATELY = 10  # requests
 _WHY_NOT_MIX = (
     "ε does not bound what the two reveal when they are read together. The view fixes the counts, so the noisy release "
     "can help to tell who in a group has which value. Two persons' swapped values are hidden only at up to 4ε."
@@ -32,25 +36,32 @@ _WHY_NOT_MIX = (
 
 @dataclass(frozen=True)
 class Pending:
-    """A request that waits. `hold` is an earlier refusal or failure that the officer should know of."""
+    """A request that waits."""
 
     code: str
     job: Job
-    officers: tuple[str, ...]  # who has approved it
-    needed: int  # how many must, as the node file stands now
-    hold: str | None
+    known: RequestState
+    needed: int  # how many officers must approve it
+    state: State
 
     @property
-    def approved_by(self) -> str | None:
-        return " and ".join(self.officers) or None
+    def officers(self) -> tuple[str, ...]:
+        """Who has approved it."""
+        return self.known.officers
 
-    def needs_another(self, officer: str) -> bool:
-        """Whether this officer's approval would not be enough."""
-        return len({name.casefold() for name in (*self.officers, officer)}) < self.needed
+    def is_approved_by(self, officer: str) -> bool:
+        return officer.casefold() in map(str.casefold, self.officers)
 
-    def seal(self, plan: dict[str, list[str]]) -> str:
-        """Names this request together with the plan that an officer was shown of it."""
-        return hashlib.sha256(json.dumps([self.job.subject, plan]).encode()).hexdigest()
+
+@dataclass(frozen=True)
+class Past:
+    """A request that no longer waits, with the audit log's entries about it."""
+
+    code: str
+    name: str
+    launcher: str
+    state: State
+    entries: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -70,22 +81,48 @@ class Approvals:
 
     def pending(self, code: str | None = None) -> list[Pending]:
         """The requests that wait, oldest first. With a code, those for that one release, and at least one."""
-        found = []
-        for job in self._store.pending(self._home.member().roster):
-            if code is None or job.subject[:CODE_DIGITS] == code.lower():
-                state = self._store.state_of(job)
-                needed = self._books.approvers(job.request.dataset)
-                found.append(Pending(job.subject[:CODE_DIGITS], job, state.officers, needed, state.hold))
+        jobs, node = self._store.pending(self._home.member().roster), self.node()
+        found = [self._pending(job, node) for job in jobs if code is None or job.subject[:CODE_DIGITS] == code.lower()]
         if code is not None and len({request.job.subject for request in found}) != 1:
             raise InputError(_UNKNOWN_CODE)
         return found
+
+    def _pending(self, job: Job, node: Presence | None) -> Pending:
+        known, policy = self._store.state_of(job), self._books.policy(job.request.dataset)
+        unjudged = None if policy and policy.approve == "automatic" else False
+        by_policy = node.by_policy.get(job.id.hex(), unjudged) if node else unjudged
+        officers, needed = known.officers, policy.approvers if policy else 1
+        if known.resumes not in (None, "policy") and len(officers) < needed:
+            state = while_waiting((known.resumes,), 1, False, node)
+        else:
+            state = while_waiting(officers, needed, by_policy, node)
+        return Pending(job.subject[:CODE_DIGITS], job, known, needed, state)
+
+    def node(self) -> Presence | None:
+        """What the site's node says of itself, or None if it is stopped."""
+        return presence(self._home.state)
+
+    def past(self, count: int, code: str = "") -> list[Past]:
+        """For each release that no longer waits, its latest request. Newest first, and only those with this code."""
+        log, node = self._books.audit, self.node()
+        waiting = {job.subject for job in self._store.pending(self._home.member().roster)}
+        latest: dict[str, dict[str, Any]] = {}
+        for asked in reversed(log.requests()):
+            if asked["subject"] not in waiting and code in ("", asked["subject"][:CODE_DIGITS]):
+                latest.setdefault(asked["subject"][:CODE_DIGITS], asked)
+        stories = [(own, asked, log.of_request(asked["request"])) for own, asked in list(latest.items())[:count]]
+        return [Past(own, one["name"], one["launcher"], after_waiting(all_, node), all_) for own, one, all_ in stories]
+
+    def seal(self, request: Pending, shown: object) -> str:
+        """Names a request together with what was shown of it, and the officer to whom."""
+        return hashlib.sha256(json.dumps([request.job.subject, self._officer, shown]).encode()).hexdigest()
 
     def plan(self, request: Pending) -> dict[str, list[str]]:
         """What to read before deciding, as sentences by heading. They quote the launcher, so escape them."""
         from fedanon.party.node.brief import brief
 
         dataset = self._books.dataset(name := request.job.request.dataset)
-        first, *rest = brief(request.job, self._home.member().roster, dataset, request.hold).items()
+        first, *rest = brief(request.job, self._home.member().roster, dataset, self._earlier(request)).items()
         # Only what was spent is read, so the budget's limits do not matter.
         warnings = mixing_warnings(Book.at(self._home, name, 0, 0), request.job.release)
         cautions = {
@@ -94,6 +131,26 @@ class Approvals:
             "Take care: earlier releases of this data": warnings,
         }
         return dict([first, *(section for section in cautions.items() if section[1]), *rest])
+
+    def _earlier(self, request: Pending) -> list[str]:
+        """What an earlier refusal or failure at this site has to do with this request."""
+        if not (hold := request.known.hold):
+            return []
+        if name := self.resembled(request):
+            return [f"Take care: it is much like {name}, which did not go through. {_PROBING}"]
+        return [f"Before this, {hold}. So this site's policy approves nothing by itself until an officer has."]
+
+    def resembled(self, request: Pending) -> str | None:
+        """The name of a lately refused or failed request that has this one's name, or its outputs and columns."""
+        release = request.job.release
+        for asked in self._books.audit.requests()[: -_LATELY - 1 : -1] if request.known.hold else ():
+            columns = set(asked.get("columns", ())) ^ release.columns.keys()
+            is_alike = asked.get("outputs") == sorted(release.tables) and len(columns) <= 1
+            if asked["request"] != request.job.id.hex() and (is_alike or asked["name"] == release.name):
+                ending = after_waiting(self._books.audit.of_request(asked["request"]), None)
+                if ending.stage in ("declined", "refused", "failed"):
+                    return str(asked["name"])
+        return None
 
     def failed_checks(self) -> list[str]:
         """In words, those that no finished release has followed. Meanwhile every release needs the officer."""
@@ -121,12 +178,9 @@ class Approvals:
     def approve(self, code: str, seal: str | None = None) -> None:
         """Let the waiting release with this code start, once. With a `seal`, only if its plan still reads the same."""
         request = self.pending(code)[0]
-        if seal is not None and seal != request.seal(self.plan(request)):
-            raise RefusedError(
-                "Nothing was approved: the request, or how it stands with this site, has changed since it was shown. "
-                "Read it again."
-            )
-        self._store.approve(request.job, self._officer)
+        if seal is not None and seal != self.seal(request, self.plan(request)):
+            raise RefusedError(CHANGED)
+        self._store.approve(request.job, self._officer, request.known)
 
     def take_back(self, code: str, reason: str) -> None:
         """Remove every approval of a release, which goes on waiting if it did. A run that has started goes on."""
@@ -146,8 +200,7 @@ class Approvals:
         """Refuse every waiting request for this release. The launcher is told the reason."""
         requests = self.pending(code)
         refusal = RefusedError(f"{self._books.site}'s officer declined this release: {reason}")
-        for request in requests:
-            self._store.refuse(request.job, refusal, by=self._officer)
+        self._store.decline([request.job for request in requests], refusal, self._officer)
         return requests[0].job
 
     def revoke(self, code: str, reason: str) -> Approval | None:

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
-from fedanon.core.storage.files import load_file
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.losses import accept_losses, require_whole
 from fedanon.party.books.records import AuditLog
 
 if TYPE_CHECKING:
-    from fedanon.party.node.config import SiteSettings
     from fedanon.party.node.dataset import Dataset
+    from fedanon.party.node.in_force import InForce
+    from fedanon.party.node.policy import Policy
 
 VIEW_DIGITS = 12
 PRICE_OF_DROPPING = (
@@ -53,7 +53,7 @@ class View:
 
 
 class Books:
-    """Of the site with this folder, in the hands of one `officer`. The node file is read anew for each question."""
+    """Of the site with this folder, in the hands of one `officer`. Each question is asked of the policy in force."""
 
     def __init__(self, home: Home, officer: str) -> None:
         self.home, self.officer, self.site = home, officer, home.card().name
@@ -67,27 +67,30 @@ class Books:
         """One for each data set of the node file."""
         return [
             Book.at(self.home, name, dataset.policy.budget_epsilon, dataset.policy.budget_delta)
-            for name, dataset in self._settings().datasets.items()
+            for name, dataset in self.in_force().settings.datasets.items()
         ]
 
     def dataset(self, name: str) -> "Dataset | None":
         """None if the node file lacks it, or in a simulation, which has no node file."""
-        if not self.home.node_file.exists() or name not in (settings := self._settings()).datasets:
+        if not self.home.node_file.exists() or name not in (held := self.in_force()).settings.datasets:
             return None
-        return settings.dataset(name, self.home.path)
+        return held.dataset(name)
 
     def of(self, dataset: str) -> Book | None:
         return next((book for book in self.all() if book.dataset == dataset), None)
 
+    def policy(self, dataset: str) -> "Policy | None":
+        own = self.in_force().settings.datasets.get(dataset) if self.home.node_file.exists() else None
+        return own and own.policy
+
     def approvers(self, dataset: str) -> int:
         """How many different officers must approve a release of it."""
-        own = self._settings().datasets.get(dataset) if self.home.node_file.exists() else None
-        return own.policy.approvers if own else 1
+        return policy.approvers if (policy := self.policy(dataset)) else 1
 
-    def _settings(self) -> "SiteSettings":
-        from fedanon.party.node.config import SiteSettings
+    def in_force(self) -> "InForce":
+        from fedanon.party.node.in_force import in_force
 
-        return load_file(SiteSettings, self.home.node_file)
+        return in_force(self.home)
 
     def require_whole(self) -> None:
         """Raise RefusedError, with how to restore it, if the budget or the ledger of views has lost an entry."""

@@ -16,6 +16,7 @@ from fedanon.party.node.brief import DEFINITIONS, STANDING
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.serve import Node
 from fedanon.party.officer import Officer
+from fedanon.protos.relay_pb2 import Outcome
 from tests.support.commands import fedanon
 from tests.support.federation import Federation, settled, soon
 from tests.support.releases import DICTIONARY, STUDY
@@ -115,7 +116,7 @@ def plan_of(federation, text):
     run, offer = make_offer(hub, release_from_toml(text), hub.roster.sites, "patients")
     federation.approvals("north").receive(read_offer(hub.roster, run, offer), offer)
     plan = officer.approvals.plan(officer.approvals.pending()[0])
-    federation.approvals("north").forget_pending()
+    federation.approvals("north").withdraw(run, Outcome())
     return plan
 
 

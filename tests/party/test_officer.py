@@ -26,8 +26,8 @@ def test_each_decision_takes_effect_and_is_logged_under_the_officers_name(tmp_pa
     with pytest.raises(InputError, match="No pending"):
         ann.approvals.approve(code[:-1])
     ann.approvals.approve(code.upper())
-    assert ann.approvals.pending()[0].approved_by == "Ann"
-    approvals.forget_pending()
+    assert ann.approvals.pending()[0].state.words == "approved by Ann"
+    federation.runs("north").start(job, "Ann")
     assert ann.approvals.revoke(code, "no") and not ann.approvals.granted()
     approvals.receive(job, offer)
     ann.approvals.decline(code, "too wide")

@@ -49,9 +49,9 @@ def approve(
     if not yes and not typer.confirm("Approve this release?"):
         print("Nothing was decided. To refuse the release, give --decline REASON.")
         return
-    officer.approvals.approve(code, request.seal(plan))
+    officer.approvals.approve(code, officer.approvals.seal(request, plan))
     print(f"Approved {request.job.release.name}.")
-    if request.needs_another(officer.name):
+    if len(request.officers) + (not request.is_approved_by(officer.name)) < request.needed:
         print("It starts only when a second officer has approved it too.")
 
 
@@ -150,8 +150,10 @@ def audit(
 
     home = home_with("site", folder, also=["trustee", "coordinator"])
     is_coordinator = home.card().role == "coordinator"
-    entries = Journal(home.state).entries(head) if is_coordinator else Officer(home, login_name()).audit.entries(head)
-    for line in map(json.dumps, entries) if as_json else aligned(map(_audit_row, entries)):
+    log = Journal(home.state) if is_coordinator else Officer(home, login_name()).audit
+    entries = log.entries(head)
+    named = entries if isinstance(log, Journal) else log.named(entries)
+    for line in map(json.dumps, entries) if as_json else aligned(map(_audit_row, named)):
         print(line)
     last = f" Head: {entries[-1]['hash']}" if entries else ""
     print(f"The chain of {len(entries)} entries holds.{last}", file=sys.stderr if as_json else sys.stdout)
@@ -163,14 +165,16 @@ def _audit_row(entry: dict[str, Any]) -> list[str]:
 
 
 def _list(officer: "Officer") -> None:
+    from fedanon.party.officer.states import node_fault
+
     requests, approvals = officer.approvals.pending(), officer.approvals.granted()
     for text in officer.approvals.failed_checks():
         print(f"warning: {text}")
+    if requests and (fault := node_fault(officer.approvals.node())):
+        print(f"warning: {fault}", file=sys.stderr)
     print(f"Releases pending at {officer.site}: {len(requests)}")
     for request in requests:
-        approved = f" (approved by {request.approved_by})" if request.approved_by else ""
-        if 0 < len(request.officers) < request.needed:
-            approved += " (needs a second officer)"
+        approved = f" ({request.state.words})"
         if any(forecast.refuses for forecast in officer.approvals.forecast(request.job)):
             approved += " (this site's ledger or budget will refuse it)"
         print(f"  {request.code}  {request.job.release.name}, from {request.job.request.launcher}{approved}")

@@ -43,7 +43,7 @@ def approve(code: str) -> Page:
         own.approvals.approve(code, request.form.get("seal", ""))
     except FedanonError as error:
         return _page(code, error)
-    waits = pending.needs_another(own.name)
+    waits = len(pending.officers) + (not pending.is_approved_by(own.name)) < pending.needed
     then = "A second officer must approve it too." if waits else "It starts when every site has approved."
     return done(f"You approved {pending.job.release.name}. {then}", url_for(".waiting"))
 
@@ -80,13 +80,15 @@ def override(code: str) -> Page:
         price = {"Take care: what it could expose": own.overrides.price(book, release).sentences()}
     if request.method == "POST":
         try:
-            if request.form.get("seal") != pending.seal(price):
+            if request.form.get("seal") != own.approvals.seal(pending, price):
                 raise InputError("No override was recorded: this page has changed since it was shown. Read it again.")
             own.overrides.grant(book, release.digest, reason_given())
             return done("The override is recorded. It does not approve the release.", url_for(".show", code=code))
         except InputError as error:
             fault = str(error)
-    page = render_template("override.jinja", pending=pending, price=price, seal=pending.seal(price), error=fault)
+    page = render_template(
+        "override.jinja", pending=pending, price=price, seal=own.approvals.seal(pending, price), error=fault
+    )
     return page, 422 if fault else 200
 
 
@@ -150,7 +152,7 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
         pending=pending,
         outline=outline,
         details=details,
-        seal=pending.seal(plan),
+        seal=own.approvals.seal(pending, plan),
         is_mine=own.name.casefold() in map(str.casefold, pending.officers),
         is_doomed=any(found.refuses for found in forecasts),
         may_override=bool(enters_ledger(release) and beside and beside["views"]),
