@@ -80,6 +80,23 @@ class Demands:
 
 
 @dataclass(frozen=True)
+class Plain:
+    """An output as a lawyer reads it: short sentences about hospitals and patients, with no symbol or term of ours.
+
+    The whole page has 300 words. It says by itself what differential privacy promises and spends.
+    """
+
+    leaves: list[str]  # what leaves the hospital
+    risks: list[str] = field(default_factory=list)  # what could go wrong for a patient
+    rules_out: list[str] = field(default_factory=list)  # what saying yes rules out later
+    sample: list[list[str]] = field(default_factory=list)  # headings, and then two or three invented rows
+
+
+# What the officer's own site calls a column, given its name in the release.
+Named = Callable[[str], str]
+
+
+@dataclass(frozen=True)
 class Published:
     """Files by name, and notes for the manifest. Both are the same at every member."""
 
@@ -136,6 +153,10 @@ class Output(ABC, Generic[Site, Admitted]):
     def outline(self) -> list[str]:
         """What is published, for a reader who knows no term of art. What its keys say follows."""
         return [f"An output of the kind {self.demands.kind}, which is described further down."]
+
+    def plain(self, named: Named) -> Plain:
+        """Its part of the officer's page."""
+        return Plain(self.outline(), ["Its risks are given only in the exact terms. Have them explained to you."])
 
     def of_cohort(self) -> list[str]:
         """What it tells of who meets a cohort's conditions."""

@@ -1,11 +1,18 @@
 """Numbers and long labels in words that read the same on every platform. Terminals use these too."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 
 
 def counted(number: int, one: str, many: str = "") -> str:
     """The number with its noun: "1 class", "1,200 classes". `many` is needed only where an "s" will not do."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def listed(words: Iterable[str], last: str = "and") -> str:
+    """As in a sentence: "age, sex and town"."""
+    *others, final = list(words) or [""]
+    return f"{', '.join(others)} {last} {final}" if others else final
 
 
 def percent(part: float, whole: float = 1) -> str:
