@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedanon.core.outputs import outputs_of
+from fedanon.core.release import timeline_words
 from fedanon.core.spec.coarsening import OWN_KEYS
 from fedanon.core.spec.cohort import Condition
 from fedanon.core.spec.column import Column, FlagSettings, NumberSettings
@@ -28,6 +29,10 @@ def values_of(column: Column) -> str:
 def in_full(release: Release) -> list[str]:
     """Every key of every definition, so that no two releases whose definitions differ read alike."""
     items = [f"[person]: {_keys(release.document['person'])}."] if release.person else []
+    items += [f"[index]: {_keys(release.document['index'])}."] if release.timeline.index else []
+    for name, table in release.document.get("events", {}).items():
+        items.append(f"[events.{name}]: {_keys({key: value for key, value in table.items() if key != 'codes'})}.")
+        items += [f"In {system}, {name} has {_listed('codes', one)}." for system, one in table.get("codes", {}).items()]
     for name, table in release.document.get("columns", {}).items():
         items += _column(name, {key: value for key, value in table.items() if key not in OWN_KEYS - {"scale"}})
     return items
@@ -50,8 +55,8 @@ def _listed(key: str, entries: list[Any]) -> str:
 
     if len(entries) > MOST_LISTED:
         return f"{len(entries):,} values, too many to show. The fingerprint of its {key} is {fingerprint_of(entries)}"
-    if key == "values":
-        return f"the values {', '.join(map(_literal, entries))}"
+    if key != "hierarchy":
+        return f"the {key} {', '.join(map(_literal, entries))}"
     return "these values and groups: " + "; ".join(" in ".join(map(_literal, line[:-1])) for line in entries)
 
 
@@ -74,22 +79,26 @@ def titled(column: Column) -> str:
 def derivation(column: Column) -> str | None:
     """How a derived column's value comes about, as a phrase."""
     settings = column.settings
+    if column.events:
+        return timeline_words.reduced(column)
+    if column.timeline and len(column.names) == 1:
+        return f"the day of {timeline_words.date_named(column, column.names[0])}"
     if isinstance(settings, FlagSettings):
         tests = {"starts with": settings.starts_with, "is": settings.equals}
         asked = ", or ".join(f"{verb} {_either(texts)}" for verb, texts in tests.items() if texts)
         return f'"yes" if on any of a person\'s rows at one site {column.source} {asked}, and otherwise "no"'
     if column.derivation is None or not isinstance(settings, NumberSettings):
         return None
-    first, second = column.sources
+    first, second = (timeline_words.date_named(column, name) for name in column.names)
     return f"the {'days' if settings.days else 'whole years'} from {first} to {second}"
 
 
 def column_meanings(release: Release) -> list[str]:
     """A sentence for each column that has a label or is derived."""
-    items = []
+    items = timeline_words.sets_read(release)
     for column in release.columns.values():
         if how := derivation(column):
-            take = column.settings.take
+            take = None if column.events else column.settings.take
             items.append(f"{titled(column)}: {how}{f', with take = {_literal(take)}' if take else ''}.")
         elif column.settings.label:
             items.append(f"{titled(column)}.")
@@ -100,11 +109,10 @@ def who_is_included(release: Release) -> list[str]:
     """The cohort's conditions, and what being in it tells. Empty without a cohort."""
     if not release.cohort:
         return []
-    conditions = "; and ".join(map(_condition, release.cohort))
-    items = [
-        f"Only persons for whom {conditions}. A person who has no value there is left out.",
-        "Each site decides this from its own rows alone.",
-    ]
+    items = [timeline_words.having_one(release.timeline.index)] if release.timeline.index else []
+    if conditions := "; and ".join(map(_condition, release.conditions)):
+        items.append(f"Only persons for whom {conditions}. A person who has no value there is left out.")
+    items.append("Each site decides this from its own rows alone.")
     return [*items, *dict.fromkeys(item for output in outputs_of(release) for item in output.of_cohort())]
 
 

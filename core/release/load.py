@@ -2,7 +2,6 @@
 
 import json
 import re
-from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,10 +14,12 @@ from fedanon.core.release.older import as_it_was_meant
 from fedanon.core.spec import limits
 from fedanon.core.spec.cohort import ConditionSettings, make_cohort
 from fedanon.core.spec.column import Column, Name, make_column
+from fedanon.core.spec.events import EventSet, Index, Timeline
 from fedanon.core.spec.keys import WORDS, Key, Table, defined, with_defaults
-from fedanon.core.spec.model import UNPRINTABLE, quoted, validate
+from fedanon.core.spec.model import UNPRINTABLE, quoted, refuse_newer, validate
 from fedanon.core.spec.release import Person, Release, Study
 from fedanon.core.spec.spelling import fold, heading_key
+from fedanon.core.spec.timeline import having_an_index, on_timeline
 from fedanon.core.spec.view import Rules
 
 FORMAT = 2
@@ -35,6 +36,8 @@ class _File(Table):
     cohort: Annotated[dict[Name, ConditionSettings] | None, defined("cohort")] = Field(
         default=None, max_length=limits.MAX_COLUMNS
     )
+    events: Annotated[dict[Name, EventSet], defined("columns")] = Field(default={}, max_length=limits.MAX_COLUMNS)
+    index: Annotated[Index | None, defined("cohort")] = None
     columns: Annotated[dict[Name, dict[str, Any]], defined("columns")] = Field(
         default={}, max_length=limits.MAX_COLUMNS
     )
@@ -77,9 +80,6 @@ def release_from_toml(text: str, folder: Path | None = None) -> Release:
         from fedanon.core.spec.dictionary import with_definitions
 
         document = with_definitions(document, folder)
-    match document:
-        case {"study": {"date": date() as day} as study}:
-            study["date"] = day.isoformat()
     for kind in KINDS:
         if kind.table in document:
             document = kind.keys.written_out(document, folder, parse_signed_release)
@@ -145,10 +145,7 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
     """What a document declares, before its outputs are checked. `columns` are its own, if they were made before."""
     if not isinstance(document, dict):
         raise InputError("The release is not a table of keys. Launch it again from its release file.")
-    if type(version := document.get("format")) is int and version > FORMAT:
-        raise InputError(
-            f"format: this fedanon reads formats up to {FORMAT}, and the release is newer. Upgrade fedanon."
-        )
+    refuse_newer(document, FORMAT, "release")
     document = _ordered(document)
     # Every unknown key becomes a record of its own before the first is reported.
     if len(repr({key: value for key, value in document.items() if key != "columns"})) > limits.MAX_SETTINGS_BYTES:
@@ -160,21 +157,24 @@ def _declared(document: object, columns: dict[str, Column] | None = None) -> Rel
     if not tables:
         *others, last = (f"[{name}]" for name in types)
         raise InputError(f"The release publishes nothing. Add {', '.join(others)} or {last}.")
+    timeline = Timeline(file.events, file.index)
+    if (file.events or file.index) and not file.person:
+        raise InputError("Events and an index need [person], to tell whose each event is. Add it.")
     if columns is None:
         rules = next((table for table in tables.values() if isinstance(table, Rules)), None)
         columns = {name: make_column(name, table, rules) for name, table in file.columns.items()}
+        columns = on_timeline(columns, timeline)
     _check_names(columns, file.person)
     cohort = () if file.cohort is None else make_cohort("cohort", file.cohort, columns)
+    cohort = (having_an_index(timeline), *cohort) if file.index else cohort
     if file.person:
         _check_person(file.person)
     try:
         canonical = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
-    except (TypeError, ValueError):
-        raise InputError(
-            "The release holds a time, or a number that is not finite, where none fits. Remove it."
-        ) from None
+    except ValueError:
+        raise InputError("The release holds a number that is not finite, where none fits. Remove it.") from None
     _check_size(canonical)
-    return Release(file.name, file.purpose, file.person, columns, tables, document, canonical, cohort)
+    return Release(file.name, file.purpose, file.person, columns, tables, document, canonical, cohort, timeline)
 
 
 def _checked(release: Release) -> Release:

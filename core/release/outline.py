@@ -2,6 +2,7 @@
 
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release.definitions import derivation, titled, values_of
+from fedanon.core.release.timeline_words import sets_read
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.keys import sentences
 from fedanon.core.spec.release import Release
@@ -41,8 +42,10 @@ def what_is_read(release: Release) -> list[str]:
                 f" To find patients whom several sites hold, it also reads {', '.join(release.person.compared)}, "
                 "and sends only scrambled codes of them."
             )
-    columns = release.columns.values()
-    return [persons, *(f"{titled(one)} ({_use(release, one)}): {values_of(one)}{_origin(one)}" for one in columns)]
+    columns = [
+        f"{titled(one)} ({_use(release, one)}): {values_of(one)}{_origin(one)}" for one in release.columns.values()
+    ]
+    return [persons, *sets_read(release), *columns]
 
 
 def what_is_published(release: Release) -> list[str]:
@@ -60,7 +63,7 @@ def _use(release: Release, column: Column) -> str:
 
 
 def _origin(column: Column) -> str:
-    take = column.settings.take
+    take = None if column.events else column.settings.take
     if how := derivation(column):
         return f". It is {_TAKEN[take]} of {how}, over all of a person's rows at one site" if take else f". It is {how}"
     if take is None:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from pydantic import Field, PlainValidator
 
 from fedanon.core.errors import InputError
-from fedanon.core.spec.column import Column, Text, as_day
+from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain, DateDomain, NumberDomain, plain
+from fedanon.core.spec.fields import Text, as_day
 from fedanon.core.spec.keys import Table, defined
 from fedanon.core.spec.limits import MAX_DIGITS
 from fedanon.core.spec.model import quoted, suggestion

@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import Field, PlainValidator
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.domain import (
@@ -22,41 +22,26 @@ from fedanon.core.spec.domain import (
     period,
     plain,
 )
+from fedanon.core.spec.events import ALWAYS, INDEX, Timeline, Window
+from fedanon.core.spec.fields import Bound, Day, DayOrColumn
+from fedanon.core.spec.fields import Name as Name
+from fedanon.core.spec.fields import Text as Text
 from fedanon.core.spec.hierarchy import Lines, category_domain, coarsened
 from fedanon.core.spec.keys import WORDS, Key, defined
-from fedanon.core.spec.limits import MAX_BINS, MAX_DIGITS, MAX_LEVELS, MAX_LISTED, MAX_NAME, MAX_VALUES
-from fedanon.core.spec.model import UNPRINTABLE, keys_of, quoted, suggestion, validate
+from fedanon.core.spec.limits import MAX_BINS, MAX_DIGITS, MAX_LEVELS, MAX_LISTED, MAX_VALUES
+from fedanon.core.spec.model import keys_of, quoted, suggestion, validate
 from fedanon.core.spec.spelling import Spelling, check_spellings, code_key
 from fedanon.core.spec.view import Parameter, Rules
 
 Role = Literal["quasi", "sensitive", "statistic"]
-Take = Literal["min", "max", "count", "first", "last"]
+Take = Literal["min", "max", "count", "first", "last", "mean"]
 Derivation = Literal["flag", "days", "age_on"]
+Reduction = Literal["flag", "count", "value", "date", "until", "since"]
 
 MAX_STRATA = 64  # every class that spans several strata is offered a cut for each
 ONLY_BY_CUTS = "only a quasi-identifier of a view made by cuts has them. Remove it."
 _FROM_DATES = defined("derived", "columns")
 _AMONG_CUTS = Key(harmless="it chooses among cuts, each of which meets every rule")
-
-
-def printable(text: str) -> str:
-    if UNPRINTABLE.search(text):
-        raise ValueError("must be one line, without a control character")
-    return text
-
-
-def as_day(text: object) -> date:
-    """A day as a release spells it. Raises ValueError for anything else."""
-    if not isinstance(text, str) or not re.fullmatch(r"(1[0-9]|2[0-9])\d\d-\d\d-\d\d", text, re.ASCII):
-        raise ValueError("must be a day such as 2024-01-31, in the years 1000 to 2999")
-    return date.fromisoformat(text)
-
-
-def _day_or_column(text: object) -> date | str:
-    """What starts with a digit is meant as a day, so that a mistyped one is not looked for among the columns."""
-    if isinstance(text, str) and 0 < len(text) <= MAX_NAME and not text.lstrip()[:1].isdigit():
-        return printable(text)
-    return as_day(text)
 
 
 def _lines(lines: object) -> Lines:
@@ -67,24 +52,14 @@ def _lines(lines: object) -> Lines:
     return lines
 
 
-# A code such as 1 may be written without quotes.
-Text = Annotated[
-    str,
-    Field(max_length=MAX_NAME),
-    AfterValidator(printable),
-    BeforeValidator(lambda value: str(value) if type(value) is int else value),
-]
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(printable)]
-Day = Annotated[date, BeforeValidator(as_day)]
-Bound = Annotated[float, Field(gt=-(10**MAX_DIGITS), lt=10**MAX_DIGITS)]
-
-
 class ColumnSettings(Rules):
     role: Annotated[Role, Key("columns")]
     type: Annotated[Literal["number", "category", "date", "flag"], defined("finest")]
     label: Annotated[Name | None, WORDS] = None
     read_from: Annotated[Name | None, defined("columns")] = Field(default=None, alias="from")
     take: Annotated[Take | None, defined("takes")] = None
+    events: Annotated[Name | None, defined("columns")] = None
+    window: Annotated[Window | None, defined("finest")] = None
     aliases: Annotated[dict[Text, Text], defined()] = Field(default_factory=dict, max_length=MAX_LISTED)
     missing: Annotated[list[Text], defined()] = Field(default_factory=list, max_length=MAX_LISTED)
     outside: Annotated[Literal["refuse", "missing"], defined()] = "refuse"
@@ -99,8 +74,10 @@ class NumberSettings(ColumnSettings):
     scale: Annotated[Literal["linear", "log"], _AMONG_CUTS] = "linear"
     strata: Annotated[list[Bound], defined("strata")] = Field(default_factory=list)
     birth_date: Annotated[Name | None, defined("columns")] = None
-    age_on: Annotated[Annotated[date | str, PlainValidator(_day_or_column)] | None, _FROM_DATES] = None
+    age_on: Annotated[DayOrColumn | None, _FROM_DATES] = None
     days: Annotated[Annotated[list[Name], Field(min_length=2, max_length=2)] | None, _FROM_DATES] = None
+    until: Annotated[Name | None, _FROM_DATES] = None
+    since: Annotated[Name | None, _FROM_DATES] = None
 
 
 class DateSettings(ColumnSettings):
@@ -141,6 +118,9 @@ class Column:
     rules: Rules  # of a sensitive column: the view's, with its own overrides
     settings: ColumnSettings = field(repr=False)
     strata: tuple[int, ...] = ()  # where each stratum but the first starts
+    timeline: Timeline | None = field(default=None, repr=False)  # if it uses events or the index
+    is_censored: bool = False  # of a flag over events: it ends with follow-up, as an `until` column beside it does
+    is_reduced: bool = False  # a site has worked its cells out from events, so no mapping applies to them
 
     @property
     def source(self) -> str:
@@ -149,19 +129,60 @@ class Column:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        """The columns of a site's data that this one is read from: one, or an earlier and a later date."""
+        """What it is read from: a column of a site's data, an earlier and a later date, or a set of events."""
+        if not (self.timeline and self.timeline.index):
+            return self.names
+        return tuple(own for name in self.names for own in (self.timeline.index.sources if name == INDEX else [name]))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """As `sources`, but the index is just that, and not what it comes from."""
         settings = self.settings
         if isinstance(settings, NumberSettings) and settings.days:
             return tuple(settings.days)
         if isinstance(settings, NumberSettings) and settings.birth_date:
             on = settings.age_on
             return (settings.birth_date, on) if isinstance(on, str) else (settings.birth_date,)
-        return (settings.read_from or self.name,)
+        return (self.events or settings.read_from or self.name,)
+
+    @property
+    def own_sources(self) -> tuple[str, ...]:
+        """Those of `sources` that are columns of the persons' table."""
+        return () if self.events else tuple(name for name in self.names if not (self.timeline and name == INDEX))
+
+    @property
+    def events(self) -> str | None:
+        """The set of events that it reduces."""
+        settings = self.settings
+        return settings.events or (settings.until or settings.since if isinstance(settings, NumberSettings) else None)
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """The first and last day from the index on which its events count."""
+        return self.settings.window or ALWAYS
+
+    @property
+    def counts_from_index(self) -> bool:
+        return self.window != ALWAYS or (self.timeline is not None and INDEX in self.names)
+
+    @property
+    def reduction(self) -> Reduction | None:
+        """What it makes of its events."""
+        settings = self.settings
+        if not self.events:
+            return None
+        if not isinstance(settings, NumberSettings):
+            return "date" if settings.type == "date" else "flag"
+        if settings.until or settings.since:
+            return "until" if settings.until else "since"
+        return "count" if settings.take == "count" else "value"
 
     @property
     def derivation(self) -> Derivation | None:
-        """How its value is worked out from a row's cells, unless it is one cell's."""
-        if isinstance(self.settings, NumberSettings) and len(self.sources) > 1:
+        """How its value is worked out, unless it is one cell's."""
+        if self.reduction in ("until", "since"):
+            return "days"
+        if isinstance(self.settings, NumberSettings) and len(self.names) > 1:
             return "days" if self.settings.days else "age_on"
         return "flag" if self.settings.type == "flag" else None
 
@@ -169,6 +190,15 @@ class Column:
     def over_all_rows(self) -> bool:
         """Whether a person's value comes from all of their rows at a site, and not from the one that is kept."""
         return self.settings.take is not None or self.settings.type == "flag"
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """What decides its values beside its own keys: its set of events, and the index."""
+        if self.timeline is None:
+            return {}
+        index = self.timeline.meaning_of_index if self.counts_from_index else None
+        events = self.timeline.sets[self.events].meaning if self.events else None
+        return {"set": events, "index": index, "censored": self.is_censored}
 
 
 def make_column(name: str, table: dict[str, Any], view: Rules | None, in_dictionary: bool = False) -> Column:
@@ -201,6 +231,10 @@ def _check_source(place: str, settings: ColumnSettings) -> None:
             raise InputError(f'{place}.days: does not go with from, birth_date or take = "count". Remove one of them.')
         if settings.days[0] == settings.days[1]:
             raise InputError(f"{place}.days: names one column twice. Give the earlier date, and then the later.")
+    if settings.window and not (settings.events or settings.model_fields_set & {"until", "since"}):
+        raise InputError(f'{place}.window: needs a set of events, as in events = "stroke". Add one, or remove it.')
+    if settings.take == "mean" and not settings.events:
+        raise InputError(f'{place}.take: only the values of a set of events have a "mean". Use another take.')
     if settings.take == "count" and (settings.type != "number" or is_age):
         raise InputError(f'{place}.take: a count is a plain number. Use type = "number", without birth_date.')
     if settings.take in ("min", "max") and settings.type == "category":
@@ -249,9 +283,11 @@ def _date(place: str, settings: DateSettings) -> DateDomain:
 
 
 def _flag(place: str, settings: FlagSettings) -> CategoryDomain:
-    for key in sorted(settings.model_fields_set & {"take", "aliases", "outside"}):
+    for key in sorted(
+        settings.model_fields_set & {"take", "aliases", "outside"} - ({"outside"} if settings.events else set())
+    ):
         raise InputError(f"{place}.{key}: a flag has no such key. Remove it, or change the column's type.")
-    if not settings.starts_with and not settings.equals:
+    if not (settings.starts_with or settings.equals or settings.events):
         raise InputError(f'{place}: a flag needs prefixes or whole values. Add starts_with = ["E11"], or equals.')
     for key, texts in (("starts_with", settings.starts_with), ("equals", settings.equals)):
         if not all(map(code_key, texts)):

@@ -15,10 +15,12 @@ from fedanon.core.spec import limits
 from fedanon.core.spec.coarsening import OWN_KEYS, differences, level_of, meaning, unequal
 from fedanon.core.spec.cohort import Cohort, ConditionSettings, make_cohort, meaning_of
 from fedanon.core.spec.column import CategorySettings, Column, Name, make_column
+from fedanon.core.spec.events import EventSet, Index, Timeline
 from fedanon.core.spec.inline import inline
 from fedanon.core.spec.model import Strict, refuse_newer, suggestion, validate
 from fedanon.core.spec.release import Person, Release
 from fedanon.core.spec.text_file import parse_toml, read_text
+from fedanon.core.spec.timeline import on_timeline
 from fedanon.core.text import excerpt
 
 MAX_COLUMNS = 1000
@@ -27,6 +29,8 @@ MAX_COLUMNS = 1000
 class _File(Strict):
     format: Literal[1, 2] = 1  # both mean the same, so that all of a consortium's files can start alike
     person: Person | None = None
+    events: dict[Name, EventSet] = Field(default_factory=dict, max_length=MAX_COLUMNS)
+    index: Index | None = None
     columns: dict[Name, dict[str, Any]] = Field(default_factory=dict, max_length=MAX_COLUMNS)
     cohorts: dict[Name, dict[Name, ConditionSettings]] = Field(default_factory=dict, max_length=MAX_COLUMNS)
 
@@ -39,7 +43,7 @@ class Dictionary:
     columns: dict[str, Column] = field(repr=False)
     tables: dict[str, dict[str, Any]] = field(repr=False)
     cohorts: dict[str, Cohort] = field(default_factory=dict, repr=False)  # the standing ones
-    cohort_tables: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    timeline: Timeline = field(default_factory=Timeline, repr=False)
     document: dict[str, Any] = field(default_factory=dict, repr=False)  # which `dictionary_of` reads without any file
 
     @cached_property
@@ -51,7 +55,9 @@ class Dictionary:
                 columns[name]["strata"] = column.strata
         person = self.person and self.person.model_dump(exclude_defaults=True)
         cohorts = {"cohorts": {name: meaning_of(one) for name, one in self.cohorts.items()}} if self.cohorts else {}
-        return fingerprint_of({"columns": columns, "person": person} | cohorts)
+        sets = {name: events.meaning for name, events in self.timeline.sets.items()}
+        timeline = {"events": sets, "index": self.timeline.meaning_of_index} if sets or self.timeline.index else {}
+        return fingerprint_of({"columns": columns, "person": person} | cohorts | timeline)
 
     def name_of(self, cohort: Cohort) -> str | None:
         """The standing cohort that has the same meaning, if there is one."""
@@ -64,6 +70,11 @@ class Dictionary:
                 yield f"column {name} is not in the dictionary"
             else:
                 yield from (f"column {name}: {found}" for found in differences(column, self.columns[name]))
+        for name in sorted(release.timeline.sets.keys() & self.timeline.sets.keys()):
+            own, standing = release.timeline.sets[name].meaning, self.timeline.sets[name].meaning
+            yield from (
+                f"events {name}: {unequal(key, own[key], standing[key])}" for key in own if own[key] != standing[key]
+            )
         if release.person and self.person:
             asked, agreed = release.person.model_dump(), self.person.model_dump()
             changed = [key for key in asked if asked[key] != agreed[key]]
@@ -94,21 +105,23 @@ def dictionary_from_toml(text: str, folder: Path) -> Dictionary:
 
 
 def dictionary_of(document: dict[str, Any], folder: Path) -> Dictionary:
-    """From a parsed file."""
+    """The files that the document names are written into it."""
     refuse_newer(document, 2, "dictionary")
+    inline({"events": document.get("events")}, folder)
     file, columns = validate(_File, document), {}
     for name, table in file.columns.items():
         for key in sorted(table.keys() & OWN_KEYS - {"scale", "label"}):
             raise InputError(f"columns.{name}.{key}: each release chooses this. Move it to the release file.")
         inline({"columns": {name: table}}, folder)
         columns[name] = make_column(name, table | {"role": "statistic"}, None, in_dictionary=True)
+    timeline = Timeline(file.events, file.index)
+    columns = on_timeline(columns, timeline, in_dictionary=True)
     cohorts = {name: make_cohort(f"cohorts.{name}", table, columns) for name, table in file.cohorts.items()}
-    whole = document | {"columns": file.columns}
-    return Dictionary(file.person, columns, file.columns, cohorts, document.get("cohorts", {}), document=whole)
+    return Dictionary(file.person, columns, file.columns, cohorts, timeline, document | {"columns": file.columns})
 
 
 def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The file's tables, with its `dictionary`'s `[person]`, a named cohort, and columns without a type."""
+    """The tables, with their `dictionary`'s `[person]`, a named cohort, columns without a type, and events."""
     path = document.pop("dictionary")
     if not isinstance(path, str):
         raise InputError('dictionary: must be a file\'s name in quotes, such as "columns.toml".')
@@ -119,7 +132,7 @@ def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
         if named not in dictionary.cohorts:
             advice = suggestion(named, dictionary.cohorts) if dictionary.cohorts else "Write [cohort] out."
             raise InputError(f"cohort: the dictionary has no cohort {excerpt(named)}. {advice}")
-        document["cohort"] = dictionary.cohort_tables[named]
+        document["cohort"] = dictionary.document["cohorts"][named]
     columns = document.get("columns")
     is_cut = isinstance(view := document.get("view"), dict) and "private" not in view
     for name, table in columns.items() if isinstance(columns, dict) else ():
@@ -127,7 +140,23 @@ def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
             defined = document["columns"][name] = _defined(name, table, dictionary)
             if "strata" not in table and not (is_cut and table.get("role") == "quasi"):
                 defined.pop("strata", None)
+            if dictionary.columns[name].counts_from_index and dictionary.timeline.index:
+                document.setdefault("index", True)
+            table = defined
+        if isinstance(table, dict):
+            _take_events(document, [table.get(key) for key in ("events", "until", "since")], dictionary)
+    if document.get("index") is True and dictionary.timeline.index:
+        document["index"] = dictionary.document["index"]
+    if isinstance(index := document.get("index"), dict):
+        _take_events(document, named if isinstance(named := index.get("events"), list) else [named], dictionary)
     return document
+
+
+def _take_events(document: dict[str, Any], names: list[Any], dictionary: Dictionary) -> None:
+    """Add those of these sets that the dictionary has and the release does not."""
+    for name in dictionary.timeline.sets:
+        if name in names and isinstance(own := document.setdefault("events", {}), dict):
+            own.setdefault(name, dictionary.document["events"][name])
 
 
 def _defined(name: str, own: dict[str, Any], dictionary: Dictionary) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """Turn the user's own release file into the travelling form, which names no file, preset or built-in."""
 
 import json
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.builtin import EDITIONS, apply_preset, icd_lines, prefix_lines, zip_lines
+from fedanon.core.spec.code_list import read_codes
 from fedanon.core.spec.hierarchy import Lines, read_hierarchy
 from fedanon.core.spec.limits import MAX_COLUMNS, MAX_LEVELS, MAX_LISTS, MAX_RELEASE_BYTES
 from fedanon.core.spec.model import suggestion
@@ -17,6 +20,11 @@ ZIP, PREFIX = "us-zip-v1", "prefix-v1"
 
 def inline(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The same document, with each file, preset and built-in written out."""
+    for place, codes, system in _code_files(document):
+        try:
+            codes[system] = read_codes(_path(folder, codes[system]), system)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
     columns, sizes, lines = document.get("columns"), dict[str, int](), 0
     for name, table in columns.items() if isinstance(columns, dict) and len(columns) <= MAX_COLUMNS else ():
         if isinstance(table, dict):
@@ -27,6 +35,29 @@ def inline(document: dict[str, Any], folder: Path) -> dict[str, Any]:
             if sum(sizes.values()) > MAX_RELEASE_BYTES or lines > MAX_LISTS:
                 raise _too_large(sizes)
     return document
+
+
+def named_files(document: dict[str, Any]) -> Iterator[str]:
+    """The files of values, hierarchies and codes that `inline` would read."""
+    yield from (codes[system] for _, codes, system in _code_files(document))
+    for _, table in _tables(document.get("columns")):
+        for key in ("values", "hierarchy"):
+            if isinstance(name := table.get(key), str) and not (key == "hierarchy" and name.startswith("builtin:")):
+                yield name
+
+
+def _code_files(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Where a set of events names a file: the place, its table of codes, and the coding system."""
+    for name, table in _tables(document.get("events")):
+        codes: Any = table.get("codes")
+        for system, listed in codes.items() if isinstance(codes, dict) else ():
+            if isinstance(listed, str):
+                yield f"events.{excerpt(name)}.codes.{excerpt(system)}", codes, system
+
+
+def _tables(named: object) -> list[tuple[str, dict[str, Any]]]:
+    """What has the wrong shape is left for validation to explain."""
+    return [(name, one) for name, one in named.items() if isinstance(one, dict)] if isinstance(named, dict) else []
 
 
 def _too_large(sizes: dict[str, int]) -> InputError:
@@ -40,6 +71,8 @@ def _too_large(sizes: dict[str, int]) -> InputError:
 
 
 def _inline_column(place: str, table: dict[str, Any], folder: Path) -> None:
+    if isinstance(window := table.get("window"), list):
+        table["window"] = [str(end) if end in (-math.inf, math.inf) else end for end in window]
     if "preset" in table:
         apply_preset(place, table)
     hierarchy = table.get("hierarchy")

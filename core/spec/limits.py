@@ -8,6 +8,7 @@ MAX_VALUES = 200_000  # of one category
 MAX_LEVELS = 12
 MAX_NAME = 200  # characters in a value, a node or a column's name
 MAX_LISTED = 10_000  # aliases, or spellings of missing, in one column
+MAX_DAYS = 73_050  # from an index: two hundred years
 MAX_SETTINGS_BYTES = 2**18  # all but the columns
 MAX_NESTING = 8
 MAX_LISTS = 500_000  # lists and tables in all, of which each line of a hierarchy is one

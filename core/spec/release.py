@@ -9,7 +9,9 @@ from pydantic import AfterValidator, Field
 
 from fedanon.core.errors import InputError
 from fedanon.core.spec.cohort import Cohort
-from fedanon.core.spec.column import Column, Day, Name, printable
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.events import Timeline
+from fedanon.core.spec.fields import Day, Name, printable
 from fedanon.core.spec.keys import WORDS, Key, Table, defined
 from fedanon.core.spec.match import Match
 
@@ -73,7 +75,8 @@ class Release:
     tables: dict[str, Any]  # each output's settings. Its folder declares their type, and gives it in `settings_of`
     document: dict[str, Any] = field(repr=False)  # the keys that the file set, and the defaults
     canonical: bytes = field(repr=False)
-    cohort: Cohort = field(default=(), repr=False)
+    cohort: Cohort = field(default=(), repr=False)  # with an index, having one is the first condition
+    timeline: Timeline = field(default_factory=Timeline, repr=False)
 
     @property
     def view(self) -> Any:
@@ -103,6 +106,11 @@ class Release:
     def linked(self) -> bool:
         """Whether a person is recognised at every site, by one id or by match keys."""
         return self.person is not None and self.person.scope != "site"
+
+    @property
+    def conditions(self) -> Cohort:
+        """The cohort's own, without that of having an index."""
+        return self.cohort[bool(self.timeline.index) :]
 
     @property
     def match(self) -> Match | None:

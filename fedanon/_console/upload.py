@@ -18,7 +18,7 @@ from fedanon.core.spec.text_file import parse_toml, read_text
 
 MOST_FILES = 100
 # Keys whose text is never opened. Any other is taken for a path, so that a new key is safe without a change here.
-_WORDS = {"name", "purpose", "label", "study", "aliases"}
+_WORDS = {"name", "purpose", "label", "study", "aliases", "unit"}
 _FILE_NAME = re.compile(r"[^/\\:\x00-\x1f]{1,100}(?<![. ])")
 
 
@@ -77,8 +77,9 @@ def _confined(text: str) -> dict[str, Any]:
 
 def _texts(table: dict[str, Any], place: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     for key, value in table.items():
-        # Under [columns], a key is a column's name, which can be any word.
-        if key in _WORDS and place != ("columns",):
+        # The name of a column, a set of events or a coding system can be any word. A unit can be /min.
+        is_a_name = place in (("columns",), ("events",)) or place[-1:] == ("codes",)
+        if key in _WORDS and not is_a_name:
             continue
         if isinstance(value, str):
             yield ".".join((*place, key)), value

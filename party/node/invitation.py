@@ -6,7 +6,6 @@ It is not signed, and a site trusts nothing in it. All that it becomes is files 
 import base64
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,6 +17,7 @@ from fedanon.core.net.settings import Address
 from fedanon.core.spec import limits
 from fedanon.core.spec.column import Name as ColumnName
 from fedanon.core.spec.dictionary import Dictionary, load_dictionary
+from fedanon.core.spec.inline import named_files
 from fedanon.core.spec.model import Strict, quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.text_file import parse_toml, read_text
@@ -82,9 +82,6 @@ def roles_in(releases: list[Release]) -> dict[str, list[Role]]:
     return {name: sorted({role for used, role in uses if used == name}) for name, _ in uses}
 
 
-def _named_files(dictionary: Path) -> Iterator[str]:
-    columns = parse_toml(read_text(dictionary, limits.MAX_RELEASE_BYTES)).get("columns")
-    for table in columns.values() if isinstance(columns, dict) else ():
-        for key in ("values", "hierarchy") if isinstance(table, dict) else ():
-            if isinstance(name := table.get(key), str) and not (key == "hierarchy" and name.startswith("builtin:")):
-                yield name.replace("\\", "/").removeprefix("./")
+def _named_files(dictionary: Path) -> list[str]:
+    names = named_files(parse_toml(read_text(dictionary, limits.MAX_RELEASE_BYTES)))
+    return [name.replace("\\", "/").removeprefix("./") for name in names]

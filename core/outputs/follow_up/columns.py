@@ -31,6 +31,7 @@ def for_new_persons(release: Release) -> Release:
 def definition_of(column: Column) -> str:
     """A digest that two columns share if they make the same codes of the same sources, whatever their names."""
     meaning = column.settings.model_dump(exclude={*_NO_PART_OF_MEANING, *Rules.model_fields}, exclude_defaults=True)
+    meaning |= column.context
     sources = list(map(heading_key, column.sources))
     return hashlib.sha256(json.dumps([sources, meaning], sort_keys=True, default=str).encode()).hexdigest()
 
