@@ -32,7 +32,7 @@ def heading_key(name: str) -> str:
 
 
 Spelling = Literal["text", "code", "zip"]
-_ICD = re.compile(r"[A-Za-z]\d[0-9ABab](\.?[0-9A-Za-z]{1,4})?")
+_ICD = re.compile(r"(?:[A-Za-z]\d[0-9ABab]|[Qq][Aa]\d)(\.?[0-9A-Za-z]{1,4})?")  # ICD-10-CM has C4A and QA0
 _ZIP = re.compile(r"\d[\d*]{4}")
 _ZIP_CELL = re.compile(r"(\d{3,5})(?:[.,]0+|[- ]\d{4})?|(\d{5})\d{4}", re.ASCII)
 _WHOLE = re.compile(r"0*(\d{1,18})(?:[.,]0+)?", re.ASCII)

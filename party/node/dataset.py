@@ -25,7 +25,7 @@ from fedanon.party.node.policy import Policy
 from fedanon.party.outputs.sides import at_site, require_consent, sides_of, sides_without_export
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
-from fedanon.party.tables.read import read_site
+from fedanon.party.tables.read import no_rows, read_site
 from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
 
 log = logging.getLogger("fedanon")
@@ -90,8 +90,8 @@ class Dataset:
                 f"{found.name}: there is no column {' or '.join(map(quoted, lacking))}, which the policy lists. "
                 "If the site calls it something else, say so under `columns` in the site's mapping."
             )
-        if not found.size:
-            raise DataError(f"{found.name}: has no rows. Check the export, and the filter in the site's mapping.")
+        if not found.size and not mapping.allow_empty:
+            raise DataError(no_rows(found, mapping))
         return f"it can be read, and has the policy's {counted(len(wanted), 'column')}"
 
     def withdrawn(self) -> Withdrawn | None:

@@ -10,7 +10,7 @@ from fedanon.core.spec.domain import MISSING_LABEL
 from fedanon.party.sources.cells import Cells, Extract
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.sources.selection import filters, select
+from fedanon.party.sources.selection import filters, passing
 from fedanon.party.tables.problems import ROWS_LISTED, VALUES_SHOWN
 from fedanon.party.tables.read import Steps
 
@@ -39,14 +39,15 @@ class Account:
 
 def filtered(source: str, wanted: list[str], mapping: Mapping, alone: bool) -> tuple[int, list[Dropped]]:
     """The source's rows before the site's filters, and what each filter drops. It reads the source again."""
-    headings = list(dict.fromkeys([*wanted, *mapping.where, *mapping.where_not]))
-    unfiltered = mapping.model_copy(update={"where": {}, "where_not": {}})
+    filtered = [*mapping.where, *mapping.where_not]
+    headings = list(dict.fromkeys([*wanted, *filtered]))
+    # A filter that lists nothing drops nothing, and still has its column read with the missing codes.
+    unfiltered = mapping.model_copy(update={"where": {}, "where_not": {name: [] for name in filtered}})
     found = extract(source, headings, unfiltered, alone=alone)
     left, dropped = np.ones(found.size, np.bool_), []
     for rule, heading in filters(found.name, list(found.columns), mapping):
-        cells = found.columns[heading]
-        passes, _ = select(found.name, rule, cells.texts.to_pylist(), cells.stored, alone)
-        passed = np.array(passes, np.bool_)[cells.index]
+        passed, _ = passing(found, rule, heading, alone)
+        cells = found.unblanked.get(heading, found.columns[heading])
         dropped.append(_dropped(rule.key, found, left & ~passed, heading, cells))
         left &= passed
     return found.rows(), dropped

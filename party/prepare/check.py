@@ -41,6 +41,7 @@ class Profile:
     missing: int
     top_coded: int | None  # in the last bin, if that is open
     stand_ins: Problem | None
+    raised: int | None  # for a flag, who have it
 
 
 def profile(column: Column, table: Table, steps: Steps) -> Profile:
@@ -53,7 +54,8 @@ def profile(column: Column, table: Table, steps: Steps) -> Profile:
         span = (domain.label(known[0]), domain.label(known[-1])) if known else None
         top_coded = int(table.counts[codes == domain.size - 1].sum()) if domain.top_coded else None
         suspects = _stand_ins(column, steps)
-    return Profile(column.name, int(table.counts.sum()), len(known), span, missing, top_coded, suspects)
+    raised = int(table.counts[codes == 1].sum()) if column.derivation == "flag" else None
+    return Profile(column.name, int(table.counts.sum()), len(known), span, missing, top_coded, suspects, raised)
 
 
 def _stand_ins(column: Column, steps: Steps) -> Problem | None:

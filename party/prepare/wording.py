@@ -96,6 +96,7 @@ def _held(held: Held) -> tuple[str, str]:
 
 def _profile(one: Profile) -> tuple[str, ...]:
     span = " to ".join(one.range) if one.range else f"{one.values:,} value{'s' * (one.values != 1)}"
+    span = span if one.raised is None else f"yes for {one.raised:,}"
     top_coded = "" if one.top_coded is None else f"{one.top_coded:,}"
     stand_ins = f"{one.stand_ins.rows:,}" if one.stand_ins else "0" if one.range else ""
     return one.column, span, f"{one.missing:,}", f"{one.missing / max(one.persons, 1):.1%}", top_coded, stand_ins

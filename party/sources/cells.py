@@ -166,6 +166,8 @@ class Extract:
     # The row where totals or notes seem to begin at the end of a file, and why they could not be read as rows.
     notes: int | None = field(default=None, repr=False)
     notes_fault: str | None = field(default=None, repr=False)
+    # For the filter alone: its columns with the codes that the file declares missing, which `columns` has blank.
+    unblanked: dict[str, Cells] = field(default_factory=dict, repr=False)
 
     def rows(self, marked: NDArray[np.bool_] | None = None) -> int:
         """How many of the source's rows the extract, or the marked part of it, stands for."""
@@ -181,6 +183,7 @@ class Extract:
     def at(self, rows: NDArray[np.intp]) -> "Extract":
         """Only the rows at these positions, counted from 0."""
         columns = {name: cells.at(rows) for name, cells in self.columns.items()}
+        coded = {name: cells.at(rows) for name, cells in self.unblanked.items()}
         numbers = None if self.numbers is None else self.numbers[rows]
         counts = None if self.counts is None else self.counts[rows]
-        return replace(self, columns=columns, size=len(rows), numbers=numbers, counts=counts)
+        return replace(self, columns=columns, size=len(rows), numbers=numbers, counts=counts, unblanked=coded)

@@ -31,6 +31,7 @@ from fedanon.party.sources.mapping import Mapping, find_columns
 
 # The chunks of each wanted column, which rows they are, and how many rows the block had.
 Block = tuple[list[list[pa.Array]], NDArray[np.intp], int]
+_NO_QUOTING = "If quotes are ordinary characters in this file, set quoting = false in the site's mapping."
 
 
 def read_delimited(
@@ -38,7 +39,7 @@ def read_delimited(
 ) -> Extract:
     """The wanted columns of a text that comes as chunks of UTF-8. Empty rows and repeated headings are skipped."""
     pending = next(chunks, b"")
-    hints = wanted or (), mapping.separator, mapping.header_row
+    hints = wanted or (), mapping
     # Without all the wanted names the release stops anyway, and the search only words the message.
     layout = (stated_layout(pending, *hints) if alone else None) or find_layout(name, pending, *hints)
     places = find_columns(name, layout.headings, wanted)
@@ -83,6 +84,12 @@ def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
             yield chunk
 
 
+def _matches(data: bytes, end: int, pattern: str) -> bool:
+    """Whether all of data[:end] matches an RE2 pattern."""
+    offsets = pa.py_buffer(np.array([0, end], np.int32))
+    return bool(matches(pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)]), pattern)[0])
+
+
 class _Reader:
     def __init__(self, name: str, layout: CsvLayout, places: list[int]) -> None:
         self.name, self.layout, self.places = name, layout, places
@@ -91,28 +98,29 @@ class _Reader:
         self.numbers = [np.zeros(0, np.int32)]
         mark, pad = f"\\x{ord(layout.separator):02x}", "" if layout.separator == " " else " *"
         cell = rf'{pad}(?:"[^"]*(?:""[^"]*)*"{pad}|[^" {mark}\r\n][^{mark}\r\n]*|)'
+        self.mark = mark
         self.padded_quote = re.compile(rf'(?:^|[{mark}\r\n]) +"'.encode())
         self.record = rf"{cell}(?:{mark}{cell})*(?:\r\n|\n|\r)"
 
     def whole_rows(self, data: bytes, end: int) -> int:
         """How much of data[:end] is whole rows. Arrow would let a stray quote swallow the rows after it."""
-        if data.find(b'"', 0, end) < 0:
-            return end
-        offsets = pa.py_buffer(np.array([0, end], np.int32))
-        whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
-        if matches(whole, f"(?:{self.record})*")[0]:
+        if not self._has_quotes(data, end) or _matches(data, end, f"(?:{self.record})*"):
             return end
         start, record = 0, re.compile(self.record.encode())
         while found := record.match(data, start, min(end, start + MAX_LINE)):
             start = found.end()
         return start
 
+    def _has_quotes(self, data: bytes, end: int) -> bool:
+        return self.layout.quoting is not False and data.find(b'"', 0, end) >= 0
+
     def broken(self, rest: bytes) -> DataError:
-        if b'"' not in (line := rest[: MAX_LINE + 1].splitlines()[0]) or len(line) > MAX_LINE:
+        line = rest[: MAX_LINE + 1].splitlines()[0]
+        if not self._has_quotes(line, len(line)) or len(line) > MAX_LINE:
             return too_long(self.name, self.row)
         return DataError(
             f"{self.name} row {self.row}: a quoted cell does not close where it should. "
-            'Close it, and write a quote inside a cell as "".'
+            f'Close it, and write a quote inside a cell as "". {_NO_QUOTING}'
         )
 
     def add(self, data: bytes, end: int) -> None:
@@ -133,7 +141,8 @@ class _Reader:
             pyarrow.csv.ReadOptions(column_names=names, block_size=2 * MAX_LINE),
             pyarrow.csv.ParseOptions(
                 delimiter=self.layout.separator,
-                newlines_in_values=data.find(b'"', 0, end) >= 0,
+                quote_char=self.layout.quoting is not False and '"',
+                newlines_in_values=self._has_quotes(data, end),
                 ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(
@@ -148,11 +157,13 @@ class _Reader:
         half = MAX_LINE // 2
         if any(data.find(b"\n", at, at + half) < 0 > data.find(b"\r", at, at + half) for at in range(0, end, half)):
             return None  # a line may be over the limit
-        if b'"' in data and b' "' in data and self.padded_quote.search(data):
+        if self._has_quotes(data, end) and b' "' in data and self.padded_quote.search(data):
             return None  # Arrow would keep the quotes of a cell that starts with a space
         try:
             columns = self._parse(data, end, self.places or [0])
             count = len(columns[0])
+            if self.layout.quoting is None and self._has_quotes(data, end) and self._may_swallow(data, end, count):
+                return None
             skipped = self._no_rows(columns, self.places or [0])
             if skipped.any():
                 everything = range(len(self.layout.headings))
@@ -165,6 +176,25 @@ class _Reader:
             cells = [Cells.of(column.chunks).at(kept) for column in columns]
             return [[take(one.texts, one.index).dictionary_encode()] for one in cells], kept, count
         return [column.chunks for column in columns], kept, count
+
+    def _may_swallow(self, data: bytes, end: int, rows: int) -> bool:
+        """Whether a cell runs over several lines, and one in quotes holds a row's worth of separators."""
+        mark, many = self.mark, min(len(self.layout.headings) - 1, 20)
+        cell = rf'(?s)(?:.*[{mark}\r\n])?"(?:(?:[^"{mark}]|"")*{mark}){{{many}}}.*'
+        return data.count(b"\n", 0, end) != rows and _matches(data, end, cell)
+
+    def _require_one_row(self, record: str, row: int) -> None:
+        """An inch mark may close a quote that another row's text opened, and hide the rows between them."""
+        separators = len(self.layout.headings) - 1
+        lines = list(filter(None, re.split(r"[\r\n]", record)))
+        # In a narrow file with commas, a note of two lines looks the same.
+        if len(lines) < 2 or separators < 1 + (self.layout.separator in ",; "):
+            return
+        if all(line.count(self.layout.separator) == separators for line in lines):
+            raise DataError(
+                f"{self.name} row {row}: a quoted cell runs over {len(lines):,} lines that each look like a row. "
+                f"{_NO_QUOTING} If it is one cell, set quoting = true."
+            )
 
     def _no_rows(self, columns: list[pa.ChunkedArray], places: Sequence[int]) -> NDArray[np.bool_]:
         """Which rows are empty in these columns, or repeat their headings as joined exports do."""
@@ -187,9 +217,11 @@ class _Reader:
         width = max(place + 1 for place, heading in enumerate(headings) if heading.strip())
         rows, kept, count, start, names = [], [], 0, 0, filled(headings)
         try:
-            for cells, end in records(text, self.layout.separator):
+            for cells, end in records(text, self.layout.separator, self.layout.quoting):
                 if end - start > MAX_LINE:
                     raise too_long(self.name, self.row + count)
+                if self.layout.quoting is None:
+                    self._require_one_row(text[start:end], self.row + count)
                 if (texts := filled(cells)) and (texts != names or len(headings) == 1):
                     if len(cells) < width or filled(cells[len(headings) :]):
                         raise DataError(

@@ -30,7 +30,8 @@ def read_excel(path: Path, sheet: str | None, wanted: Sequence[str] | None, mapp
     with subprocess.Popen([sys.executable, "-P", "-m", workbook.__name__], stdin=pipe, stdout=pipe, stderr=pipe) as run:
         try:
             chunks = _output(path, run, json.dumps(request).encode(), limit)
-            found = read_delimited(str(path), chunks, wanted, mapping.model_copy(update={"separator": ","}), alone)
+            as_written = mapping.model_copy(update={"separator": ",", "quoting": True})
+            found = read_delimited(str(path), chunks, wanted, as_written, alone)
         finally:
             run.kill()
     notices = (f"{path}: some cells show an error such as #N/A. They are read as empty.",) * _has_errors(path)

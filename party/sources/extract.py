@@ -15,7 +15,7 @@ from fedanon.party.sources.cells import Extract
 from fedanon.party.sources.delimited import read_delimited
 from fedanon.party.sources.labelled import kind_of, read_labelled
 from fedanon.party.sources.mapping import Address, Mapping
-from fedanon.party.sources.selection import filters, select
+from fedanon.party.sources.selection import filters, passing
 from fedanon.party.sources.stream import as_utf8, unpacked
 
 
@@ -47,9 +47,8 @@ def extract(
         return found
     kept, notices = np.ones(found.size, np.bool_), list(found.notices)
     for rule, heading in filters(found.name, list(found.columns), mapping):
-        cells = found.columns[heading]
-        passes, more = select(found.name, rule, cells.texts.to_pylist(), cells.stored, alone)
-        kept &= np.array(passes, np.bool_)[cells.index]
+        passes, more = passing(found, rule, heading, alone)
+        kept &= passes
         notices += more
     return replace(found.at(np.flatnonzero(kept)), notices=tuple(notices))
 
@@ -85,10 +84,12 @@ def _file(address: Address, wanted: Sequence[str] | None, mapping: Mapping, alon
                 from fedanon.party.sources.excel import read_excel
 
                 return read_excel(path, address.part or mapping.sheet, wanted, mapping, alone)
+            if (kind := kind_of(start)) == "xport":
+                return read_labelled(path, kind, address.part or mapping.table, wanted, mapping)
             if address.part:
                 raise DataError(f"{name}: is one table, with no sheet or table inside. Remove #{address.part}.")
-            if kind := kind_of(start):
-                return read_labelled(path, kind, wanted, mapping)
+            if kind:
+                return read_labelled(path, kind, None, wanted, mapping)
             if not start.startswith(b"PAR1\x15"):
                 file.seek(0)
                 chunks = as_utf8(name, unpacked(name, file), mapping.encoding)

@@ -8,10 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.spelling import heading_key
 from fedanon.party.sources.cells import MAX_FILE_COLUMNS, MAX_LINE
+from fedanon.party.sources.mapping import Mapping
 
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"  # for a file of one column
@@ -32,12 +34,14 @@ class CsvLayout:
     headings: list[str]
     row: int  # of the headings, from 1
     start: int  # the first byte after them
+    quoting: bool | None  # as the mapping states it
 
 
-def records(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
+def records(text: str, separator: str, quoting: bool | None) -> Iterator[tuple[list[str], int]]:
     """Each row's cells, and where in the text it ends."""
     stream = io.StringIO(text, newline="")
-    for cells in csv.reader(stream, delimiter=separator, skipinitialspace=separator != " "):
+    quotes: Literal[0, 3] = csv.QUOTE_NONE if quoting is False else csv.QUOTE_MINIMAL
+    for cells in csv.reader(stream, delimiter=separator, skipinitialspace=separator != " ", quoting=quotes):
         yield cells, stream.tell()
 
 
@@ -54,15 +58,16 @@ def too_long(name: str, row: int) -> DataError:
     )
 
 
-def stated_layout(head: bytes, wanted: Sequence[str], separator: str | None, row: int | None) -> CsvLayout | None:
+def stated_layout(head: bytes, wanted: Sequence[str], mapping: Mapping) -> CsvLayout | None:
     """The first row that has all the wanted names, split where it gives most. No cell beneath it has a say."""
     text, keys = head[: 2 * MAX_LINE].decode(errors="ignore"), set(map(heading_key, wanted))
-    found = []
+    separator, row, quoting, found = mapping.separator, mapping.header_row, mapping.quoting, []
     for mark in separator or SEPARATORS:
         with contextlib.suppress(csv.Error):
-            for number, (cells, end) in enumerate(itertools.islice(records(text, mark), row or SAMPLE_ROWS), 1):
+            sample = itertools.islice(records(text, mark, quoting), row or SAMPLE_ROWS)
+            for number, (cells, end) in enumerate(sample, 1):
                 if row in (None, number) and filled(cells) and keys <= set(map(heading_key, filled(cells))):
-                    found.append(CsvLayout(mark, cells, number, len(text[:end].encode())))
+                    found.append(CsvLayout(mark, cells, number, len(text[:end].encode()), quoting))
                     break
     best = min(found, key=lambda layout: (layout.start, -len(layout.headings)), default=None)
     if best is None or best.start > MAX_LINE or len(best.headings) > MAX_FILE_COLUMNS:
@@ -71,14 +76,15 @@ def stated_layout(head: bytes, wanted: Sequence[str], separator: str | None, row
         return replace(best, separator=NO_SEPARATOR)
     # R's row numbers are in quotes, and make every row one cell longer than the headings, whatever the cells hold.
     rows = head[best.start : best.start + MAX_LINE].decode(errors="ignore")
-    if re.match(r'"\d+"', rows) and len(next(records(rows, best.separator))[0]) == len(best.headings) + 1:
+    if re.match(r'"\d+"', rows) and len(next(records(rows, best.separator, quoting))[0]) == len(best.headings) + 1:
         return replace(best, headings=["", *best.headings])
     return best
 
 
-def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | None, row: int | None) -> CsvLayout:
+def find_layout(name: str, head: bytes, wanted: Sequence[str], mapping: Mapping) -> CsvLayout:
     """The headings are the row that has most of the wanted names or, failing that, the first full one."""
     text, keys = head[: 2 * MAX_LINE].decode(errors="ignore"), set(map(heading_key, wanted))
+    separator, row, quoting = mapping.separator, mapping.header_row, mapping.quoting
     if not text.strip():
         raise DataError(f"{name}: is empty. A site with no rows still needs the row of headings.")
     if re.match(r'\s*(<[?!a-zA-Z][^\n]*>|%PDF|\{\\rtf|[\[{]\s*(\{|"[^"\n]*"\s*:))', text[:2000]):
@@ -88,7 +94,7 @@ def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | 
     for mark in separator or SEPARATORS:
         sample: list[tuple[list[str], int]] = []
         with contextlib.suppress(csv.Error):  # a cell over the limit is reported with its row, later
-            sample.extend(itertools.islice(records(text, mark), (row or 0) + SAMPLE_ROWS))
+            sample.extend(itertools.islice(records(text, mark, quoting), (row or 0) + SAMPLE_ROWS))
         widths = Counter(len(cells) for cells, _ in sample if filled(cells))
         usual = max(widths, key=lambda width: (widths[width], -width), default=0)
         for number, (cells, end) in enumerate(sample, 1):
@@ -98,7 +104,7 @@ def find_layout(name: str, head: bytes, wanted: Sequence[str], separator: str | 
                 score = found, full * usual
                 if best is None or score > best[0]:
                     headings = _with_row_names(cells, [cells for cells, _ in sample[number:] if cells])
-                    best = score, CsvLayout(mark, headings, number, len(text[:end].encode()))
+                    best = score, CsvLayout(mark, headings, number, len(text[:end].encode()), quoting)
     is_binary = sum(byte < 9 or 13 < byte < 26 for byte in head[:4096]) > 2 + min(len(head), 4096) // 100
     if is_binary and (best is None or not best[0][0]):  # under the wanted headings, such bytes are somebody's cell
         raise DataError(f"{name}: is not a table. Give a CSV, Excel or Parquet file, or a database.")
@@ -122,9 +128,9 @@ def footer(block: bytes, layout: CsvLayout) -> int:
     lines = block[-8192:].splitlines(keepends=True)[len(block) > 8192 :][-12:]
     end = start = len(block)
     for line in reversed(lines if len(layout.headings) > 2 else []):
-        if line.count(b'"') % 2:
+        if layout.quoting is not False and line.count(b'"') % 2:
             break
-        cells = next(records(line.decode(), layout.separator))[0]
+        cells = next(records(line.decode(), layout.separator, layout.quoting))[0]
         texts, start = filled(cells), start - len(line)
         worded = [text for text in texts if any(map(str.isalpha, text))]
         if (

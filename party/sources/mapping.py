@@ -62,7 +62,10 @@ class Mapping(Strict):
 
     columns: dict[Name, Name] = Field(default_factory=dict)  # the release's name -> the site's heading
     codes: dict[Name, dict[Text, Text]] = Field(default_factory=dict)  # by the release's name: own code -> value
+    # By the release's name: what stands between the codes of one cell, or "" if a cell is always one.
+    code_separator: dict[Name, Annotated[str, Field(max_length=8)]] = Field(default_factory=dict)
     missing: list[Text] = Field(default_factory=list)
+    allow_empty: bool = False  # the site takes part even if it has no rows
     where: dict[Name, list[Listed]] = Field(default_factory=dict)  # by the site's heading
     where_not: dict[Name, list[Listed]] = Field(default_factory=dict)
     withdrawn: str | None = Field(default=None, min_length=1)  # a file of ids, one a line
@@ -72,6 +75,7 @@ class Mapping(Strict):
     retired_codes: Literal["ancestor"] | None = None
     decimal: Literal[".", ","] | None = None
     separator: str | None = Field(default=None, pattern=r"^[\t !#-/:-@\[-`{-~]$")
+    quoting: bool | None = None  # whether a cell may stand in quotes. Unless it is stated, a doubt is an error
     encoding: str | None = None
     header_row: int | None = Field(default=None, ge=1, le=1000)
     sheet: str | None = None
@@ -86,6 +90,11 @@ class Mapping(Strict):
     def codes_of(self, name: str) -> dict[str, str]:
         """From the site's own codes to the release's values, for one column."""
         return _entry(self.codes, name) or {}
+
+    def separator_in(self, name: str) -> str | None:
+        """What stands between several codes in a cell of one column. None if the site has not said."""
+        keys = heading_key(name), heading_key(self.heading(name))
+        return next((mark for own, mark in self.code_separator.items() if heading_key(own) in keys), None)
 
     def located(self, folder: Path) -> "Mapping":
         """With the path of `withdrawn` starting at `folder`, where the mapping was written."""

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
     """The wanted columns as text. The rows of a folder are numbered through its files, in order of name."""
     parts = _parts(path) if path.is_dir() else [path]
+    if not parts:
+        raise DataError(f"{path}: is a folder with no Parquet file. Name the table's own file.")
     chunks: dict[str, list[pa.Array]] = {}
     headings, size = None, 0
     for part in parts:
@@ -69,7 +71,8 @@ def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> 
                 chunks.setdefault(name, []).extend(typed_as_text(one, mapping.decimal) for one in arrays)
         except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
             cause = excerpt(str(error), 200)
-            raise DataError(f"{part}: cannot be read as Parquet ({cause}). Export it again.") from None
+            advice = "Export it again" + ", or name the table's own file if this is no part of it" * (part != path)
+            raise DataError(f"{part}: cannot be read as Parquet ({cause}). {advice}.") from None
     columns = {name: Cells.of(chunks.pop(name)) for name in list(chunks)}
     return Extract(str(path), headings or [], columns, size, np.arange(1, size + 1, dtype=np.int32))
 
@@ -91,24 +94,27 @@ def _partition(folder: Path, part: Path) -> dict[str, str]:
     return {unquote(key): "" if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in pairs}
 
 
-def _files(folder: Path) -> list[Path]:
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
-    partitions = [entry for entry in entries if "=" in entry.name and entry.is_dir()]
-    own = [entry for entry in entries if entry.suffix == ".parquet" and entry not in partitions]
-    return own + [part for partition in partitions for part in _files(partition)]
-
-
 def _parts(folder: Path) -> list[Path]:
-    for log in ("_delta_log", ".hoodie"):
+    """Every file counts, whatever its name, but for those that Spark and Hive hide.
+
+    Not pyarrow.dataset: it skips a partition such as _year=2024, and takes zip=01234 for a number.
+    """
+    for log in ("_delta_log", ".hoodie", "_spark_metadata", "_temporary"):
         if (folder / log).exists():
             raise DataError(f"{folder}: has a {log}, so its files may hold deleted rows. Export it as plain Parquet.")
-    if not (parts := _files(folder)):
-        raise DataError(
-            f"{folder}: is a folder with no Parquet file directly in it, or in folders such as year=2024. "
-            "Name the table's own file."
-        )
-    if any(part.is_dir() for part in parts):
-        raise DataError(f"{folder}: holds several Parquet folders. Name the table's own.")
+    parts = []
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir() and "=" in entry.name and not entry.name.startswith("."):
+            parts += _parts(entry)
+        elif entry.name.startswith((".", "_")) or entry.suffix.lower() in (".md", ".txt", ".crc"):
+            continue
+        elif not entry.is_dir():
+            parts.append(entry)
+        elif any(entry.iterdir()):
+            raise DataError(
+                f"{folder}: holds the folder {entry.name}, which is no partition such as year=2024 and may be another "
+                "table. Name the table's own file or folder, and keep nothing else in it."
+            )
     return parts
 
 

@@ -1,11 +1,16 @@
 """The site's row filter. It is decided on distinct texts, so that a file and a database agree."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.spelling import TRUTH, text_key
+from fedanon.party.sources.cells import Extract, matches
 from fedanon.party.sources.mapping import Mapping, find_columns
 
 
@@ -28,6 +33,17 @@ def filters(source: str, headings: Sequence[str], mapping: Mapping) -> Iterator[
         yield rule, headings[found[rule.heading]]
 
 
+def passing(found: Extract, rule: Filter, heading: str, alone: bool) -> tuple[NDArray[np.bool_], list[str]]:
+    """By row, whether one filter keeps it. A code that is declared missing, such as 8 for "withdrawn", counts."""
+    blanked = found.columns[heading]
+    cells = found.unblanked.get(heading, blanked)
+    passes, notices = select(found.name, rule, cells.texts.to_pylist(), cells.stored, alone)
+    kept = np.array(passes, np.bool_)[cells.index]
+    if rule.key == "where_not" and "" in rule.listed:  # whoever drops the blank cells means these too
+        kept &= ~matches(blanked.texts, "")[blanked.index]
+    return kept, notices
+
+
 def select(
     source: str, rule: Filter, texts: Sequence[str], stored: dict[str, str], alone: bool
 ) -> tuple[list[bool], list[str]]:
@@ -37,6 +53,7 @@ def select(
     In a column of codes such as 1, 2 and T, 1 is not T. With `alone`, other cells may not settle that.
     """
     spellings = [{text_key(text), text_key(stored.get(text, text))} for text in texts]
+    spellings = [own | {key[1] for key in own if re.fullmatch(r"\.[a-z_]", key)} for own in spellings]  # .a, or a
     held = set[str]().union(*spellings)
     are_codes = any(len(key) == 1 and key.isalnum() and key not in TRUTH for key in held)
     matched = {value: _matched(text_key(value), held, are_codes and not alone) for value in rule.listed}

@@ -30,6 +30,11 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("fedanon-1252", _as_windows_1252)
 
 
+def decoded(data: bytes, encoding: str | None) -> str:
+    """One cell, by the same rule as a whole file."""
+    return data.decode(encoding or "utf-8", "replace" if encoding else "fedanon-1252")
+
+
 def unpacked(name: str, file: IO[bytes]) -> Iterator[bytes]:
     """Chunks of a plain file, or of one in gzip, bzip2, xz or zip."""
     # Arrow, pandas and fsspec go by the file's name, so they miss gzip that is named .csv. xopen reads no zip, and

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from fedanon.core.spec.spelling import fold
 from fedanon.party.sources.cells import Cells, as_arrow, matches, take
+from fedanon.party.sources.labelled import from_sas_calendar
 
 Span = tuple[date, date]  # a text such as 2015-03 names several days
 CLOCK = r"(?i)(?:,? +|T)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:Z|[A-Z]{3,4}|[+-]\d\d(?::?\d\d)?)? *$"
@@ -73,14 +74,16 @@ def readings(text: str, form: str | None, latest: date) -> dict[str, Span]:
 
 
 def _stated(text: str, form: str, latest: date) -> date | None:
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, OverflowError):
         if form == "excel":
-            found = re.fullmatch(r"(\d{1,6})([.,]\d+)?", text)
+            found = re.fullmatch(r"(\d{1,7})([.,]\d+)?", text)
             # Excel counts a 29 February 1900, so earlier day numbers are one off.
             return _EXCEL_ZERO + timedelta(int(found[1]) + (int(found[1]) < 60)) if found else None
         if form in _DAY_ZERO:
-            found = re.fullmatch(r"(-?\d{1,5})([.,]0+)?", text)
-            return _DAY_ZERO[form] + timedelta(int(found[1])) if found else None
+            if not (found := re.fullmatch(r"(-?\d{1,5}|2\d{6})([.,]0+)?", text)):  # the long ones stand in for "never"
+                return None
+            moment = np.array([_DAY_ZERO[form] + timedelta(int(found[1]))], "datetime64[D]")
+            return date.fromisoformat(str((from_sas_calendar(moment) if form == "sas" else moment)[0]))
         if re.fullmatch("(%[dmyY])+", form):
             # A spreadsheet drops the zero of 01032015, and strptime would take the rest for 10 March.
             text, width = text.removesuffix(".0"), 8 if "%Y" in form else 6

@@ -168,6 +168,15 @@ def _note_dropped(reading: Reading, columns: list[Column], table: Table, steps: 
             reading.remarks += [found.notice(name)] if found.matters(column) else []
 
 
+def no_rows(found: Extract, mapping: Mapping) -> str:
+    """An export that failed often leaves its headings, and the release would then be made without this site."""
+    passed = " that pass the filter in the site's mapping" * bool(mapping.where or mapping.where_not)
+    return (
+        f"{found.name}: has no rows{passed}. Check the export. If this site takes part without any, set "
+        "allow_empty = true in the site's mapping."
+    )
+
+
 def _no_columns(found: Extract, lacking: list[str], none: bool) -> list[str]:
     if none:  # what was taken for the headings may then be somebody's row, so it is not quoted
         return [
@@ -215,6 +224,8 @@ class _Site:
         findings.remarks += found.notices
         lacking = [name for name in wanted if name not in found.columns]
         findings.errors += _no_columns(found, lacking, none=1 < len(lacking) == len(wanted))
+        if not lacking and not mapping.allow_empty and not found.without_notes().size:
+            findings.errors.append(no_rows(found, mapping))
         self.person = person if person and person.id not in lacking else None
         self._use(found.without_notes())
 

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.spec.column import Column, FlagSettings, NumberSettings, make_column
+from fedanon.core.spec.column import Column, NumberSettings, make_column
 from fedanon.core.spec.domain import NumberDomain
-from fedanon.core.spec.spelling import code_key, text_key
-from fedanon.party.sources.cells import MAX_CELL, Cells, Extract, as_arrow
+from fedanon.party.sources.cells import Cells, Extract, as_arrow
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables import encode
+from fedanon.party.tables.flags import SEVERAL, Flag
 from fedanon.party.tables.problems import Fault, Findings, Problem, problem
 from fedanon.party.tables.remarks import remarks_on, stand_ins_in
 
@@ -99,12 +99,18 @@ class Values:
         return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
 
     def _flags(self, found: Extract, heading: str, column: Column) -> NDArray[np.int32]:
-        raised = flagged(found.columns[heading], column, self.mapping)
+        cells = found.columns[heading].unlabelled()  # under a value label, the stored code is what is tested
+        raises, is_doubtful = Flag(column, self.mapping).read(cells)
+        raised = raises[cells.index]
+        if is_doubtful.any():
+            # `check` fails on it for every output, though no cell may stop a private one in a run.
+            outcome = None if self.findings.explain else self._outcome(SEVERAL, excused=False)
+            self.findings.record(problem(found, heading, cells, is_doubtful, SEVERAL), outcome)
         if found.size and not raised.any():
             self.findings.remarks.append(
                 f"{found.name}, {heading}: no row raises the flag {column.name}. Check that it has the codes meant."
             )
-        return raised.astype(np.int32)
+        return np.where(is_doubtful, column.domain.size, raises).astype(np.int32)[cells.index]
 
     def _between_dates(self, found: Extract, column: Column) -> NDArray[np.int32]:
         """Missing where either date is."""
@@ -144,22 +150,6 @@ class Values:
             if fault is not None and rows[number]:
                 faults = Problem(found.name, heading, fault, int(rows[number]), int(values[number]), [])
                 self.findings.record(faults, self._outcome(fault, excused=True))
-
-
-def flagged(cells: Cells, column: Column, mapping: Mapping) -> NDArray[np.bool_]:
-    """By row, whether the cell raises the flag. Under a value label, the stored code is what is tested."""
-    settings, cells = column.settings, cells.unlabelled().recoded(mapping.codes_of(column.source))
-    assert isinstance(settings, FlagSettings)
-    prefixes, whole = set(map(code_key, settings.starts_with)), set(map(text_key, settings.equals))
-    # Looked up by length, so that a long list of prefixes does not make a match quicker than a miss.
-    lengths = set(map(len, prefixes))
-    absent = set(map(text_key, ["", *settings.missing, *mapping.missing]))
-
-    def raises(text: str) -> bool:
-        key, code = text_key(text), code_key(text)
-        return (key not in absent) & ((key in whole) | bool(prefixes & {code[:length] for length in lengths}))
-
-    return np.array([raises(text[:MAX_CELL]) for text in cells.texts.to_pylist()], np.bool_)[cells.index]
 
 
 def day_column(source: str, column: Column, mapping: Mapping) -> Column:
