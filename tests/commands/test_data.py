@@ -20,14 +20,15 @@ AGE = column('type = "number"; min = 0; max = 90', "age")
 DIAGNOSIS = column('type = "category"; values = ["E11.9", "I10", "J45.0"]; missing = ["UNK"]', "dx", "sensitive")
 
 
-def simulate(folder, tables, view, rows, out="out"):
+def simulate(folder, tables, view, rows, out="out", mapping=""):
     """Deals the rows to two sites. Returns the finished command and the view's rows, if there is a view."""
     release = folder / "r.toml"
     release.write_text(f'name = "t"\n{tables}\n[view]\n{view}\ninsiders = 0\nrandomness = 0\n')
     sites = []
     for at, name in enumerate("ab"):
         (folder / f"{name}.csv").write_text(as_csv([("id", "age", "dx"), *rows[at::2]]))
-        sites += ["--site", f"{name}={folder}/{name}.csv"]
+        (folder / f"{name}.toml").write_text(f'source = "{name}.csv"\n{mapping}')
+        sites += ["--site", f"{name}={folder}/{name}.toml"]
     done = in_process("simulate", release, *sites, "--out", folder / out)
     assert (folder / out).exists() == (done.returncode == 0)
     return done, None if done.returncode else list(csv.DictReader((folder / out / "view.csv").read_text().splitlines()))
@@ -87,7 +88,9 @@ def test_bad_input_is_exit_2(tmp_path, tables, view, rows, message):
 
 def test_a_site_with_no_rows_and_one_with_an_empty_column(tmp_path):
     rows = [row for person in people([""] * 4) for row in (person, ())]
-    done, view = simulate(tmp_path, AGE + DIAGNOSIS, "k = 4", rows)
+    done, _ = simulate(tmp_path, AGE + DIAGNOSIS, "k = 4", rows)
+    assert done.returncode == 2 and "b.csv: has no rows" in done.stderr
+    done, view = simulate(tmp_path, AGE + DIAGNOSIS, "k = 4", rows, mapping="allow_empty = true")
     assert [row["age"] for row in view] == ["?"] * 4
     assert "every value is missing" in done.stderr
 

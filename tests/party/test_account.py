@@ -13,7 +13,7 @@ from fedanon.party.tables.read import read_site
 from tests.support.samples import as_csv, labels
 
 HEADINGS = ["pat", "day", "ward", "refused", "score"]
-FILTERS = Mapping(where={"ward": ["A", "B"]}, where_not={"refused": ["yes"]})
+FILTERS = Mapping(where={"ward": ["A", "B"]}, where_not={"refused": ["yes"]}, allow_empty=True)
 TAKES = ("min", "max", "count", "first", "last")
 VISITS = st.tuples(
     st.sampled_from(["p1", "P1", " p1", "p2", "p3", "p4", "", "NULL"]),

@@ -160,7 +160,7 @@ def test_an_error_in_a_workbook_is_noticed(tmp_path):
 
 def test_no_rows_and_an_empty_column(tmp_path):
     for release in (RELEASE, release_of(PERSON + 'order_by = "cost"' + SAMPLE_COLUMNS)):
-        assert len(read(tmp_path, release, as_csv([HEADINGS])).view) == 0
+        assert len(read(tmp_path, release, as_csv([HEADINGS]), allow_empty=True).view) == 0
         data = read(tmp_path, release, as_csv([HEADINGS, ROWS[2]]))
         assert labels(release, data.view) == [LABELS[2]]
         assert "age: every value is missing" in data.notices[0]

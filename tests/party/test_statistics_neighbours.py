@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from fedanon.core.outputs.statistics.counters import layouts_of
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.outputs.statistics import exact_counters
+from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
 from tests.support.releases import statistics_text
 
@@ -35,7 +36,7 @@ def test_taking_one_person_out_of_a_file_moves_one_count_by_one(tmp_path_factory
 
     def counts(kept):
         path.write_bytes(b"g,x,d,id\n" + b"".join(b",".join(row) + b"\n" for row in kept))
-        table = read_site(release, path).statistics
+        table = read_site(release, path, Mapping(allow_empty=True)).statistics
         return [exact_counters(layout, table)[0] for layout in layouts_of(release)]
 
     whole = counts(rows)

@@ -180,7 +180,8 @@ def test_one_person_changes_one_row_of_the_statistics(tmp_path_factory, rows, ce
     release = release_of(PERSON + 'order_by = "o"\n' + tables + COUNT.format('["x"]') + QUERY_Y, view="")
     folder, rows = tmp_path_factory.mktemp("neighbours"), [("id", "o", "x", "y"), *rows]
     without, within = (
-        read(folder, release, as_csv(some, quoting=1)).statistics for some in (rows, [*rows, ("z", *cells)])
+        read(folder, release, as_csv(some, quoting=1), allow_empty=True).statistics
+        for some in (rows, [*rows, ("z", *cells)])
     )
     assert len(without) == len({row[0] for row in rows[1:]}) == len(within) - 1
     assert labels(release, within)[:-1] == labels(release, without)

@@ -175,7 +175,7 @@ def test_wrong_settings_are_named(tmp_path, text, ranges, message):
 
 
 def test_sites_without_rows_are_an_error(tmp_path):
-    with pytest.raises(InputError, match="No site has any rows"):
+    with pytest.raises(InputError, match="has no rows"):
         evaluated(tmp_path, REPORT_COLUMNS + VIEW, [])
 
 
