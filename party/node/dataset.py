@@ -110,13 +110,13 @@ class Dataset:
         try:
             data = read_site(release, self.source, self.mapping)
         except DataError as fault:
-            sides = sides_without_export(release, fault, ledger, withdrawn)
+            sides = sides_without_export(release, fault, ledger, withdrawn, dict(self.policy))
             log.warning("the stopped view goes on from stored rows, though %s", fault, extra={"private": True})
             return sides
         for notice in data.notices:
             log.warning("%s", notice, extra={"private": True})
         budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
-        return sides_of(release, data, ledger, budget, withdrawn)
+        return sides_of(release, data, ledger, budget, withdrawn, dict(self.policy))
 
 
 async def on_the_clock(step: float, work: Awaitable[T]) -> T:

@@ -1,7 +1,7 @@
 """What a site does for any kind of output. By default it hands over its rows, and an account with the budget."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,10 +29,13 @@ class Forecast:
 
 
 class AtSite:
-    """A site's counterpart of one `Output`. The ledger and the budget are the data set's, and new for each run."""
+    """A site's counterpart of one `Output`. The ledger and the budget are the data set's, and new for each run.
 
-    def __init__(self, output: Output[Any, Any]) -> None:
-        self.output, self.release = output, output.release
+    `policy` has the site's keys by name, for what it does in a run beyond refusing. It is empty outside a run.
+    """
+
+    def __init__(self, output: Output[Any, Any], policy: Mapping[str, Any] | None = None) -> None:
+        self.output, self.release, self.policy = output, output.release, policy or {}
 
     def forecast(self, sites: Sequence[str], ledger: Ledger) -> Iterable[Forecast]:
         """What the site will say to it, apart from its policy and budget, as far as that is known without rows."""

@@ -1,7 +1,8 @@
 """A site and a whole release: what its books will say to it, and its side of each output in a run."""
 
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from fedanon.core.errors import DataError, RefusedError
 from fedanon.core.outputs import KINDS, outputs_of
@@ -14,10 +15,12 @@ from fedanon.party.outputs.base import AtSite, Forecast
 from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn
 
+Keys = Mapping[str, Any] | None  # of the site's policy
 
-def at_site(release: Release) -> list[AtSite]:
+
+def at_site(release: Release, policy: Keys = None) -> list[AtSite]:
     """The counterpart of each of the release's outputs."""
-    return [pkgutil.resolve_name(kind.at_site)(kind.of(release)) for kind in KINDS if kind.is_in(release)]
+    return [pkgutil.resolve_name(kind.at_site)(kind.of(release), policy) for kind in KINDS if kind.is_in(release)]
 
 
 def require_consent(release: Release, ledger: Ledger) -> None:
@@ -27,18 +30,26 @@ def require_consent(release: Release, ledger: Ledger) -> None:
 
 
 def sides_of(
-    release: Release, data: SiteData, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None = None
+    release: Release,
+    data: SiteData,
+    ledger: Ledger,
+    budget: Budget,
+    withdrawn: Withdrawn | None = None,
+    policy: Keys = None,
 ) -> SiteSides:
     """The ledger and the budget must be new for this run, since they remember what it asks of them."""
     require_whole(ledger.path.parent)
     return {
-        own.output.table: own.side(data.tables[own.output.table], ledger, budget, withdrawn) for own in at_site(release)
+        own.output.table: own.side(data.tables[own.output.table], ledger, budget, withdrawn)
+        for own in at_site(release, policy)
     }
 
 
-def sides_without_export(release: Release, fault: DataError, ledger: Ledger, withdrawn: Withdrawn | None) -> SiteSides:
+def sides_without_export(
+    release: Release, fault: DataError, ledger: Ledger, withdrawn: Withdrawn | None, policy: Keys = None
+) -> SiteSides:
     """Raises the export's fault, unless every output can go on from stored rows."""
-    sides = {own.output.table: own.side_without_export(fault, ledger, withdrawn) for own in at_site(release)}
+    sides = {own.output.table: own.side_without_export(fault, ledger, withdrawn) for own in at_site(release, policy)}
     require_whole(ledger.path.parent)
     return sides
 

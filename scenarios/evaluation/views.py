@@ -16,6 +16,7 @@ from fedanon.core.outputs.private_view.suppress import MOST_SAMPLED, open_common
 from fedanon.core.outputs.view.files.read import View, read_view
 from fedanon.core.outputs.view.ids import supply_order
 from fedanon.core.outputs.view.run import make_view, tally_for
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.tree.grow import RootRefusal
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.matching import Tokens
@@ -64,7 +65,11 @@ def joint_view(release: Release, tables: Tables) -> dict[str, bytes]:
         table = tables.get(ctx.me)
         if table is not None and release.match:
             table = with_others(table, [*release.quasi, *release.sensitive])
-        rows = None if table is None else SiteRows(table, secrets.token_bytes(KEY_BYTES))
+        rows = (
+            None
+            if table is None
+            else SiteRows(table, secrets.token_bytes(KEY_BYTES), settings_of(release).layer is True)
+        )
 
         def tokens(key: bytes) -> Tokens:
             assert table is not None and table.ids is not None

@@ -132,7 +132,8 @@ async def _serve(order: Order, tell: Tell) -> None:
         async with listening(Relay(home.member(), TIMEOUT), "127.0.0.1:0") as port:
             tell("address", f"127.0.0.1:{port}")
             await asyncio.Event().wait()
-    budget, datasets = Policy(budget_epsilon=simulation.budget_epsilon, budget_delta=simulation.budget_delta), {}
+    budget = {"budget_epsilon": simulation.budget_epsilon, "budget_delta": simulation.budget_delta}
+    policy, datasets = Policy.model_validate(budget | {"allow_linked_layer": True}), {}
     if order.source is not None:
-        datasets[DATASET] = Simulated(DATASET, order.source, budget, tell_classes=tell if order.lists_classes else None)
+        datasets[DATASET] = Simulated(DATASET, order.source, policy, tell_classes=tell if order.lists_classes else None)
     await Node(home.member(), Route(order.address, proxy=""), datasets, TIMEOUT).serve()

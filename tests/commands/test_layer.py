@@ -10,6 +10,7 @@ from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.party.node.policy import Policy
 from tests.support.commands import in_process, site_options
+from tests.support.federation import Federation, write_patients
 from tests.support.releases import COLUMNS, DIAGNOSES, PERSON
 from tests.support.shared import judge, needs_shared
 
@@ -33,7 +34,7 @@ def has_layer(out):
 
 
 @needs_shared
-@pytest.mark.parametrize(("person", "large"), [("", "b"), (LINKED, "a")])
+@pytest.mark.parametrize(("person", "large"), [("layer = true\n", "b"), (LINKED, "a")])
 def test_an_outside_judge_finds_no_fault_in_a_layered_view(tmp_path, person, large):
     sites, done = simulate(tmp_path, RELEASE + person, large, more=("--classes", tmp_path / "classes"))
     assert done.returncode == 0, done.stderr
@@ -86,6 +87,23 @@ def test_with_linking_a_layer_shows_a_small_site_which_patients_the_large_one_ho
         plan = " ".join(in_process("plan", tmp_path / f"{name}.toml").stdout.split())
         for text in (plan, (tmp_path / name / "report.html").read_text("utf-8")):
             assert ("is also the large site" in text) == warns
+
+
+@pytest.mark.parametrize(
+    ("keys", "policy", "is_layered"),
+    [
+        ("", {"scopes": ["site"], "shares_patients": True}, False),
+        ("layer = true", {"scopes": ["site"], "shares_patients": True}, False),
+        ('[person]\nid = "id"\nscope = "site"', {"person": "id"}, False),
+        ("", {"shares_patients": False}, True),
+    ],
+)
+def test_no_layer_is_made_unasked_where_a_patient_may_be_at_two_sites(tmp_path, keys, policy, is_layered):
+    """Such a patient would be in a class of each layer."""
+    federation = Federation(tmp_path, ("north", "south"), least_k=5, **policy)
+    write_patients(federation.sources["north"], 300)
+    files = federation.test(lambda: federation.release(RELEASE + keys))
+    assert (b'"layer"' in files["partition.json"]) == is_layered
 
 
 def test_an_order_that_names_no_site_is_refused(tmp_path):

@@ -114,6 +114,7 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
     ]
     if may_have_layer(release):
         which = "the site that supplies first" if release.linked else "one site"
+        which += " that shares no patients" * (view.layer is None)
         items.append(
             f"If {which} holds over 70% of the persons, most of them get classes of their own, which are more "
             "precise. That shows that one site is large, roughly how large, and which classes are its alone, and so "

@@ -90,10 +90,15 @@ def _allow_layer(is_allowed: bool, _: object, release: Release) -> Iterator[str]
         yield "a large site's layer is not allowed, so the release needs layer = false"
 
 
-@limit("allow_linked_layer", bool, False, "the same with linking, where it shows whom others share with that site")
+@limit("allow_linked_layer", bool, False, "the same although this site may share patients, whom it exposes")
 def _allow_linked_layer(is_allowed: bool, _: object, release: Release) -> Iterator[str]:
     if may_have_layer(release) and release.linked and not is_allowed:
         yield "a layer with linking is not allowed (allow_linked_layer), so the release needs layer = false"
+
+
+def _no_layer_with_ids(release: Release) -> bool | None:
+    """Whoever has local ids may have them at two sites. With linking there is none unasked in any case."""
+    return False if release.person and may_have_layer(release) else None
 
 
 @limit("strata", list[str], [], "the columns on which a release may have strata")
@@ -151,7 +156,7 @@ class ViewSettings(Rules):
         ),
     ] = False
     persons: Annotated[Persons, Key(one_of("persons", Persons, ["all", "new"]), ask=_ONLY_NEW)] = "all"
-    layer: Annotated[bool | None, Key(_allow_layer, _allow_linked_layer)] = None  # unless set, only without linking
+    layer: Annotated[bool | None, Key(_allow_layer, _allow_linked_layer, default=_no_layer_with_ids)] = None
     supply: Annotated[
         list[str], Key(harmless="it chooses among a person's rows, and every class meets every rule in any order")
     ] = Field(default=[], max_length=1000)

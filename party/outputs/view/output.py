@@ -30,7 +30,10 @@ class ViewAtSite(AtSite):
         return self._site(fault, ledger, withdrawn)
 
     def _site(self, export: Table | Exception, ledger: Ledger, withdrawn: Withdrawn | None) -> SiteView:
-        return SiteView(self.release, export, ledger, withdrawn)
+        # A layer would put a patient whom the site shares into two classes, whose values a reader can intersect.
+        is_allowed = settings_of(self.release).layer is True and self.policy.get("allow_linked_layer", False)
+        takes_layer = is_allowed or not self.policy.get("shares_patients", True)
+        return SiteView(self.release, export, ledger, withdrawn, takes_layer)
 
     def needs_officer(self, seating: Seating, ledger: Ledger) -> bool:
         """A stopped view whose seats have moved draws new jitter, which a coordinator must not get by asking."""

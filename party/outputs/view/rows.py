@@ -26,10 +26,10 @@ class SiteRows(TableRows):
     `layer_key` is a lasting secret that chooses whom the site marks if it is large. Without one it marks nobody.
     """
 
-    def __init__(self, table: Table, layer_key: bytes | None = None) -> None:
+    def __init__(self, table: Table, layer_key: bytes | None = None, takes_layer: bool = True) -> None:
         super().__init__(table)
         self._unmarked = table
-        self._layer_key = layer_key
+        self._layer_key, self.takes_layer = layer_key, takes_layer
         self._divided: Ints = np.zeros(0, np.int64)
         self._leaves: Ints | None = None
         # Only a simulation listens, whose user holds every site's rows. It is given each row's class.

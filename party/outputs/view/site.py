@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fedanon.core.members.home import Home
 from fedanon.core.outputs.base import SEATS
 from fedanon.core.outputs.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.release.verify import copies_of
 from fedanon.core.spec.release import Release
@@ -31,16 +32,25 @@ log = logging.getLogger("fedanon")
 
 
 class SiteView:
-    """Serves one run. `export` is the table that the source gives now, or the error that it gives."""
+    """Serves one run. `export` is the table that the source gives now, or the error that it gives.
+
+    If it is large, the site gets a layer if it `takes_layer`, and by default only if the release asks for one.
+    """
 
     def __init__(
-        self, release: Release, export: Table | Exception, ledger: Ledger, withdrawn: Withdrawn | None = None
+        self,
+        release: Release,
+        export: Table | Exception,
+        ledger: Ledger,
+        withdrawn: Withdrawn | None = None,
+        takes_layer: bool | None = None,
     ) -> None:
         if isinstance(export, Table):
             export = with_others(export, [*release.quasi, *release.sensitive])
         self._release, self._ledger = release, ledger
         self._judgement, self._held = Judgement(release, ledger), HeldRows(release, export, ledger)
         self._rows: SiteRows | None = None
+        self._takes_layer = settings_of(release).layer is True if takes_layer is None else takes_layer
         self._withdrawn, self._waits_for_officer = withdrawn, False
         if release.linked and isinstance(export, Table) and export.ids is not None:
             self._judgement.require_same_spelling(export.ids)
@@ -53,7 +63,8 @@ class SiteView:
     def rows(self) -> SiteRows:
         if self._rows is None:
             # The digest of the rows is under the ledger's key too, so a retry is admitted only with the same marks.
-            self._rows = SiteRows(self.held.table, derive(self._ledger.key(), b"layer " + self._release.digest))
+            key = derive(self._ledger.key(), b"layer " + self._release.digest)
+            self._rows = SiteRows(self.held.table, key, self._takes_layer)
         return self._rows
 
     @property

@@ -102,6 +102,8 @@ class Questions:
 class TreeRows(Rows, Protocol):
     """A site's rows, each at a node of the tree. The party layer provides them."""
 
+    takes_layer: bool  # whether the site lets a new view give it one
+
     def start(self, most: int) -> None:
         """Put all rows at the root. More than `most` persons are an error."""
 
@@ -147,6 +149,10 @@ class Opener(ABC):
     @abstractmethod
     def mark(self, persons: int) -> None:
         """Have a large site mark the rows of its own layer. `persons` is the root's size."""
+
+    def offer_layer(self, persons: int) -> None:
+        """As `mark`, while the view has no layer yet. Only then can a site decline one."""
+        self.mark(persons)
 
     @abstractmethod
     def follow(self, splits: Splits) -> None:

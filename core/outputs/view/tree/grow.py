@@ -109,7 +109,7 @@ class Growth:
 
     async def _layers(self, root: Classes) -> Classes:
         """Where no site is large, nobody is marked and the cut fails like any other."""
-        self._opener.mark(int(root.sizes[0]))
+        self._opener.offer_layer(int(root.sizes[0]))
         judge = Judge.of(self._layout, root, overall_counts(self._layout, root))
         if not await self._opener.has_layer("layer", judge, root):
             return self._note(root, [facts.verdict(Asked.LAYER, False)])

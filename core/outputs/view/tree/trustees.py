@@ -76,6 +76,12 @@ class Trustees(Opener):
             # Classes of its own would show any other site which of its rows the linker has left out.
             self._rows.mark(persons if self._tally.counts_all_rows(self._ctx) else None)
 
+    def offer_layer(self, persons: int) -> None:
+        if self._rows is None or self._rows.takes_layer:
+            self.mark(persons)
+        else:
+            self._rows.mark(None)
+
     def follow(self, splits: Splits) -> None:
         if self._rows is not None:
             self._rows.follow(self._layout, splits)
