@@ -18,7 +18,7 @@ from fedanon.core.net.version import UPGRADE, in_words, mismatch, own_presence
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.mail import Mail, check_mail
-from fedanon.party.node.policy import THREE_SEATS
+from fedanon.party.node.policy import NO_PERSON, THREE_SEATS
 from fedanon.protos.relay_pb2 import Overview
 
 # In the order in which they are tried. Each needs those before it.
@@ -71,6 +71,8 @@ def _seats(home: Home, member: Member | None, datasets: Iterable[Dataset]) -> It
     for dataset in datasets:
         if member and dataset.policy.require_four_seats and not member.roster.has_four_seats:
             yield Check("seats", "fault", f"Every release of {dataset.name} is refused: {THREE_SEATS}.")
+        if not (dataset.policy.person or dataset.policy.one_row_per_person):
+            yield Check("persons", "fault", f"The policy refuses every release of {dataset.name}: {NO_PERSON}.")
     try:
         yield from (Check("failed check", "note", text) for text in failed_checks_at(home))
     except FedanonError as error:
