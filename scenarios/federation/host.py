@@ -97,21 +97,22 @@ class Host:
         return launch.result()
 
     async def _launch(self, release: Release) -> tuple[dict[str, bytes], dict[str, Any]]:
-        self._send(COORDINATOR, member.Order(self._state, COORDINATOR))
+        state = str(self._state)
+        self._send(COORDINATOR, member.Order(state, COORDINATOR))
         address = await self._addresses.get()
         self._tell("address", address)
         dialled, sources = await self._addresses.get(), self._order["sites"]
         for name in self._pipes.keys() - {COORDINATOR}:
-            self._send(name, member.Order(self._state, name, dialled, sources.get(name), bool(self._order["classes"])))
+            self._send(name, member.Order(state, name, dialled, sources.get(name), bool(self._order["classes"])))
         launcher = Launcher(home_of(self._state, COORDINATOR).member(), Route(address, proxy=""), TIMEOUT)
         run = await launcher.submit(release, list(self._order["sites"]), DATASET)
-        state = await launcher.follow(run, self._progress, START_SECONDS)
-        cost = {"rounds": state.outcome.rounds, "bytes_sent": dict(sorted(state.bytes_sent.items()))}
+        ended = await launcher.follow(run, self._progress, START_SECONDS)
+        cost = {"rounds": ended.outcome.rounds, "bytes_sent": dict(sorted(ended.bytes_sent.items()))}
         return await launcher.fetch(run), cost
 
     def _send(self, name: str, order: member.Order | None) -> None:
         with suppress(OSError):  # the end of its pipe tells of a member that has died
-            self._pipes[name].send(order)
+            self._pipes[name].send_bytes(json.dumps(order and vars(order)).encode())
 
     def _progress(self, text: str) -> None:
         if not text.startswith("waiting for"):
@@ -124,7 +125,7 @@ class Host:
 
     def _hear_member(self, name: str) -> None:
         with suppress(EOFError, OSError):
-            for kind, body in iter(self._pipes[name].recv, None):
+            for kind, body in map(json.loads, iter(self._pipes[name].recv_bytes, None)):
                 if kind == "address":
                     self._soon(partial(self._addresses.put_nowait, body))
                 elif kind == "notice":
@@ -183,7 +184,7 @@ def _simulate(order: dict[str, Any], caller: IO[bytes], reports: IO[bytes], tell
 def main(scratch: str) -> NoReturn:
     caller, reports = open(0, "rb"), open(os.dup(1), "wb", buffering=0)  # noqa: SIM115
     os.dup2(2, 1)  # so that nothing that a library prints can garble the reports
-    tell = teller(lambda report: reports.write(json.dumps(report).encode() + b"\n"))
+    tell = teller(reports.write)
     try:
         if (line := caller.readline()).endswith(b"\n"):
             tell("done", _simulate(json.loads(line), caller, reports, tell))

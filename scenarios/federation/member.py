@@ -1,6 +1,7 @@
 """One simulated member's process: the node or coordinator of a deployment, told what to do over a pipe."""
 
 import asyncio
+import json
 import logging
 import os
 import re
@@ -36,7 +37,7 @@ Tell = Callable[[str, Any], None]
 
 @dataclass(frozen=True)
 class Order:
-    state: Path
+    state: str
     name: str
     address: str = ""  # the coordinator's
     source: str | None = None
@@ -77,12 +78,12 @@ class _Operator(logging.Handler):
             self._tell("fault" if code else "notice", {"code": code, "text": record.getMessage()})
 
 
-def teller(send: Callable[[tuple[str, Any]], object]) -> Tell:
+def teller(send: Callable[[bytes], object]) -> Tell:
     lock = threading.Lock()
 
     def tell(kind: str, body: Any) -> None:
         with lock, suppress(OSError):  # whoever listened is gone, and that stops this process too
-            send((kind, body))
+            send(json.dumps([kind, body]).encode() + b"\n")
 
     return tell
 
@@ -102,15 +103,15 @@ def peak_memory() -> int:
 def main(host: Connection, inherited: Sequence[IO[bytes] | Connection]) -> NoReturn:
     for file in inherited:  # or their other ends would not notice the host's death
         file.close()
-    tell = teller(host.send)
+    tell = teller(host.send_bytes)
     log = logging.getLogger("fedanon")
     log.addHandler(_Operator(tell))
     log.propagate = False
     try:
-        order = host.recv()
+        order = json.loads(host.recv_bytes())
         threading.Thread(target=_die_with_host, args=(host, tell), daemon=True).start()
         if order:
-            asyncio.run(_serve(order, tell))
+            asyncio.run(_serve(Order(**order), tell))
     except FedanonError as error:
         tell("fault", {"code": error.exit_code, "text": str(error)})
     except Exception as error:
@@ -126,7 +127,8 @@ def _die_with_host(host: Connection, tell: Tell) -> NoReturn:
 
 
 async def _serve(order: Order, tell: Tell) -> None:
-    simulation, home = load_file(Simulation, order.state / FILE_NAME), home_of(order.state, order.name)
+    state = Path(order.state)
+    simulation, home = load_file(Simulation, state / FILE_NAME), home_of(state, order.name)
     home.accept(simulation.roster)
     if order.name == COORDINATOR:
         async with listening(Relay(home.member(), TIMEOUT), "127.0.0.1:0") as port:
