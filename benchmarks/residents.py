@@ -72,4 +72,6 @@ def write_residents(folder: Path, persons: int) -> dict[str, Path]:
 
 def columns(**roles: str) -> str:
     """Lines of a release file, for columns by their roles."""
-    return "".join(f"columns.{name} = {as_toml({'role': role} | (QUASI | OTHERS)[name])}\n" for name, role in roles.items())
+    return "".join(
+        f"columns.{name} = {as_toml({'role': role} | (QUASI | OTHERS)[name])}\n" for name, role in roles.items()
+    )

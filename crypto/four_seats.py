@@ -21,7 +21,7 @@ from fedanon.crypto.circuits import add, one_hot
 from fedanon.crypto.engine import Engine, Round, together, without_padding
 from fedanon.crypto.peers import Peers
 from fedanon.crypto.prg import Prg
-from fedanon.crypto.shares import Bits, Sums, Words, from_planes, to_planes, unpack
+from fedanon.crypto.shares import Bits, Sums, Words, from_planes, pack, to_planes, unpack
 
 Array = NDArray[Any]
 # Two shares, the lower first. The two seats with other numbers hold both.
@@ -184,6 +184,17 @@ class FourSeats(Engine):
         first, second = await self.share_halves(own, INTEGERS)
         differences = Sums(self.seat, *(first - second))
         return await self.multiply(differences[0], differences[1])
+
+    async def fingerprint(self, x: Bits) -> Bits:
+        """By row of x, 64 bits that are zeros if the row is, and else uniform. So they tell only which. One round.
+
+        Bit j is the row's inner product with a secret random vector, read from its word j on.
+        """
+        rows = without_padding(x)
+        words = rows.shape[-1]
+        vector = np.stack([self.stream(share).array((len(x), words + 63), np.uint64) for share in self.held])
+        sums = [np.bitwise_xor.reduce(self.product(rows, vector[..., j : j + words]), axis=-1) for j in range(64)]
+        return await self.reshare(pack(np.bitwise_count(np.stack(sums, axis=-1)) & 1), 64)
 
     async def open_bits(self, x: Bits) -> Array:
         return from_planes(await self._open(without_padding(x), BITS), x.lanes)

@@ -6,8 +6,8 @@ with a seat leaves out the share that it would not hold, since it knows the secr
 
 import hashlib
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,10 @@ class Sharing:
             group.minus(rest, Prg(seed).array(self.shape, self.dtype), out=rest)
         return pieces | {self.used[-1]: rest.tobytes()}
 
+    def parcel(self, owner: str, values: Array | None, group: Group) -> "Parcel":
+        """Only the owner passes values."""
+        return Parcel(owner, self.sizes, None if values is None else self.split(values, group))
+
     def expand(self, seat: int, pieces: Pieces) -> list[Array]:
         """A seat's three shares. They are read-only."""
         return [self._share(share, pieces) for share in others(seat)]
@@ -63,45 +67,60 @@ class Sharing:
         return np.zeros(self.shape, self.dtype)
 
 
-async def deal(peers: Peers, own: Pieces | None, sizes: Mapping[str, Mapping[int, int]]) -> dict[str, Pieces]:
-    """Awaited by the seats and the owners, in two rounds. At a seat, returns its pieces by owner, once checked.
+@dataclass(frozen=True)
+class Parcel:
+    """Pieces that one owner deals, with the bytes of each. Only the owner has the `own` ones."""
 
-    `sizes` gives the bytes of each owner's pieces. Only seats need it.
-    """
+    owner: str
+    sizes: Mapping[int, int]
+    own: Pieces | None = field(repr=False)
+    without: int | None = None  # a seat that gets none of them
+
+    def held_by(self, *seats: int) -> list[int]:
+        """The pieces that all these seats get."""
+        return [] if self.without in seats else [share for share in others(*seats) if share in self.sizes]
+
+
+async def deal(peers: Peers, parcels: Sequence[Parcel]) -> list[Pieces]:
+    """Awaited by the seats and the owners, in two rounds. At a seat, returns its pieces of each parcel, once checked."""
     for seat, trustee in enumerate(peers.trustees):
-        if own is not None and trustee != peers.me:
-            message = b"".join(own[share] for share in others(seat) if share in own)
-            await peers.send(trustee, np.frombuffer(message, np.uint8))
+        own = [parcel.own[share] for parcel in parcels if parcel.own for share in parcel.held_by(seat)]
+        if own and trustee != peers.me:
+            await peers.send(trustee, np.frombuffer(b"".join(own), np.uint8))
     if peers.me not in peers.trustees:
-        return {}
-    held: dict[str, Pieces] = {}
-    for owner, their_sizes in sizes.items():
-        held[owner] = own if own is not None and owner == peers.me else await _receive(peers, owner, their_sizes)
-    await compare_pieces(peers, held)
-    return held
+        return []
+    me, held = peers.trustees.index(peers.me), [dict(parcel.own or {}) for parcel in parcels]
+    for owner in dict.fromkeys(parcel.owner for parcel in parcels if parcel.owner != peers.me):
+        wanted = [(at, share) for at, one in enumerate(parcels) if one.owner == owner for share in one.held_by(me)]
+        if sizes := [parcels[at].sizes[share] for at, share in wanted]:
+            data = await peers.receive(owner, np.uint8, (sum(sizes),))
+            for (at, share), piece in zip(wanted, cut(data, sizes), strict=True):
+                held[at][share] = piece
+    await _compare_pieces(peers, parcels, held)
+    return list(held)
 
 
-async def _receive(peers: Peers, owner: str, sizes: Mapping[int, int]) -> Pieces:
-    wanted = [share for share in others(peers.trustees.index(peers.me)) if share in sizes]
-    data = await peers.receive(owner, np.uint8, (sum(sizes[share] for share in wanted),))
-    pieces = np.split(data, np.cumsum([sizes[share] for share in wanted])[:-1])
-    return {share: piece.tobytes() for share, piece in zip(wanted, pieces, strict=True)}
+def cut(data: bytes | Array, sizes: Sequence[int]) -> list[bytes]:
+    ends = np.cumsum(sizes).tolist()
+    return [bytes(data[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
 
 
-async def compare_pieces(peers: Peers, held: Mapping[str, Pieces]) -> None:
-    """Any two seats have two shares in common. For each owner, they tell each other one hash of those pieces."""
+async def _compare_pieces(peers: Peers, parcels: Sequence[Parcel], held: Sequence[Pieces]) -> None:
+    """For each parcel, any two seats tell each other one hash of the pieces that both hold."""
     me = peers.trustees.index(peers.me)
-    hashes = [{share: _hash(pieces.get(share, b"")) for share in others(me)} for pieces in held.values()]
+    hashes = [{share: _hash(own[share]) for share in one.held_by(me)} for one, own in zip(parcels, held, strict=True)]
     common = {}
     for seat in others(me):
-        by_owner = b"".join(_hash(b"".join(own[share] for share in others(me, seat))) for own in hashes)
-        common[peers.trustees[seat]] = np.frombuffer(by_owner, np.uint8).reshape(len(held), _HASH_BYTES)
+        of_both = (
+            b"".join(map(own.__getitem__, one.held_by(me, seat))) for one, own in zip(parcels, hashes, strict=True)
+        )
+        common[peers.trustees[seat]] = np.frombuffer(b"".join(map(_hash, of_both)), np.uint8).reshape(-1, _HASH_BYTES)
     for trustee, mine in common.items():
         await peers.send(trustee, mine)
     for trustee, mine in common.items():
         differs = (await peers.receive(trustee, np.uint8, mine.shape) != mine).any(axis=1)
         if differs.any():
-            owner = list(held)[int(differs.argmax())]
+            owner = parcels[int(differs.argmax())].owner
             what = f"{trustee} and {peers.me} hold different shares of what {owner} put in"
             raise peers.failed_check(what, [owner, trustee, peers.me])
 

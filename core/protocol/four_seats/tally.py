@@ -8,7 +8,6 @@ offset the others' parts to probe them.
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,14 +17,14 @@ from fedanon.core.arrays import Ints, Mask
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.four_seats.keys import four_seats_at
 from fedanon.core.protocol.linking.matching import Matching
-from fedanon.core.protocol.linking.tally import Groups, LinkedTally, cell_order, differences, length_of, with_markers
+from fedanon.core.protocol.linking.tally import Entries, Groups, LinkedTally, differences
 from fedanon.core.protocol.opening import Secret, failures, open_secrets
 from fedanon.core.protocol.tally import Forms, Grid, Rows, Tally, by_part
-from fedanon.crypto.circuits import all_lanes, all_of, all_zero, is_zero, within
+from fedanon.crypto.circuits import all_of, all_zero, is_zero, within
 from fedanon.crypto.engine import Engine, together
-from fedanon.crypto.four_seats import BITS, INTEGERS, Group
+from fedanon.crypto.four_seats import BITS, INTEGERS, FourSeats, Group
 from fedanon.crypto.inputs import Sharing, deal, shares_used_by
-from fedanon.crypto.rearrange import Move, Order, rearrange
+from fedanon.crypto.rearrange import Order, Parted, Rearrangement, rearrange
 from fedanon.crypto.shares import Bits, Sums, Words, pack, ring, to_planes
 
 # The numbers that go through a test of their range at once, which bounds a trustee's memory.
@@ -139,12 +138,12 @@ class RowTally(WaryTally):
 
 
 class PersonTally(LinkedTally, WaryTally):
-    """The seats hold shares of the `weights`. A site gives them two secret orders: entries by cell, and then markers.
+    """Each site and its helpers hold the parts of its `weights`, and rearrange them in the site's two secret orders.
 
-    A site that gives other orders only gets another histogram of its own, which the seats do not trust anyway.
+    A site that deviates only gets another histogram of its own, which the seats do not trust anyway.
     """
 
-    def __init__(self, matching: Matching, groups: Groups, rows: Rows | None, weights: dict[str, Sums]) -> None:
+    def __init__(self, matching: Matching, groups: Groups, rows: Rows | None, weights: dict[str, Parted]) -> None:
         super().__init__(matching, groups, rows)
         self.weights = weights
 
@@ -192,41 +191,32 @@ class PersonTally(LinkedTally, WaryTally):
         return await open_secrets(ctx, circuit, ring(bound.bit_length()), counted + questions.tested)
 
     async def _failed_rows(self, engine: Engine, holds: Bits) -> Mask:
-        """One verdict for each row, which takes more rounds. Else a site could read its weights from where it fails."""
-        return await failures(engine, await all_lanes(engine, await engine.both(holds[0], holds[1])))
+        """One verdict for each row. Else a site could read its weights from where it fails."""
+        return await _failed(engine, Bits.chain([holds[0], holds[1]]))
 
     async def _histograms(self, ctx: Context, grid: Grid, dtype: DTypeLike, remainders: bool) -> list[Sums]:
         """Awaited by every member. A seat gets each site's histogram as (vectors, cells), and any other member none."""
-        matching, rows = self.matching, self._rows
-        by_cell, markers = {}, {}
-        for site, size in matching.sizes.items():
-            resting, length = shares_used_by(ctx, site), length_of(grid, size)
-            # The second order begins with the seat that rests at the end of the first, which saves a round.
-            by_cell[site], markers[site] = Order(resting, length, length), Order(resting[::-1], length, grid.cells)
-        own_order = own_markers = None
-        if rows is not None:
-            assert matching.rows is not None and matching.slots is not None
-            size = matching.sizes[ctx.me]
-            order = cell_order(grid, size, rows.place(grid).take(matching.rows, axis=1), matching.slots)
-            own_order = by_cell[ctx.me].split(order)
-            own_markers = markers[ctx.me].split(np.flatnonzero(order >= grid.slabs * size))
-        first = await deal(ctx, own_order, {site: order.sizes for site, order in by_cell.items()})
-        second = await deal(ctx, own_markers, {site: order.sizes for site, order in markers.items()})
-        if ctx.me not in ctx.trustees:
-            return []
-        engine = await four_seats_at(ctx)
+        work, positions, known = [], [], []
+        for index, site in enumerate(ctx.seating.sites):
+            entries = Entries(grid, self.matching.sizes[site])
+            first, vectors = self._known(ctx, site), self._groups.vectors(index) if remainders else 1
+            by_cell = Order(entries.length, entries.length, entries.of)
+            orders = [by_cell, Order(entries.blocks, grid.cells, entries.running_sums)]
+            weights = self.weights[site].rows(slice(first, vectors), np.dtype(dtype))
+            work.append(Rearrangement(site, weights, orders, vectors - first, np.dtype(dtype), first))
+            if site == ctx.me:
+                rows, offered, slots = self._rows, self.matching.rows, self.matching.slots
+                assert rows is not None and offered is not None and slots is not None
+                positions = entries.orders(rows.place(grid).take(offered, axis=1), slots) if first < vectors else []
+                known = [rows.histogram(grid).cumsum()] if first else []
+        engine = await four_seats_at(ctx) if ctx.me in ctx.trustees else None
+        return [sums.map(differences) for sums in await rearrange(ctx, engine, work, positions, known)]
 
-        async def histogram(site: str) -> Sums:
-            weights = self.weights[site] if remainders else self.weights[site][:1]
-            entries = Sums(engine.seat, *(with_markers(grid, share.astype(dtype)) for share in weights.shares))
-            moves: list[Move] = [
-                *by_cell[site].moves(engine.seat, first[site]),
-                (by_cell[site].resting[-1], partial(np.cumsum, axis=1, dtype=dtype)),
-                *markers[site].moves(engine.seat, second[site]),
-            ]
-            return (await rearrange(engine, entries, moves, (len(weights), grid.cells))).map(differences)
 
-        return await engine.run(together(*map(histogram, ctx.seating.sites)))
+async def _failed(engine: Engine, holds: Bits) -> Mask:
+    """By row, whether any of its flags is not set, and no more."""
+    assert isinstance(engine, FourSeats)
+    return np.asarray((await failures(engine, ~await engine.fingerprint(~holds))).any(axis=1))
 
 
 async def _require_totals(ctx: Context, engine: Engine, both_sides: Sums, totals: Ints) -> None:
@@ -234,7 +224,7 @@ async def _require_totals(ctx: Context, engine: Engine, both_sides: Sums, totals
     if not len(totals):
         return
     agree = await is_zero(engine, (both_sides - totals)[None], 256**both_sides.dtype.itemsize - 1)
-    if (await failures(engine, await all_lanes(engine, agree))).any():
+    if (await _failed(engine, agree)).any():
         what = "a site's counts do not add up to those that it gave before"
         raise ctx.failed_check(what, ctx.seating.sites)
 
@@ -244,10 +234,10 @@ async def _put_in(
 ) -> NDArray[Any] | None:
     """Every site gives four seats a list. A seat gets its shares as (3, sites, length), and any other member None."""
     sharings = {site: Sharing(shares_used_by(ctx, site), (length,), dtype) for site in ctx.seating.sites}
-    pieces = None if own is None else sharings[ctx.me].split(own, group)
-    if not (held := await deal(ctx, pieces, {site: sharing.sizes for site, sharing in sharings.items()})):
+    parcels = [sharing.parcel(site, own if site == ctx.me else None, group) for site, sharing in sharings.items()]
+    if not (held := await deal(ctx, parcels)):
         return None
     shares = np.empty((3, len(held), length), dtype)
-    for index, (site, theirs) in enumerate(held.items()):
-        shares[:, index] = sharings[site].expand(ctx.trustees.index(ctx.me), theirs)
+    for index, (sharing, theirs) in enumerate(zip(sharings.values(), held, strict=True)):
+        shares[:, index] = sharing.expand(ctx.trustees.index(ctx.me), theirs)
     return shares

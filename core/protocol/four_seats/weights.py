@@ -8,11 +8,13 @@ weights are those of the view's earlier attempts and of the view that it follows
 import json
 import secrets
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from fedanon.core.arrays import Ints
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.four_seats.keys import four_seats_at
 from fedanon.core.protocol.linking.matching import MAX_PADDED, Matching
@@ -22,12 +24,13 @@ from fedanon.core.protocol.opening import failures
 from fedanon.crypto.circuits import all_lanes
 from fedanon.crypto.engine import together
 from fedanon.crypto.four_seats import BITS, SEATS, FourSeats, others, route
-from fedanon.crypto.inputs import Pieces, Sharing, deal, shares_used_by
-from fedanon.crypto.rearrange import Order, rearrange
+from fedanon.crypto.inputs import Sharing, deal, shares_used_by
+from fedanon.crypto.rearrange import Order, Parted, Rearrangement, part, rearrange
 from fedanon.crypto.shares import Bits, Sums, Words, pack, unpack
 
 # By site, as (vectors, slots).
 Weights = dict[str, Bits]
+Shapes = Mapping[str, tuple[int, int]]
 
 _SIZE_BYTES = 4
 _WORD = np.dtype("<u8")
@@ -37,33 +40,28 @@ _NONCE_BYTES = 16
 
 async def fix_weights(
     ctx: Context, matching: Matching, groups: Groups, stored: StoredWeights
-) -> tuple[Matching, dict[str, Sums]]:
-    """Awaited by every member. Returns the matching, and at a seat its shares of each site's weights.
+) -> tuple[Matching, dict[str, Parted]]:
+    """Awaited by every member. Returns the matching, and its side of each site's weights.
 
     In both, a site's slots are now its offered rows in order, and then its dummies.
     """
     sizes = await _sizes(ctx.step("sizes"), matching)
     shapes = {site: (groups.vectors(index), size) for index, (site, size) in enumerate(sizes.items())}
     given = await _from_linker(ctx.step("given"), matching, shapes)
-    step = ctx.step("by row")
-    orders = {site: Order(shares_used_by(ctx, site), size, size) for site, size in sizes.items()}
-    own = None
+    step, positions = ctx.step("by row"), []
+    engine = await four_seats_at(step) if ctx.me in ctx.trustees else None
+    if engine is not None:
+        await engine.run(together(*(_require_nested(step, engine, weights) for weights in given.values())))
     if matching.rows is not None and matching.slots is not None:
         by_row = np.argsort(matching.rows)
         dummies = np.setdiff1d(np.arange(sizes[ctx.me]), matching.slots, assume_unique=True)
-        own = orders[ctx.me].split(np.concatenate([matching.slots[by_row], dummies]))
+        positions = [np.concatenate([matching.slots[by_row], dummies])]
         matching = replace(matching, rows=matching.rows[by_row], slots=np.arange(len(by_row)))
-    factors = await deal(step, own, {site: order.sizes for site, order in orders.items()})
-    if ctx.me not in ctx.trustees:
-        return replace(matching, sizes=sizes), {}
-
-    engine = await four_seats_at(step)
-    await engine.run(together(*(_require_nested(step, engine, weights) for weights in given.values())))
-    in_order = await engine.run(together(*(_by_row(engine, given[s], orders[s], factors[s]) for s in sizes)))
-    weights = dict(zip(sizes, in_order, strict=True))
-    await _require_as_before(ctx.step("kept"), weights, stored)
-    fixed = await engine.run(together(*(engine.lift(own, np.uint64) for own in weights.values())))
-    return replace(matching, sizes=sizes), dict(zip(sizes, fixed, strict=True))
+    weights, lifted = await _by_row(step, engine, given, shapes, positions), []
+    if engine is not None:
+        await _require_as_before(ctx.step("kept"), weights, stored)
+        lifted = await engine.run(together(*(engine.lift(own, _WORD) for own in weights.values())))
+    return replace(matching, sizes=sizes), await _parted(step, dict(zip(weights, lifted, strict=True)), shapes, _WORD)
 
 
 async def _sizes(ctx: Context, matching: Matching) -> dict[str, int]:
@@ -78,17 +76,17 @@ async def _sizes(ctx: Context, matching: Matching) -> dict[str, int]:
     return sizes
 
 
-async def _from_linker(ctx: Context, matching: Matching, shapes: Mapping[str, tuple[int, int]]) -> Weights:
+async def _from_linker(ctx: Context, matching: Matching, shapes: Shapes) -> Weights:
     """At a seat, each site's weights as (vectors, slots)."""
     linker = ctx.seating.coordinator
     words = sum(vectors * size for vectors, size in shapes.values()) // 64
     sharing, own = Sharing(shares_used_by(ctx, linker), (words,), np.uint64), None
     if ctx.me == linker:
-        own = sharing.split(np.concatenate([pack(matching.weights[site]).ravel() for site in shapes]), BITS)
-    if not (held := await deal(ctx, own, {linker: sharing.sizes})):
+        own = np.concatenate([pack(matching.weights[site]).ravel() for site in shapes])
+    if not (held := await deal(ctx, [sharing.parcel(linker, own, BITS)])):
         return {}
     seat = ctx.trustees.index(ctx.me)
-    return _by_site(seat, np.stack(sharing.expand(seat, held[linker])), shapes)
+    return _by_site(seat, np.stack(sharing.expand(seat, held[0])), shapes)
 
 
 async def _require_nested(ctx: Context, engine: FourSeats, weights: Bits) -> None:
@@ -98,11 +96,20 @@ async def _require_nested(ctx: Context, engine: FourSeats, weights: Bits) -> Non
         raise ctx.failed_check(f"{linker}, as linker, counts a person in a remainder but not in the view", [linker])
 
 
-async def _by_row(engine: FourSeats, weights: Bits, order: Order, factors: Pieces) -> Bits:
+async def _by_row(
+    ctx: Context, engine: FourSeats | None, weights: Weights, shapes: Shapes, positions: Sequence[Ints]
+) -> Weights:
     """The lowest bit of a sum is the XOR of the lowest bits, so shared bits can be rearranged as integers."""
-    entries = Sums(engine.seat, *unpack(weights.parts, weights.lanes))
-    moved = await rearrange(engine, entries, order.moves(engine.seat, factors), entries.shape)
-    return weights.like(pack(np.stack(moved.shares) & 1))
+    byte = np.dtype(np.uint8)
+    entries = {site: Sums(own.seat, *unpack(own.parts, own.lanes)) for site, own in weights.items()}
+    parted = await _parted(ctx, entries, shapes, byte)
+    work = [Rearrangement(site, parted[site], [Order(size, size)], rows, byte) for site, (rows, size) in shapes.items()]
+    moved = zip(weights.items(), await rearrange(ctx, engine, work, positions), strict=True)
+    return {site: own.like(pack(np.stack(sums.shares) & 1)) for (site, own), sums in moved}
+
+
+async def _parted(ctx: Context, held: Mapping[str, Sums], shapes: Shapes, dtype: np.dtype[Any]) -> dict[str, Parted]:
+    return {site: await part(ctx, site, held.get(site), shape, dtype) for site, shape in shapes.items()}
 
 
 async def _require_as_before(ctx: Context, weights: Weights, stored: StoredWeights) -> None:
@@ -162,7 +169,7 @@ async def _recall(ctx: Context, stored: StoredWeights, view: str) -> Weights:
     parts = np.frombuffer(data, _WORD).reshape(3, words) if is_held else np.zeros((3, words), _WORD)
     for lacking in (seat for seat in SEATS if said[ctx.trustees[seat]] != heading):
         routes = {share: route(lacking, share) for share in others(lacking)}
-        known = {routes[share]: part for share, part in zip(engine.held, parts, strict=True) if share in routes}
+        known = {routes[share]: own for share, own in zip(engine.held, parts, strict=True) if share in routes}
         received = await engine.run(engine.deliver(list(routes.values()), known, _WORD, (words,)))
         if not is_held:
             parts = np.stack(received)
@@ -170,7 +177,7 @@ async def _recall(ctx: Context, stored: StoredWeights, view: str) -> Weights:
     return _by_site(engine.seat, parts, shapes)
 
 
-def _by_site(seat: int, parts: Words, shapes: Mapping[str, tuple[int, int]]) -> Weights:
+def _by_site(seat: int, parts: Words, shapes: Shapes) -> Weights:
     """From a seat's shares of all sites' weights end to end, as (3, words)."""
     weights = {}
     for site, (vectors, size) in shapes.items():

@@ -1,12 +1,14 @@
 """Counting persons rather than rows: the sites' histograms, weighted so that each person counts once.
 
 Only the site knows its rows' cells, and only the linker their weights. Both security models take the same way round
-that. A site's *entries* are its weights, once for each slab, and then a zero *marker* for each cell. They are permuted
-in secret into cell order, each marker after its cell's rows. The markers' running sums are selected, and the
-differences between neighbours are the histogram.
+that. A site's *entries* are its weights, once for each slab, and then zeros. They are permuted in secret into cell
+order, where the zeros fill each cell up to whole *blocks*. Of the running sums at the blocks' ends, those that end a
+cell are selected in secret, and the differences between neighbours are the histogram.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,38 +70,68 @@ class LinkedTally(Tally):
         return int(site == ctx.seating.sites[0] and not self._groups.selective)
 
 
-def length_of(grid: Grid, size: int) -> int:
-    """How many entries are permuted for a site with so many tokens."""
-    if (length := grid.slabs * size + grid.cells) > MAX_LENGTH:
-        raise InputError("A site has too many persons to link with this many columns. Publish fewer columns.")
-    return length
+@dataclass(frozen=True)
+class Entries:
+    """Those of a site with so many tokens, on one grid."""
 
+    grid: Grid
+    size: int
 
-def with_markers(grid: Grid, weights: NDArray[Any]) -> NDArray[Any]:
-    """The entries, from weights as (vectors, tokens): those once for each slab, and then a zero for each cell."""
-    vectors, size = weights.shape
-    entries = np.zeros((vectors, length_of(grid, size)), weights.dtype)
-    for slab in range(grid.slabs):
-        entries[:, slab * size : (slab + 1) * size] = weights
-    return entries
+    @cached_property
+    def block(self) -> int:
+        """Longer blocks lengthen the first order, and shorten the second."""
+        return max(math.isqrt(self._weights // self.grid.cells), 1)
 
+    @cached_property
+    def blocks(self) -> int:
+        blocks = -(-self._weights // self.block) + self.grid.cells
+        if blocks * self.block > MAX_LENGTH:
+            raise InputError("A site has too many persons to link with this many columns. Publish fewer columns.")
+        return blocks
 
-def cell_order(grid: Grid, size: int, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Entries sorted by (cell, position). Dummies, and rows that count nowhere, come after the last marker."""
-    beyond = grid.cells
-    keys = np.full(length_of(grid, size), beyond, np.uint64)
-    for slab, own in enumerate(cells):
-        keys[slab * size : (slab + 1) * size][slots] = np.where(own == NOWHERE, beyond, own)
-    keys[grid.slabs * size :] = np.arange(beyond)
-    keys <<= np.uint64(32)
-    keys |= np.arange(len(keys), dtype=np.uint64)
-    keys.sort()
-    keys &= np.uint64(MAX_LENGTH)
-    return keys.view(np.int64)
+    @property
+    def length(self) -> int:
+        return self.blocks * self.block
+
+    @property
+    def _weights(self) -> int:
+        return self.grid.slabs * self.size
+
+    def of(self, weights: NDArray[Any]) -> NDArray[Any]:
+        """From weights as (vectors, tokens): those once for each slab, and then zeros."""
+        entries = np.zeros((len(weights), self.length), weights.dtype)
+        for slab in range(self.grid.slabs):
+            entries[:, slab * self.size : (slab + 1) * self.size] = weights
+        return entries
+
+    def orders(self, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+        """The entries by cell, and then each cell's last block. Dummies, and rows that count nowhere, come last.
+
+        `cells` are as (slabs, rows), and `slots` say where the rows' tokens stand.
+        """
+        beyond = self.grid.cells
+        keys = np.full(self.length, beyond, np.int64)
+        for slab, own in enumerate(cells):
+            keys[slab * self.size : (slab + 1) * self.size][slots] = np.where(own == NOWHERE, beyond, own)
+        # Every cell gets at least one zero, so that it has a block of its own.
+        whole_blocks, rest = np.divmod(np.bincount(keys[: self._weights], minlength=beyond)[:beyond], self.block)
+        zeros = np.repeat(np.arange(beyond), self.block - rest)
+        keys[self._weights : self._weights + len(zeros)] = zeros
+        # Each key carries its place, as numpy sorts several times faster than it argsorts.
+        placed = keys.view(np.uint64)
+        placed <<= np.uint64(32)
+        placed |= np.arange(self.length, dtype=np.uint64)
+        placed.sort()
+        placed &= np.uint64(MAX_LENGTH)
+        return [keys, np.cumsum(whole_blocks + 1) - 1]
+
+    def running_sums(self, ordered: NDArray[Any]) -> NDArray[Any]:
+        """At the end of each block."""
+        return ordered.cumsum(axis=1, dtype=ordered.dtype)[:, self.block - 1 :: self.block]
 
 
 def differences(sums: NDArray[Any]) -> NDArray[Any]:
-    """The histogram, from the running sums at its markers."""
+    """The histogram, from the running sums at its cells' ends."""
     counts = sums.copy()
     counts[:, 1:] -= sums[:, :-1]
     return counts

@@ -1,8 +1,8 @@
 """Shares of the sites' weighted histograms for three seats. Each takes the site, the linker and another site as helper.
 
 1. The entries are permuted into cell order. The linker holds, the site chooses, and the helper receives.
-2. Site and helper take running sums of their shares. The markers' sums are selected: the helper holds, the site
-   chooses, and the linker receives.
+2. Site and helper take running sums of their shares. The *markers*, which end a cell, are selected: the helper holds,
+   the site chooses, and the linker receives.
 3. Site and linker add and subtract a mask of their own. The linker's share is made of entries that the helper sent,
    so without the mask a helper that is handed this share could find the markers, and from them the site's counts.
 """
@@ -17,7 +17,7 @@ from fedanon.core.arrays import Mask
 from fedanon.core.errors import MemberError
 from fedanon.core.protocol.context import Context, Seating
 from fedanon.core.protocol.linking.matching import helper_of
-from fedanon.core.protocol.linking.tally import LinkedTally, cell_order, differences, length_of, with_markers
+from fedanon.core.protocol.linking.tally import Entries, LinkedTally, differences
 from fedanon.core.protocol.tally import Grid, Rows
 from fedanon.core.protocol.three_seats.tally import TrustingTally
 from fedanon.crypto.permutation import choose, pick, scramble
@@ -31,14 +31,17 @@ class WeightedHistogram:
     ctx: Context
     site: str
     helper: str
-    grid: Grid
-    size: int  # the site's padded number of tokens
+    entries: Entries
     vectors: int  # how many of its vectors of weights are secret from the site
     dtype: np.dtype[Any]
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return self.vectors, length_of(self.grid, self.size)
+        return self.vectors, self.entries.length
+
+    @property
+    def _blocks(self) -> tuple[int, int]:
+        return self.vectors, self.entries.blocks
 
     @property
     def _linker(self) -> str:
@@ -46,33 +49,32 @@ class WeightedHistogram:
 
     async def offer(self, weights: Mask) -> None:
         """The linker's first move, from the site's weights as (vectors, tokens)."""
-        entries = with_markers(self.grid, weights.astype(self.dtype))
+        entries = self.entries.of(weights.astype(self.dtype))
         await self.ctx.send(self.helper, scramble(self.ctx.shared(self.site), entries))
 
     async def direct(self, cells: NDArray[np.int64], slots: NDArray[np.int64]) -> NDArray[Any]:
         """The site's only move, from its rows' cells as (slabs, rows) and their tokens' slots. Returns its share."""
-        order = cell_order(self.grid, self.size, cells, slots)
-        markers = np.flatnonzero(order >= self.grid.slabs * self.size)
+        order, markers = self.entries.orders(cells, slots)
         choice, ordered = choose(self.ctx.shared(self._linker), order, self._shape, self.dtype)
         await self.ctx.send(self.helper, choice)
-        choice, sums = choose(self.ctx.shared(self.helper), markers, self._shape, self.dtype)
+        choice, sums = choose(self.ctx.shared(self.helper), markers, self._blocks, self.dtype)
         await self.ctx.send(self._linker, choice)
-        return differences(sums + ordered.cumsum(axis=1, dtype=self.dtype).take(markers, axis=1))
+        return differences(sums + self.entries.running_sums(ordered).take(markers, axis=1))
 
     async def assist(self) -> None:
         """The helper's only move."""
         choice = await self.ctx.receive(self.site, np.uint32, self._shape[1:])
         ordered = self._pick(await self.ctx.receive(self._linker, self.dtype, self._shape), choice)
-        sums = ordered.cumsum(axis=1, dtype=self.dtype)
+        sums = self.entries.running_sums(ordered)
         await self.ctx.send(self._linker, scramble(self.ctx.shared(self.site), sums))
 
     async def markers(self) -> NDArray[np.uint32]:
         """The linker's second move: by cell, where to pick its marker from what the helper will send."""
-        return await self.ctx.receive(self.site, np.uint32, (self.grid.cells,))
+        return await self.ctx.receive(self.site, np.uint32, (self.entries.grid.cells,))
 
     async def collect(self, markers: NDArray[np.uint32]) -> NDArray[Any]:
         """The linker's last move. Returns its share, as (vectors, cells)."""
-        return differences(self._pick(await self.ctx.receive(self.helper, self.dtype, self._shape), markers))
+        return differences(self._pick(await self.ctx.receive(self.helper, self.dtype, self._blocks), markers))
 
     def _pick(self, scrambled: NDArray[Any], choice: NDArray[np.uint32]) -> NDArray[Any]:
         try:
@@ -91,7 +93,7 @@ class PersonTally(LinkedTally, TrustingTally):
         steps = {site: ctx.step(f"tally {self._calls} of site {index}") for index, site in enumerate(sites)}
         vectors = {site: self._groups.vectors(index) if remainders else 1 for index, site in enumerate(sites)}
         jobs = {
-            site: WeightedHistogram(steps[site], site, helper_of(ctx.seating, site), grid, size, secret, kind)
+            site: WeightedHistogram(steps[site], site, helper_of(ctx.seating, site), Entries(grid, size), secret, kind)
             for site, size in self.matching.sizes.items()
             if (secret := vectors[site] - self._known(ctx, site))
         }
