@@ -72,6 +72,5 @@ def write_residents(folder: Path, persons: int) -> dict[str, Path]:
 
 def columns(**roles: str) -> str:
     """Lines of a release file, for columns by their roles."""
-    return "".join(
-        f"columns.{name} = {as_toml({'role': role} | (QUASI | OTHERS)[name])}\n" for name, role in roles.items()
-    )
+    tables = {name: {"role": role} | (QUASI | OTHERS)[name] for name, role in roles.items()}
+    return "".join(f"columns.{name} = {as_toml(table)}\n" for name, table in tables.items())

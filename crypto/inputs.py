@@ -82,7 +82,7 @@ class Parcel:
 
 
 async def deal(peers: Peers, parcels: Sequence[Parcel]) -> list[Pieces]:
-    """Awaited by the seats and the owners, in two rounds. At a seat, returns its pieces of each parcel, once checked."""
+    """Awaited by the seats and the owners, in two rounds. A seat gets its pieces of each parcel, once checked."""
     for seat, trustee in enumerate(peers.trustees):
         own = [parcel.own[share] for parcel in parcels if parcel.own for share in parcel.held_by(seat)]
         if own and trustee != peers.me:

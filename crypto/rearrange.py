@@ -56,7 +56,7 @@ class Order:
         """The bytes of each factor. The last is sent in full, and the others as seeds."""
         return [KEY_BYTES, KEY_BYTES, self.taken * self._place_bytes]
 
-    def split(self, positions: NDArray[np.int64]) -> tuple[list[bytes], list[Array]]:
+    def split(self, positions: Array) -> tuple[list[bytes], list[Array]]:
         """The chooser's side: the factors as they travel, and as positions.
 
         The last is uniform to whoever misses another, if the positions are distinct.
@@ -124,7 +124,7 @@ class Rearrangement:
                 turns[-1][1].append((order, number))
         return turns
 
-    def parcels(self, positions: Sequence[NDArray[np.int64]], known: Sequence[Array]) -> list[Parcel]:
+    def parcels(self, positions: Sequence[Array], known: Sequence[Array]) -> list[Parcel]:
         """For each turn its mask and factors, and then y. The chooser passes each order's positions, and its rows."""
         pieces: list[Pieces | None] = [None] * len(self._turns)
         if (y := self.secret.y) is not None:
@@ -153,7 +153,8 @@ class Rearrangement:
                 told[way] = x
             order, number = factors[-1]
             length = self.orders[order].taken if number == 2 else self.orders[order].length
-            x = (await engine.deliver([way], told, self.dtype, (self.rows, length)) or [x])[0]
+            if received := await engine.deliver([way], told, self.dtype, (self.rows, length)):
+                (x,) = received
         shares = dict(zip(engine.held, self._result.expand(engine.seat, held[-1]), strict=True))
         if x is not None and self.rows:
             shares[outside][self.known :] = x
@@ -194,7 +195,7 @@ async def rearrange(
     peers: Peers,
     engine: FourSeats | None,
     work: Sequence[Rearrangement],
-    positions: Sequence[NDArray[np.int64]],
+    positions: Sequence[Array],
     known: Sequence[Array] = (),
 ) -> list[Sums]:
     """Awaited by every chooser, with what it chooses, and by every seat, with its engine. A seat gets the results."""

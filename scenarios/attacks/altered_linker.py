@@ -49,5 +49,7 @@ class _Altered(Maker):
         weights = {site: own * WEIGHT for site, own in tally.matching.weights.items()}
         tally.matching = replace(tally.matching, weights=weights)  # type: ignore[arg-type]
         if isinstance(tally, PersonTally):
-            tally.weights = {site: own * WEIGHT for site, own in tally.weights.items()}
+            tally.weights = {
+                site: own if own.x is None else replace(own, x=own.x * WEIGHT) for site, own in tally.weights.items()
+            }
         return await super().make(ctx, tally, view_log, seeds)

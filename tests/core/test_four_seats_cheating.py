@@ -358,7 +358,9 @@ def test_under_linking_a_failed_check_opens_one_verdict_for_each_site(tmp_path, 
     series = Series(tmp_path)
     with pytest.raises(CheckFailed, match="do not add up"):
         series.publish(series.release("view", QUASI + OUTCOME), exports_of(), World(SEATED))
-    assert max(flags.size for flags in opened if flags.any()) == 1
+    # The verdict is 64 random bits, whichever counts are wrong.
+    [verdict] = {flags.tobytes() for flags in opened if flags.any()}
+    assert len(verdict) == 64 and 8 < sum(verdict) < 56
 
 
 def claiming_one_person(histogram):
@@ -374,14 +376,14 @@ def test_under_linking_a_site_cannot_make_a_count_negative_by_the_order_of_its_m
         return split(order, positions[::-1] if is_altered else positions)
 
     async def noting(tally, ctx, *rest):
-        liar[:] = [asyncio.current_task()] if ctx.me == "a" else liar
+        liar[:] = [asyncio.current_task()] if ctx.me == "b" else liar
         return await parts(tally, ctx, *rest)
 
     liar, parts = [], PersonTally.parts
     monkeypatch.setattr(PersonTally, "parts", noting)
     monkeypatch.setattr(Order, "split", crafted)
     series = Series(tmp_path)
-    with pytest.raises(CheckFailed, match="a gave a count that is negative or too large"):
+    with pytest.raises(CheckFailed, match="b gave a count that is negative or too large"):
         series.publish(series.release("view", QUASI + OUTCOME), sites, World(SEATED))
 
 

@@ -13,7 +13,7 @@ from fedanon.core.errors import MemberError
 from fedanon.core.protocol.context import Seating
 from fedanon.core.protocol.linking import matching
 from fedanon.core.protocol.linking.matching import helper_of, match, padded_size
-from fedanon.core.protocol.linking.tally import Groups
+from fedanon.core.protocol.linking.tally import Entries, Groups
 from fedanon.core.protocol.three_seats import linking
 from fedanon.core.protocol.three_seats.linking import PersonTally, receivers
 from fedanon.crypto.permutation import random_permutation
@@ -162,6 +162,7 @@ def test_only_the_final_mask_keeps_a_sites_histogram_from_its_helper(monkeypatch
     gather(world := World(seating, record=True), sites, grid)
     assert helpers_guess(world, site, grid) is None
 
+    monkeypatch.setattr(Entries, "block", 1)  # longer blocks would give it the counts only roughly
     monkeypatch.setattr(linking, "final_mask", lambda ctx, peer, shape, dtype: np.zeros(shape, dtype))
     gather(world := World(seating, record=True), sites, grid)
     assert np.array_equal(helpers_guess(world, site, grid), sites[site].histogram(grid))

@@ -80,7 +80,7 @@ class Entries:
     @cached_property
     def block(self) -> int:
         """Longer blocks lengthen the first order, and shorten the second."""
-        return max(math.isqrt(self._weights // self.grid.cells), 1)
+        return max(math.isqrt(self._weights // max(self.grid.cells, 1)), 1)
 
     @cached_property
     def blocks(self) -> int:
