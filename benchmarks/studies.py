@@ -58,7 +58,7 @@ def coded(raw: pd.DataFrame) -> pd.DataFrame:
 def published(query: str, codes: pd.DataFrame) -> np.ndarray:
     """Value, low and high as (3, cells). An undetermined cell is NaN."""
     [noisy] = calibrate(release_from_toml(COLUMNS + query), SITES).queries
-    [exact] = noisy.layout.count({name: codes[name].to_numpy() for name in codes}, np.ones(len(codes), np.int64))
+    [exact, *_] = noisy.layout.count({name: codes[name].to_numpy() for name in codes}, np.ones(len(codes), np.int64))
     counters = exact + sum(noisy.noises[0].draw(len(exact)) for _ in range(SITES))
     result = noisy.layout.kind.estimate(counters.tolist(), noisy.noises)
     return np.array([result.values, result.lows, result.highs], float)

@@ -68,6 +68,8 @@ class Demands:
     links_persons: bool = False
     in_ledger: bool = False  # it shows persons with exact counts, so the ledger of views judges and enters it
     reads_outside_cohort: bool = False  # it also needs the values of persons who are not in the cohort
+    # See core/spec/shadows.py. With the `unfit` of a cohort's column, those whom it cannot decide are in the table too.
+    shadows: tuple[Column, ...] = ()
     # Under differential privacy:
     epsilon: float = 0
     delta: float = 0
@@ -149,6 +151,10 @@ class Output(ABC, Generic[Site, Admitted]):
 
     def check_headings(self, heading: Callable[[str], str]) -> None:
         """Raise DataError if it may not read these columns. `heading` gives a site's own name for each."""
+
+    def faults_in(self, codes: Mapping[str, Any], counts: Any) -> list[str]:
+        """What in one site's table would spoil the result without stopping the run. Only its own `check` asks."""
+        return []
 
     def outline(self) -> list[str]:
         """What is published, for a reader who knows no term of art. What its keys say follows."""

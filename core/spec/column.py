@@ -121,6 +121,7 @@ class Column:
     timeline: Timeline | None = field(default=None, repr=False)  # if it uses events or the index
     is_censored: bool = False  # of a flag over events: it ends with follow-up, as an `until` column beside it does
     is_reduced: bool = False  # a site has worked its cells out from events, so no mapping applies to them
+    shadow_of: "Column | None" = field(default=None, repr=False)  # see shadows.py
 
     @property
     def source(self) -> str:
@@ -138,6 +139,8 @@ class Column:
     def names(self) -> tuple[str, ...]:
         """As `sources`, but the index is just that, and not what it comes from."""
         settings = self.settings
+        if self.shadow_of:
+            return self.shadow_of.names
         if isinstance(settings, NumberSettings) and settings.days:
             return tuple(settings.days)
         if isinstance(settings, NumberSettings) and settings.birth_date:

@@ -174,6 +174,8 @@ def _query(form: Form, row: str, place: int) -> Table:
     query: Table = {"name": _text(form, f"title.{row}") or f"{kind}_{place}", "kind": kind}
     query |= {key: _text(form, f"{key}.{row}") for key in _QUERY_COLUMNS if key in keys}
     query |= {key: form.getlist(f"{key}.{row}") for key in _QUERY_LISTS if key in keys}
+    if "event_is" in keys:
+        query["event_is"] = _text(form, f"event_is.{row}")
     if "q" in keys:
         query["q"] = [number(one, "Quantiles") for one in _items(_text(form, f"q.{row}"))]
     return _filled(query)

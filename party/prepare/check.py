@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fedanon.core.errors import DataError
-from fedanon.core.outputs import output_of
+from fedanon.core.outputs import output_of, outputs_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import NumberDomain
 from fedanon.core.spec.model import quoted
@@ -104,6 +104,9 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     held = list(reading.held.values())
     run = DryRun(first.found.name, reading.errors, reading.refused, reading.tolerated, notes, accounts, held)
     run.usable = reading.usable
+    for output in () if reading.errors else outputs_of(release):
+        table = reading.tables[output.table]
+        reading.errors += [f"{run.source}: {fault}" for fault in output.faults_in(table.codes, table.counts)]
     if not reading.errors:
         run.columns, run.data = _profiles(release, reading), SiteData(reading.tables)
         try:
@@ -136,7 +139,7 @@ def _profiles(release: Release, reading: Reading) -> list[Profile]:
     profiles: dict[str, Profile] = {}
     for output, table in reading.tables.items():
         for name in table.codes:
-            if name not in profiles:
+            if name in release.columns and name not in profiles:
                 profiles[name] = profile(release.columns[name], table, reading.steps[output])
     return list(profiles.values())
 

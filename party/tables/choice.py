@@ -69,7 +69,8 @@ class Rows:
         self.last = person.keep == "last"
         if ids.unusable.any():
             outcome = None if values.strict else f"left out of the {values.output}, with the whole row"
-            values.findings.record(problem(found, person.id, ids.cells, ids.unusable, persons.NO_ID), outcome)
+            without_id = problem(found, person.id, ids.cells, ids.unusable, persons.NO_ID)
+            values.findings.record(without_id, None if values.is_many(without_id, found) else outcome)
         self.ranks = self._ranks(self.last, record=True)
 
     @cached_property

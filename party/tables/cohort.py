@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedanon.core.spec.cohort import Cohort, Condition
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import NumberDomain
+from fedanon.core.spec.shadows import is_unfit, unfit_name
 from fedanon.party.tables.table import Table, grouped
 
 
@@ -28,7 +29,7 @@ class Selection:
     """
 
     def __init__(self, cohort: Cohort, columns: list[Column], clamps: bool) -> None:
-        self._own = [column.name for column in columns]
+        self._own = {column.name: column.domain.size for column in columns}
         self._allows: dict[str, NDArray[np.bool_]] = {}
         self._bins_below: dict[str, int] = {}
         read = {column.name: column for column in columns}
@@ -39,16 +40,26 @@ class Selection:
                 wider = replace(domain, minimum=domain.lower(-below), size=domain.size + below + above)
                 column, allows = replace(column, domain=wider), np.pad(allows, (below, above))
             read[column.name], self._allows[column.name], self._bins_below[column.name] = column, allows, below
-        self.columns = list(read.values())
+        self._read, self.columns = read, list(read.values())
+
+    def settled(self, table: Table) -> Table:
+        """Once each person has their codes: a cell does not fit if it held something, and they have no value."""
+        codes = dict(table.codes)
+        for column in self.columns:
+            if (name := unfit_name(column)) in codes:
+                codes[name] = ((codes[name] == 1) & (codes[column.name] == column.domain.size)).astype(np.int32)
+        return replace(table, codes=codes)
 
     def meets(self, table: Table) -> tuple[NDArray[np.bool_], tuple[Unmet, ...]]:
         """By row of a table of `columns`, whether it meets every condition, and whom each one leaves out."""
         left, found = np.ones(len(table), np.bool_), []
         for name, allows in self._allows.items():
             codes = table.codes[name]
-            dropped, is_missing = table.counts * (left & ~allows[codes]), codes == len(allows) - 1
+            # An output that reads a condition's `unfit` gets those whom it cannot decide, to count them as lost.
+            passes = allows[codes] | is_unfit(self._read[name], table.codes)
+            dropped, is_missing = table.counts * (left & ~passes), codes == len(allows) - 1
             found.append(Unmet(name, int(dropped.sum()), int(dropped[is_missing].sum())))
-            left &= allows[codes]
+            left &= passes
         return left, tuple(found)
 
     def members(self, table: Table, links_persons: bool, reads_others: bool = False) -> Table:
@@ -59,7 +70,10 @@ class Selection:
         if not self._allows:
             return table if table.ids is not None else grouped(table.codes, len(table), table.counts)
         meets, _ = self.meets(table)
-        codes = {name: table.codes[name][meets] - self._bins_below.get(name, 0) for name in self._own}
+        codes = {
+            name: np.minimum(table.codes[name][meets] - self._bins_below.get(name, 0), missing)
+            for name, missing in self._own.items()
+        }
         if table.ids is None:
             return grouped(codes, int(meets.sum()), table.counts[meets])
         theirs = {name: table.codes[name][~meets] for name in self._own if reads_others}

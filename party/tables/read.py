@@ -82,9 +82,10 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     )
     for output in outputs:
         values = Values(mapping, reading, output.table, strict=not output.demands.is_private)
-        selection = Selection(release.cohort, output.columns, clamps=not values.strict)
+        selection = Selection(release.cohort, [*output.columns, *output.demands.shadows], clamps=not values.strict)
         everyone, steps = site.table(selection.columns, values)
-        _note_dropped(reading, selection.columns, everyone, steps)
+        everyone = selection.settled(everyone)
+        _note_dropped(reading, [column for column in selection.columns if not column.shadow_of], everyone, steps)
         if output.demands.links_persons and steps.rows and steps.rows.person.confirm:
             everyone = replace(everyone, marks=read_marks(steps.rows, output.columns))
         if output.demands.links_persons and steps.rows and release.match:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.spec.column import Column, NumberSettings, make_column
 from fedanon.core.spec.domain import NumberDomain
+from fedanon.core.spec.shadows import is_many, unfit_name
 from fedanon.party.sources.cells import Cells, Extract, as_arrow
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables import encode
@@ -46,6 +47,8 @@ class Values:
 
     def codes(self, found: Extract, column: Column) -> NDArray[np.int32]:
         """A code for each row. The domain's size stands for missing."""
+        if column.shadow_of:
+            return self._shadow(found, column, column.shadow_of)
         heading, missing = self.mapping.heading(column.source), column.domain.size
         if any(self.mapping.heading(name) not in found.columns for name in column.sources):
             return np.full(found.size, missing, np.int32)
@@ -55,10 +58,12 @@ class Values:
             return self._between_dates(found, column)
         encoder = self.encoder(found, column)
         encoded = encoder.encode(found.columns[heading])
+        if column.settings.outside == "missing":
+            encoded.codes[encoded.faults != 0] = missing
         if self.strict or self.findings.explain:
             self._explain(found, heading, encoder, encoded)
         else:
-            self._count(found, heading, encoded)
+            self._count(found, heading, encoded, excused=column.settings.outside == "missing")
         self.findings.remarks += remarks_on(found, heading, encoder, encoded)
         if not self.findings.explain:  # `check` quotes them
             self.findings.remarks += stand_ins_in(found, heading, encoder, encoded)
@@ -86,17 +91,32 @@ class Values:
         bins = np.array([min(max(domain.bin(Decimal(one)), -1), domain.size) for one in distinct.tolist()], np.int32)
         outside = (bins < 0) | ((bins == domain.size) & (not domain.top_coded))
         codes = bins.clip(0, domain.size - 1)
-        if outside.any():
+        if outside.any() and not column.shadow_of:
             cells = Cells(as_arrow(list(map(str, distinct.tolist()))), index.astype(np.int32))
             faults = problem(found, column.name, cells, outside, SPAN_OUTSIDE if column.derivation else COUNT_OUTSIDE)
             self.findings.record(faults, self._outcome(encode.OUTSIDE, column.settings.outside == "missing"))
-        if self.strict:
+        if self.strict or column.settings.outside == "missing":
             codes[outside] = domain.size
         return codes[index]
+
+    def is_many(self, faults: Problem, found: Extract) -> bool:
+        """Whether `check` fails on cells that a run would lose."""
+        rows = found.size if found.counts is None else int(found.counts.sum())
+        return self.findings.explain and is_many(faults.rows, rows)
 
     def encoder(self, found: Extract, column: Column) -> encode.Encoder:
         """What turns the column's texts into codes for this output. It records nothing."""
         return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
+
+    def _shadow(self, found: Extract, shadow: Column, column: Column) -> NDArray[np.int32]:
+        """Its findings are the column's own. `unfit` is 1 for any cell that is not blank, until persons have codes."""
+        quiet = replace(self, findings=Findings(explain=False))
+        if shadow.name != unfit_name(column):
+            return quiet.codes(found, replace(shadow, name=column.name, shadow_of=None))
+        if column.derivation == "flag":  # a blank is a no
+            return np.ones(found.size, np.int32)
+        cells = [day_column(name, column, self.mapping) for name in column.sources] if column.derivation else [column]
+        return np.asarray(np.all([quiet.known(found, one) for one in cells], axis=0), np.int32)
 
     def _flags(self, found: Extract, heading: str, column: Column) -> NDArray[np.int32]:
         cells = found.columns[heading].unlabelled()  # under a value label, the stored code is what is tested
@@ -125,7 +145,7 @@ class Values:
     def _outcome(self, fault: Fault, excused: bool) -> str | None:
         if self.strict:
             return "counted as missing in the view" if excused else None
-        return f"{'clamped' if fault is encode.OUTSIDE else 'counted as missing'} in the {self.output}"
+        return f"{'clamped' if fault is encode.OUTSIDE and not excused else 'counted as missing'} in the {self.output}"
 
     def _explain(self, found: Extract, heading: str, encoder: encode.Encoder, encoded: encode.Encoded) -> None:
         for number, fault in enumerate(encode.FAULTS):
@@ -140,16 +160,17 @@ class Values:
             if self.strict:
                 encoded.codes[faulty] = encoder.missing
             if faults.rows:
-                self.findings.record(faults, self._outcome(fault, excused))
+                fails = not excused and fault is not encode.OUTSIDE and self.is_many(faults, found)
+                self.findings.record(faults, None if fails else self._outcome(fault, excused))
 
-    def _count(self, found: Extract, heading: str, encoded: encode.Encoded) -> None:
+    def _count(self, found: Extract, heading: str, encoded: encode.Encoded, excused: bool) -> None:
         """The same passes over the rows whether or not a cell fits, since others can see how long a node takes."""
         rows = np.bincount(encoded.faults[encoded.cells.index], found.counts, len(encode.FAULTS))
         values = np.bincount(encoded.faults, minlength=len(encode.FAULTS))
         for number, fault in enumerate(encode.FAULTS):
             if fault is not None and rows[number]:
                 faults = Problem(found.name, heading, fault, int(rows[number]), int(values[number]), [])
-                self.findings.record(faults, self._outcome(fault, excused=True))
+                self.findings.record(faults, self._outcome(fault, excused))
 
 
 def day_column(source: str, column: Column, mapping: Mapping) -> Column:

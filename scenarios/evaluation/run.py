@@ -63,7 +63,8 @@ def evaluate(
         counts = f"counts of {secret.name}" if secret else "counts"
         notes.append(f"The release has no statistics, so ε was tried on {counts} by each of {by}.")
 
-    positions = {name: axis_of(release.columns[name]).positions(codes) for name, codes in truth.codes.items()}
+    declared = [column for column in release.columns.values() if column.name in truth.codes]
+    positions = {column.name: axis_of(column).positions(truth.codes[column.name]) for column in declared}
     quasi = [axis_of(column) for column in release.quasi if column.name in positions]
     targets = None
     if secret and secret.name in positions and (positions[secret.name] < secret.domain.size).any():

@@ -97,7 +97,7 @@ def test_the_plan_gives_a_means_error_for_a_group_that_is_large_enough_to_have_o
 def test_the_plan_names_the_error_that_bins_add():
     total, median = {"kind": "sum", "column": "x"}, {"kind": "quantile", "column": "w", "q": [0.5]}
     assert "rounded down" not in words(statistics_text(total))
-    assert "by less than 2.5." in words(statistics_text(total, columns={"x": QUERY_COLUMNS["x"] | {"step": 2.5}}))
+    assert "by less than 2.5." in words(statistics_text(median, columns={"w": QUERY_COLUMNS["x"] | {"step": 2.5}}))
     assert "a bucket of 98 bins" in words(statistics_text(median, columns=WIDE))
 
 

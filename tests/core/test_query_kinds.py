@@ -8,7 +8,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.files import check_statistics
 from fedanon.core.outputs.statistics.plan import describe_statistics
 from fedanon.core.outputs.statistics.queries import KINDS
-from fedanon.core.outputs.statistics.queries.blocks import Block
+from fedanon.core.outputs.statistics.queries.blocks import Adds, Block
 from fedanon.core.outputs.statistics.queries.number import NumberKind
 from fedanon.core.outputs.statistics.queries.totals import estimate_totals
 from fedanon.core.outputs.statistics.report import statistics_chapter
@@ -22,9 +22,8 @@ class Parity(NumberKind):
     def counters(self):
         return (Block("even and odd", size=2),)
 
-    def count(self, rows):
-        rows, codes = self.with_value(rows)
-        return [rows.histogram(codes % 2, 2).ravel()]
+    def adds(self, codes):
+        return [Adds(codes[self.column] % 2)]
 
     def details(self):
         return [{"parity": "even"}, {"parity": "odd"}]
@@ -33,7 +32,7 @@ class Parity(NumberKind):
         return estimate_totals(counters, noises[0], Fraction(1))
 
     def describe(self, noises):
-        return f"scale {noises[0].scale:g}."
+        return f"scale {noises[0].scale:.3g}."
 
 
 @pytest.fixture
@@ -56,7 +55,7 @@ def test_a_new_kind_is_checked(registered, change, message):
 
 @pytest.mark.parametrize(("neighbours", "scale"), [("add-remove", 2), ("replace", 4)])
 def test_a_new_kind_is_calibrated_and_planned(registered, neighbours, scale):
-    plan = describe_statistics(statistics_release(PARITY, epsilon=0.5, neighbours=neighbours), 3)
+    plan = describe_statistics(statistics_release(PARITY, epsilon=10 / 19, neighbours=neighbours), 3)
     assert [f"q0 (parity of x by g; 6 cells; 100% of the budget): scale {scale}."] in plan.values()
 
 

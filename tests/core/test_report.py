@@ -223,7 +223,7 @@ def test_any_answers_give_a_chart_whose_marks_are_on_its_axis(number, kind, coun
     with tempfile.TemporaryDirectory() as folder:
         html = statistics_page(Path(folder), number, [query], lambda size: np.resize(counters, size).tolist())
     places = [float(text.split(b"%")[0]) for key in (b"x1", b"x2", b"cx") for text in html.split(b' %s="' % key)[1:]]
-    assert places and all(0 <= place <= 100 for place in places)
+    assert (places or b"is withheld" in html) and all(0 <= place <= 100 for place in places)
     assert "Re-identification" not in Page(html).text
 
 
@@ -232,7 +232,7 @@ def test_many_cells_and_queries_leave_the_page_small(tmp_path):
     html = statistics_page(tmp_path, 'type = "number"\nmin = 0\nmax = 2998', queries, lambda size: list(range(size)))
     page = Page(html)
     assert len(html) < 300_000
-    assert "24 of 3,000 cells" in page.text and "first 12 of 30 queries" in page.text
+    assert "24 of 3,000 cells" in page.text and "These are 12 of 30 queries" in page.text
     assert page.row("2998")[0].startswith("2,998 ")
     assert "hashes of 15 more files" in page.text
 

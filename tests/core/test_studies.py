@@ -10,8 +10,8 @@ import statsmodels.api as sm
 import fedanon
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.counters import QueryLayout
 from fedanon.core.outputs.statistics.files import write_statistics
-from fedanon.core.outputs.statistics.queries.base import QueryKind
 from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
 from fedanon.core.release.load import release_from_toml
 from tests.support.commands import in_process
@@ -40,7 +40,7 @@ def query_of(text, epsilon=1.0, head=HEAD):
 
 
 def exact(query, rows):
-    [counters] = query.layout.count({name: rows[name].to_numpy() for name in rows}, np.ones(len(rows), np.int64))
+    [counters, *_] = query.layout.count({name: rows[name].to_numpy() for name in rows}, np.ones(len(rows), np.int64))
     return counters.astype(np.int64)
 
 
@@ -61,10 +61,13 @@ def dummies(rows, *names):
 def pooled(kind, rows):
     """statsmodels on the same bins, as values, lows and highs."""
     if kind == "survival":
-        fits = [sm.SurvfuncRight(own["days"], own["died"]) for _, own in rows.groupby("arm")]
+        # A life table is the product-limit curve of twice the persons, where half the censored leave a bin early.
+        doubled = pd.concat([rows, rows.assign(days=rows["days"] - 0.5 * (1 - rows["died"]))])
+        fits = [sm.SurvfuncRight(own["days"], own["died"]) for _, own in doubled.groupby("arm")]
         value, error = (
             np.concatenate([getattr(fit, key)[:5] for fit in fits]) for key in ("surv_prob", "surv_prob_se")
         )
+        error *= np.sqrt(2)
         return np.array([value, value - 1.959964 * error, value + 1.959964 * error])
     if kind == "logistic":
         fit = sm.Logit(rows["died"], sm.add_constant(dummies(rows, "arm", "age"))).fit(disp=0)
@@ -103,7 +106,7 @@ def test_intervals_cover_sampling_and_noise_and_would_not_without_the_noise(kind
 @pytest.mark.parametrize("kind", QUERIES)
 def test_noise_alone_gives_next_to_no_result_and_no_failure(kind):
     rng, (_, query) = np.random.default_rng(2), query_of(QUERIES[kind])
-    found = np.array([results(query, noise(rng, query.layout.counters, 1)) for _ in range(200)])
+    found = np.array([results(query, noise(rng, query.layout.own_counters, 1)) for _ in range(200)])
     assert np.isnan(found).mean() > 0.97
     assert not (found[:, 1] > found[:, 0]).any() and not (found[:, 0] > found[:, 2]).any()
 
@@ -120,7 +123,7 @@ def test_a_value_without_events_has_no_ratio_and_the_others_keep_theirs(kind):
 @pytest.mark.parametrize("kind", QUERIES)
 def test_no_neighbours_differ_by_more_than_the_sensitivity_and_half_of_it_is_too_little(kind, neighbours, monkeypatch):
     head = HEAD.replace("sites_per_person = 1", f'sites_per_person = 2\nneighbours = "{neighbours}"')
-    release, query = query_of(QUERIES[kind], head=head)
+    _, query = query_of(QUERIES[kind], head=head)
     rows = pd.DataFrame(
         itertools.product(range(3), (0, 3, 4), (0, 5, 6), range(3)), columns=["arm", "age", "days", "died"]
     )
@@ -128,13 +131,13 @@ def test_no_neighbours_differ_by_more_than_the_sensitivity_and_half_of_it_is_too
     moves = persons[:, None] - (persons if neighbours == "replace" else 0)
 
     def holds():
-        allowed = query.layout.sensitivity(query.layout.blocks[0], release.statistics)
+        allowed = query.layout.sensitivity(query.layout.blocks[0], 2, neighbours == "replace")
         return np.abs(moves).sum(axis=-1).max() <= allowed.l1 and (moves**2).sum(axis=-1).max() <= allowed.l2_squared
 
     assert holds()
     whole = query.blocks[0].sensitivity
     monkeypatch.setattr(
-        QueryKind, "sensitivity", lambda *_: Sensitivity(whole.l1 // 2, whole.l2_squared, whole.changed)
+        QueryLayout, "sensitivity", lambda *_: Sensitivity(whole.l1 // 2, whole.l2_squared, whole.changed)
     )
     assert not holds()
 
@@ -142,7 +145,7 @@ def test_no_neighbours_differ_by_more_than_the_sensitivity_and_half_of_it_is_too
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('["no", "yes"]', '["no", "yes", "lost"]', "died has 3 values. It needs two"),
+        ('["no", "yes"]', '["no", "yes", "lost"]', "say which value of died is the event"),
         ("step = 360", "step = 1", "28,816 cells, and the limit is 10,000"),
         ("step = 10", "step = 1", "31 terms"),
         ('["arm", "age"]', '["arm", "died"]', "died has two uses"),
@@ -161,7 +164,7 @@ def test_a_query_that_makes_no_sense_is_refused_when_its_file_is_read(old, new, 
 def test_a_term_stays_text_in_a_spreadsheet():
     text = (HEAD + QUERIES["logistic"]).replace('"arm"', '"=arm"').replace("\narm =", '\n"=arm" =')
     release = release_from_toml(text)
-    assert b"\n'=arm=B,,,\n" in write_statistics(release, calibrate(release, 3), [0] * 16)["statistics-q.csv"]
+    assert b"\n'=arm=B,died=yes,,,\n" in write_statistics(release, calibrate(release, 3), [0] * 20)["statistics-q.csv"]
 
 
 def test_the_plan_says_when_a_table_has_too_many_cells(tmp_path):
@@ -187,6 +190,32 @@ def test_the_documented_study_runs_verifies_and_is_drawn(tmp_path):
 
 def test_counters_that_no_persons_could_give_end_the_curve_and_crash_nobody():
     release, query = query_of('kind = "survival"\ntime = "days"', head=HEAD.replace("step = 360", "step = 10"))
-    counters = [10**12, 1000 - 10**12] * (query.layout.counters // 2)
+    counters = [10**12, 1000 - 10**12] * (query.layout.own_counters // 2) + [0, 0]
     files = write_statistics(release, calibrate(release, 3), counters)
     assert files["statistics-q.csv"].endswith(b"\n1800,,,\n")
+
+
+def log_rank(query, counters):
+    return query.layout.kind.tests(counters.tolist(), query.noises)["log_rank"]
+
+
+@pytest.mark.parametrize("by", ["arm", "age"])
+def test_with_almost_no_noise_the_log_rank_test_is_statsmodels(by):
+    head = HEAD.replace("max = 1800, step = 360", "max = 5")
+    rows, (_, query) = patients(300), query_of(f'kind = "survival"\ntime = "days"\nby = ["{by}"]', 1000.0, head)
+    found = log_rank(query, exact(query, rows))
+    expected = sm.duration.survdiff(rows["days"], rows["died"] * (rows["days"] < 5), rows[by])
+    assert (found["chi_squared"], found["p"]) == pytest.approx(expected, rel=1e-3)
+    assert found["df"] == rows[by].nunique() - 1
+
+
+def test_the_log_rank_test_keeps_its_level_under_noise_and_would_not_if_it_ignored_it():
+    rng, everyone = np.random.default_rng(3), patients(200_000)
+    (_, noisy), (_, blind) = query_of(QUERIES["survival"], 0.1), query_of(QUERIES["survival"], 1000.0)
+    differing, alike = exact(noisy, everyone), exact(noisy, everyone.assign(arm=rng.permutation(everyone["arm"])))
+
+    def rejected(query, table):
+        samples = [rng.multinomial(3000, table / table.sum()) + noise(rng, len(table), 0.1) for _ in range(300)]
+        return np.mean([log_rank(query, counters)["p"] < 0.05 for counters in samples])
+
+    assert 0.01 < rejected(noisy, alike) < 0.07 and rejected(blind, alike) > 0.15 and rejected(noisy, differing) > 0.8

@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from fedanon.core.outputs.statistics import calibration as sizing
 from fedanon.core.outputs.statistics.calibration import calibrate, gaussian_rho, largest_rho
-from fedanon.core.outputs.statistics.counters import layouts_of
+from fedanon.core.outputs.statistics.counters import LEFT_OUT, layouts_of
 from fedanon.core.outputs.statistics.estimates import deviation, half_width, spread
 from fedanon.core.outputs.statistics.queries.blocks import Sensitivity
 from fedanon.crypto import noise
@@ -132,11 +133,12 @@ def test_opendp_finds_that_all_parts_together_spend_the_budget(neighbours, delta
         statistics_release(*queries, epsilon=0.9, delta=delta, neighbours=neighbours, sites_per_person=2), 4
     )
     assert [query.share * 21 for query in calibration.queries] == [1, 2, 3, 4, 5, 6]
+    used = [noisy for noisy in calibration.blocks if noisy.block is not LEFT_OUT]
     if delta:
-        spent = sum(p.noise.measurement().map(1) * p.sensitivity.l2_squared / 3 for p in calibration.blocks)
+        spent = sum(p.noise.measurement().map(1) * p.sensitivity.l2_squared / 3 for p in used)
         assert calibration.rho * 0.999 < spent <= calibration.rho
     else:
-        spent = sum(block.noise.measurement().map(block.sensitivity.l1) for block in calibration.blocks)
+        spent = sum(block.noise.measurement().map(block.sensitivity.l1) for block in used)
         assert spent == pytest.approx(0.9, rel=1e-12)
 
 
@@ -155,7 +157,7 @@ def moved(release, before, after):
     for block, a, b in zip(layout.blocks, *(exact_counters(layout, table) for table in tables), strict=True):
         yield (
             (sum(abs(a - b)), sum((a - b) ** 2), np.count_nonzero(a - b)),
-            layout.sensitivity(block, release.statistics),
+            layout.sensitivity(block, release.statistics.rows, release.statistics.replaces),
         )
 
 
@@ -189,6 +191,38 @@ def test_the_worst_neighbours_reach_the_sensitivity_exactly(kind, by, neighbours
     release = statistics_release(query_of(kind, by), columns=columns, neighbours=neighbours, sites_per_person=2)
     persons = [[(x, g)] * 2 for x in (0, 10, 20, 21) for g in (0, 1)]
     pairs = itertools.product(persons, [[], *persons] if neighbours == "replace" else [[]])
-    for block in zip(*(moved(release, *pair) for pair in pairs), strict=True):
+    for block in list(zip(*(moved(release, *pair) for pair in pairs), strict=True))[
+        : len(layouts_of(release)[0].own_blocks)
+    ]:
         allowed = block[0][1]
         assert np.max([found for found, _ in block], axis=0)[:2].tolist() == [allowed.l1, allowed.l2_squared]
+
+
+def dearest_move(kind, by, neighbours, delta):
+    """The most that any change of one row costs in all blocks together, as a share of the budget."""
+    release = statistics_release(query_of(kind, by), neighbours=neighbours, delta=delta)
+    calibration = calibrate(release, 3)
+    cells = [(0, 0, 0), (0, 1, 0), (40, 41, 0), (40, 42, 0), (41, 43, 0), (41, 43, 1)]  # with its two shadows
+    rows = [
+        table_of(**{"x": [x], "x\tas read": [read], "x\tunfit": [unfit], "g": [g]})
+        for x, read, unfit in cells
+        for g in (0, 1)
+    ]
+    counters = np.array([np.concatenate(exact_counters(calibration.queries[0].layout, row)) for row in rows], float)
+    counters = np.vstack([counters, 0 * counters[0]])
+    scales = np.concatenate([[noisy.noise.scale] * noisy.counters for noisy in calibration.blocks])
+    moves = (counters[:, None] - (counters if neighbours == "replace" else 0)) / scales
+    return (moves**2).sum(axis=-1).max() / 4 / calibration.rho if delta else np.abs(moves).sum(axis=-1).max()
+
+
+@pytest.mark.parametrize("delta", [0, 1e-6])
+@pytest.mark.parametrize("neighbours", ["add-remove", "replace"])
+@pytest.mark.parametrize("by", [[], ["g"]])
+def test_counting_those_left_out_stays_within_the_budget(by, neighbours, delta):
+    assert all(0.4 < dearest_move(kind, by, neighbours, delta) <= 1 + 1e-9 for kind in KINDS if by or kind != "count")
+
+
+def test_it_would_not_if_that_count_were_free_when_rows_are_replaced(monkeypatch):
+    shares_of = sizing.shares_of
+    monkeypatch.setattr(sizing, "shares_of", lambda *given: [*shares_of(*given)[:-1], 1])
+    assert dearest_move("sum", [], "replace", 0) > 1.4

@@ -157,7 +157,7 @@ def test_a_value_that_statistics_would_clamp_does_not_slip_into_the_cohort(tmp_p
     for limits, ages in (("min = 18, max = 90", [18, 90]), ("min = 18", [18, 90, 90]), ("max = 50", [18, 18])):
         study = release_from_toml(f'name = "t"\n{column}[cohort]\nage = {{ {limits} }}\n{COUNT}by = ["age"]\n')
         table = read(tmp_path, study, "age,x\n5,1\n18,1\n90,1\n95,1\n,1\nold,1\n").statistics
-        assert labels(study, table) == [(str(age),) for age in ages]
+        assert labels(study, table) == [*((str(age),) for age in ages), ("?",)], "the last is counted as lost"
 
 
 def test_dates_and_groups_of_a_hierarchy(tmp_path):

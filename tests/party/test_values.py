@@ -14,7 +14,7 @@ from fedanon.core.spec.model import validate
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site, read_visits
 from fedanon.party.tables.table import grouped
-from tests.support.releases import PERSON, column, release_of
+from tests.support.releases import PERSON, column, release_of, statistics_release
 from tests.support.samples import as_csv, labels, read, read_cells
 
 AGE = 'type = "number"; min = 0; max = 90'
@@ -163,8 +163,13 @@ def test_a_view_refuses_what_statistics_clamp(tmp_path):
     release = release_of(column(AGE + '; outside = "missing"') + count)
     data = read(tmp_path, release, text)
     assert labels(release, data.view) == [("39",), *[("?",)] * 4]
-    assert labels(release, data.statistics) == [("0",), ("39",), ("90",), ("90",), ("?",)]
-    told = " ".join(data.notices)
+    assert labels(release, data.statistics) == labels(release, data.view)
+    clamping = statistics_release(
+        {"kind": "count", "by": ["x"]}, columns={"x": {"type": "number", "min": 0, "max": 90}}
+    )
+    clamped = read(tmp_path, clamping, text)
+    assert labels(clamping, clamped.statistics) == [("0",), ("39",), ("90",), ("90",), ("?",)]
+    told = " ".join([*data.notices, *clamped.notices])
     assert "3 cells counted as missing in the view" in told and "3 cells clamped in the statistics" in told
     assert "600" not in told.replace(str(tmp_path), "")
 

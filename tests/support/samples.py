@@ -39,6 +39,7 @@ def labels(release, table):
     columns = [
         [release.columns[name].domain.label(code) for code in np.repeat(codes, table.counts).tolist()]
         for name, codes in table.codes.items()
+        if name in release.columns
     ]
     return list(zip(*columns, strict=True))
 

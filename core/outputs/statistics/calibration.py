@@ -9,8 +9,9 @@ from fractions import Fraction
 from functools import lru_cache
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.statistics.counters import QueryLayout, layouts_of, settings_of
+from fedanon.core.outputs.statistics.counters import CLAMPED, LEFT_OUT, QueryLayout, layouts_of, settings_of
 from fedanon.core.outputs.statistics.queries.blocks import Block, Sensitivity
+from fedanon.core.outputs.statistics.settings import StatisticsSettings
 from fedanon.core.spec.release import Release
 from fedanon.crypto.noise import MAX_BOUND, GaussianShares, LaplaceShares, Noise
 from fedanon.crypto.packing import Packing
@@ -18,6 +19,8 @@ from fedanon.crypto.packing import Packing
 MAX_CELLS = 1_000_000
 MAX_SITE_PERSONS = 2**32
 MAX_CONTRIBUTION = 2**60
+# Of a query's budget, so much goes to learning how many of its persons were clamped.
+FOR_CLAMPED = Fraction(1, 20)
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class NoisyQuery:
 
     @property
     def noises(self) -> list[Noise]:
-        """The noise of each block."""
-        return [noisy.noise for noisy in self.blocks]
+        """The noise of each of its kind's own blocks."""
+        return [noisy.noise for noisy in self.blocks[: len(self.layout.own_blocks)]]
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Calibration:
 def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibration:
     """Raises InputError if the queries are too large. `rho` is given only to recompute a published release."""
     settings, layouts = settings_of(release), layouts_of(release)
-    if (cells := sum(max(layout.cells, layout.counters) for layout in layouts)) > MAX_CELLS:
+    if (cells := sum(max(layout.cells, layout.own_counters) for layout in layouts)) > MAX_CELLS:
         largest = max(layouts, key=lambda layout: max(layout.cells, layout.counters))
         raise InputError(
             f"statistics: the queries need {cells:,} cells or counters, and the limit is {MAX_CELLS:,}. The largest "
@@ -86,8 +89,9 @@ def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibra
     total, honest, queries = sum(weights), sites - settings.insiders, []
     for layout, weight in zip(layouts, weights, strict=True):
         blocks = []
-        for block in layout.blocks:
-            sensitivity, allowed = layout.sensitivity(block, settings), budget * weight / total / len(layout.blocks)
+        for block, share in zip(layout.blocks, shares_of(layout, settings), strict=True):
+            sensitivity = layout.sensitivity(block, settings.rows, settings.replaces)
+            allowed = budget * weight / total * share
             noise = None
             if block.magnitude <= MAX_CONTRIBUTION and allowed:
                 noise = (_laplace if rho is None else gaussian_noise)(sensitivity, allowed, honest, sites)
@@ -96,9 +100,30 @@ def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibra
                     f"{layout.query.place}: its counters or their noise could overflow. Narrow the column's min and "
                     "max, widen its step, or give the query more of ε."
                 )
-            blocks.append(NoisyBlock(block, layout.groups * block.size, sensitivity, noise))
+            blocks.append(NoisyBlock(block, layout.size_of(block), sensitivity, noise))
         queries.append(NoisyQuery(layout, weight / total, tuple(blocks)))
     return Calibration(tuple(queries), sites, rho)
+
+
+def shares_of(layout: QueryLayout, settings: StatisticsSettings) -> list[Fraction]:
+    """Each block's share of its query's budget.
+
+    A row that is left out adds to no other block, so that count is free. But a replaced row can leave the other blocks
+    and enter that one, which costs half of its share. So it gets twice what leaving the others does not cost.
+    """
+    own, clamps = len(layout.own_blocks), CLAMPED in layout.blocks
+    shares = [(1 - FOR_CLAMPED * clamps) / own] * own + [FOR_CLAMPED] * clamps
+    if LEFT_OUT not in layout.blocks:
+        return shares
+    if not settings.replaces:
+        return [*shares, Fraction(1)]
+    leaving = Fraction(0)
+    for block, share in zip(layout.blocks, shares, strict=False):
+        alone, whole = layout.sensitivity(block, 1, False), layout.sensitivity(block, 1, True)
+        in_rho = max(Fraction(alone.l2_squared, whole.l2_squared), Fraction(alone.changed, whole.changed))
+        leaving += share * (in_rho if settings.delta else Fraction(alone.l1, whole.l1))
+    kept = min((1 - FOR_CLAMPED / 2) / leaving, Fraction(1))
+    return [*(share * kept for share in shares), min(2 * (1 - leaving * kept), Fraction(1))]
 
 
 def _laplace(sensitivity: Sensitivity, epsilon: Fraction, honest: int, sites: int) -> Noise | None:

@@ -13,12 +13,13 @@ from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.outputs.statistics.calibration import Calibration, NoisyQuery, calibrate, rho_fits
 from fedanon.core.outputs.statistics.counters import settings_of
 from fedanon.core.outputs.statistics.estimates import Estimates, deviation
+from fedanon.core.outputs.statistics.losses import losses_of
 from fedanon.core.protocol.context import Opening
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import require_known_format
 from fedanon.core.text import as_text
 
-FORMAT = 1
+FORMAT = 2
 STATISTICS = "statistics.json"
 _dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
@@ -30,15 +31,29 @@ def write_statistics(release: Release, calibration: Calibration, counters: list[
     out.write(f'{_dump(_settings(release, calibration))[:-1]}, "queries": ['.encode())
     for query, file in zip(calibration.queries, table_names(release), strict=True):
         raw = list(itertools.islice(remaining, query.layout.counters))
-        estimates = query.layout.kind.estimate(raw, query.noises)
-        details = query.layout.kind.details()
-        out.write(f'{"," if tables else ""}\n {_dump(_heading(query, file))[:-1]},\n  "cells": ['.encode())
+        kind, own, found = query.layout.kind, raw[: query.layout.own_counters], losses_of(query, raw)
+        if "withheld" in found:
+            estimates = Estimates(*[[None] * query.layout.cells] * 3)
+        else:
+            estimates, found = kind.estimate(own, query.noises), found | kind.tests(own, query.noises)
+        details = kind.details()
+        out.write(f'{"," if tables else ""}\n {_dump(_heading(query, file) | found)[:-1]},\n  "cells": ['.encode())
         cells = _cells(query, details, estimates)
         out.writelines(f"{',' if n else ''}\n   {cell}".encode() for n, cell in enumerate(cells))
         out.write(f'],\n  "raw": {_dump(raw)}}}'.encode())
         tables[file] = _table(query, details, estimates)
     out.write(b"\n]}\n")
     return {STATISTICS: out.getvalue(), **tables}
+
+
+def headings_in(files: Mapping[str, bytes]) -> list[dict[str, Any]]:
+    """What statistics.json says of each query, without its cells. Each heading is a line of its own."""
+    return [json.loads(line + b"}") for line in re.findall(rb"^ ({.*),$", files[STATISTICS], re.MULTILINE)]
+
+
+def is_older(files: Mapping[str, bytes]) -> bool:
+    """Whether its figures were worked out by rules that no longer hold, from counters that lack some of today's."""
+    return files[STATISTICS].startswith(b'{"format": 1,')
 
 
 def table_names(release: Release) -> list[str]:
@@ -78,6 +93,7 @@ def _heading(query: NoisyQuery, file: str) -> dict[str, Any]:
         "name": asked.name,
         "kind": asked.kind,
         **columns,
+        "subject": query.layout.kind.subject,
         "by": asked.by,
         "share": share,
         "file": file,
@@ -123,6 +139,9 @@ def check_statistics(release: Release, sites: Sequence[str], files: Mapping[str,
         require_known_format(document, STATISTICS, FORMAT)
         rho = stated_rho(STATISTICS, document["rho"], settings.epsilon, settings.delta) if settings.delta else None
         counters = [counter for query in document["queries"] for counter in query["raw"]]
+    if is_older(files):
+        require_counters(STATISTICS, counters, len(counters))
+        return [Opening("statistics", counters)]
     try:
         calibration = calibrate(release, len(sites), rho)
     except InputError:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import io
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fedanon.core.arrays import Ints
 from fedanon.core.members.roster import KEY_BITS, Roster
 from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
 from fedanon.core.outputs.statistics.calibration import calibrate
-from fedanon.core.outputs.statistics.counters import check_queries, settings_of
-from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, table_names
+from fedanon.core.outputs.statistics.counters import check_queries, layouts_of, settings_of
+from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, headings_in, is_older, table_names
+from fedanon.core.outputs.statistics.losses import faults_in
 from fedanon.core.outputs.statistics.plan import describe_statistics, total_cost
 from fedanon.core.page.wording import counted
+from fedanon.core.spec.shadows import Codes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,21 +40,25 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
         # Two sites need the most noise, so what fits them fits any number.
         calibrate(self.release, sites=2)
 
-    @property
+    @cached_property
     def demands(self) -> Demands:
         settings = settings_of(self.release)
         return Demands(
             "statistics",
             tuple((self.release.columns[name], "statistic") for name in settings.column_names),
             settings.insiders,
+            shadows=tuple({one.name: one for layout in layouts_of(self.release) for one in layout.shadows}.values()),
             epsilon=settings.epsilon,
             delta=settings.delta,
             sites_per_person=settings.sites_per_person,
         )
 
+    def faults_in(self, codes: Codes, counts: Ints) -> list[str]:
+        return [fault for layout in layouts_of(self.release) for fault in faults_in(layout, codes, counts)]
+
     def outline(self) -> list[str]:
-        queries = settings_of(self.release).query
-        subjects = "; ".join(query.subject for query in queries[:MOST_IN_OUTLINE])
+        queries = layouts_of(self.release)
+        subjects = "; ".join(query.kind.subject for query in queries[:MOST_IN_OUTLINE])
         more = f"; and {len(queries) - MOST_IN_OUTLINE} more" if len(queries) > MOST_IN_OUTLINE else ""
         return [f"Figures over all sites together, with random noise added: {subjects}{more}."]
 
@@ -89,8 +97,11 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
         unchecked = ["that the noise was drawn as stated, and that the budgets were charged"]
         if roster.key_bits < min(KEY_BITS):
             unchecked.append(f"the encryption: a key of {roster.key_bits} bits is for tests only")
-        checked = ["the statistics follow from the decrypted counters"]
-        return Findings(check_statistics(self.release, sites, files), checked, unchecked)
+        openings = check_statistics(self.release, sites, files)
+        if is_older(files):
+            older = "that the statistics follow from the decrypted counters: an earlier version worked them out"
+            return Findings(openings, [], [older, *unchecked], is_older=True)
+        return Findings(openings, ["the statistics follow from the decrypted counters"], unchecked)
 
     def report(self, files: Mapping[str, bytes]) -> Chapter:
         from fedanon.core.outputs.statistics.report import statistics_chapter
@@ -100,7 +111,9 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
     def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
         settings = settings_of(self.release)
         queries = counted(len(settings.query), "query", "queries")
-        return {"Statistics": f"{queries} at epsilon {settings.epsilon:g}, delta {settings.delta:g}"}
+        withheld = sum("withheld" in heading for heading in headings_in(files))
+        price = f"at epsilon {settings.epsilon:g}, delta {settings.delta:g}"
+        return {"Statistics": f"{queries} {price}" + f", {withheld} withheld" * bool(withheld)}
 
     def frames(self, files: Mapping[str, bytes]) -> dict[str, pd.DataFrame]:
         """Each query's table by its name, with groups as text and figures as numbers."""

@@ -119,7 +119,7 @@ def _error(query: NoisyQuery) -> str:
     layout, asked = query.layout, query.layout.query
     cells = f"{layout.cells:,} cell{'s' * (layout.cells > 1)}"
     error = layout.kind.describe(query.noises)
-    return f"{asked.name} ({asked.subject}; {cells}; {float(query.share):.0%} of the budget): {error}"
+    return f"{asked.name} ({layout.kind.subject}; {cells}; {float(query.share):.0%} of the budget): {error}"
 
 
 def total_cost(ciphertexts: int, scale: Scale) -> Cost:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fedanon.core.members.roster import KEY_BITS
 from fedanon.core.outputs.statistics.counters import QueryLayout, group_name, layouts_of, settings_of
-from fedanon.core.outputs.statistics.files import table_names
+from fedanon.core.outputs.statistics.files import headings_in
 from fedanon.core.outputs.statistics.queries.base import ChartStyle
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
 from fedanon.core.page.charts import Scale
@@ -56,17 +56,20 @@ class _Chart(NamedTuple):
 def statistics_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     """The chapter on the statistics, from their published tables."""
     settings, layouts = settings_of(release), layouts_of(release)
-    charts, studies = [], []
-    for layout, name in zip(layouts[:MOST_QUERIES], table_names(release), strict=False):
+    charts, studies, headings = [], [], headings_in(files)
+    for layout, heading in zip(layouts[:MOST_QUERIES], headings, strict=False):
+        if "withheld" in heading:
+            continue
         if layout.kind.drawing == "intervals":
-            charts.append(_query(layout, name, files[name]))
+            charts.append(_query(layout, heading["file"], files[heading["file"]]))
         else:
             from fedanon.core.outputs.statistics.studies import DRAWINGS
 
-            studies.append(DRAWINGS[layout.kind.drawing](layout, name, files[name]))
+            studies.append(DRAWINGS[layout.kind.drawing](layout, heading, files[heading["file"]]))
     caption = f"for {counted(len(layouts), 'query', 'queries')}" + f", δ = {settings.delta:.15g}" * bool(settings.delta)
     return Chapter(
         {caption: f"ε = {settings.epsilon:.15g}"},
+        warnings=warnings_on(headings),
         sections=[fragment(_TEMPLATE, charts=charts, studies=studies, queries=len(layouts))],
         subject="statistics",
         # The charts show the actual intervals, for every query that the page has room for.
@@ -74,6 +77,14 @@ def statistics_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
         members=summing_members(),
         books=lambda notes: books_under("statistics", notes),
     )
+
+
+def warnings_on(headings: list[dict[str, Any]]) -> list[str]:
+    """What the noisy counts say of those who were left out or clamped. Withheld results come first."""
+    said = [f"The query {one['name']} is withheld: {one['withheld']}" for one in headings if "withheld" in one]
+    said += [f"The query {one['name']}: {text}" for one in headings for text in one.get("warnings", ())]
+    more = f"statistics.json has {len(said) - MOST_QUERIES:,} more such warnings."
+    return [*said[:MOST_QUERIES], *[more] * (len(said) > MOST_QUERIES)]
 
 
 def summing_members() -> Members:
@@ -114,7 +125,7 @@ def _query(layout: QueryLayout, file: str, data: bytes) -> _Chart:
     left_out = None
     if layout.cells > MOST_CELLS:
         left_out = f"{len(cells)} of {layout.cells:,} cells: {style.chosen}. {file} has all."
-    return _Chart(query.name, query.subject, intervals, scale, _named_ticks(scale), left_out)
+    return _Chart(query.name, layout.kind.subject, intervals, scale, _named_ticks(scale), left_out)
 
 
 def _named_ticks(scale: Scale) -> list[tuple[float, str]]:

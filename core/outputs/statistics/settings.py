@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fedanon.core.spec.event import EventIs
 from fedanon.core.spec.keys import WITHIN_EPSILON, WORDS, Ask, Key, OutputKeys, Table, one_of
 
 MAX_QUERIES = 1000
@@ -22,6 +23,7 @@ class Query(Table):
     q: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], WITHIN_EPSILON] = Field(default=[], max_length=100)
     time: Annotated[str | None, _READ] = None
     event: Annotated[str | None, _READ] = None
+    event_is: EventIs = None
     covariates: Annotated[list[str], _READ] = Field(default=[], max_length=20)
     weight: Annotated[float, WITHIN_EPSILON] = Field(default=1, gt=0)
 
@@ -29,10 +31,9 @@ class Query(Table):
     def place(self) -> str:
         return f"statistics.query {self.name!r}"
 
-    @property
-    def subject(self) -> str:
-        """In words, such as "mean of age by sex"."""
-        words = {"of": self.column or self.event, "over": self.time, "given": ", ".join(self.covariates)}
+    def subject(self, event: str | None = None) -> str:
+        """In words, such as "mean of age by sex". `event` names the value that is the event."""
+        words = {"of": self.column or event, "over": self.time, "given": ", ".join(self.covariates)}
         of = "".join(f" {word} {names}" for word, names in words.items() if names)
         by = f" by {', '.join(self.by)}" if self.by else ""
         return f"{self.kind}{of}{by}"
@@ -59,6 +60,16 @@ class StatisticsSettings(Table):
     neighbours: Annotated[Neighbours, Key(one_of("neighbours", Neighbours, ["add-remove", "replace"]))] = "add-remove"
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)  # two sites may be two trustees
     query: Annotated[list[Query], _READ] = Field(min_length=1, max_length=MAX_QUERIES)
+
+    @property
+    def rows(self) -> int:
+        """In how many rows that count a person may stand."""
+        return self.sites_per_person
+
+    @property
+    def replaces(self) -> bool:
+        """Whether the noise must also hide that one row takes another's place."""
+        return self.neighbours == "replace"
 
     @property
     def column_names(self) -> tuple[str, ...]:

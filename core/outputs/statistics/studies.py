@@ -5,6 +5,7 @@ import io
 from decimal import Decimal
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup
 
@@ -28,7 +29,7 @@ _STYLES = (
 _CURVES, _FOREST = (template(Path(__file__).with_name(f"{name}.jinja")) for name in ("curves", "forest"))
 
 
-def curves(layout: QueryLayout, file: str, data: bytes) -> Markup:
+def curves(layout: QueryLayout, heading: dict[str, Any], data: bytes) -> Markup:
     """One step curve for each group that has any value, with a band for its intervals."""
     rows, bins = _rows(data), layout.kind.cells()
     times = layout.kind.domains[layout.query.time or ""]
@@ -69,7 +70,7 @@ def curves(layout: QueryLayout, file: str, data: bytes) -> Markup:
     return fragment(
         _CURVES,
         query=layout.query,
-        file=file,
+        heading=heading,
         series=series,
         not_drawn=max(len(drawn) - MOST_CURVES, 0),
         undetermined=len(groups) - len(drawn),
@@ -79,7 +80,7 @@ def curves(layout: QueryLayout, file: str, data: bytes) -> Markup:
     )
 
 
-def forest(layout: QueryLayout, file: str, data: bytes) -> Markup:
+def forest(layout: QueryLayout, heading: dict[str, Any], data: bytes) -> Markup:
     """Each term's ratio and interval, on a logarithmic axis. Decimal's logarithm is the same on every platform."""
     results = [row[-3:] for row in _rows(data)]
     # A ratio under 0.0001 is published as 0.
@@ -96,7 +97,7 @@ def forest(layout: QueryLayout, file: str, data: bytes) -> Markup:
         for detail, own, ends in zip(layout.kind.details(), logs, results, strict=True)
     ]
     firsts = [f"{name}={layout.kind.domains[name].label(0)}" for name in layout.query.covariates]
-    return fragment(_FOREST, query=layout.query, terms=terms, scale=scale, firsts=firsts)
+    return fragment(_FOREST, query=layout.query, heading=heading, terms=terms, scale=scale, firsts=firsts)
 
 
 def _rows(data: bytes) -> list[list[str]]:

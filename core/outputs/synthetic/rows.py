@@ -11,8 +11,10 @@ from fedanon.core.outputs.synthetic.files import read_synthetic
 from fedanon.core.outputs.synthetic.model import make_rows
 from fedanon.core.outputs.synthetic.plan import TRUST
 from fedanon.core.outputs.synthetic.settings import MARK
-from fedanon.core.spec.domain import CategoryDomain, DateDomain, Domain
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import CategoryDomain, DateDomain
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.shadows import values_of
 from fedanon.core.text import as_text
 
 MAX_ROWS = 10_000_000
@@ -34,8 +36,7 @@ def synthesize(release: Release, files: Mapping[str, bytes], rows: int | None, s
         raise InputError("The seed must be a whole number, 0 or more.")
     made = make_rows(read_synthetic(release, files), rows, MAX_ROWS, np.random.default_rng(seed))
     table = pd.DataFrame(
-        {MARK: True}
-        | {as_text(name): _values(release.columns[name].domain).take(codes) for name, codes in made.codes.items()}
+        {MARK: True} | {as_text(name): _values(release.columns[name]).take(codes) for name, codes in made.codes.items()}
     )
     cautions = [TRUST]
     if made.left_out:
@@ -44,16 +45,23 @@ def synthesize(release: Release, files: Mapping[str, bytes], rows: int | None, s
     return Synthesized(table, cautions)
 
 
-def _values(domain: Domain) -> pd.api.extensions.ExtensionArray:
-    """What each code is written as, missing last. A bin is its middle, and an open bin or a period its start."""
+def _values(column: Column) -> pd.api.extensions.ExtensionArray:
+    """What each code is written as, missing last. A bin is the middle of its part within min and max.
+
+    An open bin or a period is its start.
+    """
+    domain = column.domain
     codes = range(domain.size)
     if isinstance(domain, CategoryDomain):
         return pd.array([*map(as_text, domain.values), None], "string")
     if isinstance(domain, DateDomain):
-        return pd.array([*map(domain.edge, codes), None], "string")
+        first = str(getattr(column.settings, "min", ""))
+        return pd.array([*(max(domain.edge(code), first) for code in codes), None], "string")
     if not domain.stepped:
         return pd.array([*(int(domain.lower(code)) for code in codes), None], "Int64")
-    middles = [float(domain.lower(code) + domain.step / 2) for code in codes]
+    read = values_of(column)
+    top = read.lower(read.size - 1)
+    middles = [float((domain.lower(code) + min(domain.lower(code + 1), top)) / 2) for code in codes]
     if domain.top_coded:
         middles[-1] = float(domain.lower(domain.size - 1))
     return pd.array([*middles, None], "Float64")

@@ -5,11 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.statistics.estimates import Estimates
-from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Sensitivity, Totals
-from fedanon.core.outputs.statistics.settings import Query, StatisticsSettings
-from fedanon.core.spec.domain import DateDomain, Domain
+from fedanon.core.outputs.statistics.queries.blocks import Adds, Block
+from fedanon.core.outputs.statistics.settings import Query
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import DateDomain, NumberDomain
+from fedanon.core.spec.shadows import Codes, is_unfit, units_read, units_to_end
 from fedanon.crypto.noise import Noise
+
+# A row is used, or left out for a blank, or lost: to a cell that does not fit, or to a blank that biases the result.
+USED, MISSING, UNFIT = range(3)
 
 
 @dataclass(frozen=True)
@@ -33,12 +41,20 @@ class QueryKind(ABC):
     keys: ClassVar[tuple[str, ...]] = ()
     # Whether its only counter is the number of persons in the group. `fedanon evaluate` measures such queries.
     counts_persons: ClassVar[bool] = False
+    # Whether its first block counts every row that is used, once in each layer.
+    starts_with_count: ClassVar[bool] = True
     # How the report draws its results. For "intervals", `chart` has the details.
     drawing: ClassVar[str] = "intervals"
 
-    def __init__(self, query: Query, domains: Mapping[str, Domain]) -> None:
-        """`domains` has every column that the query names."""
-        self.query, self.domains = query, domains
+    def __init__(self, query: Query, columns: Mapping[str, Column]) -> None:
+        """`columns` has every one that the query names."""
+        self.query, self.columns = query, columns
+        self.domains = {name: column.domain for name, column in columns.items()}
+
+    @property
+    def subject(self) -> str:
+        """In words, such as "mean of age by sex"."""
+        return self.query.subject()
 
     @abstractmethod
     def check(self) -> None:
@@ -48,24 +64,37 @@ class QueryKind(ABC):
     def counters(self) -> tuple[Block, ...]:
         """The blocks of counters that a site fills. They share the query's budget equally."""
 
-    def sensitivity(self, block: Block, groups: int, settings: StatisticsSettings) -> Sensitivity:
-        """A person has up to `sites_per_person` rows, and at worst they all change in the same way."""
-        rows, largest = settings.sites_per_person, block.magnitude
-        l1, l2_squared, changed = largest, largest**2, 1
-        if settings.neighbours == "replace":
-            # Zero is among the values, since a replaced row may be missing or absent.
-            l1 = max(max(block.high, 0) - min(block.low, 0), 1)
-            l2_squared = l1**2
-            if groups * block.size > 1:  # the row may leave one counter and enter another
-                l1, l2_squared, changed = 2 * largest, max(l2_squared, 2 * largest**2), 2
-        return Sensitivity(rows * block.layers * l1, rows**2 * block.layers * l2_squared, rows * block.layers * changed)
+    def fates(self, codes: Codes, rows: int) -> Ints:
+        """By row, whether it is USED, or why not. A row needs a value in each of the query's own columns."""
+        fates = np.full(rows, USED)
+        for column in (self.columns[name] for name in self.query.own_columns):
+            lacks = codes[column.name] == column.domain.size
+            fates = np.maximum(fates, lacks * np.where(is_unfit(column, codes), UNFIT, MISSING))
+        return fates
+
+    def clampable(self) -> list[Column]:
+        """The numbers and dates in which a value can count as a bound that it lies beyond."""
+        return [self.columns[name] for name in (*self.query.covariates, *self.query.by) if _clamps(self.columns[name])]
+
+    def is_clamped(self, column: Column, codes: Codes) -> Mask:
+        """By row that has a value in one of those."""
+        units, is_open = units_read(column, codes), getattr(column.domain, "top_coded", False)
+        return np.asarray((units < 0) | ((units == units_to_end(column)) & (not is_open)))
 
     @abstractmethod
-    def count(self, rows: Rows) -> list[Totals]:
-        """A site's exact counters: for each block, a flat array that holds group after group.
+    def adds(self, codes: Codes) -> list[Adds]:
+        """For each block, what each of the rows that are used adds to it.
 
-        What a row adds must follow from that row alone, and stay within what its `Block` declares.
+        That must follow from the row alone, and stay within what its `Block` declares.
         """
+
+    def tests(self, counters: list[int], noises: Sequence[Noise]) -> dict[str, Any]:
+        """What follows from all groups together, as further keys of the query in statistics.json."""
+        return {}
+
+    def faults_in(self, codes: Codes) -> list[str]:
+        """Signs that a site's rows are misread, for its own `check`."""
+        return []
 
     def cells(self) -> int:
         """How many results a group has. A kind overrides this if `details` is costly, as limits are checked first."""
@@ -77,7 +106,7 @@ class QueryKind(ABC):
 
     @abstractmethod
     def estimate(self, counters: list[int], noises: Sequence[Noise]) -> Estimates:
-        """The results, from all sites' noisy counters in the order of `count`, and the noise of each block.
+        """The results, from all sites' noisy counters block after block, and the noise of each block.
 
         Every member must get the same bytes: use only operations that IEEE 754 rounds one way, in a fixed order.
         """
@@ -95,6 +124,14 @@ class QueryKind(ABC):
         return ChartStyle(
             "those farthest from zero, a choice that favours large noise", lambda row: -abs(float(row[-3]))
         )
+
+
+def _clamps(column: Column) -> bool:
+    """An open last bin holds all that is larger, and what starts at 0 has nothing smaller but mistakes."""
+    domain = column.domain
+    if not isinstance(domain, NumberDomain) or column.settings.outside == "missing":
+        return False
+    return not (domain.top_coded and domain.minimum == 0)
 
 
 def amount(number: float) -> str:

@@ -1,11 +1,13 @@
 """Blocks of counters: what one row may add to them, and adding up a site's rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fedanon.core.arrays import Ints
+from fedanon.core.protocol.tally import NOWHERE
 
 _LIMB = 30
 # Exact counters as Python integers, since they can pass 64 bits.
@@ -21,6 +23,7 @@ class Block:
     high: int = 1
     size: int = 1
     layers: int = 1
+    is_grouped: bool = True  # else it has `size` counters in all
 
     @property
     def magnitude(self) -> int:
@@ -37,35 +40,26 @@ class Sensitivity:
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A site's rows, sorted into a query's groups. Every array has one entry for each distinct row."""
+class Adds:
+    """What each row adds to a block within its group: an amount, to one counter or, as (layers, rows), to several."""
 
-    groups: int
-    group_of: NDArray[np.int64] = field(repr=False)
-    counts: NDArray[np.int64] = field(repr=False)  # how often the row occurs
-    codes: Mapping[str, NDArray[np.int64]] = field(repr=False)  # by column. A domain's size stands for missing
+    counter: Ints | int = field(default=0, repr=False)
+    amount: Ints | int = field(default=1, repr=False)
 
-    def where(self, kept: NDArray[np.bool_]) -> "Rows":
-        """Only the rows that `kept` marks."""
-        codes = {name: column[kept] for name, column in self.codes.items()}
-        return Rows(self.groups, self.group_of[kept], self.counts[kept], codes)
 
-    def tally(self) -> Totals:
-        """The number of rows in each group."""
-        return _add_up(self.group_of, self.groups, self.counts)
+@dataclass(frozen=True)
+class Placed:
+    """What each of a site's rows adds to a block, in all groups."""
 
-    def histogram(self, bin_of: NDArray[np.int64], bins: int) -> Totals:
-        """The number of rows as (groups, bins), given each row's bin."""
-        return _add_up(self.group_of * bins + bin_of, self.groups * bins, self.counts).reshape(self.groups, bins)
+    counters: int
+    counter_of: Ints = field(repr=False)  # (layers, rows), or NOWHERE
+    amounts: Ints = field(repr=False)
 
-    def total(self, values: NDArray[np.int64]) -> Totals:
-        """Each group's sum, given each row's value. In two limbs, since 2³² values of 60 bits would overflow one."""
-        high = _add_up(self.group_of, self.groups, self.counts * (values >> _LIMB))
-        low = _add_up(self.group_of, self.groups, self.counts * (values & (2**_LIMB - 1)))
+    def totals(self, counts: Ints) -> Totals:
+        """Given how often each row occurs. In two limbs, since 2³² values of 60 bits would overflow one."""
+        layer, row = np.nonzero(self.counter_of != NOWHERE)
+        limbs = np.zeros((2, self.counters), np.int64)
+        for limb, amounts in zip(limbs, np.divmod(self.amounts[row], 2**_LIMB), strict=True):
+            np.add.at(limb, self.counter_of[layer, row], counts[row] * amounts)
+        high, low = limbs.astype(object)
         return np.asarray(high * 2**_LIMB + low)
-
-
-def _add_up(places: NDArray[np.int64], size: int, amounts: NDArray[np.int64]) -> Totals:
-    totals = np.zeros(size, np.int64)
-    np.add.at(totals, places, amounts)
-    return totals.astype(object)

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from fedanon.core.arrays import Floats, Mask
+from fedanon.core.arrays import Floats, Ints, Mask
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.estimates import deviation, spread
-from fedanon.core.outputs.statistics.queries.base import QueryKind, amount
-from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Totals
+from fedanon.core.outputs.statistics.queries.base import UNFIT, QueryKind, amount
+from fedanon.core.outputs.statistics.queries.blocks import Adds, Block
 from fedanon.core.spec.domain import DateDomain, NumberDomain
+from fedanon.core.spec.event import event_code, event_name
+from fedanon.core.spec.shadows import Codes, is_unfit, units_read, units_to_end, values_of
 from fedanon.crypto.noise import Noise
 
 MAX_TABLE = 10_000
@@ -21,12 +24,27 @@ _WHAT_TO_DO = "Use fewer or coarser columns, or a wider step of time"
 class EventKind(QueryKind):
     """The table's axes are the covariates, the time and the event, as far as the kind has them.
 
-    A person with a missing value in any of these is left out, as in a complete-case analysis.
+    A person without a covariate is left out, as in a complete-case analysis. So is one without a time or its event,
+    but that is hardly ever by chance, and counts as lost. The last bin of time is open: it has those who came through.
     """
+
+    @cached_property
+    def event(self) -> int:
+        """The code of the value that is the event."""
+        return event_code(self.columns[self.query.event or ""], self.query.event_is, self.query.place)
+
+    @property
+    def event_name(self) -> str:
+        return event_name(self.columns[self.query.event or ""], self.event)
+
+    @property
+    def subject(self) -> str:
+        return self.query.subject(self.event_name)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.domains[name].size for name in self.query.own_columns)
+        time = (self.closed_bins + 1,) if self.query.time else ()
+        return (*(self.domains[name].size for name in self.query.covariates), *time, 2)
 
     @property
     def times(self) -> NumberDomain:
@@ -36,26 +54,22 @@ class EventKind(QueryKind):
 
     @property
     def closed_bins(self) -> int:
-        """The bins of time that have an end. Whoever is in a top-coded last bin came through all of these."""
+        """The bins of time that have an end."""
         return self.times.size - self.times.top_coded
 
     def check(self) -> None:
         query = self.query
         for key in self.keys:
-            if not getattr(query, key):
+            if key != "event_is" and not getattr(query, key):
                 raise InputError(f'{query.place}: kind = "{query.kind}" needs {key}. Add it.')
         names = query.column_names
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise InputError(f"{query.place}: {twice} has two uses among event, time, covariates and by. Give it one.")
-        if (values := self.domains[query.event or ""].size) != 2:
-            raise InputError(
-                f"{query.place}: the event {query.event} has {values:,} values. It needs two, of which the second "
-                "means that the event happened. Join the others with aliases, or use a flag."
-            )
+        event_code(self.columns[query.event or ""], query.event_is, query.place)
         if "time" in self.keys:
             self._check_time()
         groups = math.prod(self.domains[name].size + 1 for name in query.by)
-        if (cells := groups * math.prod(self.shape)) > MAX_TABLE:
+        if (cells := groups * 2 * math.prod(self.domains[name].size for name in query.own_columns[:-1])) > MAX_TABLE:
             raise InputError(
                 f"{query.place}: its table has {cells:,} cells, and the limit is {MAX_TABLE:,}. {_WHAT_TO_DO}."
             )
@@ -70,11 +84,40 @@ class EventKind(QueryKind):
     def counters(self) -> tuple[Block, ...]:
         return (Block("table", size=math.prod(self.shape)),)
 
-    def count(self, rows: Rows) -> list[Totals]:
-        names = self.query.own_columns
-        complete = rows.where(np.all([rows.codes[name] < self.domains[name].size for name in names], axis=0))
-        cell_of = np.ravel_multi_index([complete.codes[name] for name in names], self.shape)
-        return [complete.histogram(np.asarray(cell_of, np.int64), math.prod(self.shape)).reshape(-1)]
+    def fates(self, codes: Codes, rows: int) -> Ints:
+        fates, event = super().fates(codes, rows), self.columns[self.query.event or ""]
+        has_event = codes[event.name] < event.domain.size
+        if isinstance(event.domain, NumberDomain):  # clamping would make an event of another code
+            fates[has_event & self.is_clamped(event, codes)] = UNFIT
+        if self.query.time:
+            time = self.columns[self.query.time]
+            fates[~has_event | (codes[time.name] == time.domain.size) | (units_read(time, codes) < 0)] = UNFIT
+        return fates
+
+    def adds(self, codes: Codes) -> list[Adds]:
+        happened = codes[self.query.event or ""] == self.event
+        axes = [codes[name] for name in self.query.covariates]
+        if self.query.time:
+            time = self.columns[self.query.time]
+            units = units_read(time, codes)
+            # Follow-up often ends at max for everyone. They were at risk for all of the last bin that anyone was.
+            came_through = (units == units_to_end(time)) | (~happened & (units >= values_of(time).size - 1))
+            axes.append(np.where(came_through, self.closed_bins, codes[time.name]))
+        return [Adds(np.asarray(np.ravel_multi_index([*axes, happened], self.shape), np.int64))]
+
+    def faults_in(self, codes: Codes) -> list[str]:
+        event = self.columns[self.query.event or ""]
+        found = codes[event.name]
+        fits = found < event.domain.size
+        if isinstance(event.domain, NumberDomain):
+            fits &= ~self.is_clamped(event, codes)
+        has_others = np.any(is_unfit(event, codes) | ((found < event.domain.size) & ~fits))
+        if not has_others or len(np.unique(found[fits] == self.event)) == 2:
+            return []
+        return [
+            f"{event.name} has values that are not declared, and lacks declared ones, so this site seems to code the "
+            f"event {self.event_name} otherwise. Translate its values under `codes` in the site's mapping."
+        ]
 
     def describe(self, noises: Sequence[Noise]) -> str:
         cells = math.prod(self.shape)

@@ -15,7 +15,7 @@ from fedanon.core.outputs.statistics.queries.regression import Model, Regression
 
 
 class Hazards(Regression):
-    keys = ("time", "event", "covariates")
+    keys = ("time", "event", "event_is", "covariates")
 
     def evidence(self, table: Floats) -> list[tuple[Floats, int]]:
         return [(total(table[:, : self.closed_bins, 1], axis=1), self.closed_bins)]
@@ -24,11 +24,11 @@ class Hazards(Regression):
         leaving = total(table, axis=2)
         exposure = from_here_on(leaving) - leaving / 2
         # Follow-up ends where those at risk could be noise alone.
-        counters = 2 * len(table) * np.arange(self.times.size, 0, -1.0)
+        counters = 2 * len(table) * np.arange(self.closed_bins + 1, 0, -1.0)
         is_clear = np.logical_and.accumulate(clear_of_noise(total(exposure), counters, variance))
         if not (bins := min(int(is_clear.sum()), self.closed_bins)):
             return None
-        return _Hazards(design, table[:, :bins, 1], exposure[:, :bins], self.times.size - bins)
+        return _Hazards(design, table[:, :bins, 1], exposure[:, :bins], self.closed_bins + 1 - bins)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fedanon.core.outputs.statistics.queries.regression import Model, Regression
 
 
 class Logistic(Regression):
-    keys = ("event", "covariates")
+    keys = ("event", "event_is", "covariates")
 
     def evidence(self, table: Floats) -> list[tuple[Floats, int]]:
         return [(table[:, 0], 1), (table[:, 1], 1)]

@@ -1,14 +1,16 @@
 """What the kinds that work on one column of numbers have in common."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.queries.base import ChartStyle, QueryKind
-from fedanon.core.outputs.statistics.queries.blocks import Rows
-from fedanon.core.spec.domain import DateDomain, NumberDomain, plain
+from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import DateDomain, NumberDomain
+from fedanon.core.spec.shadows import Codes, units_read, values_of
 
 
 class NumberKind(QueryKind):
@@ -37,16 +39,25 @@ class NumberKind(QueryKind):
         assert isinstance(domain, NumberDomain), "check() refuses this"
         return domain
 
-    def with_value(self, rows: Rows) -> tuple[Rows, NDArray[np.int64]]:
-        """The rows that have a value in the column, and the code of each one's value."""
-        known = rows.where(rows.codes[self.column] < self.domain.size)
-        return known, known.codes[self.column]
+    def clampable(self) -> list[Column]:
+        return [self.columns[self.column], *super().clampable()]
 
-    def binning(self) -> str:
-        """The plan's sentence on the error that is not noise, and so is in no interval. It may be empty."""
-        if not self.domain.stepped:
-            return ""
-        return f" Beside that, every value is first rounded down to its bin, by less than {plain(self.domain.step)}."
+
+class ValueKind(NumberKind):
+    """A query that adds up values. Each counts as it is read, whatever its bin, but clamped to min and max."""
+
+    @cached_property
+    def values(self) -> NumberDomain:
+        return values_of(self.columns[self.column])
+
+    def units(self, codes: Codes) -> Ints:
+        """Each row's code among the `values`."""
+        return units_read(self.columns[self.column], codes).clip(0, self.values.size - 1)
+
+    def is_clamped(self, column: Column, codes: Codes) -> Mask:
+        if column.name != self.column:
+            return super().is_clamped(column, codes)
+        return np.asarray(units_read(column, codes) != self.units(codes))
 
 
 def narrowest_first(*, from_zero: bool, rounded: bool, dates: DateDomain | None = None) -> ChartStyle:

@@ -75,7 +75,7 @@ class Regression(EventKind):
 
     def details(self) -> list[dict[str, Any]]:
         return [
-            {"term": f"{name}={self.domains[name].label(code)}"}
+            {"term": f"{name}={self.domains[name].label(code)}", "event": self.event_name}
             for name in self.query.covariates
             for code in range(1, self.domains[name].size)
         ]

@@ -7,8 +7,9 @@ from fractions import Fraction
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.estimates import Estimates, Value, deviation, half_width
 from fedanon.core.outputs.statistics.queries.base import QueryKind, amount
-from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Totals
-from fedanon.core.outputs.statistics.queries.number import NumberKind
+from fedanon.core.outputs.statistics.queries.blocks import Adds, Block
+from fedanon.core.outputs.statistics.queries.number import ValueKind
+from fedanon.core.spec.shadows import Codes
 from fedanon.crypto.noise import Noise
 
 
@@ -41,8 +42,8 @@ class Count(QueryKind):
     def counters(self) -> tuple[Block, ...]:
         return (Block("count"),)
 
-    def count(self, rows: Rows) -> list[Totals]:
-        return [rows.tally()]
+    def adds(self, codes: Codes) -> list[Adds]:
+        return [Adds()]
 
     def estimate(self, counters: list[int], noises: Sequence[Noise]) -> Estimates:
         return estimate_totals(counters, noises[0], Fraction(1))
@@ -51,31 +52,32 @@ class Count(QueryKind):
         return describe_totals(noises[0], Fraction(1))
 
 
-class Sum(NumberKind):
-    """One counter, to which a row adds the lower edge of its value's bin, in whole units."""
+class Sum(ValueKind):
+    """One counter, to which a row adds its value, in whole units."""
+
+    starts_with_count = False
 
     @property
     def unit(self) -> Fraction:
-        """The largest amount of which every bin's lower edge is a whole multiple."""
-        start, step = Fraction(self.domain.minimum), Fraction(self.domain.step)
+        """The largest amount of which every value is a whole multiple."""
+        start, step = Fraction(self.values.minimum), Fraction(self.values.step)
         scale = start.denominator * step.denominator
         return Fraction(math.gcd(int(start * scale), int(step * scale)), scale)
 
     def _in_units(self, code: int) -> int:
-        return int((Fraction(self.domain.minimum) + code * Fraction(self.domain.step)) / self.unit)
+        return int(Fraction(self.values.lower(code)) / self.unit)
 
     def counters(self) -> tuple[Block, ...]:
-        return (Block("sum", self._in_units(0), self._in_units(self.domain.size - 1)),)
+        return (Block("sum", self._in_units(0), self._in_units(self.values.size - 1)),)
 
-    def count(self, rows: Rows) -> list[Totals]:
-        rows, codes = self.with_value(rows)
+    def adds(self, codes: Codes) -> list[Adds]:
         start = self._in_units(0)
-        # With one bin, the second edge is outside the block's bounds and might not fit 64 bits.
-        stride = self._in_units(1) - start if self.domain.size > 1 else 0
-        return [rows.total(start + stride * codes)]
+        # With one value, the second is outside the block's bounds and might not fit 64 bits.
+        stride = self._in_units(1) - start if self.values.size > 1 else 0
+        return [Adds(amount=start + stride * self.units(codes))]
 
     def estimate(self, counters: list[int], noises: Sequence[Noise]) -> Estimates:
         return estimate_totals(counters, noises[0], self.unit)
 
     def describe(self, noises: Sequence[Noise]) -> str:
-        return describe_totals(noises[0], self.unit) + self.binning()
+        return describe_totals(noises[0], self.unit)

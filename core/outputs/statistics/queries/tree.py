@@ -14,9 +14,10 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.estimates import DECIMALS, Estimates, rounded, spread
 from fedanon.core.outputs.statistics.intervals import IntervalTree
 from fedanon.core.outputs.statistics.queries.base import ChartStyle, amount
-from fedanon.core.outputs.statistics.queries.blocks import Block, Rows, Totals
+from fedanon.core.outputs.statistics.queries.blocks import Adds, Block
 from fedanon.core.outputs.statistics.queries.number import NumberKind, narrowest_first
-from fedanon.core.spec.domain import DateDomain
+from fedanon.core.spec.domain import DateDomain, plain
+from fedanon.core.spec.shadows import Codes
 from fedanon.crypto.noise import Noise
 
 MAX_BUCKETS = 4096
@@ -39,11 +40,10 @@ class TreeKind(NumberKind):
     def counters(self) -> tuple[Block, ...]:
         return (Block("tree", size=sum(self.tree.sizes), layers=len(self.tree.sizes)),)
 
-    def count(self, rows: Rows) -> list[Totals]:
-        rows, codes = self.with_value(rows)
-        leaf_of, fanout = codes // self.bucket, self.tree.fanout
-        levels = [rows.histogram(leaf_of // fanout**level, nodes) for level, nodes in enumerate(self.tree.sizes)]
-        return [np.hstack(levels).reshape(-1)]
+    def adds(self, codes: Codes) -> list[Adds]:
+        leaf_of, tree = codes[self.column].astype(np.int64) // self.bucket, self.tree
+        firsts = np.cumsum([0, *tree.sizes[:-1]])
+        return [Adds(np.stack([first + leaf_of // tree.fanout**level for level, first in enumerate(firsts)]))]
 
     def levels(self, counters: list[int]) -> list[Floats]:
         """The best estimate of every node, as (groups, nodes) by level, the root last."""
@@ -76,9 +76,10 @@ class Quantile(TreeKind):
 
         first_codes = leaves.reshape(3, -1) * self.bucket
         last_codes = np.minimum(first_codes + self.bucket, self.domain.size) - 1
+        ends = last_codes[2] + self.domain.stepped  # of the last bin, since a value can lie anywhere in it
         middles, lows, highs = (
             [self.domain.edge(code) for code in codes.tolist()]
-            for codes in ((first_codes[0] + last_codes[0]) // 2, first_codes[1], last_codes[2])
+            for codes in ((first_codes[0] + last_codes[0]) // 2, first_codes[1], ends)
         )
         is_known = defined.repeat(len(self.query.q))
         values = [middle if known else None for middle, known in zip(middles, is_known, strict=True)]
@@ -104,7 +105,9 @@ class Quantile(TreeKind):
         error = f"up to ±{amount(spread(noises[0]) * math.sqrt(widest))} places in the ranking of a group's persons."
         if self.bucket > 1:
             return f"{error} The answer is the middle of a bucket of {self.bucket:,} bins."
-        return error + self.binning()
+        if self.domain.stepped:
+            return f"{error} The answer is rounded down to its bin, by less than {plain(self.domain.step)}."
+        return error
 
     def chart(self) -> ChartStyle:
         dates = self.domain if isinstance(self.domain, DateDomain) else None
