@@ -3,15 +3,17 @@
 import asyncio
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedanon.core.outputs.view.files.read import View, read_view
 from fedanon.core.outputs.view.files.write import write_view
+from fedanon.core.outputs.view.opening.draws import Draws
 from fedanon.core.outputs.view.opening.grids import Bins, Histogram, prefix_sums
 from fedanon.core.outputs.view.opening.opener import NO_CUT, Opener
 from fedanon.core.outputs.view.requirements import Counts
 from fedanon.core.outputs.view.state.classes import MARK, ViewLayout
-from fedanon.core.outputs.view.strata import is_stratum
+from fedanon.core.outputs.view.strata import comes_first
+from fedanon.core.outputs.view.tree import coins
+from fedanon.core.outputs.view.tree.coins import has_coins, veto_bits
 from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.outputs.view.tree.grow import Growth
 from fedanon.core.spec.release import Release
@@ -60,18 +62,25 @@ class Clear(Opener):
         heaviest = max(axis.weight for axis in layout.axes)
         table = score_table(cuts.class_of, cuts.yes_drop, cuts.no_drop, classes.sizes, k, heaviest)
         bids = table.scores[(yes >= table.edges).sum(axis=0), np.arange(len(cuts))].astype(np.int64)
-        bids += self._jitter(classes, cuts) % 2 ** jitter_bits(layout.settings.randomness)
-        bids += is_stratum(layout, cuts) << SCORE_BITS
+        paths = classes.paths[cuts.class_of]
+        bids += self._drawn("jitter", paths, cuts.fingerprints, jitter_bits(layout.settings.randomness))
+        bids += comes_first(layout, cuts) << SCORE_BITS
+        if has_coins(layout):
+            for_column, own = (
+                self._drawn(name, paths, tags, coins.SETBACK_BITS) > 0
+                for name, tags in (("column", cuts.column), ("cut", cuts.fingerprints))
+            )
+            bids += (for_column & own) << SCORE_BITS + 1
+            valid &= self._drawn("veto", paths, 0 * cuts.column, veto_bits(classes.sizes, k)[cuts.class_of]) > 0
         order = np.flatnonzero(valid)[np.lexsort((-bids[valid], cuts.class_of[valid]))]
         class_of, first_of_class = np.unique(cuts.class_of[order], return_index=True)
         winners = np.full(len(classes), NO_CUT)
         winners[class_of] = order[first_of_class] - cuts.first_of_class(len(classes))[class_of] + 1
         return winners
 
-    def _jitter(self, classes, cuts):
+    def _drawn(self, purpose, paths, tags, bits):
         """As in a run it follows from the class and the cut."""
-        blocks = np.column_stack([classes.paths[cuts.class_of], cuts.fingerprints]).tobytes()
-        return np.frombuffer(Cipher(algorithms.AES(self._key), modes.ECB()).encryptor().update(blocks), "<u2")[::8]
+        return Draws([self._key]).of(purpose).shares(paths, tags)[0].astype(np.int64) % (np.int64(1) << bits)
 
     def _sides(self, classes, bins, slab):
         """As (slots, groups, cuts): yes and no of everyone, then of what each insider is left with."""

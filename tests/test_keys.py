@@ -75,7 +75,7 @@ def objections(text, policy):
 @pytest.mark.parametrize(
     ("text", "policy", "objection"),
     [
-        (STUDY, {"bounds": ["cuts"]}, 'bounds = "tight" is not'),
+        (STUDY, {"bounds": ["cuts"]}, 'bounds = "rounded" is not'),
         (STUDY, {"persons": ["new"]}, 'persons = "all" is not'),
         (STUDY, {"allow_means": False}, "means = true is not allowed"),
         (STUDY, {"diversities": ["entropy"]}, 'diagnosis needs a diversity other than "distinct"'),

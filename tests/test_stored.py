@@ -138,11 +138,9 @@ def test_a_series_verifies_and_can_be_followed(stored):
 
 
 @pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
-def test_the_latest_view_of_a_series_repeats(stored):
-    again, second = simulate(stored / "second.toml", sources(stored), state=stored / "series"), load(stored / "second")
-    assert "again" in second.view
-    for file in second.files.keys() - {"report.html", "manifest.json", "opened.jsonl"}:
-        assert again.files[file] == second.files[file]
+def test_a_view_with_tight_ends_is_not_made_again_with_rounded_ones(stored):
+    with pytest.raises(RefusedError, match="override"):
+        simulate(stored / "first.toml", sources(stored), state=stored / "series")
 
 
 @pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)

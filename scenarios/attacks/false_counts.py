@@ -22,7 +22,7 @@ _SMALL = 20  # times k
 
 
 def attack(stage: Stage) -> Result:
-    stage = stage.with_view(insiders=1, layer=False, bounds=None, randomness=0)
+    stage = stage.with_view(insiders=1, layer=False, bounds=None, randomness=0, means=False)
     others = int(np.count_nonzero(stage.truth.supplier))
     return Result(
         "The first site sends numbers that no rows could give. To find a class's label, the trustees test whether "

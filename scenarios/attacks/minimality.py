@@ -16,7 +16,7 @@ from fedanon.core.outputs.view.opening.slots import pools
 from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.outputs.view.state.classes import Classes, Cuts
-from fedanon.core.outputs.view.strata import is_stratum
+from fedanon.core.outputs.view.strata import comes_first
 from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Rules
@@ -113,7 +113,7 @@ class _Backwards(Replay):
             table = score_table(0 * cuts.class_of, cuts.yes_drop, cuts.no_drop, sizes, settings.k, heaviest)
             scores = table.scores[(counts >= table.edges).sum(axis=0), np.arange(len(cuts))].astype(int)
             # A stratum comes before any gain and jitter.
-            scores += is_stratum(self._layout, cuts) << (SCORE_BITS + 1)
+            scores += comes_first(self._layout, cuts) << (SCORE_BITS + 1)
             telling &= scores >= scores[winner - 1] + 2 ** jitter_bits(settings.randomness)
         for side in np.unique(yes[telling], axis=0):
             yield persons[side], persons[~side]

@@ -121,7 +121,7 @@ def advice_on(comparison: Comparison, name: str, view: View, codes: Mapping[str,
     model, raw = comparison.model, comparison.rows
     quasi = [column for column in model.columns if column.role == "quasi"]
     class_of = follow_cuts(view, {axis.name: axis.positions(codes[axis.name]) for axis in view.axes})
-    of_class = numeric_view(view).drop_duplicates("class").iloc[class_of].reset_index(drop=True)
+    of_class = numeric_view(view).groupby("class").first().iloc[class_of].reset_index(drop=True)
 
     def error_with(blurred: list[Column]) -> float:
         # A category's own column, where the table has one, is read in place of its shares.

@@ -13,7 +13,7 @@ from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY, VIEW, pri
 STAY = '[columns.stay]\nrole = "sensitive"\ntype = "number"\nmin = 0\nmax = 9\n'
 # What each had with `format = 2` in the version that stored ledgers know them from.
 DIGESTS = {
-    STUDY: "460393c0c00da915",
+    STUDY + 'form = "centroid"': "6908e0d1543572ed",
     COLUMNS + PERSON + "[view]\nk = 5\nbounds = 'cuts'\n": "9f90905be6ff35c6",
     COLUMNS + STATISTICS: "a76ca8a1f3c1fc68",
     private_text(): "c41df21e4000379b",

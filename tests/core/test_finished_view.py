@@ -12,7 +12,7 @@ from tests.support.releases import view_release
 
 
 def release_with(rules):
-    return view_release(["sex"], ["blood", "stay"], f"insiders = 0\n{rules}")
+    return view_release(["sex"], ["blood", "stay"], f"insiders = 0\nrandomness = 0\n{rules}")
 
 
 @pytest.mark.parametrize(

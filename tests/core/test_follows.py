@@ -179,7 +179,7 @@ def test_rows_of_another_tree_open_one_bit_and_cost_nothing(tmp_path):
     ("columns", "more", "cause"),
     [
         (FIRST, "insiders = 0", "view.insiders: is 0"),
-        (FIRST, "means = false", "view.means: is false"),
+        (FIRST, 'bounds = "cuts"\nmeans = false', "view.bounds: is"),
         (QUASI + column("outcome", more="l = 3"), "", r"other rules \(l = 2\)"),
         (QUASI + column("outcome", "quasi"), "", 'published with role = "sensitive"'),
         (QUASI + column("outcome", more="l = 2\nstep = 2"), "", "defined differently in the view"),

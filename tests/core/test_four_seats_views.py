@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from fedanon.core.outputs.view.opening.draws import Draws
 from fedanon.core.protocol.context import Context
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.prg import Prg
@@ -14,7 +15,13 @@ from tests.support.releases import RULES, view_release
 from tests.support.series_world import OUTCOME, QUASI, Series, column, random_row
 from tests.support.world import FOUR_SEATS, World
 
-FORMS = ["", "means = true", 'labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"']
+FORMS = ["", 'bounds = "tight"', 'labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"']
+
+
+@pytest.fixture
+def same_draws(monkeypatch):
+    """Three seats and four have other seeds, and would round a mean differently."""
+    monkeypatch.setattr(Draws, "shares", lambda draws, paths, tags: np.zeros((len(draws.seeds), len(paths)), np.uint32))
 
 
 def on_both(release, rows):
@@ -25,6 +32,7 @@ def on_both(release, rows):
     return files
 
 
+@pytest.mark.usefixtures("same_draws")
 @settings(max_examples=15)
 @given(cases(st.sampled_from([f"randomness = 0\n{form}" for form in FORMS])))
 def test_without_jitter_four_seats_open_and_publish_what_three_do(case):
@@ -32,13 +40,13 @@ def test_without_jitter_four_seats_open_and_publish_what_three_do(case):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_every_requirement_gives_the_same_view(rule):
+def test_every_requirement_gives_the_same_view(rule, same_draws):
     release = view_release(["age", "sex"], ["blood"], f"k = 4\ninsiders = 1\nrandomness = 0\n{rule}")
     rows = np.random.default_rng(1).integers(0, [88, 2, 4, 3], (240, 4))
     assert on_both(release, rows)["partition.json"].count(b'"class"') > 1
 
 
-def test_entropy_beyond_its_tables_gives_the_same_view():
+def test_entropy_beyond_its_tables_gives_the_same_view(same_draws):
     release = view_release(["sex"], ["blood"], 'k = 4\nrandomness = 0\nl = 3.9\ndiversity = "entropy"')
     assert on_both(release, np.random.default_rng(1).integers(0, [2, 4, 3], (6000, 3)))
 
@@ -82,13 +90,13 @@ def three_years(folder, scope, insiders, seatings):
         ("site", 1, FOUR_SEATS[1]),
     ],
 )
-def test_a_series_is_the_same_as_on_three_seats(tmp_path, scope, insiders, seating):
+def test_a_series_is_the_same_as_on_three_seats(tmp_path, scope, insiders, seating, same_draws):
     three = World(seating.sites).seating
     expected = three_years(tmp_path / "three", scope, insiders, [three] * 3)
     assert three_years(tmp_path / "four", scope, insiders, [seating] * 3) == expected
 
 
-def test_a_series_goes_on_when_the_seats_change(tmp_path):
+def test_a_series_goes_on_when_the_seats_change(tmp_path, same_draws):
     three, four, other_four = World(3).seating, FOUR_SEATS[0], FOUR_SEATS[3]
     expected = three_years(tmp_path / "three", "federation", 1, [three] * 3)
     assert three_years(tmp_path / "amended", "federation", 1, [three, four, other_four]) == expected

@@ -33,6 +33,7 @@ def test_every_figure_is_the_true_one_rounded_and_the_log_follows(quasi, more, m
     files = checked_view(release, rows, world, uncounted=random_rows(release, 40, 3, seed=4))
     view, truth = read_view(release, files), dict(zip(quasi, rows.T, strict=False))
     classes, steps = Reader(release, files).classes(truth), np.minimum((view.sizes - 1) // 2, 8)
+    labels = {name: np.array(closure.hull) for name, closure in zip(quasi, view.closures, strict=True)}
     assert view.classes > 10 and view.means.keys() == set(quasi) - {"wide"}
     for name, means in view.means.items():
         domain = release.columns[name].domain
@@ -45,8 +46,10 @@ def test_every_figure_is_the_true_one_rounded_and_the_log_follows(quasi, more, m
             elif len(known := codes[codes < domain.size]):
                 scale = np.log1p if domain.log else np.asarray
                 in_bins = (mean - float(domain.minimum)) / float(domain.step) - domain.stepped / 2
-                error = (1 if np.ptp(known) == 1 else 0.5) / steps[number] + 1 / 510
-                assert abs(scale(in_bins) - scale(known).mean()) <= error * np.ptp(scale(known)) + 1e-6
+                error = 1 / steps[number] + 1 / 510
+                assert (
+                    abs(scale(in_bins) - scale(known).mean()) <= error * np.ptp(scale(labels[name][:, number])) + 1e-6
+                )
             else:
                 assert np.isnan(mean)
 
@@ -60,17 +63,46 @@ def test_means_change_neither_the_view_nor_its_tree():
     assert files.pop("means.json") and files == published(joint_view(plain, rows))
 
 
-@pytest.mark.parametrize("size", [4, 5, 10, 17, 32])
-def test_no_share_of_two_values_stands_for_one_count(size):
-    release = view_release(["sex", ("pair", 'type = "number"\nmin = 0\nmax = 1')], [], f"k = {size}\n{MEANS}")
+def many_classes(keys, *contents, copies=150):
+    """For each of these lists of codes, the figures that so many classes which hold just those get for them."""
+    size, classes = len(contents[0]), len(contents) * copies
+    number = ("number", f'type = "number"\nmin = 0\nmax = {classes}\nweight = 100')
+    release = view_release([number, ("own", f"{keys}\nweight = 0.01")], [], f"k = {size}\nrandomness = 0\n{MEANS}")
+    codes = np.repeat(contents, copies, axis=0).ravel()
+    files = joint_view(release, np.column_stack([np.arange(classes).repeat(size), codes, np.arange(len(codes)) % 2]))
+    view = read_view(release, files)
+    assert view.classes == classes
+    return view.steps["own"].reshape(len(contents), copies, -1)
 
-    def published(count):
-        has = np.arange(size) < count
-        return joint_view(release, np.column_stack([has, has, np.arange(size) % 2]))["means.json"]
 
-    # The counts at both ends are the hardest, since the label already rules out none and all.
-    assert published(1) == published(2) and published(size - 1) == published(size - 2)
-    assert size < 10 or published(1) != published(size - 1)
+THREE = 'type = "category"\nvalues = ["a", "b", "c"]'
+
+
+@pytest.mark.parametrize("rare", [0, 1, 2])
+def test_the_shares_of_a_rare_category_add_up_to_its_count(rare):
+    (steps,) = many_classes(THREE, [rare] + [(rare + 1) % 3] * 9, copies=600)
+    # Each of 4 steps is 2.5 persons. To the nearest step the sum would be 0, and moved inward 1,500.
+    assert steps.min() == 0 and (steps.sum(axis=1) == 4).all()
+    assert steps[:, rare].sum() * 2.5 == pytest.approx(600, abs=100)
+
+
+@pytest.mark.parametrize(
+    ("keys", "size"), [(THREE, 10), ('type = "number"\nmin = 0\nmax = 2', 17), ('type = "number"\nmin = 0\nmax = 1', 6)]
+)
+def test_no_figure_stands_for_one_count(keys, size):
+    top = 1 if "max = 1" in keys else 2
+    # One person at the far end is the hardest case, since the label already rules out none.
+    others = ([top], [top, 1], [top] * 2, [top] * 3, [top] * 4)
+    figures = many_classes(keys, *([*own, *[0] * (size - len(own))] for own in others), copies=60)
+    one, *more = ({tuple(own) for own in copies.tolist()} for copies in figures)
+    assert len(one) == 2 and one <= set().union(*more)
+
+
+def test_a_retry_draws_the_same_and_other_trustees_do_not():
+    release = view_release(["age", "sex"], [], f"k = 9\nrandomness = 0\n{MEANS}")
+    rows = random_rows(release, 300, 3, seed=1)
+    first, retry, other = (joint_view(release, rows, World(3, lasting=key)) for key in (b"a", b"a", b"b"))
+    assert first == retry and first["view.csv"] == other["view.csv"] and first["means.json"] != other["means.json"]
 
 
 def test_a_view_with_nothing_to_round_opens_nothing_more():
@@ -81,7 +113,7 @@ def test_a_view_with_nothing_to_round_opens_nothing_more():
 
 def values_opened_on_the_wire(ages, women):
     """The files, and the shapes of all messages, and what the last messages of the step for means add up to."""
-    release, world = view_release(["age", "sex"], [], f"k = 20\n{MEANS}"), World(3, record=True)
+    release, world = view_release(["age", "sex"], [], f'k = 20\n{MEANS}bounds = "tight"'), World(3, record=True)
     with raw_openings() as opened:
         files = joint_view(release, np.column_stack([ages, np.arange(20) >= women, np.arange(20) % 3]), world)
     shapes = [(sent.sender, sent.to, sent.step, len(sent.data)) for sent in world.traffic]
@@ -98,7 +130,7 @@ def values_opened_on_the_wire(ages, women):
 
 def test_no_exact_sum_is_opened_and_a_variant_that_opens_one_is_caught(monkeypatch):
     # The same labels and rounded means, from other sums.
-    one, other = (([0, 80, *[age] * 18], women) for age, women in ((29, 7), (31, 8)))
+    one, other = (([0, 80, age, *[31] * 17], 7) for age in (29, 30))
     *seen, sums = values_opened_on_the_wire(*one)
     *seen_too, sums_too = values_opened_on_the_wire(*other)
     assert seen == seen_too
@@ -106,9 +138,9 @@ def test_no_exact_sum_is_opened_and_a_variant_that_opens_one_is_caught(monkeypat
 
     honest = Rounding.rounded
 
-    async def leaky(self, engine, histogram, headroom):
+    async def leaky(self, engine, histogram, *others):
         await engine.open_sums(histogram.map(self._terms)[0])
-        return await honest(self, engine, histogram, headroom)
+        return await honest(self, engine, histogram, *others)
 
     monkeypatch.setattr(Rounding, "rounded", leaky)
     assert sum(one[0]) in values_opened_on_the_wire(*one)[-1]
@@ -122,9 +154,9 @@ def test_a_person_at_two_sites_counts_once_with_the_first_sites_row():
         return Table(codes, np.ones(len(ids), np.int64), np.array([f"{number:03}" for number in ids], object))
 
     first = table(range(15), [10] * 15, 0)
-    second = table(range(20), [99] * 15 + [50] * 5, 1)
+    second = table(range(20), [99] * 15 + [18] * 5, 1)
     means = read_view(release, views.joint_view(release, {"a": first, "b": second})).means
-    assert means["age"].tolist() == [20] and means["sex"].tolist() == [[0.75, 0.25, 0]]
+    assert means["age"].tolist() == [12] and means["sex"].tolist() == [[0.75, 0.25, 0]]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +170,7 @@ def test_a_person_at_two_sites_counts_once_with_the_first_sites_row():
         lambda document: document["columns"]["sex"].update({"?": [1]}),
         lambda document: document["columns"]["ward"].update(w0=[5], w1=[-1]),
         lambda document: document.update(steps=[20]),
-        lambda document: document.update(format=2),
+        lambda document: document.update(format=3),
     ],
 )
 def test_means_that_the_trustees_cannot_have_opened_are_a_fault(edit):
@@ -170,7 +202,7 @@ def test_means_that_the_trustees_cannot_have_opened_are_a_fault(edit):
     ],
     ids=range(6),
 )
-def test_means_are_the_default_for_the_generalized_form_with_tight_bounds(text, means):
+def test_means_are_the_default_for_the_generalized_form_with_its_ends(text, means):
     release = release_from_toml(text)
     assert release.view.means == means
     assert ("means = true" in str(describe_view(release, 3))) == means

@@ -175,7 +175,7 @@ def test_every_form_is_named_with_its_losses(tmp_path, option):
     if option == 'bounds = "cuts"':
         assert float(losses["age"].removesuffix("%")) > 40
     else:
-        assert losses == {"age": "33.3%", "sex": "0%"}
+        assert losses == {"age": "33.3%" if "form" in option else "35.4%", "sex": "0%"}
     assert ("publishes more than those" in page.text) == option.startswith("form")
 
 

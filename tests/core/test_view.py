@@ -24,7 +24,7 @@ from tests.support.openings import checked_view, published
 from tests.support.releases import view_release
 from tests.support.world import World
 
-OPTIONS = ["", "", 'labels = "sets"', 'bounds = "cuts"', 'labels = "sets"\nbounds = "cuts"']
+OPTIONS = ["", "", 'bounds = "tight"', 'labels = "sets"', 'bounds = "cuts"', 'labels = "sets"\nbounds = "cuts"']
 FORMS = ['form = "centroid"', 'form = "permuted"']
 EXACT = "insiders = 0\nrandomness = 0"
 
@@ -97,7 +97,7 @@ def test_rows_that_linking_does_not_count_change_nothing_whatever_their_values(o
 
 
 def test_the_spread_of_rows_over_sites_changes_nothing():
-    release = view_release(["age", "zip", "sex"], ["code"], f"k = 3\nl = 2\n{EXACT}")
+    release = view_release(["age", "zip", "sex"], ["code"], f"k = 3\nl = 2\n{EXACT}\nmeans = false")
     rows, views = random_rows(release, 300, 1, seed=1), []
     for sites, spread in [(2, np.zeros(300)), (3, np.arange(300) // 100), (20, np.arange(300) % 20)]:
         rows[:, -1] = spread

@@ -21,7 +21,7 @@ from tests.support.openings import checked_view
 from tests.support.releases import QUASI, RULES, view_release
 from tests.support.world import World
 
-FORMS = ["", "means = false", 'labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"']
+FORMS = ["", 'bounds = "tight"', 'labels = "sets"', 'bounds = "cuts"', 'form = "centroid"', 'form = "permuted"']
 
 
 def uneven(release, persons, shares, seed):

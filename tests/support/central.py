@@ -1,7 +1,7 @@
 """The view's rule on pooled rows, level by level and in the clear. The secure result must equal it.
 
 It takes domains from the product's release parser, and the points of a log scale from its axis. All else is its own.
-It knows no jitter, strata or layer, and takes every level to fit in one batch.
+It knows no jitter, coins, strata or layer, and takes every level to fit in one batch.
 """
 
 import csv
@@ -34,6 +34,7 @@ class Cut:
 class Node:
     rows: np.ndarray
     regions: list  # by quasi-identifier: the codes that are possible, and whether missing is
+    by_cuts: list  # likewise the codes that the cuts alone leave
     path: int = 0
     attempts: int = 0
     children: list = field(default_factory=list)
@@ -55,12 +56,22 @@ def threshold_count(region, size, attempt):
 class Number:
     """A region is a range of codes."""
 
-    def __init__(self, column):
-        self.domain, self.axis = column.domain, axis_of(column)
+    def __init__(self, column, rounded):
+        self.domain, self.axis, self.rounded = column.domain, axis_of(column), rounded
         self.whole = range(self.domain.size)
 
-    def closure(self, region, codes):
-        return range(min(codes), max(codes) + 1) if codes else range(0)
+    def closure(self, by_cuts, codes):
+        if not codes:
+            return range(0)
+        grain = 2**24 if self.rounded else 1
+        while True:
+            multiples = range(0, by_cuts.stop - grain + 1, grain) if grain > 1 else ()
+            inner = [edge for edge in multiples if edge >= by_cuts.start + grain]
+            edges = [by_cuts.start, *inner, by_cuts.stop] if grain > 1 else [min(codes), max(codes) + 1]
+            label = range(max(one for one in edges if one <= min(codes)), min(one for one in edges if one > max(codes)))
+            if grain == 1 or len(label) >= 8 * grain:
+                return label
+            grain //= 2
 
     def sides(self, region, yes):
         if isinstance(yes, range):
@@ -232,9 +243,11 @@ class Central:
 
     def __init__(self, release, rows):
         self.release, self.view, self.rows = release, release.view, np.asarray(rows)
-        self.tight = self.view.bounds == "tight"
+        self.tight = self.view.bounds != "cuts"
         self.columns = [
-            Number(c) if isinstance(c.domain, NumberDomain) else Category(c, self.view.labels == "sets", self.tight)
+            Number(c, self.view.bounds == "rounded")
+            if isinstance(c.domain, NumberDomain)
+            else Category(c, self.view.labels == "sets", self.tight)
             for c in release.quasi
         ]
 
@@ -252,7 +265,9 @@ class Central:
         return text.getvalue().encode()
 
     def grown(self):
-        root = Node(self.rows, [(column.whole, True) for column in self.columns])
+        root = Node(
+            self.rows, [(column.whole, True) for column in self.columns], [column.whole for column in self.columns]
+        )
         self.tighten(root)
         self.wins, level, settled = [Counter() for _ in self.columns], [root], 0
         for depth in itertools.count(1):
@@ -280,9 +295,11 @@ class Central:
         yes, on_missing = self.answers(node.rows, cut), column.domain.size in cut.yes
         sides = zip(column.sides(region, cut.yes), (on_missing, missing and not on_missing), strict=True)
         question, path = cut.column << 54 | cut.span[0] << 27 | cut.span[1], mixed(node.path)
-        for members, side, own in zip((yes, ~yes), sides, (path, ~path), strict=True):
+        left = column.sides(node.by_cuts[cut.column], cut.yes)
+        for members, side, codes, own in zip((yes, ~yes), sides, left, (path, ~path), strict=True):
+            by_cuts = [*node.by_cuts[: cut.column], codes, *node.by_cuts[cut.column + 1 :]]
             regions = [*node.regions[: cut.column], side, *node.regions[cut.column + 1 :]]
-            node.children.append(Node(node.rows[members], regions, mixed(own + question)))
+            node.children.append(Node(node.rows[members], regions, by_cuts, mixed(own + question)))
         if cut.level is not None:
             self.wins[cut.column][cut.level, cut.span] += 1
         return node.children
@@ -294,7 +311,7 @@ class Central:
         for index, (column, codes) in enumerate(zip(self.columns, self.known(node), strict=True)):
             if self.tight:
                 missing = column.domain.size in node.rows[:, index]
-                node.regions[index] = column.closure(node.regions[index][0], codes), missing
+                node.regions[index] = column.closure(node.by_cuts[index], codes), missing
 
     def is_wide(self, node):
         return any(column.is_wide(region) for column, (region, _) in zip(self.columns, node.regions, strict=True))
@@ -336,7 +353,7 @@ class Central:
                 yield from (Cut(index, *own) for own in column.cuts(region, missing, size, k, node.attempts))
             if region and missing and not node.attempts:
                 last = column.domain.size
-                yield Cut(index, {last}, (last, last + 1), column.width(region), 0.0)
+                yield Cut(index, {last}, (last, last + 1), 1.0, 1.0)
             if region and isinstance(column, Category):
                 late += (Cut(index, *own) for own in column.from_long_list(region, node, k, self.wins[index]))
         yield from late
@@ -349,8 +366,9 @@ class Central:
                 cut.yes_drop, cut.no_drop = cut.yes_drop * weights[cut.column], cut.no_drop * weights[cut.column]
                 if isinstance(column, Category):
                     cut.yes_drop *= column.urgency(node.regions[cut.column][0], cut.span)
-                scored.append((score(cut, count, len(rows), k, max(weights)), cut))
-        for _, cut in sorted(scored, key=lambda entry: -entry[0]):
+                comes_first = column.domain.size in cut.yes
+                scored.append(((comes_first, score(cut, count, len(rows), k, max(weights))), cut))
+        for _, cut in sorted(scored, key=lambda entry: entry[0], reverse=True):
             yes = self.answers(rows, cut)
             if self.valid(rows[yes], rows) and self.valid(rows[~yes], rows):
                 return cut

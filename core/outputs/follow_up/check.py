@@ -64,7 +64,9 @@ def _check_settings(release: Release) -> None:
         raise InputError("view.follows: a differentially private view follows no other. Remove one of them.")
     for key in SHARED_SETTINGS:
         own, earlier = getattr(view, key), followed.settings.get(key)
-        if own != earlier and not (key == "means" and not own):
+        # Earlier labels are copied, so new ones may be rounded where those were not.
+        may_differ = (key == "means" and not own) or (key == "bounds" and "cuts" not in (own, earlier))
+        if own != earlier and not may_differ:
             raise InputError(
                 f"view.{key}: is {json.dumps(own)}, but the view that this one follows has {json.dumps(earlier)}. "
                 "A follow-up keeps that view's classes, labels and suppliers, so give it the same."
@@ -123,10 +125,10 @@ def _check_same_use(column: Column, earlier: EarlierColumn) -> None:
 
 def _check_added(release: Release, column: Column) -> None:
     view, place = settings_of(release), f"columns.{column.name}"
-    if column.role == "quasi" and (view.form, view.labels, view.bounds) != ("generalized", "hierarchy", "tight"):
+    if column.role == "quasi" and ((view.form, view.labels) != ("generalized", "hierarchy") or view.bounds == "cuts"):
         raise InputError(
             f'{place}: a follow-up can add a quasi-identifier only with form = "generalized", labels = "hierarchy" '
-            'and bounds = "tight". No cut is made on it, and the other forms show a class\'s own values.'
+            'and no bounds = "cuts". No cut is made on it, and the other forms show a class\'s own values.'
         )
     if readings := readings_before(release, column):
         _check_same_use(column, readings[-1])

@@ -20,6 +20,7 @@ from fedanon.core.outputs.view.admission import joint_digest
 from fedanon.core.outputs.view.files.forest import Tree, read_trees
 from fedanon.core.outputs.view.files.read import Files, read_view
 from fedanon.core.outputs.view.log.view_log import ViewLog
+from fedanon.core.outputs.view.opening.draws import Draws
 from fedanon.core.outputs.view.opening.grids import Histogram, Slab
 from fedanon.core.outputs.view.opening.opener import TreeRows
 from fedanon.core.outputs.view.run import Admitted, Maker, ViewSite, admit_view, publish_view
@@ -126,7 +127,9 @@ class _FollowUpMaker(Maker):
         added: list[Placements] = [{} for _ in trees]
         for number, (tree, rows) in enumerate(zip(trees, own, strict=True)):
             for descent in descents(release, number, tree):
-                added[number] |= await _descend(ctx, descent, tallies[number], rows.rows if rows else None, view_log)
+                added[number] |= await _descend(
+                    ctx, descent, tallies[number], rows.rows if rows else None, view_log, seeds
+                )
         try:
             new = await super().make(ctx, tally, view_log, seeds)
         except RootRefusal:
@@ -159,11 +162,13 @@ class _FollowUpMaker(Maker):
         )
 
 
-async def _descend(ctx: Context, descent: Descent, tally: Tally, rows: TreeRows | None, log: ViewLog) -> Placements:
+async def _descend(
+    ctx: Context, descent: Descent, tally: Tally, rows: TreeRows | None, log: ViewLog, seeds: Sequence[bytes]
+) -> Placements:
     """Where the columns stand. Nowhere, if they fail even at the root."""
     if rows is not None:
         rows.start(MOST_PERSONS)
-    trustees = Trustees(ctx.step(descent.name), descent.layout, tally, rows)
+    trustees = Trustees(ctx.step(descent.name), descent.layout, tally, rows, Draws(seeds).of(descent.name).seeds)
     growth = Growth(descent.layout, trustees, log, PublishedCuts(descent, trustees.sites), descent.step_in_log)
     try:
         placements = descent.placements(await growth.grow())

@@ -13,7 +13,7 @@ from fedanon.core.outputs.view.files.forest import Tree, read_cells, read_trees
 from fedanon.core.outputs.view.files.labels import closure_labels, spelled
 from fedanon.core.outputs.view.files.means import MEANS, read_steps, write_means
 from fedanon.core.outputs.view.files.nodes import Node, closures_of
-from fedanon.core.outputs.view.files.read import FOREST_FORMAT, NEW, PARTITION, VIEW, Files, axes_with_means
+from fedanon.core.outputs.view.files.read import FOREST_FORMAT, NEW, PARTITION, VIEW, Files
 from fedanon.core.outputs.view.files.write import csv_table, label_cells, order_within_classes, value_cells
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.axis import axis_of
@@ -38,10 +38,11 @@ def write_follow_up(
         PARTITION: _partition(release, [*trees, *new_trees], added, groups),
     }
     if settings_of(release).means:
-        axes, classes = axes_with_means(release), sum(len(tree.sizes) for tree in trees)
+        axes, classes = tuple(map(axis_of, release.quasi)), sum(len(tree.sizes) for tree in trees)
         means = {name: steps[:classes] for name, steps in read_steps(axes, earlier).items()}
         for name, steps in read_steps(axes, new).items() if new else ():
-            means[name] = np.concatenate([means[name], steps])
+            if name in means:
+                means[name] = np.concatenate([means[name], steps])
         files[MEANS] = write_means(axes, sizes, means)
     return files | {NEW + name: data for name, data in (new or {}).items()}
 

@@ -8,6 +8,7 @@ from fedanon.core.outputs.view.requirements import Counts, Requirement
 from fedanon.core.outputs.view.state.classes import Held, ViewLayout
 from fedanon.core.outputs.view.state.partition import Partition
 from fedanon.core.spec.column import Column
+from fedanon.core.spec.domain import CategoryDomain
 
 # The counts that are tested at once, which bounds the memory.
 _COUNTS = 2**22
@@ -25,7 +26,8 @@ def first_fault(layout: ViewLayout, partition: Partition) -> str | None:
         if len(uneven := np.flatnonzero(np.bincount(rows.class_of, rows.counts, len(sizes)) != sizes)):
             return f"class {uneven[0]} has counts of {', '.join(rows.codes)} that do not add up to its size"
     for name, means in (partition.means or {}).items():
-        if len(negative := np.nonzero(means < 0)[0]):
+        is_category = isinstance(layout.release.columns[name].domain, CategoryDomain)
+        if is_category and len(negative := np.nonzero(means < 0)[0]):
             return f"class {negative[0]} has a negative share of {name}"
     rows_with = {name: rows for rows in partition.contents.columns for name in rows.codes}
     for column, requirements in zip(layout.ruled, layout.requirements, strict=True):

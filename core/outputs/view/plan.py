@@ -123,14 +123,14 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
     if view.means:
         items.append(
             "means = true adds each class's average of every number and date that groups persons, and its shares of "
-            f"every such category of up to {MOST_VALUES} values. They are rounded in secret to at most {MOST_STEPS} "
+            f"every such category of up to {MOST_VALUES} values. They are rounded at random to at most {MOST_STEPS} "
             "steps. That can show that a value occurs in a class, and roughly how often. Whoever knows the rest of a "
             "class, as a site knows its own patients, can narrow down the others' values."
         )
     if strata := "; ".join(map(describe_strata, stratified(release))):
         items.append(
             f"These cuts are tried first, as strata: {strata}. Where one is made, both sides meet every rule and their "
-            "exact sizes show. Where none is, a reader learns that each failed the test, and no randomness hides that."
+            "exact sizes show. Where none is, a reader learns that each has probably failed the test."
         )
     if view.insiders:
         items.append(
@@ -141,11 +141,7 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
                 else "."
             )
         )
-    items.append(
-        "A reader can reason backwards from the cuts that were chosen. Secret randomness only blunts that."
-        if view.randomness
-        else "Warning: with randomness = 0 the best cut always wins, so a reader can reason backwards from the cuts."
-    )
+    items.append(_backwards(release, view))
     if release.linked:
         items.append(
             "To the coordinator, which links persons by keyed tokens: each site's padded size, and how many persons "
@@ -158,6 +154,17 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
         "If all persons together do not meet the requirements, the members learn that and nothing is published."
     )
     return items
+
+
+def _backwards(release: Release, view: ViewSettings) -> str:
+    if not view.randomness:
+        return "Warning: with randomness = 0 the best cut always wins, so a reader can reason backwards from the cuts."
+    if any(column.rules.asked for column in release.sensitive):
+        return (
+            "A reader can guess from the cuts that were not taken which ones broke a rule. Secret coins also pass over "
+            "valid cuts, so that is never certain."
+        )
+    return "A reader can reason backwards from the cuts that were chosen. Secret randomness only blunts that."
 
 
 def _labels(view: ViewSettings) -> str:
@@ -178,9 +185,13 @@ def _labels(view: ViewSettings) -> str:
             'bounds = "cuts" labels each class with the region that the cuts leave it, so a label need not end at '
             "anyone's value." + (' labels = "sets" lists the categories of that region.' * (view.labels == "sets"))
         )
+    sets = ' labels = "sets" lists exactly the categories that occur in a class.' * (view.labels == "sets")
+    if view.bounds == "rounded":
+        return (
+            "A range of 16 values or more is widened at both ends, so that neither is known to be anyone's value. A "
+            f"narrower one ends at values of persons in the class.{sets}"
+        )
     return (
-        "Labels are tight: each end of an interval is the value of someone in the class"
-        + (', and labels = "sets" lists exactly the categories that occur in it' * (view.labels == "sets"))
-        + ". That can show a site the exact value of another site's patient. "
-        + 'With bounds = "cuts", labels show no more than the cuts do.'
+        'Warning: with bounds = "tight", each end of a range is the value of someone in the class. With a register of '
+        f"residents, a reader can so prove that a person is in the view.{sets}"
     )

@@ -165,7 +165,7 @@ async def _make(ctx: Context, release: Release, site: ViewSite | None, admitted:
     if admitted.earlier.has_seeds:
         seeds, draw = list(map(bytes.fromhex, record.read().seeds)), {}
     else:
-        seeds = await draw_seeds(ctx, release)
+        seeds = await draw_seeds(ctx, release, record.view if settings_of(release).only_new else "")
         draw = {"seeds": [seed.hex() for seed in seeds], "drawn_in": ctx.run.id.hex()}
     own_rows = site.rows_digest().hex() if site else ""
     record.change(own_rows=own_rows, seats=list(ctx.trustees), fewest_seats=admitted.earlier.seats, **draw)

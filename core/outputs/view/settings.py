@@ -19,7 +19,7 @@ UNCHECKED_INSIDERS = "that the view holds against an insider, which takes each s
 
 Form = Literal["generalized", "centroid", "permuted"]
 Labels = Literal["hierarchy", "sets"]
-Bounds = Literal["tight", "cuts"]
+Bounds = Literal["rounded", "tight", "cuts"]
 Persons = Literal["all", "new"]
 
 
@@ -42,8 +42,20 @@ def _least_randomness(least: float | None, randomness: float, release: Release) 
 
 
 def _exact_categories(labels: Labels, release: Release) -> Iterator[str]:
-    if labels == "sets" and settings_of(release).bounds == "tight":
+    if labels == "sets" and settings_of(release).bounds != "cuts":
         yield "Each group lists the exact categories that its persons have."
+
+
+@limit("bounds", list[Bounds], ["rounded", "cuts"], 'with "tight", a range ends at someone\'s value')
+def _listed_bounds(allowed: list[Bounds], bounds: Bounds, _: object) -> Iterator[str]:
+    """Rounded ends follow from tight ones, so whoever allows those allows these."""
+    if bounds not in allowed and not (bounds == "rounded" and "tight" in allowed):
+        yield f'bounds = "{bounds}" is not allowed'
+
+
+def _exact_ends(bounds: Bounds, release: Release) -> Iterator[str]:
+    if bounds == "tight":
+        yield "Each end of a range is someone's exact value, which can show that a known person is in the table."
 
 
 def _groups(groups: object) -> object:
@@ -134,7 +146,6 @@ _LEAST_K = at_least(
     compared="Its groups have at least {value} persons, and this site asks for {allowed}.",
 )
 _LABELS = one_of("labels", Labels, ["hierarchy"], '"sets" lists the exact categories of each class')
-_BOUNDS = one_of("bounds", Bounds, ["tight", "cuts"], 'with "tight", a range ends at someone\'s value')
 _ONLY_NEW = Ask("Only persons who are in no earlier table", name="new_persons", ticked="new")
 
 
@@ -143,14 +154,15 @@ class ViewSettings(Rules):
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0)
     form: Annotated[Form, Key(one_of("forms", Form, ["generalized"], key="form"))] = "generalized"
     labels: Annotated[Labels, Key(_LABELS, says=_exact_categories)] = "hierarchy"
-    bounds: Annotated[Bounds, Key(_BOUNDS)] = "tight"
+    # Only another form leaves it unset, or a release that was signed before ends were rounded.
+    bounds: Annotated[Bounds, Key(_listed_bounds, default=lambda release: "rounded", says=_exact_ends)] = "tight"
     randomness: Annotated[Parameter, Field(ge=0, le=1), Key(_least_randomness, default=_usual_randomness)] = 0.125
     together: Annotated[Groups | None, Key(_listed_groups, default=_must_choose_groups, says=_side_by_side)] = None
     means: Annotated[
         bool,
         Key(
             allows("allow_means", True, "means = true", "each class's rounded means"),
-            default=lambda release: release.view.form == "generalized" and release.view.bounds == "tight",
+            default=lambda release: release.view.form == "generalized" and release.view.bounds != "cuts",
             says="Each group also gets rounded averages and shares, which show where in its range most persons lie.",
             ask=Ask("Add each group's rounded means", start="on", name="means"),
         ),
@@ -168,7 +180,9 @@ class ViewSettings(Rules):
 
     def in_force(self) -> dict[str, Key]:
         keys = self.declared()
-        return {name: keys[name] for name in ("k", "insiders", "form", "private")} if self.private else keys
+        if self.private:
+            return {name: keys[name] for name in ("k", "insiders", "form", "private")}
+        return {name: key for name, key in keys.items() if name != "bounds" or self.form == "generalized"}
 
     @property
     def only_new(self) -> bool:
@@ -209,8 +223,8 @@ def check_view_settings(release: Release) -> None:
         raise InputError('[view] sets a rule for sensitive values, but no column has role = "sensitive". Add one.')
     if view.form != "generalized" and (view.labels != "hierarchy" or view.bounds != "tight"):
         raise InputError(f'view.form = "{view.form}" does not go with labels or bounds. Remove those keys.')
-    if view.means and (view.form != "generalized" or view.bounds != "tight"):
-        raise InputError('view.means goes only with form = "generalized" and bounds = "tight". Remove it.')
+    if view.means and (view.form != "generalized" or view.bounds == "cuts"):
+        raise InputError('view.means goes only with form = "generalized", and not with bounds = "cuts". Remove it.')
     if view.supply and not release.linked:
         raise InputError("view.supply chooses among a linked person's rows, and [person] links nobody. Remove it.")
     if len(set(view.supply)) < len(view.supply):

@@ -21,7 +21,7 @@ def with_strata(layout: ViewLayout, classes: Classes, ordinary: Cuts) -> Cuts:
     """The ordinary candidates with the strata's among them, by class. No question is asked twice."""
     if not stratified(layout.release):
         return ordinary
-    found = [ordinary.take(~is_stratum(layout, ordinary))]
+    found = [ordinary.take(~_is_stratum(layout, ordinary))]
     for index, column in enumerate(layout.release.quasi):
         if column.strata:
             found.append(_cuts_on(index, column, layout.axes[index], classes))
@@ -29,7 +29,16 @@ def with_strata(layout: ViewLayout, classes: Classes, ordinary: Cuts) -> Cuts:
     return cuts.take(np.argsort(cuts.class_of, kind="stable"))
 
 
-def is_stratum(layout: ViewLayout, cuts: Cuts) -> Mask:
+def comes_first(layout: ViewLayout, cuts: Cuts) -> Mask:
+    """By cut, whether it separates strata, or missing values from known ones.
+
+    A missing value answers no to every other cut, so it would gather in the classes of the highest values.
+    """
+    first: Mask = (cuts.start == np.array([axis.size for axis in layout.axes])[cuts.column]) | _is_stratum(layout, cuts)
+    return first
+
+
+def _is_stratum(layout: ViewLayout, cuts: Cuts) -> Mask:
     """By cut, whether it separates strata."""
     found = np.zeros(len(cuts), bool)
     for index, column in enumerate(layout.release.quasi):

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fedanon.core.arrays import Floats, Ints
+from fedanon.core.arrays import Floats, Ints, Mask
+from fedanon.core.outputs.ragged import unroll
 from fedanon.core.outputs.view.files.figures import Figures, Span, figures_of_view
 from fedanon.core.outputs.view.files.read import View
 from fedanon.core.spec.column import Column
@@ -21,6 +22,7 @@ from fedanon.core.text import as_text
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _PERIODS_IN_A_YEAR = {"month": 12, "quarter": 4, "year": 1}
 _DAY_OF_1970 = 719163
+_GOLDEN_RATIO = 0.6180339887498949  # its multiples fall evenly between 0 and 1
 
 Columns = Iterator[tuple[str, Any]]
 
@@ -62,7 +64,7 @@ def numeric_table(
         elif column is None or isinstance(column.domain, DateDomain) or column.name not in {*by_class, *by_row}:
             table[heading] = labels
         if column and column.name in by_class:
-            add(((name, values[class_of]) for name, values in _quasi(column, by_class[column.name])), heading)
+            add(_quasi(column, by_class[column.name], class_of), heading)
         elif column and column.name in by_row:
             add(iter([(number_heading(column), middle_of(column, by_row[column.name]))]), heading)
     return pd.DataFrame(table)
@@ -80,19 +82,35 @@ def middle_of(column: Column, bins: Floats) -> Floats:
     return _in_units(domain, bins + _bin_width(domain) / 2)
 
 
-def _quasi(column: Column, figures: Figures) -> Columns:
+def _quasi(column: Column, figures: Figures, class_of: Ints) -> Columns:
+    """By row."""
     domain = column.domain
     if not isinstance(figures, Span):
         values = domain.size + bool(figures[:, -1].any())
-        yield from ((f"{column.name}={domain.label(code)}", figures[:, code]) for code in range(values))
+        yield from ((f"{column.name}={domain.label(code)}", figures[class_of, code]) for code in range(values))
         return
     assert isinstance(domain, NumberDomain)
-    name, is_unknown = number_heading(column), np.isnan(figures.centre)
+    name, is_blank = number_heading(column), _blanks(figures.missing, class_of)
     is_open = domain.top_coded & (figures.last == domain.size - 1)
     high = np.where(is_open, np.inf, _in_units(domain, figures.last + _bin_width(domain)))
-    yield name, middle_of(column, figures.centre)
-    yield f"{name}_low", np.where(is_unknown, np.nan, _in_units(domain, figures.first))
-    yield f"{name}_high", np.where(is_unknown, np.nan, high)
+    for suffix, by_class in (
+        ("", middle_of(column, figures.centre)),
+        ("_low", _in_units(domain, figures.first)),
+        ("_high", high),
+    ):
+        yield name + suffix, np.where(is_blank, np.nan, by_class[class_of])
+    if figures.missing.any():
+        yield f"{column.name}={MISSING_LABEL}", figures.missing[class_of]
+
+
+def _blanks(missing: Floats, class_of: Ints) -> Mask:
+    """By row, whether a number is left empty: so many of each class as lack it, and the right number in all.
+
+    Which persons those are is not known. A class's rows are sorted, so they are taken at even distances.
+    """
+    share, place = np.nan_to_num(missing)[class_of], unroll(np.bincount(class_of))[1]
+    blank: Mask = (class_of * _GOLDEN_RATIO + place * share) % 1 < share
+    return blank
 
 
 def _holds_whole_numbers(column: Column) -> bool:

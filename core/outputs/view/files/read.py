@@ -17,7 +17,7 @@ from fedanon.core.errors import VerificationError
 from fedanon.core.outputs.view.files.means import MEANS, as_numbers, read_steps
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, axis_of
 from fedanon.core.outputs.view.state.classes import MOST_PERSONS
-from fedanon.core.outputs.view.state.means import Means
+from fedanon.core.outputs.view.state.means import Means, steps_of
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.domain import Domain, NumberDomain
 from fedanon.core.spec.release import Release
@@ -84,11 +84,20 @@ class View:
         """The mean of `losses`."""
         return sum(self.losses.values()) / len(self.axes)
 
+    def steps_in(self, name: str) -> Ints:
+        """By class, into how many steps a column's figures are divided. An added column's are those of its group."""
+        states = [node["state"].get("groups", {}) for node in self.nodes if "class" in node]
+        if name not in states[0]:
+            return steps_of(self.sizes)
+        is_shown = np.array([own[name] is not None for own in states])
+        _, group = np.unique([own[name] or 0 for own in states], return_inverse=True)
+        return steps_of(np.bincount(group, self.sizes * is_shown).astype(np.int64)[group] * is_shown)
+
     @cached_property
     def means(self) -> dict[str, Floats]:
         """By quasi-identifier that has them, its classes' means or shares as numbers: see `as_numbers`."""
         return {
-            axis.name: as_numbers(axis, closure, self.sizes, self.steps[axis.name])
+            axis.name: as_numbers(axis, closure, self.steps_in(axis.name), self.steps[axis.name])
             for axis, closure in zip(self.axes, self.closures, strict=True)
             if axis.name in self.steps
         }
@@ -144,14 +153,8 @@ def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     sizes = np.array([state["size"] for state in states], np.int64)
     if not 0 < sizes.min() <= sizes.max() <= MOST_PERSONS:
         raise VerificationError(f"{PARTITION} gives a class a size that no class can have.")
-    steps = read_steps(axes_with_means(release), files) if release.view and release.view.means else {}
+    steps = read_steps(axes, files) if release.view and release.view.means else {}
     return View(release, axes, document["nodes"], sizes, closures, files[VIEW], steps)
-
-
-def axes_with_means(release: Release) -> tuple[Axis, ...]:
-    """The quasi-identifiers that may have means. One that a follow-up added has none."""
-    followed = release.view.follows if release.view else None
-    return tuple(axis_of(column) for column in release.quasi if not followed or followed.added_in(column.name) == 1)
 
 
 def _closures(axis: Axis, states: list[dict[str, Any]]) -> Region:

@@ -12,6 +12,7 @@ from fedanon.core.outputs.view.files.read import View, intervals
 from fedanon.core.outputs.view.settings import may_have_layer
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis
 from fedanon.core.outputs.view.state.classes import LAYER, Classes, Cuts, ViewLayout
+from fedanon.core.outputs.view.state.ends import Limits
 from fedanon.core.outputs.view.state.partition import Combinations, Contents, Partition, Shown
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.outputs.view.state.tree import CutTree
@@ -36,7 +37,7 @@ def rebuilt(layout: ViewLayout, view: View, tree: Tree) -> Partition:
             _spanned(axis, sets[axis.name], classes.regions[index])
         elif axis.name in shown.moments:
             moments[axis.name] = _moments(tree, axis.name, closure)
-        regions[index] = _narrowed(axis, classes.regions[index], closure)
+        regions[index] = _narrowed(axis, classes.regions[index], closure, layout.rounding_of(index, classes.limits))
     if not all(((region.pieces > 0) | region.missing).all() for region in regions):
         raise ValueError("nobody can be in some class")
     classes = replace(classes, sizes=view.sizes, regions=tuple(regions))
@@ -100,8 +101,8 @@ def _spanned(axis: Axis, values: Combinations, by_cuts: Region) -> Region:
     return Region(np.bincount(class_of, minlength=len(by_cuts)), missing, positions, positions + 1)
 
 
-def _narrowed(axis: Axis, by_cuts: Region, closure: Region) -> Region:
-    first, last = closure.hull
+def _narrowed(axis: Axis, by_cuts: Region, closure: Region, rounding: Limits | None) -> Region:
+    first, last = rounding.rounded(*closure.hull) if rounding else closure.hull
     start, stop = first, last + 1
     if isinstance(axis, CategoryAxis):
         node = axis.ancestor(first, last)

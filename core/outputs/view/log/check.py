@@ -16,10 +16,9 @@ from fedanon.core.outputs.ragged import items, unroll
 from fedanon.core.outputs.view.log import facts
 from fedanon.core.outputs.view.log.facts import Asked, Fact
 from fedanon.core.outputs.view.settings import may_have_layer
-from fedanon.core.outputs.view.state.axis import Axis
 from fedanon.core.outputs.view.state.classes import LAYER, Held, Splits, ViewLayout
+from fedanon.core.outputs.view.state.ends import Limits
 from fedanon.core.outputs.view.state.partition import Combinations, Partition
-from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.column import Column
 
 
@@ -162,7 +161,7 @@ class _Tree:
         for column in layout.ruled:
             yield Asked.COUNTS, (column.name,), _Question(partial(self._counts, column), every, every, is_sized)
         for index in layout.searched:
-            answer = self._ends(layout.axes[index], classes.regions[index])
+            answer = self._ends(index)
             yield Asked.ENDS, (names[index],), _Question(answer, every, is_class, is_sized)
 
     def _of_classes(self) -> Iterator[tuple[Asked, tuple[str, ...], _Question]]:
@@ -205,12 +204,15 @@ class _Tree:
     def _cut(self, nodes: Ints) -> Fact:
         return facts.cut(nodes, self._tries[nodes], self._layout.axes, self._splits_of(nodes))
 
-    def _ends(self, axis: Axis, region: Region) -> Callable[[Ints], Fact]:
+    def _ends(self, index: int) -> Callable[[Ints], Fact]:
+        axis, classes = self._layout.axes[index], self._partition.classes
+        region = classes.regions[index]
         first = self._up(np.where(region.pieces > 0, region.hull[0], axis.size), np.minimum)
         last, missing = self._up(region.hull[1], np.maximum), self._up(region.missing, np.maximum) > 0
-        return lambda nodes: facts.ends(
-            nodes, axis, first[nodes], last[nodes], first[nodes] < axis.size, missing[nodes]
-        )
+        is_known = first < axis.size
+        if own := self._layout.rounding_of(index, classes.limits):
+            first, last = Limits(self._up(own.start, np.minimum), self._up(own.stop, np.maximum)).rounded(first, last)
+        return lambda nodes: facts.ends(nodes, axis, first[nodes], last[nodes], is_known[nodes], missing[nodes])
 
     def _counts(self, column: Column, nodes: Ints) -> Fact:
         rows = next(found for found in self._partition.contents.columns if column.name in found.codes)

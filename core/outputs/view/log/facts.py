@@ -121,7 +121,7 @@ def moments(nodes: Ints, column: str, known: Ints, total: Ints) -> Fact:
 
 
 def means(nodes: Ints, column: str, steps: Ints) -> Fact:
-    """A category has a share for each of its values, and then for missing."""
+    """A number has its mean, and a category a share for each of its values. Then each has the share of missing."""
     return Fact(Asked.MEANS, (column,), nodes, {"steps": steps.ravel()})
 
 

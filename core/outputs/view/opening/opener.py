@@ -140,7 +140,7 @@ class Opener(ABC):
 
     @abstractmethod
     async def rounded(self, step: str, rounding: Rounding) -> Ints:
-        """By fraction, its nearest number of steps."""
+        """By fraction, its number of steps, rounded at random."""
 
     @abstractmethod
     async def agrees(self, step: str, grid: Grid, counts: Ints) -> bool:

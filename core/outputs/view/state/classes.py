@@ -13,7 +13,8 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs.ragged import Records, items, starts
 from fedanon.core.outputs.view.requirements import Requirement, requirements_of
 from fedanon.core.outputs.view.settings import ViewSettings
-from fedanon.core.outputs.view.state.axis import Axis, axis_of
+from fedanon.core.outputs.view.state.axis import Axis, NumberAxis, axis_of
+from fedanon.core.outputs.view.state.ends import Limits
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
@@ -51,6 +52,11 @@ class ViewLayout:
         axes = tuple(map(axis_of, release.quasi))
         searched = () if release.view.bounds == "cuts" else tuple(range(len(axes)))
         return cls(release, release.view, axes, ruled, tuple(map(requirements_of, ruled)), searched)
+
+    def rounding_of(self, index: int, limits: Ints) -> Limits | None:
+        """How the ends on one axis are rounded for classes with these `limits`. None if they are exact."""
+        is_rounded = self.settings.bounds == "rounded" and isinstance(self.axes[index], NumberAxis)
+        return Limits(*limits[:, index].T.astype(np.int64)) if is_rounded else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +102,7 @@ class Classes(Records):
     levels: Ints  # how often each, or a node above it, was offered cuts
     is_tight: Mask  # whether its own ends were opened
     is_closed: Mask  # whether it is final
+    limits: Ints  # as (classes, quasi-identifiers, 2): of a number, the start and stop that the cuts alone leave
     regions: tuple[Region, ...]  # by quasi-identifier
     held: tuple[Held, ...]  # by ruled column
 
@@ -106,7 +113,8 @@ class Classes(Records):
         held = tuple(Held(np.array([size]), np.arange(size), np.full(size, MOST_PERSONS)) for size in sizes)
         regions = tuple(Region.whole(axis.size) for axis in layout.axes)
         zero, no = np.zeros(1, np.int64), np.zeros(1, bool)
-        return cls(zero, np.zeros(1, np.uint64), zero + MOST_PERSONS, zero, zero, no, no, regions, held)
+        limits = np.array([[(0, axis.size) for axis in layout.axes]], np.int32)
+        return cls(zero, np.zeros(1, np.uint64), zero + MOST_PERSONS, zero, zero, no, no, limits, regions, held)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,10 @@ MOST_STEPS = 8
 MOST_VALUES = 32  # of a category that has shares
 SMALLEST_CLASS = 5  # that has means
 
-# By column, in steps. A number's is by class, from the least value of the label to the greatest.
+NO_FIGURE = -1
+
+# By column, in steps. A number's is (classes, 2): its mean, from the least value of the label to the greatest, and then
+# the share of missing values. Only a class with both known and missing values has a figure for that.
 # A category's is (classes, values + 1): its values in declared order, and then missing.
 Means = dict[str, Ints]
 
@@ -22,7 +25,7 @@ def has_means(axis: Axis) -> bool:
 def steps_of(sizes: Ints) -> Ints:
     """By class, into how many steps its figures are divided, or 0 if it has none.
 
-    A step is more than two persons, so that even the half steps at both ends stand for two counts or more.
+    A step is more than two persons, so that even a figure at either end stands for two counts besides none or all.
     """
     steps: Ints = np.minimum((sizes - 1) // 2, MOST_STEPS) * (sizes >= SMALLEST_CLASS)
     return steps

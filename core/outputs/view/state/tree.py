@@ -30,7 +30,8 @@ class CutTree:
         held = tuple(Held.join([column, column]) for column in parents.held)
         sizes, attempts = np.tile(parents.sizes, 2), np.zeros_like(nodes)
         levels, no = np.tile(parents.levels + (cuts.column != LAYER), 2), np.zeros(len(nodes), bool)
-        return splits, Classes(nodes, paths, sizes, attempts, levels, no, no, regions, held)
+        limits = _child_limits(parents.limits, cuts)
+        return splits, Classes(nodes, paths, sizes, attempts, levels, no, no, limits, regions, held)
 
     def preorder(self) -> Ints:
         """Each node's place when a node comes before its children, and yes before no."""
@@ -54,6 +55,13 @@ def _child_regions(axis: Axis, region: Region, cuts: Cuts, on_axis: Mask) -> Reg
     yes = region.inside(start, np.where(on_axis, stop, axis.size), region.missing & (~on_axis | on_missing))
     no = region.outside(start, stop, region.missing & ~on_missing)
     return Region.join([yes, no])
+
+
+def _child_limits(limits: Ints, cuts: Cuts) -> Ints:
+    """A threshold is the stop of those who answer yes, and the start of the others."""
+    yes, no, below = limits.copy(), limits.copy(), np.flatnonzero(cuts.start == 0)
+    yes[below, cuts.column[below], 1] = no[below, cuts.column[below], 0] = cuts.stop[below]
+    return np.concatenate([yes, no])
 
 
 def _mix(values: Ints) -> Ints:

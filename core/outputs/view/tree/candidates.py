@@ -35,7 +35,7 @@ def candidate_cuts(layout: ViewLayout, classes: Classes) -> Cuts:
             children = closures.children(axis, region)
             found.append(node_cuts(layout, column, axis, classes, _offered_nodes(axis, region, children)))
             found.append(_range_cuts(layout, column, axis, classes, children))
-        found.append(_missing_cuts(layout, column, axis, region, first_attempt))
+        found.append(_missing_cuts(column, axis, region, first_attempt))
     cuts = Cuts.join(found)
     return with_strata(layout, classes, cuts.take(np.argsort(cuts.class_of, kind="stable")))
 
@@ -88,12 +88,11 @@ def label_width(layout: ViewLayout, axis: Axis, first: Ints, last: Ints, count: 
     return axis.width(first, last)
 
 
-def _missing_cuts(layout: ViewLayout, column: int, axis: Axis, region: Region, wanted: Mask) -> Cuts:
-    """Missing against known, for each wanted class that may hold both. Only the missing side's label narrows."""
+def _missing_cuts(column: int, axis: Axis, region: Region, wanted: Mask) -> Cuts:
+    """Missing against known, for each wanted class that may hold both. It comes first, with the drops of a stratum."""
     class_of = np.flatnonzero(wanted & region.missing & (region.pieces > 0))
-    width = label_width(layout, axis, *region.hull, region.count)[class_of]
-    no_drop = np.zeros(len(class_of))
-    return _cuts(column, axis, class_of, start=axis.size, stop=axis.size + 1, yes_drop=width, no_drop=no_drop)
+    drop = np.ones(len(class_of))
+    return _cuts(column, axis, class_of, start=axis.size, stop=axis.size + 1, yes_drop=drop, no_drop=drop)
 
 
 def _threshold_count(region: Region, sizes: Ints, attempts: Ints) -> Ints:

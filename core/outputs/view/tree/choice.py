@@ -1,18 +1,18 @@
 """Choosing each class's best valid cut. No count, verdict or gain is opened: only the winner's place."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.ragged import batches
+from fedanon.core.outputs.view.opening.draws import Draws
 from fedanon.core.outputs.view.opening.grids import Bins, Histogram, prefix_sums
 from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.state.classes import Classes, Cuts
-from fedanon.core.outputs.view.strata import is_stratum, stratified
+from fedanon.core.outputs.view.strata import comes_first
+from fedanon.core.outputs.view.tree.coins import has_coins, not_set_back, vetoed
 from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.crypto.argmax import argmax
 from fedanon.crypto.circuits import add, non_negative
@@ -26,8 +26,11 @@ _SLICE, _AT_ONCE = 2**23, 8
 class Choice:
     """One batch's choice: the `grid` that the sites fill in, and the circuit that picks the winners from it."""
 
-    def __init__(self, judge: Judge, classes: Classes, cuts: Cuts, seeds: Sequence[bytes]) -> None:
-        self._judge, self._classes, self._cuts, self._seeds = judge, classes, cuts, seeds
+    def __init__(self, judge: Judge, classes: Classes, cuts: Cuts, draws: Draws) -> None:
+        self._judge, self._classes, self._cuts, self._draws = judge, classes, cuts, draws
+        self._comes_first = comes_first(judge.layout, cuts)
+        # Chance has no say among cuts where each class has only one.
+        self._has_rivals = bool((np.diff(cuts.class_of) == 0).any())
         # By cut, four bins: where its interval starts and stops, and where its class's bins start and stop.
         self._edges = np.zeros((4, len(cuts)), np.int64)
         slabs, offset = [], 0
@@ -47,10 +50,20 @@ class Choice:
         bytes_per_cut = 2 * sum(column[..., 0].size * column.dtype.itemsize for column in sums) + 128
         parts = list(batches(np.full(len(self._cuts), bytes_per_cut), _SLICE))
         # Wide shares are those of rules whose circuits hold many times a slice's bytes.
-        at_once, bids = _AT_ONCE if histogram.dtype.itemsize <= 2 else 1, list[Bits]()
-        for first in range(0, len(parts), at_once):
-            bids += await together(*(self._bids(engine, sums, part) for part in parts[first : first + at_once]))
-        return await self._best(engine, bids)
+        at_once = _AT_ONCE if histogram.dtype.itemsize <= 2 else 1
+
+        async def all_bids() -> Bits:
+            bids = list[Bits]()
+            for first in range(0, len(parts), at_once):
+                bids += await together(*(self._bids(engine, sums, part) for part in parts[first : first + at_once]))
+            return Bits.chain(bids)
+
+        return await self._best(engine, *await together(all_bids(), self._vetoes(engine)))
+
+    async def _vetoes(self, engine: Engine) -> Bits:
+        if has_coins(layout := self._judge.layout):
+            return await vetoed(engine, self._draws, self._classes, layout.settings.k)
+        return engine.public(np.zeros(len(self._classes), bool))
 
     async def _bids(self, engine: Engine, sums: list[Sums], part: slice) -> Bits:
         """For a slice of the cuts, what each bids: its score, under its validity."""
@@ -60,26 +73,25 @@ class Choice:
         yes_count = sides[0][:, 0].sum()
         # Classes come by size, so most slices need fewer bits than their batch.
         judge = replace(self._judge, bound=int(self._classes.sizes[cuts.class_of].max()))
-        valid, score = await together(
-            judge.valid(engine, sides, cuts.class_of, sides=2), self._score(engine, cuts, yes_count)
-        )
-        if stratified(judge.layout.release):
-            # A bit above the score puts a stratum before any gain and jitter.
-            score = Bits.join([score, engine.public(is_stratum(judge.layout, cuts))[None]])
-        # Validity is a bid's top bit, so any valid cut beats every invalid one.
-        return Bits.join([score, valid[None]])
+        tests = [self._score(engine, cuts, yes_count), judge.valid(engine, sides, cuts.class_of, sides=2)]
+        if has_coins(judge.layout) and self._has_rivals:
+            tests.insert(1, not_set_back(engine, self._draws, self._classes, cuts))
+        score, *flags = await together(*tests)
+        if self._comes_first.any():
+            flags.insert(0, engine.public(self._comes_first[part]))
+        # Each flag outweighs all beneath it. Validity is the top one, so any valid cut beats every invalid one.
+        return Bits.join([score, Bits.stack(flags)])
 
-    async def _best(self, engine: Engine, bids: list[Bits]) -> Bits:
-        """By class, the place of its highest bid. "None" stands first in each, and ties with the best invalid bid."""
-        width = len(bids[0])
-        none = engine.constant(to_planes(np.array([2 ** (width - 1) - 1]), width), 1)
-        none_then_cuts = Bits.chain([none, *bids])
-        lengths = np.bincount(self._cuts.class_of, minlength=len(self._classes)) + 1
-        cut = np.arange(len(self._cuts))
-        nones_ahead = self._cuts.class_of + 1
-        source = np.zeros(lengths.sum(), np.int64)
-        source[cut + nones_ahead] = cut + 1
-        return await argmax(engine, none_then_cuts.take(source), lengths)
+    async def _best(self, engine: Engine, bids: Bits, vetoes: Bits) -> Bits:
+        """By class, the place of its highest bid.
+
+        "None" stands first in each, and ties with the best invalid bid or, under a veto, with the best of all.
+        """
+        classes = len(self._classes)
+        nones = Bits.join([engine.public(np.ones((len(bids) - 1, classes), bool)), vetoes[None]])
+        source = np.argsort(np.concatenate([np.arange(classes), self._cuts.class_of]), kind="stable")
+        lengths = np.bincount(self._cuts.class_of, minlength=classes) + 1
+        return await argmax(engine, Bits.chain([nones, bids]).take(source), lengths)
 
     def _prefix_sums(self, histogram: Sums) -> list[Sums]:
         """By ruled column, the persons in all earlier bins, as (slots + 1, groups, bins of all quasi-identifiers)."""
@@ -113,22 +125,11 @@ class Choice:
             reached = await non_negative(engine, yes_count - table.edges, int(sizes.max()))
             flips = to_planes(table.scores[1:] ^ table.scores[:-1], SCORE_BITS)
             score ^= (reached[None] & flips).parity(1)
-        if bits := jitter_bits(layout.settings.randomness):
-            paths = self._classes.paths[cuts.class_of]
-            noise = jitter(engine.seat, self._seeds, paths, cuts.fingerprints, bits)
-            score = await add(engine, score, noise)
+        if (bits := jitter_bits(layout.settings.randomness)) and self._has_rivals:
+            # The jitter blunts reasoning backwards from the chosen cuts.
+            jitter = self._draws.of("jitter").secret(
+                engine.seat, self._classes.paths[cuts.class_of], cuts.fingerprints, bits
+            )
+            zeros = engine.public(np.zeros((SCORE_BITS - bits, len(cuts)), bool))
+            score = await add(engine, score, Bits.join([jitter, zeros]))
         return score
-
-
-def jitter(seat: int, seeds: Sequence[bytes], paths: Ints, cuts: Ints, bits: int) -> Bits:
-    """By cut, a secret uniform integer of so many bits, which blunts reasoning backwards from the chosen cuts.
-
-    It is the XOR of pseudorandom functions of (class, cut), one for each share, under the view's seed for that share.
-    No trustee knows it, and a retry draws the same. `paths` tells the classes apart, and `cuts` are fingerprints.
-    """
-    inputs, shares = np.column_stack([paths, cuts]).astype("<u8").tobytes(), []
-    for seed in seeds:
-        # One block for each input: AES as a pseudorandom function, not as a cipher.
-        blocks = np.frombuffer(Cipher(algorithms.AES(seed), modes.ECB()).encryptor().update(inputs), "<u2")
-        shares.append(to_planes(blocks[::8] & np.uint16(2**bits - 1), SCORE_BITS))
-    return Bits(seat, np.stack(shares), len(cuts))

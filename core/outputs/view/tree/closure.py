@@ -10,17 +10,18 @@ from fedanon.core.outputs.view.log.facts import Fact
 from fedanon.core.outputs.view.opening.grids import Bins, prefix_sums
 from fedanon.core.outputs.view.opening.opener import Inquiry, Question
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, NumberAxis
+from fedanon.core.outputs.view.state.ends import Limits
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.outputs.view.state.subtrees import Subtrees
 
 
-def closure(nodes: Ints, axis: Axis, region: Region, bound: int) -> Inquiry[Fact]:
+def closure(nodes: Ints, axis: Axis, region: Region, bound: int, rounding: Limits | None) -> Inquiry[Fact]:
     """Each node's ends, which lie in its region. None has more than `bound` persons."""
     # Few classes make rounds the cost, and many make bytes the cost.
     ways = 128 if len(region) <= 1024 else 16
     search = _Search(axis, region, bound)
     if isinstance(axis, NumberAxis):
-        start, stop = yield from _interval(search, region, ways)
+        start, stop = yield from _interval(search, region, ways, rounding)
     else:
         start, stop = yield from _ancestor(search, axis, region, ways)
     found = region.inside(start, stop * search.known, search.missing)
@@ -60,29 +61,43 @@ class _Search:
         return inside
 
 
-def _interval(search: _Search, region: Region, ways: int) -> Inquiry[tuple[Ints, Ints]]:
+def _interval(search: _Search, region: Region, ways: int, rounding: Limits | None) -> Inquiry[tuple[Ints, Ints]]:
     """Close in on each class's least and greatest value, and return its start and stop.
 
     Each such *end* lies from `low` to `high`. End i is class i's least value, and end classes + i its greatest.
+    With `rounding`, only such edges are asked about as the widest label that is still possible could have. The grain
+    can only fall as that narrows, so the final label decides every answer.
     """
     classes = len(region)
     low, high = (np.tile(side, 2) for side in region.hull)
     while True:
-        how_many = np.minimum(high - low, ways - 1) * np.tile(search.known, 2)
-        if (how_many < 0).any():
+        if ((high < low) & np.tile(search.known, 2)).any():
             raise CheckFailed("The sites' answers about a class contradict each other, which no rows can cause.")
+        grain, first_edge, edges = _edges(low, high, rounding)
+        how_many = np.clip(edges, 0, ways - 1) * np.tile(search.known, 2)
         end, place = unroll(how_many)
         class_of, is_least = end % classes, end < classes
-        edge = low[end] + (high - low + 1)[end] * (place + 1) // (how_many[end] + 1)
+        edge = first_edge[end] + grain[end] * ((edges[end] + 1) * (place + 1) // (how_many[end] + 1) - 1)
         # For the least value: are all at or above the edge? For the greatest: are all below it?
         start = np.where(is_least, edge, 0)
         stop = np.where(is_least, region.hull[1][class_of] + 1, edge)
         inside = yield from search.all_inside(class_of, start, stop)
         if not len(end):
-            return low[:classes], low[classes:] + 1
+            return low[:classes], high[classes:] + 1
         reaches_edge = inside == is_least
         np.maximum.at(low, end[reaches_edge], edge[reaches_edge])
         np.minimum.at(high, end[~reaches_edge], edge[~reaches_edge] - 1)
+
+
+def _edges(low: Ints, high: Ints, rounding: Limits | None) -> tuple[Ints, Ints, Ints]:
+    """By end, the edges that would narrow it down: how far apart they are, the first of them, and their number."""
+    if rounding is None:
+        return np.ones_like(low), low + 1, high - low
+    classes = len(low) // 2
+    grain = np.tile(rounding.grain(low[:classes], high[classes:]), 2)
+    first = np.maximum(low, np.tile(rounding.start, 2) + grain - 1) // grain + 1
+    last = np.minimum(high, np.tile(rounding.stop, 2) - grain) // grain
+    return grain, first * grain, last - first + 1
 
 
 def _ancestor(search: _Search, axis: CategoryAxis, region: Region, ways: int) -> Inquiry[tuple[Ints, Ints]]:

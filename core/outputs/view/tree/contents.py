@@ -92,16 +92,17 @@ def _combinations(question: Asked, columns: Sequence[_Column], classes: Classes)
             cells = _Cells(part_of, column, low, values_per_cell, _divide_up(length, values_per_cell))
             parent, place = unroll(cells.per_part)
             counts = counts[parent]
+            is_last = place == cells.per_part[parent] - 1
             if held is None:
-                # A part's only cell has the part's count.
-                asked = np.flatnonzero(cells.per_part[parent] > 1)
+                asked = np.flatnonzero(cells.per_part[parent] > 1 if only_presence else ~is_last)
                 slab, forms = Slab(len(parent), cells.place), partial(np.take, indices=asked)
                 answers = yield Question([slab], forms, len(asked), int(sizes.max()), only_zero=only_presence)
                 counts[asked] = ~answers if only_presence else answers
             else:
-                is_missing = place == cells.per_part[parent] - 1
-                counts[~is_missing] = held.counts
-                counts[is_missing] -= np.bincount(held.region.class_of, held.counts).astype(np.int64)
+                counts[~is_last] = held.counts
+            if not only_presence:
+                # A part's last cell, where missing is, has what is left. So a follow-up needs no row of a leaver.
+                counts[is_last] -= np.bincount(parent, counts * ~is_last).astype(np.int64)
 
             occupied = counts > 0
             part_of = partial(_renumbered, cells.place, np.cumsum(occupied) - 1)

@@ -96,10 +96,13 @@ class Growth:
             opener.mark(int(counted.sizes.sum()))
         for splits in self.tree.splits[: None if cuts is None else -1]:
             opener.follow(splits)
-        _require_as_before(await opener.agrees("recount", *counts_of(layout, counted)))
+        grid, counts = counts_of(layout, counted, with_sizes=self._offers.published_sizes(counted) is None)
+        _require_as_before(not len(counts) or await opener.agrees("recount", grid, counts))
         if cuts is None:
             return counted
-        judge = Judge.of(layout, parents, overall_counts(layout, counted))
+        # The cuts have won already, and new seats would toss other coins.
+        without_coins = replace(layout, settings=layout.settings.model_copy(update={"randomness": 0}))
+        judge = Judge.of(without_coins, parents, overall_counts(layout, counted))
         if LAYER in cuts.column:
             _require_as_before(await opener.has_layer("layer", judge, parents))
         else:
@@ -150,7 +153,7 @@ class Growth:
 
     async def _with_states(self, step: str, classes: Classes) -> Classes:
         """The root, or the children of some cuts, with their own state in place of their parents'."""
-        inquiries = ask_counts(self._layout, classes)
+        inquiries = ask_counts(self._layout, classes, self._offers.published_sizes(classes))
         if self._offers.opens_ends(classes):
             inquiries += ask_ends(self._layout, classes)
         return self._note(classes, await self._opener.inquire(step, classes.nodes, inquiries))

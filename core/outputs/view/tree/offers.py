@@ -10,7 +10,7 @@ from fedanon.core.outputs.view.opening.slots import pools
 from fedanon.core.outputs.view.state.axis import NumberAxis
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.outputs.view.state.tree import CutTree
-from fedanon.core.outputs.view.strata import is_stratum
+from fedanon.core.outputs.view.strata import comes_first
 from fedanon.core.outputs.view.tree.candidates import (
     NODES,
     THRESHOLDS,
@@ -36,6 +36,10 @@ class Offers:
 
     def __init__(self, layout: ViewLayout, sites: int) -> None:
         self.layout, self._sites = layout, sites
+
+    def published_sizes(self, classes: Classes) -> Ints | None:
+        """By class, its size if an earlier view has published that. The rows are then never counted."""
+        return None
 
     def goes_on(self, classes: Classes, final: Sequence[Classes]) -> Mask:
         """By class of a new level, whether it is offered cuts. The others join the `final` ones."""
@@ -84,12 +88,12 @@ class Offers:
         return total * classes.sizes
 
     def _thinned(self, cuts: Cuts, most: Ints) -> Cuts:
-        """Of each class's candidates, about so many at even distances if it has more. Its strata all stay."""
+        """Of each class's candidates, about so many at even distances if it has more. Those that come first stay."""
         counts = np.bincount(cuts.class_of, minlength=len(most))
         if (counts <= most).all():
             return cuts
         class_of, place = unroll(counts)
-        return cuts.take((place * most[class_of] % counts[class_of] < most[class_of]) | is_stratum(self.layout, cuts))
+        return cuts.take((place * most[class_of] % counts[class_of] < most[class_of]) | comes_first(self.layout, cuts))
 
     def _any_wide(self, classes: Classes) -> bool:
         """Whether a region has more cuts than two attempts can offer, so that a loose one could hide the valid ones."""

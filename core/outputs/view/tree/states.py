@@ -18,14 +18,17 @@ from fedanon.core.protocol.tally import NOWHERE
 from fedanon.core.spec.column import Column
 
 
-def ask_counts(layout: ViewLayout, classes: Classes) -> list[Inquiry[Fact]]:
+def ask_counts(layout: ViewLayout, classes: Classes, published: Ints | None) -> list[Inquiry[Fact]]:
     """Of the root, or of the children of some cuts, which still have their parents' counts.
 
     Only those who answer yes are counted. Their siblings, which follow in the same order, get what is left over.
+    Sizes that are `published` already are not asked for.
     """
     counted, bound = max(len(classes) // 2, 1), int(classes.sizes.max())
 
     def sizes() -> Inquiry[Fact]:
+        if published is not None:
+            return facts.size(classes.nodes, published)
         found = yield from _counts(by_class(len(classes)), counted, classes.sizes, bound)
         return facts.size(classes.nodes, found)
 
@@ -38,13 +41,19 @@ def ask_counts(layout: ViewLayout, classes: Classes) -> list[Inquiry[Fact]]:
 
 def ask_ends(layout: ViewLayout, classes: Classes) -> list[Inquiry[Fact]]:
     bound = int(classes.sizes.max())
-    return [closure(classes.nodes, layout.axes[index], classes.regions[index], bound) for index in layout.searched]
+    return [
+        closure(
+            classes.nodes, layout.axes[index], classes.regions[index], bound, layout.rounding_of(index, classes.limits)
+        )
+        for index in layout.searched
+    ]
 
 
-def counts_of(layout: ViewLayout, classes: Classes) -> tuple[Histogram, Ints]:
+def counts_of(layout: ViewLayout, classes: Classes, with_sizes: bool) -> tuple[Histogram, Ints]:
     """The histogram that has all these classes' counts, and what they were when they were opened."""
-    grid = Histogram(classes.nodes, [by_class(len(classes)), *map(_by_value, layout.ruled, classes.held)])
-    return grid, np.concatenate([classes.sizes, *(held.counts for held in classes.held)])
+    slabs = [by_class(len(classes))] * with_sizes + list(map(_by_value, layout.ruled, classes.held))
+    counts = [classes.sizes] * with_sizes + [held.counts for held in classes.held]
+    return Histogram(classes.nodes, slabs), np.concatenate([classes.sizes[:0], *counts])
 
 
 def _counts(slab: Slab, counted: int, parents: Ints, bound: int) -> Inquiry[Ints]:

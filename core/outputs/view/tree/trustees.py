@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fedanon.core.arrays import Ints
+from fedanon.core.outputs.view.opening.draws import Draws
 from fedanon.core.outputs.view.opening.grids import Histogram, Slab, by_class
 from fedanon.core.outputs.view.opening.opener import Opener, Questions, TreeRows
 from fedanon.core.outputs.view.opening.rounding import Rounding
@@ -30,12 +31,13 @@ _BY_MARK = Slab(2, lambda class_of, codes: codes[MARK])
 
 
 class Trustees(Opener):
-    """Every member holds one, and takes its own part in each step. `seeds` are a trustee's, for the jitter."""
+    """Every member holds one, and takes its own part in each step. `seeds` are a trustee's, for its draws."""
 
     def __init__(
         self, ctx: Context, layout: ViewLayout, tally: Tally, rows: TreeRows | None, seeds: Sequence[bytes] = ()
     ) -> None:
-        self._ctx, self._layout, self._tally, self._rows, self._seeds = ctx.with_own_log(), layout, tally, rows, seeds
+        self._ctx, self._layout, self._tally, self._rows = ctx.with_own_log(), layout, tally, rows
+        self._draws = Draws(seeds)
         self.sites = len(ctx.seating.sites)
 
     async def feasible(self, step: str, judge: Judge, root: Classes) -> bool:
@@ -46,7 +48,7 @@ class Trustees(Opener):
         return await self._is_valid(step, judge, root, _BY_MARK)
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
-        choice = Choice(judge, classes, cuts, self._seeds)
+        choice = Choice(judge, classes, cuts, self._draws)
 
         async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
             return [await choice.winners(engine, histogram)]
@@ -59,7 +61,7 @@ class Trustees(Opener):
     async def rounded(self, step: str, rounding: Rounding) -> Ints:
         async def circuit(ctx: Context, engine: Engine, parts: Sums) -> list[Secret]:
             histogram = await self._tally.total(ctx, engine, parts, rounding.sides, rounding.largest_term)
-            return [await rounding.rounded(engine, histogram, self._tally.headroom)]
+            return [await rounding.rounded(engine, histogram, self._tally.headroom, self._draws)]
 
         gather = partial(self._tally.parts, grid=rounding.grid, dtype=rounding.dtype(self._tally.headroom))
         return await self._open(step, gather, circuit, np.uint8, rounding.length)
@@ -122,13 +124,14 @@ class Trustees(Opener):
         return await open_secrets(ctx, compute, dtype, length)
 
 
-async def draw_seeds(ctx: Context, release: Release) -> list[bytes]:
+async def draw_seeds(ctx: Context, release: Release, view: str = "") -> list[bytes]:
     """Awaited by every member. A trustee gets a seed for each share that it holds, which only its holders know.
 
     While their keys last, a release always gets the same ones, so that no second view of it averages the jitter away.
+    Views of different persons under one release pass their ids, so that one's coins tell nothing of another's.
     """
     keys = await model_of(ctx).lasting_keys(ctx) if ctx.me in ctx.trustees else []
-    return [derive(key, b"jitter " + release.digest) for key in keys]
+    return [derive(key, b"jitter " + release.digest + view.encode()) for key in keys]
 
 
 def _as_sides(sides: int, share: Ints) -> Ints:

@@ -1,0 +1,49 @@
+"""Secret coins, which give every cut that was not taken an innocent reason.
+
+Without them, a better cut that was passed over, or a class that was left whole, must have broken a rule on sensitive
+values, and a reader could work those values out. A coin falls when some secret random bits are all set.
+
+- One coin for each class *vetoes* all its cuts, so that it stays whole. That costs detail, so the chance falls steeply
+  for classes of over `SMALL` times k.
+- One for each column of a class, and one for each cut, *set back* those cuts behind all other valid ones.
+
+They rest on the class alone, so its later attempts meet the same coins.
+"""
+
+import numpy as np
+
+from fedanon.core.arrays import Ints
+from fedanon.core.outputs.view.opening.draws import MOST_BITS, Draws
+from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
+from fedanon.crypto.circuits import all_of
+from fedanon.crypto.engine import Engine, together
+from fedanon.crypto.shares import Bits, pack
+
+VETO_BITS, SETBACK_BITS = 5, 4
+SMALL = 8
+
+
+def has_coins(layout: ViewLayout) -> bool:
+    return bool(layout.ruled and layout.settings.randomness)
+
+
+def veto_bits(sizes: Ints, k: int) -> Ints:
+    """By class, the bits of its veto: as many again for each doubling of its size from `SMALL` times k on."""
+    doublings = np.frexp(sizes // (SMALL * k))[1]
+    bits: Ints = np.minimum(VETO_BITS * (1 + doublings), MOST_BITS)
+    return bits
+
+
+async def vetoed(engine: Engine, draws: Draws, classes: Classes, k: int) -> Bits:
+    """By class, whether it stays whole."""
+    bits = veto_bits(classes.sizes, k)
+    drawn = draws.of("veto").secret(engine.seat, classes.paths, np.zeros_like(bits), int(bits.max()))
+    return await all_of(engine, ~(~drawn & pack(np.arange(len(drawn))[:, None] < bits)))
+
+
+async def not_set_back(engine: Engine, draws: Draws, classes: Classes, cuts: Cuts) -> Bits:
+    """By cut, whether neither its column's coin nor its own has fallen."""
+    paths, tags = classes.paths[cuts.class_of], {"column": cuts.column, "cut": cuts.fingerprints}
+    coins = (draws.of(name).secret(engine.seat, paths, own, SETBACK_BITS) for name, own in tags.items())
+    of_column, own = await together(*(all_of(engine, coin) for coin in coins))
+    return await engine.both(~of_column, ~own)
