@@ -51,7 +51,11 @@ def round_trip(shares: list[KeyShare], plaintexts: list[list[int]]) -> list[int]
     """Every site encrypts, the coordinator adds, and every trustee decrypts its part, one after another."""
     key = shares[0].public
     totals = [key.add(map(key.encrypt, column)) for column in zip(*plaintexts, strict=True)]
-    return [key.combine({share.seat: share.decrypt_part(total, share.seat) for share in shares}) for total in totals]
+    roots = [key.root({share.seat: share.decrypt_part(total, share.seat) for share in shares}) for total in totals]
+    plaintexts = list(map(key.plaintext, totals, roots))
+    for _ in shares:
+        key.require(totals, roots, plaintexts)
+    return list(map(key.signed, plaintexts))
 
 
 def compare_packing(cells: int, bits: int) -> None:

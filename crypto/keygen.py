@@ -17,7 +17,7 @@ from typing import Any
 
 import gmpy2
 
-from fedanon.crypto.paillier import KeyShare, PublicKey
+from fedanon.crypto.paillier import KeyShare, PublicKey, power
 from fedanon.crypto.peers import Peers
 from fedanon.crypto.prg import KEY_BYTES, Prg
 from fedanon.crypto.ring import Ring, to_bytes
@@ -156,12 +156,17 @@ async def pass_round(peers: Peers, candidates: Sequence[Candidate]) -> list[bool
     bases = Prg(hashlib.sha256(repr(seeds).encode()).digest())
     ring = Ring(peers, 2 ** max(candidate.modulus.bit_length() for candidate in candidates))
 
-    def power(index: int, candidate: Candidate) -> int:
-        while gmpy2.jacobi(base := bases.below(candidate.modulus), candidate.modulus) != 1:
+    def base_for(modulus: int) -> int:
+        while gmpy2.jacobi(base := bases.below(modulus), modulus) != 1:
             pass
-        return int(gmpy2.powmod(base, candidate.quarter_phi_share(index % 3 == ring.seat), candidate.modulus))
+        return base
 
-    powers = await asyncio.to_thread(lambda: [power(*numbered) for numbered in enumerate(candidates)])
+    powers = await asyncio.gather(
+        *(
+            asyncio.to_thread(power, base_for(one.modulus), one.quarter_phi_share(index % 3 == ring.seat), one.modulus)
+            for index, one in enumerate(candidates)
+        )
+    )
     return [
         a * b * c % candidate.modulus in (1, candidate.modulus - 1)
         for candidate, a, b, c in zip(candidates, *await ring.exchange(powers), strict=True)

@@ -47,8 +47,8 @@ class WholeKey:
         [data] = query(self.federation.folder / site / "budget.sqlite", "SELECT payload FROM charges")[-1]
         square, width = self.public.square, width_below(self.public.square)
         numbers = [int.from_bytes(data[at : at + width]) for at in range(0, len(data), width)]
-        partials = [{seat: pow(one, own, square) for seat, own in enumerate(self.exponents)} for one in numbers]
-        return [self.public.combine(three) % self.public.modulus for three in partials]
+        modulus, inverse = self.public.modulus, pow(self.public.theta, -1, self.public.modulus)
+        return [pow(one, sum(self.exponents), square) // modulus * inverse % modulus for one in numbers]
 
 
 def sum_up(federation, counters, rounds_asked=1, name=b"release", shown=lambda member, result: result):
@@ -172,7 +172,7 @@ def test_an_old_ciphertext_folded_into_a_new_run_is_not_decrypted(tmp_path, monk
     federation, opened = Federation(tmp_path, budget=1e9), []
     old, ciphertexts = unmasked_run(federation)
     release = statistics_release(COUNT, epsilon=1e6)
-    open_total, combine = Total.open, PublicKey.combine
+    open_total, combine = Total.open, PublicKey.plaintext
 
     async def fold(self, ctx, ciphertext):
         square = self.key.public.square
@@ -181,7 +181,7 @@ def test_an_old_ciphertext_folded_into_a_new_run_is_not_decrypted(tmp_path, monk
         return await open_total(self, ctx, ciphertext)
 
     monkeypatch.setattr(Total, "open", fold)
-    monkeypatch.setattr(PublicKey, "combine", lambda *given: opened.append(combine(*given)) or opened[-1])
+    monkeypatch.setattr(PublicKey, "plaintext", lambda *given: opened.append(combine(*given)) or opened[-1])
     with pytest.raises(MemberError, match="more than its slots"):
         federation.publish(release)
     # Under the old key this would be the three small counters, which fill a fraction of a plaintext.

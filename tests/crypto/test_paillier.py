@@ -33,7 +33,8 @@ def shares():
 
 def decrypt(holders, ciphertext):
     partials = {part: share.decrypt_part(ciphertext, part) for share in holders for part in share.parts}
-    return holders[0].public.combine(partials)
+    key = holders[0].public
+    return key.signed(key.plaintext(ciphertext, key.root(partials)))
 
 
 def test_any_two_trustees_decrypt_a_sum(shares):
@@ -51,10 +52,21 @@ def test_one_trustee_cannot_decrypt(shares):
             decrypt([share], ciphertext)
         partials = {part: share.decrypt_part(ciphertext, part) for part in share.parts}
         # The part that it lacks is known to it modulo N, through θ. That is not enough.
-        guess = pow(ciphertext, (key.theta - share.own - share.following) % key.modulus, key.square)
+        guess = pow(ciphertext, (key.theta - share.own - share.following) % key.modulus, key.modulus)
         with pytest.raises(ProtocolFault):
-            key.combine({**partials, (share.seat + 2) % 3: guess})
+            key.plaintext(ciphertext, key.root({**partials, (share.seat + 2) % 3: guess}))
         assert str(share.own) not in repr(share)
+
+
+def test_a_false_plaintext_among_true_ones_is_noticed(shares):
+    key, plaintexts = shares[0].public, [3, 0, 8]
+    ciphertexts = list(map(key.encrypt, plaintexts))
+    roots = [key.root({share.seat: share.decrypt_part(one, share.seat) for share in shares}) for one in ciphertexts]
+    key.require(ciphertexts, roots, plaintexts)
+    assert key.encrypt(3) != ciphertexts[0]
+    for false in ([3, 1, 8], [4, 0, 7]):
+        with pytest.raises(ProtocolFault, match="not the ciphertext's"):
+            key.require(ciphertexts, roots, false)
 
 
 def test_a_plaintext_never_wraps(shares):

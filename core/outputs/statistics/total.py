@@ -3,16 +3,19 @@
 import asyncio
 import hashlib
 import json
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.outputs.statistics.key import Key, TrusteeStore
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.crypto.packing import Packing
-from fedanon.crypto.ring import ProtocolFault, from_bytes, to_bytes, width_below
+from fedanon.crypto.paillier import KeyShare
+from fedanon.crypto.ring import ProtocolFault, Ring, from_bytes, to_bytes, width_below
 
 _SIGNATURE_LIMIT = 512
 _BATCH = 16
@@ -86,20 +89,35 @@ class Total:
             raise RefusedError(f"this release was already decrypted from other ciphertexts. {START_AFRESH}")
 
     async def _decrypt(self, ctx: Context, total: bytes | None) -> list[int]:
-        public, share, own = self.key.public, self.key.share, b""
+        """Each trustee tests the plaintexts, so the other members need only hear the same from all three."""
+        public, share = self.key.public, self.key.share
         if share is not None and total is not None:
-            parts = await work(ctx, "decrypting", lambda c: share.decrypt_part(c, share.seat), self._numbers(total))
-            own = to_bytes(parts, public.square)
+            plaintexts = await self._among_holders(ctx, share, self._numbers(total))
             for member in ctx.seating.members:
-                if member != ctx.me:
-                    await ctx.send_bytes(member, own)
-        said = [own if holder == ctx.me else await self._receive(ctx, holder) for holder in ctx.key_holders]
-        partials = map(self._numbers, said)
-        await ctx.confirm(dict(zip(ctx.key_holders, said, strict=True)), ctx.seating.members)
-        plaintexts = await asyncio.to_thread(
-            lambda: [public.combine(dict(enumerate(three))) for three in zip(*partials, strict=True)]
+                if member not in ctx.key_holders:
+                    await ctx.send_bytes(member, to_bytes(plaintexts, public.modulus))
+        else:
+            said, *others = {await self._receive(ctx, holder) for holder in ctx.key_holders}
+            if others:
+                raise ProtocolFault("another plaintext than the other trustees'")
+            plaintexts = from_bytes(said, len(self.packing), public.modulus)
+        return self.packing.unpack(list(map(public.signed, plaintexts)))
+
+    async def _among_holders(self, ctx: Context, share: KeyShare, ciphertexts: list[int]) -> list[int]:
+        """Each finds its part of every root, and then a third of the plaintexts."""
+        public, places = share.public, range(len(ciphertexts))
+        ring = Ring(ctx, public.modulus)
+        parts = await ring.exchange(
+            await work(ctx, "decrypting", lambda c: share.decrypt_part(c, share.seat), ciphertexts)
         )
-        return self.packing.unpack(plaintexts)
+        roots = [public.root(dict(enumerate(three))) for three in zip(*parts, strict=True)]
+        own = await work(
+            ctx, "decoding", lambda at: public.plaintext(ciphertexts[at], roots[at]), places[share.seat :: 3]
+        )
+        thirds = await ring.exchange(own, [len(places[seat::3]) for seat in range(3)])
+        plaintexts = [thirds[at % 3][at // 3] for at in places]
+        await asyncio.to_thread(public.require, ciphertexts, roots, plaintexts)
+        return plaintexts
 
     def _add(self, signed: list[Signed]) -> bytes:
         columns = zip(*(self._numbers(item.ciphertext) for item in signed), strict=True)
@@ -116,11 +134,14 @@ class Total:
 
 
 async def work(ctx: Context, doing: str, operation: Callable[[int], int], numbers: Sequence[int]) -> list[int]:
-    """Map a slow operation in small batches off the event loop, so that links stay alive and a run can stop."""
+    """Map a slow operation in small batches on every core, so that links stay alive and a run can stop."""
     results: list[int] = []
     shown = time.monotonic()
-    for start in range(0, len(numbers), _BATCH):
-        results += await asyncio.to_thread(list, map(operation, numbers[start : start + _BATCH]))
+    threads = os.cpu_count() or 1
+    for start in range(0, len(numbers), _BATCH * threads):
+        firsts = range(start, min(start + _BATCH * threads, len(numbers)), _BATCH)
+        batches = (asyncio.to_thread(list, map(operation, numbers[first : first + _BATCH])) for first in firsts)
+        results += chain(*await asyncio.gather(*batches))
         if ctx.me == ctx.key_holders[0] and time.monotonic() > shown + 2:
             ctx.progress(f"statistics: {doing}, {len(results) / len(numbers):.0%}")
             shown = time.monotonic()
