@@ -98,8 +98,9 @@ def parse_signed_release(data: bytes) -> Release:
 
 def _completed(release: Release) -> Release:
     """With the defaults written in. Its `format` changes none."""
-    if release.view and release.view.algorithm != 2:
-        raise InputError("view.algorithm: there is only one algorithm now. Delete this line.")
+    for kind in KINDS:
+        if kind.is_in(release):
+            kind.keys.before_a_run(release)
     document = release.document | {"format": FORMAT}
     for name, settings in ({"person": release.person} | release.tables).items():
         if settings is not None:

@@ -57,6 +57,7 @@ class ColumnSettings(Rules):
     type: Annotated[Literal["number", "category", "date", "flag"], defined("finest")]
     label: Annotated[Name | None, WORDS] = None
     read_from: Annotated[Name | None, defined("columns")] = Field(default=None, alias="from")
+    reading_of: Annotated[Name | None, defined()] = None  # the column of which this is a later reading
     take: Annotated[Take | None, defined("takes")] = None
     events: Annotated[Name | None, defined("columns")] = None
     window: Annotated[Window | None, defined("finest")] = None

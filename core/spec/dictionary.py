@@ -114,6 +114,9 @@ def dictionary_of(document: dict[str, Any], folder: Path) -> Dictionary:
             raise InputError(f"columns.{name}.{key}: each release chooses this. Move it to the release file.")
         inline({"columns": {name: table}}, folder)
         columns[name] = make_column(name, table | {"role": "statistic"}, None, in_dictionary=True)
+    for name, column in columns.items():
+        if (first := column.settings.reading_of) and (first not in columns or columns[first].settings.reading_of):
+            raise InputError(f"columns.{name}.reading_of: name the dictionary's column of the first reading.")
     timeline = Timeline(file.events, file.index)
     columns = on_timeline(columns, timeline, in_dictionary=True)
     cohorts = {name: make_cohort(f"cohorts.{name}", table, columns) for name, table in file.cohorts.items()}

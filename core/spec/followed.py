@@ -23,6 +23,7 @@ class EarlierColumn(Strict):
     role: Literal["quasi", "sensitive"]
     sources: list[_Text]
     definition: _Digest  # of all that decides what its codes mean
+    reading_of: _Text = ""  # as its definition has it
     rules: dict[str, float | str]
     view: int = Field(ge=1)  # the view that added it, counting from 1
     group: _Text  # the same for columns that were published as linked rows

@@ -134,6 +134,8 @@ class OutputKeys:
     # Turns what only the user's own file may say, such as a path, into the form that travels. It gets the document,
     # the file's folder, and the reader of a manifest's release.
     written_out: Callable[[Document, Path, Callable[[bytes], Any]], Document] = lambda document, *_: document
+    # Raises InputError for a release that may no longer be run, though a signed manifest can hold one like it.
+    before_a_run: Callable[[Any], None] = lambda release: None
 
 
 def keys_in(annotation: Any) -> Iterator[Key]:

@@ -221,8 +221,9 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
     @model_validator(mode="before")
     @classmethod
     def _without_retired_key(cls, table: Any) -> Any:
-        """An older node file may have `algorithms`, which bounds nothing."""
-        return {key: table[key] for key in table if key != "algorithms"} if isinstance(table, dict) else table
+        """An older node file may have these, which bound nothing."""
+        retired = ("algorithms", "fresh_readings")
+        return {key: table[key] for key in table if key not in retired} if isinstance(table, dict) else table
 
     def objections(self, release: Release, launcher: str, sites: int, four_seats: bool = False) -> Iterator[str]:
         """Every way in which the release is outside the policy. None depends on the data."""

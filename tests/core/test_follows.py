@@ -12,6 +12,7 @@ from fedanon.core.outputs import outputs_of
 from fedanon.core.outputs.follow_up.relink import Lists, weigh_again
 from fedanon.core.outputs.follow_up.verify import check_follow_up_files
 from fedanon.core.release.analysis import numeric_of
+from fedanon.core.release.load import parse_release, parse_signed_release
 from fedanon.party.node.policy import Policy
 from tests.support.ledger_world import Stop, stop_at
 from tests.support.series_world import OUTCOME, QUASI, Series, column, random_row
@@ -70,12 +71,12 @@ def test_columns_can_be_left_out_and_a_quasi_identifier_added(tmp_path):
     assert all(
         node.keys() == {"column", "yes", "no"} for node in second.partition["nodes"] if node.get("column") == "zone"
     )
-    assert list(json.loads(second.files["means.json"])["columns"]) == ["age"]
+    assert list(json.loads(second.files["means.json"])["columns"]) == ["age", "weight"]
     assert numeric_of(second.release, second.files)["weight"].between(0, 19).all()
     second.verify()
     with pytest.raises(InputError, match="left this column out"):
         series.release("third", columns + OUTCOME, "second")
-    assert_copied(second, series.publish(series.release("third", columns + AGAIN, "second"), exports(160)))
+    assert_copied(second, series.publish(series.release("third", columns + column("drug"), "second"), exports(160)))
 
 
 def test_without_ids_rows_must_be_unchanged_and_a_site_may_join(tmp_path):
@@ -120,19 +121,51 @@ def test_a_cohort_selects_only_among_new_persons(tmp_path, scope):
     assert len(series.publish(series.release("third", FIRST + LAB, "second"), exports(220)).rows) == 220
 
 
-def test_a_column_that_fails_at_the_root_is_withheld_and_is_nobodys_last_value(tmp_path, caplog):
-    series, alike = begun(tmp_path, scope="site"), exports()
+@pytest.mark.parametrize("scope", ["site", None])
+def test_a_column_that_fails_at_the_root_is_withheld_and_the_series_goes_on(tmp_path, scope):
+    series, alike = begun(tmp_path, scope=scope), exports()
     for own in alike.values():
         for row in own.values():
-            row["outcome"] = 0
-    second = series.publish(series.release("second", FIRST + AGAIN, "first"), alike)
-    assert {(row["again"], row["again_group"]) for row in second.rows} == {("?", "")}
-    assert "again is withheld" in " ".join(outputs_of(second.release)[0].report(second.files).warnings)
+            row["lab"] = 0
+    second = series.publish(series.release("second", FIRST + LAB, "first"), alike)
+    assert {(row["lab"], row["lab_group"]) for row in second.rows} == {("?", "")}
+    assert "lab is withheld" in " ".join(outputs_of(second.release)[0].report(second.files).warnings)
     second.verify()
-    release = series.release("third", FIRST + column("last", source="outcome", more="l = 2"), "second")
-    third = series.publish(release, {site: {} for site in "abc"})
-    assert Counter(row["last"] for row in third.rows) == Counter(row["outcome"] for row in third.rows)
+    assert_copied(second, series.publish(series.release("third", FIRST + LAB + column("drug"), "second"), alike))
+
+
+def test_a_quasi_identifier_that_nobody_was_read_for_is_exported_empty(tmp_path, caplog):
+    series = begun(tmp_path, scope="site")
+    release = series.release("second", FIRST + column("weight", "quasi"), "first")
+    second = series.publish(release, {site: {} for site in "abc"})
+    second.verify()
+    assert numeric_of(release, second.files)["weight"].isna().all()
     assert "If their ids have changed" in caplog.text
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_an_added_quasi_identifier_is_exported_as_its_groups_means(tmp_path, checked):
+    series, later = Series(tmp_path, "site", "k = 10"), exports(600)
+    series.publish(series.release("first", FIRST), later, World(3, checked=checked))
+    later = {site: {p: row for p, row in own.items() if p % 5} for site, own in later.items()}
+    for own in later.values():
+        for person, row in own.items():
+            row["weight"] = 19 if person % 7 == 0 else person % 3
+    columns = (
+        FIRST + column("weight", "quasi") + '[columns.drug]\nrole = "quasi"\ntype = "category"\nvalues = [0, 1, 2]\n'
+    )
+    second = series.publish(series.release("second", columns, "first"), later, World(3, checked=checked))
+    assert_copied(series.made["first"], second)
+    table, truth = (
+        numeric_of(second.release, second.files),
+        [row["weight"] for own in later.values() for row in own.values()],
+    )
+    assert (table.weight_low + table.weight_high).mean() / 2 > 2 * np.mean(truth)
+    assert table.weight.mean() == pytest.approx(np.mean(truth), abs=0.6)
+    assert table.weight.count() == pytest.approx(480, abs=25) and table["drug=?"].mean() == pytest.approx(0.2, abs=0.04)
+    changed = second.files["means.json"].replace(b'"weight": [', b'"weight": [9', 1)
+    with pytest.raises(VerificationError):
+        replace(second, files=second.files | {"means.json": changed}).verify()
 
 
 def test_a_stopped_follow_up_blocks_others_and_finishes_from_stored_rows(tmp_path):
@@ -183,11 +216,11 @@ def test_rows_of_another_tree_open_one_bit_and_cost_nothing(tmp_path):
         (QUASI + column("outcome", more="l = 3"), "", r"other rules \(l = 2\)"),
         (QUASI + column("outcome", "quasi"), "", 'published with role = "sensitive"'),
         (QUASI + column("outcome", more="l = 2\nstep = 2"), "", "defined differently in the view"),
-        (FIRST + column("again", source="outcome"), "", "other rules"),
-        (FIRST + column("again", source="outcome", more="l = 2\nstep = 2"), "", "reads the same source"),
+        (FIRST + AGAIN, "", "reads again what was published as outcome"),
+        (QUASI + column("again", source="outcome", more="step = 2"), "", "reads again what was published as outcome"),
+        (QUASI + column("lab", more='reading_of = "outcome"'), "", "reads again what was published as outcome"),
         (FIRST + LAB, 'together = [["outcome", "lab"]]', "only with each other"),
         (FIRST + column("drug"), 'together = [["outcome"]]', "were published together"),
-        (FIRST + LAB + AGAIN, 'together = [["again", "lab"]]', "mark their row"),
         (FIRST + LAB + column("lab_group", source="weight"), "together = []", "writes this name"),
     ],
 )
@@ -196,18 +229,15 @@ def test_what_cannot_keep_the_promise_is_refused_on_loading(unlinked, columns, m
         unlinked.release("second", columns, "first", more)
 
 
-def test_fresh_readings_of_linked_columns_may_be_linked_and_need_the_policy(unlinked):
-    columns = FIRST + AGAIN + column("drug") + column("drug_2", source="drug")
-    release = unlinked.release("second", columns, "first", 'together = [["again", "drug_2"]]')
-    assert release.view.together == [["outcome", "drug"], ["again", "drug_2"]]
-
-    def objections(**keys):
-        policy = Policy(least_k=2, together=[["outcome", "drug"]], **keys)
-        return [text for text in policy.to_outputs(release) if "needs l = 2" not in text]
-
-    assert objections(fresh_readings=["outcome", "drug"]) == ["a follow-up is not allowed"]
-    assert objections(allow_follow_ups=True, fresh_readings=["drug"]) == ["again may not be a fresh reading of outcome"]
-    assert not objections(allow_follow_ups=True, fresh_readings=["outcome", "drug"])
+def test_a_follow_up_needs_the_policy_and_an_older_policy_allows_no_second_reading(unlinked):
+    release = unlinked.release("second", FIRST + LAB, "first")
+    assert list(Policy(least_k=2, fresh_readings=["outcome"]).to_outputs(release)) == ["a follow-up is not allowed"]
+    assert not list(Policy(least_k=2, allow_follow_ups=True).to_outputs(release))
+    again = release.document["columns"]["lab"] | {"from": "outcome"}
+    sent = json.dumps(release.document | {"columns": release.document["columns"] | {"lab": again}}).encode()
+    with pytest.raises(InputError, match="reads again"):
+        parse_release(sent)
+    assert parse_signed_release(sent).columns["lab"].source == "outcome"
 
 
 def test_verify_notices_changed_values_and_a_series_changed_copies(tmp_path):

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from fedanon.core.outputs.follow_up import run
 from fedanon.core.outputs.follow_up.relink import FollowUpGroups
 from tests.support.series_world import MAXIMA, OUTCOME, QUASI, Series, column, random_row
 
@@ -57,8 +58,8 @@ def generate(folder, seed, follow=True):
             exports[site][person] = random_row(random)
     columns = [
         QUASI + OUTCOME,
-        column("lab", more=LAB_RULES[seed % 4]) + column("outcome_2", source="outcome", more="l = 2"),
-        column("weight", "quasi") + column("drug") + column("outcome_3", source="outcome", more="l = 2"),
+        column("lab", more=LAB_RULES[seed % 4]),
+        column("weight", "quasi") + column("drug"),
     ]
     for year in range(3):
         if year:
@@ -85,9 +86,7 @@ def persons_in(made, exports, before):
     for person, was in before.items():
         row, values = exports[was.supplier].get(person), dict(was.values)
         for name in (name for name in names if name not in values):
-            source = release.columns[name].source
-            last = [value for one, value in was.values.items() if one.startswith(source) and value != "withheld"]
-            values[name] = str(row[source]) if row else last[-1] if last else "?"
+            values[name] = str(row[name]) if row else "?"
         persons[person] = Entered(was.supplier, was.tree, was.class_of, values)
     if len(roots) > len({was.tree for was in before.values()}):
         for site in sorted(exports):
@@ -154,7 +153,9 @@ def judge(years):
                     others = {person for person in group if persons[person].supplier != site}
                     left += [others, others - today.keys()]
                     left += [others - today.keys() - ever[site]] * (anyone in before)
-                for rest in filter(None, left):
+                # Nobody here has a missing value but those who had left, and they hide nobody.
+                stayers = [{person for person in rest if persons[person].values[name] != "?"} for rest in left]
+                for rest in [stayers[0], *filter(None, stayers[1:])]:
                     assert meets(one.rules, [persons[person].values[name] for person in rest], tree), "a site isolates"
                     judged += 1
                 pooled += len({persons[person].class_of for person in group}) > 1
@@ -191,5 +192,11 @@ def test_a_follow_up_that_forgets_who_has_moved_fails(tmp_path, monkeypatch):
         add(self, groups, index, share[[0] * len(share)])
 
     monkeypatch.setattr(FollowUpGroups, "add", only_what_is_supplied)
+    with pytest.raises(AssertionError, match="a site isolates"):
+        judge(generate(tmp_path, 0))
+
+
+def test_a_follow_up_that_counts_leavers_toward_k_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "_WithoutLeavers", lambda grid: grid)
     with pytest.raises(AssertionError, match="a site isolates"):
         judge(generate(tmp_path, 0))

@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterable
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.outputs.follow_up.columns import (
     added_columns,
-    added_groups,
     definition_of,
     followed_by,
-    readings_before,
     rules_of,
 )
 from fedanon.core.outputs.follow_up.summary import SHARED_SETTINGS, person_of
@@ -19,8 +17,6 @@ from fedanon.core.spec.column import Column
 from fedanon.core.spec.followed import EarlierColumn, group_heading
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import heading_key
-
-_ELSEWHERE = "A study that needs that must use other persons, statistics or synthetic data."
 
 
 def check_follow_up(release: Release) -> None:
@@ -40,6 +36,22 @@ def check_follow_up(release: Release) -> None:
             raise InputError(f"columns.{name}: a follow-up writes this name beside {column.name}. Rename a new column.")
 
 
+def refuse_second_readings(release: Release) -> None:
+    """Raise InputError if an added column reads again what the series has published.
+
+    A sound test would have to cover those who changed and those who did not, against every earlier reading.
+    """
+    for column in added_columns(release):
+        for earlier in followed_by(release).columns:
+            same_source = set(map(heading_key, column.sources)) & set(map(heading_key, earlier.sources))
+            if same_source or (column.settings.reading_of or column.name) == (earlier.reading_of or earlier.name):
+                raise InputError(
+                    f"columns.{column.name}: reads again what was published as {earlier.name}. The difference would "
+                    "show the values of those who changed or left. Remove it, and ask for later outcomes as a model "
+                    "or as statistics."
+                )
+
+
 def require_unpublished(release: Release, heading: Callable[[str], str]) -> None:
     """Raise DataError if an added column is a published one under another name, and so escapes that one's rules."""
 
@@ -47,14 +59,11 @@ def require_unpublished(release: Release, heading: Callable[[str], str]) -> None
         return {heading_key(heading(name)) for name in sources}
 
     for column in added_columns(release):
-        if readings_before(release, column):
-            continue
         for earlier in followed_by(release).columns:
             if headings(column.sources) & headings(earlier.sources):
                 raise DataError(
-                    f"{column.name} would be read from the column from which {earlier.name} was published. Ask for "
-                    f"it to be declared as {earlier.name} was, as a fresh reading, or correct `columns` in the "
-                    "site's mapping."
+                    f"{column.name} would be read from the column from which {earlier.name} was published, and a "
+                    "series reads nothing twice. Ask for it to be removed, or correct `columns` in the site's mapping."
                 )
 
 
@@ -99,20 +108,12 @@ def _check_copied(column: Column, earlier: EarlierColumn) -> None:
     if column.role == "statistic" and definition_of(column) == earlier.definition:
         return  # left out of the view, and read for statistics or a cohort
     if not earlier.present:
-        raise InputError(
-            f"{place}: an earlier follow-up left this column out, so it cannot be copied. Remove it, or read it "
-            "afresh under another name."
-        )
+        raise InputError(f"{place}: an earlier follow-up left this column out, so it cannot be copied. Remove it.")
     if definition_of(column) != earlier.definition:
         raise InputError(
             f"{place}: is defined differently in the view that this one follows. An earlier column is copied as it "
             "was published, so declare it as it was, or leave it out."
         )
-    _check_same_use(column, earlier)
-
-
-def _check_same_use(column: Column, earlier: EarlierColumn) -> None:
-    place = f"columns.{column.name}"
     if column.role != earlier.role:
         raise InputError(f'{place}.role: {earlier.name} was published with role = "{earlier.role}". Give it the same.')
     if rules_of(column) != earlier.rules:
@@ -130,17 +131,6 @@ def _check_added(release: Release, column: Column) -> None:
             f'{place}: a follow-up can add a quasi-identifier only with form = "generalized", labels = "hierarchy" '
             'and no bounds = "cuts". No cut is made on it, and the other forms show a class\'s own values.'
         )
-    if readings := readings_before(release, column):
-        _check_same_use(column, readings[-1])
-        return
-    sources = set(map(heading_key, column.sources))
-    for earlier in followed_by(release).columns:
-        if sources & set(map(heading_key, earlier.sources)):
-            raise InputError(
-                f"{place}: reads the same source as {earlier.name}, which was published, but is defined differently. "
-                "Persons who have left could not keep their last value in it, and subtraction would show that value. "
-                f"Define it as {earlier.name} was, for a fresh reading. {_ELSEWHERE}"
-            )
 
 
 def _check_groups(release: Release) -> None:
@@ -157,13 +147,4 @@ def _check_groups(release: Release) -> None:
             raise InputError(
                 f"view.together: {names_of(other + group)} were published together, and are copied so. Make them one "
                 "group."
-            )
-    for group in added_groups(release):
-        before = [readings[-1] for column in group if (readings := readings_before(release, column))]
-        were_linked = len(before) == len(group) and len({one.group for one in before}) == 1
-        if len(group) > 1 and before and not (were_linked and all(one.present for one in before)):
-            raise InputError(
-                f"view.together: {names_of(group)} cannot be linked. A fresh reading mostly repeats an earlier column, "
-                "and a person who has left keeps their value in it, so it would link that column and mark their row. "
-                "Link it only with fresh readings of the columns that it was published with."
             )

@@ -1,4 +1,4 @@
-"""How a follow-up's columns stand to those of the series: copied, added, or a fresh reading of an earlier one."""
+"""How a follow-up's columns stand to those of the series: copied or added."""
 
 import hashlib
 import json
@@ -6,14 +6,13 @@ import json
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import Group, sensitive_groups
 from fedanon.core.spec.column import Column
-from fedanon.core.spec.followed import EarlierColumn, Followed
+from fedanon.core.spec.followed import Followed
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import heading_key
 from fedanon.core.spec.view import Rules
 
 # These say how cells are spelled, how cuts are chosen or how a column is used, and not what a code stands for.
-# `aliases` and `missing` do count: they could blank all who stayed, and so show the last values of those who left.
-_NO_PART_OF_MEANING = {"role", "label", "read_from", "outside", "spelling", "weight", "strata"}
+_NO_PART_OF_MEANING = {"role", "label", "read_from", "outside", "spelling", "weight", "strata", "reading_of"}
 
 
 def followed_by(release: Release) -> Followed:
@@ -42,7 +41,7 @@ def rules_of(column: Column) -> dict[str, float | str]:
 
 
 def added_columns(release: Release) -> list[Column]:
-    """The columns that no earlier view has, fresh readings included."""
+    """The columns that no earlier view has."""
     earlier = {column.name for column in followed_by(release).columns}
     return [column for column in (*release.quasi, *release.sensitive) if column.name not in earlier]
 
@@ -51,14 +50,3 @@ def added_groups(release: Release) -> list[Group]:
     """The added sensitive columns, in the groups that are published as linked rows."""
     added = added_columns(release)
     return [group for group in sensitive_groups(release) if group[0] in added]
-
-
-def readings_before(release: Release, column: Column) -> list[EarlierColumn]:
-    """The earlier columns of which an added one is a fresh reading, oldest first. Most have none."""
-    definition = definition_of(column)
-    return [earlier for earlier in followed_by(release).columns if earlier.definition == definition]
-
-
-def fresh_readings(release: Release) -> list[Column]:
-    """The added columns that read a published source again."""
-    return [column for column in added_columns(release) if readings_before(release, column)]

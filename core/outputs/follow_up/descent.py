@@ -5,7 +5,9 @@ Otherwise the column stands at the node. So whatever is published is a node of t
 difference of two published groups is again made of groups that passed.
 
 The earlier quasi-identifiers play no part. Each row carries the number of its class, and a node is an interval of those
-numbers. The secret test of its cut is therefore the one that any cut faces.
+numbers. The secret test of its cut is therefore the one that any cut faces, but on those alone who were read today.
+Whoever has left is known to be missing, and so hides nobody. Their number is never opened: a node has its published
+size, and all that is not counted in it is missing.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +19,7 @@ from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.follow_up.columns import added_columns, added_groups
 from fedanon.core.outputs.view.files.forest import Tree
 from fedanon.core.outputs.view.log.view_log import GROWN
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
 from fedanon.core.outputs.view.state.partition import Combinations, Partition
 from fedanon.core.outputs.view.state.region import SHIFT, Region
@@ -27,6 +30,8 @@ from fedanon.core.spec.release import Release
 
 # The code of a row that is its class in its tree. No release may have a column of this name.
 CLASS = "class"
+# The code that is 1 for a row which was read today. No column can have this name either.
+READ = ""
 # A cut takes four bins, and under linking each site has three remainders where a view's has one.
 _BINS = 4 * 3
 
@@ -37,6 +42,7 @@ class Placement:
 
     group_of: Ints  # by class: the group of classes that shares the column, counting from 0
     closures: Region | None = None  # of a quasi-identifier, by group
+    means: Ints | None = None  # likewise, if it has them
     rows: Combinations | None = None  # of a sensitive column and those linked with it. Its classes are the groups
 
 
@@ -62,7 +68,8 @@ class Descent:
         number, *added = partition.classes.regions
         group_of = np.searchsorted(number.hull[0], np.arange(len(self.tree.sizes)), "right") - 1
         if added:
-            return {one.name: Placement(group_of, closures=own) for one, own in zip(self.columns, added, strict=True)}
+            closures, means = zip(self.columns, added, strict=True), partition.means or {}
+            return {one.name: Placement(group_of, own, means.get(one.name)) for one, own in closures}
         return {one.name: Placement(group_of, rows=partition.contents.columns[0]) for one in self.columns}
 
 
@@ -84,7 +91,12 @@ def by_class_number(release: Release, classes: int, added: Sequence[Column]) -> 
     """A layout that is cut only by the number of a row's class, and whose sensitive columns are linked."""
     number = make_column(CLASS, {"role": "quasi", "type": "number", "min": 0, "max": classes}, None)
     linked = [column.name for column in added if column.role == "sensitive"]
-    plain = {"form": "generalized", "labels": "hierarchy", "randomness": 0, "means": False, "together": [linked]}
+    plain = {
+        "form": "generalized",
+        "labels": "hierarchy",
+        "means": settings_of(release).means and not linked,
+        "together": [linked],
+    }
     columns = {column.name: column for column in (number, *added)}
     layout = ViewLayout.of(replace(release, columns=columns).with_keys("view", **plain))
     return replace(layout, searched=tuple(range(1, len(layout.axes))))
@@ -102,6 +114,11 @@ class PublishedCuts(Offers):
         self._tree = descent.tree
         self._spans = self._tree.first_class << SHIFT | self._tree.last_class
         self._by_span = np.argsort(self._spans)
+
+    def published_sizes(self, classes: Classes) -> Ints:
+        nodes, before = self._nodes(classes), np.append(0, np.cumsum(self._tree.sizes))
+        sizes: Ints = before[self._tree.last_class[nodes] + 1] - before[self._tree.first_class[nodes]]
+        return sizes
 
     def goes_on(self, classes: Classes, final: Sequence[Classes]) -> Mask:
         is_cut: Mask = self._tree.children[self._nodes(classes), 0] >= 0

@@ -110,6 +110,11 @@ class FollowUpOutput(ViewOutput):
 
     def cautions(self) -> list[str]:
         followed, items = followed_by(self.release), super().cautions()
+        if added := [column.name for column in self.release.quasi if followed.added_in(column.name) > 1]:
+            items.append(
+                f"A follow-up added {', '.join(added)}. Each has the means of a group of classes where means.json "
+                "lists it, and else comes from its label alone."
+            )
         if added := [column.name for column in self.release.sensitive if followed.added_in(column.name) > 1]:
             items.append(
                 f"A follow-up added {', '.join(added)}. Each is shuffled over the classes that share its _group "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fedanon.core.outputs.follow_up.columns import added_columns, followed_by, fresh_readings, readings_before
+from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.page.wording import counted
 from fedanon.core.spec.release import Release
@@ -34,7 +34,7 @@ def _promises(release: Release) -> list[str]:
         "Whoever intersects or subtracts the views of this series is left with groups that meet k and the rules of "
         "the column that they count, within the limits below.",
         "Nothing new is read of a person who has withdrawn from, or left, the site that supplied their row. They "
-        "keep their last value in a fresh reading, and are missing in any other added column.",
+        "are missing in an added column, and do not count toward its k.",
     ]
     if view.insiders and release.linked:
         items.append("A site counts as an insider for the persons whom it holds today, or held at an earlier view.")
@@ -64,23 +64,19 @@ def _reveals(release: Release) -> list[str]:
         items.append(
             "Columns that go together, such as a diagnosis and its treatment, can be matched within a class though "
             "they are shuffled apart. An added column's missing values hint at how many have left. If it largely "
-            "repeats an earlier column, subtracting one from the other can show the earlier values of those who left."
+            "repeats an earlier column, their difference can show the values of those who changed or left."
         )
     if ruled := [column.name for column in added if column.role == "sensitive" and column.rules.asked]:
         items.append(
-            f"Warning: where a column with rules ({_listed(ruled)}) stands at a larger group, a reader learns that a "
-            "part of that group failed them, and no randomness hides that. The classes' sizes and the group's counts "
-            "are known, so that can give away the values of a class, as when only one class could be all alike."
-        )
-    for column in fresh_readings(release):
-        items.append(
-            f"Warning: {column.name} is a fresh reading of {readings_before(release, column)[-1].name}. The difference "
-            "shows how many persons of a class have changed, and whoever knows who has changed may read their old and "
-            "new values."
+            f"Where a column with rules ({_listed(ruled)}) stands at a larger group, a part of that group has probably "
+            "failed them, which hints at its values. Secret coins leave groups whole too, so that is never certain."
+            if settings_of(release).randomness
+            else f"Warning: with randomness = 0, a group that is left whole has failed the rules of {_listed(ruled)}. "
+            "That can give away the values of a class, as when only one class could be all alike."
         )
     if quasi := [column.name for column in added if column.role == "quasi"]:
         items.append(
-            f"No cut is made on {_listed(quasi)} for earlier persons. Labels are wide and have no means, so an "
+            f"No cut is made on {_listed(quasi)} for earlier persons. Labels are wide, so an "
             "analysis can adjust for an added quasi-identifier only in part."
         )
     if release.linked:

@@ -9,7 +9,7 @@ import numpy as np
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.plan import what_is_added
-from fedanon.core.outputs.view.files.read import read_view
+from fedanon.core.outputs.view.files.read import WITHHELD, read_view
 from fedanon.core.outputs.view.report.inference import LabelledClasses
 from fedanon.core.outputs.view.report.view import view_chapter
 from fedanon.core.page.chapter import Chapter
@@ -18,16 +18,12 @@ from fedanon.core.page.wording import counted, percent
 from fedanon.core.spec.release import Release
 
 _SERIES = template(Path(__file__).with_name("series.jinja"))
-_WITHHELD = -1
 
 
 def follow_up_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     """The chapter on a follow-up, from its published files."""
     view, followed = read_view(release, files), followed_by(release)
-    by_class = [node["state"]["groups"] for node in view.nodes if "class" in node]
-    groups = {
-        name: np.array([_WITHHELD if own[name] is None else own[name] for own in by_class]) for name in by_class[0]
-    }
+    groups = view.groups
     chapter = view_chapter(release, files, partial(_regrouped, groups))
     earlier = int(view.sizes[: sum(followed.classes)].sum())
     facts = [
@@ -36,8 +32,8 @@ def follow_up_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     ]
     columns = []
     for name, group_of in groups.items():
-        withheld = int((group_of == _WITHHELD).sum())
-        alone = int((np.bincount(group_of[group_of != _WITHHELD]) == 1).sum())
+        withheld = int((group_of == WITHHELD).sum())
+        alone = int((np.bincount(group_of[group_of != WITHHELD]) == 1).sum())
         shares = (percent(count, view.classes) for count in (alone, view.classes - alone - withheld, withheld))
         columns.append([name, str(followed.added_in(name)), *shares])
         if withheld:
@@ -54,7 +50,7 @@ def follow_up_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
 def _regrouped(groups: dict[str, Ints], name: str, classes: LabelledClasses) -> LabelledClasses:
     if name not in groups:
         return classes
-    firsts = np.flatnonzero(np.diff(groups[name], prepend=_WITHHELD - 1))
+    firsts = np.flatnonzero(np.diff(groups[name], prepend=WITHHELD - 1))
     lasts = np.append(firsts[1:], len(classes.sizes)) - 1
 
     def labels(group: int) -> dict[str, str]:

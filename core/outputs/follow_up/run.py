@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.outputs.base import Published
 from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
-from fedanon.core.outputs.follow_up.descent import CLASS, Descent, Placements, PublishedCuts, descents, step_of
+from fedanon.core.outputs.follow_up.descent import CLASS, READ, Descent, Placements, PublishedCuts, descents, step_of
 from fedanon.core.outputs.follow_up.relink import FollowUpGroups, Lists, link_again
 from fedanon.core.outputs.follow_up.verify import first_fault_in_series
 from fedanon.core.outputs.follow_up.write import new_files, write_follow_up
@@ -21,18 +22,19 @@ from fedanon.core.outputs.view.files.forest import Tree, read_trees
 from fedanon.core.outputs.view.files.read import Files, read_view
 from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.opening.draws import Draws
-from fedanon.core.outputs.view.opening.grids import Histogram, Slab
+from fedanon.core.outputs.view.opening.grids import Codes, Histogram, Slab
 from fedanon.core.outputs.view.opening.opener import TreeRows
+from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.run import Admitted, Maker, ViewSite, admit_view, publish_view
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.outputs.view.tree.grow import Growth, RootRefusal, RowsDiffer
-from fedanon.core.outputs.view.tree.trustees import Trustees
+from fedanon.core.outputs.view.tree.trustees import Gather, Trustees
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.roll_call import Answer, roll_call
-from fedanon.core.protocol.tally import Tally
+from fedanon.core.protocol.tally import NOWHERE, Grid, Tally
 from fedanon.core.spec.release import Release
 
 _LARGEST_FILE = 2**32
@@ -134,7 +136,7 @@ class _FollowUpMaker(Maker):
             new = await super().make(ctx, tally, view_log, seeds)
         except RootRefusal:
             new = None
-        files = write_follow_up(release, earlier, added, new)
+        files = write_follow_up(release, earlier, added, new, with_added_means=True)
         if fault := first_fault_in_series(read_view(release, files), read_trees(files)):
             raise MemberError(f"{ctx.me} will not sign the follow-up: {fault}. Tell every site's officer.")
         return files
@@ -162,13 +164,28 @@ class _FollowUpMaker(Maker):
         )
 
 
+class _OfStayers(Trustees):
+    """Their tests of validity count only the rows that were read today."""
+
+    def _groups(self, grid: Grid, judge: Judge, most: int = 0) -> Gather:
+        return super()._groups(_WithoutLeavers(grid), judge, most)
+
+
+class _WithoutLeavers:
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self.cells, self.slabs = grid, grid.cells, grid.slabs
+
+    def place(self, nodes: Ints, codes: Codes) -> NDArray[np.int64]:
+        return np.where(codes[READ] > 0, self._grid.place(nodes, codes), NOWHERE)
+
+
 async def _descend(
     ctx: Context, descent: Descent, tally: Tally, rows: TreeRows | None, log: ViewLog, seeds: Sequence[bytes]
 ) -> Placements:
     """Where the columns stand. Nowhere, if they fail even at the root."""
     if rows is not None:
         rows.start(MOST_PERSONS)
-    trustees = Trustees(ctx.step(descent.name), descent.layout, tally, rows, Draws(seeds).of(descent.name).seeds)
+    trustees = _OfStayers(ctx.step(descent.name), descent.layout, tally, rows, Draws(seeds).of(descent.name).seeds)
     growth = Growth(descent.layout, trustees, log, PublishedCuts(descent, trustees.sites), descent.step_in_log)
     try:
         placements = descent.placements(await growth.grow())

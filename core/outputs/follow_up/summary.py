@@ -60,6 +60,7 @@ def _columns(release: Release, views: int) -> list[dict[str, Any]]:
             "role": column.role,
             "sources": list(column.sources),
             "definition": definition_of(column),
+            "reading_of": column.settings.reading_of or "",
             "rules": rules_of(column),
             "view": views,
             "group": first_of_group.get(name, name),

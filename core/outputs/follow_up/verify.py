@@ -8,7 +8,7 @@ import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import VerificationError
-from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
+from fedanon.core.outputs.follow_up.columns import added_columns, followed_by, for_new_persons
 from fedanon.core.outputs.follow_up.descent import Descent, Placements, by_class_number, cuts_at, descents
 from fedanon.core.outputs.follow_up.write import new_files, write_follow_up
 from fedanon.core.outputs.ragged import unroll
@@ -21,7 +21,7 @@ from fedanon.core.outputs.view.log.view_log import GROWN
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import ViewLayout
 from fedanon.core.outputs.view.state.partition import Contents, Partition
-from fedanon.core.outputs.view.verify import checked_partition, readable_as, require_same
+from fedanon.core.outputs.view.verify import checked_partition, readable_as, require_same, with_possible_means
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
@@ -37,11 +37,14 @@ def check_follow_up_files(release: Release, files: Files, log: Sequence[bytes] |
         kept = trees[: followed_by(release).trees]
         if [len(tree.leaves) for tree in kept] != followed_by(release).classes:
             raise VerificationError(f"{PARTITION} does not have the classes of the view that it follows.")
+        # An older follow-up gave its added columns no means.
+        with_means = any(column.name in view.steps for column in added_columns(release))
+        as_made = release.with_keys("view", means=with_means)
         for number, tree in enumerate(kept):
-            own = [(one, _as_view(view, tree, one.layout, one.columns)) for one in descents(release, number, tree)]
+            own = [(one, _as_view(view, tree, one.layout, one.columns)) for one in descents(as_made, number, tree)]
             added.append({name: at for one, found in own if found for name, at in one.placements(found).items()})
             descended += own
-        again = write_follow_up(release, earlier or files, added, new or None)
+        again = write_follow_up(release, earlier or files, added, new or None, with_means)
         fault = first_fault_in_series(view, trees) or _uneven_label(view, files)
     require_same(again, files, "the view that it follows" if earlier else "the published groups and counts")
     if fault:
@@ -96,7 +99,8 @@ def _as_view(view: View, tree: Tree, layout: ViewLayout, columns: Sequence[Colum
     regions = (classes.regions[0], *(closures[axis.name].take(firsts) for axis in layout.axes[1:]))
     codes = {column.name: _codes_in(view, tree, column) for column in columns if column.role == "sensitive"}
     contents = Contents([counted(group_of, codes, {})] if codes else [], {}, {})
-    return Partition(cut_tree, replace(classes, sizes=np.bincount(group_of), regions=regions), contents)
+    partition = Partition(cut_tree, replace(classes, sizes=np.bincount(group_of), regions=regions), contents)
+    return with_possible_means(layout, partition, {name: steps[firsts] for name, steps in view.steps.items()})
 
 
 def _codes_in(view: View, tree: Tree, column: Column) -> Ints:

@@ -16,7 +16,8 @@ from fedanon.core.outputs.view.files.nodes import Node, closures_of
 from fedanon.core.outputs.view.files.read import FOREST_FORMAT, NEW, PARTITION, VIEW, Files
 from fedanon.core.outputs.view.files.write import csv_table, label_cells, order_within_classes, value_cells
 from fedanon.core.outputs.view.settings import settings_of
-from fedanon.core.outputs.view.state.axis import axis_of
+from fedanon.core.outputs.view.state.axis import NumberAxis, axis_of
+from fedanon.core.outputs.view.state.means import NO_FIGURE, Means, has_means
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import NumberDomain
@@ -27,7 +28,7 @@ from fedanon.core.text import as_text
 
 
 def write_follow_up(
-    release: Release, earlier: Files, added: Sequence[Placements], new: Files | None
+    release: Release, earlier: Files, added: Sequence[Placements], new: Files | None, with_added_means: bool
 ) -> dict[str, bytes]:
     """`added` has an entry for each tree that is taken from the `earlier` files. `new` are the new persons' files."""
     trees, new_trees = read_trees(earlier)[: len(added)], read_trees(new) if new else []
@@ -38,12 +39,11 @@ def write_follow_up(
         PARTITION: _partition(release, [*trees, *new_trees], added, groups),
     }
     if settings_of(release).means:
-        axes, classes = tuple(map(axis_of, release.quasi)), sum(len(tree.sizes) for tree in trees)
-        means = {name: steps[:classes] for name, steps in read_steps(axes, earlier).items()}
-        for name, steps in read_steps(axes, new).items() if new else ():
-            if name in means:
-                means[name] = np.concatenate([means[name], steps])
-        files[MEANS] = write_means(axes, sizes, means)
+        axes = tuple(map(axis_of, release.quasi))
+        means = _earlier_means(release, read_steps(axes, earlier), trees, added if with_added_means else None)
+        of_new = read_steps(axes, new) if new else None
+        joined = {name: np.concatenate([own, of_new[name]]) for name, own in means.items()} if of_new else means
+        files[MEANS] = write_means(axes, sizes, joined)
     return files | {NEW + name: data for name, data in (new or {}).items()}
 
 
@@ -67,6 +67,18 @@ def _groups(release: Release, trees: Sequence[Tree], added: Sequence[Placements]
         in_new_tree = classes - sum(map(len, by_tree))
         groups[column.name] = np.concatenate([*by_tree, count + np.arange(in_new_tree)])
     return groups
+
+
+def _earlier_means(release: Release, copied: Means, trees: Sequence[Tree], added: Sequence[Placements] | None) -> Means:
+    """By class of the earlier trees. An added column has its group's figures, and none where it is withheld."""
+    means = {name: steps[: sum(len(tree.sizes) for tree in trees)] for name, steps in copied.items()}
+    for axis in filter(has_means, (axis_of(column) for column in added_columns(release) if column.role == "quasi")):
+        none, by_tree = [0, NO_FIGURE] if isinstance(axis, NumberAxis) else [0] * (axis.size + 1), []
+        for tree, placements in zip(trees, added or (), strict=False):
+            own = placements.get(axis.name)
+            by_tree.append(own.means[own.group_of] if own and own.means is not None else [none] * len(tree.sizes))
+        means |= {axis.name: np.concatenate(by_tree)} if by_tree else {}
+    return means
 
 
 def _earlier_cells(

@@ -175,7 +175,7 @@ class ViewSettings(Rules):
     # Ledgers know a release by its digest, which has this key in it. Only an older manifest has another number.
     algorithm: Annotated[int, Key(harmless="it chooses nothing", default=lambda release: 2)] = 2
     # Each of these makes it another kind of output, whose own settings.py has the policy's keys.
-    follows: Annotated[Followed | None, Key("allow_follow_ups", "fresh_readings")] = None
+    follows: Annotated[Followed | None, Key("allow_follow_ups")] = None
     private: Annotated[PrivateSettings | None, Key("allow_private_view")] = None
 
     def in_force(self) -> dict[str, Key]:
@@ -190,7 +190,12 @@ class ViewSettings(Rules):
         return self.persons == "new" or self.follows is not None
 
 
-KEYS = OutputKeys(ViewSettings, [listed_strata])
+def require_todays_algorithm(release: Release) -> None:
+    if settings_of(release).algorithm != 2:
+        raise InputError("view.algorithm: there is only one algorithm now. Delete this line.")
+
+
+KEYS = OutputKeys(ViewSettings, [listed_strata], before_a_run=require_todays_algorithm)
 
 
 def settings_of(release: Release) -> ViewSettings:
@@ -230,6 +235,7 @@ def check_view_settings(release: Release) -> None:
     if len(set(view.supply)) < len(view.supply):
         raise InputError("view.supply names a site twice. Remove one.")
     check_together(release)
+    _check_readings(release)
     if not release.sensitive:
         _check_rules("view", view)
     for column in release.sensitive:
@@ -243,6 +249,16 @@ def check_view_settings(release: Release) -> None:
     for column in release.quasi if view.form == "centroid" else ():
         if radius_heading(column.name) in release.columns:
             raise InputError(f'columns.{radius_heading(column.name)}: form = "centroid" writes this name. Rename it.')
+
+
+def _check_readings(release: Release) -> None:
+    seen: dict[str, str] = {}
+    for column in (*release.quasi, *release.sensitive):
+        if (first := seen.setdefault(column.settings.reading_of or column.name, column.name)) != column.name:
+            raise InputError(
+                f"columns.{column.name}: this and {first} are readings of one thing, and their difference would show "
+                "the values of those who changed. Remove one, or publish it as statistics."
+            )
 
 
 def _check_rules(place: str, rules: Rules) -> None:

@@ -18,6 +18,7 @@ from fedanon.core.outputs.view.log.view_log import GROWN
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import ViewLayout
+from fedanon.core.outputs.view.state.means import Means
 from fedanon.core.outputs.view.state.partition import Partition
 from fedanon.core.spec.release import Release
 
@@ -36,16 +37,21 @@ def checked_partition(layout: ViewLayout, files: Files) -> Partition:
     """The partition of which these are the very files, if it meets k and the rules."""
     with readable_as("a view", layout.release):
         view, (tree,) = read_view(layout.release, files), read_trees(files)
-        partition = rebuilt(layout, view, tree)
-        if layout.settings.means:
-            rounding = Rounding(layout, partition)
-            rounded = rounding.opened_for(view.steps) if rounding.length else np.zeros(0, np.int64)
-            partition = replace(partition, means=rounding.means(rounded))
+        partition = with_possible_means(layout, rebuilt(layout, view, tree), view.steps)
         again = write_view(layout, partition)
     require_same(again, files, "the published cuts and counts")
     if fault := first_fault(layout, partition):
         raise VerificationError(f"{VIEW}: {fault}.")
     return partition
+
+
+def with_possible_means(layout: ViewLayout, partition: Partition, steps: Means) -> Partition:
+    """With these means, if it has any. A figure that the trustees cannot have opened is changed, and so is noticed."""
+    if not layout.settings.means:
+        return partition
+    rounding = Rounding(layout, partition)
+    rounded = rounding.opened_for(steps) if rounding.length else np.zeros(0, np.int64)
+    return replace(partition, means=rounding.means(rounded))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import RefusedError
-from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
+from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.view.admission import DIGEST_BYTES
 from fedanon.core.outputs.view.files.forest import Tree, read_trees
 from fedanon.core.outputs.view.files.read import intervals
@@ -155,11 +155,7 @@ class SiteFollowUp(SiteView):
 
     def store_classes(self, files: Mapping[str, bytes]) -> None:
         """Keep each tree's rows for the next follow-up. New persons stay new unless their tree has grown."""
-        view, published, added = self.view, read_trees(files), added_columns(self._release)
-        trees = [
-            own.to_store({column.name for column in added if tree.groups(column.name) is not None})
-            for own, tree in zip(self.trees, published, strict=False)
-        ]
+        view, published, trees = self.view, read_trees(files), [own.to_store() for own in self.trees]
         if len(published) > len(trees):
             trees.append(self._new_tree())
         else:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.follow_up.columns import added_columns, readings_before
-from fedanon.core.outputs.follow_up.descent import CLASS
+from fedanon.core.outputs.follow_up.columns import added_columns
+from fedanon.core.outputs.follow_up.descent import CLASS, READ
 from fedanon.core.outputs.follow_up.relink import Lists
 from fedanon.core.spec.release import Release
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack, unpack
@@ -83,14 +83,18 @@ class TreeToday:
     """A stored tree with the added columns read into it. The class, the supplier and earlier values stay as stored."""
 
     def __init__(self, release: Release, stored: StoredTree, export: ViewRows) -> None:
-        """Without [person], `stored` must have the added columns already."""
+        """Without [person], `stored` must have the added columns already. Otherwise a leaver is missing in them."""
         self._stored = stored
         self._today: NDArray[Any] = export.persons
         if release.match and export.table.marks is not None:
             self._today = known(export.table.marks)
         self._stayed = np.isin(stored.persons, export.persons)
-        self._unread = {column.name: _last_values(release, column.name, stored) for column in added_columns(release)}
-        self._read = {name: stored.table.codes.get(name, unread).copy() for name, unread in self._unread.items()}
+        self._read = {
+            column.name: stored.table.codes.get(
+                column.name, np.full(len(stored.table), column.domain.size, np.int32)
+            ).copy()
+            for column in added_columns(release)
+        }
         order = np.argsort(export.persons)
         in_export = order[np.searchsorted(export.persons, stored.persons[self._stayed], sorter=order)]
         for name, codes in self._read.items() if len(in_export) else ():
@@ -98,7 +102,10 @@ class TreeToday:
 
     @cached_property
     def rows(self) -> SiteRows:
-        return SiteRows(Table(self._read | {CLASS: self._stored.classes.astype(np.int32)}, self._stored.table.counts))
+        stored = self._stored
+        is_read = self._stayed if len(stored.persons) else np.ones(len(stored.table), bool)
+        own = {CLASS: stored.classes.astype(np.int32), READ: is_read.astype(np.int32)}
+        return SiteRows(Table(self._read | own, stored.table.counts))
 
     def listing(self, key: bytes) -> tuple[Lists, Ints]:
         stored, keys = self._stored, self._stored.table.marks
@@ -114,18 +121,6 @@ class TreeToday:
         stayed, left = np.flatnonzero(self._stayed), np.flatnonzero(~self._stayed)
         return Lists(offered[stayed], offered[left], *others), np.concatenate([stayed, left])
 
-    def to_store(self, published: set[str]) -> StoredTree:
-        """What was read for a column that is withheld must not pass later for a person's last published value."""
-        added = {name: self._read[name] if name in published else self._unread[name] for name in self._read}
-        table = replace(self._stored.table, codes=self._stored.table.codes | added)
+    def to_store(self) -> StoredTree:
+        table = replace(self._stored.table, codes=self._stored.table.codes | self._read)
         return replace(self._stored, table=table, met=np.union1d(self._stored.met, self._today))
-
-
-def _last_values(release: Release, name: str, stored: StoredTree) -> NDArray[np.int32]:
-    """By row, an added column's value for a person who has left or withdrawn.
-
-    In a fresh reading it is their last one, since a missing value would publish that by subtraction.
-    """
-    column, codes = release.columns[name], stored.table.codes
-    before = [codes[earlier.name] for earlier in readings_before(release, column) if earlier.name in codes]
-    return before[-1] if before else np.full(len(stored.table), column.domain.size, np.int32)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedanon.core.arrays import Floats, Ints
 from fedanon.core.outputs.ragged import unroll
-from fedanon.core.outputs.view.files.read import View
+from fedanon.core.outputs.view.files.read import WITHHELD, View
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, NumberAxis
 from fedanon.core.outputs.view.state.means import has_means
@@ -46,7 +46,11 @@ def figures_of_labels(axis: Axis, label: Region) -> Figures:
 def figures_of_view(view: View) -> dict[str, Figures]:
     """By quasi-identifier, but for a category with too many values to have shares."""
     closures = zip(view.axes, view.closures, strict=True)
-    return {axis.name: _figures(view, axis, closure) for axis, closure in closures if has_means(axis)}
+    figures = {axis.name: _figures(view, axis, closure) for axis, closure in closures if has_means(axis)}
+    for name in figures.keys() & view.groups.keys():
+        own = figures[name]
+        (own.centre if isinstance(own, Span) else own)[view.groups[name] == WITHHELD] = np.nan
+    return figures
 
 
 def _figures(view: View, axis: Axis, closure: Region) -> Figures:

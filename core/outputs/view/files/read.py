@@ -30,6 +30,7 @@ VIEW_FILES = tuple(prefix + name for prefix in ("", NEW) for name in (VIEW, PART
 # A tree that starts with a large site's layer has a format of its own, since values alone no longer lead to a class.
 PARTITION_FORMAT, LAYERED_FORMAT = 1, 2
 FOREST_FORMAT = 3  # a follow-up's, which may hold several trees
+WITHHELD = -1
 
 Files = Mapping[str, bytes]
 
@@ -84,14 +85,18 @@ class View:
         """The mean of `losses`."""
         return sum(self.losses.values()) / len(self.axes)
 
+    @cached_property
+    def groups(self) -> dict[str, Ints]:
+        """By column that a follow-up added, each class's group, or `WITHHELD`."""
+        states = [node["state"].get("groups", {}) for node in self.nodes if "class" in node]
+        return {name: np.array([WITHHELD if own[name] is None else own[name] for own in states]) for name in states[0]}
+
     def steps_in(self, name: str) -> Ints:
         """By class, into how many steps a column's figures are divided. An added column's are those of its group."""
-        states = [node["state"].get("groups", {}) for node in self.nodes if "class" in node]
-        if name not in states[0]:
+        if name not in self.groups:
             return steps_of(self.sizes)
-        is_shown = np.array([own[name] is not None for own in states])
-        _, group = np.unique([own[name] or 0 for own in states], return_inverse=True)
-        return steps_of(np.bincount(group, self.sizes * is_shown).astype(np.int64)[group] * is_shown)
+        _, group = np.unique(self.groups[name], return_inverse=True)
+        return steps_of(np.bincount(group, self.sizes * (self.groups[name] != WITHHELD)).astype(np.int64)[group])
 
     @cached_property
     def means(self) -> dict[str, Floats]:
