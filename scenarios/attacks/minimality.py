@@ -93,7 +93,7 @@ class _Backwards(Replay):
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
         winners = await super().winners(step, judge, classes, cuts)
         # Where the trustees pool values, they may reject a cut that is diverse after all.
-        exact = classes.held[0].lengths <= (pools(self._layout.requirements[0]) or np.inf)
+        exact = classes.held[0].lengths <= (pools(self._layout.requirements[0], self._layout.settings.k) or np.inf)
         edges = np.searchsorted(cuts.class_of, np.arange(len(classes) + 1))
         for class_of in np.flatnonzero(exact & (classes.sizes <= LARGEST_NODE) & (np.diff(edges) > 0)):
             persons = self._members[self._published[classes.nodes[class_of]]]

@@ -225,17 +225,16 @@ def mixed(value):
     return value % 2**64
 
 
-def pools_of(rules):
+def pools_of(rules, k):
     """Below the root, into how many pools a class's values are dealt. None if they are not pooled."""
     if rules.t is not None or rules.beta is not None or not rules.asked:
         return None
     l, c, alpha = (value and Fraction(str(value)) for value in (rules.l, rules.c, rules.alpha))
-    wanted = [max(64, 8 / alpha)] if alpha else []
-    if l and rules.diversity == "distinct":
-        wanted.append(max(16, 4 * l))
-    elif l:
-        wanted.append(max(64, 8 * (l + 1 / c if rules.diversity == "recursive" else l)))
-    return math.ceil(max(wanted))
+    wanted = [(1 / alpha, 8)] if alpha else []
+    if l:
+        each = {"distinct": 2, "entropy": 4}.get(rules.diversity, 8)
+        wanted.append((l + 1 / c if rules.diversity == "recursive" else l, each))
+    return max(math.ceil(values * each * (4 if k < 3 * values else 1)) for values, each in wanted)
 
 
 class Central:
@@ -384,10 +383,12 @@ class Central:
         for index, column in enumerate(self.release.sensitive, len(self.columns)):
             rules, size = column.rules, column.domain.size
             counts, overall = (np.bincount(r[:, index], minlength=size + 1)[:size].tolist() for r in (rows, self.rows))
-            if parent is not None and (pools := pools_of(rules)):
-                held = np.bincount(parent[:, index], minlength=size + 1)
-                commonest = sorted(range(size), key=lambda code: -held[code])
-                counts = overall = [sum(counts[code] for code in commonest[pool::pools]) for pool in range(pools)]
+            if parent is not None and (pools := pools_of(rules, self.view.k)):
+                held = np.bincount(parent[:, index], minlength=size + 1)[:size]
+                if np.count_nonzero(held) > pools:
+                    commonest, own = sorted(range(size), key=lambda code: -held[code]), sum(held * pools > held.sum())
+                    dealt = [commonest[pool : None if pool >= own else pool + 1 : pools - own] for pool in range(pools)]
+                    counts = overall = [sum(counts[code] for code in codes) for codes in dealt]
             if rules.asked and not holds(rules, counts, overall, isinstance(column.domain, NumberDomain)):
                 return False
         return True

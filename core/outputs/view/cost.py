@@ -83,7 +83,7 @@ def _bytes_a_cut(layout: ViewLayout, scale: Scale, size: float) -> float:
     remainders = layout.settings.insiders * (2 * scale.sites - 1 if linked else scale.sites)
     total: float = BYTES_A_CUT + BYTES_A_REMAINDER * remainders + BYTES_A_SITE * scale.sites
     for column, rules in zip(layout.ruled, layout.requirements, strict=True):
-        slots = 1 + min(column.domain.size, pools(rules) or math.inf, 3 * math.sqrt(size))
+        slots = 1 + min(column.domain.size, pools(rules, layout.settings.k) or math.inf, 3 * math.sqrt(size))
         for own in map(_of, rules):
             counts = min(column.domain.size, EXACT_VALUES) if own.whole_domain else slots
             total += counts * (1 + remainders) * own.bytes_a_count

@@ -26,14 +26,6 @@ NO_CUT = 0
 
 
 @dataclass(frozen=True)
-class Siblings:
-    """A slab whose cells are not opened, since each is its total less the cell in the same place that is."""
-
-    slab: Slab
-    totals: Ints
-
-
-@dataclass(frozen=True)
 class Question:
     """`length` linear forms of some slabs of a histogram, none above `bound` in magnitude.
 
@@ -45,7 +37,8 @@ class Question:
     length: int
     bound: int
     only_zero: bool = False
-    siblings: Siblings | None = None
+    # If its one slab has further cells: each is its total here less the cell in the same place that is opened.
+    totals: Ints | None = None
 
 
 # Yields questions, is sent their answers, and returns what it learned.
@@ -56,34 +49,34 @@ Inquiry = Generator[Question, NDArray[Any], T]
 class Questions:
     """Questions that share one histogram."""
 
-    def __init__(self, nodes: Ints, questions: Sequence[Question]) -> None:
-        self._nodes, self._questions = nodes, questions
+    def __init__(self, nodes: Ints, questions: Sequence[Question], siblings: int = 0) -> None:
+        self._nodes, self._questions, self._siblings = nodes, questions, siblings
         self.grid = Histogram(nodes, [slab for question in questions for slab in question.slabs])
         self.bound = max(question.bound for question in questions)
-        self.counted = sum(question.length for question in questions if not question.only_zero)
+        self.counted = siblings + sum(question.length for question in questions if not question.only_zero)
         self.tested = sum(question.length for question in questions if question.only_zero)
 
     def forms(self, histogram: Ints) -> Ints:
         """All forms: those to be counted, then those to be tested."""
         slabs = iter(self.grid.split(histogram))
-        counted, tested = list[Ints](), list[Ints]()
+        counted, siblings, tested = list[Ints](), list[Ints](), list[Ints]()
         for question in self._questions:
             own_slabs = [next(slabs) for _ in question.slabs]
             (tested if question.only_zero else counted).append(question.forms(*own_slabs))
-        return np.concatenate([*counted, *tested])
+            if self._siblings and question.totals is not None:
+                siblings.append(own_slabs[0][question.length :])
+        return np.concatenate([*counted, *siblings, *tested])
 
     def with_siblings(self) -> tuple["Questions", Ints, Ints]:
         """These questions with the siblings counted last. By sibling, also the place of its twin, and their total."""
-        added, first = [], 0
-        twins: list[Ints] = [np.zeros(0, np.int64)]
-        totals = twins.copy()
+        first, twins, totals = 0, [np.zeros(0, np.int64)], list[Ints]([np.zeros(0, np.int64)])
         for question in self._questions:
-            if siblings := question.siblings:
-                added.append(Question([siblings.slab], lambda counts: counts, siblings.slab.cells, question.bound))
-                twins.append(first + np.arange(siblings.slab.cells))
-                totals.append(siblings.totals)
+            if question.totals is not None:
+                twins.append(first + np.arange(len(question.totals)))
+                totals.append(question.totals)
             first += 0 if question.only_zero else question.length
-        return Questions(self._nodes, [*self._questions, *added]), np.concatenate(twins), np.concatenate(totals)
+        siblings = Questions(self._nodes, self._questions, sum(map(len, totals)))
+        return siblings, np.concatenate(twins), np.concatenate(totals)
 
     def deal(self, values: Ints) -> list[Ints | Mask]:
         """Each question's answer, from the opened values in the order of `forms`."""

@@ -1,5 +1,6 @@
 """The slots in which a histogram counts a sensitive column: only for the values that a class is known to hold."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -14,10 +15,15 @@ from fedanon.core.protocol.tally import NOWHERE
 from fedanon.core.spec.column import Column
 
 
-def pools(requirements: Sequence[Requirement]) -> int | None:
-    """How many slots are enough for all these requirements, or None if each value needs its own."""
-    wanted = [requirement.pooled for requirement in requirements]
-    return None if None in wanted else max(filter(None, wanted))
+def pools(requirements: Sequence[Requirement], k: int) -> int | None:
+    """How many slots are enough for all these requirements, or None if each value needs its own.
+
+    Where k persons are barely enough for the values, two of those may seldom share a pool, so there are more.
+    """
+    if not all(rule.pooled for rule in requirements):
+        return None
+    values = [(rule.pooled or 0, rule.pools_each) for rule in requirements]
+    return max(math.ceil(asked * each * (4 if k < 3 * asked else 1)) for asked, each in values)
 
 
 class Slots:
@@ -28,9 +34,11 @@ class Slots:
         class_of, self._slot = unroll(held.lengths)
         self.width = int(held.lengths.max())
         if pools is not None and self.width > pools:
-            # Dealt out from the commonest down, so that common values rarely share a pool.
-            dealt = np.empty_like(self._slot)
-            dealt[np.lexsort((-held.counts, class_of))] = self._slot % pools
+            # A value with more than a pool's even share gets its own. The rest are dealt out from the commonest down.
+            is_common = held.counts * pools > np.bincount(class_of, held.counts)[class_of]
+            common = np.bincount(class_of, is_common).astype(np.int64)[class_of]
+            dealt, later = np.empty_like(self._slot), common + (self._slot - common) % (pools - common)
+            dealt[np.lexsort((-held.counts, class_of))] = np.minimum(self._slot, later)
             self._slot, self.width = dealt, pools
         self.codes = np.full((self.width, len(held)), column.domain.size)
         self.codes[self._slot, class_of] = held.codes

@@ -28,7 +28,7 @@ class Judge:
         """The judge for these classes."""
         # The root is judged exactly, or a release that is possible could be refused.
         slots = [
-            Slots(column, held, None if overall is None else pools(requirements))
+            Slots(column, held, None if overall is None else pools(requirements, layout.settings.k))
             for column, held, requirements in zip(layout.ruled, classes.held, layout.requirements, strict=True)
         ]
         return cls(layout, slots, int(classes.sizes.max()), [None] * len(slots) if overall is None else overall)
@@ -54,7 +54,7 @@ class Judge:
         ):
             known = Counts(column[:-1], self.bound, slots.codes[:, class_of], overall, slots.known[:, class_of])
             tests += [rule.holds(engine, known) for rule in rules]
-            if pools(rules) is None:
+            if not all(rule.pooled for rule in rules):
                 tests.append(non_negative(engine, known.values.sum() - 1, self.bound))
         if len(sizes) == sides:
             passed = Bits.join(await together(*tests))

@@ -1,6 +1,5 @@
 """The interface of a requirement on one sensitive column."""
 
-import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Generic, TypeVar
@@ -32,8 +31,10 @@ class Counts(Generic[Numbers]):
 class Requirement:
     """A predicate on a group's counts. Unless it is `pooled`, groups with no known value are failed for it."""
 
-    # Set this if the rule on values that are pooled into so many slots implies the rule on the values themselves.
-    pooled: int | None = None
+    # Set this if the rule on pools of values implies the rule on the values themselves: about how many equally common
+    # values it asks for. Then so many pools for each of them cost little detail.
+    pooled: Fraction | int | None = None
+    pools_each = 8
     # The most persons with a known value for whom its arithmetic fits 64 bits. It fails a root that has more.
     most_persons: int | None = None
     # Whether it is a form of ℓ-diversity, which the plan words first.
@@ -54,11 +55,6 @@ class Requirement:
     def shown(self, counts: Counts[Ints]) -> Mask:
         """The verdicts on published counts, of shape (groups, lanes), for `verify`."""
         raise NotImplementedError
-
-
-def pools_for(values: Fraction | int) -> int:
-    """Pools enough that sharing them costs little to a rule that asks for about so many equally common values."""
-    return max(64, math.ceil(8 * values))
 
 
 def slices(rows: int, row: int) -> list[slice]:

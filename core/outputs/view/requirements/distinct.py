@@ -10,13 +10,13 @@ from fedanon.crypto.shares import Bits, Sums
 class Distinct(Requirement):
     """Counts the slots that are not empty."""
 
-    is_diversity = True
+    is_diversity, pools_each = True, 2
 
     def __init__(self, l: int) -> None:
         super().__init__(f"distinct l = {l}", f"at least {l} different values occur")
         self._l = l
         # ℓ occupied pools hold at least ℓ values.
-        self.pooled = max(16, 4 * l)
+        self.pooled = l
 
     async def holds(self, engine: Engine, counts: Counts[Sums]) -> Bits:
         # A slot holds far fewer persons than its class, and every bit of the bound costs an AND.

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.view.requirements.base import Counts, Requirement, pools_for, slices
+from fedanon.core.outputs.view.requirements.base import Counts, Requirement, slices
 from fedanon.core.outputs.view.requirements.relative import WIDEST
 from fedanon.core.outputs.view.requirements.share import frequency
 from fedanon.crypto.arithmetic import Table, look_up, to_bits, to_sums
@@ -24,7 +24,7 @@ TABLED = 2**DIGITS - 1
 class Entropy(Requirement):
     """Takes logarithms from tables for a group of up to `TABLED` persons, and bounds them for a larger one."""
 
-    is_diversity = True
+    is_diversity, pools_each = True, 4
 
     def __init__(self, l: Fraction) -> None:
         promise = f"the values are at least as varied, by entropy, as {float(l):.8g} equally common ones"
@@ -32,7 +32,7 @@ class Entropy(Requirement):
         self._l, self._log = l, log(l.numerator) - log(l.denominator)
         self._even = frequency(l)
         # Pooling can only lower the entropy.
-        self.pooled = pools_for(l)
+        self.pooled = l
 
     def reach(self, bound: int, overall: Ints | None) -> int:
         return self._even.reach(bound, overall)

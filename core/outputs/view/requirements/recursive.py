@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.view.requirements.base import Counts, Requirement, pools_for
+from fedanon.core.outputs.view.requirements.base import Counts, Requirement
 from fedanon.crypto.arithmetic import largest
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
@@ -24,7 +24,7 @@ class Recursive(Requirement):
         super().__init__(f"recursive l = {l} with c = {float(c):.8g}", promise)
         self._l, (self._top, self._bottom) = l, c.as_integer_ratio()
         # Pooling can only raise the largest count, and the sum of the ℓ − 1 largest.
-        self.pooled = pools_for(l + 1 / c)
+        self.pooled = l + 1 / c
 
     def reach(self, bound: int, overall: Ints | None) -> int:
         return bound * max(self._top, self._bottom) + 1

@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.view.requirements.base import Counts, Requirement, pools_for
+from fedanon.core.outputs.view.requirements.base import Counts, Requirement
 from fedanon.crypto.circuits import all_of, non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -16,7 +16,7 @@ class Share(Requirement):
         super().__init__(name, promise)
         self._top, self._bottom = most.as_integer_ratio()
         # A value's share is at most its pool's.
-        self.pooled = pools_for(1 / most)
+        self.pooled = 1 / most
 
     def reach(self, bound: int, overall: Ints | None) -> int:
         return bound * self._bottom

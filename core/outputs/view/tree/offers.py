@@ -71,7 +71,7 @@ class Offers:
         slots = np.zeros(len(classes), np.int64)
         by_size = np.argsort(classes.sizes, kind="stable")
         for held, rules in zip(classes.held, self.layout.requirements, strict=True):
-            pooled = pools(rules)
+            pooled = pools(rules, self.layout.settings.k)
             needed = np.minimum(held.lengths, pooled) if pooled else held.lengths
             # A class shares its batch with smaller ones, any of which may be wider.
             widest = np.maximum.accumulate(needed[by_size])

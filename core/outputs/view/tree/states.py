@@ -3,15 +3,13 @@
 An inner node's state is the sum and hull of its leaves' states, so it tells nothing that the leaves do not.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.view.log import facts
 from fedanon.core.outputs.view.log.facts import Fact
 from fedanon.core.outputs.view.opening.grids import Codes, Histogram, Slab, by_class
-from fedanon.core.outputs.view.opening.opener import Inquiry, Question, Siblings
+from fedanon.core.outputs.view.opening.opener import Inquiry, Question
 from fedanon.core.outputs.view.state.classes import Classes, Held, ViewLayout
 from fedanon.core.outputs.view.tree.closure import closure
 from fedanon.core.protocol.tally import NOWHERE
@@ -59,9 +57,7 @@ def counts_of(layout: ViewLayout, classes: Classes, with_sizes: bool) -> tuple[H
 def _counts(slab: Slab, counted: int, parents: Ints, bound: int) -> Inquiry[Ints]:
     """Open the slab's first so many cells. A sibling's count is its parent's less the one that was opened."""
     totals = parents[counted:]
-    later_cells = Slab(len(totals), lambda class_of, codes: slab.place(class_of, codes) - counted)
-    siblings = Siblings(later_cells, totals) if len(totals) else None
-    own = yield Question([replace(slab, cells=counted)], lambda counts: counts, counted, bound, siblings=siblings)
+    own = yield Question([slab], lambda counts: counts[:counted], counted, bound, totals=totals)
     return np.concatenate([own, totals - own[: len(totals)]])
 
 
