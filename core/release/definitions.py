@@ -110,14 +110,14 @@ def who_is_included(release: Release) -> list[str]:
     if not release.cohort:
         return []
     items = [timeline_words.having_one(release.timeline.index)] if release.timeline.index else []
-    if conditions := "; and ".join(map(_condition, release.conditions)):
+    if conditions := "; and ".join(condition_in_words(one, one.column.name) for one in release.conditions):
         items.append(f"Only persons for whom {conditions}. A person who has no value there is left out.")
     items.append("Each site decides this from its own rows alone.")
     return [*items, *dict.fromkeys(item for output in outputs_of(release) for item in output.of_cohort())]
 
 
-def _condition(condition: Condition) -> str:
-    name, settings, domain = condition.column.name, condition.settings, condition.column.domain
+def condition_in_words(condition: Condition, name: str) -> str:
+    settings, domain = condition.settings, condition.column.domain
     if not isinstance(domain, NumberDomain):
         return f"{name} is {_either(settings.among or [])}"
     start, stop = condition.meaning

@@ -37,10 +37,12 @@ def what_is_read(release: Release) -> list[str]:
         )
     else:
         persons = f"Each site keeps one row for each {release.person.id}. The ids are never published."
-        if release.match and any(output.demands.links_persons for output in outputs_of(release)):
+        if release.person.order_by:
+            persons += f" It reads {release.person.order_by} to choose that row."
+        if release.person.compared and any(output.demands.links_persons for output in outputs_of(release)):
             persons += (
-                f" To find patients whom several sites hold, it also reads {', '.join(release.person.compared)}, "
-                "and sends only scrambled codes of them."
+                f" To {'find patients whom several sites hold' if release.match else 'test that the ids are shared'}, "
+                f"it also reads {', '.join(release.person.compared)}, and sends only scrambled codes of them."
             )
     columns = [
         f"{titled(one)} ({_use(release, one)}): {values_of(one)}{_origin(one)}" for one in release.columns.values()

@@ -78,11 +78,12 @@ class Accounts:
 
     def remove(self, name: str, by: str) -> None:
         with opened(self._home) as database:
-            if not database.execute("DELETE FROM accounts WHERE name = ?", (name,)).rowcount:
+            removals = ("DELETE FROM accounts WHERE name = ?", "DELETE FROM identities WHERE name = ?")
+            if not sum(database.execute(removal, (name,)).rowcount for removal in removals):
                 raise InputError("There is no account of this name. `fedanon account DIR` lists them.")
             database.execute("DELETE FROM sign_ins WHERE name = ?", (name,))
-            database.execute("DELETE FROM drafts WHERE account = ?", (name,))
-            database.execute("DELETE FROM proposals WHERE account = ?", (name,))
+            for table in ("drafts", "proposals", "unsent"):
+                database.execute(f"DELETE FROM {table} WHERE account = ?", (name,))
         self._audit("account removed", name=name, by=by)
 
     def sign_in(self, name: str, password: str) -> str | None:
@@ -102,16 +103,41 @@ class Accounts:
             database.execute("DELETE FROM guesses WHERE name = ?", (guessed,))
             database.execute("DELETE FROM sign_ins WHERE began < ?", (now - LONGEST_SIGN_IN,))
             # The password may have been replaced while it was checked.
-            still = "INSERT INTO sign_ins SELECT ?, name, ?, ? FROM accounts WHERE name = ? AND password = ?"
+            still = "INSERT INTO sign_ins SELECT ?, name, ?, ?, 0 FROM accounts WHERE name = ? AND password = ?"
             database.execute(still, (_digest(token), now, now, name, row[0]))
         return token
 
-    def signed_in(self, token: str, is_activity: bool) -> Account | None:
-        """Whose sign-in this is, if it has not expired. A page that refreshes itself is no activity."""
-        now, query = time.time(), "SELECT name, roles, began, seen FROM sign_ins JOIN accounts USING (name)"
+    def sign_in_as(self, subject: str, name: str, roles: Collection[str]) -> str:
+        """A new token for someone whom the identity provider vouches for. They keep the name of their first sign-in.
+
+        Otherwise one person could change their name there, and approve twice.
+        """
+        listed, token, now = [role for role in ROLES if role in roles], secrets.token_urlsafe(32), time.time()
         with opened(self._home) as database:
-            row = database.execute(f"{query} WHERE token = ?", (_digest(token),)).fetchone()
-            if row is None or now - row[2] > LONGEST_SIGN_IN or now - row[3] > IDLE:
+            known = database.execute("SELECT name, roles FROM identities WHERE subject = ?", (subject,)).fetchone()
+            name, before = known or (name, "")
+            if listed and not known:
+                self.check(name, listed)
+                if database.execute("SELECT 1 FROM identities WHERE name = ?", (name,)).fetchone():
+                    raise RefusedError(f"Someone else has signed in here as {name}. Tell whoever runs this console.")
+            if before.split() != listed:
+                self._audit("account set", name=name, roles=listed, by="the identity provider")
+                database.execute("REPLACE INTO identities VALUES (?, ?, ?)", (subject, name, " ".join(listed)))
+            database.execute("DELETE FROM sign_ins WHERE began < ?", (now - LONGEST_SIGN_IN,))
+            if listed:
+                database.execute("INSERT INTO sign_ins VALUES (?, ?, ?, ?, 1)", (_digest(token), name, now, now))
+        if not listed:
+            raise RefusedError("None of your groups has a role in this console. Ask whoever runs it.")
+        return token
+
+    def signed_in(self, token: str, is_activity: bool, by_provider: bool = False) -> Account | None:
+        """Whose sign-in this is, if it has not expired. A page that refreshes itself is no activity."""
+        now, table = time.time(), "identities" if by_provider else "accounts"
+        query = f"SELECT name, roles, began, seen FROM sign_ins JOIN {table} USING (name)"
+        with opened(self._home) as database:
+            found = database.execute(f"{query} WHERE token = ? AND by_provider = ?", (_digest(token), by_provider))
+            row = found.fetchone()
+            if row is None or not row[1] or now - row[2] > LONGEST_SIGN_IN or now - row[3] > IDLE:
                 return None
             if is_activity and now - row[3] > 60:  # a write waits for the disk, so not with every page
                 database.execute("UPDATE sign_ins SET seen = ? WHERE token = ?", (now, _digest(token)))

@@ -3,15 +3,16 @@
 import hashlib
 import logging
 
-from flask import Flask, g, render_template
+from flask import Flask, g, redirect, render_template, request
 from flask_wtf.csrf import generate_csrf
 from jinja2 import StrictUndefined
-from werkzeug.exceptions import HTTPException, NotFound, RequestEntityTooLarge
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
-from fedanon._console import guards
+from fedanon._console import guards, provider
 from fedanon._console.context import LONGEST_REASON, PAGE_ROWS, Console, Page, status_code
 from fedanon._console.pages import audit, books, compose, entrance, health, launches, releases, requests
 from fedanon._console.store import cookie_key
+from fedanon._console.wording import in_console
 from fedanon.core.errors import FedanonError, describe
 from fedanon.core.page.templates import ENVIRONMENT
 
@@ -22,6 +23,9 @@ def make_app(console: Console) -> Flask:
     """It needs only the member's keys, so it starts without a roster, a node or an account."""
     app, card = Flask(__name__), console.home.card()
     app.extensions["console"] = console
+    if has_provider := (console.home.path / provider.FILE_NAME).exists():
+        app.extensions["provider"] = own = provider.Provider(console.home.path, app)
+        console.accounts.check("anyone", own.settings.roles)
     # Consoles on one host share their cookies, so each has its own name.
     cookie = f"fedanon-{hashlib.sha256(key := cookie_key(console.home)).hexdigest()[:12]}"
     app.config.update(
@@ -42,7 +46,9 @@ def make_app(console: Console) -> Flask:
         "lstrip_blocks": True,
     }
     app.jinja_env.filters.update(counted=ENVIRONMENT.filters["counted"], thousands="{:,}".format, when=_when)
+    app.jinja_env.filters.update(in_console=in_console)
     app.jinja_env.globals.update(member=card, csrf_token=generate_csrf, PAGE_ROWS=PAGE_ROWS, REASON=LONGEST_REASON)
+    app.jinja_env.globals.update(has_provider=has_provider)
     app.context_processor(lambda: {"account": g.get("account"), "error": None})
     app.before_request(guards.admit)
     app.after_request(guards.protect)
@@ -59,6 +65,8 @@ def _when(time: object) -> str:
 
 
 def _error_page(error: Exception) -> Page:
+    if isinstance(error, MethodNotAllowed) and request.method == "GET":  # a form's address, reloaded or bookmarked
+        return redirect("/", 303)
     if isinstance(error, RequestEntityTooLarge):
         form, upload = guards.LARGEST_FORM // guards.MIB, guards.LARGEST_UPLOAD // guards.MIB
         title, code = "That is too large", 413

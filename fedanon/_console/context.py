@@ -11,6 +11,7 @@ from werkzeug import Response
 
 from fedanon._console.accounts import Account, Accounts
 from fedanon._console.front import Front
+from fedanon._console.provider import Provider
 from fedanon._console.workbench import Workbench
 from fedanon.core.errors import FedanonError, InputError, MemberError
 from fedanon.core.members.home import Home
@@ -43,6 +44,12 @@ class Console:
 
 def console() -> Console:
     found: Console = current_app.extensions["console"]
+    return found
+
+
+def provider() -> Provider | None:
+    """The identity provider, if the member has one."""
+    found: Provider | None = current_app.extensions.get("provider")
     return found
 
 

@@ -5,7 +5,8 @@ from flask_wtf.csrf import validate_csrf
 from werkzeug import Response
 from wtforms import ValidationError
 
-from fedanon._console.context import ANYONE, Page, console
+from fedanon._console import unsent
+from fedanon._console.context import ANYONE, Page, console, provider
 
 MIB = 2**20
 LARGEST_FORM, LARGEST_UPLOAD = MIB, 32 * MIB
@@ -34,7 +35,7 @@ def admit() -> Page | None:
     if request.endpoint == "static":
         return None
     if token := session.get("token"):  # X-Refresh says that a page's script asks, and no person
-        g.account = console().accounts.signed_in(token, is_activity="X-Refresh" not in request.headers)
+        g.account = console().accounts.signed_in(token, "X-Refresh" not in request.headers, provider() is not None)
     if request.endpoint is None:
         return None  # Flask answers 404 or 405
     if request.method not in ("GET", "HEAD", "OPTIONS"):
@@ -48,6 +49,9 @@ def admit() -> Page | None:
         return _to_sign_in()
     if not g.account.has(*roles):
         abort(403, f"This is for an account with the role {' or '.join(roles)}. Ask whoever runs this console.")
+    # All tabs of a browser share one sign-in, which may be another person's by now.
+    if request.method == "POST" and request.form.get("shown_to") != g.account.name:
+        abort(403, "Nothing was changed: this form was shown to someone else. Open its page again, and read it.")
     return None
 
 
@@ -74,7 +78,8 @@ def _require_own_form(origins: list[str]) -> None:
 def _to_sign_in() -> Page:
     if request.method != "POST":
         return redirect(url_for("entrance.sign_in", next=request.full_path.rstrip("?")), 303)
-    # The sign-in has expired under a form. What was typed travels with the sign-in form, and is offered again.
-    typed = [(key, value) for key, value in request.form.items(multi=True) if key != "csrf_token"]
-    kept = [(f"kept.{key}", value) for key, value in typed]
-    return render_template("sign_in.jinja", target=request.path, kept=kept, has_accounts=True), 401
+    # The sign-in has expired under a form.
+    if is_kept := "account" in session and request.form.get("shown_to") == session["account"]:
+        typed = [pair for pair in request.form.items(multi=True) if pair[0] not in ("csrf_token", "shown_to")]
+        unsent.keep(console().home, session["account"], session["browser"], unsent.Unsent(request.path, typed))
+    return render_template("sign_in.jinja", target="/", has_expired=True, is_kept=is_kept, has_accounts=True), 401

@@ -22,7 +22,13 @@ _FORMAT_1 = (
         id TEXT PRIMARY KEY, name TEXT NOT NULL, account TEXT NOT NULL, time TEXT NOT NULL, sites TEXT NOT NULL,
         exit_code INTEGER, ending TEXT, folder TEXT, text TEXT NOT NULL)""",
 )
-_SCHEMA = Schema(migrations=[_FORMAT_1])
+_FORMAT_2 = (
+    # Those who sign in through the identity provider. `roles` are those of their latest sign-in.
+    "CREATE TABLE identities (subject TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE, roles TEXT NOT NULL)",
+    "ALTER TABLE sign_ins ADD COLUMN by_provider NOT NULL DEFAULT 0",
+    "CREATE TABLE unsent (account TEXT PRIMARY KEY COLLATE NOCASE, browser TEXT, target TEXT, fields TEXT)",
+)
+_SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 
 
 def opened(home: Home) -> AbstractContextManager[sqlite3.Connection]:

@@ -75,18 +75,18 @@ class AuditLog(Records):
         audit.require_head(head, hashes)
         return hashes
 
-    def about(self, text: str) -> list[dict[str, Any]]:
+    def about(self, text: str, since: int = 0) -> list[dict[str, Any]]:
         """The entries in which some fact starts with this text, oldest first. The chain is not checked."""
-        query = "SELECT entry FROM audit WHERE instr(entry, ?) AND json_valid(entry) ORDER BY number"
+        query = "SELECT entry FROM audit WHERE number >= ? AND instr(entry, ?) AND json_valid(entry) ORDER BY number"
         with self._transaction() as database:
-            return [json.loads(entry) for (entry,) in database.execute(query, (f'": "{text}',))]
+            return [json.loads(entry) for (entry,) in database.execute(query, (since, f'": "{text}'))]
 
     def requests(self) -> list[dict[str, Any]]:
         """The entry that each request got when it came."""
         return [entry for entry in self.about('requested"') if entry.get("event") == "requested"]
 
-    def of_request(self, request: str) -> list[dict[str, Any]]:
-        return [entry for entry in self.about(request) if entry.get("request") == request]
+    def of_request(self, request: str, since: int = 0) -> list[dict[str, Any]]:
+        return [entry for entry in self.about(request, since) if entry.get("request") == request]
 
     def named(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """The same entries, with the name of the release in each that is about a request."""

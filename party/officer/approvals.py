@@ -18,6 +18,7 @@ from fedanon.party.officer.books import Book, Books
 from fedanon.party.officer.states import State, after_waiting, while_waiting
 
 if TYPE_CHECKING:
+    from fedanon.party.officer.brief import Brief
     from fedanon.party.outputs.base import Forecast
 
 # A launcher chooses both texts, so with fewer digits it could find two releases that have one code.
@@ -26,6 +27,15 @@ _UNKNOWN_CODE = (
     "No pending release has this code. `fedanon approve DIR` lists the codes while the node is connected. "
     "They differ from requests' ids."
 )
+_DOOMED = (
+    "Even if you approve, this cannot go ahead: it conflicts with this hospital's rules or with what it released "
+    "before. The exact terms say how."
+)
+_OVERRIDDEN = (
+    "An officer has allowed this table although these patients are in an earlier one. Laid side by side, the two can "
+    "single patients out."
+)
+_BROKEN_INTO = "A participant's computer may have been broken into. Ask your data steward before you approve anything."
 _PROBING = "Trying again with small changes is a way to probe a site's data."
 _LATELY = 10  # requests
 _WHY_NOT_MIX = (
@@ -110,15 +120,37 @@ class Approvals:
         for asked in reversed(log.requests()):
             if asked["subject"] not in waiting and code in ("", asked["subject"][:CODE_DIGITS]):
                 latest.setdefault(asked["subject"][:CODE_DIGITS], asked)
-        stories = [(own, asked, log.of_request(asked["request"])) for own, asked in list(latest.items())[:count]]
+        stories = [
+            (own, asked, log.of_request(asked["request"], asked["number"]))
+            for own, asked in list(latest.items())[:count]
+        ]
         return [Past(own, one["name"], one["launcher"], after_waiting(all_, node), all_) for own, one, all_ in stories]
 
     def seal(self, request: Pending, shown: object) -> str:
         """Names a request together with what was shown of it, and the officer to whom."""
-        return hashlib.sha256(json.dumps([request.job.subject, self._officer, shown]).encode()).hexdigest()
+        return hashlib.sha256(json.dumps([request.job.subject, self._officer, str(shown)]).encode()).hexdigest()
+
+    def brief(self, request: Pending) -> "Brief":
+        """What to read before deciding."""
+        from fedanon.party.officer.brief import Brief, summary_at_site
+
+        job, alarms, risks = request.job, [], []
+        dataset = self._books.dataset(job.request.dataset)
+        book = self._books.of(dataset.name) if dataset else None
+        if not dataset or dataset.objections(job) or any(one.refuses for one in self.forecast(job)):
+            alarms.append(_DOOMED)
+        if book and job.release.digest.hex() in book.ledger.overrides():
+            alarms.append(_OVERRIDDEN)
+        if self.failed_checks():
+            alarms.append(_BROKEN_INTO)
+        if earlier := self.resembled(request):
+            risks.append(f"It resembles “{earlier}”, which did not go through. Repeated tries can reveal more.")
+        if book and mixing_warnings(book, job.release):
+            risks.append("Read together with earlier results on these patients, it reveals more than alone.")
+        return Brief(alarms, summary_at_site(job, dataset, book.budget if book else None, risks), self.plan(request))
 
     def plan(self, request: Pending) -> dict[str, list[str]]:
-        """What to read before deciding, as sentences by heading. They quote the launcher, so escape them."""
+        """The exact terms, as sentences by heading."""
         from fedanon.party.node.brief import brief
 
         dataset = self._books.dataset(name := request.job.request.dataset)
@@ -147,7 +179,7 @@ class Approvals:
             columns = set(asked.get("columns", ())) ^ release.columns.keys()
             is_alike = asked.get("outputs") == sorted(release.tables) and len(columns) <= 1
             if asked["request"] != request.job.id.hex() and (is_alike or asked["name"] == release.name):
-                ending = after_waiting(self._books.audit.of_request(asked["request"]), None)
+                ending = after_waiting(self._books.audit.of_request(asked["request"], asked["number"]), None)
                 if ending.stage in ("declined", "refused", "failed"):
                     return str(asked["name"])
         return None
@@ -176,9 +208,9 @@ class Approvals:
         return forecast(job.release, job.seating.sites, ledger, book.budget)
 
     def approve(self, code: str, seal: str | None = None) -> None:
-        """Let the waiting release with this code start, once. With a `seal`, only if its plan still reads the same."""
+        """Let the waiting release with this code start, once. With a `seal`, only if its brief still reads the same."""
         request = self.pending(code)[0]
-        if seal is not None and seal != self.seal(request, self.plan(request)):
+        if seal is not None and seal != self.seal(request, self.brief(request)):
             raise RefusedError(CHANGED)
         self._store.approve(request.job, self._officer, request.known)
 

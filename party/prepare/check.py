@@ -83,6 +83,7 @@ class DryRun:
     notes: list[str] = field(repr=False)
     accounts: dict[str, Account] = field(repr=False)  # by each output's table in the release file
     held: list[Held] = field(repr=False)  # by column, what the further rows of persons held
+    lacking: list[str] = field(default_factory=list)  # the columns that the source does not have
     repeats: list[Repeat] = field(default_factory=list, repr=False)
     columns: list[Profile] = field(default_factory=list, repr=False)
     data: SiteData | None = field(default=None, repr=False)
@@ -103,7 +104,7 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     notes = list(dict.fromkeys([*_unused(release, mapping), *reading.remarks]))
     held = list(reading.held.values())
     run = DryRun(first.found.name, reading.errors, reading.refused, reading.tolerated, notes, accounts, held)
-    run.usable = reading.usable
+    run.usable, run.lacking = reading.usable, reading.lacking
     for output in () if reading.errors else outputs_of(release):
         table = reading.tables[output.table]
         reading.errors += [f"{run.source}: {fault}" for fault in output.faults_in(table.codes, table.counts)]

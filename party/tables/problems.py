@@ -85,6 +85,7 @@ class Findings:
     refused: list[Problem] = field(default_factory=list, repr=False)  # those of the errors that are about cells
     tolerated: list[tuple[Problem, str]] = field(default_factory=list, repr=False)  # and what became of the cells
     remarks: list[str] = field(default_factory=list, repr=False)
+    lacking: list[str] = field(default_factory=list, repr=False)  # the columns that the source does not have
 
     def record(self, found: Problem, outcome: str | None) -> None:
         """Without an `outcome`, the problem stops the release."""

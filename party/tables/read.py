@@ -223,7 +223,7 @@ class _Site:
                 'Ask for order_by = "COLUMN" under [person] in the release file.'
             )
         findings.remarks += found.notices
-        lacking = [name for name in wanted if name not in found.columns]
+        lacking = findings.lacking = [name for name in wanted if name not in found.columns]
         findings.errors += _no_columns(found, lacking, none=1 < len(lacking) == len(wanted))
         if not lacking and not mapping.allow_empty and not found.without_notes().size:
             findings.errors.append(no_rows(found, mapping))

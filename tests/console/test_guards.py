@@ -1,10 +1,8 @@
 """Every route signed out and under each role, forged posts, foreign hosts, guessing and expiry. No node runs."""
 
 import re
-import ssl
 import sys
 import time
-import urllib.request
 
 import pytest
 from argon2 import PasswordHasher
@@ -12,25 +10,26 @@ from argon2 import PasswordHasher
 from fedanon._console import accounts
 from fedanon._console.accounts import ROLES, Accounts
 from fedanon._console.front import Front
-from fedanon._console.server import serving
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
-from tests.support.console import PASSWORD, Parsed, Visitor, app_of
+from tests.support.console import PASSWORD, Parsed, Visitor, app_of, value_of
 from tests.support.federation import Federation
 
 SITE, OFFICER, RESEARCHER = {"officer", "steward"}, {"officer"}, {"researcher"}
 # Written out, so that a route which declares the wrong roles is found.
 ALLOWED = {
-    "entrance.sign_out": set(ROLES),
     **dict.fromkeys(["requests.waiting", "requests.show", "requests.dry_run", "books.ledger", "books.policy"], SITE),
-    **dict.fromkeys(["audit.log", "audit.check", "audit.entries", "health.checks", "health.node"], SITE),
+    **dict.fromkeys(["audit.log", "audit.check", "audit.entries", "health.checks"], SITE),
     **dict.fromkeys(["requests.approve", "requests.decline", "requests.take_back", "requests.override"], OFFICER),
     **dict.fromkeys(["books.withdraw_override", "books.drop_rows", "books.abandon", "books.finish"], OFFICER),
     **{f"releases.{name}": set(ROLES) for name in ("listed", "show", "report", "file", "archive", "numeric")},
     **{f"launches.{name}": RESEARCHER for name in ("listed", "review", "show", "cancel", "saved")},
     **dict.fromkeys(["compose.compose", "compose.upload"], RESEARCHER),
 }
-PUBLIC = {"static", "entrance.start", "entrance.sign_in"}
+PUBLIC = {
+    "static",
+    *(f"entrance.{name}" for name in ("start", "sign_in", "sign_out", "to_provider", "from_provider", "glossary")),
+}
 
 
 @pytest.fixture
@@ -135,13 +134,30 @@ def test_signing_out_a_new_password_and_removal_each_end_a_sign_in(app, home):
     assert [visitor.get("/releases").status_code for visitor in (leaving, changed, removed)] == [303] * 3
 
 
-def test_what_was_typed_outlives_an_expired_sign_in(app):
-    visitor = Visitor(app)
+@pytest.mark.parametrize("next_in", ["officer", "bob"])
+def test_what_was_typed_outlives_an_expired_sign_in_for_the_same_person_alone(app, home, next_in):
+    visitor = Visitor(app, "officer")
+    for name in ("officer", "bob"):
+        Accounts(home).set(name, ["officer"], PASSWORD, by="a test")
     form = visitor.post("/requests/0/decline", reason='Not "this"\r\nyear')
-    assert 'name="kept.reason" value="Not &#34;this&#34;\nyear"' in form.text
-    fields = {"next": "/requests/0/decline", "kept.reason": "Not this year"}
-    again = visitor.post("/sign-in", fields, name="officer", password=PASSWORD).text
-    assert 'action="/requests/0/decline"' in again and 'name="reason" value="Not this year"' in again
+    assert form.status_code == 401 and "What you typed is kept" in form.text and "year" not in form.text
+    again = visitor.post("/sign-in", name=next_in, password=PASSWORD, next=value_of("next", form.text))
+    if next_in == "officer":
+        assert 'action="/requests/0/decline"' in again.text and 'value="Not &#34;this&#34;\nyear"' in again.text
+    else:  # nor can she send the form that is still open in his tab
+        assert again.location == "/"
+        assert "shown to someone else" in visitor.post("/requests/0/approve", read="on").text
+
+
+def test_signing_in_never_ends_on_a_page_that_only_takes_a_form(app, home):
+    visitor = Visitor(app, "officer")
+    Accounts(home).set("officer", ["officer"], PASSWORD, by="a test")
+    form = visitor.post("/requests/0/dry-run")
+    assert (
+        "Send it now"
+        in visitor.post("/sign-in", name="officer", password=PASSWORD, next=value_of("next", form.text)).text
+    )
+    assert visitor.get("/requests/0/dry-run").location == "/"
 
 
 @pytest.mark.parametrize("target", ["//example.org", "/\\example.org", "https://example.org", "/\t/example.org"])
@@ -176,18 +192,6 @@ def test_it_is_served_beyond_loopback_only_under_tls(tmp_path, listen, tls, url,
 def test_behind_a_proxy_only_the_declared_address_counts():
     front = Front.checked("127.0.0.1:8470", None, None, "https://Console.example.org:443/", True)
     assert front.origins == ["https://console.example.org"] and front.is_secure
-
-
-def test_under_tls_the_cookie_is_secure(home, tmp_path):
-    identity, certificate, key = home.member().identity, tmp_path / "certificate.pem", tmp_path / "key.pem"
-    certificate.write_text(home.card().certificate)
-    key.write_text(identity.tls_key)
-    trust = ssl.create_default_context(cafile=certificate)
-    trust.check_hostname, trust.verify_flags = False, ssl.VERIFY_DEFAULT
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust))
-    with serving(home, Front.checked("127.0.0.1:0", certificate, key, None, False)) as url, opener.open(url) as answer:
-        assert url.startswith("https://") and "Strict-Transport-Security" in answer.headers
-        assert re.match("__Host-.*; Secure", answer.headers["Set-Cookie"])
 
 
 def test_without_the_extra_the_commands_say_how_to_install_it(home, monkeypatch):

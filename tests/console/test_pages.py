@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 from markupsafe import Markup
 
-from fedanon._console.accounts import ROLES
+from fedanon._console.accounts import ROLES, Accounts
 from fedanon.party.officer import Officer
-from tests.support.console import Parsed, Visitor, app_of, in_background, serving_in_background, value_of
+from tests.support.console import PASSWORD, Parsed, Visitor, app_of, in_background, serving_in_background, value_of
 from tests.support.federation import Federation, eventually
 from tests.support.releases import STATISTICS, STUDY
 
@@ -115,6 +115,8 @@ def test_an_approval_binds_to_what_was_shown(federation, north, hub):
     researcher, officer, home = Visitor(hub, "researcher"), Visitor(north, "officer"), federation.homes["north"]
     launched, first = launch(researcher, federation)
     seal = value_of("seal", officer.get(first).text)
+    Accounts(home).set("bob", ["officer"], PASSWORD, by="a test")
+    assert Visitor(north, "bob").post(f"{first}/approve", read="on", seal=seal).status_code == 409
     home.node_file.write_text(home.node_file.read_text().replace("least_k = 10", "least_k = 9"))
     for sent in (seal, ""):
         answer = officer.post(f"{first}/approve", read="on", seal=sent)
@@ -126,19 +128,23 @@ def test_an_approval_binds_to_what_was_shown(federation, north, hub):
     eventually(lambda: "Nothing waits" in officer.get("/requests").text)
     assert "cancelled" in researcher.get(launched).text
     _, second = launch(researcher, federation, STUDY.replace("k = 10", "k = 11"))
-    assert [officer.post(f"{page}/approve", read="on", seal=seal).status_code for page in (first, second)] == [404, 409]
+    assert [officer.post(f"{page}/approve", read="on", seal=seal).status_code for page in (first, second)] == [422, 409]
     assert "approved" not in federation.events("north")
 
 
 def test_one_of_two_approvers_cannot_add_an_override_to_what_the_other_approved(federation, north, hub):
     officer, home = Visitor(north, "officer"), federation.homes["north"]
+    in_background(federation.release(approve=True))
+    eventually(lambda: "done" in federation.events("north"))
     in_background(federation.stop("west"))
-    _, page = launch(Visitor(hub, "researcher"), federation)
+    _, page = launch(Visitor(hub, "researcher"), federation, STUDY.replace("k = 10", "k = 11"))
     home.node_file.write_text(home.node_file.read_text().replace("approvers = 1", "approvers = 2"))
     other = Officer(home, "another officer")
     other.approvals.approve(other.approvals.pending()[0].code)
-    assert "It needs a second officer" in officer.get(page).text
+    assert "needs a second officer" in officer.get(page).text
     seal = value_of("seal", officer.get(f"{page}/override").text)
+    assert officer.post(f"{page}/override", seal=seal, reason="long " * 190).status_code == 422
+    assert other.approvals.pending()[0].officers == ("another officer",)
     assert officer.post(f"{page}/override", seal=seal, reason="A new audit").status_code == 303
     approve(officer, page)
     assert other.approvals.pending()[0].officers == ("officer officer",)
@@ -150,7 +156,7 @@ def test_an_officer_overrides_takes_back_and_erases_and_the_log_names_them(feder
     eventually(lambda: "done" in federation.events("north"))
     in_background(federation.stop("west"))
     _, page = launch(researcher, federation, STUDY.replace("k = 10", "k = 11"))
-    assert "will refuse this release" in officer.get(page).text
+    assert "this cannot go ahead" in officer.get(page).text
     shown = officer.get(f"{page}/override").text
     assert "patients would be in this view and in an earlier one" in shown
     assert officer.post(f"{page}/override", seal=value_of("seal", shown), reason="A new audit").status_code == 303

@@ -21,9 +21,9 @@ def test_one_officer_twice_is_not_two_and_taking_back_removes_both(tmp_path):
             officer.approvals.approve(request.code)
         ann.approvals.take_back(request.code, "too soon")
         with pytest.raises(RefusedError, match="has changed since it was shown"):
-            bob.approvals.approve(request.code, ann.approvals.seal(request, ann.approvals.plan(request)))
+            bob.approvals.approve(request.code, ann.approvals.seal(request, ann.approvals.brief(request)))
         for officer in (ann, also_ann):
-            officer.approvals.approve(request.code, officer.approvals.seal(request, ann.approvals.plan(request)))
+            officer.approvals.approve(request.code, officer.approvals.seal(request, ann.approvals.brief(request)))
         await settled()
         assert ann.approvals.pending()[0].officers == ("ANN",) and "started" not in federation.events("north")
         bob.approvals.approve(request.code)

@@ -31,12 +31,15 @@ class Visitor:
     def __init__(self, app, name=None):
         self.client = app.test_client()
         self.get = self.client.get
-        self.token = value_of("csrf_token", self.get("/sign-in").text)
+        self.name, self.token = (
+            name or "",
+            (page := self.get("/sign-in").text).count("csrf_token") and value_of("csrf_token", page),
+        )
         if name:
             assert self.post("/sign-in", name=name, password=PASSWORD).status_code == 303
 
     def post(self, path, fields=(), /, **more):
-        return self.client.post(path, data={"csrf_token": self.token, **dict(fields), **more})
+        return self.client.post(path, data={"csrf_token": self.token, "shown_to": self.name, **dict(fields), **more})
 
 
 def signed_in(url, name, password):

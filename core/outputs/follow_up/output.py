@@ -8,9 +8,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from fedanon.core.outputs.base import Cost, Demands, Published, Scale
+from fedanon.core.outputs.base import Cost, Demands, Named, Plain, Published, Scale
 from fedanon.core.outputs.follow_up.check import check_follow_up, require_unpublished
 from fedanon.core.outputs.follow_up.columns import followed_by
+from fedanon.core.outputs.follow_up.plain import plain_follow_up
 from fedanon.core.outputs.follow_up.plan import describe_series
 from fedanon.core.outputs.view.files.read import NEW, read_view
 from fedanon.core.outputs.view.output import ViewOutput
@@ -61,6 +62,9 @@ class FollowUpOutput(ViewOutput):
     def uncovered_in_short(self) -> list[str]:
         """A release does not say how many seats the views had that it copies."""
         return [_OF_EARLIER_VIEWS]
+
+    def plain(self, named: Named) -> Plain:
+        return plain_follow_up(self.release, named)
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_series(self.release) | super().plan(sites)

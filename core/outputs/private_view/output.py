@@ -7,10 +7,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import check_sampled, read_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
+from fedanon.core.outputs.private_view.plain import plain_sample
 from fedanon.core.outputs.private_view.plan import describe_sampled
 from fedanon.core.outputs.private_view.settings import check_private
 from fedanon.core.outputs.view.files.read import VIEW
@@ -53,6 +54,9 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
             f"{', '.join(column.name for column in self.columns)} in fixed ranges or groups. A row that occurs fewer "
             f"than {settings_of(self.release).k} times is left out."
         ]
+
+    def plain(self, named: Named) -> Plain:
+        return plain_sample(self.release, named)
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_sampled(self.release, sites)

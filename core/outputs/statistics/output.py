@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.arrays import Ints
 from fedanon.core.members.roster import KEY_BITS, Roster
-from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
 from fedanon.core.outputs.statistics.calibration import calibrate
 from fedanon.core.outputs.statistics.counters import check_queries, layouts_of, settings_of
 from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, headings_in, is_older, table_names
 from fedanon.core.outputs.statistics.losses import faults_in
+from fedanon.core.outputs.statistics.plain import plain_statistics
 from fedanon.core.outputs.statistics.plan import describe_statistics, total_cost
 from fedanon.core.page.wording import counted
 from fedanon.core.spec.shadows import Codes
@@ -61,6 +62,9 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
         subjects = "; ".join(query.kind.subject for query in queries[:MOST_IN_OUTLINE])
         more = f"; and {len(queries) - MOST_IN_OUTLINE} more" if len(queries) > MOST_IN_OUTLINE else ""
         return [f"Figures over all sites together, with random noise added: {subjects}{more}."]
+
+    def plain(self, named: Named) -> Plain:
+        return plain_statistics(self.release, settings_of(self.release), named)
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_statistics(self.release, sites)

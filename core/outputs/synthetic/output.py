@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
 from fedanon.core.outputs.statistics.plan import total_cost
 from fedanon.core.outputs.synthetic.files import SYNTHETIC, read_synthetic
+from fedanon.core.outputs.synthetic.plain import plain_synthetic
 from fedanon.core.outputs.synthetic.plan import describe_synthetic, expected_error, rare_below
 from fedanon.core.outputs.synthetic.settings import check_columns, columns_of, settings_of
 from fedanon.core.outputs.synthetic.tables import LEAST_SHARE, MAX_PAIR_CELLS, noise_for
@@ -51,6 +52,9 @@ class SyntheticOutput(Output["Account", "AdmittedTotals"]):
 
     def outline(self) -> list[str]:
         return ["Counts of each column and of pairs, with random noise added, from which made-up rows are drawn."]
+
+    def plain(self, named: Named) -> Plain:
+        return plain_synthetic(self.columns, named)
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_synthetic(self.release, sites)

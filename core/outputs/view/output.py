@@ -7,10 +7,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedanon.core.outputs.base import Cost, Demands, Findings, Output, Published, Scale
+from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
 from fedanon.core.outputs.view import outline
 from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_view
+from fedanon.core.outputs.view.plain import plain_view
 from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS, check_view_settings, settings_of
 from fedanon.core.page.wording import counted
@@ -47,6 +48,9 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
 
     def uncovered(self) -> list[str]:
         return outline.uncovered(self.release)
+
+    def plain(self, named: Named) -> Plain:
+        return plain_view(self.release, named)
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_view(self.release, sites)

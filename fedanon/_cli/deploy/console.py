@@ -39,6 +39,7 @@ def console(
     _require_extra()
     from fedanon._console.accounts import Accounts
     from fedanon._console.front import Front
+    from fedanon._console.provider import FILE_NAME
     from fedanon._console.server import serving
     from fedanon.core.members.home import Home
     from fedanon.core.spec.dictionary import load_dictionary
@@ -48,7 +49,7 @@ def console(
         load_dictionary(dictionary)
     with serving(home, front, dictionary) as address:
         print(f"The console of {home.card().name} is at {address}")
-        if not Accounts(home).all():
+        if not Accounts(home).all() and not (home.path / FILE_NAME).exists():
             print("It has no account yet. Make one with `fedanon account DIR NAME --role ROLE`.")
         _wait_until_stopped()
 
@@ -113,7 +114,7 @@ def _password() -> str:
 
 
 def _require_extra() -> None:
-    if not all(map(find_spec, ("argon2", "cheroot", "flask", "flask_wtf"))):
+    if not all(map(find_spec, ("argon2", "authlib", "cheroot", "flask", "flask_wtf"))):
         raise InputError("The console needs an extra. Install it with: pip install 'fedanon[console]'")
 
 

@@ -27,7 +27,6 @@ def approve(
 ) -> None:
     """List the releases that wait at this site, or read one's plan and decide."""
     from fedanon._deployed import home_with
-    from fedanon.core.release.plan import as_text
     from fedanon.party.officer import Officer
 
     if (yes and decline is not None) or (code is None and (yes or decline is not None)):
@@ -43,13 +42,13 @@ def approve(
             print(f"Declined {officer.approvals.decline(code, decline).release.name}.")
         return
     request = officer.approvals.pending(code)[0]
-    print(as_text(plan := officer.approvals.plan(request)))
+    print(brief := officer.approvals.brief(request))
     if not yes and not sys.stdin.isatty():
         raise InputError("Nothing was approved, as there is no terminal to ask on. Add --yes to approve.")
     if not yes and not typer.confirm("Approve this release?"):
         print("Nothing was decided. To refuse the release, give --decline REASON.")
         return
-    officer.approvals.approve(code, officer.approvals.seal(request, plan))
+    officer.approvals.approve(code, officer.approvals.seal(request, brief))
     print(f"Approved {request.job.release.name}.")
     if len(request.officers) + (not request.is_approved_by(officer.name)) < request.needed:
         print("It starts only when a second officer has approved it too.")

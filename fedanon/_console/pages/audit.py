@@ -6,8 +6,8 @@ from typing import Any
 from flask import Blueprint, render_template, request
 
 from fedanon._console.accounts import OFFICER, STEWARD
-from fedanon._console.context import PAGE_ROWS, Page, download, officer, open_to, rows_skipped
-from fedanon.core.errors import VerificationError
+from fedanon._console.context import PAGE_ROWS, Page, download, officer, open_to, rows_skipped, status_code
+from fedanon.core.errors import InputError, VerificationError
 
 routes = Blueprint("audit", __name__, url_prefix="/audit")
 
@@ -24,9 +24,9 @@ def log() -> Page:
 @open_to(OFFICER, STEWARD)
 def check() -> Page:
     try:
-        return _page(officer().audit.chain(request.args.get("head", "").strip() or None))
-    except VerificationError as error:
-        return _page(error=str(error)), 409
+        return _page(officer().audit.chain("".join(request.args.get("head", "").split()) or None))
+    except (InputError, VerificationError) as error:
+        return _page(error=str(error)), status_code(error)
 
 
 @routes.get("/log.jsonl")
@@ -37,7 +37,8 @@ def entries() -> Page:
 
 def _page(chain: list[str] | None = None, error: str | None = None) -> str:
     entries, total = officer().audit.latest(PAGE_ROWS, rows_skipped())
-    return render_template("audit.jinja", rows=list(map(_row, entries)), total=total, chain=chain, error=error)
+    rows = list(map(_row, officer().audit.named(entries)))
+    return render_template("audit.jinja", rows=rows, total=total, chain=chain, error=error)
 
 
 def _row(entry: dict[str, Any]) -> dict[str, Any]:

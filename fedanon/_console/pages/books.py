@@ -7,7 +7,6 @@ from flask import Blueprint, abort, render_template, request, url_for
 from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
 from fedanon._console.context import PAGE_ROWS, Page, account, console, done, officer, open_to, rows_skipped
-from fedanon._deployed import site_settings
 from fedanon.core.errors import DataError, InputError, RefusedError
 from fedanon.core.release.guarantee import in_a_line
 from fedanon.party.officer.books import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, Book, View
@@ -30,7 +29,9 @@ def ledger() -> Page:
             "gauges": rules.gauges(book.budget),
             "charges": book.budget.charges()[::-1],
             "views": own.books.views(book)[::-1],
-            "overrides": book.ledger.overrides(),
+            "overrides": own.audit.named(
+                [{"release": digest, "reason": reason} for digest, reason in book.ledger.overrides().items()]
+            ),
             "withdrawals": _withdrawals(book),
         }
         for book in own.books.all()
@@ -80,19 +81,19 @@ def finish() -> Page:
 @routes.get("/policy")
 @open_to(OFFICER, STEWARD)
 def policy() -> Page:
-    home = console().home
+    home, held = console().home, officer().books.in_force()
     datasets = [
         {
-            "name": name,
+            "name": dataset.name,
             "rules": rules.main_rules(dataset.policy),
             "keys": rules.every_key(dataset.policy),
             "fingerprint": dataset.dictionary and dataset.dictionary.fingerprint,
             "columns": rules.entries(dataset.dictionary, dataset.policy) if dataset.dictionary else [],
         }
-        for name, dataset in site_settings(home).served(home.path).items()
+        for dataset in map(held.dataset, held.settings.datasets)
     ]
     guarantee = in_a_line(home.member().roster.has_four_seats) if home.roster_file.exists() else None
-    return render_template("policy.jinja", datasets=datasets, guarantee=guarantee)
+    return render_template("policy.jinja", datasets=datasets, guarantee=guarantee, record=held.record)
 
 
 def _withdrawals(book: Book) -> WithdrawnList | str:

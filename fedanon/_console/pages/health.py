@@ -4,10 +4,8 @@ from dataclasses import replace
 
 from flask import Blueprint, render_template, request
 
-from fedanon._console import asking
 from fedanon._console.accounts import OFFICER, STEWARD
 from fedanon._console.context import Page, account, console, open_to
-from fedanon.core.errors import FedanonError
 
 routes = Blueprint("health", __name__, url_prefix="/health")
 
@@ -22,15 +20,3 @@ def checks() -> Page:
     if not account().has(STEWARD):  # a data set's check can quote a cell
         found = [replace(one, text="") if one.name.startswith("data set") else one for one in found]
     return render_template("health.jinja", checks=found)
-
-
-@routes.get("/node")
-@open_to(OFFICER, STEWARD)
-def node() -> Page:
-    """A line that other pages fetch, so that none of them waits for the coordinator."""
-    home = console().home
-    try:
-        connected = {member.name for member in asking.status(home).members if member.connected}
-    except FedanonError:
-        return render_template("node.jinja", state="unreachable")
-    return render_template("node.jinja", state="connected" if home.card().name in connected else "stopped")

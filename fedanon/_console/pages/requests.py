@@ -1,29 +1,32 @@
-"""At a site: the requests that wait, each one's plan, the dry run, and the officer's decision."""
+"""At a site: the requests that wait, each one's page and state, the dry run, and the officer's decision."""
 
 import threading
-from typing import Any
+from collections.abc import Callable
 
-from flask import Blueprint, render_template, request, url_for
+from flask import Blueprint, abort, redirect, render_template, request, url_for
 
 from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
 from fedanon._console.context import Page, account, done, officer, open_to, reason_given, status_code
 from fedanon.core.errors import DataError, FedanonError, InputError
-from fedanon.core.outputs import enters_ledger
-from fedanon.core.release import guarantee
-from fedanon.core.release.plan import Sections
 from fedanon.party.officer.approvals import Pending
+from fedanon.party.officer.states import node_fault
 
 routes = Blueprint("requests", __name__, url_prefix="/requests")
 
+LATELY = 10
 # Each reading holds the whole export in memory.
 _reading = threading.Lock()
+# Two clicks on one button come at once, and the second must find what the first has done.
+_deciding = threading.Lock()
 
 
 @routes.get("")
 @open_to(OFFICER, STEWARD)
-def waiting(error: str | None = None) -> str:
-    return render_template("waiting.jinja", approvals=officer().approvals, error=error)
+def waiting() -> Page:
+    approvals = (own := officer()).approvals
+    fault = node_fault(approvals.node())
+    return render_template("waiting.jinja", officer=own, approvals=approvals, past=approvals.past(LATELY), fault=fault)
 
 
 @routes.get("/<code>")
@@ -35,27 +38,18 @@ def show(code: str) -> Page:
 @routes.post("/<code>/approve")
 @open_to(OFFICER)
 def approve(code: str) -> Page:
-    own = officer()
-    try:
+    def decide() -> None:
         if not request.form.get("read"):
             raise InputError("Nothing was approved. Tick the box to say that you have read the request.")
-        pending = own.approvals.pending(code)[0]
-        own.approvals.approve(code, request.form.get("seal", ""))
-    except FedanonError as error:
-        return _page(code, error)
-    waits = len(pending.officers) + (not pending.is_approved_by(own.name)) < pending.needed
-    then = "A second officer must approve it too." if waits else "It starts when every site has approved."
-    return done(f"You approved {pending.job.release.name}. {then}", url_for(".waiting"))
+        officer().approvals.approve(code, request.form.get("seal", ""))
+
+    return _decided(code, "approved", decide)
 
 
 @routes.post("/<code>/decline")
 @open_to(OFFICER)
 def decline(code: str) -> Page:
-    try:
-        job = officer().approvals.decline(code, reason_given())
-    except FedanonError as error:
-        return _page(code, error)
-    return done(f"You declined {job.release.name}. {job.request.launcher} is told your reason.", url_for(".waiting"))
+    return _decided(code, "refused", lambda: officer().approvals.decline(code, reason_given()))
 
 
 @routes.post("/<code>/take-back")
@@ -64,31 +58,32 @@ def take_back(code: str) -> Page:
     try:
         officer().approvals.take_back(code, reason_given())
     except FedanonError as error:
-        return _page(code, error) if _pending(code) else (waiting(str(error)), status_code(error))
-    return done("The approval is taken back. A run that has already started goes on.", url_for(".waiting"))
+        return _page(code, error)
+    return done("The approval is taken back. A run that has already started goes on.", url_for(".show", code=code))
 
 
 @routes.route("/<code>/override", methods=["GET", "POST"])
 @open_to(OFFICER)
 def override(code: str) -> Page:
     """What an override could expose, and the form that records one."""
-    if not (pending := _pending(code)) or not (book := officer().books.of(pending.job.request.dataset)):
+    own, fault = officer(), None
+    if not (pending := _pending(code)) or not (book := own.books.of(pending.job.request.dataset)):
         return _page(code)
-    own, release, fault = officer(), pending.job.release, None
+    if not _may_override(pending):
+        return _page(code, InputError("An override cannot help this request, or one is recorded already."))
     own.books.require_whole()
     with _reading:
-        price = {"Take care: what it could expose": own.overrides.price(book, release).sentences()}
+        price = own.overrides.price(book, pending.job.release).sentences()
+    seal = own.approvals.seal(pending, price)
     if request.method == "POST":
         try:
-            if request.form.get("seal") != own.approvals.seal(pending, price):
+            if request.form.get("seal") != seal:
                 raise InputError("No override was recorded: this page has changed since it was shown. Read it again.")
-            own.overrides.grant(book, release.digest, reason_given())
+            own.overrides.grant(book, pending.job.release.digest, reason_given())
             return done("The override is recorded. It does not approve the release.", url_for(".show", code=code))
         except InputError as error:
             fault = str(error)
-    page = render_template(
-        "override.jinja", pending=pending, price=price, seal=own.approvals.seal(pending, price), error=fault
-    )
+    page = render_template("override.jinja", pending=pending, price=price, seal=seal, error=fault)
     return page, 422 if fault else 200
 
 
@@ -109,54 +104,56 @@ def dry_run(code: str) -> Page:
     return render_template(
         "dry_run.jinja",
         pending=pending,
-        fits=not run.errors,
-        has_doubts=bool(run.tolerated or run.repeats),
-        faults=[(problem, "stops the release") for problem in run.refused] + run.tolerated,
+        run=run,
         sees_cells=sees_cells,
         verdict=wording.stopped(run) if run.errors else wording.verdict(run),
         findings="\n".join(wording.findings(release, run)),
     )
 
 
+def _decided(code: str, event: str, decide: Callable[[], object]) -> Page:
+    """The request's page then tells its state. A decision that this officer has already made is not made again."""
+    own = officer()
+    with _deciding:
+        if pending := _pending(code):
+            is_made = event == "approved" and pending.is_approved_by(own.name)
+        else:
+            entries = [entry for past in own.approvals.past(1, code) for entry in past.entries]
+            if not (is_made := any((one["event"], one.get("by")) == (event, own.name) for one in entries)):
+                return _page(code, InputError("Nothing was changed, because this request no longer waits."))
+        try:
+            if not is_made:
+                decide()
+        except FedanonError as error:
+            return _page(code, error)
+    return redirect(url_for(".show", code=code), 303)
+
+
 def _pending(code: str) -> Pending | None:
     return next((one for one in officer().approvals.pending() if one.code == code), None)
 
 
-def _in_two(plan: Sections) -> tuple[Sections, Sections]:
-    """The plain words, which end with the guarantee, and the exact terms. Their warnings are repeated early."""
-    sections, end = list(plan.items()), list(plan).index(guarantee.HEADING) + 1
-    outline, details = dict(sections[:end]), dict(sections[end:])
-    if warnings := [item for items in details.values() for item in items if item.startswith("Warning")]:
-        outline["Warnings, from the exact terms below"] = warnings
-    return outline, details
+def _may_override(pending: Pending) -> bool:
+    return any("ledger of views will refuse" in one.text for one in officer().approvals.forecast(pending.job))
 
 
 def _page(code: str, error: FedanonError | None = None) -> Page:
+    own, status = officer(), status_code(error) if error else 200
     if (pending := _pending(code)) is None:
-        text = "It has started, or was decided, cancelled or replaced. Nothing was changed. The audit log says more."
-        return render_template("error.jinja", title="This request no longer waits", text=text), 404
-    own, release = officer(), pending.job.release
-    plan, forecasts = own.approvals.plan(pending), own.approvals.forecast(pending.job)
-    outline, details = _in_two(plan)
-    beside: dict[str, Any] = {}
-    if (dataset := own.books.dataset(pending.job.request.dataset)) and (book := own.books.of(dataset.name)):
-        beside = {
-            "rules": rules.main_rules(dataset.policy),
-            "has_dictionary": dataset.dictionary is not None,
-            "gauges": rules.gauges(book.budget, release),
-            "views": own.books.views(book),
-            "has_override": release.digest.hex() in book.ledger.overrides(),
-        }
+        [past] = own.approvals.past(1, code) or abort(404)
+        granted = next((one for one in own.approvals.granted() if one.code == code), None)
+        return render_template("past.jinja", past=past, granted=granted, error=error and str(error)), status
+    brief, dataset = own.approvals.brief(pending), own.books.dataset(pending.job.request.dataset)
+    book = dataset and own.books.of(dataset.name)
     page = render_template(
         "request.jinja",
         pending=pending,
-        outline=outline,
-        details=details,
-        seal=own.approvals.seal(pending, plan),
-        is_mine=own.name.casefold() in map(str.casefold, pending.officers),
-        is_doomed=any(found.refuses for found in forecasts),
-        may_override=bool(enters_ledger(release) and beside and beside["views"]),
-        beside=beside,
+        brief=brief,
+        seal=own.approvals.seal(pending, brief),
+        is_mine=pending.is_approved_by(own.name),
+        may_override=_may_override(pending),
+        rules=dataset and rules.main_rules(dataset.policy),
+        gauges=book and rules.gauges(book.budget, pending.job.release),
         error=error and str(error),
     )
-    return page, status_code(error) if error else 200
+    return page, status
