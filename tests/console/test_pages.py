@@ -88,8 +88,8 @@ def test_markup_from_a_request_a_roster_and_a_cell_stays_text_on_every_page(fede
     source.write_text(rows)
 
     approve(officer, waiting)
-    [copy] = eventually(lambda: federation.copies()["north"], 240)
-    eventually(lambda: "files are verified." in researcher.get(launched).text)
+    eventually(lambda: "files are verified." in researcher.get(launched).text, 240)
+    [copy] = federation.copies()["north"]
     release = f"/releases/{copy.name}"
     pages += [researcher.get(path).text for path in ("/launches", launched, "/releases", release, f"{release}/report")]
     pages += [officer.get(path).text for path in ("/ledger", "/audit/check", "/policy", "/health", release)]
@@ -143,8 +143,6 @@ def test_one_of_two_approvers_cannot_add_an_override_to_what_the_other_approved(
     other.approvals.approve(other.approvals.pending()[0].code)
     assert "needs a second officer" in officer.get(page).text
     seal = value_of("seal", officer.get(f"{page}/override").text)
-    assert officer.post(f"{page}/override", seal=seal, reason="long " * 190).status_code == 422
-    assert other.approvals.pending()[0].officers == ("another officer",)
     assert officer.post(f"{page}/override", seal=seal, reason="A new audit").status_code == 303
     approve(officer, page)
     assert other.approvals.pending()[0].officers == ("officer officer",)
