@@ -18,6 +18,8 @@ async def answer(relay: Relay, asker: str, question: Frame, framed: FrameStream)
     kind, run = question.WhichOneof("kind"), question.run
     if kind == "offer":
         relay.submit(asker, run, question.offer)
+    elif kind == "proposal":
+        relay.proposal.replace(question.proposal, relay.nodes)
     elif kind == "survey":
         framed.send(Frame(overview=_overview(relay, asker).SerializeToString()))
     elif kind == "watch":
@@ -41,6 +43,8 @@ def _overview(relay: Relay, asker: str) -> Overview:
         recent=[_shown(relay, asker, state) for state in islice(own, limits.RECENT)],
         members=relay.presences,
         time=int(time.time()),
+        # Like the reason for a refusal, an officer's answer is not for everyone.
+        proposal={site: text for site, text in relay.proposal.answers.items() if asker in (site, relay.member.name)},
     )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from functools import partial
 
+from fedanon.coordinator.proposals import LatestProposal
 from fedanon.coordinator.request_queue import Entry, RequestQueue
 from fedanon.coordinator.running import Running
 from fedanon.core.errors import Interrupted, MemberError
@@ -24,6 +25,7 @@ class Relay:
     def __init__(self, member: Member, timeout: float) -> None:
         self.member, self.timeout = member, timeout
         self.request_queue = RequestQueue(member)
+        self.proposal = LatestProposal(member)
         self.nodes: dict[str, FrameStream] = {}
         self._presences = {member.name: own_presence()}
         self._running: Running | None = None
@@ -51,6 +53,7 @@ class Relay:
             self.part(site, old)
         self.nodes[site] = framed
         log.info("%s is connected", site)
+        self.proposal.hand_to(site, framed)  # first, since a request may wait for it
         self._advance()
 
     def part(self, site: str, framed: FrameStream) -> None:
@@ -77,6 +80,9 @@ class Relay:
             return
         if kind == "watch":
             self._tell_ending(site, frame.run)
+            return
+        if kind == "proposal_answer":
+            self.proposal.hear(site, frame)
             return
         if kind not in ("answer", "progress", "finished"):
             raise Garbled("a frame that no node sends")

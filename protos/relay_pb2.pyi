@@ -84,6 +84,8 @@ class Frame(_message.Message):
     FILE_FIELD_NUMBER: _builtins.int
     OVERVIEW_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    PROPOSAL_FIELD_NUMBER: _builtins.int
+    PROPOSAL_ANSWER_FIELD_NUMBER: _builtins.int
     run: _builtins.bytes
     """The id of the request that this frame is about."""
     member: _builtins.str
@@ -98,6 +100,8 @@ class Frame(_message.Message):
     one that it did not ask for.
     """
     overview: _builtins.bytes
+    proposal_answer: _builtins.str
+    """From a site: how the proposal stands there, in words."""
     @_builtins.property
     def hello(self) -> Global___Hello:
         """Relayed between two members of a run. A sealed message is any number of chunks, then a last one."""
@@ -142,6 +146,10 @@ class Frame(_message.Message):
     def file(self) -> Global___FilePart: ...
     @_builtins.property
     def error(self) -> Global___Outcome: ...
+    @_builtins.property
+    def proposal(self) -> Global___SignedProposal:
+        """From the coordinator's operator to the coordinator, and from there to the sites. `run` is its id."""
+
     def __init__(
         self,
         *,
@@ -167,12 +175,14 @@ class Frame(_message.Message):
         file: Global___FilePart | None = ...,
         overview: _builtins.bytes = ...,
         error: Global___Outcome | None = ...,
+        proposal: Global___SignedProposal | None = ...,
+        proposal_answer: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "cancel", b"cancel", "chunk", b"chunk", "error", b"error", "fetch", b"fetch", "file", b"file", "finished", b"finished", "hello", b"hello", "kind", b"kind", "last_chunk", b"last_chunk", "offer", b"offer", "overview", b"overview", "progress", b"progress", "start", b"start", "state", b"state", "stop", b"stop", "survey", b"survey", "waiting", b"waiting", "watch", b"watch", "welcome", b"welcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "cancel", b"cancel", "chunk", b"chunk", "error", b"error", "fetch", b"fetch", "file", b"file", "finished", b"finished", "hello", b"hello", "kind", b"kind", "last_chunk", b"last_chunk", "offer", b"offer", "overview", b"overview", "progress", b"progress", "proposal", b"proposal", "proposal_answer", b"proposal_answer", "start", b"start", "state", b"state", "stop", b"stop", "survey", b"survey", "waiting", b"waiting", "watch", b"watch", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "cancel", b"cancel", "chunk", b"chunk", "error", b"error", "fetch", b"fetch", "file", b"file", "finished", b"finished", "hello", b"hello", "kind", b"kind", "last_chunk", b"last_chunk", "member", b"member", "offer", b"offer", "overview", b"overview", "progress", b"progress", "run", b"run", "skip", b"skip", "start", b"start", "state", b"state", "stop", b"stop", "survey", b"survey", "waiting", b"waiting", "watch", b"watch", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "cancel", b"cancel", "chunk", b"chunk", "error", b"error", "fetch", b"fetch", "file", b"file", "finished", b"finished", "hello", b"hello", "kind", b"kind", "last_chunk", b"last_chunk", "member", b"member", "offer", b"offer", "overview", b"overview", "progress", b"progress", "proposal", b"proposal", "proposal_answer", b"proposal_answer", "run", b"run", "skip", b"skip", "start", b"start", "state", b"state", "stop", b"stop", "survey", b"survey", "waiting", b"waiting", "watch", b"watch", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hello", "chunk", "last_chunk", "welcome", "start", "stop", "answer", "progress", "finished", "waiting", "offer", "watch", "fetch", "cancel", "survey", "state", "file", "overview", "error"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hello", "chunk", "last_chunk", "welcome", "start", "stop", "answer", "progress", "finished", "waiting", "offer", "watch", "fetch", "cancel", "survey", "state", "file", "overview", "error", "proposal", "proposal_answer"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -260,6 +270,69 @@ class Offer(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Offer: _TypeAlias = Offer  # noqa: Y015
+
+@_typing.final
+class Proposal(_message.Message):
+    """A change of dictionary or policy that the coordinator asks of the sites."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROSTER_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
+    DATASET_FIELD_NUMBER: _builtins.int
+    CREATED_FIELD_NUMBER: _builtins.int
+    roster: _builtins.bytes
+    """SHA-256 of the roster, and of the terms."""
+    terms: _builtins.bytes
+    dataset: _builtins.str
+    created: _builtins.int
+    """Milliseconds since 1970. A later proposal replaces an earlier one."""
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        roster: _builtins.bytes = ...,
+        terms: _builtins.bytes = ...,
+        sites: _abc.Iterable[_builtins.str] | None = ...,
+        dataset: _builtins.str = ...,
+        created: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created", b"created", "dataset", b"dataset", "roster", b"roster", "sites", b"sites", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
+
+@_typing.final
+class SignedProposal(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROPOSAL_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    proposal: _builtins.bytes
+    """A serialised Proposal, and the coordinator's signature of it."""
+    signature: _builtins.bytes
+    terms: _builtins.bytes
+    """JSON, which only the sites read."""
+    def __init__(
+        self,
+        *,
+        proposal: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
+        terms: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["proposal", b"proposal", "signature", b"signature", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignedProposal: _TypeAlias = SignedProposal  # noqa: Y015
 
 @_typing.final
 class Answer(_message.Message):
@@ -596,11 +669,32 @@ class Overview(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ProposalEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CONNECTED_FIELD_NUMBER: _builtins.int
     PENDING_FIELD_NUMBER: _builtins.int
     RECENT_FIELD_NUMBER: _builtins.int
     MEMBERS_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    PROPOSAL_FIELD_NUMBER: _builtins.int
     time: _builtins.int
     """The coordinator's clock, in seconds since 1970."""
     @_builtins.property
@@ -615,6 +709,10 @@ class Overview(_message.Message):
     def members(self) -> _containers.MessageMap[_builtins.str, Global___Presence]:
         """The connected nodes, and the coordinator."""
 
+    @_builtins.property
+    def proposal(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By site, how the latest proposal stands."""
+
     def __init__(
         self,
         *,
@@ -623,10 +721,11 @@ class Overview(_message.Message):
         recent: _abc.Iterable[Global___State] | None = ...,
         members: _abc.Mapping[_builtins.str, Global___Presence] | None = ...,
         time: _builtins.int = ...,
+        proposal: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connected", b"connected", "members", b"members", "pending", b"pending", "recent", b"recent", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connected", b"connected", "members", b"members", "pending", b"pending", "proposal", b"proposal", "recent", b"recent", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -20,7 +20,7 @@ from fedanon.core.net.request import id_for, is_receipt, make_offer
 from fedanon.core.release import manifest
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
-from fedanon.protos.relay_pb2 import Frame, Overview, Signal, State
+from fedanon.protos.relay_pb2 import Frame, Overview, Signal, SignedProposal, State
 from fedanon.protos.relay_pb2_grpc import RelayStub
 
 # How long a launcher that follows a release waits for a coordinator to come back.
@@ -54,6 +54,9 @@ class Launcher:
         self._asked.add(run)
         self._submitted.add(run)
         return run
+
+    async def propose(self, signed: SignedProposal) -> None:
+        await self._ask(Frame(proposal=signed))
 
     async def cancel(self, run: bytes) -> None:
         await self._ask(Frame(run=run, cancel=Signal()))

@@ -45,9 +45,9 @@ def _column(name: str, table: dict[str, Any]) -> Iterator[str]:
     for key, entries in lists.items():
         yield f"{name} has {_listed(key, entries)}."
     for cell, value in aliases.items():
-        yield f"In {name}, a cell that says {_literal(cell)} is read as {_literal(value)}."
+        yield f"In {name}, a cell that says {literal(cell)} is read as {literal(value)}."
     if missing:
-        yield f"In {name}, these are read as missing: {', '.join(map(_literal, missing))}."
+        yield f"In {name}, these are read as missing: {', '.join(map(literal, missing))}."
 
 
 def _listed(key: str, entries: list[Any]) -> str:
@@ -56,15 +56,15 @@ def _listed(key: str, entries: list[Any]) -> str:
     if len(entries) > MOST_LISTED:
         return f"{len(entries):,} values, too many to show. The fingerprint of its {key} is {fingerprint_of(entries)}"
     if key != "hierarchy":
-        return f"the {key} {', '.join(map(_literal, entries))}"
-    return "these values and groups: " + "; ".join(" in ".join(map(_literal, line[:-1])) for line in entries)
+        return f"the {key} {', '.join(map(literal, entries))}"
+    return "these values and groups: " + "; ".join(" in ".join(map(literal, line[:-1])) for line in entries)
 
 
 def _keys(table: dict[str, Any]) -> str:
-    return ", ".join(f"{key} = {_literal(value)}" for key, value in table.items())
+    return ", ".join(f"{key} = {literal(value)}" for key, value in table.items())
 
 
-def _literal(value: Any) -> str:
+def literal(value: Any) -> str:
     """In quotes, and with whatever does not show spelled out. A space can fall at the end of a line, and vanish."""
     text = json.dumps(value, ensure_ascii=False).replace("  ", " \\u0020")
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
@@ -99,7 +99,7 @@ def column_meanings(release: Release) -> list[str]:
     for column in release.columns.values():
         if how := derivation(column):
             take = None if column.events else column.settings.take
-            items.append(f"{titled(column)}: {how}{f', with take = {_literal(take)}' if take else ''}.")
+            items.append(f"{titled(column)}: {how}{f', with take = {literal(take)}' if take else ''}.")
         elif column.settings.label:
             items.append(f"{titled(column)}.")
     return items
@@ -129,4 +129,4 @@ def condition_in_words(condition: Condition, name: str) -> str:
 
 
 def _either(texts: list[str]) -> str:
-    return " or ".join(map(_literal, texts))
+    return " or ".join(map(literal, texts))

@@ -36,7 +36,13 @@ _TWO_OFFICERS_AND_MAIL = (
     "ALTER TABLE approvals ADD COLUMN other_expires REAL",
     "CREATE TABLE mailed (id BLOB PRIMARY KEY)",
 )
-_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN, _TWO_OFFICERS_AND_MAIL, (failure_log.TABLE,)])
+# `signed` is erased once the proposal is decided. `officers` have accepted the text that has this `seal`.
+_PROPOSALS = (
+    """CREATE TABLE proposals (
+        id BLOB PRIMARY KEY, created INTEGER NOT NULL, dataset TEXT NOT NULL, releases TEXT NOT NULL, signed BLOB,
+        answer TEXT, seal TEXT, officers TEXT NOT NULL DEFAULT '[]')""",
+)
+_SCHEMA = Schema(migrations=[_FORMAT_1, _BEGUN, _TWO_OFFICERS_AND_MAIL, (failure_log.TABLE,), _PROPOSALS])
 
 
 class StateError(InputError):

@@ -39,7 +39,8 @@ def _standing(job: Job, dataset: Dataset | None) -> list[str]:
     if dataset is None:
         return ["Warning: this site no longer offers this data set, so its node will refuse this release."]
     if objections := dataset.objections(job):
-        return [f"Warning: it is now outside this site's rules, so its node will refuse it: {'; '.join(objections)}."]
+        unless = "so its node will refuse it, unless a proposal that waits here is accepted first"
+        return [f"Warning: it is now outside this site's rules, {unless}: {'; '.join(objections)}."]
     unagreed = [
         f"Warning: the sites have not agreed on {what}. Such a choice can be aimed at a few patients, so check that "
         "the study needs it."

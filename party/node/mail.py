@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from fedanon.core.errors import InputError
+from fedanon.core.net.proposal import Proposed
 from fedanon.core.net.request import Job
 from fedanon.core.net.settings import Address
 from fedanon.core.spec.model import Strict
@@ -68,7 +69,7 @@ class Mailer:
         self._deliveries: dict[bytes, _Delivery] = {}
         self._sending = threading.Lock()
 
-    def remind(self, mail: Mail, job: Job) -> None:
+    def remind(self, mail: Mail, job: Job | Proposed) -> None:
         """Call it again and again while the request waits for an officer. Each recipient gets one mail."""
         if (delivery := self._deliveries.get(job.id)) is None or delivery.mail != mail:
             delivery = self._deliveries[job.id] = _Delivery(mail)
@@ -79,7 +80,7 @@ class Mailer:
     def forget(self, run: bytes) -> None:
         self._deliveries.pop(run, None)
 
-    def _try(self, delivery: _Delivery, job: Job) -> None:
+    def _try(self, delivery: _Delivery, job: Job | Proposed) -> None:
         # A node that cannot write its state says so with the next request.
         with self._sending, suppress(StateError):
             if self._deliveries.get(job.id) is delivery and not self._send(delivery.mail, job):
@@ -87,7 +88,7 @@ class Mailer:
                     delivery.due = time.monotonic() + PAUSES[delivery.failures]
                 delivery.failures += 1
 
-    def _send(self, mail: Mail, job: Job) -> bool:
+    def _send(self, mail: Mail, job: Job | Proposed) -> bool:
         """Whether every recipient now has it."""
         request = job.id.hex()
         reached = {to for one in self._audit.of_request(request) if one["event"] == "mailed" for to in one["to"]}
@@ -120,17 +121,21 @@ def _refusal(addresses: Collection[str]) -> str:
     return f"the server refuses {', '.join(addresses)}"
 
 
-def _message(mail: Mail, site: str, job: Job) -> "EmailMessage":
+def _message(mail: Mail, site: str, job: Job | Proposed) -> "EmailMessage":
     from email.message import EmailMessage
     from email.utils import formatdate, make_msgid
 
     message = EmailMessage()
     # No header holds the launcher's words, and the body is plain text.
-    message["Subject"] = f"A release waits for a decision at {site}"
+    message["Subject"] = f"A {'release' if isinstance(job, Job) else 'proposal'} waits for a decision at {site}"
     message["From"], message["To"], message["Date"] = mail.sender, ", ".join(mail.to), formatdate(usegmt=True)
     message["Message-ID"] = make_msgid(domain=mail.sender.partition("@")[2])
     message["Auto-Submitted"] = "auto-generated"
     where = f"at {mail.console}" if mail.console else "in the console, or with `fedanon approve`."
+    if isinstance(job, Proposed):
+        asked = f"The coordinator proposes a change of the rules for the data set {job.dataset} at {site}."
+        message.set_content(f"{asked}\n\nRead it and decide {where}\n")
+        return message
     message.set_content(
         f"{job.request.launcher} asks for a release of the data set {job.request.dataset} at {site}.\n\n"
         f"Read it and decide {where}\n\n"

@@ -34,7 +34,7 @@ class Teller:
     @contextmanager
     def running(self) -> Iterator[None]:
         """The lock is the operating system's, so it also ends with a node that is killed."""
-        lock = FileLock(self._folder / _RUNNING, timeout=2)
+        lock = FileLock(self._folder / _RUNNING, timeout=2, mode=0o600)
         with suppress(OSError):
             _make(self._folder)
             (self._folder / _TOLD).unlink(missing_ok=True)
@@ -70,7 +70,7 @@ def presence(state: Path) -> Presence | None:
     if not (folder := state / FOLDER).is_dir():
         return None
     # Those who ask take turns, or one would take the other for the node.
-    with FileLock(folder / _ASKING), suppress(Timeout), FileLock(folder / _RUNNING, blocking=False):
+    with FileLock(folder / _ASKING, mode=0o600), suppress(Timeout), FileLock(folder / _RUNNING, 0, 0o600):
         return None
     try:
         return load_file(Presence, folder / _TOLD)

@@ -30,6 +30,11 @@ class Served(UserDict[str, Dataset]):
         self.settings, self.data = self._read()  # the settings stay those with which the node started
         self._record = Record.of(self.settings, self.data)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether a file has been saved since it was read."""
+        return any(stamp != stamp_of(path) for path, stamp in self._stamps.items())
+
     async def follow(self, audit: AuditLog, afterwards: Callable[[], None]) -> None:
         """Reread the files whenever they have changed, until cancelled."""
         self._tell(self._record)
@@ -61,7 +66,7 @@ class Served(UserDict[str, Dataset]):
             self._tell(self._record.model_copy(update={"is_outdated": True}))
             audit.note("policy-faulty")
             return
-        if self._stamps != {path: stamp_of(path) for path in self._stamps}:
+        if self.is_behind:
             return  # saved again meanwhile, so a later look reads it
         self.data = datasets
         self._tell(Record.of(settings, datasets))

@@ -26,6 +26,7 @@ from fedanon.party.node.begun import discard_if_final, hold_if_exhausted, note_d
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.mail import Mailer
 from fedanon.party.node.presence import Teller
+from fedanon.party.node.proposals import ProposalWatch
 from fedanon.protos.relay_pb2 import Answer, Frame, Offer, Outcome, Signal
 
 log = logging.getLogger("fedanon")
@@ -67,6 +68,8 @@ class Session:
         self._offers: dict[bytes, Job] = {}
         self._answers: dict[bytes, bool] = {}
         self._judged_by: dict[bytes, Dataset | None] = {}
+        self._proposals = ProposalWatch(site.member, site.datasets, framed, site.mailer)
+        self._outside_policy: set[bytes] = set()  # the requests that wait for a change of it
         self._rejected = False
         self._links: SealedLinks | None = None
         self._run: asyncio.Task[None] | None = None
@@ -90,6 +93,8 @@ class Session:
                     self._framed.send(Frame(run=known, watch=Signal()))
             elif frame.HasField("offer"):
                 self._consider(run, frame.offer)
+            elif frame.HasField("proposal"):
+                self._proposals.receive(frame)
             elif frame.HasField("start"):
                 self._start(run)
             elif frame.HasField("stop") and not frame.member and not frame.stop.interrupted:
@@ -155,7 +160,12 @@ class Session:
         dataset = self._site.datasets.get(job.request.dataset)
         if job.id in self._judged_by and self._judged_by[job.id] is dataset:
             return
+        self._outside_policy.discard(job.id)
         if self._approvals.state_of(job).over is None and (reasons := self._objections(job)):
+            if dataset and self._proposals.may_yet_allow(job):
+                self._outside_policy.add(job.id)
+                self._judged_by.pop(job.id, None)
+                return
             refusal = RefusedError(f"{self._me}'s policy refuses this release: {'; '.join(reasons)}.")
             self._approvals.refuse(job, refusal, by="policy")
         self._judged_by[job.id] = dataset
@@ -173,6 +183,8 @@ class Session:
     def _approver(self, job: Job, known: RequestState) -> str | None:
         if not self._site.has_data:
             return SEAT_ONLY
+        if job.id in self._outside_policy:
+            return None
         dataset = self._site.datasets[job.request.dataset]
         if len(known.officers) >= dataset.policy.approvers:
             return " and ".join(known.officers)
@@ -212,6 +224,7 @@ class Session:
             await asyncio.sleep(APPROVALS_SECONDS)
             try:
                 self._answer()
+                self._proposals.answer()
             except StateError as error:
                 for run in list(self._offers):
                     self._give_up(run, error)
@@ -297,6 +310,7 @@ class Session:
         self._offers.pop(run, None)
         self._answers.pop(run, None)
         self._judged_by.pop(run, None)
+        self._outside_policy.discard(run)
         self._site.mailer.forget(run)
 
     def _public(self, error: Exception) -> FedanonError:

@@ -4,6 +4,7 @@ from fedanon.core.members.home import Home
 from fedanon.party.officer.approvals import Approvals
 from fedanon.party.officer.books import Books
 from fedanon.party.officer.overrides import Overrides
+from fedanon.party.officer.proposals import Proposals
 from fedanon.party.officer.withdrawals import Withdrawals
 
 
@@ -15,4 +16,5 @@ class Officer:
         self.name, self.site, self.audit = name, self.books.site, self.books.audit
         self.approvals = Approvals(self.books)
         self.overrides = Overrides(self.books, self.approvals)
+        self.proposals = Proposals(self.books)
         self.withdrawals = Withdrawals(self.books)

@@ -10,7 +10,7 @@ from fedanon.core.release.definitions import in_full
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.core.spec.dictionary import dictionary_from_toml
-from fedanon.party.node.invitation import packed
+from fedanon.party.node.terms import packed
 
 PERSON = '[person]\nid = "id"\nscope = "site"\n'
 EVENTS = """

@@ -7,7 +7,9 @@ import shutil
 import signal
 import subprocess
 import tomllib
+from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 import grpc
 import pytest
@@ -16,14 +18,14 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import fedanon as api
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.policy import Policy
-from tests.support.commands import COMMAND, fedanon
+from tests.support.commands import COMMAND, fedanon, in_process
 from tests.support.federation import eventually, free_address, write_patients
 
 pytestmark = pytest.mark.xdist_group("guide")
 
 GUIDE = (Path(__file__).parents[2] / "docs/steward/deployment.md").read_text()
 STEPS = re.findall(r"```(\w+)\n(.*?)```", GUIDE.split("\n## ")[1], re.DOTALL)
-SITES = ["north", "south"]
+SITES = ["north", "south", "west"]
 PLACES = {"each site": SITES, "each member": ["hub", *SITES]}
 LOCAL = {"no_proxy": "127.0.0.1"}
 
@@ -38,7 +40,7 @@ class Reader:
         for place in PLACES["each member"]:
             (root / place).mkdir()
         for site in SITES:
-            write_patients(root / site / "patients.csv", seed=site)
+            write_patients(root / f"{site}.csv").rename(root / site / "patients.csv")
 
     def follow(self):
         for language, text in STEPS:
@@ -47,37 +49,26 @@ class Reader:
                 for place in PLACES.get(where.removeprefix("# at "), [where.removeprefix("# at ")]):
                     for line in lines:
                         self.type(place, line)
-            elif text.startswith("fewest_sites"):
-                for site in SITES:
-                    self.change_policy(site, "require_four_seats = true", "")
-                    self.change_policy(site, "shares_patients = true", "")
-                    self.change_policy(site, "fewest_sites = 3", text.strip())
-                eventually(lambda: all("its policy is in force" in self.log(site) for site in SITES))
-            elif language == "toml":
-                (self.root / "hub" / ("columns.toml" if text.startswith("[columns") else "study.toml")).write_text(text)
             else:
-                assert text.strip().replace("north", "south") in self.said["run", "hub"].stderr.replace(
-                    "north", "south"
-                )
+                (self.root / "hub" / ("columns.toml" if text.startswith("[person") else "study.toml")).write_text(text)
 
     def change_policy(self, site, old, new):
         file = self.root / site / site / "node.toml"
         file.write_text(file.read_text().replace(old, new))
 
-    def type(self, place, line, code=None):
-        program, *words = [(self.words | {"MEMBER": place}).get(word, word) for word in shlex.split(line)]
+    def type(self, place, line, code=0):
+        program, *words = [
+            (self.words | {"MEMBER": place, "OPERATOR": place.title()}).get(word, word) for word in shlex.split(line)
+        ]
         assert program == "fedanon"
         if words[-1] == "&":
             return self.start(place, words[:-1])
-        if words[:2] == ["roster", "accept"] and "--fingerprint" not in words:
-            typed = {"input": self.words["FINGERPRINT"], "cwd": self.root / place, "text": True}
-            assert self.words["FINGERPRINT"] in subprocess.check_output([*COMMAND, *words], **typed)
-            return None
-        refused = words[0] == "run" and "--out" in words
 
         def attempt():
             patient = words[0] in ("status", "doctor")
-            done = fedanon(*words, cwd=self.root / place, env=LOCAL, code=None if patient else code or 3 * refused)
+            with chdir(self.root / place), mock.patch("builtins.input", lambda _: self.words["FINGERPRINT"]):
+                done = in_process(*words)
+            assert patient or done.returncode == code, done.stderr
             unready = done.returncode * patient or "not connected" in done.stdout or f"{place}: 0" in done.stdout
             return None if unready else done
 
@@ -138,15 +129,15 @@ def connected(status):
 def test_the_guide_leads_to_a_signed_release_that_every_site_holds(reader):
     assert "the roster has the fingerprint that you gave" in reader.said["verify", "hub"].stdout
     result = reader.root / "hub/result"
-    assert len((result / "view.csv").read_text().splitlines()) == 81
+    assert len((result / "view.csv").read_text().splitlines()) == 121
     for site in SITES:
         [copy] = (reader.root / site / site / "releases").iterdir()
         assert api.load(copy).files == api.load(result).files
         assert "Diagnoses by age and sex" in reader.said["approve", site].stdout
-        assert "study with north, south: done" in reader.said["ledger", site].stdout
+        assert "study with north, south, west: done" in reader.said["ledger", site].stdout
         events = [line.split()[2] for line in reader.said["audit", site].stdout.splitlines()[:-1]]
         assert "fault" not in reader.said["doctor", site].stdout
-        assert events == ["roster", "requested", "refused", "policy-reread", "requested", "approved", "started", "done"]
+        assert events == ["roster", "requested", "approved", "started", "done"]
 
 
 def test_keys_and_state_are_the_owners_alone(reader):
@@ -178,7 +169,7 @@ def test_the_roster_changes_under_running_services_and_ledgers_stay(reader):
     reader.start("east", ["node", "east", "--json-logs"])
     assert connected(reader.type("east", "fedanon status east")) == ["east", *SITES, "hub"]
     assert "roster number 1" in reader.type("hub", "fedanon fetch hub ID --out earlier").stderr
-    assert "study with north, south: done" in reader.type("north", "fedanon ledger north").stdout
+    assert "study with north, south, west: done" in reader.type("north", "fedanon ledger north").stdout
     assert "may not launch" in reader.type("hub", "fedanon run hub study.toml --out again", code=3).stderr
 
     reader.type("hub", "fedanon roster amend two.json --remove east --out three.json")

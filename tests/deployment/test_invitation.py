@@ -49,7 +49,7 @@ def hub(tmp_path, monkeypatch):
 def test_a_joined_site_allows_the_proposed_release_but_only_with_an_officer(tmp_path):
     invited, joined = in_process(*INVITE), in_process(*JOIN)
     assert joined.returncode == 0, invited.stderr + joined.stderr
-    assert invited.stdout.splitlines()[-1] == joined.stdout.splitlines()[-1] and "ward as sensitive" in joined.stdout
+    assert invited.stdout.splitlines()[-1] == joined.stdout.splitlines()[-1] and "(as sensitive)" in joined.stdout
     settings, release = site_settings(Home(tmp_path / "north")), load_release("study.toml")
     dataset = settings.served(tmp_path / "north")["patients"]
     assert (settings.coordinator, dataset.source) == ("127.0.0.1:7443", str(tmp_path / "patients.csv"))
@@ -62,7 +62,7 @@ def test_a_joined_site_allows_the_proposed_release_but_only_with_an_officer(tmp_
 def test_an_invitation_proposes_the_columns_that_confirm_the_ids(tmp_path):
     (tmp_path / "columns.toml").write_text(COLUMNS.replace("[]", '["dob"]'), encoding="utf-8")
     in_process(*INVITE)
-    assert "dob as confirm" in in_process(*JOIN).stdout
+    assert '"dob" may be compared' in in_process(*JOIN).stdout
     policy = site_settings(Home(tmp_path / "north")).served(tmp_path / "north")["patients"].policy
     assert not list(policy.objections(load_release("study.toml"), "hub", 3, True))
 
@@ -71,6 +71,50 @@ def test_a_new_node_file_shows_every_key_of_the_policy(tmp_path):
     in_process(*INVITE), in_process(*JOIN)
     shown = re.findall(r"(?m)^(?:# )?(\w+) =", (tmp_path / "north/node.toml").read_text(encoding="utf-8"))
     assert not set(Policy.model_fields) - {*shown, "columns"}  # the last is a table
+
+
+def policy_at(folder):
+    return site_settings(Home(folder)).datasets["patients"].policy
+
+
+def test_an_invitation_of_the_first_format_still_gives_its_columns(tmp_path):
+    in_process(*INVITE)
+    old = json.loads((file := tmp_path / "invitation.json").read_bytes())
+    del old["releases"], old["note"]
+    file.write_text(json.dumps(old | {"format": 1, "columns": {"ward": ["sensitive"]}}))
+    assert in_process(*JOIN).returncode == 0
+    assert (policy_at(tmp_path / "north").columns, policy_at(tmp_path / "north").person) == (
+        {"ward": ["sensitive"]},
+        "patient id",
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "facts", "warning"),
+    [
+        ("age\n1\n2", [], (False, True, False), "who counts as one patient"),
+        ("patient_id\n1\n2", [], (True, True, False), "shares_patients = false"),
+        ("age\n1\n2", ["--one-row-per-person", "--no-shares-patients"], (True, False, False), ""),
+        ("patient_id\n1\n2", ["--shares-patients"], (True, True, True), ""),
+    ],
+)
+def test_join_assumes_nothing_of_the_patients_that_neither_data_nor_user_say(tmp_path, rows, options, facts, warning):
+    (tmp_path / "columns.toml").write_text(COLUMNS[COLUMNS.index("[columns") :], encoding="utf-8")
+    (tmp_path / "patients.csv").write_text(rows)
+    in_process(*INVITE)
+    done, policy = in_process(*JOIN, *options), policy_at(tmp_path / "north")
+    assert (policy.one_row_per_person, policy.shares_patients, "site" in policy.scopes) == facts
+    assert warning in done.stderr if warning else not done.stderr
+
+
+def test_visits_are_not_taken_for_patients(tmp_path):
+    (tmp_path / "columns.toml").write_text(COLUMNS[COLUMNS.index("[columns") :], encoding="utf-8")
+    (tmp_path / "patients.csv").write_text("visit_id,patient_id\n1,7\n2,7\n3,8\n")
+    in_process(*INVITE)
+    assert "an invitation with [person]" in in_process(*JOIN, "--one-row-per-person").stderr
+    init = ("init", "north", "--operator", "North", "--coordinator", "hub:1", "--source", "patients.csv")
+    assert "k would count visits" in in_process(*init, "--one-row-per-person").stderr
+    assert in_process(*init).returncode == 0 and policy_at(tmp_path / "north").person == "patient_id"
 
 
 def naming(path):
@@ -83,7 +127,8 @@ def naming(path):
         (lambda folder: {"files": {"../node.toml": ""}}, "which is refused"),
         (lambda folder: {"files": {"columns.toml": naming(folder / "lists/ward.csv")}}, "which it does not hold"),
         (lambda folder: {"files": {"columns.toml": "?"}}, "damaged"),
-        (lambda folder: {"files": {}}, "ask for a new one"),
+        (lambda folder: {"files": {"other.toml": ""}}, "ask for a new one"),
+        (lambda folder: {"releases": ["{}"]}, "name"),
         (lambda folder: {"approve": "automatic"}, "unknown key"),
         (lambda folder: {"coordinator": 'a:1"\nproxy = "'}, "a host and a port"),
         (lambda folder: {"format": 99}, "Upgrade"),

@@ -2,8 +2,8 @@
 
 import typer
 
-from fedanon._cli.deploy import console, invite, launch, members, officer, serve, status
+from fedanon._cli.deploy import console, invite, launch, members, officer, proposals, serve, status
 
 app = typer.Typer()
-for commands in (members, invite, serve, launch, status, officer, console):
+for commands in (members, invite, proposals, serve, launch, status, officer, console):
     app.add_typer(commands.app)

@@ -1,57 +1,50 @@
 """`fedanon invite` and `fedanon join`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedanon._cli.deploy.members import Folder, init
+from fedanon._cli.deploy.members import Folder, init, source_named
 from fedanon._cli.deploy.node_file import node_file
+from fedanon._cli.deploy.patients import OneRow, Shares, whether_shared, who_is_one_patient
+from fedanon._cli.deploy.proposals import DictionaryFile, Launchers, Releases, written
 from fedanon.core.errors import InputError
 
-app = typer.Typer()
+if TYPE_CHECKING:
+    from fedanon.core.spec.dictionary import Dictionary
+    from fedanon.party.node.policy import Policy
+    from fedanon.party.node.terms import Invitation
 
-DICTIONARY_FOLDER = "dictionary"
+app = typer.Typer()
 
 
 @app.command()
 def invite(
     folder: Folder,
-    dictionary: Annotated[Path, typer.Option(metavar="FILE", help="The agreed definitions of the columns.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new file for the invitation.")],
-    release: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A release whose columns and roles to propose.")
-    ] = None,
-    launcher: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Who will ask for releases. By default, the coordinator.")
-    ] = None,
+    dictionary: DictionaryFile = None,
+    release: Releases = None,
+    launcher: Launchers = None,
 ) -> None:
     """Write the coordinator's invitation, from which `join` makes a site's folder."""
     from fedanon._deployed import home_with, settings_of
-    from fedanon.core.release.load import load_release
-    from fedanon.core.spec.dictionary import load_dictionary
-    from fedanon.core.storage.files import LARGEST, save_file, validated
-    from fedanon.party.node.invitation import Invitation, packed, roles_in
+    from fedanon.core.storage.files import save_file
+    from fedanon.party.node.terms import Invitation
 
     if out.exists() or out.suffix == ".toml":
         raise InputError(f"--out must be a new file, such as invitation.json. {out} is not, or is named as TOML.")
-    home, agreed = home_with("coordinator", folder), load_dictionary(dictionary)
-    releases = {path: load_release(path) for path in release or ()}
-    for path, loaded in releases.items():
-        if reasons := list(agreed.objections(loaded)):
-            raise InputError(f"{path}: every site would refuse it under this dictionary: {'; '.join(reasons)}.")
-    fields = {
-        "coordinator": settings_of(home).coordinator,
-        "launchers": launcher or [home.card().name],
-        "columns": roles_in(list(releases.values())),
-        "files": packed(dictionary),
-    }
-    data = validated(Invitation, fields, "The invitation").model_dump_json(indent=2).encode()
-    if len(data) > LARGEST:
-        raise InputError(f"The invitation would exceed {LARGEST // 2**20} MiB. Use smaller or built-in hierarchies.")
-    save_file(out, data, public=True)
+    if not (dictionary or release):
+        raise InputError("An invitation needs --release, --dictionary or both.")
+    home = home_with("coordinator", folder)
+    address, launchers = settings_of(home).coordinator, launcher or [home.card().name]
+    save_file(
+        out, data := written(Invitation, dictionary, release, coordinator=address, launchers=launchers), public=True
+    )
     print(f"Send {out} to each site. It holds no secret.")
-    print(f"Dictionary: {agreed.fingerprint}")
+    if agreed := Invitation.model_validate_json(data).dictionary():
+        print(f"Dictionary: {agreed.fingerprint}")
 
 
 @app.command()
@@ -64,15 +57,17 @@ def join(
     ] = None,
     name: Annotated[str | None, typer.Option(help="The site's name. By default, the folder's.")] = None,
     trustee: Annotated[bool, typer.Option("--trustee", help="Join as a trustee without data, not as a site.")] = False,
+    one_row: OneRow = False,
+    shares: Shares = None,
 ) -> None:
-    """Make a site's folder from an invitation: its keys, the dictionary, and a policy to review."""
-    import tomlkit
-
+    """Make a site's folder from an invitation: its keys, the dictionary, and a policy that allows its releases."""
     from fedanon.core.members.home import Home
+    from fedanon.core.release.plan import as_text
     from fedanon.core.storage.files import load_file, save_file
-    from fedanon.core.text import printable
-    from fedanon.party.node.invitation import DICTIONARY, Invitation
-    from fedanon.party.sources.mapping import locate
+    from fedanon.party.node.change_words import dictionary_in_words, policy_in_words
+    from fedanon.party.node.rewriting import DICTIONARY_FOLDER
+    from fedanon.party.node.terms import DICTIONARY, Invitation
+    from fedanon.party.officer.proposals import RULES
 
     if trustee == (source is not None):
         raise InputError("Give either --source SOURCE to join as a site, or --trustee to join without data.")
@@ -80,25 +75,50 @@ def join(
     if source is None:
         init(folder, operator, invited.coordinator, "trustee", name)
         return
-    agreed = invited.dictionary()
+    agreed, source = invited.dictionary(), source_named(source)
     if (folder / DICTIONARY_FOLDER).exists():
         raise InputError(f"{folder / DICTIONARY_FOLDER} exists, and is never overwritten. Choose another folder.")
-    if not source.strip() or not source.isprintable():
-        raise InputError("--source must name the site's table, as a file or a database.")
+    own, policy, refused = _first_policy(invited, agreed, source, one_row, shares)
+    plan = {RULES: policy_in_words(own, policy), "The definitions": dictionary_in_words(None, agreed) if agreed else []}
+    print(as_text({heading: items for heading, items in plan.items() if items}))
+    if sys.stdin.isatty() and not typer.confirm("The invitation is not signed. Join with these rules?"):
+        raise InputError("Nothing was made. Ask the coordinator's operator for another invitation.")
+
     card = (home := Home(folder)).create(name or folder.resolve().name, "site", operator)
     invited.unpack(folder / DICTIONARY_FOLDER)
-    settings: Any = tomlkit.parse(node_file(card.name, "site", invited.coordinator))
-    dataset = settings["datasets"]["patients"]
-    dataset.update(source=str(locate(source, Path.cwd())), dictionary=f"{DICTIONARY_FOLDER}/{DICTIONARY}")
-    dataset["policy"].update({"launchers": invited.launchers} | ({"person": agreed.person.id} if agreed.person else {}))
-    dataset["policy"]["columns"].update(invited.columns)
-    save_file(home.node_file, settings.as_string().encode())
+    dictionary = f"{DICTIONARY_FOLDER}/{DICTIONARY}" if agreed else None
+    save_file(home.node_file, node_file(card.name, "site", invited.coordinator, source, dictionary, policy).encode())
+    for objection in refused:
+        print(f"warning: the policy in {home.node_file} still refuses {objection}.", file=sys.stderr)
     print(f"Made the site {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
-    print(f"The invitation proposes that {', '.join(invited.launchers) or 'nobody'} may ask for releases, which read:")
-    for column, roles in invited.columns.items():
-        print(printable(f"  {column} as {' or '.join(roles)}"))
-    if not invited.columns:
-        print("  no column, until you list some")
-    print(f"Review {home.node_file} and {folder / DICTIONARY_FOLDER / DICTIONARY}. Each release waits for an officer.")
-    print(f"Send {home.card_file} to the coordinator's operator, and compare this with the other sites:")
-    print(f"Dictionary: {agreed.fingerprint}")
+    print(f"The rules are in {home.node_file}. Each release waits for an officer.")
+    print(f"Send {home.card_file} to the coordinator's operator.")
+    if agreed:
+        print(f"Compare this with the other sites:\nDictionary: {agreed.fingerprint}")
+
+
+def _first_policy(
+    invited: "Invitation", agreed: "Dictionary | None", source: str, one_row: bool, shares: bool | None
+) -> "tuple[Policy, Policy, list[str]]":
+    """What the site says of itself, that together with what the invitation needs, and what even this refuses."""
+    from fedanon.core.text import printable
+    from fedanon.party.node.policy import UNLINKED, Policy
+    from fedanon.party.node.widening import Circumstances, objections_to, widened
+
+    releases = invited.parsed_releases()
+    persons = [one.person for one in (*releases, agreed) if one and one.person]
+    facts: dict[str, Any] = {} if persons else who_is_one_patient(source, one_row, may_name_id=False)
+    own = Policy(**facts)
+    # Fewer sites or seats are a matter for a proposal, once there is a roster.
+    at = Circumstances(own.fewest_sites, four_seats=True)
+    start = own.model_copy(update={"person": persons[0].id}) if persons else own
+    if any(UNLINKED in objection for objection in objections_to(start, releases, at)):
+        shares = whether_shared(shares)
+    if shares is False:
+        own, start = (one.model_copy(update={"shares_patients": False}) for one in (own, start))
+    policy = widened(start, invited, releases, at)
+    if shares is None:  # nobody has agreed that a shared patient may count twice
+        policy = policy.model_copy(update={"scopes": [scope for scope in policy.scopes if scope != "site"]})
+    if persons and persons[0].scope not in (*policy.scopes, "site"):
+        policy = policy.model_copy(update={"scopes": [*policy.scopes, persons[0].scope]})
+    return own, policy, list(map(printable, objections_to(policy, releases, at)))

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fedanon._cli.deploy.node_file import node_file
+from fedanon._cli.deploy.patients import OneRow, Shares, whether_shared, who_is_one_patient
 from fedanon._cli.display import Checked
 from fedanon.core.errors import InputError
 from fedanon.core.text import aligned
 
 if TYPE_CHECKING:
     from fedanon.core.members.roster import Roster
+    from fedanon.party.node.policy import Policy
 
 app = typer.Typer()
 roster_app = typer.Typer(no_args_is_help=True, help="Assemble, change, show and accept the list of members.")
@@ -42,6 +44,12 @@ def init(
         Role, typer.Option(help="A launcher only asks for releases. A trustee holds one of four seats, and no data.")
     ] = "site",
     name: Annotated[str | None, typer.Option(help="The member's name. By default, the folder's.")] = None,
+    source: Annotated[
+        str | None, typer.Option("--source", metavar="SOURCE", help="A site's table, in which the id is looked for.")
+    ] = None,
+    person: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of the patient's id.")] = None,
+    one_row: OneRow = False,
+    shares: Shares = None,
 ) -> None:
     """Make a member's keys, its public card and a commented node file."""
     from fedanon.core.members.home import Home
@@ -52,10 +60,38 @@ def init(
         check_address(coordinator)
     except ValueError as error:
         raise InputError(f"--coordinator {error}.") from None
+    policy, source = None, None if source is None else source_named(source)
+    if role == "site":
+        policy = _new_policy(source, person, one_row, shares)
+    elif source or person or one_row or shares is not None:
+        raise InputError(f"A {role} has no patients. Leave out the options about them.")
     card = (home := Home(folder)).create(name or folder.resolve().name, role, operator)
-    save_file(home.node_file, node_file(card.name, card.role, coordinator).encode())
+    save_file(home.node_file, node_file(card.name, card.role, coordinator, source, None, policy).encode())
     print(f"Made the {card.role} {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
     print(f"Send {home.card_file} to whoever assembles the roster, and look over {home.node_file}.")
+
+
+def source_named(source: str) -> str:
+    """A --source as a node file must name it, which is read from another folder."""
+    from fedanon.party.sources.mapping import locate
+
+    if not source.strip() or not source.isprintable():
+        raise InputError("--source must name the site's table, as a file or a database.")
+    return str(locate(source, Path.cwd()))
+
+
+def _new_policy(source: str | None, person: str | None, one_row: bool, shares: bool | None) -> "Policy":
+    from fedanon.party.node.policy import NO_PERSON, Policy
+
+    if person and one_row:
+        raise InputError("Give either --person or --one-row-per-person.")
+    facts = {"person": person} if person else who_is_one_patient(source, one_row, may_name_id=True)
+    policy = Policy.model_validate(facts | {"shares_patients": whether_shared(shares) is not False})
+    if policy.person:
+        print(f"Rows with the same {policy.person} count as one patient.")
+    elif not policy.one_row_per_person:
+        print(f"notice: until a proposal names the id, the policy refuses all, as {NO_PERSON}.", file=sys.stderr)
+    return policy
 
 
 app.add_typer(roster_app, name="roster")

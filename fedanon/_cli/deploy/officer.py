@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fedanon._cli.deploy.proposals import decide_on_proposal
 from fedanon.core.errors import InputError
 from fedanon.core.text import aligned
 
@@ -21,26 +22,47 @@ SiteFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The site's fold
 @app.command()
 def approve(
     folder: SiteFolder,
-    code: Annotated[str | None, typer.Argument(help="The code of a waiting release. Without it, list them.")] = None,
+    code: Annotated[
+        str | None, typer.Argument(help="The code of a release or proposal. Without it, list them.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Approve without being asked.")] = False,
     decline: Annotated[str | None, typer.Option(metavar="REASON", help="Refuse it. The launcher is told why.")] = None,
+    each: Annotated[bool, typer.Option("--each", help="Read all that waits, in turn, and be asked each time.")] = False,
 ) -> None:
-    """List the releases that wait at this site, or read one's plan and decide."""
+    """List the releases and the proposal that wait at this site, or read one and decide."""
     from fedanon._deployed import home_with
     from fedanon.party.officer import Officer
 
+    if each and code is not None:
+        raise InputError("Give either a code or --each.")
     if (yes and decline is not None) or (code is None and (yes or decline is not None)):
         raise InputError("Give a release's code with either --yes or --decline. `fedanon approve DIR` lists the codes.")
     officer = Officer(home_with("site", folder), login_name())
     if code is None:
         _list(officer)
-        return
-    if decline is not None:
-        if approval := officer.approvals.revoke(code, decline):
-            print(f"Took back the approval of {approval.release}. If it is running, `fedanon cancel` stops it.")
-        else:
-            print(f"Declined {officer.approvals.decline(code, decline).release.name}.")
-        return
+        if each:
+            _decide_on_each(officer)
+    elif decline is None:
+        (decide_on_proposal if officer.proposals.has(code) else _decide_on_release)(officer, code, yes)
+    elif officer.proposals.has(code):
+        officer.proposals.decline(code, decline)
+        print("Declined the proposal.")
+    elif approval := officer.approvals.revoke(code, decline):
+        print(f"Took back the approval of {approval.release}. If it is running, `fedanon cancel` stops it.")
+    else:
+        print(f"Declined {officer.approvals.decline(code, decline).release.name}.")
+
+
+def _decide_on_each(officer: "Officer") -> None:
+    """The proposal comes first, since a release may wait for it."""
+    for proposal in officer.proposals.pending():
+        decide_on_proposal(officer, proposal.code, yes=False)
+    for code in dict.fromkeys(one.code for one in officer.approvals.pending() if not one.is_approved_by(officer.name)):
+        _decide_on_release(officer, code, yes=False)
+
+
+def _decide_on_release(officer: "Officer", code: str, yes: bool) -> None:
+
     request = officer.approvals.pending(code)[0]
     print(brief := officer.approvals.brief(request))
     if not yes and not sys.stdin.isatty():
@@ -177,6 +199,9 @@ def _list(officer: "Officer") -> None:
         if any(forecast.refuses for forecast in officer.approvals.forecast(request.job)):
             approved += " (this site's ledger or budget will refuse it)"
         print(f"  {request.code}  {request.job.release.name}, from {request.job.request.launcher}{approved}")
+    for proposal in officer.proposals.pending():
+        accepted = f" (accepted by {' and '.join(proposal.officers)})" if proposal.officers else ""
+        print(f"A proposal waits:\n  {proposal.code}  for {proposal.dataset}, from {proposal.proposer}{accepted}")
     if approvals:
         print("Approved, and running or free to start if asked for again. --decline takes an approval back:")
     for approval in approvals:

@@ -1,10 +1,12 @@
 """`fedanon coordinator` and `fedanon node`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fedanon._cli.deploy.members import Folder
+from fedanon._cli.deploy.members import Folder, accept
+from fedanon.core.errors import InputError
 
 app = typer.Typer()
 
@@ -36,7 +38,14 @@ def coordinator(folder: Folder, json_logs: JsonLogs = False) -> None:
 
 
 @app.command()
-def node(folder: Folder, json_logs: JsonLogs = False) -> None:
+def node(
+    folder: Folder,
+    json_logs: JsonLogs = False,
+    roster: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="First accept it, as `roster accept` does.")
+    ] = None,
+    fingerprint: Annotated[str | None, typer.Option(metavar="HEX", help="That roster's, as you compared it.")] = None,
+) -> None:
     """Run the node of a site, or of a trustee without data. It only dials out, and reconnects by itself."""
     import asyncio
 
@@ -47,6 +56,10 @@ def node(folder: Folder, json_logs: JsonLogs = False) -> None:
     from fedanon.party.node.serve import Node
 
     home = home_with("site", folder, also=["trustee"])
+    if roster:
+        accept(folder, roster, fingerprint)
+    elif fingerprint:
+        raise InputError("--fingerprint is that of --roster. Give both, or neither.")
     if home.card().role == "trustee":
         settings = settings_of(home)
         run_service(home, lambda member: Node(member, settings.route, {}, settings.timeout).serve(), json_logs)

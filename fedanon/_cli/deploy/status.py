@@ -22,11 +22,13 @@ def status(folder: Folder) -> None:
     launcher = launcher_at(folder)
     for text in failed_checks_at(launcher.member.home):
         print(f"warning: {text}", flush=True)
-    found = status_of(launcher.member.roster, block_on(launcher.overview()))
+    found = status_of(launcher.member.roster, overview := block_on(launcher.overview()))
     rows = [(one.name, "connected" if one.connected else "not connected", one.software) for one in found.members]
     print(*aligned(rows), *found.dictionaries, in_a_line(launcher.member.roster.has_four_seats), sep="\n")
     for warning in found.warnings:
         print(f"warning: {warning}")
+    if overview.proposal:
+        print("\nThe latest proposal:", *aligned(sorted(overview.proposal.items()), indent="  "), sep="\n")
     print(f"\nPending releases: {len(found.pending)}")
     for request in found.pending:
         print(f"  {request.id}  {request.name}, from {request.launcher}: {request.text}")

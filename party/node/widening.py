@@ -1,0 +1,169 @@
+"""The least change to a policy after which it allows some releases.
+
+Keys are not listed here: each is tried against the policy's own objections, so an output's new key needs no word.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args, get_origin
+
+from pydantic import ValidationError
+
+from fedanon.core.outputs import outputs_of
+from fedanon.core.spec.coarsening import level_of
+from fedanon.core.spec.column import CategorySettings, Column, DateSettings, NumberSettings
+from fedanon.core.spec.keys import values_in
+from fedanon.core.spec.release import Release
+from fedanon.core.spec.spelling import heading_key
+from fedanon.core.spec.view import exact
+from fedanon.party.node.policy import Policy, roles_needed
+from fedanon.party.node.terms import Terms
+
+# Who decides, and what is true of the patients, only the site can say.
+NEVER_PROPOSED = frozenset({"approve", "approvers", "one_row_per_person", "shares_patients"})
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """In which the releases would be made. `spent` is the ε and δ that the site's budget has already given."""
+
+    sites: int
+    four_seats: bool
+    spent: tuple[float, float] = (0, 0)
+
+
+def widened(policy: Policy, terms: Terms, releases: Sequence[Release], at: Circumstances) -> Policy:
+    """What no key can allow stays refused, and `objections_to` then says so."""
+    policy = _with(policy, **_named_outright(policy, terms, releases), **_budget(policy, releases, at)) or policy
+    for key in Policy.model_fields:
+        if key not in NEVER_PROPOSED and objections_to(policy, releases, at):
+            policy = _widened_at(key, policy, releases, at)
+    return policy
+
+
+def objections_to(policy: Policy, releases: Sequence[Release], at: Circumstances) -> list[str]:
+    launcher = next(iter(policy.launchers), "a member")
+    return [
+        f"{release.name}: {objection}"
+        for release in releases
+        for objection in policy.objections(release, launcher, at.sites, at.four_seats)
+    ]
+
+
+def _named_outright(policy: Policy, terms: Terms, releases: Sequence[Release]) -> dict[str, Any]:
+    columns = {name: list(roles) for name, roles in policy.columns.items()}
+    uses = [(name, role) for name, roles in terms.columns.items() for role in roles]
+    for name, role in [*uses, *(use for release in releases for use in roles_needed(release))]:
+        if role not in columns.setdefault(name, []):
+            columns[name].append(role)
+    keys = {"launchers": list(dict.fromkeys([*policy.launchers, *terms.launchers])), "columns": columns}
+    ids = [release.person.id for release in releases if release.person]
+    # An id that the site has chosen stays: another might be a visit's, and would not be the ledger's.
+    return keys | {"person": ids[0], "one_row_per_person": False} if ids and not policy.person else keys
+
+
+def _budget(policy: Policy, releases: Sequence[Release], at: Circumstances) -> dict[str, float]:
+    """Enough for each release once, beside what has been spent."""
+    demands = [output.demands for release in releases for output in outputs_of(release)]
+    keys = {}
+    for name, spent in zip(("epsilon", "delta"), at.spent, strict=True):
+        if asked := sum(exact(getattr(demand, name)) for demand in demands):
+            needed = float(exact(spent) + asked)
+            needed = needed if exact(needed) >= exact(spent) + asked else math.nextafter(needed, math.inf)
+            keys[f"budget_{name}"] = max(getattr(policy, f"budget_{name}"), needed)
+    return keys
+
+
+def _widened_at(key: str, policy: Policy, releases: Sequence[Release], at: Circumstances) -> Policy:
+    """With the value of this one key that leaves the fewest objections, and among those the nearest."""
+
+    def left(value: Any) -> float:
+        changed = _with(policy, **{key: value})
+        return len(objections_to(changed, releases, at)) if changed else math.inf
+
+    now, annotation = getattr(policy, key), Policy.model_fields[key].annotation
+    best: Any
+    if isinstance(now, bool):
+        best = min([now, not now], key=left)
+    elif isinstance(now, list):
+        added = [entry for entry in _entries(get_args(annotation)[0], releases) if entry not in now]
+        if (fewest := left([*now, *added])) >= left(now):
+            return policy
+        for entry in list(added):
+            if left([*now, *(others := [other for other in added if other != entry])]) <= fewest:
+                added = others
+        best = [*now, *added]
+    elif key == "finest":
+        best = policy.model_dump(exclude_none=True)[key]
+        for name in now:
+            without = {other: finest for other, finest in best.items() if other != name}
+            best = min([best, *(best | {name: one} for one in _details(name, releases)), without], key=left)
+    elif isinstance(now, int | float | None):
+        numbers = sorted(_numbers(releases, at), key=lambda number: -number if now is None else abs(number - now))
+        best = min([now, *numbers, None], key=left)
+    else:
+        return policy
+    return policy if best == now else _with(policy, **{key: best}) or policy
+
+
+def _with(policy: Policy, **keys: Any) -> Policy | None:
+    """None if these keys cannot have such values."""
+    try:
+        return Policy.model_validate(dict(policy) | keys)
+    except ValidationError:
+        return None
+
+
+def _entries(kind: Any, releases: Sequence[Release]) -> list[Any]:
+    """What a list of this kind may lack: one of its fixed words, a column that is read, or a group of those."""
+    if words := [word for word in get_args(kind) if isinstance(word, str)]:
+        return words
+    if get_origin(kind) is not list:
+        return _sources(column for release in releases for column in _read_by(release))
+    groups = [
+        tuple(_sources(release.columns[name] for name in group))
+        for release in releases
+        for value in _values(release)
+        for group in (value if isinstance(value, list) else ())
+        if isinstance(group, list) and all(isinstance(name, str) and name in release.columns for name in group)
+    ]
+    return list(map(list, dict.fromkeys(groups)))
+
+
+def _numbers(releases: Sequence[Release], at: Circumstances) -> set[float]:
+    """Those that a limit may have to meet. 1 is the limit that asks for nothing."""
+    found: list[Any] = [1, at.sites]
+    for release in releases:
+        found += _values(release)
+        found += [value for column in release.columns.values() for _, value in values_in(column.settings)]
+        found.append(float(sum(exact(output.demands.epsilon) for output in outputs_of(release))))
+    return {int(number) if number == int(number) else number for number in found if _is_number(number)}
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _details(name: str, releases: Sequence[Release]) -> Iterator[dict[str, Any]]:
+    """The detail in which each column reads this source, as `finest` says it."""
+    for column in (column for release in releases for column in release.columns.values()):
+        if heading_key(name) in map(heading_key, column.sources):
+            if isinstance(settings := column.settings, NumberSettings):
+                yield {"step": float(settings.step or 1)}
+            elif isinstance(settings, DateSettings):
+                yield {"unit": settings.unit}
+            elif isinstance(settings, CategorySettings):
+                yield {"level": level_of(settings)}
+
+
+def _values(release: Release) -> list[Any]:
+    return [value for table in release.tables.values() for _, value in values_in(table)]
+
+
+def _read_by(release: Release) -> list[Column]:
+    return [*release.columns.values(), *(condition.column for condition in release.cohort)]
+
+
+def _sources(columns: Iterable[Column]) -> list[str]:
+    return list(dict.fromkeys(name for column in columns for name in column.sources))
