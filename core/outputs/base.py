@@ -74,6 +74,8 @@ class Demands:
     epsilon: float = 0
     delta: float = 0
     sites_per_person: int | None = None
+    rho: float = 0  # its zCDP, if the noise is Gaussian
+    on_allowance: bool = False  # it is a count, which runs at once where a site has set an allowance aside
 
     @property
     def is_private(self) -> bool:

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from fedanon.core.errors import MemberError
@@ -26,13 +28,13 @@ async def make_release(
 ) -> dict[str, bytes]:
     """The files of the release, signed by every site. `state` is this member's own folder."""
     # The first sealed message proves the keys, and nobody goes on until every site has read its data.
-    await ctx.step("ready").exchange(b"", ctx.seating.members, 0)
+    day = await _today(ctx.step("ready"))
     outputs = await _publish(ctx, release, roster, sides, state)
     ctx.progress("signing")
     files = {name: data for output in outputs for name, data in output.files.items()}
     files[openings.OPENED] = b"".join([*(output.own_lines for output in outputs), openings.dump(ctx.run.openings)])
     notes = {key: note for output in outputs for key, note in output.notes.items()}
-    unsigned = manifest.draft(release, roster, ctx.seating.sites, notes)
+    unsigned = manifest.draft(release, roster, ctx.seating.sites, notes, day)
     files[REPORT] = render(release, unsigned, files)
     unsigned["files"] = manifest.hashes(files)
     signatures = await _sign(ctx, manifest.statement(unsigned))
@@ -43,6 +45,12 @@ def conclude_release(release: Release, sides: SiteSides) -> None:
     """Call this once the member has kept its copy. Until then, a retry must make the same release again."""
     for output in outputs_of(release):
         output.conclude(sides.get(output.table))
+
+
+async def _today(ctx: Context) -> date:
+    """In UTC, by the middle one of the members' clocks, so that one wrong clock dates nothing."""
+    said = await ctx.exchange(datetime.now(UTC).toordinal().to_bytes(3), ctx.seating.members, 3)
+    return date.fromordinal(min(max(median_low(map(int.from_bytes, said.values())), 1), date.max.toordinal()))
 
 
 async def _publish(ctx: Context, release: Release, roster: Roster, sides: SiteSides, state: Path) -> list[Published]:

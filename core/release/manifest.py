@@ -1,9 +1,10 @@
-"""manifest.json: what was approved, by whom, and the hash of every file. It holds no time, run id or site's size."""
+"""manifest.json: what was approved, by whom, on which day, and every file's hash. It holds no run id or site's size."""
 
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -27,6 +28,7 @@ class _Document(Strict):
     release: dict[str, Any]
     roster: Roster
     sites: list[str]
+    date: str | None = Field(default=None, pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")  # from format 3
     algorithm: int | None = None  # formats 1 and 2 have these two, and nothing reads them
     versions: dict[str, int] | None = None
     notes: dict[str, Any]
@@ -62,13 +64,16 @@ def seats_of(roster: Roster, notes: Mapping[str, Any]) -> int:
     return 3 if SEATS in notes else len(roster.trustees)
 
 
-def draft(release: Release, roster: Roster, sites: Sequence[str], notes: Mapping[str, Any]) -> dict[str, Any]:
+def draft(
+    release: Release, roster: Roster, sites: Sequence[str], notes: Mapping[str, Any], day: date
+) -> dict[str, Any]:
     """A manifest without its hashes and signatures."""
     return {
         "format": FORMAT,
         "release": release.document,
         "roster": roster.model_dump(),
         "sites": list(sites),
+        "date": day.isoformat(),
         "notes": json.loads(json.dumps(notes, sort_keys=True)),
     }
 

@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass
 
-from fedanon.core.outputs import outputs_of
 from fedanon.core.release.definitions import values_of
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget
 from fedanon.party.node.policy import LIMITS, Policy
+from fedanon.party.outputs.sides import costs_of
 
 ROLE_WORDS = {"quasi": "could identify", "sensitive": "sensitive", "statistic": "statistics"}
 
@@ -33,10 +33,10 @@ class Gauge:
 
 def gauges(budget: Budget, release: Release | None = None) -> list[Gauge]:
     """Those of ε and δ about which there is something to say."""
-    balance, demands = budget.balance(), [output.demands for output in outputs_of(release)] if release else []
+    balance, price = budget.balance(), budget.price_of(*(costs_of(release) if release else ()))
     both = [
-        Gauge("ε", balance["epsilon"], balance["epsilon_spent"], sum(demand.epsilon for demand in demands)),
-        Gauge("δ", balance["delta"], balance["delta_spent"], sum(demand.delta for demand in demands)),
+        Gauge("ε", balance["epsilon"], balance["epsilon_spent"], float(price.epsilon)),
+        Gauge("δ", balance["delta"], balance["delta_spent"], float(price.delta)),
     ]
     return [gauge for gauge in both if gauge.limit or gauge.spent or gauge.asked]
 

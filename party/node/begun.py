@@ -7,6 +7,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.request import Job
 from fedanon.core.protocol.checkpoint import MOST_ATTEMPTS, Checkpoint
+from fedanon.party.books.budget import reopen_launches
 from fedanon.party.books.ledger import end_delivery
 from fedanon.party.books.records import StateError
 from fedanon.party.books.runs import RunStore
@@ -31,6 +32,8 @@ def note_delivery(state: Path, request: bytes, code: int) -> None:
     """If the ledger cannot take the news, the view counts as not delivered, and is at worst made once more."""
     try:
         end_delivery(state, request, code == DONE)
+        if code not in (DONE, REFUSED):
+            reopen_launches(state, request)
     except InputError as error:
         log.error("%s", error, extra={"private": True})
 

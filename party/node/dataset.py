@@ -18,7 +18,6 @@ from fedanon.core.spec.coarsening import has_own_strata
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
-from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
@@ -115,7 +114,7 @@ class Dataset:
             return sides
         for notice in data.notices:
             log.warning("%s", notice, extra={"private": True})
-        budget = Budget(state, self.name, self.policy.budget_epsilon, self.policy.budget_delta)
+        budget = self.policy.budget(state, self.name)
         return sides_of(release, data, ledger, budget, withdrawn, dict(self.policy))
 
 

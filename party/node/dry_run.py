@@ -2,10 +2,9 @@
 
 from fedanon.core.members.home import Home
 from fedanon.core.spec.release import Release
-from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
-from fedanon.party.outputs.sides import forecast
+from fedanon.party.outputs.sides import forecast, room_after
 
 
 def outlook(release: Release, dataset: Dataset, home: Home) -> tuple[list[str], list[str]]:
@@ -16,10 +15,10 @@ def outlook(release: Release, dataset: Dataset, home: Home) -> tuple[list[str], 
     refusals = []
     if objections := dataset.objections_to(release, launcher, len(sites), roster.has_four_seats):
         refusals.append(f"This site's policy will refuse it: {'; '.join(objections)}.")
-    budget = Budget(home.state, dataset.name, policy.budget_epsilon, policy.budget_delta)
+    budget = policy.budget(home.state, dataset.name)
     books = forecast(release, sites, Ledger(home.state, dataset.name, dataset.source), budget)
     refusals += [one.text for one in books if one.refuses]
-    notes = [one.text for one in books if not one.refuses]
+    notes = [one.text for one in books if not one.refuses] + room_after(release, budget)
     if policy.require_four_seats and roster.has_four_seats:
         notes.append("The policy requires four seats, and the roster has them.")
     return refusals, notes

@@ -5,6 +5,7 @@ The keys here hold for every output. Each output's settings.py declares the keys
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, create_model, model_validator
@@ -19,6 +20,7 @@ from fedanon.core.spec.model import Strict, quoted
 from fedanon.core.spec.release import Release, Scope
 from fedanon.core.spec.spelling import heading_key
 from fedanon.core.spec.view import exact
+from fedanon.party.books.budget import Accounting, Budget
 
 THREE_SEATS = (
     "the roster has three seats, where one trustee with altered software could read every row. Either have a fourth "
@@ -162,6 +164,10 @@ class _Budget(Strict):
     # What is left of these is in the site's books, so a run checks them when it is admitted.
     budget_epsilon: float = Field(default=0.0, ge=0, description="of all releases together; 0 allows no statistics")
     budget_delta: float = Field(default=0.0, ge=0, lt=1)
+    accounting: Accounting = Field(default="rho", description='or "sums": each release costs its own ε and δ')
+
+    def budget(self, state: Path, dataset: str) -> Budget:
+        return Budget(state, dataset, self.budget_epsilon, self.budget_delta, self.accounting)
 
     def to_epsilon(self, demands: list[Demands]) -> Iterator[str]:
         """Objections to the outputs that draw on the budget."""

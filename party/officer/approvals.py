@@ -152,15 +152,18 @@ class Approvals:
     def plan(self, request: Pending) -> dict[str, list[str]]:
         """The exact terms, as sentences by heading."""
         from fedanon.party.node.brief import brief
+        from fedanon.party.outputs.sides import room_after
 
         dataset = self._books.dataset(name := request.job.request.dataset)
         first, *rest = brief(request.job, self._home.member().roster, dataset, self._earlier(request)).items()
         # Only what was spent is read, so the budget's limits do not matter.
         warnings = mixing_warnings(Book.at(self._home, name, 0, 0), request.job.release)
+        book = self._books.of(name) if dataset else None
         cautions = {
             "Take care: a member may have been broken into": self.failed_checks(),
             "Take care: this site's ledger and budget": [one.text for one in self.forecast(request.job)],
             "Take care: earlier releases of this data": warnings,
+            "This site's budget": room_after(request.job.release, book.budget) if book else [],
         }
         return dict([first, *(section for section in cautions.items() if section[1]), *rest])
 
@@ -203,9 +206,8 @@ class Approvals:
 
         if (dataset := self._books.dataset(job.request.dataset)) is None:
             return []
-        book = Book.at(self._home, dataset.name, dataset.policy.budget_epsilon, dataset.policy.budget_delta)
         ledger = Ledger(self._home.state, dataset.name, dataset.source)
-        return forecast(job.release, job.seating.sites, ledger, book.budget)
+        return forecast(job.release, job.seating.sites, ledger, dataset.policy.budget(self._home.state, dataset.name))
 
     def approve(self, code: str, seal: str | None = None) -> None:
         """Let the waiting release with this code start, once. With a `seal`, only if its brief still reads the same."""

@@ -66,7 +66,7 @@ class Books:
     def all(self) -> list[Book]:
         """One for each data set of the node file."""
         return [
-            Book.at(self.home, name, dataset.policy.budget_epsilon, dataset.policy.budget_delta)
+            Book(self.site, name, dataset.policy.budget(self.home.state, name), Ledger(self.home.state, name))
             for name, dataset in self.in_force().settings.datasets.items()
         ]
 

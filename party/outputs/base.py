@@ -80,6 +80,7 @@ class BudgetedSite:
 
     def __init__(self, output: Output[Any, Any], table: Table, budget: Budget) -> None:
         self._output, self._table, self.budget = output, table, budget
+        self._launch: tuple[bytes, bytes, bytes] | None = None
 
     @property
     def dataset(self) -> str:
@@ -89,9 +90,27 @@ class BudgetedSite:
     def rows(self) -> Rows:
         return TableRows(self._table)
 
+    def latest(self, subject: bytes, request: bytes) -> tuple[bytes, bool]:
+        """The subject's latest run, and whether this request may finish it. It may if it ended that run itself."""
+        run, ended_in = self.budget.latest(subject)
+        return run, ended_in in (None, request)
+
+    def begin(self, subject: bytes, run: bytes, request: bytes) -> None:
+        self.budget.note_latest(subject, run)
+        self._launch = (subject, run, request)
+
+    def conclude(self) -> None:
+        """The run is over, so the next launch is answered afresh."""
+        if self._launch:
+            self.budget.note_latest(*self._launch)
+
     def check(self, run: bytes) -> None:
         """Raise RefusedError unless the run is paid for, or fits the budget beside the release's other outputs."""
-        self.budget.reserve(self._cost(run))
+        self.budget.reserve(cost_of(self._output, run))
+
+    def stored_on(self, run: bytes) -> str:
+        """The day on which the run was charged, or nothing."""
+        return next((charge.time[:10] for charge in self.budget.charges() if charge.run == run), "")
 
     def stored(self, run: bytes) -> bytes | None:
         """What was kept when the run was charged."""
@@ -101,19 +120,19 @@ class BudgetedSite:
         """Charge the run, and keep what it will send. Returns the first payload kept, which is the one to send."""
         if self.stored(run) is not None:
             log.warning(
-                "this release was already paid for, so the first answer is sent again, whatever the data now holds. "
-                "For a new answer, at a new charge, change the release's name.",
+                "an earlier attempt at this release stopped, so what it stored is sent, at no charge.",
                 extra={"private": True},
             )
-        return self.budget.charge(self._cost(run), payload)
+        return self.budget.charge(cost_of(self._output, run), payload)
 
     def keep(self, run: bytes, payload: bytes) -> bytes:
         """As `pay`, at no cost: for a later round of a run whose first round paid for all."""
-        return self.budget.charge(replace(self._cost(run), epsilon=0, delta=0), payload)
+        return self.budget.charge(replace(cost_of(self._output, run), epsilon=0, delta=0, rho=0), payload)
 
     def balance(self) -> dict[str, float]:
         return self.budget.balance()
 
-    def _cost(self, run: bytes) -> Cost:
-        demands = self._output.demands
-        return Cost(run, self._output.release.name, self._output.table, demands.epsilon, demands.delta)
+
+def cost_of(output: Output[Any, Any], run: bytes = b"") -> Cost:
+    asked = output.demands
+    return Cost(run, output.release.name, output.table, asked.epsilon, asked.delta, asked.rho, asked.on_allowance)

@@ -6,12 +6,13 @@ from typing import Any
 
 from fedanon.core.errors import DataError, RefusedError
 from fedanon.core.outputs import KINDS, outputs_of
+from fedanon.core.page.wording import counted
 from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
-from fedanon.party.outputs.base import AtSite, Forecast
+from fedanon.party.outputs.base import AtSite, Forecast, cost_of
 from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -64,16 +65,27 @@ def forecast(release: Release, sites: Sequence[str], ledger: Ledger, budget: Bud
 
 
 def _of_budget(release: Release, budget: Budget) -> Iterator[Forecast]:
-    private = [output for output in outputs_of(release) if output.demands.is_private]
-    costs = [Cost(b"", release.name, output.table, output.demands.epsilon, output.demands.delta) for output in private]
-    if not costs:
+    if not (costs := costs_of(release)):
         return
-    # Whether a run is a retry also depends on the other members, so an output charged under this name may be free.
-    charged = {charge.kind for charge in budget.charges() if charge.release == release.name}
-    if refusal := _refusal(budget, [cost for cost in costs if cost.kind not in charged]):
+    # Whether a run is a retry also depends on the other members, so one that stopped under this name may be free.
+    stopped = {charge.kind for charge in budget.unfinished() if charge.release == release.name}
+    if refusal := _refusal(budget, [cost for cost in costs if cost.kind not in stopped]):
         yield Forecast(True, f"This site's budget will refuse it: {refusal}")
     elif refusal := _refusal(budget, costs):
-        yield Forecast(False, f"Unless it repeats a run that was paid for, the budget will refuse it: {refusal}")
+        yield Forecast(False, f"Unless it finishes a run that was paid for, the budget will refuse it: {refusal}")
+
+
+def room_after(release: Release, budget: Budget) -> list[str]:
+    """For an officer: what the release leaves of the budget, if it draws on it and fits."""
+    if not (costs := costs_of(release)) or not (room := budget.room_for(*costs)):
+        return []
+    takes = f"It takes ε = {float(budget.price_of(*costs).epsilon):.3g} of this site's budget"
+    return [f"{takes}, which then has room for {counted(room - 1, 'more release')} like it."]
+
+
+def costs_of(release: Release) -> list[Cost]:
+    """What a new run of it would ask of the budget."""
+    return [cost_of(output) for output in outputs_of(release) if output.demands.is_private]
 
 
 def _refusal(budget: Budget, costs: Sequence[Cost]) -> str:

@@ -110,21 +110,21 @@ def test_state_keeps_keys_seats_ledgers_and_the_budget(here):
         (here / "study.toml").write_text(text)
         return simulate("study.toml", sources(sites), out, "state", budget, _key_bits=512)
 
-    run(STUDY + STATISTICS, "ab", "first", budget=2.5)
+    run(STUDY + STATISTICS, "ab", "first", budget=3.5)
     run(STUDY + STATISTICS, "ab", "again")
-    assert contents(here / "first") == contents(here / "again")
+    assert (here / "first/view.csv").read_bytes() == (here / "again/view.csv").read_bytes()
     run(COLUMNS + STATISTICS, "abc", "more")
     assert json.loads((here / "more/manifest.json").read_text())["roster"]["trustees"] == ["a", "b", "coordinator"]
     for text, sites, budget, error, complaint in [
         (COLUMNS + STATISTICS, "ab", None, RefusedError, "budget"),
-        (STUDY, "ab", 9.0, InputError, "budget of 2.5"),
+        (STUDY, "ab", 9.0, InputError, "budget of 3.5"),
         (STUDY, "ac", None, InputError, "b holds a trustee's seat"),
         (STUDY, "abc", None, RefusedError, "ledger"),
     ]:
         with pytest.raises(error, match=complaint):
             run(text, sites, "refused", budget)
     shown = fedanon("ledger", "state", "--override", "study.toml", "--reason", "never shared").stdout
-    assert "epsilon 2 of 2.5" in shown and shown.count("Unused override") == 3
+    assert "epsilon 3 of 3.5" in shown and shown.count("Unused override") == 3
     run(STUDY, "abc", "overridden")
     assert "never shared" in (here / "overridden/manifest.json").read_text()
 

@@ -75,13 +75,15 @@ def cells_in(out):
     return json.loads((out / "statistics.json").read_text())["queries"][0]["cells"]
 
 
-def test_the_budget_lasts_across_restarts(lab):
-    assert lab.run("one", 0.6) == 0
+def test_each_launch_is_answered_afresh_and_the_budget_lasts_across_restarts(lab):
+    assert lab.run("one", 0.5) == 0
     first = lab.out
-    assert lab.run("two", 0.6) == 3 and "0.4 left" in lab.said and not lab.out.exists()
-    assert lab.run("three", 0.4) == 0
-    assert lab.run("one", 0.6) == 0 and cells_in(lab.out) == cells_in(first)
-    assert lab.charged() == [[0.6, 0.4]] * 3
+    assert json.loads((first / "manifest.json").read_text())["date"] >= lab.budget("east").charges()[0].time[:10]
+    lab.sites["south"].write_text("g\n" + "a\n" * 700)
+    assert lab.run("one", 0.5) == 0
+    assert [cells_in(out)[0]["value"] for out in (first, lab.out)] == pytest.approx([300, 900], abs=50)
+    assert lab.run("one", 0.5) == 3 and "0 left" in lab.said and not lab.out.exists()
+    assert lab.charged() == [[0.5, 0.5]] * 3
     fedanon("verify", first)
 
 
@@ -92,7 +94,7 @@ def test_a_node_killed_between_charge_and_send_pays_once_and_sends_what_it_store
     run = lab.budget("south").charges()[1].run
     stored = lab.budget("south").stored(run)
     lab.sites["south"].write_text("g\n" + "b\n" * 5000)
-    assert lab.run("one", 0.6) == 0 and "south: this release was already paid for" in lab.said
+    assert lab.run("one", 0.6) == 0 and "south: an earlier attempt at this release stopped" in lab.said
     assert lab.charged() == [[0.6]] * 3 and lab.budget("south").stored(run) == stored
     assert [cell["value"] for cell in cells_in(lab.out)] == pytest.approx([300, 0, 0], abs=50)
 

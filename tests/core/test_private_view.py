@@ -4,8 +4,9 @@ import csv
 import itertools
 import json
 import math
-import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -241,15 +242,17 @@ def test_no_share_leaves_until_all_have_paid_and_a_stopped_run_resumes(tmp_path,
 
 
 def test_one_site_cannot_draw_again(tmp_path):
-    federation, elsewhere = Federation(tmp_path / "here"), Federation(tmp_path / "elsewhere")
-    federation.publish(private_release()), elsewhere.publish(private_release())
-    shutil.rmtree(tmp_path / "here/b")
-    with pytest.raises(RefusedError, match="b no longer has its part"):
-        federation.publish(private_release())
-    shutil.copytree(tmp_path / "elsewhere/b", tmp_path / "here/b", dirs_exist_ok=True)
+    federation = Federation(tmp_path)
+    federation.publish(private_release())
     federation.world.traffic.clear()
-    with pytest.raises(RefusedError, match="another sample"):
-        federation.publish(private_release())
+    for change, cause in (
+        ("UPDATE charges SET payload = randomblob(16)", "another sample"),
+        ("DELETE FROM charges", "b no longer has its part"),
+    ):
+        with closing(sqlite3.connect(tmp_path / "b/budget.sqlite")) as database, database:
+            database.execute(change)
+        with pytest.raises(RefusedError, match=cause):
+            federation.publish(private_release())
     assert not any("cells" in sent.step for sent in federation.world.traffic)
 
 
@@ -359,11 +362,7 @@ def test_through_the_command(tmp_path):
     notes = json.loads((tmp_path / "first/manifest.json").read_text())["notes"]["private_view"]
     assert notes["budgets"]["b"]["epsilon_spent"] == 1
     assert "differential" in (tmp_path / "first/report.html").read_text().lower()
-
-    (tmp_path / "a.csv").write_text("age,sex,diagnosis\n" + "50,F,flu\n" * 500)
-    simulate(text, "retry")
-    assert (tmp_path / "retry/view.csv").read_bytes() == (tmp_path / "first/view.csv").read_bytes()
-    assert "0.5 left" in simulate(text.replace("study", "again"), "refused", code=3).stderr
+    assert "0.5 left" in simulate(text, "again", code=3).stderr
 
 
 def test_four_seats_open_the_same_cells_from_the_same_samples(tmp_path, monkeypatch):

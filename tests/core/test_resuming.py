@@ -74,8 +74,8 @@ def releasing(folder, text, rows):
     ("text", "rows", "dies_at"),
     [
         (STUDY + PERSON + STATISTICS, 60, "agree"),
-        (COARSE + PRIVATE, 600, "view/counts"),
-        (COARSE + PRIVATE, 600, "agree"),
+        (COARSE + PRIVATE, 1200, "view/counts"),
+        (COARSE + PRIVATE, 1200, "agree"),
     ],
     ids=["statistics", "half a private view", "private view"],
 )

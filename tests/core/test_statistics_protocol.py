@@ -1,7 +1,6 @@
 """Statistics between members in memory: what travels, what trustees refuse, and what a stopped run leaves behind."""
 
 import json
-import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,6 +11,7 @@ import pytest
 from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.outputs.statistics.files import check_statistics
 from fedanon.core.outputs.statistics.key import TrusteeStore
+from fedanon.core.outputs.statistics.report import books_under
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.outputs.statistics import SiteStatistics
 from fedanon.protos.message_pb2 import Message
@@ -147,6 +147,32 @@ def test_a_site_killed_after_its_charge_resends_its_ciphertext_whatever_its_data
     assert federation.publish(NOISY) == first
 
 
+def test_a_launch_is_answered_afresh_once_every_site_has_ended_the_last(tmp_path):
+    federation, release = Federation(tmp_path, budget=3e6), statistics_release(COUNT, epsilon=1e6)
+    first = federation.publish(release, concluding="ab")
+    federation.tables["a"] = table_of([900], x=[1], g=[0])
+    assert federation.publish(release, concluding="abc") == first and federation.spent() == [1e6] * 3
+    assert queries_in(federation.publish(release).files)[0]["cells"][0]["value"] == 902
+    assert federation.spent() == [2e6] * 3
+
+
+def test_one_site_cannot_revive_an_earlier_answer(tmp_path):
+    federation = Federation(tmp_path)
+    first = federation.publish(NOISY)
+    backup = (tmp_path / "a/budget.sqlite").read_bytes()
+    federation.publish(NOISY, concluding="abc")
+    federation.publish(NOISY, concluding="abc")
+    (tmp_path / "a/budget.sqlite").write_bytes(backup)
+    assert federation.publish(NOISY).files != first.files and federation.spent()[1] == 0.003
+
+
+def test_an_answer_that_was_stored_on_an_earlier_day_says_so(tmp_path):
+    federation = Federation(tmp_path)
+    assert not books_under("statistics", federation.publish(NOISY).notes).warnings[1:]
+    execute(tmp_path / "b/budget.sqlite", "UPDATE charges SET time = '2020-02-03T10:00:00+00:00'")
+    assert "stopped on 2020-02-03" in books_under("statistics", federation.publish(NOISY).notes).warnings[1]
+
+
 def test_other_sites_make_another_run(tmp_path):
     three, four = Federation(tmp_path, 3), Federation(tmp_path, 4)
     three.publish(NOISY)
@@ -169,10 +195,12 @@ def test_the_same_release_on_another_data_set_is_drawn_afresh_at_every_site(tmp_
 def test_a_site_that_lost_its_ciphertext_may_not_draw_again(tmp_path):
     federation = Federation(tmp_path, 4)
     federation.publish(NOISY)
-    shutil.rmtree(tmp_path / "d")
-    with pytest.raises(RefusedError, match=r"d no longer has its part.*new name"):
+    execute(tmp_path / "d/budget.sqlite", "DELETE FROM charges")
+    with pytest.raises(RefusedError, match=r"d no longer has its part.*Launch it again"):
         federation.publish(NOISY)
     assert federation.spent() == [0.001, 0.001, 0.001, 0]
+    federation.publish(NOISY)
+    assert federation.spent() == [0.002, 0.002, 0.002, 0.001]
 
 
 @pytest.mark.parametrize("forgetful", ["", "ab"])
@@ -292,7 +320,7 @@ def test_a_budget_is_a_finite_amount(tmp_path, epsilon):
 
 def test_a_damaged_or_newer_budget_is_never_taken_as_empty(tmp_path):
     budget, path = Budget(tmp_path, "data", 1, 0), tmp_path / "budget.sqlite"
-    execute(path, "PRAGMA user_version = 2")
+    execute(path, "PRAGMA user_version = 3")
     with pytest.raises(InputError, match="newer fedanon"):
         budget.check(cost(1, 0.1))
     path.write_bytes(b"not a database" * 100)

@@ -3,7 +3,6 @@
 import itertools
 import json
 import sys
-from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -81,8 +80,8 @@ def test_a_run_killed_between_the_rounds_draws_no_new_noise_and_pays_once(tmp_pa
     assert draws.count(1) == 3 and (draws.count(2) == 3 or step == "pairs/charge")
     draws.clear()
     assert publish(tmp_path, World(3), persons=500) == finished and not draws
-    spent = [Budget(tmp_path / site, "data", 10, 1e-4).spent() for site in "abc"]
-    assert spent == [(1, Fraction("1e-9"))] * 3
+    charged = [[charge.rho for charge in Budget(tmp_path / site, "data", 10, 1e-4).charges()] for site in "abc"]
+    assert charged == [[RELEASE.synthetic.rho, 0]] * 3
 
 
 def test_both_rounds_spend_rho_on_the_worst_neighbours_and_half_the_sensitivity_overspends(monkeypatch):

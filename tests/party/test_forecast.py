@@ -7,7 +7,7 @@ from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.outputs.sides import forecast
+from fedanon.party.outputs.sides import forecast, room_after
 from tests.support.commands import in_process
 from tests.support.federation import Federation
 from tests.support.ledger_world import ALL, COLUMNS, FEBRUARY, FINER, JANUARY, NEW, Stop, publish, release, stop_at
@@ -60,7 +60,13 @@ def test_a_stopped_view_and_an_override_are_pointed_out(tmp_path):
 @pytest.mark.parametrize(("name", "refuses"), [("n", False), ("another", True)])
 def test_a_budget_is_sure_to_refuse_only_what_cannot_be_a_retry(tmp_path, name, refuses):
     assert told(tmp_path, COUNT) == []
-    Budget(tmp_path / "a", "data", 1, 0).charge(Cost(b"run", name, "statistics", 0.75, 0), b"")
+    budget = Budget(tmp_path / "a", "data", 1, 0)
+    assert room_after(COUNT, budget)[0].endswith(
+        "ε = 0.75 of this site's budget, which then has room for 0 more releases like it."
+    )
+    budget.charge(Cost(b"run", name, "statistics", 0.75, 0), b"")
+    assert told(tmp_path, COUNT)[0].refuses
+    budget.note_latest(b"subject", b"run")
     assert [(one.refuses, "0.25 left" in one.text) for one in told(tmp_path, COUNT)] == [(refuses, True)]
 
 

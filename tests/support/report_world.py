@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from datetime import date
 from html.parser import HTMLParser
 
 from fedanon.core.members.roster import Card, Roster
@@ -88,7 +89,7 @@ def publish(path, sources):
 
 
 def report_of(release, files, roster=ROSTER, notes=None):
-    return render(release, manifest.draft(release, roster, roster.sites, notes or {}), files)
+    return render(release, manifest.draft(release, roster, roster.sites, notes or {}, date(2026, 1, 31)), files)
 
 
 class Page(HTMLParser):

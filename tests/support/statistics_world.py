@@ -34,11 +34,16 @@ class Federation:
     def sent(self, step):
         return [message for message in self.world.traffic if message.step.startswith(step)]
 
-    def publish(self, release):
+    def publish(self, release, concluding=""):
+        """A run stays unfinished at the sites that are not `concluding`."""
+
         async def protocol(ctx):
             site = self.site_class(release, self.tables[ctx.me], self.budget(ctx.me)) if ctx.me in self.tables else None
             admitted = await admit_statistics(ctx.step("admit"), release, site, self.folder / ctx.me, self.key_bits)
-            return await publish_statistics(ctx.step("statistics"), release, site, admitted)
+            published = await publish_statistics(ctx.step("statistics"), release, site, admitted)
+            if site and ctx.me in concluding:
+                site.conclude()
+            return published
 
         self.world.traffic.clear()
         first, *others = self.world.run(protocol).values()

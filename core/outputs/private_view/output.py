@@ -78,12 +78,16 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
         return await admit_sampled(ctx, self.release, site, state)
 
     def basis(self, admitted: Admitted) -> bytes:
-        return admitted.run
+        return admitted.launch.rounds[0]
 
     async def publish(self, ctx: Context, site: SampleSite | None, admitted: Admitted) -> Published:
         from fedanon.core.outputs.private_view.run import publish_sampled
 
         return await publish_sampled(ctx, self.release, site, admitted)
+
+    def conclude(self, site: SampleSite | None) -> None:
+        if site is not None:
+            site.conclude()
 
     def file_names(self) -> list[str]:
         return [VIEW]

@@ -54,7 +54,7 @@ def _costs(release: Release, view: ViewSettings) -> list[str]:
     lacking = " Even a common one lacks the persons of every site that sampled too few of it." if view.insiders else ""
     return [
         f"Every site's budget is charged ε = {private.epsilon:.15g} and δ = {delta_of(view):g}, for good, even if the "
-        "view turns out empty. A retry uses the same sample and is not charged again.",
+        "view turns out empty. Each launch draws a new sample and is charged, unless it finishes a stopped one.",
         f"The labels ({labels}, missing included) make {cells.size:,} combinations. One needs about "
         f"{math.ceil(view.k / exact(private.rate)):,} persons {'at one site' if view.insiders else 'in all'} for an "
         f"even chance to appear. Divide a count by {private.rate:g} to estimate the whole. Near that size, a "

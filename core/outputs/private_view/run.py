@@ -1,7 +1,6 @@
 """The differentially private view from end to end: admit, sample, charge, add, suppress."""
 
 import asyncio
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +12,12 @@ from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.files import write_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.suppress import MOST_SAMPLED, open_common
-from fedanon.core.outputs.statistics.admission import Account, agree
+from fedanon.core.outputs.statistics.admission import Account, Launch, admit_launch
 from fedanon.core.outputs.statistics.key import Bindings
 from fedanon.core.outputs.statistics.rounds import charge
 from fedanon.core.outputs.statistics.total import START_AFRESH
 from fedanon.core.protocol.context import Context
-from fedanon.core.protocol.roll_call import Answer, datasets_of, roll_call
+from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.core.protocol.tally import Rows
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.database import Schema
@@ -47,22 +46,19 @@ class SampleSite(Account, Protocol):
 
 @dataclass(frozen=True)
 class Admitted:
-    run: bytes
+    launch: Launch
     record: Record
 
 
 async def admit_sampled(ctx: Context, release: Release, site: SampleSite | None, state: Path) -> Admitted:
     """Every site's budget agrees. Nothing is charged."""
-    datasets = await datasets_of(ctx.step("data sets"), None if site is None else site.dataset)
-    facts = ["private view 1", release.digest.hex(), ctx.seating.sites, datasets]
-    run, record = hashlib.sha256(json.dumps(facts).encode()).digest(), Record(state)
     # If one site alone drew again, the difference of the two views would be its own counts, under no threshold.
-    await agree(ctx.step("budget"), [run], b"", site, record, _PART)
-    return Admitted(run, record)
+    record = Record(state)
+    return Admitted(await admit_launch(ctx, ["sample", release.digest.hex()], b"", site, record, part=_PART), record)
 
 
 async def publish_sampled(ctx: Context, release: Release, site: SampleSite | None, admitted: Admitted) -> Published:
-    view, run, sites, cells = release.view, admitted.run, ctx.seating.sites, Cells(release)
+    view, run, sites, cells = release.view, admitted.launch.rounds[0], ctx.seating.sites, Cells(release)
     ctx.progress(f"view: sampling, and counting {cells.size:,} combinations in secret")
     drawn = b"" if site is None else await asyncio.to_thread(site.draw, run, MOST_SAMPLED // len(sites))
     sample, budgets = await charge(ctx.step("charge"), site, run, drawn, _PART)
@@ -76,6 +72,8 @@ async def publish_sampled(ctx: Context, release: Release, site: SampleSite | Non
     await roll_call(ctx.step("bind"), Answer, bind, _PART)
     kept, counts = await open_common(ctx, cells.size, view.k, site.rows_in(sample) if site else None)
     if not len(kept):
+        if site is not None:
+            site.conclude()
         # The first member to leave ends the run for all, and the others would report that instead of the cause.
         await ctx.step("empty").exchange(b"", ctx.seating.members, 0)
         raise RefusedError(
@@ -83,4 +81,4 @@ async def publish_sampled(ctx: Context, release: Release, site: SampleSite | Non
             "is empty. The budget was charged. Use coarser levels and edges, fewer columns, or more persons."
         )
     notes = {"epsilon": private_of(view).epsilon, "delta": delta_of(view), "budgets": budgets}
-    return Published(write_sampled(cells, kept, counts), {"private_view": notes})
+    return Published(write_sampled(cells, kept, counts), {"private_view": notes | admitted.launch.notes})

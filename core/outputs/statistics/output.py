@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from fedanon.core.arrays import Ints
 from fedanon.core.members.roster import KEY_BITS, Roster
 from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
-from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.calibration import calibrate, largest_rho
 from fedanon.core.outputs.statistics.counters import check_queries, layouts_of, settings_of
 from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, headings_in, is_older, table_names
 from fedanon.core.outputs.statistics.losses import faults_in
@@ -52,6 +52,7 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
             epsilon=settings.epsilon,
             delta=settings.delta,
             sites_per_person=settings.sites_per_person,
+            rho=largest_rho(settings.epsilon, settings.delta) if settings.delta else 0,
         )
 
     def faults_in(self, codes: Codes, counts: Ints) -> list[str]:
@@ -93,6 +94,10 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
         from fedanon.core.outputs.statistics.run import publish_statistics
 
         return await publish_statistics(ctx, self.release, site, admitted)
+
+    def conclude(self, site: StatisticsSite | None) -> None:
+        if site is not None:
+            site.conclude()
 
     def file_names(self) -> list[str]:
         return [STATISTICS, *table_names(self.release)]

@@ -30,6 +30,14 @@ def against_insiders(insiders: int) -> str:
     return "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its share of noise."
 
 
+def charged(price: str, is_gaussian: bool) -> str:
+    in_rho = " Releases with Gaussian noise add up in ρ, so a budget's first costs more and the others far less."
+    return (
+        f"Every site's budget is charged {price}, for good. Each launch is answered afresh and charged again, unless "
+        f"it finishes one that stopped.{in_rho * is_gaussian}"
+    )
+
+
 def weaknesses(epsilon: float, delta: float, remedy: str = "It should be") -> Iterator[str]:
     if epsilon >= WEAK_EPSILON:
         yield f"Warning: ε = {epsilon:g} is too large to mean much. Values near 1 or below are usual."
@@ -106,8 +114,7 @@ def _costs(release: Release, calibration: Calibration) -> list[str]:
         "discrete Laplace" if calibration.rho is None else f"discrete Gaussian, under zCDP with ρ = {calibration.rho:g}"
     )
     return [
-        f"Every site's budget is charged {_price(release)}, for good. The same release again is free, and repeats "
-        "the first answer even if the data has changed.",
+        charged(_price(release), is_gaussian=bool(settings.delta)),
         f"The noise is {noise}."
         + (f" Holding against an insider takes {sites}/{sites - 1} of the variance." if settings.insiders else ""),
         f"Each site encrypts {sum(block.counters for block in calibration.blocks):,} noisy counters. Only their sums "

@@ -102,6 +102,11 @@ def books_under(key: str, notes: Mapping[str, Any]) -> Books:
     books = Books(budgets=own.get("budgets", {}))
     if (bits := own.get("key_bits", min(KEY_BITS))) < min(KEY_BITS):
         books.warnings.append(f"The counters were encrypted under a key of {bits} bits, which is for tests only.")
+    if day := own.get("stored_on"):
+        books.warnings.append(
+            f"This finishes an attempt that stopped on {day}, so its private figures rest on that day's data. Launch "
+            "it again for today's."
+        )
     return books
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals, member_faults
+from fedanon.core.outputs.statistics.admission import AdmittedTotals, Payer, member_faults
 from fedanon.core.outputs.statistics.total import Total, work
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.roll_call import Answer, roll_call
@@ -14,7 +14,7 @@ from fedanon.crypto.packing import Packing, masked
 from fedanon.crypto.prg import derive
 from fedanon.crypto.ring import to_bytes
 
-Site = TypeVar("Site", bound=Account)
+Site = TypeVar("Site", bound=Payer)
 Balance = dict[Literal["epsilon_spent", "epsilon", "delta_spent", "delta"], float]
 
 
@@ -55,7 +55,7 @@ async def noisy_sums(
 
 
 async def charge(
-    ctx: Context, site: Account | None, run: bytes, drawn: bytes, part: str = "statistics", is_paid: bool = False
+    ctx: Context, site: Payer | None, run: bytes, drawn: bytes, part: str = "statistics", is_paid: bool = False
 ) -> tuple[bytes, dict[str, Balance | None]]:
     """Every site pays and keeps what it has `drawn`, or all refuse. Returns what to send, and each site's budget."""
 

@@ -44,6 +44,7 @@ async def publish_statistics(
         "key_bits": modulus.bit_length(),
         "key": hashlib.sha256(f"{modulus:x}".encode()).hexdigest(),
         "budgets": result.balances,
+        **sums.notes,
     }
     files = await asyncio.to_thread(write_statistics, release, calibration, result.totals)
     return Published(files, {"statistics": notes})

@@ -48,6 +48,7 @@ class SyntheticOutput(Output["Account", "AdmittedTotals"]):
             epsilon=settings.epsilon,
             delta=settings.delta,
             sites_per_person=settings.sites_per_person,
+            rho=settings.rho,
         )
 
     def outline(self) -> list[str]:
@@ -88,6 +89,10 @@ class SyntheticOutput(Output["Account", "AdmittedTotals"]):
         from fedanon.core.outputs.synthetic.run import publish_synthetic
 
         return await publish_synthetic(ctx, self.release, site, admitted)
+
+    def conclude(self, site: Account | None) -> None:
+        if site is not None:
+            site.conclude()
 
     def file_names(self) -> list[str]:
         return [SYNTHETIC]

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 
 from fedanon.core.outputs.statistics.estimates import deviation
-from fedanon.core.outputs.statistics.plan import against_insiders, at_most_sure, weaknesses
+from fedanon.core.outputs.statistics.plan import against_insiders, at_most_sure, charged, weaknesses
 from fedanon.core.outputs.statistics.queries.base import amount
 from fedanon.core.outputs.synthetic.settings import columns_of, settings_of
 from fedanon.core.outputs.synthetic.tables import FIRST_SHARE, RARE_DEVIATIONS, first_round, noise_for
@@ -22,8 +22,8 @@ def describe_synthetic(release: Release, sites: int) -> dict[str, list[str]]:
     return {
         "The synthetic data promises": _promises(release, price),
         "The synthetic data costs": [
-            f"Every site's budget is charged {price}, for good and once for both rounds. The same release again is "
-            "free, and repeats the first answer even if the data has changed. Making rows from it costs nothing.",
+            charged(price, is_gaussian=True),
+            "That pays for both rounds. Making rows from it costs nothing.",
         ],
         "The synthetic data shows": [
             f"Noisy counts of {', '.join(column.name for column in columns_of(release))}, each alone and in pairs. "

@@ -48,4 +48,4 @@ async def publish_synthetic(ctx: Context, release: Release, site: Account | None
 
     notes = {"epsilon": settings.epsilon, "delta": settings.delta, "key_bits": key_bits, "budgets": first.balances}
     measured = Measured(rho, singles, first.totals, columns, pairs, pair_totals)
-    return Published(write_synthetic(release, sites, measured), {"synthetic": notes})
+    return Published(write_synthetic(release, sites, measured), {"synthetic": notes | sums.notes})

@@ -1,6 +1,6 @@
 """report.html: one document for the person who signs a release off, made from the published files alone.
 
-Every member writes it and signs its hash, so nothing in it may depend on the time, the platform or the member.
+Every member writes it and signs its hash, so nothing in it may depend on a clock, the platform or the member.
 """
 
 from collections.abc import Mapping
@@ -57,6 +57,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         release=release,
         roster=roster,
         sites=sites,
+        date=manifest["date"],
         figures=[figure for chapter in chapters for figure in chapter.figures.items()],
         warnings=warnings,
         in_short=promise.in_short,

@@ -27,8 +27,12 @@ def describe_book(officer: Officer, book: Book) -> str:
         f"{book.site}, data set {book.dataset}",
         f"  Budget spent: epsilon {epsilon:g} of {most_epsilon:g}, delta {delta:g} of {most_delta:g}",
     ]
-    for charge in book.budget.charges():
-        lines.append(f"    {charge.time}  {charge.release}: epsilon {charge.epsilon:g}, delta {charge.delta:g}")
+    charges = book.budget.charges()
+    for charge in charges:
+        paid = f"; took epsilon {float(charge.paid.epsilon):.3g}" if charge.paid.order else ""
+        lines.append(f"    {charge.time}  {charge.release}: epsilon {charge.epsilon:g}, delta {charge.delta:g}{paid}")
+    if latest := next((charge for charge in reversed(charges) if charge.epsilon), None):
+        lines.append(f"  Room for {book.budget.room_for(latest):,} more like {latest.release}")
     views = officer.books.views(book)
     lines.append(f"  Views: {len(views)}")
     for view in views:
