@@ -19,7 +19,9 @@ from fedanon.core.spec.match import Match
 from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.sources.cells import Cells, as_arrow
 from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables.match_keys import hashes_of, spelled
+from fedanon.party.tables.match_fields import blanked, spelled
+from fedanon.party.tables.match_keys import as_sent, hashes_of
+from fedanon.party.tables.stand_ins import stand_ins
 
 BASIC = ["given", "family", "birth_date", "postcode"]
 ADDRESS = [*BASIC, "town", "street", "house"]
@@ -30,14 +32,17 @@ FEBRL |= {"address_1": "street", "street_number": "house", "soc_sec_id": "id_end
 
 def read(records: pd.DataFrame) -> dict[str, Cells]:
     cells = {field: Cells.of([as_arrow(records[field].tolist()).dictionary_encode()]) for field in records}
-    return {field: spelled(field, own, Mapping(), {}) for field, own in cells.items()}
+    return spelled(cells, Mapping())
 
 
 def offers(fields: dict[str, Cells], names: list[str], sites: list[np.ndarray]) -> tuple[list, list[np.ndarray]]:
     """For each site, given as its records' numbers: its tokens, and the record that each row of them stands for."""
-    size, key = len(fields[names[0]].index), secrets.token_bytes(32)
-    hashes = hashes_of(fields, Match(**{name: name for name in names}).keys, np.arange(size), size)
-    tokens = [Offer.of(hashes[own], np.ones(len(own), bool), NO_HASHES, b"").tokens(key) for own in sites]
+    keys, key, tokens = Match(**{name: name for name in names}).keys, secrets.token_bytes(32), []
+    for records in sites:
+        own, owner = {name: fields[name].at(records) for name in names}, np.arange(len(records), dtype=np.int32)
+        own = {name: blanked(own[name], marked) for name, marked in stand_ins(own, owner, Mapping()).items()}
+        hashes = as_sent(hashes_of(own, keys, owner, len(owner)), own, owner)
+        tokens.append(Offer.of(hashes, np.ones(len(owner), bool), NO_HASHES, b"").tokens(key))
     return [one.offered for one in tokens], [own[one.rows] for own, one in zip(sites, tokens, strict=True)]
 
 

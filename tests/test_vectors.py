@@ -49,14 +49,22 @@ def read(text, line):
         return read_site(release_from_toml(text), source).tables["view"]
 
 
-def match_keys(fields=matched_world.FIELDS, **changed):
+def is_first_key(key):
+    """Whether the oldest ledgers have it too."""
+    return all(part.form in ("whole", "sound", "six letters") and not part.label for part in key)
+
+
+def match_keys(fields=matched_world.FIELDS, is_wanted=is_first_key, **changed):
     with tempfile.TemporaryDirectory() as scratch:
         source = matched_world.export(Path(scratch) / "site.csv", [matched_world.patient(1, **changed)])
-        return digest(read_site(matched_world.release(fields=fields), source).view.marks.astype("<u8").tobytes())
+        release = matched_world.release(fields=fields)
+        hashes = read_site(release, source).view.marks[:, list(map(is_wanted, release.match.keys))]
+        return digest(hashes.astype("<u8").tobytes())
 
 
 def match_vectors():
     vectors = {f"{field} {text!a}": match_keys(**{field: text}) for field, own in MATCH_FIELDS.items() for text in own}
+    vectors["every key"] = match_keys(matched_world.FIELDS[:8], bool, given="Dr Ann K", family="de Vega Ruiz")
     return vectors | {f"keys of {count} fields": match_keys(matched_world.FIELDS[:count]) for count in range(3, 10)}
 
 

@@ -9,7 +9,10 @@ from fedanon.core.spec.column import Name
 from fedanon.core.spec.keys import Table, defined
 
 MatchField = Literal["given", "family", "birth_date", "sex", "postcode", "town", "street", "house", "id_end"]
-# Ledgers keep hashes of the keys. A change to the keys or to a field's spelling needs a new number.
+Form = Literal[
+    "whole", "sound", "two letters", "six letters", "last three", "any order", "either first", "first word", "last word"
+]
+# Ledgers keep hashes of the keys. Keys may be added, but if the main ones change, so must this number.
 KEYS_VERSION = 1
 
 
@@ -19,48 +22,69 @@ class Part:
 
     name: str
     fields: tuple[MatchField, ...]
-    by_sound: bool = False
-    letters: int | None = None  # only the first so many
+    form: Form = "whole"
+    label: str = ""  # the name of another part with which it can agree
 
 
-GIVEN, GIVEN_SOUND = Part("given name", ("given",)), Part("given name's sound", ("given",), True)
-FAMILY, FAMILY_SOUND = Part("family name", ("family",)), Part("family name's sound", ("family",), True)
-NAMES, NAMES_SOUND = Part("both names", ("given", "family")), Part("both names' sounds", ("given", "family"), True)
-STREET, STREET_SOUND = Part("street", ("street",), letters=6), Part("street's sound", ("street",), True)
+_BOTH: tuple[MatchField, ...] = ("given", "family")
+GIVEN, GIVEN_SOUND = Part("given name", ("given",)), Part("given name's sound", ("given",), "sound")
+FAMILY, FAMILY_SOUND = Part("family name", ("family",)), Part("family name's sound", ("family",), "sound")
+GIVEN_START = Part("given name's start", ("given",), "two letters")
+GIVEN_END = Part("given name's end", ("given",), "last three")
+FAMILY_AS_GIVEN = Part("family name's sound as a given name", ("family",), "sound", GIVEN_SOUND.name)
+FAMILY_START = Part("family name's start", ("family",), "two letters")
+NAMES, NAMES_SOUND = Part("both names", _BOTH), Part("both names' sounds", _BOTH, "sound")
+FIRST_WORDS = Part("sounds of each name's first word", _BOTH, "first word")
+LAST_WORD = Part("sounds of the first given and last family name", _BOTH, "last word", FIRST_WORDS.name)
 BORN, SEX, ID_END = Part("birth date", ("birth_date",)), Part("sex", ("sex",)), Part("id's end", ("id_end",))
-POSTCODE, TOWN = Part("postcode", ("postcode",)), Part("town's sound", ("town",), True)
-HOUSE = Part("house number", ("house",))
+BORN_EITHER = Part("birth date with day or month first", ("birth_date",), "either first")
+STREET, STREET_SOUND = Part("street", ("street",), "six letters"), Part("street's sound", ("street",), "sound")
+POSTCODE, POSTCODE_MIXED = Part("postcode", ("postcode",)), Part("postcode in any order", ("postcode",), "any order")
+TOWN, TOWN_START = Part("town's sound", ("town",), "sound"), Part("town's start", ("town",), "two letters")
+STREET_START, HOUSE = Part("street's start", ("street",), "two letters"), Part("house number", ("house",))
 
 Key = tuple[Part, ...]
 
-# Each key, and the field that makes it needless. Keys without an id's end cost most of the false links: those that
-# lack the given name join twins, and those that lack the birth date join a son with the father whose name he has.
-_KEYS: list[tuple[Key, MatchField | None]] = [
-    ((ID_END, NAMES_SOUND), None),
+# Each key, and the sets of fields that make it needless. Keys without an id's end cost most of the false links: those
+# that lack the given name join twins, and those that lack the birth date join a son with the father whose name he
+# has. `python -m benchmarks.matching` weighs a change. No set of fields may lose in keys, since stored trees have them.
+_KEYS: list[tuple[Key, str]] = [
+    ((ID_END, NAMES_SOUND), ""),
     ((ID_END, BORN), "town"),
-    ((ID_END, BORN, TOWN), None),
-    ((ID_END, BORN, HOUSE), None),
-    ((ID_END, STREET, HOUSE), None),
-    ((ID_END, STREET, GIVEN), None),
-    ((ID_END, STREET, FAMILY), None),
-    ((ID_END, POSTCODE, HOUSE, GIVEN), None),
-    ((BORN, NAMES_SOUND), None),
-    ((BORN, GIVEN_SOUND, POSTCODE), None),
-    ((BORN, GIVEN_SOUND, TOWN, HOUSE), None),
-    ((BORN, FAMILY_SOUND, STREET), None),
-    ((BORN, STREET, HOUSE), None),
-    ((NAMES, TOWN, STREET), None),
-    ((NAMES_SOUND, POSTCODE, HOUSE), None),
-    ((BORN, GIVEN, TOWN), "postcode"),
+    ((ID_END, BORN_EITHER), "town, given family"),
+    ((ID_END, BORN, TOWN), ""),
+    ((ID_END, BORN, HOUSE), ""),
+    ((ID_END, STREET, HOUSE), ""),
+    ((ID_END, STREET, GIVEN), ""),
+    ((ID_END, STREET, FAMILY), ""),
+    ((ID_END, POSTCODE, HOUSE, GIVEN), ""),
+    ((BORN, NAMES_SOUND), ""),
+    ((BORN_EITHER, FIRST_WORDS), ""),
+    ((BORN_EITHER, LAST_WORD), ""),
+    ((BORN, GIVEN_SOUND, POSTCODE), ""),
+    ((BORN, FAMILY_AS_GIVEN, POSTCODE), "id_end, sex"),
+    ((BORN, GIVEN_SOUND, TOWN, HOUSE), ""),
+    ((BORN, FAMILY_SOUND, STREET), ""),
+    ((BORN, STREET, HOUSE), ""),
+    ((NAMES, TOWN, STREET), ""),
+    ((NAMES_SOUND, POSTCODE, HOUSE), ""),
+    ((BORN, GIVEN, TOWN), "postcode, street house, family street, family house"),
     ((BORN, GIVEN, STREET), "id_end"),
     ((BORN, FAMILY_SOUND, POSTCODE), "id_end"),
     ((BORN, FAMILY_SOUND, TOWN, HOUSE), "id_end"),
-    ((BORN, POSTCODE, HOUSE), "id_end"),
-    ((BORN, POSTCODE, STREET), "id_end"),
+    ((BORN, POSTCODE, HOUSE), "id_end, given family street"),
+    ((BORN, POSTCODE, STREET), "id_end, given house"),
     ((BORN, TOWN, STREET_SOUND, HOUSE), "id_end"),
     ((GIVEN, POSTCODE, STREET, HOUSE), "id_end"),
     ((NAMES_SOUND, POSTCODE, STREET), "id_end"),
     ((NAMES_SOUND, STREET, HOUSE), "id_end"),
+    # For records with several slips.
+    ((BORN, GIVEN_START, TOWN, STREET), "id_end postcode, id_end family"),
+    ((BORN, GIVEN_START, POSTCODE, STREET), "id_end, family"),
+    ((BORN, FAMILY_START, POSTCODE, STREET_START), "id_end"),
+    ((BORN, FAMILY_START, POSTCODE_MIXED, TOWN_START, HOUSE), "id_end"),
+    ((BORN, GIVEN_END, POSTCODE_MIXED, TOWN_START, HOUSE), "id_end"),
+    ((NAMES, POSTCODE_MIXED, TOWN_START, HOUSE), "id_end"),
 ]
 
 
@@ -89,7 +113,8 @@ class Match(Table):
     def keys(self) -> list[Key]:
         """Every key that these fields allow. Sex joins those that have neither the given name nor an id's end."""
         named = self.columns.keys()
-        keys = [key for key, unless in _KEYS if fields_of(key) <= named and unless not in named]
+        possible = [(key, filter(None, needless.split(","))) for key, needless in _KEYS if fields_of(key) <= named]
+        keys = [key for key, needless in possible if not any(set(own.split()) <= named for own in needless)]
         return [key if not self.sex or fields_of(key) & {"given", "id_end"} else (*key, SEX) for key in keys]
 
     @model_validator(mode="after")

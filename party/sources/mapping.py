@@ -65,6 +65,7 @@ class Mapping(Strict):
     # By the release's name: what stands between the codes of one cell, or "" if a cell is always one.
     code_separator: dict[Name, Annotated[str, Field(max_length=8)]] = Field(default_factory=dict)
     missing: list[Text] = Field(default_factory=list)
+    genuine: list[Text] = Field(default_factory=list)  # in matching, real values that look like stand-ins
     allow_empty: bool = False  # the site takes part even if it has no rows
     where: dict[Name, list[Listed]] = Field(default_factory=dict)  # by the site's heading
     where_not: dict[Name, list[Listed]] = Field(default_factory=dict)

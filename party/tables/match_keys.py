@@ -1,97 +1,46 @@
-"""Each person's match keys, as hashes that are the same at every site that means the same.
+"""Each person's match keys, as hashes that are the same at every site that means the same."""
 
-Each field has one spelling, however a site writes it, and the empty text stands for missing or unreadable. Ledgers
-keep hashes of it, so tests/test_vectors.py holds these rules.
-"""
-
-import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from hashlib import sha256
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from jellyfish import soundex
 from numpy.typing import NDArray
 
-from fedanon.core.spec.match import Key, Match, MatchField, Part, key_name
-from fedanon.party.sources.cells import Cells, as_arrow, matches, take
-from fedanon.party.sources.mapping import Mapping
-from fedanon.party.tables import dates, persons
+from fedanon.core.spec.match import Form, Key, Match, MatchField, Part, key_name
+from fedanon.party.sources.cells import matches
 from fedanon.party.tables.choice import Rows
+from fedanon.party.tables.households import Hashes, kept_apart
+from fedanon.party.tables.match_fields import Fields, blanked, main_words, spelled
+from fedanon.party.tables.problems import Fault, problem
+from fedanon.party.tables.stand_ins import stand_ins
 
-ID_END = 4  # characters
-# Letters that Unicode does not take apart into a plain one and an accent.
-_PLAIN = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ı": "i"})
-_SEXES = dict.fromkeys(("m", "male", "man", "mannlich", "masculin", "masculino"), "m")
-# A site's tokens travel in one message.
-MOST_PERSONS = 2_000_000
-Hashes = NDArray[np.uint64]
-_SEXES |= dict.fromkeys(("f", "w", "female", "woman", "weiblich", "feminin", "feminino", "femenino"), "f")
-
-
-def spelled(field: MatchField, cells: Cells, mapping: Mapping, own_codes: dict[str, str]) -> Cells:
-    """The same rows, with each text in the field's one spelling."""
-    cells = cells.recoded(own_codes)
-    if field == "birth_date":
-        days = cells.respelled(dates.without_clock(pc.utf8_trim_whitespace(cells.texts)))
-        return days.respelled(as_arrow([_day(meaning) for meaning in persons.meanings(days.texts, mapping)]))
-    # Ids' rules suit every other field too: blanks and their stand-ins, case, and 17.0 for 17.
-    read = persons.read_ids(cells, mapping)
-    texts = read.cells.texts
-    if field == "id_end":  # these differ for everyone, so they are cut short in one call
-        texts = _last_characters(texts)
-    or_blank = np.where(read.unusable, len(texts), np.arange(len(texts)))
-    cells = read.cells.respelled(take(pa.concat_arrays([texts, as_arrow([""])]), or_blank))
-    return cells.respelled(as_arrow([_SPELLINGS[field](text) for text in cells.texts.to_pylist()]))
+MOST_PERSONS = 2_000_000  # a site's tokens travel in one message
+STAND_IN = Fault(
+    "looks like a stand-in, or is far too common here", "If it is real, list it under `genuine` in the site's mapping."
+)
 
 
-def part_of(part: Part, text: str) -> str:
-    """What a key uses of a field's spelling. Soundex knows only the Latin alphabet, so other names stay whole."""
-    return soundex(text) if part.by_sound and text.isascii() and text else text[: part.letters]
+def _sound(text: str) -> str:
+    """Soundex knows only the Latin alphabet, so other names stay whole."""
+    return soundex(text) if text.isascii() else text
 
 
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", text).translate(_PLAIN)))
+def _whole(text: str) -> str:
+    return text.replace(" ", "")
 
 
-def _day(meaning: str | None) -> str:
-    """Without the century, which an export with two-digit years does not have."""
-    kind, _, number = (meaning or "").partition(" ")
-    return date.fromordinal(max(1, int(float(number)))).strftime("%y%m%d") if kind == "day" else ""
-
-
-def _postcode(text: str) -> str:
-    """A ZIP code loses its last four digits, and any code the zeros that a spreadsheet would drop."""
-    return "".join(filter(str.isalnum, re.sub(r"^(\d{5})-?\d{4}$", r"\1", text))).lstrip("0")
-
-
-def _house(text: str) -> str:
-    return found[0] if (found := re.search("[1-9][0-9]*", text)) else ""
-
-
-def _last_characters(ids: pa.Array) -> pa.Array:
-    return pc.utf8_slice_codeunits(pc.replace_substring_regex(ids, "[^0-9a-z]", ""), -ID_END)
-
-
-def _id_end(text: str) -> str:
-    """An end without a digit, or of only zeros or nines, stands in for an id that nobody knew."""
-    text = text.zfill(ID_END)
-    return "" if text.isalpha() or text in ("0" * ID_END, "9" * ID_END) else text
-
-
-_SPELLINGS: dict[MatchField, Callable[[str], str]] = {
-    "given": _letters,
-    "family": _letters,
-    "sex": lambda text: _SEXES.get(_letters(text), ""),
-    "postcode": _postcode,
-    "town": _letters,
-    "street": _letters,
-    "house": _house,
-    "id_end": _id_end,
+_FORMS: dict[Form, Callable[[MatchField, str], str]] = {
+    "whole": lambda _, text: _whole(text),
+    "sound": lambda _, text: _sound(_whole(text)),
+    "two letters": lambda _, text: _whole(text)[:2],
+    "six letters": lambda _, text: text[:6],
+    "any order": lambda _, text: "".join(sorted(text)),
+    "last three": lambda _, text: _whole(text)[-3:],
+    "either first": lambda _, text: text[:-4] + "".join(sorted([text[-4:-2], text[-2:]])),
+    "first word": lambda kind, text: _sound(main_words(kind, text)[0]),
+    "last word": lambda kind, text: _sound(main_words(kind, text)[-1 if kind == "family" else 0]),
 }
 
 
@@ -114,10 +63,17 @@ def read_keys(rows: Rows, match: Match) -> tuple[Hashes, Usable | None]:
         mapping.heading(name) not in found.columns for name in match.columns.values()
     ):
         return np.zeros((owners.persons, len(match.keys)), np.uint64), None  # either is an error already
-    fields = {
-        kind: spelled(kind, found.columns[mapping.heading(name)], mapping, mapping.codes_of(name))
-        for kind, name in match.columns.items()
-    }
+    headings = {kind: mapping.heading(name) for kind, name in match.columns.items()}
+    written = {kind: found.columns[heading] for kind, heading in headings.items()}
+    fields = spelled(
+        {kind: one.recoded(mapping.codes_of(match.columns[kind])) for kind, one in written.items()}, mapping
+    )
+    for kind, marked in stand_ins(fields, owners.of_row, mapping).items():
+        if marked.any():
+            fields[kind], held = blanked(fields[kind], marked), found.at(np.flatnonzero(marked))
+            cells = held.columns[headings[kind]]
+            listed = problem(held, headings[kind], cells, np.ones(len(cells.texts), np.bool_), STAND_IN)
+            findings.record(listed, "counted as missing in matching")
     hashes = hashes_of(fields, match.keys, owners.of_row, owners.persons)
     readable = {kind: owners.count(~matches(cells.texts, "")[cells.index]) for kind, cells in fields.items()}
     usable = Usable(
@@ -127,10 +83,10 @@ def read_keys(rows: Rows, match: Match) -> tuple[Hashes, Usable | None]:
         {key_name(key): int(np.count_nonzero(own)) for key, own in zip(match.keys, hashes.T, strict=True)},
     )
     _note_gaps(rows, usable)
-    return hashes, usable
+    return as_sent(hashes, fields, owners.of_row), usable
 
 
-def hashes_of(fields: dict[MatchField, Cells], keys: Sequence[Key], owner: NDArray[np.int32], persons: int) -> Hashes:
+def hashes_of(fields: Fields, keys: Sequence[Key], owner: NDArray[np.int32], persons: int) -> Hashes:
     """A key's hash is the sum of its parts' hashes, all from one row. `owner` gives each row's person.
 
     Where a person's rows differ in a key, every site takes the least hash.
@@ -146,14 +102,26 @@ def hashes_of(fields: dict[MatchField, Cells], keys: Sequence[Key], owner: NDArr
     return hashes
 
 
-def _hashed(part: Part, fields: dict[MatchField, Cells]) -> Hashes:
+def as_sent(hashes: Hashes, fields: Fields, owner: NDArray[np.int32]) -> Hashes:
+    """Without the keys that join a household, and with each key once: a short name's first word is its last too."""
+    hashes = hashes.copy()
+    for place in range(1, hashes.shape[1]):
+        hashes[hashes[:, place] == hashes[:, place - 1], place] = 0
+    return kept_apart(hashes, fields, owner)
+
+
+def _hashed(part: Part, fields: Fields) -> Hashes:
     """By row. Both names are hashed under one label, so swapping them leaves their sum as it is."""
 
-    def of_text(text: str) -> int:
-        return int.from_bytes(sha256(f"{part.name}\n{part_of(part, text)}".encode()).digest()[:8]) if text else 0
+    def of_text(kind: MatchField, text: str) -> int:
+        labelled = f"{part.label or part.name}\n{_FORMS[part.form](kind, text)}"
+        return int.from_bytes(sha256(labelled.encode()).digest()[:8])
 
-    columns = [fields[kind] for kind in part.fields]
-    return _sum([np.array(list(map(of_text, cells.texts.to_pylist())), np.uint64)[cells.index] for cells in columns])
+    def of_field(kind: MatchField) -> Hashes:
+        texts = fields[kind].texts.to_pylist()
+        return np.array([of_text(kind, text) if text else 0 for text in texts], np.uint64)[fields[kind].index]
+
+    return _sum(list(map(of_field, part.fields)))
 
 
 def _sum(terms: Sequence[Hashes]) -> Hashes:

@@ -102,11 +102,11 @@ def test_the_weights_are_those_of_a_plain_search_for_components(sites):
             assert weights[site][1:, row].tolist() == later
 
 
-def test_a_site_merges_rows_that_agree_throughout_and_hides_a_key_that_twins_share():
+def test_a_site_merges_rows_that_agree_throughout_and_sends_a_key_that_repeats():
     hashes = np.array([[1, 2], [1, 2], [3, 4], [3, 5], [0, 0], [0, 0]], np.uint64)
     offer = Offer.of(hashes, np.ones(6, bool), NO_HASHES, b"")
-    assert (offer.rows.tolist(), offer.hashes.tolist()) == ([0, 2, 3, 4, 5], [[1, 2], [0, 4], [0, 5], [0, 0], [0, 0]])
-    assert len(np.unique(offer.tokens(bytes(32)).offered)) == 5 * 5
+    assert (offer.rows.tolist(), offer.hashes.tolist()) == ([0, 2, 3, 4, 5], [[1, 2], [3, 4], [3, 5], [0, 0], [0, 0]])
+    assert len(np.unique(offer.tokens(bytes(32)).offered)) == 5 * 5 - 2
 
 
 def test_spellings_of_one_person_give_the_same_keys(tmp_path):
@@ -127,13 +127,15 @@ def test_spellings_of_one_person_give_the_same_keys(tmp_path):
 )  # fmt: skip
 def test_an_unreadable_field_counts_as_missing(tmp_path, field, text):
     keys = keys_of(tmp_path, patient(1, **{field: text}))
-    assert (keys == keys_of(tmp_path, patient(1, **{field: ""}))).all() and not keys.all()
+    assert (keys == keys_of(tmp_path, patient(1, **{field: ""}))).all()
+    assert np.count_nonzero(keys) < np.count_nonzero(keys_of(tmp_path, patient(1)))
 
 
 def test_a_spouse_a_sibling_and_a_twin_of_the_other_sex_share_no_key(tmp_path):
     others = [{"birth_date": "1950-01-01", "given": "Peter"}, {"given": "Peter", "sex": "F"}]
-    keys = keys_of(tmp_path, patient(1), *(patient(1, **one, id_end=f"12{n}45") for n, one in enumerate(others)))
-    assert keys.all() and not np.isin(keys[1:], keys[0]).any()
+    household = [patient(1), *(patient(1, **one, id_end=f"12{n}45") for n, one in enumerate(others))]
+    keys = np.concatenate([keys_of(tmp_path, one) for one in household])
+    assert keys.any(axis=1).all() and not np.isin(keys[1:], keys[0][keys[0] > 0]).any()
 
 
 def test_check_shows_who_has_usable_keys_and_too_few_stop_the_release(tmp_path):
@@ -169,7 +171,7 @@ def leaks(tmp_path):
     texts = [str(one[field]) for one in SITES["a"] for field in ("given", "family", "birth_date", "street", "id_end")]
     texts += [text.lower() for text in texts]
     plain = [text.encode() for text in texts] + [hashlib.sha256(text.encode()).digest()[:8] for text in texts]
-    hashes = {bytes(one)[::step] for one in read["a"].marks.ravel().view("V8") for step in (1, -1)}
+    hashes = {bytes(one)[::step] for one in read["a"].marks[read["a"].marks > 0].view("V8") for step in (1, -1)}
     hashes |= {hashlib.sha256(str(number).encode()).digest()[:8] for number in range(1, 31)}
     publish(tmp_path, ALL, tables(tmp_path, ALL, {site: own[10:16] for site, own in SITES.items()}))
     for _ in range(2):

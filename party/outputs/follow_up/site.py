@@ -202,7 +202,8 @@ class SiteFollowUp(SiteView):
     def _as_offered(self, rows: ViewRows, classes: Ints, view: Entry, left_out: Sequence[Entry]) -> StoredTree:
         """The rows that the site offered for a view's tree, which was grown without the persons of `left_out`."""
         if self._release.match:
-            return StoredTree.of_offer(rows, classes, self._offer(rows, view.proposal.id, left_out))
+            offer = self._offer(rows, view.proposal.id, left_out)
+            return StoredTree.of_offer(rows, classes, offer, is_older=bool(view.proposal.older_id))
         return StoredTree.of(rows, classes, self._judgement.persons_in(left_out))
 
     def _recognised(self, tree: StoredTree) -> StoredTree | None:

@@ -14,10 +14,11 @@ from fedanon.core.outputs.follow_up.descent import CLASS, READ
 from fedanon.core.outputs.follow_up.relink import Lists
 from fedanon.core.spec.release import Release
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack, unpack
-from fedanon.party.outputs.view.key_tokens import NO_HASHES, Hashes, Offer, flat_tokens, known, without_repeats
+from fedanon.party.outputs.view.key_tokens import NO_HASHES, Hashes, Offer, flat_tokens, known
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.tokens import keyed
 from fedanon.party.tables.table import FINGERPRINT, Table
+from fedanon.party.upgrades.blanked_keys import as_sent_then
 
 Persons = NDArray[np.bytes_]
 NOBODY: Persons = np.empty(0, FINGERPRINT)
@@ -34,6 +35,7 @@ class StoredTree:
     released: NDArray[Any] = field(default_factory=NOBODY.copy)  # whom the site knew to be in earlier views
     met: NDArray[Any] = field(default_factory=NOBODY.copy)  # whom it has held at any follow-up since
     order: Hashes | None = None  # under `match`, by row: see `Offer`. The table's marks are then the keys
+    has_older_keys: bool = False  # see `as_sent_then`
 
     @classmethod
     def of(cls, rows: ViewRows, classes: Ints, released: Persons) -> Self:
@@ -44,16 +46,16 @@ class StoredTree:
         return cls(take(rows.table, offered), rows.persons[offered], classes[offered], released)
 
     @classmethod
-    def of_offer(cls, rows: ViewRows, classes: Ints, offer: Offer) -> Self:
+    def of_offer(cls, rows: ViewRows, classes: Ints, offer: Offer, is_older: bool) -> Self:
         """Likewise under `match`."""
-        table = take(rows.table, offer.rows)
-        return cls(table, rows.persons[offer.rows], classes[offer.rows], offer.released, NO_HASHES, offer.order)
+        table, persons = take(rows.table, offer.rows), rows.persons[offer.rows]
+        return cls(table, persons, classes[offer.rows], offer.released, NO_HASHES, offer.order, is_older)
 
     def packed(self, number: int) -> dict[str, bytes]:
         """Its arrays, by their names in the ledger."""
         arrays = ViewRows("", self.table, self.persons).packed()
         arrays |= {CLASSES: pack(self.classes), "released": pack(self.released), "met": pack(self.met)}
-        arrays |= {} if self.order is None else {"order": pack(self.order)}
+        arrays |= {} if self.order is None else {"order" if self.has_older_keys else "ranks": pack(self.order)}
         return {_prefix(number) + name: data for name, data in arrays.items()}
 
     @classmethod
@@ -64,9 +66,8 @@ class StoredTree:
         rows = ViewRows.unpacked(own)
         assert rows.classes is not None
         released, met = (unpack(own[name]) for name in ("released", "met"))
-        return cls(
-            rows.table, rows.persons, rows.classes, released, met, unpack(own["order"]) if "order" in own else None
-        )
+        order = next((unpack(own[name]) for name in ("ranks", "order") if name in own), None)  # older trees' name last
+        return cls(rows.table, rows.persons, rows.classes, released, met, order, "order" in own)
 
 
 def _prefix(number: int) -> str:
@@ -84,7 +85,7 @@ class TreeToday:
 
     def __init__(self, release: Release, stored: StoredTree, export: ViewRows) -> None:
         """Without [person], `stored` must have the added columns already. Otherwise a leaver is missing in them."""
-        self._stored = stored
+        self._stored, self._keys = stored, len(release.match.keys) if release.match else 0
         self._today: NDArray[Any] = export.persons
         if release.match and export.table.marks is not None:
             self._today = known(export.table.marks)
@@ -115,7 +116,8 @@ class TreeToday:
         if stored.order is None or keys is None:
             offered, *others = (keyed(key, own) for own in (then, stored.released, gained, passed_through))
         else:
-            offer = Offer(np.arange(len(keys)), without_repeats(keys), stored.order, NO_HASHES)
+            sent = as_sent_then(keys, self._keys) if stored.has_older_keys else keys
+            offer = Offer(np.arange(len(keys)), sent, stored.order, NO_HASHES)
             offered = offer.tokens(key).offered
             others = [flat_tokens(key, own) for own in (stored.released, gained, passed_through)]
         stayed, left = np.flatnonzero(self._stayed), np.flatnonzero(~self._stayed)

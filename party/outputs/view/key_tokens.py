@@ -35,7 +35,7 @@ class Offer:
         rows = rows[is_first_alike(hashes[rows])]
         released = known(np.concatenate([released, hashes[~is_new].ravel()]))
         order = Prg(hashlib.sha256(b"order of rows" + secret).digest()).array((len(rows),), np.uint64)
-        return cls(rows, without_repeats(hashes[rows]), order, released)
+        return cls(rows, hashes[rows], order, released)
 
     def tokens(self, key: bytes) -> Tokens:
         """Under one run's key. Each row's tokens are shuffled, so that the linker cannot tell which key agrees."""
@@ -73,12 +73,3 @@ def is_first_alike(hashes: Hashes) -> Mask:
     is_first: Mask = np.asarray(~hashes.any(axis=1))
     is_first[np.unique(whole, return_index=True)[1]] = True
     return is_first
-
-
-def without_repeats(hashes: Hashes) -> Hashes:
-    """0 for a key that two of the site's persons share, as twins may. It cannot tell which of them is meant."""
-    hashes = hashes.copy()
-    for of_key in hashes.T:
-        ranked = np.sort(of_key)
-        of_key[np.isin(of_key, known(ranked[1:][ranked[1:] == ranked[:-1]]))] = 0
-    return hashes
