@@ -15,6 +15,7 @@ from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher, Unreachable
 from fedanon.core.net.status import CLOCK_TOLERANCE, clock_gap
 from fedanon.core.net.version import UPGRADE, in_words, mismatch, own_presence
+from fedanon.core.storage.system import network_share
 from fedanon.party.node.config import SiteSettings
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.mail import Mail, check_mail
@@ -49,6 +50,8 @@ def check_health(folder: Path, read_data: bool = True) -> list[Check]:
         checks.append(Check("roster", "ok", f"number {member.roster.serial}, {member.roster.fingerprint}"))
     except FedanonError as error:
         checks.append(Check("roster", "fault", str(error)))
+    if fault := network_share(home.state):
+        checks.append(Check("disk", "fault", fault))
     checks += _seats(home, member, datasets.values())
     tried = {check.name: check for check in _network(member, settings.route)}
     checks += [tried.pop(name, Check(name, "not tried")) for name in NETWORK]

@@ -13,6 +13,24 @@ _F_FULLFSYNC = 51
 _RENAME_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 # By number, since their names depend on the language of the system.
 _SYSTEM, _ADMINISTRATORS = "S-1-5-18", "S-1-5-32-544"
+_MOUNTS = Path("/proc/self/mounts")
+_SHARES = re.compile(r"nfs\d?|cifs|smb\w*|afs|ceph|lustre|davfs|(fuse\.)?(glusterfs|sshfs|s3fs|rclone|gcsfuse)")
+
+
+def network_share(path: Path) -> str | None:
+    """A sentence if the path is on one, as far as Linux's mounts or a Windows path show it."""
+    path, kind, longest = path.resolve(), "", -1
+    with suppress(OSError):
+        for _, written, its_kind, *_ in map(bytes.split, _MOUNTS.read_bytes().splitlines()):
+            place = Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), written)))
+            if path.is_relative_to(place) and len(place.parts) >= longest:
+                kind, longest = its_kind.decode(), len(place.parts)
+    if not (_SHARES.fullmatch(kind) or path.drive.startswith("\\\\")):
+        return None
+    return (
+        f"{path} is on a network share, where SQLite's locks can fail, and the ledger and budget be damaged. "
+        "Keep a member's folder on a local disk."
+    )
 
 
 def flush_to_disk(handle: int) -> None:

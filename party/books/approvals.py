@@ -83,6 +83,15 @@ class ApprovalStore(Records):
             drop_approvals(database, subject)
             audit.append(database, "revoked", subject=subject, by=by, reason=reason)
 
+    def start_afresh(self, backup: str) -> None:
+        """After a restore from the backup of that time: void every yes, and put automatic approval on hold."""
+        with self._transaction() as database:
+            database.execute("DELETE FROM approvals WHERE 1")
+            database.execute("UPDATE begun SET approved_by = NULL WHERE 1")
+            database.execute("UPDATE proposals SET seal = NULL WHERE 1")
+            database.execute("INSERT INTO holds (why) VALUES (?)", (f"this site was restored to {backup}",))
+            audit.append(database, "restored", reason=f"from the backup of {backup}")
+
     def refuse(self, job: Job, error: RefusedError, by: str) -> None:
         """Close the request, drop its approval, and put automatic approval on hold."""
         with self._transaction() as database:

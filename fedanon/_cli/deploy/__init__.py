@@ -2,8 +2,8 @@
 
 import typer
 
-from fedanon._cli.deploy import console, invite, launch, members, officer, proposals, serve, status
+from fedanon._cli.deploy import backup, console, invite, launch, members, officer, proposals, serve, status
 
 app = typer.Typer()
-for commands in (members, invite, proposals, serve, launch, status, officer, console):
+for commands in (members, invite, proposals, serve, launch, status, officer, backup, console):
     app.add_typer(commands.app)

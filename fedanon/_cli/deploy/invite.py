@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedanon._cli.deploy.members import Folder, init, source_named
+from fedanon._cli.deploy.members import Folder, init, require_local_disk, source_named
 from fedanon._cli.deploy.node_file import node_file
 from fedanon._cli.deploy.patients import OneRow, Shares, whether_shared, who_is_one_patient
 from fedanon._cli.deploy.proposals import DictionaryFile, Launchers, Releases, written
@@ -75,6 +75,7 @@ def join(
     if source is None:
         init(folder, operator, invited.coordinator, "trustee", name)
         return
+    require_local_disk(folder)
     agreed, source = invited.dictionary(), source_named(source)
     if (folder / DICTIONARY_FOLDER).exists():
         raise InputError(f"{folder / DICTIONARY_FOLDER} exists, and is never overwritten. Choose another folder.")

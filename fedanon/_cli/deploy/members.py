@@ -60,6 +60,7 @@ def init(
         check_address(coordinator)
     except ValueError as error:
         raise InputError(f"--coordinator {error}.") from None
+    require_local_disk(folder)
     policy, source = None, None if source is None else source_named(source)
     if role == "site":
         policy = _new_policy(source, person, one_row, shares)
@@ -69,6 +70,13 @@ def init(
     save_file(home.node_file, node_file(card.name, card.role, coordinator, source, None, policy).encode())
     print(f"Made the {card.role} {card.name}. Its keys are in {home.key_file}, which never leaves this machine.")
     print(f"Send {home.card_file} to whoever assembles the roster, and look over {home.node_file}.")
+
+
+def require_local_disk(folder: Path) -> None:
+    from fedanon.core.storage.system import network_share
+
+    if fault := network_share(folder):
+        raise InputError(fault)
 
 
 def source_named(source: str) -> str:

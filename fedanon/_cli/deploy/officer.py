@@ -62,7 +62,6 @@ def _decide_on_each(officer: "Officer") -> None:
 
 
 def _decide_on_release(officer: "Officer", code: str, yes: bool) -> None:
-
     request = officer.approvals.pending(code)[0]
     print(brief := officer.approvals.brief(request))
     if not yes and not sys.stdin.isatty():

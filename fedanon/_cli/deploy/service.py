@@ -11,6 +11,7 @@ from typing import Any
 
 from fedanon.core.members.home import Home, Member
 from fedanon.core.storage.files import stamp_of
+from fedanon.core.storage.system import network_share
 
 log = logging.getLogger("fedanon")
 
@@ -41,6 +42,8 @@ def run_service(home: Home, serve: Service, json_logs: bool) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    if fault := network_share(home.state):
+        log.warning("%s", fault)
     with home.exclusive(), suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(_serve(home, serve))
     log.info("stopped")
