@@ -16,6 +16,7 @@ from fedanon.core.outputs.view.tree import coins
 from fedanon.core.outputs.view.tree.coins import has_coins, veto_bits
 from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
 from fedanon.core.outputs.view.tree.grow import Growth
+from fedanon.core.outputs.view.tree.shortlist import hands_of
 from fedanon.core.spec.release import Release
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
@@ -46,13 +47,14 @@ class Clear(Opener):
     async def winners(self, step, judge, classes, cuts):
         layout, k = self._layout, self._layout.settings.k
         self.candidates += len(cuts)
-        valid, yes = np.ones(len(cuts), bool), np.zeros(len(cuts), np.int64)
+        (valid, is_large), yes = np.ones((2, len(cuts)), bool), np.zeros(len(cuts), np.int64)
         for column, axis in enumerate(layout.axes):
             if len(own := np.flatnonzero(cuts.column == column)):
                 class_of = cuts.class_of[own]
                 bins = Bins(axis, class_of, cuts.start[own], cuts.stop[own], 0, axis.size + 1)
                 sizes = self._sides(classes, bins, bins.slab)[0]
                 passes = sizes >= k
+                is_large[own] = passes[:2].all(axis=0) & (passes | (sizes == 0)).all(axis=0)
                 for slots, rules, overall in zip(judge.slots, layout.requirements, judge.overall, strict=True):
                     values = self._sides(classes, bins, slots.across(bins.slab))[:-1]
                     counts = Counts(values, judge.bound, slots.codes[:, class_of], overall)
@@ -72,10 +74,10 @@ class Clear(Opener):
             )
             bids += (for_column & own) << SCORE_BITS + 1
             valid &= self._drawn("veto", paths, 0 * cuts.column, veto_bits(classes.sizes, k)[cuts.class_of]) > 0
-        order = np.flatnonzero(valid)[np.lexsort((-bids[valid], cuts.class_of[valid]))]
-        class_of, first_of_class = np.unique(cuts.class_of[order], return_index=True)
-        winners = np.full(len(classes), NO_CUT)
-        winners[class_of] = order[first_of_class] - cuts.first_of_class(len(classes))[class_of] + 1
+        if (hands := hands_of(layout, cuts)) is not None:
+            valid &= np.isin(np.arange(len(cuts)), _best(bids, is_large, hands))
+        best, winners = _best(bids, valid, cuts.class_of), np.full(len(classes), NO_CUT)
+        winners[cuts.class_of[best]] = best - cuts.first_of_class(len(classes))[cuts.class_of[best]] + 1
         return winners
 
     def _drawn(self, purpose, paths, tags, bits):
@@ -106,6 +108,12 @@ class Clear(Opener):
 
     def progress(self, text):
         self.levels += 1
+
+
+def _best(bids, wanted, groups):
+    """Of each group that has wanted cuts, the first with the highest bid."""
+    order = np.flatnonzero(wanted)[np.lexsort((-bids[wanted], groups[wanted]))]
+    return order[np.unique(groups[order], return_index=True)[1]]
 
 
 def grown(release: Release, tables: list[Table], seed: int = 0) -> tuple[View, Clear]:

@@ -1,5 +1,6 @@
 """What follows from products of shared integers: conversions, positive parts, a list's largest, and look-ups."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,12 @@ async def positive_part(engine: Engine, x: Sums, bound: int) -> Sums:
     flat = x.map(np.ravel)
     kept = await engine.select(await non_negative(engine, flat, bound), flat)
     return kept.reshape(*x.shape)
+
+
+async def positive_sum(engine: Engine, x: Sums, bound: int) -> Sums:
+    """The sum of max(x, 0) along the first axis, given |x| ≤ bound."""
+    flags = await engine.lift(await non_negative(engine, x.map(np.ravel), bound), x.dtype)
+    return await engine.multiply(flags.reshape(*x.shape), x, partial(np.sum, axis=0, dtype=x.dtype))
 
 
 async def largest(engine: Engine, x: Sums, count: int, bound: int) -> Sums:

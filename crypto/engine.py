@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedanon.crypto.peers import Peers
-from fedanon.crypto.shares import Bits, Sums, Words, pack
+from fedanon.crypto.shares import Bits, Linear, Sums, Words, pack
 
 T = TypeVar("T")
 Circuit = Coroutine[Any, Any, T]
@@ -125,8 +125,8 @@ class Engine(ABC):
         """The low bits of two integers that add up to x, in one round."""
 
     @abstractmethod
-    async def multiply(self, x: Sums, y: Sums) -> Sums:
-        """xy, with broadcasting."""
+    async def multiply(self, x: Sums, y: Sums, then: Linear = np.asarray) -> Sums:
+        """xy, with broadcasting, and `then` a linear function of that. One that adds products up saves bytes."""
 
     @abstractmethod
     async def lift(self, flags: Bits, dtype: DTypeLike) -> Sums:

@@ -21,7 +21,7 @@ from fedanon.crypto.circuits import add, one_hot
 from fedanon.crypto.engine import Engine, Round, together, without_padding
 from fedanon.crypto.peers import Peers
 from fedanon.crypto.prg import Prg
-from fedanon.crypto.shares import Bits, Sums, Words, from_planes, pack, to_planes, unpack
+from fedanon.crypto.shares import Bits, Linear, Sums, Words, from_planes, pack, to_planes, unpack
 
 Array = NDArray[Any]
 # Two shares, the lower first. The two seats with other numbers hold both.
@@ -151,10 +151,11 @@ class FourSeats(Engine):
     async def reshare(self, terms: Words, lanes: int) -> Bits:
         return Bits(self.seat, await self._share_terms(terms, BITS), lanes)
 
-    async def multiply(self, x: Sums, y: Sums) -> Sums:
-        return Sums(self.seat, *await self._share_terms(self._products(x.shares, y.shares, INTEGERS), INTEGERS))
+    async def multiply(self, x: Sums, y: Sums, then: Linear = np.asarray) -> Sums:
+        terms = list(map(then, self._products(x.shares, y.shares, INTEGERS)))
+        return Sums(self.seat, *await self._share_terms(terms, INTEGERS))
 
-    async def _share_terms(self, terms: Array, group: Group) -> Array:
+    async def _share_terms(self, terms: Sequence[Array] | Array, group: Group) -> Array:
         return await self.share(PAIRS, dict(zip(self._pairs, terms, strict=True)), terms[0], group)
 
     async def summands(self, x: Sums, bits: int, negate_second: bool = False) -> tuple[Bits, Bits]:

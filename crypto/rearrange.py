@@ -16,7 +16,7 @@ uses the result must treat it as the chooser's own input.
 """
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -31,10 +31,9 @@ from fedanon.crypto.inputs import Parcel, Pieces, Sharing, cut, deal
 from fedanon.crypto.peers import Peers
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import KEY_BYTES, Prg
-from fedanon.crypto.shares import Sums
+from fedanon.crypto.shares import Linear, Sums
 
 Array = NDArray[Any]
-Linear = Callable[[Array], Array]
 Factor = tuple[int, int]  # an order's place, and the number of one of its three factors
 
 _PLACE = np.dtype("<u4")

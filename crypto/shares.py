@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Words = NDArray[np.uint64]
+Linear = Callable[[NDArray[Any]], NDArray[Any]]
 
 # By the number of shares that a seat holds, and by seat: where x₀ stands among them.
 _PLACE_OF_FIRST = {2: (0, None, 1), 3: (None, 0, 0, 0)}
@@ -98,7 +99,7 @@ class Sums(_Secret):
     def size(self) -> int:
         return self.shares[0].size
 
-    def map(self, linear: Callable[[NDArray[Any]], NDArray[Any]]) -> Sums:
+    def map(self, linear: Linear) -> Sums:
         """Apply a function that is linear over the integers, such as a reshape or a prefix sum."""
         return Sums(self.seat, *(linear(share).astype(share.dtype, copy=False) for share in self.shares))
 

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from fedanon.crypto.engine import Engine, Round, together, without_padding
 from fedanon.crypto.peers import Peers
 from fedanon.crypto.prg import Prg
-from fedanon.crypto.shares import Bits, Sums, Words, from_planes, to_planes, unpack
+from fedanon.crypto.shares import Bits, Linear, Sums, Words, from_planes, to_planes, unpack
 
 Array = NDArray[Any]
 
@@ -72,13 +72,13 @@ class ThreeSeats(Engine):
             await self.exchange({2: masked}, (), np.uint64, shape)
         return Bits(self.seat, a, x.shape[-1]), Bits(self.seat, b, x.shape[-1])
 
-    async def multiply(self, x: Sums, y: Sums) -> Sums:
+    async def multiply(self, x: Sums, y: Sums, then: Linear = np.asarray) -> Sums:
         """With e = x − a and f = y − b, it is ef + eb + fa + ab."""
         a, b = (self.mask(z.shape, z.dtype) for z in (x, y))
-        e, f, ab = await together(self.swap(x.shares[0] - a), self.swap(y.shares[0] - b), self.deal(a * b))
+        e, f, ab = await together(self.swap(x.shares[0] - a), self.swap(y.shares[0] - b), self.deal(then(a * b)))
         if self.seat == 2:
             return Sums(2, ab)
-        return Sums(self.seat, e * (b + f if self.seat == 0 else b) + f * a + ab)
+        return Sums(self.seat, then(e * (b + f if self.seat == 0 else b) + f * a) + ab)
 
     async def lift(self, flags: Bits, dtype: DTypeLike) -> Sums:
         half = _half(flags, dtype)

@@ -18,7 +18,7 @@ from fedanon.core.outputs.view.tree.candidates import breadths
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.domain import NumberDomain
 from fedanon.party.tables.table import grouped
-from tests.support.central import Central
+from tests.support.central import Central, pools_of
 from tests.support.joint import cases, joint_view, random_rows, verify_view
 from tests.support.openings import checked_view, published
 from tests.support.releases import view_release
@@ -72,8 +72,10 @@ def routed(view, rows, index=0):
 )
 def test_two_values_in_one_pool_count_as_one(rule):
     release = view_release(["sex"], ["stay"], f"k = 2\n{rule}\n{EXACT}")
-    for other, classes in ((63, 2), (64, 1)):
-        rows = np.column_stack([np.isin(np.arange(66), [0, other]), np.arange(66), np.arange(66) % 2])
+    pools = pools_of(release.sensitive[0].rules, 2)
+    for other, classes in ((pools - 1, 2), (pools, 1)):
+        values = np.arange(pools + 2)
+        rows = np.column_stack([np.isin(values, [0, other]), values, values % 2])
         files = checked_view(release, rows)
         assert read_view(release, files).classes == classes
         assert files["view.csv"] == Central(release, rows).csv()

@@ -28,6 +28,7 @@ class Cut:
     yes_drop: float
     no_drop: float
     level: int | None = None  # of the one node of a hierarchy that it cuts off
+    place: int = 0  # among its class's candidates
 
 
 @dataclass
@@ -237,6 +238,12 @@ def pools_of(rules, k):
     return max(math.ceil(values * each * (4 if k < 3 * values else 1)) for values, each in wanted)
 
 
+def hands_of(rules):
+    """To how many hands a class's candidates are dealt, of each of which only the best that passes k is tested."""
+    is_costly = rules.l and rules.diversity in ("entropy", "recursive")
+    return 20 if rules.t is not None or rules.beta is not None else 8 if is_costly else 0
+
+
 class Central:
     """`rows` has the codes of the quasi-identifiers, then of the sensitive columns, and last each row's site."""
 
@@ -359,7 +366,8 @@ class Central:
 
     def best(self, node):
         rows, k, weights, scored = node.rows, self.view.k, [column.weight for column in self.release.quasi], []
-        for cut in self.offers(node):
+        for place, cut in enumerate(self.offers(node)):
+            cut.place = place
             if k <= (count := int(self.answers(rows, cut).sum())) <= len(rows) - k:
                 column = self.columns[cut.column]
                 cut.yes_drop, cut.no_drop = cut.yes_drop * weights[cut.column], cut.no_drop * weights[cut.column]
@@ -367,15 +375,24 @@ class Central:
                     cut.yes_drop *= column.urgency(node.regions[cut.column][0], cut.span)
                 comes_first = column.domain.size in cut.yes
                 scored.append(((comes_first, score(cut, count, len(rows), k, max(weights))), cut))
+        hands, tested = max((hands_of(column.rules) for column in self.release.sensitive), default=0), set()
         for _, cut in sorted(scored, key=lambda entry: entry[0], reverse=True):
             yes = self.answers(rows, cut)
+            if hands:
+                is_small = any(len(group) < k for side in (yes, ~yes) for group in self.groups(rows[side]))
+                if is_small or cut.place % hands in tested:
+                    continue
+                tested.add(cut.place % hands)
             if self.valid(rows[yes], rows) and self.valid(rows[~yes], rows):
                 return cut
         return None
 
     def valid(self, rows, parent):
+        return all(self.meets(group, parent) for group in self.groups(rows))
+
+    def groups(self, rows):
         remainders = [rows[rows[:, -1] != site] for site in set(self.rows[:, -1].tolist()) if self.view.insiders]
-        return all(self.meets(group, parent) for group in (rows, *filter(len, remainders)))
+        return [rows, *filter(len, remainders)]
 
     def meets(self, rows, parent):
         if len(rows) < self.view.k:

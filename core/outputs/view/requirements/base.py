@@ -35,6 +35,8 @@ class Requirement:
     # values it asks for. Then so many pools for each of them cost little detail.
     pooled: Fraction | int | None = None
     pools_each = 8
+    # If it is costly in secret, on how many of a class's candidates it is tested: see tree/shortlist.py.
+    hands = 0
     # The most persons with a known value for whom its arithmetic fits 64 bits. It fails a root that has more.
     most_persons: int | None = None
     # Whether it is a form of ℓ-diversity, which the plan words first.

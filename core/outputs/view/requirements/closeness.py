@@ -7,7 +7,7 @@ import numpy as np
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.requirements.base import Counts, slices
 from fedanon.core.outputs.view.requirements.relative import WIDEST, Relative, by_slot, cross_products
-from fedanon.crypto.arithmetic import positive_part
+from fedanon.crypto.arithmetic import positive_sum
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -45,14 +45,14 @@ class Closeness(Relative):
         distance = known * 0
         for part in slices(len(values), known.size):
             own, usual = await cross_products(engine, values[part], known)
-            distance += (await positive_part(engine, own - usual, WIDEST)).sum()
+            distance += await positive_sum(engine, own - usual, WIDEST)
         return distance
 
     async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums:
         """By group and lane, its secret distance from the whole view's public counts."""
         everyone = int(overall.sum())
         gaps = counts.values * everyone - counts.values.sum() * by_slot(counts.codes, overall)
-        return (await positive_part(engine, gaps, counts.bound * everyone)).sum()
+        return await positive_sum(engine, gaps, counts.bound * everyone)
 
     def shown_distance(self, counts: Counts[Ints], overall: Ints) -> Ints:
         """The same distance, from published counts."""

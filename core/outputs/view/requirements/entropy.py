@@ -24,7 +24,7 @@ TABLED = 2**DIGITS - 1
 class Entropy(Requirement):
     """Takes logarithms from tables for a group of up to `TABLED` persons, and bounds them for a larger one."""
 
-    is_diversity, pools_each = True, 4
+    is_diversity, pools_each, hands = True, 4, 8
 
     def __init__(self, l: Fraction) -> None:
         promise = f"the values are at least as varied, by entropy, as {float(l):.8g} equally common ones"

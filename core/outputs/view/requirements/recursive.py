@@ -15,7 +15,7 @@ from fedanon.crypto.shares import Bits, Sums
 class Recursive(Requirement):
     """Finds the ℓ − 1 largest counts in secret. The rest is the total less those."""
 
-    is_diversity = True
+    is_diversity, hands = True, 8
 
     def __init__(self, c: Fraction, l: int) -> None:
         promise = (

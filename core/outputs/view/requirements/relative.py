@@ -18,6 +18,7 @@ class Relative(Requirement):
     """Shares c/m and C/M are compared as cM and mC. No value may exceed `factor` times mM."""
 
     most_persons: int
+    hands = 20
 
     def __init__(self, name: str, promise: str, factor: int) -> None:
         super().__init__(name, promise)

@@ -14,6 +14,7 @@ from fedanon.core.outputs.view.state.classes import Classes, Cuts
 from fedanon.core.outputs.view.strata import comes_first
 from fedanon.core.outputs.view.tree.coins import has_coins, not_set_back, vetoed
 from fedanon.core.outputs.view.tree.gains import SCORE_BITS, jitter_bits, score_table
+from fedanon.core.outputs.view.tree.shortlist import Shortlist, hands_of
 from fedanon.crypto.argmax import argmax
 from fedanon.crypto.circuits import add, non_negative
 from fedanon.crypto.engine import Engine, together
@@ -40,17 +41,21 @@ class Choice:
                 self._edges[:, own] = np.stack(bins.edges) + offset
                 slabs.append(bins.slab)
                 offset += bins.slab.cells
-        self._columns = len(slabs)
+        self._columns, self._shortlist = len(slabs), None
+        if (hands := hands_of(judge.layout, cuts)) is not None:
+            self._shortlist = Shortlist(judge, classes.sizes, cuts, hands, self._edges)
         by_slot = [slots.across(slab) for slots in judge.slots for slab in slabs]
         self.grid = Histogram(classes.nodes, by_slot or slabs)
 
     async def winners(self, engine: Engine, histogram: Sums) -> Bits:
         """For each class, 0 for "none" or the place of its best valid cut, counting from 1."""
-        sums = self._prefix_sums(histogram)
+        sums = by_slot = self._prefix_sums(histogram)
+        if self._shortlist:
+            sums = [by_slot[0].sum()[None]]
         bytes_per_cut = 2 * sum(column[..., 0].size * column.dtype.itemsize for column in sums) + 128
         parts = list(batches(np.full(len(self._cuts), bytes_per_cut), _SLICE))
         # Wide shares are those of rules whose circuits hold many times a slice's bytes.
-        at_once = _AT_ONCE if histogram.dtype.itemsize <= 2 else 1
+        at_once = _AT_ONCE if self._shortlist or histogram.dtype.itemsize <= 2 else 1
 
         async def all_bids() -> Bits:
             bids = list[Bits]()
@@ -58,7 +63,10 @@ class Choice:
                 bids += await together(*(self._bids(engine, sums, part) for part in parts[first : first + at_once]))
             return Bits.chain(bids)
 
-        return await self._best(engine, *await together(all_bids(), self._vetoes(engine)))
+        bids, vetoes = await together(all_bids(), self._vetoes(engine))
+        if self._shortlist:
+            bids = Bits.join([bids[:-1], (await self._shortlist.passed(engine, bids, by_slot))[None]])
+        return await self._best(engine, bids, vetoes)
 
     async def _vetoes(self, engine: Engine) -> Bits:
         if has_coins(layout := self._judge.layout):
@@ -73,6 +81,8 @@ class Choice:
         yes_count = sides[0][:, 0].sum()
         # Classes come by size, so most slices need fewer bits than their batch.
         judge = replace(self._judge, bound=int(self._classes.sizes[cuts.class_of].max()))
+        if self._shortlist:
+            judge = replace(judge, slots=[])  # which tests k alone
         tests = [self._score(engine, cuts, yes_count), judge.valid(engine, sides, cuts.class_of, sides=2)]
         if has_coins(judge.layout) and self._has_rivals:
             tests.insert(1, not_set_back(engine, self._draws, self._classes, cuts))
