@@ -47,14 +47,15 @@ def unit_key(unit: str) -> str:
     return fold(unit).replace(" ", "").replace("μ", "u")
 
 
-def _as_list(one: object) -> object:
+def as_list(one: object) -> object:
+    """A list of one needs no brackets."""
     return one if isinstance(one, list) else [one]
 
 
 Window = Annotated[tuple[float, float], PlainValidator(_window)]
 ALWAYS: tuple[float, float] = (-math.inf, math.inf)
 _Codes = Annotated[list[Annotated[Text, AfterValidator(_code)]], Field(min_length=1, max_length=MAX_LISTED)]
-_Factor = Annotated[list[Bound], BeforeValidator(_as_list), Field(min_length=1, max_length=2)]
+_Factor = Annotated[list[Bound], BeforeValidator(as_list), Field(min_length=1, max_length=2)]
 
 
 class EventSet(Table):
@@ -115,7 +116,7 @@ class EventSet(Table):
 class Index(Table):
     """An index that is not the dictionary's waits for the officer, as a cohort does."""
 
-    events: Annotated[list[Name], BeforeValidator(_as_list), defined("cohort")] = Field(
+    events: Annotated[list[Name], BeforeValidator(as_list), defined("cohort")] = Field(
         default=[], max_length=MAX_COLUMNS
     )
     date: Annotated[DayOrColumn | None, defined("cohort")] = None

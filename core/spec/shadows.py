@@ -70,7 +70,7 @@ def units_read(column: Column, codes: Codes) -> Ints:
 def unfit(column: Column) -> list[Column]:
     """Tells a cell that does not fit from a blank. There is none if all cells fit, or `outside` makes them blank."""
     settings = column.settings
-    if (settings.type == "flag" and column.timeline) or settings.take == "count" or settings.outside == "missing":
+    if (settings.take == "count" and not column.events) or settings.outside == "missing":
         return []
     of_any_row = settings.model_copy(update={"take": "max" if settings.take else None})
     flag = NumberDomain(Decimal(0), Decimal(1), 2)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.net.request import Job
@@ -16,11 +16,13 @@ from fedanon.core.page.wording import counted
 from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.coarsening import has_own_strata
 from fedanon.core.spec.dictionary import Dictionary
+from fedanon.core.spec.events import INDEX, Kind
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
+from fedanon.party.node.timeline_rules import to_events
 from fedanon.party.outputs.sides import at_site, require_consent, sides_of, sides_without_export
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
@@ -50,17 +52,24 @@ class Dataset:
     def objections_to(self, release: Release, launcher: str, sites: int, four_seats: bool) -> list[str]:
         """As `objections`, for a release that nobody has launched yet."""
         found = list(self.policy.objections(release, launcher, sites, four_seats))
+        found += to_events(release, self.policy, self.dictionary)
         return [*found, *self.dictionary.objections(release)] if self.dictionary else found
 
     def unagreed(self, release: Release) -> list[str]:
         """What a release asks that can be aimed at a person and is not the dictionary's. Only an officer allows it."""
         agreed = self.dictionary.columns if self.dictionary else {}
-        is_standing = self.dictionary is not None and self.dictionary.name_of(release.cohort) is not None
-        return ["the cohort"] * bool(release.cohort and not is_standing) + [
-            f"the strata of {name}"
-            for name, column in release.columns.items()
-            if has_own_strata(column, agreed.get(name))
-        ]
+        is_standing = self.dictionary is not None and self.dictionary.name_of(release.conditions) is not None
+        index = release.timeline.meaning_of_index
+        own = ["the index"] * (index not in (None, self.dictionary and self.dictionary.timeline.meaning_of_index))
+        return (
+            own
+            + ["the cohort"] * bool(release.conditions and not is_standing)
+            + [
+                f"the strata of {name}"
+                for name, column in release.columns.items()
+                if has_own_strata(column, agreed.get(name))
+            ]
+        )
 
     def approver(self, held: bool) -> str | None:
         """Who approves a release that is inside the policy, if no officer has. `held` follows a refusal or failure."""
@@ -82,6 +91,10 @@ class Dataset:
         """In words, that the source can be read and has the policy's columns. Raises DataError with what to fix."""
         source, mapping = resolve(self.source, self.mapping)
         offered = [*self.policy.columns, *filter(None, [self.policy.person])]
+        sets = {INDEX, *(self.dictionary.timeline.sets if self.dictionary else ())}
+        if set(offered) & set(get_args(Kind)) and (mapping.layout or mapping.tables):
+            sets = set(self.policy.columns)  # beside a table of events, any name may be a set's
+        offered = [name for name in offered if name not in sets or name == self.policy.person]
         wanted = list(dict.fromkeys(map(mapping.heading, offered)))
         found = extract(source, wanted or None, mapping)
         if lacking := [name for name in wanted if name not in found.columns]:

@@ -69,6 +69,8 @@ class Finest(Strict):
             return f'unit = "{self.unit}" or longer' if units.index(settings.unit) < units.index(self.unit) else None
         if isinstance(settings, CategorySettings) and self.level is not None:
             return f"finest = {self.level} or more" if level_of(settings) < self.level else None
+        if column.reduction == "flag" and self.unit is not None:  # its window is all that it shows of a date
+            return None
         return f'a type other than "{settings.type}"'
 
     def lack_among_several(self, column: Column) -> str | None:
@@ -98,7 +100,8 @@ class _Reading(Strict):
         default=["federation"], description='add "matched" for local ids. With "site", shared patients count twice'
     )
     takes: list[Take] = Field(
-        default=[], description='of "min", "max", "count", "first" and "last": values over all of a patient\'s rows'
+        default=[],
+        description='of "min", "max", "count", "first", "last" and "mean": over all of a patient\'s rows',
     )
     derived: list[Derivation] = Field(
         default=[], description='of "flag", "days" and "age_on": columns worked out from others'

@@ -59,7 +59,7 @@ def profile(column: Column, table: Table, steps: Steps) -> Profile:
 
 
 def _stand_ins(column: Column, steps: Steps) -> Problem | None:
-    if column.settings.take == "count" or column.derivation:
+    if column.settings.take == "count" or column.derivation or column.timeline:
         return None
     found, heading = steps.found, steps.values.mapping.heading(column.source)
     if steps.rows and steps.kept is not None:
@@ -88,6 +88,7 @@ class DryRun:
     columns: list[Profile] = field(default_factory=list, repr=False)
     data: SiteData | None = field(default=None, repr=False)
     usable: Usable | None = field(default=None, repr=False)  # with `match`, who can be matched
+    matched: dict[str, tuple[int, int]] = field(default_factory=dict, repr=False)  # by set, its events and persons
 
 
 def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None) -> DryRun:
@@ -104,7 +105,7 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     notes = list(dict.fromkeys([*_unused(release, mapping), *reading.remarks]))
     held = list(reading.held.values())
     run = DryRun(first.found.name, reading.errors, reading.refused, reading.tolerated, notes, accounts, held)
-    run.usable, run.lacking = reading.usable, reading.lacking
+    run.usable, run.lacking, run.matched = reading.usable, reading.lacking, reading.matched
     for output in () if reading.errors else outputs_of(release):
         table = reading.tables[output.table]
         reading.errors += [f"{run.source}: {fault}" for fault in output.faults_in(table.codes, table.counts)]

@@ -12,6 +12,7 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.spelling import heading_key
+from fedanon.party.prepare.draft_events import events_text
 from fedanon.party.prepare.draft_text import WARNING, dictionary_text, release_text
 from fedanon.party.prepare.guess import CODED_APART, Guess, PersonGuess, guess, guess_person
 from fedanon.party.prepare.headings import Heading
@@ -78,10 +79,11 @@ class Draft:
 
     guesses: list[Guess] = field(repr=False)
     person: PersonGuess
+    events: str = ""  # a commented study on them, if the sources have any
 
     def release(self, dictionary: str | None = None) -> str:
         """The release file. With `dictionary`, it names that path, and leaves the definitions to it."""
-        return release_text(self.guesses, self.person, dictionary)
+        return release_text(self.guesses, self.person, dictionary) + self.events
 
     def dictionary(self) -> str:
         """The dictionary of the release's columns."""
@@ -120,7 +122,7 @@ def draft(addresses: Sequence[str | Path], roles: Mapping[str, str] | None = Non
         person.order_by = next((one.heading for one in guesses if one.keys.get("type") == "date"), person.id)
     while not _fits(guesses, person, sources):  # every round gives something up, so it ends
         pass
-    return Draft(guesses, person)
+    return Draft(guesses, person, events_text([source.mapping for source in sources]))
 
 
 def _given(roles: Mapping[str, str], names: list[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.text import aligned
 from fedanon.party.prepare.account import Account, Dropped
+from fedanon.party.prepare.attrition import attrition, of_events
 from fedanon.party.prepare.check import DryRun, Profile
 from fedanon.party.prepare.identifiers import Repeat
 from fedanon.party.tables.dropped import Held
@@ -35,10 +36,12 @@ def findings(release: Release, run: DryRun) -> Iterator[str]:
     yield from (f"Note: {note}" for note in run.notes)
     for found, outcome in run.tolerated:
         yield f"Note: {found.rows:,} {'cell is' if found.rows == 1 else 'cells are'} {outcome}.\n{found}\n"
+    yield from of_events(run.matched)
     alike = len(set(run.accounts.values())) == 1
     for output, account in list(run.accounts.items())[: 1 if alike else None]:
         yield from () if alike else [f"For the {output}"]
         yield from _account(account, release, settled=not run.errors)
+        yield from () if run.errors else attrition(release, account)
     if usable := run.usable:
         yield f"Matching {usable.with_a_key:,} of {usable.persons:,} persons have a usable match key"
         counts = [(f"{count:,}", f"have a readable {name}") for name, count in usable.by_field.items()]

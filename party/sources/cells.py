@@ -166,6 +166,8 @@ class Extract:
     # The row where totals or notes seem to begin at the end of a file, and why they could not be read as rows.
     notes: int | None = field(default=None, repr=False)
     notes_fault: str | None = field(default=None, repr=False)
+    # What could not be read, or only wrongly. It stops a view and `check`, and is a notice in a private run.
+    unread: tuple[str, ...] = field(default=(), repr=False)
     # For the filter alone: its columns with the codes that the file declares missing, which `columns` has blank.
     unblanked: dict[str, Cells] = field(default_factory=dict, repr=False)
 

@@ -3,9 +3,9 @@
 A release's names only choose among the columns that the engine reports, so none of its text reaches SQL.
 """
 
-import warnings
+import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,48 +15,57 @@ import pyarrow.compute as pc
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Person
-from fedanon.core.text import excerpt
+from fedanon.party.sources import spark
 from fedanon.party.sources.cells import Cells, Extract, as_numpy, typed_as_text
-from fedanon.party.sources.engines import engine_of, open_table
+from fedanon.party.sources.engines import connected, name_of, table_at
 from fedanon.party.sources.mapping import Address, Mapping, find_columns
 from fedanon.party.sources.selection import filters, select
 
 SAMPLE_ROWS = 100_000  # when every column is wanted, as for a draft
 MAX_FILTER_VALUES = 10_000
+_MOST_IN_A_LIST = 1000  # Oracle's limit
+
+
+def is_among(column: Any, values: Sequence[Any]) -> Any:
+    """Whether a column has one of these values, of which None is the empty cell."""
+    import ibis
+
+    known = [value for value in values if value is not None]
+    most = _MOST_IN_A_LIST if ibis.get_backend(column).name == "oracle" else max(len(known), 1)
+    tests = [column.isin(known[at : at + most]) for at in range(0, len(known), most)]
+    tests += [column.isnull()] * (len(known) < len(values))
+    return reduce(operator.or_, tests) if tests else column.isnull() & column.notnull()
 
 
 def read_database(
     address: Address, wanted: Sequence[str] | None, mapping: Mapping, person: Person | None, alone: bool
 ) -> Extract:
     """The distinct rows of the wanted columns, each with its count. With `wanted` None, of a sample."""
-    engine = engine_of(address)
-    name = f"{engine}:{'//' * (engine == 'postgres')}{address.place}{'#' + address.part if address.part else ''}"
+    name = name_of(address)
     if person and not person.order_by:
         raise DataError(
             f"{name}: a database's rows have no order, so `keep` means nothing yet. "
             'Ask for order_by = "COLUMN" under [person] in the release file.'
         )
-    try:
-        with warnings.catch_warnings(action="ignore"), open_table(engine, name, address, mapping) as table:
-            query = _Query(name, engine, table, mapping, alone)
-            return replace(query.run(wanted, person), mixed=engine == "sqlite", notices=tuple(query.notices))
-    except DataError:
-        raise
-    except Exception as error:  # each driver has its own classes
-        cause = excerpt(" ".join(str(error).split()), 300) or type(error).__name__
-        raise DataError(f"{name}: cannot be read ({cause}). Check the source and the credentials.") from None
+    with connected(address, mapping) as backend:
+        query = Query(name, address.scheme, table_at(backend, address, mapping), mapping, alone)
+        return query.run(wanted, person)
 
 
-class _Query:
+class Query:
+    """One table of an engine. `table` has only the rows that pass the site's filter."""
+
     def __init__(self, name: str, engine: str, table: Any, mapping: Mapping, alone: bool) -> None:
-        self.name, self.engine, self.table, self.mapping = name, engine, table, mapping
-        self.alone = alone
+        self.name, self.engine, self.mapping = name, engine, mapping
         self.headings, self.notices = list(table.columns), list[str]()
+        self.table = self._filtered(table, alone)
 
-    def run(self, wanted: Sequence[str] | None, person: Person | None) -> Extract:
+    def run(self, wanted: Sequence[str] | None, person: Person | None = None) -> Extract:
         import ibis
 
-        table, total = self._filtered(), None
+        table, total = self.table, None
+        if self.engine == "spark":
+            table = spark.with_zones(ibis.get_backend(table), table)
         found = {name: self.headings[at] for name, at in find_columns(self.name, self.headings, wanted).items()}
         for name in [name for name, heading in found.items() if table[heading].type().is_nested()]:
             if wanted is not None:
@@ -79,37 +88,43 @@ class _Query:
             for name, key in zip(found, values, strict=True)
         }
         counts = as_numpy(result["n"].combine_chunks().cast(pa.int64()), np.int64)
-        return Extract(self.name, self.headings, columns, len(counts), None, counts, total=total)
+        more: dict[str, Any] = {"mixed": self.engine == "sqlite", "notices": tuple(self.notices), "total": total}
+        return Extract(self.name, self.headings, columns, len(counts), None, counts, **more)
+
+    def text(self, column: Any) -> Any:
+        """A column as text that is compared letter by letter, as far as the engine allows."""
+        import ibis.expr.operations as operations
+
+        if self.engine == "mysql":  # a cast gives the session's collation, and Ibis would leave it out for a text
+            return operations.Cast(column, "string").to_expr()
+        # SQLite's cells can be of any type, whatever the column says.
+        return column.cast("string").concat("") if self.engine == "sqlite" else column.cast("string")
 
     def _value(self, column: Any) -> Any:
-        """Text, but for floats, which each engine spells its own way."""
-        if self.engine == "sqlite":  # whose cells can be of any type, whatever the column says
-            return column.cast("string").concat("")
-        return column if column.type().is_floating() else column.cast("string")
+        """Text, but for floats, which each engine spells its own way, and times that SQL Server spells in words."""
+        is_typed = column.type().is_floating() or (self.engine == "mssql" and column.type().is_temporal())
+        return column if is_typed and self.engine != "sqlite" else self.text(column)
 
     def _cells(self, column: pa.ChunkedArray, numeric: bool) -> Cells:
         cells = Cells.of(typed_as_text(chunk, None) for chunk in column.chunks)
         commas = numeric and self.mapping.decimal == ","
         return cells.respelled(pc.replace_substring(cells.texts, ".", ",")) if commas else cells
 
-    def _filtered(self) -> Any:
-        import ibis
-
-        table = self.table
+    def _filtered(self, table: Any, alone: bool) -> Any:
+        tests = []
         for rule, heading in filters(self.name, self.headings, self.mapping):
-            text = ibis._[heading].cast("string").concat("").fill_null("")
-            values = self.table.select(value=text).distinct().limit(MAX_FILTER_VALUES + 1)
+            text = self.text(table[heading])
+            values = table.select(value=text).distinct().limit(MAX_FILTER_VALUES + 1)
             texts = values.to_pyarrow()["value"].to_pylist()
             if len(texts) > MAX_FILTER_VALUES:
                 raise DataError(
                     f"{self.name}: the row filter's column {quoted(heading)} has over {MAX_FILTER_VALUES:,} values. "
                     "Filter in a database view instead."
                 )
-            passes, notices = select(self.name, rule, texts, {}, self.alone)
+            passes, notices = select(self.name, rule, [one or "" for one in texts], {}, alone)
             self.notices += notices
-            kept = [one for one, ok in zip(texts, passes, strict=True) if ok]
-            table = table.filter(text.isin(kept)) if kept else table.limit(0)
-        return table
+            tests.append(is_among(text, [one for one, ok in zip(texts, passes, strict=True) if ok]))
+        return table.filter(*tests) if tests else table
 
     def _rank(self, table: Any, found: dict[str, str], person: Person) -> Any:
         """Zero for the rows that may be a person's row. The site settles ties, and ids that differ only in spelling.
@@ -130,5 +145,5 @@ class _Query:
         apart = text.isin(["", "nan", "NaN", *self.mapping.missing])
         if self.engine == "sqlite":
             apart |= ~text.re_search(r"^-?\d+(\.\d+)?$")
-        groups = [table[found[person.id]].cast("string").concat(""), apart.ifelse(text, "0")]
+        groups = [self.text(table[found[person.id]]), apart.ifelse(text, "0")]
         return ibis.rank().over(group_by=groups, order_by=order.desc() if person.keep == "last" else order.asc())

@@ -1,75 +1,109 @@
-"""Connect to a site's own database or Spark, for reading only. Passwords come from the environment."""
+"""Connect to a site's own database or Spark, for reading only."""
 
 import contextlib
-import hashlib
 import importlib.util
 import os
 import sqlite3
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.text import excerpt
+from fedanon.party.sources import servers, spark
 from fedanon.party.sources.mapping import ENGINES, Address, Mapping, find_columns
 
-_DRIVERS = {"sqlite": "regex", "duckdb": "duckdb", "postgres": "psycopg", "spark": "pyspark"}
-_LOCAL_SPARK = {
-    "spark.master": "local[*]",
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.sql.shuffle.partitions": "4",
-}
-_QUIET_SPARK = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
+_DRIVERS = {"sqlite": "regex", "duckdb": "duckdb", "spark": "pyspark"}
+_DRIVERS |= {"postgres": "psycopg", "mysql": "pymysql", "mssql": "pyodbc", "oracle": "oracledb"}
 
 
-def engine_of(address: Address) -> str:
-    """The engine that reads this address. Refuses one that is unknown or not installed, and a password in it."""
-    if address.scheme not in ENGINES:
+def database_at(source: str) -> Address | None:
+    """The source with its engine's name as its scheme, or None for a file that is no database.
+
+    Refuses an engine that is unknown or not installed, and a password, before any message can quote it.
+    """
+    address = Address.of(source)
+    scheme = address.scheme or _engine_of(Path(address.place))
+    if not scheme:
+        return None
+    if scheme not in ENGINES:
         raise DataError(
-            f"{address.scheme}:// is not a kind of source. Give a file, or start with sqlite:, duckdb:, "
-            "postgres:// or spark:"
+            f"{scheme}:// is not a kind of source. Give a file, or start with sqlite:, duckdb:, spark:, postgres://, "
+            "mysql://, mssql:// or oracle://"
         )
-    engine = ENGINES[address.scheme]
-    if engine == "postgres":
-        # Whatever stands in a source also appears in process lists and logs.
-        user, query = address.place.rpartition("@")[0], parse_qs(address.place.partition("?")[2])
-        if ":" in user or any("password" in key for key in query):
-            raise DataError("The source holds a password. Remove it, and set PGPASSWORD or use ~/.pgpass.")
+    engine = ENGINES[scheme]
+    if engine in servers.PASSWORDS:
+        servers.refuse_password(engine, address.place)
+    require_extra(engine, f"Reading from {engine}")
+    return Address(engine, address.place, address.part)
+
+
+def require_extra(engine: str, purpose: str) -> None:
     if not all(map(importlib.util.find_spec, ("ibis", _DRIVERS[engine]))):
-        raise DataError(f"Reading from {engine} needs an extra. Install fedanon with it, as fedanon[{engine}].")
-    return engine
+        raise DataError(f"{purpose} needs an extra. Install fedanon with it, as fedanon[{engine}].")
+
+
+def name_of(address: Address) -> str:
+    """The source as it is written."""
+    start = address.scheme and f"{address.scheme}:{'//' * (address.scheme in servers.PASSWORDS)}"
+    return f"{start}{address.place}{'#' + address.part if address.part else ''}"
+
+
+def _engine_of(path: Path) -> str | None:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return None
+    with path.open("rb") as file:
+        start = file.read(16)
+    return "sqlite" if start == b"SQLite format 3\0" else "duckdb" if start[8:12] == b"DUCK" and 0 in start else None
 
 
 @contextlib.contextmanager
-def open_table(engine: str, name: str, address: Address, mapping: Mapping) -> Iterator[Any]:
-    """The table as an Ibis expression."""
-    if engine == "spark":
-        yield _spark_table(name, address, mapping)
-        return
-    backend = _connect(engine, name, address.place)
-    before = _written(address.place) if engine == "sqlite" and _is_sealed(address.place) else None
+def failing_as(name: str) -> Iterator[None]:
+    """Turns an engine's error into one about this source."""
     try:
-        yield _table(backend, name, address.part or mapping.table)
-        if before is not None and _written(address.place) != before:
-            raise DataError(f"{name}: was written to while it was read. Try again, or read a copy.")
-    finally:
-        backend.disconnect()
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except DataError:
+        raise
+    except Exception as error:  # each driver has its own classes
+        cause = excerpt(" ".join(str(error).split()), 300) or type(error).__name__
+        raise DataError(f"{name}: cannot be read ({cause}). Check the source and the credentials.") from None
+
+
+@contextlib.contextmanager
+def connected(address: Address, mapping: Mapping) -> Iterator[Any]:
+    """The Ibis backend of what `database_at` gave."""
+    name, place = name_of(address), address.place
+    with failing_as(name):
+        if address.scheme == "spark":
+            yield spark.connect(mapping)
+            return
+        with contextlib.ExitStack() as stack:
+            backend = _connect(address.scheme, name, place)
+            stack.callback(backend.disconnect)
+            before = _written(place) if address.scheme == "sqlite" and _is_sealed(place) else None
+            yield backend
+            if before is not None and _written(place) != before:
+                raise DataError(f"{name}: was written to while it was read. Try again, or read a copy.")
+
+
+def table_at(backend: Any, address: Address, mapping: Mapping) -> Any:
+    """The table as an Ibis expression."""
+    name = name_of(address)
+    if address.scheme != "spark" or not address.place:
+        return _table(backend, name, address.part or mapping.table)
+    if address.part:
+        raise DataError(f"{name}: give either a Parquet path or #{excerpt(address.part)}, not both.")
+    return spark.parquet(backend, name, address.place)
 
 
 def _connect(engine: str, name: str, place: str) -> Any:
     import ibis
 
-    if engine == "postgres":
-        import psycopg
-
-        url = f"postgresql://{place}"
-        patient = "connect_timeout" in urlsplit(url).query or "PGCONNECT_TIMEOUT" in os.environ
-        connection = psycopg.connect(url, autocommit=True, connect_timeout=None if patient else 15)
-        connection.execute("SET default_transaction_read_only = on")
-        return ibis.postgres.from_connection(connection)
+    if engine in servers.PASSWORDS:
+        return servers.connect(engine, place)
     if not Path(place).is_file():
         raise DataError(f"{name}: there is no such file. Check the path.")
     if engine == "duckdb":
@@ -100,53 +134,30 @@ def _written(place: str) -> tuple[int, int]:
     return path.stat().st_mtime_ns, log.stat().st_size if log.exists() else 0
 
 
-def _tables(backend: Any, database: Any = None) -> list[str]:
-    tables = list(backend.list_tables(database=database))
+def tables_in(backend: Any, within: str | None = None) -> list[str]:
+    """The names of the tables and views in a schema, such as `cdm` or `catalog.cdm`."""
+    parts = within.split(".") if within else []
+    tables = list(backend.list_tables(database=_database(parts)))
     if backend.name == "postgres":  # whose information schema leaves out materialized views
-        schema = database[-1] if isinstance(database, tuple) else database
         query = "SELECT matviewname FROM pg_matviews WHERE schemaname = coalesce(%s, current_schema())"
-        tables += [name for (name,) in backend.con.execute(query, [schema]) if name not in tables]
+        tables += [name for (name,) in backend.con.execute(query, [parts[-1] if parts else None]) if name not in tables]
     return tables
+
+
+def _database(parts: list[str]) -> Any:
+    return tuple(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
 def _table(backend: Any, name: str, wanted: str | None) -> Any:
     *within, table = (wanted or "").split(".")
-    if within and wanted in _tables(backend):  # the dot is part of its name
-        return backend.table(wanted)
-    database = tuple(within) if len(within) > 1 else next(iter(within), None)
-    tables = _tables(backend, database)
+    if within and wanted in tables_in(backend):  # the dot is part of its name
+        within, table = [], str(wanted)
+    tables = tables_in(backend, ".".join(within))
     if not wanted and len(tables) == 1:
-        return backend.table(tables[0])
-    if table in (found := find_columns(name, tables, [table] if wanted else [])):
-        return backend.table(tables[found[table]], database=database)
-    cause = f"there is no table {quoted(wanted)}" if wanted else "add #TABLE to the source, or set `table`"
-    raise DataError(f"{name}: {cause}. {suggestion(table, tables) if tables else 'No table can be seen there.'}")
-
-
-def _spark_table(name: str, address: Address, mapping: Mapping) -> Any:
-    import ibis
-    from pyspark.sql import SparkSession
-
-    cluster = {"spark.master", "spark.remote"} & mapping.spark.keys()
-    local = not cluster or mapping.spark.get("spark.master", "").startswith("local")
-    builder = SparkSession.builder.appName("fedanon")
-    for key, value in (_QUIET_SPARK | (_LOCAL_SPARK if local else {}) | mapping.spark).items():
-        builder = builder.config(key, value)
-    if local:
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    # The session lasts as long as the node, since starting one takes longer than most queries.
-    session = builder.getOrCreate()
-    backend = ibis.pyspark.connect(session)
-    if not address.place:
-        return _with_zones(session, backend, _table(backend, name, address.part or mapping.table))
-    if address.part:
-        raise DataError(f"{name}: give either a Parquet path or #{excerpt(address.part)}, not both.")
-    view = "fedanon_" + hashlib.sha256(address.place.encode()).hexdigest()[:16]
-    session.read.parquet(address.place).createOrReplaceTempView(view)
-    return _with_zones(session, backend, backend.table(view))
-
-
-def _with_zones(session: Any, backend: Any, table: Any) -> Any:
-    """Ibis gives Spark's instants the type of its times without a zone. It runs the session in UTC, so they get a Z."""
-    instants = [name for name, kind in session.sql(backend.compile(table)).dtypes if kind == "timestamp"]
-    return table.mutate([table[name].cast("string").concat("Z").name(name) for name in instants]) if instants else table
+        table = tables[0]
+    if table not in (found := find_columns(name, tables, [table] if table else [])):
+        cause = f"there is no table {quoted(wanted)}" if wanted else "add #TABLE to the source, or set `table`"
+        raise DataError(f"{name}: {cause}. {suggestion(table, tables) if tables else 'No table can be seen there.'}")
+    if backend.name == "pyspark":
+        spark.refresh(backend, [*within, tables[found[table]]])
+    return backend.table(tables[found[table]], database=_database(within))

@@ -12,9 +12,14 @@ import numpy as np
 from fedanon.core.errors import DataError
 from fedanon.core.spec.release import Person
 from fedanon.party.sources.cells import Extract
+from fedanon.party.sources.database import read_database
 from fedanon.party.sources.delimited import read_delimited
+from fedanon.party.sources.engines import database_at
+from fedanon.party.sources.fhir import read_patients
 from fedanon.party.sources.labelled import kind_of, read_labelled
 from fedanon.party.sources.mapping import Address, Mapping
+from fedanon.party.sources.omop import read_omop
+from fedanon.party.sources.omop_schema import Schema
 from fedanon.party.sources.selection import filters, passing
 from fedanon.party.sources.stream import as_utf8, unpacked
 
@@ -29,16 +34,13 @@ def extract(
     address = Address.of(source)
     filtered = [*mapping.where, *mapping.where_not]
     try:
-        engine = address.scheme or _engine_of(Path(address.place))
-        if engine and not mapping.layout:
-            from fedanon.party.sources.database import read_database
-
-            return read_database(Address(engine, address.place, address.part), wanted, mapping, person, alone)
+        if not mapping.layout and (database := database_at(source)):
+            return read_database(database, wanted, mapping, person, alone)
         wanted = None if wanted is None else list(dict.fromkeys([*wanted, *filtered]))
         if mapping.layout == "omop":
-            from fedanon.party.sources.omop import read_omop
-
-            found = read_omop(replace(address, scheme=engine or ""), wanted, mapping, partial(_omop_table, alone=alone))
+            found = read_omop(omop_schema(source, mapping, alone), wanted, mapping)
+        elif mapping.layout == "fhir":
+            found = read_patients(source, wanted, mapping)
         else:
             found = _file(address, wanted, mapping, alone)
     except OSError as error:
@@ -53,8 +55,12 @@ def extract(
     return replace(found.at(np.flatnonzero(kept)), notices=tuple(notices))
 
 
-def _omop_table(source: str, wanted: Sequence[str], mapping: Mapping, alone: bool) -> Extract:
-    """Whether a row is a note depends on its neighbours, so with `alone` none is left out."""
+def omop_schema(source: str, mapping: Mapping, alone: bool) -> Schema:
+    return Schema(source, mapping, partial(one_of_several, alone=alone))
+
+
+def one_of_several(source: str, wanted: Sequence[str], mapping: Mapping, alone: bool) -> Extract:
+    """A table without its notes. Whether a row is one depends on its neighbours, so with `alone` none is left out."""
     found = extract(source, wanted, mapping, alone=alone)
     if found.notes is None:
         return found
@@ -63,14 +69,6 @@ def _omop_table(source: str, wanted: Sequence[str], mapping: Mapping, alone: boo
     outcome = "count as rows. Remove them." if alone else "are left out."
     notices = (*found.notices, f"{found.name}: the totals or notes from row {found.notes} on {outcome}")
     return replace(found if alone else found.without_notes(), notices=notices)
-
-
-def _engine_of(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        start = file.read(16)
-    return "sqlite" if start == b"SQLite format 3\0" else "duckdb" if start[8:12] == b"DUCK" and 0 in start else None
 
 
 def _file(address: Address, wanted: Sequence[str] | None, mapping: Mapping, alone: bool) -> Extract:

@@ -6,16 +6,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fedanon.core.errors import DataError, InputError
-from fedanon.core.spec.column import Name, Text
+from fedanon.core.spec.events import Kind, as_list
+from fedanon.core.spec.fields import Day, Name, Text
 from fedanon.core.spec.model import Strict, quoted, validate
 from fedanon.core.spec.spelling import heading_key
+from fedanon.party.sources.folders import layout_of
 
 ENGINES = {"sqlite": "sqlite", "duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
+ENGINES |= {"mysql": "mysql", "mariadb": "mysql", "mssql": "mssql", "sqlserver": "mssql", "oracle": "oracle"}
 MAX_MAPPING_BYTES = 16 * 2**20
 DAY_NUMBERS = ("excel", "sas", "stata", "unix")
 T = TypeVar("T")
@@ -57,6 +60,12 @@ def _entry(table: dict[str, T], name: str) -> T | None:
     return table.get(name) or next((table[key] for key in table if heading_key(key) == heading_key(name)), None)
 
 
+def _first_and_last(names: object) -> object:
+    if names != "always" and not (isinstance(names, list) and len(names) == 2):
+        raise ValueError('must name two columns, as in ["registered", "last_seen"], or be "always"')
+    return names
+
+
 class Mapping(Strict):
     """The keys of a site's mapping. Every one may be left out."""
 
@@ -81,7 +90,14 @@ class Mapping(Strict):
     header_row: int | None = Field(default=None, ge=1, le=1000)
     sheet: str | None = None
     table: str | None = None
-    layout: Literal["omop"] | None = None
+    layout: Literal["omop", "fhir"] | None = None
+    tables: dict[Kind, Annotated[list["EventTable"], BeforeValidator(as_list)]] = Field(default_factory=dict)
+    events_by: Name | None = None  # the persons' column of the id in `tables`, if it is not the release's person.id
+    observed: Annotated[list[Name] | Literal["always"] | None, BeforeValidator(_first_and_last)] = None
+    observed_until: Day | None = None  # the last day that the site's records cover
+    death: Name | None = None
+    systems: dict[Text, Name] = Field(default_factory=dict)  # a FHIR system or OMOP vocabulary -> the release's name
+    vocabulary: str | None = Field(default=None, min_length=1)  # OMOP's, if it is not with the other tables
     spark: dict[str, str] = Field(default_factory=dict)
 
     def heading(self, name: str) -> str:
@@ -98,11 +114,26 @@ class Mapping(Strict):
         return next((mark for own, mark in self.code_separator.items() if heading_key(own) in keys), None)
 
     def located(self, folder: Path) -> "Mapping":
-        """With the path of `withdrawn` starting at `folder`, where the mapping was written."""
-        if self.withdrawn is None:
-            return self
-        path = folder.absolute() / os.path.expanduser(self.withdrawn.replace("\\", "/"))
-        return self.model_copy(update={"withdrawn": str(path)})
+        """With each path starting at `folder`, where the mapping was written."""
+        paths: dict[str, object] = {"vocabulary": locate(self.vocabulary, folder)} if self.vocabulary else {}
+        if self.withdrawn:
+            paths["withdrawn"] = str(folder.absolute() / os.path.expanduser(self.withdrawn.replace("\\", "/")))
+        if self.tables:
+            paths["tables"] = {
+                kind: [one.model_copy(update={"source": locate(one.source, folder)}) for one in parts]
+                for kind, parts in self.tables.items()
+            }
+        return self.model_copy(update=paths)
+
+    def event_tables(self, kind: Kind) -> list["EventTable"]:
+        """Each spells dates, numbers and blanks as the site does, unless it says otherwise."""
+        return [
+            one.model_copy(
+                update={key: getattr(one, key) or getattr(self, key) for key in _INHERITED}
+                | {"missing": [*self.missing, *one.missing], "system": one.system and one.system.lower()}
+            )
+            for one in self.tables.get(kind, [])
+        ]
 
     @field_validator("timezone")
     @classmethod
@@ -140,6 +171,33 @@ class Mapping(Strict):
         return day
 
 
+class EventTable(Mapping):
+    """One table of dated events. Its keys on how to read a source hold for it alone."""
+
+    source: str = Field(min_length=1)
+    id: Name | None = None  # unless it is headed as in the persons' table
+    date: Name
+    code: Name | None = None
+    system: Name | None = None  # of its codes
+    value: Name | None = None
+    operator: Name | None = None
+    unit: Name | None = None
+    units: dict[Text, Text] = Field(default_factory=dict)  # by code, where no column has the unit
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key in sorted(self.model_fields_set & _OF_THE_SITE):
+            raise ValueError(f"`{key}` holds for the whole site. Move it above [tables]")
+        if (self.code is None) != (self.system is None):
+            raise ValueError('`code` names a column and `system` what its codes are, as "icd10" does. Give both')
+        return self
+
+
+_OF_THE_SITE = {"columns", "codes", "withdrawn", "withdrawn_by", "layout", "tables", "events_by", "observed"}
+_OF_THE_SITE |= {"observed_until", "death", "systems", "vocabulary"}
+_INHERITED = ("date_format", "timezone", "decimal", "encoding", "spark")
+
+
 class _MappingFile(Mapping):
     format: Literal[1] = 1
     source: str
@@ -148,7 +206,7 @@ class _MappingFile(Mapping):
 def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
     """A source that ends in .toml is a mapping file, which names the real source."""
     if not str(source).lower().endswith(".toml"):
-        return str(source), mapping or Mapping()
+        return str(source), _with_layout(str(source), mapping or Mapping())
     from fedanon.core.spec.text_file import parse_toml, read_text
 
     if mapping is not None and mapping != Mapping():
@@ -160,7 +218,13 @@ def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
         file = validate(_MappingFile, document)
     except InputError as error:
         raise DataError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
-    return locate(file.source, Path(source).parent), file.located(Path(source).parent)
+    place = locate(file.source, Path(source).parent)
+    return place, _with_layout(place, file.located(Path(source).parent))
+
+
+def _with_layout(source: str, mapping: Mapping) -> Mapping:
+    layout = None if mapping.layout else layout_of(Path(source))
+    return mapping.model_copy(update={"layout": layout}) if layout else mapping
 
 
 def find_columns(source: str, headings: Sequence[str], wanted: Sequence[str] | None) -> dict[str, int]:

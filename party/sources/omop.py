@@ -1,13 +1,12 @@
-"""An OMOP CDM folder or schema as one table: a row for each person, and one for each of their events.
+"""An OMOP CDM folder or schema as one table: a row for each person, and one for each event whose columns are named.
 
 A person's own columns stand on all of their rows, and an event's columns are blank on the rows of other tables. So a
 row rests on one person's records alone. Each table goes through the reader that it would have as a source by itself.
 """
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,80 +17,51 @@ from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted
 from fedanon.party.sources import omop_names as names
 from fedanon.party.sources.cells import Cells, Extract, as_arrow, as_numpy, matches
-from fedanon.party.sources.engines import engine_of
-from fedanon.party.sources.mapping import Address, Mapping
+from fedanon.party.sources.mapping import DAY_NUMBERS, Mapping
 from fedanon.party.sources.omop_names import CONCEPT, DEATH, EVENT_DATE, EVENTS, PERSON, PERSON_ID, Offered
+from fedanon.party.sources.omop_schema import OPERATORS, Schema, whole_numbers
 
 Places = NDArray[np.intp]
-ReadTable = Callable[[str, Sequence[str], Mapping], Extract]
 _ABSENT = -1
 _GENDERS = {"8507": "male", "8532": "female", "0": ""}
-# Not 7.000, which may be seven or seven thousand. As it stands, it is at least nobody else's id.
-_PADDED = r"^(0|\d{4,})[.,]0+$|^(\d+)[.,](?:00?|0000+)$"
-_GROUPED = r"[1-9]\d{0,2}(?:[.,'’ \x{a0}\x{202f}]\d{3})+"
-_TWO_WAYS = r"\d+[.,]000"
+_OF_A_VALUE = ("operator_concept_id", "unit_concept_id")
 
 
-def read_omop(address: Address, wanted: Sequence[str] | None, mapping: Mapping, read: ReadTable) -> Extract:
-    """Every row, before the site's filter. With `wanted` None, the columns of the person table."""
-    source = _Source(address, mapping, read)
-    wanted = names.OF_PERSON if wanted is None else wanted
-    columns = {name: names.offered(source.name, name) for name in wanted if name != EVENT_DATE}
+def read_omop(schema: Schema, wanted: Sequence[str] | None, mapping: Mapping) -> Extract:
+    """Every row, before the site's filter. With `wanted` None, what a draft can use of the person table."""
+    columns = {name: names.offered(schema.name, name) for name in wanted or names.DRAFTED if name != EVENT_DATE}
     for name in (*mapping.where, *mapping.where_not):
-        if names.offered(source.name, name).is_event:
+        if names.offered(schema.name, name).is_event:
             raise DataError(
-                f"{source.name}: a row filter leaves out whole persons here, and cannot use {quoted(name)}."
+                f"{schema.name}: a row filter leaves out whole persons here, and cannot use {quoted(name)}."
             )
-    used = dict.fromkeys([PERSON, *sorted(column.table for column in columns.values())])
-    tables = {table: source.table(table, *_fields(table, columns, EVENT_DATE in wanted)) for table in used}
-    rows = _join(tables)
-    cells = {name: _column(source, tables[one.table], one).at(rows.places[one.table]) for name, one in columns.items()}
-    if EVENT_DATE in wanted:
+    used, is_dated = (
+        dict.fromkeys([PERSON, *sorted(one.table for one in columns.values())]),
+        EVENT_DATE in (wanted or ()),
+    )
+    tables = {table: schema.read(table, *_fields(table, columns, is_dated)) for table in used}
+    rows, mixed_units = _join(tables, mapping), list[str]()
+    cells = {
+        name: _column(schema, tables[one.table], one, mixed_units).at(rows.places[one.table])
+        for name, one in columns.items()
+    }
+    if is_dated:
         cells[EVENT_DATE] = _event_dates(tables, rows)
-    notices = [notice for table in tables.values() for notice in table.notices] + rows.notices
-    notices += [notice for table in tables.values() for notice in _spoilt_concepts(table)]
+    notices = tuple([notice for table in tables.values() for notice in table.notices] + rows.notices)
     point = tables.get("measurement", tables[PERSON]).point
     mixed = any(table.mixed for table in tables.values())
-    return Extract(source.name, list(columns), cells, len(rows.counts), None, rows.counts, point, mixed, tuple(notices))
+    found = Extract(schema.name, list(columns), cells, len(rows.counts), None, rows.counts, point, mixed, notices)
+    return replace(found, unread=tuple(mixed_units))
 
 
-class _Source:
-    """Finds and reads the tables."""
-
-    def __init__(self, address: Address, mapping: Mapping, read: ReadTable) -> None:
-        if address.scheme:
-            engine_of(address)  # which refuses a password, before any message can quote it
-        self._address, self._read = address, read
-        self._schema = address.part or mapping.table
-        self._mapping = mapping.model_copy(update={"layout": None, "table": None, "where": {}, "where_not": {}})
-        self.name = f"{address.scheme}{':' * bool(address.scheme)}{'//' * address.scheme.startswith('postgres')}"
-        self.name += address.place
-        if not address.scheme and not Path(address.place).is_dir():
-            raise DataError(f'{self.name}: with layout = "omop", the source is a folder of tables or a database.')
-
-    def table(self, table: str, needed: Sequence[str], optional: Sequence[str] = ()) -> Extract:
-        found = self._read(self._place(table), list(dict.fromkeys([*needed, *optional])), self._mapping)
-        if lacking := [field for field in needed if field not in found.columns]:
-            raise DataError(f"{found.name}: there is no column {quoted(lacking[0])}. Check that it is OMOP's {table}.")
-        return found
-
-    def _place(self, table: str) -> str:
-        if self._address.scheme:
-            return f"{self.name}#{self._schema}.{table}" if self._schema else f"{self.name}#{table}"
-        files = sorted(path for path in Path(self.name).iterdir() if path.name.partition(".")[0].lower() == table)
-        if not files:
-            raise DataError(f"{self.name}: the release needs OMOP's table {table}. Add it, as {table}.csv or the like.")
-        if len(files) > 1:
-            raise DataError(f"{self.name}: {files[0].name} and {files[1].name} are both the table {table}. Keep one.")
-        return str(files[0])
-
-
-def _fields(table: str, columns: dict[str, Offered], dated: bool) -> tuple[list[str], Sequence[str]]:
+def _fields(table: str, columns: dict[str, Offered], dated: bool) -> tuple[list[str], list[str]]:
     """The fields that a table must have, and those that are read if it has them."""
     own = [column for column in columns.values() if column.table == table]
     needed = [PERSON_ID, *(field for column in own for field in column.needs)]
     needed += [EVENTS[table].date] if dated and table in EVENTS else ["death_date"] * (table == DEATH)
-    return needed, names.BIRTH_FIELDS if any(column.field == "birth_date" for column in own) else ()
+    fields = {column.field for column in own}
+    optional = [*names.BIRTH_FIELDS, "birth_datetime"] if "birth_date" in fields else []
+    return needed, optional + (list(_OF_A_VALUE) if "value_as_number" in fields else [])
 
 
 @dataclass(frozen=True)
@@ -103,9 +73,9 @@ class _Rows:
     notices: list[str]
 
 
-def _join(tables: dict[str, Extract]) -> _Rows:
-    ids = _numbers(tables[PERSON].columns[PERSON_ID])
-    owners = {table: _look_up(_numbers(found.columns[PERSON_ID]), ids.texts) for table, found in tables.items()}
+def _join(tables: dict[str, Extract], mapping: Mapping) -> _Rows:
+    ids = tables[PERSON].columns[PERSON_ID]
+    owners = {table: _look_up(found.columns[PERSON_ID], ids.texts) for table, found in tables.items()}
     notices = [
         f"{tables[table].name}: rows whose person_id is not in the table person are left out."
         for table, own in owners.items()
@@ -115,7 +85,7 @@ def _join(tables: dict[str, Extract]) -> _Rows:
     events = {table: np.flatnonzero(owners[table] != _ABSENT) for table in tables if table in EVENTS}
     owner = np.concatenate([persons, *(owners[table][rows] for table, rows in events.items())])
     places = {
-        table: _one_each(found, owners[table], len(ids.texts))[owner]
+        table: _one_each(found, owners[table], len(ids.texts), mapping)[owner]
         for table, found in tables.items()
         if table not in EVENTS
     }
@@ -129,11 +99,13 @@ def _join(tables: dict[str, Extract]) -> _Rows:
     return _Rows(places, counts, notices)
 
 
-def _one_each(found: Extract, owners: Places, persons: int) -> Places:
-    """Each person's row, or _ABSENT. Of several, the first in the order of their texts, by `death_date` before all."""
-    columns = [found.columns[name] for name in sorted(found.columns, key=lambda name: (name != "death_date", name))]
-    ranks = [as_numpy(pc.rank(cells.texts), np.uint64)[cells.index] for cells in columns]
-    order = np.lexsort(ranks[::-1])
+def _one_each(found: Extract, owners: Places, persons: int, mapping: Mapping) -> Places:
+    """Each person's row, or _ABSENT. Of several, the earliest death, and then the first in the order of their texts."""
+    columns = [found.columns[name] for name in sorted(found.columns, reverse=True)]
+    keys: list[NDArray[np.generic]] = [as_numpy(pc.rank(cells.texts), np.uint64)[cells.index] for cells in columns]
+    if (deaths := found.columns.get("death_date")) and len(np.unique(owners)) < len(owners):
+        keys.append(_in_time(deaths.texts, mapping)[deaths.index])
+    order = np.lexsort(keys)
     order = order[owners[order] != _ABSENT]
     held, first = np.unique(owners[order], return_index=True)
     places = np.full(persons, _ABSENT, np.intp)
@@ -141,7 +113,23 @@ def _one_each(found: Extract, owners: Places, persons: int) -> Places:
     return places
 
 
-def _column(source: _Source, found: Extract, column: Offered) -> Cells:
+def _in_time(dates: pa.Array, mapping: Mapping) -> NDArray[np.float64]:
+    """Numbers in the dates' order. What is no date comes after them, and a blank or a stand-in last."""
+    import pandas as pd
+
+    texts = pd.Series(pc.replace_substring_regex(dates, r"[ T]\d+:\d\d.*", "").to_pylist(), dtype=object)
+    form = mapping.date_format if mapping.date_format not in DAY_NUMBERS else None
+    is_day_first = bool(matches(dates, r"(?s) *(?:1[3-9]|[23]\d)[-/.].*").any())
+    days = pd.to_datetime(texts, format=form or "ISO8601", errors="coerce")
+    days = days.fillna(pd.to_datetime(texts, format="ISO8601", errors="coerce"))
+    days = days.fillna(pd.to_datetime(texts, format="mixed", dayfirst=is_day_first, errors="coerce"))
+    times = (days - pd.Timestamp(0)).dt.days.astype(float)
+    if mapping.date_format in DAY_NUMBERS:
+        times = pd.to_numeric(texts, errors="coerce").fillna(times)
+    return np.where(texts.str.strip().isin(["", *mapping.missing]), np.inf, times.fillna(np.finfo(float).max))
+
+
+def _column(schema: Schema, found: Extract, column: Offered, mixed_units: list[str]) -> Cells:
     """By row of its own table, and then one more row for whoever has none there."""
     field, events = column.field, EVENTS.get(column.table)
     if field == "died":
@@ -149,36 +137,71 @@ def _column(source: _Source, found: Extract, column: Offered) -> Cells:
     if field == "birth_date":
         cells = _birth_dates(found)
     elif field == "gender":
-        cells = _numbers(found.columns["gender_concept_id"])
+        cells = found.columns["gender_concept_id"]
         cells = cells.respelled(as_arrow([_GENDERS.get(text, text) for text in cells.texts.to_pylist()]))
     elif events and field == events.code:
-        concepts = source.table(CONCEPT, ["concept_id", "concept_code"])
-        ids = _numbers(concepts.columns["concept_id"])
-        rows = np.append(_one_each(concepts, ids.index.astype(np.intp), len(ids.texts)), _ABSENT)
-        places = rows[_look_up(_numbers(found.columns[events.concept]), ids.texts)]
-        cells = _with_blank(concepts.columns["concept_code"]).at(places)
+        own = _without_zero(found.columns[events.concept])
+        concepts = schema.rows_among(CONCEPT, "concept_id", own.texts.to_pylist(), "concept_code")
+        ids = concepts.columns["concept_id"]
+        rows = np.append(_one_each(concepts, ids.index.astype(np.intp), len(ids.texts), Mapping()), _ABSENT)
+        cells = _with_blank(concepts.columns["concept_code"]).at(rows[_look_up(own, ids.texts)])
     else:
-        cells = _numbers(found.columns[field]) if field.endswith("_id") else found.columns[field]
+        cells = _without_zero(found.columns[field]) if field.endswith("concept_id") else found.columns[field]
+    if field == "value_as_number" and (operators := found.columns.get("operator_concept_id")):
+        cells = _with_operators(cells, operators)
     if events and column.concepts:
-        is_wanted = _look_up(_numbers(found.columns[events.concept]), as_arrow(column.concepts)) != _ABSENT
+        concepts_meant = schema.drugs_beneath(column.concepts) if column.table == names.DRUGS else column.concepts
+        is_wanted = _look_up(found.columns[events.concept], as_arrow(sorted(concepts_meant))) != _ABSENT
         cells = _with_blank(cells).at(np.where(is_wanted, np.arange(found.size), _ABSENT))
+    if field == "value_as_number" and (units := found.columns.get("unit_concept_id")):
+        mixed_units += _several_units(found, column, units.at(np.flatnonzero(~matches(cells.texts, " *")[cells.index])))
     return _with_blank(cells)
 
 
-def _birth_dates(found: Extract) -> Cells:
-    """OMOP requires only the year. A missing month is taken as 1 July, and a missing day as the 15th."""
-    blank = Cells(as_arrow([""]), np.zeros(found.size, np.int32))
-    parts = [_numbers(found.columns.get(field, blank)) for field in names.BIRTH_FIELDS]
-    distinct, index = np.unique(np.column_stack([part.index for part in parts]), axis=0, return_inverse=True)
-    years = [_year(text) for text in parts[0].texts.to_pylist()]
-    months, days = (
-        [text if text.isdigit() and text.strip("0") else "" for text in part.texts.to_pylist()] for part in parts[1:]
-    )
-    texts = [
-        years[year] and (f"{years[year]}-{months[month]}-{days[day] or 15}" if months[month] else f"{years[year]}-7-1")
-        for year, month, day in distinct.tolist()
+def _without_zero(concepts: Cells) -> Cells:
+    """Concept 0 says that none is known."""
+    return concepts.respelled(pc.replace_substring_regex(concepts.texts, "^0$", ""))
+
+
+def _with_operators(values: Cells, operators: Cells) -> Cells:
+    """Such as "> 60", which is no number."""
+    signs = as_arrow([OPERATORS.get(text, "") for text in operators.texts.to_pylist()]).take(operators.index)
+    texts = values.texts.take(values.index)
+    joined = pc.utf8_trim_whitespace(pc.binary_join_element_wise(signs, texts, " "))
+    return Cells.of([pc.if_else(pc.equal(texts, ""), texts, joined).dictionary_encode()])
+
+
+def _several_units(found: Extract, column: Offered, units: Cells) -> list[str]:
+    held = sorted(set(units.texts.to_pylist()) - {"", "0"})
+    if len(held) < 2:
+        return []
+    return [
+        f"{found.name}: the values of {', '.join(column.concepts) or 'its concepts'} are in several units, whose "
+        f"concepts are {', '.join(held[:10])}. Ask for a set of events, which has a `unit` and converts others."
     ]
-    return Cells(as_arrow(texts), index.astype(np.int32)).respelled(as_arrow(texts))
+
+
+def _birth_dates(found: Extract) -> Cells:
+    """OMOP requires only the year. Without a day or `birth_datetime`, it is the 15th, or without a month 1 July."""
+    blank = Cells(as_arrow([""]), np.zeros(found.size, np.int32))
+    parts = [whole_numbers(found.columns.get(field, blank)) for field in names.BIRTH_FIELDS]
+    moments = found.columns.get("birth_datetime", blank)
+    parts.append(moments.respelled(pc.replace_substring_regex(moments.texts, r"(?s)^\s+|[ T]\d+:\d\d.*", "")))
+    distinct, index = np.unique(np.column_stack([part.index for part in parts]), axis=0, return_inverse=True)
+    years, stated = [_year(text) for text in parts[0].texts.to_pylist()], parts[3].texts.to_pylist()
+    months, days = (
+        [text if text.isdigit() and text.strip("0") else "" for text in part.texts.to_pylist()] for part in parts[1:3]
+    )
+
+    def spelled(year: str, month: str, day: str, moment: str) -> str:
+        if year and month and day:
+            return f"{year}-{month}-{day}"
+        if re.search(year or r"\d{4}", moment):  # one in another year is a stand-in
+            return moment
+        return year and (f"{year}-{month}-15" if month else f"{year}-7-1")
+
+    texts = as_arrow([spelled(years[y], months[m], days[d], stated[at]) for y, m, d, at in distinct.tolist()])
+    return Cells(texts, index.astype(np.int32)).respelled(texts)
 
 
 def _year(text: str) -> str:
@@ -193,31 +216,6 @@ def _event_dates(tables: dict[str, Extract], rows: _Rows) -> Cells:
         index[places != _ABSENT] = own.index[places[places != _ABSENT]] + sum(map(len, texts))
         texts.append(own.texts)
     return Cells(joined := pa.concat_arrays(texts), index).respelled(joined)
-
-
-def _numbers(cells: Cells) -> Cells:
-    """Whole numbers in plain digits, though an export may have written 7.0, 1,503,297, 1.971E+03 or 1e+05."""
-    cells = cells.unlabelled()
-    if matches(cells.texts, r"\d*").all():
-        return cells
-    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells.texts), _PADDED, r"\1\2")
-    is_grouped = pc.and_not(*(pc.match_substring_regex(texts, f"^{form}$") for form in (_GROUPED, _TWO_WAYS)))
-    texts = pc.if_else(is_grouped, pc.replace_substring_regex(texts, r"\D", ""), texts)
-    if matches(texts, r"[\d.,]+[eE]\+?\d+").any():
-        for places in range(1, 10):  # only where no digit was rounded away. R writes 100000 as 1e+05
-            texts = pc.replace_substring_regex(texts, rf"^(\d)[.,](\d{{{places}}})[eE]\+?0?{places}$", r"\1\2")
-            texts = pc.replace_substring_regex(texts, rf"^(\d)e\+0{places}$", r"\1" + "0" * places)
-    return cells.respelled(texts)
-
-
-def _spoilt_concepts(found: Extract) -> list[str]:
-    """Such a row would pass for one of a concept that the release does not ask for."""
-    concepts = {field: _numbers(cells).texts for field, cells in found.columns.items() if field.endswith("concept_id")}
-    return [
-        f"{found.name}, {field}: some ids are rounded or no whole numbers, and match no concept. Export all digits."
-        for field, texts in concepts.items()
-        if not matches(texts, r"-?\d*|\PN*").all()
-    ]
 
 
 def _look_up(cells: Cells, among: pa.Array) -> Places:

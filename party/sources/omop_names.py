@@ -10,6 +10,7 @@ from fedanon.core.spec.release import Person
 from fedanon.party.sources.mapping import Mapping
 
 PERSON, DEATH, CONCEPT = "person", "death", "concept"
+DRUGS = "drug_exposure"
 PERSON_ID = "person_id"
 EVENT_DATE = "event_date"  # of any row that is read. It orders a person's rows, and no release can publish it
 BIRTH_FIELDS = ("year_of_birth", "month_of_birth", "day_of_birth")
@@ -51,6 +52,7 @@ EVENTS = {
 }
 _TRAITS = [f"{trait}_{form}" for trait in ("gender", "race", "ethnicity") for form in ("concept_id", "source_value")]
 OF_PERSON = (PERSON_ID, "person_source_value", "gender", "birth_date", "year_of_birth", *_TRAITS)
+DRAFTED = (PERSON_ID, "gender", "birth_date")
 OF_DEATH = ("died", "death_date", "cause_concept_id", "cause_source_value")
 _TABLES = dict.fromkeys(OF_PERSON, PERSON) | dict.fromkeys(OF_DEATH, DEATH)
 _TABLES |= {name: table for table, own in EVENTS.items() for name in (own.concept, own.date, own.code, *own.others)}
@@ -114,7 +116,9 @@ def check_omop(person: Person | None, columns: list[Column], mapping: Mapping) -
 
 
 def _fault(column: Column, mapping: Mapping) -> str | None:
-    read = [offered(_PLACE, mapping.heading(name)) for name in column.sources]
+    if column.events:
+        return None
+    read = [offered(_PLACE, mapping.heading(name)) for name in column.own_sources]
     tables = sorted({one.table for one in read if one.is_event})
     if len(tables) > 1:
         return f"takes its dates from {' and '.join(tables)}, which share no row. Ask for dates of one of them."

@@ -1,5 +1,6 @@
 """Parquet: reading a file or the folder that Spark writes, and writing a DataFrame for a node to read."""
 
+import contextlib
 import os
 import uuid
 from collections.abc import Sequence
@@ -75,6 +76,15 @@ def read_parquet(path: Path, wanted: Sequence[str] | None, mapping: Mapping) -> 
             raise DataError(f"{part}: cannot be read as Parquet ({cause}). {advice}.") from None
     columns = {name: Cells.of(chunks.pop(name)) for name in list(chunks)}
     return Extract(str(path), headings or [], columns, size, np.arange(1, size + 1, dtype=np.int32))
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """The files of a Parquet table, or none if it is anything else."""
+    if not path.is_file():
+        return _parts(path) if path.is_dir() else []
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return [path] * (file.read(5) == b"PAR1\x15")
+    return []
 
 
 def _as_meant(array: pa.Array, stored: pyarrow.parquet.ColumnSchema) -> pa.Array:

@@ -1,6 +1,7 @@
 """Read a site's source into the tables that a release needs. Every check on data happens here, before any sharing.
 
-1. Extract the wanted columns of the rows that pass the site's filter, less withdrawn persons' (`_Site`).
+1. Extract the wanted columns of the rows that pass the site's filter, less withdrawn persons' (`_Site`). What a
+   person's events come to is put beside their own cells (`timelines`).
 2. Find whose each row is, and choose the row that stands for each person (`Rows`).
 3. Encode each row's value as a code (`Values`).
 4. Reduce to persons: a column comes from the chosen row or, with `take`, from all of a person's rows (`Owners`).
@@ -19,6 +20,7 @@ from fedanon.core.spec.column import Column
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.release import Person, Release
 from fedanon.party.sources.cells import Extract
+from fedanon.party.sources.engines import database_at, require_extra
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.sources.omop_names import EVENT_DATE, check_omop
@@ -30,6 +32,7 @@ from fedanon.party.tables.marks import read_marks
 from fedanon.party.tables.match_keys import Usable, read_keys
 from fedanon.party.tables.problems import Findings
 from fedanon.party.tables.table import SiteData, Table
+from fedanon.party.tables.timelines.columns import as_reduced, with_drugs_beneath
 from fedanon.party.tables.values import Values
 from fedanon.party.tables.withdrawn import read_withdrawn
 
@@ -56,6 +59,7 @@ class Reading(Findings):
     steps: dict[str, Steps] = field(default_factory=dict, repr=False)  # likewise
     held: dict[str, Held] = field(default_factory=dict, repr=False)  # by column, what dropped rows held
     usable: Usable | None = field(default=None, repr=False)  # with `match`, who can be matched
+    matched: dict[str, tuple[int, int]] = field(default_factory=dict, repr=False)  # by set, its events and persons
 
 
 def read_site(release: Release, source: str | Path, mapping: Mapping | None = None) -> SiteData:
@@ -76,11 +80,10 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     outputs, reading = outputs_of(release), Reading(explain)
     for output in outputs:
         output.check_headings(mapping.heading)
-    columns = columns_read(release)
-    site = _Site(
-        _person_read(release), columns, source, mapping, reading, every_row=explain, alone=reads_alone(release)
-    )
-    for output in outputs:
+    site = _Site(release, _person_read(release), columns_read(release), source, mapping, reading, every_row=explain)
+    reading.matched = site.events.matched if site.events else {}
+    release = with_drugs_beneath(as_reduced(release), source, mapping, reading)
+    for output in outputs_of(release):
         values = Values(mapping, reading, output.table, strict=not output.demands.is_private)
         selection = Selection(release.cohort, [*output.columns, *output.demands.shadows], clamps=not values.strict)
         everyone, steps = site.table(selection.columns, values)
@@ -106,7 +109,8 @@ def read_visits(release: Release, source: str | Path, mapping: Mapping | None = 
     assert release.person is not None
     source, mapping = resolve(source, mapping)
     columns, findings = [*release.quasi, *release.sensitive], Findings()
-    site = _Site(release.person, columns, source, mapping, findings, every_row=True, alone=reads_alone(release))
+    site = _Site(release, release.person, columns, source, mapping, findings, every_row=True)
+    columns = [as_reduced(release).columns[column.name] for column in columns]
     table = site.visits(columns, Values(mapping, findings, "view", strict=True))
     if findings.errors:
         raise DataError("\n".join(findings.errors))
@@ -126,7 +130,7 @@ def columns_read(release: Release) -> list[Column]:
 
 def wanted_headings(person: Person | None, columns: list[Column], mapping: Mapping) -> list[str]:
     """The site's own names for all that is read."""
-    headings = [mapping.heading(name) for column in columns for name in column.sources]
+    headings = [mapping.heading(name) for column in columns for name in column.own_sources]
     if person:
         own = _as_headed(person, mapping)
         headings += filter(None, (own.id, own.order_by, *map(mapping.heading, person.compared)))
@@ -196,15 +200,15 @@ class _Site:
 
     def __init__(
         self,
+        release: Release,
         person: Person | None,
         columns: list[Column],
         source: str,
         mapping: Mapping,
         findings: Findings,
         every_row: bool,
-        alone: bool,
     ) -> None:
-        self.mapping, self.findings = mapping, findings
+        self.mapping, self.findings, alone = mapping, findings, reads_alone(release)
         if mapping.layout == "omop":
             check_omop(person, columns, mapping)
         wanted = wanted_headings(person, columns, mapping)
@@ -213,11 +217,14 @@ class _Site:
         every_row = every_row or bool(self._listed and not self._listed.names_the_id(person.id if person else None))
         person = person and _as_headed(person, mapping)
         self._id = person.id if person else None
+        own = [column for column in columns if column.own_sources]
         # Given the person, a database keeps only the rows that may stand for one.
-        every_row = every_row or any(column.over_all_rows for column in columns) or bool(person and person.match)
+        every_row = every_row or any(column.over_all_rows for column in own) or bool(person and person.match)
         ranked = person if person and person.order_by and not every_row else None
         self.whole = found = extract(source, wanted, mapping, ranked, alone)
-        if person and not person.order_by and found.numbers is None and any(map(_needs_order, columns)):
+        # Beside tables of events, the persons' table is taken to have a row for each.
+        needs_order = found.numbers is None and not mapping.tables and any(map(_needs_order, own))
+        if person and not person.order_by and needs_order:
             raise DataError(
                 f"{found.name}: a database's rows have no order, so no row is a person's first or last yet. "
                 'Ask for order_by = "COLUMN" under [person] in the release file.'
@@ -228,6 +235,13 @@ class _Site:
         if not lacking and not mapping.allow_empty and not found.without_notes().size:
             findings.errors.append(no_rows(found, mapping))
         self.person = person if person and person.id not in lacking else None
+        self.events = None
+        if self.person and any(column.timeline for column in columns):
+            require_extra(database.scheme if (database := database_at(source)) else "duckdb", "Reading events")
+            from fedanon.party.tables.timelines.read import read_events
+
+            self.events = read_events(release, columns, source, mapping, findings)
+            self.whole = found = self.events.added_to(found, persons.read_ids(found.columns[self.person.id], mapping))
         self._use(found.without_notes())
 
     def _use(self, found: Extract) -> None:
@@ -253,6 +267,12 @@ class _Site:
         if self.whole.notes is not None:
             self._notes(values)
         found = self.found
+        if values.strict or self.findings.explain:
+            self.findings.errors += [fault for fault in found.unread if fault not in self.findings.errors]
+        else:
+            self.findings.remarks += found.unread
+        if self.events and self.ids:
+            self.events.record(columns, self.ids, values)
         if not self.person or not self.ids:
             codes = {column.name: values.codes(found, column) for column in columns}
             counts = np.broadcast_to(np.int64(1), found.size) if found.counts is None else found.counts

@@ -106,6 +106,8 @@ class Values:
 
     def encoder(self, found: Extract, column: Column) -> encode.Encoder:
         """What turns the column's texts into codes for this output. It records nothing."""
+        if column.is_reduced:
+            return encode.Encoder(column, Mapping(), point=True, mixed=False, alone=True)
         return encode.Encoder(column, self.mapping, found.point, found.mixed, alone=not self.strict)
 
     def _shadow(self, found: Extract, shadow: Column, column: Column) -> NDArray[np.int32]:
@@ -184,6 +186,9 @@ def day_column(source: str, column: Column, mapping: Mapping) -> Column:
 def elapsed(column: Column, start: NDArray[np.int32], end: NDArray[np.int32], mapping: Mapping) -> NDArray[np.int64]:
     """By row, the days or the completed years between two codes of a `day_column`."""
     assert isinstance(column.settings, NumberSettings)
+    if mapping.layout == "omop" and mapping.heading(column.source).lower() == "birth_date":
+        # Where only the year is known the birthday is assumed, and a newborn's first visit may come before it.
+        end = np.where(_as_digits(end) // 10_000 == _as_digits(start) // 10_000, np.maximum(start, end), end)
     if column.settings.days:
         return end.astype(np.int64) - start
     # As YYYYMMDD, so that someone born on 29 February gains a year on 1 March.

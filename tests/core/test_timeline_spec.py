@@ -10,6 +10,8 @@ from fedanon.core.release.definitions import in_full
 from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.core.spec.dictionary import dictionary_from_toml
+from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.policy import Policy
 from fedanon.party.node.terms import packed
 
 PERSON = '[person]\nid = "id"\nscope = "site"\n'
@@ -113,3 +115,47 @@ def test_a_release_takes_from_the_dictionary_only_what_it_uses(tmp_path):
     for old, new, objection in [("N18*", "B20*", "events kidney: codes is"), ("-365", "-2", "kidney: window is")]:
         assert objection in " ".join(agreed.objections(release_from_toml(text().replace(old, new))))
         assert dictionary_from_toml(dictionary_text().replace(old, new), tmp_path).fingerprint != agreed.fingerprint
+
+
+def dataset(tmp_path, has_dictionary=True, **keys):
+    policy = {
+        "columns": {name: ["statistic"] for name in ("dob", "metformin", "kidney", "hba1c", "stroke", "index")},
+        "cohort": ["metformin", "index"],
+        "takes": ["last"],
+        "derived": ["flag", "days", "age_on"],
+        "launchers": ["hub"],
+        "person": "id",
+        "scopes": ["site"],
+    }
+    agreed = dictionary_from_toml(dictionary_text(), tmp_path) if has_dictionary else None
+    return Dataset("d", "", Policy.model_validate(policy | keys), dictionary=agreed)
+
+
+FIXED = "[index]\ndate = 2020-01-01\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "index", "objection"),
+    [
+        ({}, INDEX, ""),
+        ({"cohort": []}, INDEX, "metformin may not decide a cohort"),
+        ({"columns": {}}, INDEX, 'kidney may not have the role "statistic"'),
+        ({"derived": ["flag"]}, INDEX, 'days is derived by "days"'),
+        ({"has_dictionary": False}, INDEX, "kidney is no set of the dictionary, and conditions may not have the role"),
+        ({"has_dictionary": False}, INDEX, "the policy's `cohort` lacks drugs"),
+        ({"finest": {"hba1c": {"step": 1}}}, INDEX, "hba1c needs step = 1 or more"),
+        ({"finest": {"stroke": {"step": 1, "unit": "month"}}}, FIXED, "days needs step = 30 or more"),
+        ({"finest": {"stroke": {"step": 1}}}, FIXED, "days needs an index that is not a fixed day"),
+    ],
+)
+def test_the_policy_covers_events_and_windows(tmp_path, keys, index, objection):
+    found = "; ".join(
+        dataset(tmp_path, **keys).objections_to(release_from_toml(text(timeline=EVENTS + index)), "hub", 3, True)
+    )
+    assert objection in found and bool(objection) == bool(found)
+
+
+def test_an_index_that_is_not_the_dictionarys_waits_for_the_officer(tmp_path):
+    assert dataset(tmp_path).unagreed(release_from_toml(text())) == []
+    for index in (FIXED, INDEX.replace("365", "364"), INDEX.replace("metformin", "kidney")):
+        assert dataset(tmp_path).unagreed(release_from_toml(text(timeline=EVENTS + index))) == ["the index"]

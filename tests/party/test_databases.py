@@ -7,15 +7,18 @@ import pytest
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.release import Person
+from fedanon.party.sources import spark
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
+from tests.support.commands import in_process
+from tests.support.engines import connect_to
 from tests.support.releases import PERSON, SAMPLE_COLUMNS, column, release_of
 from tests.support.samples import LABELS, labels
 
 # One process holds the session and the server, so these tests stay together under pytest-xdist's loadgroup.
 pytestmark = pytest.mark.xdist_group("engines")
-every_engine = pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres", "spark"])
+every_engine = pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres", "mysql", "spark"])
 AGE = 'type = "number"; min = 0; max = 90'
 PATIENTS = pa.table(
     {
@@ -60,7 +63,7 @@ def test_the_engine_keeps_a_row_per_person(store, engine):
     assert "11" not in fetched.columns["o"].texts.to_pylist()
 
 
-@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres"])
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres", "mysql"])
 def test_names_never_become_sql(store, engine):
     name = 'x"; DROP TABLE t; --'
     release = release_of(column(AGE, f"'{name}'"))
@@ -69,7 +72,7 @@ def test_names_never_become_sql(store, engine):
         read_site(release, store(engine, VISITS))
 
 
-@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres"])
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres", "mysql"])
 def test_faults_in_a_database(store, engine):
     source, ordered = store(engine, VISITS), release_of(f'{PERSON}order_by = "o"\n{column(AGE)}')
     with pytest.raises(DataError, match="order_by"):
@@ -80,8 +83,8 @@ def test_faults_in_a_database(store, engine):
         read_site(release_of(column(AGE.replace("90", "9"))), source)
     with pytest.raises(DataError, match="is blank"):
         read_site(ordered, store(engine, VISITS.set_column(0, "id", pa.array([None] * 9, pa.string()))))
-    assert len(read_site(ordered, store(engine, VISITS.slice(0, 0))).view) == 0
-    data = read_site(ordered, source, Mapping(where={"ward": ["none such"]}, where_not={"x": ["41"]}))
+    assert len(read_site(ordered, store(engine, VISITS.slice(0, 0)), Mapping(allow_empty=True)).view) == 0
+    data = read_site(ordered, source, Mapping(where={"ward": ["none such"]}, where_not={"x": ["41"]}, allow_empty=True))
     assert len(data.view) == 0 and ['no row has "none such"' in notice for notice in data.notices] == [True]
 
 
@@ -127,3 +130,57 @@ def test_local_spark_listens_on_loopback_only(store):
     hosts = {one.laddr.ip for child in java for one in child.net_connections() if one.status == "LISTEN"}
     assert hosts and hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert session.sparkContext.uiWebUrl is None
+
+
+def checked(tmp_path, keys, source):
+    """What `check` says of one column."""
+    (tmp_path / "r.toml").write_text(f'name = "t"\n{column(keys)}[view]\nk = 2')
+    done = in_process("check", tmp_path / "r.toml", source, "--no-preview")
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def test_postgresql_under_another_date_style(store, tmp_path, monkeypatch):
+    source = store("postgres", pa.table({"x": [date(2015, 3, 4)]}))
+    monkeypatch.setenv("PGDATESTYLE", "SQL, DMY")
+    assert "x 2015-03-04 to" in checked(tmp_path, 'type = "date"; min = 2015-01-01; max = 2015-12-31', source)
+
+
+def test_mysql_keeps_spellings_apart_and_takes_its_password_from_the_environment(store, mysql, monkeypatch):
+    source = store("mysql", pa.table({"x": ["Müller", "muller", "a\\'b"]}))
+    with contextlib.closing(connect_to(mysql)) as connection:
+        connection.cursor().execute("SET GLOBAL sql_mode = 'NO_BACKSLASH_ESCAPES,ANSI_QUOTES'")
+    found = extract(source, ["x"], Mapping(where={"x": ["Müller", "a\\'b"]}))
+    assert sorted(found.columns["x"].texts.to_pylist()) == ["Müller", "a\\'b"]
+    monkeypatch.setenv("MYSQL_PWD", "wrong")
+    with pytest.raises(DataError, match="Access denied"):
+        extract(source, ["x"], Mapping())
+
+
+@pytest.mark.parametrize("source", ["mysql://u:hunter2@h/d", "mssql://u@h/d?PWD=hunter2", "oracle://u:hunter2@h/d"])
+def test_no_source_holds_a_password(source):
+    with pytest.raises(DataError, match=r"holds a password. Remove it, and set \w+\.$"):
+        extract(source, ["x"], Mapping())
+
+
+def test_spark_reads_a_table_as_it_is_today_and_no_delta_folder_as_parquet(store, tmp_path):
+    import pyarrow.parquet
+    from pyspark.sql import SparkSession
+
+    (folder := tmp_path / "stays").mkdir()
+    pyarrow.parquet.write_table(pa.table({"x": [1]}), folder / "a.parquet")
+    extract(store("spark", VISITS), [], Mapping())
+    SparkSession.builder.getOrCreate().read.parquet(str(folder)).createOrReplaceTempView("stays")
+    assert extract("spark:#stays", ["x"], Mapping()).rows() == 1
+    pyarrow.parquet.write_table(pa.table({"x": [2]}), folder / "b.parquet")
+    assert extract("spark:#stays", ["x"], Mapping()).rows() == 2
+    (folder / "_delta_log").mkdir()
+    assert "is a Delta table" in checked(tmp_path, AGE, f"spark:{folder}")
+
+
+def test_spark_uses_hives_catalog_where_the_site_has_one(tmp_path, monkeypatch):
+    key = "spark.sql.catalogImplementation"
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    assert key not in spark.settings_of(Mapping())
+    assert spark.settings_of(Mapping(spark={"hive.metastore.uris": "thrift://127.0.0.1:9083"}))[key] == "hive"
+    (tmp_path / "hive-site.xml").touch()
+    assert spark.settings_of(Mapping())[key] == "hive"

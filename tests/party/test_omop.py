@@ -191,3 +191,55 @@ def test_the_sample_gives_what_plain_sql_does(tmp_path, has_cohort):
     study = release_from_toml(text(SAMPLE, '[cohort]\nage.min = 18\nsinusitis.in = ["yes"]' * has_cohort))
     assert 5 < len(expected) < 28 if has_cohort else len(expected) == 28
     assert labels(study, read_site(study, sample, OMOP).view) == expected
+
+
+PERSONS = "person_id,gender_concept_id,year_of_birth,month_of_birth,day_of_birth,birth_datetime\n"
+AGE = f'{NUMBER}, birth_date = "birth_date", age_on = "visit_start_date", take = "first"'
+LAB = f'{NUMBER}, from = "value_as_number:7", take = "last"'
+LABS = "person_id,measurement_concept_id,measurement_date,operator_concept_id,value_as_number,unit_concept_id\n"
+VISIT = "person_id,visit_start_date\n1,2021-02-10\n"
+DRUGS = {"drug_exposure": "person_id,drug_concept_id,drug_exposure_start_date\n1,8,2020-01-01\n1,0,2021-01-01\n"}
+ANCESTORS = {"concept_ancestor": "ancestor_concept_id\tdescendant_concept_id\tmin_levels_of_separation\n7\t8\t1\n"}
+DEATH = 'type = "date", from = "death_date", min = 2015-01-01, max = 2024-12-31'
+ATHENA = 'concept_id\tconcept_name\tconcept_code\n6\t"open\ta\n8\tours\tB1\n9\tclosed"\tc\n'
+
+
+@pytest.mark.parametrize(
+    ("tables", "keys", "said"),
+    [
+        (DRUGS | ANCESTORS, OWN["metformin"].replace("1503297", "7"), "x yes for 1 "),
+        (DRUGS | ANCESTORS, OWN["fills"].replace("1503297", "7"), "x 1 to 1 "),
+        (DRUGS, OWN["metformin"], "no table concept_ancestor"),
+        (DRUGS, 'type = "category", from = "drug_concept_id", values = [8], take = "last"', "x 1 value 0 "),
+        (DRUGS | {"concept": ATHENA}, 'type = "flag", from = "drug_code", equals = ["B1"]', "x yes for 1 "),
+        ({"person": PERSONS + "1,0,2003,,,2003-01-20 00:00:00", "visit_occurrence": VISIT}, AGE, "x 18 to 18 "),
+        ({"person": PERSONS + "1,0,2003,2,,2003-02-05T10:00:00", "visit_occurrence": VISIT}, AGE, "x 18 to 18 "),
+        ({"person": PERSONS + "1,0,2003,,,1900-01-01", "visit_occurrence": VISIT}, AGE, "x 17 to 17 "),
+        ({"person": PERSONS + "1,0,2021,,,", "visit_occurrence": VISIT}, AGE, "x 0 to 0 "),
+        ({"person": PERSONS + "1,0,2022,,,", "visit_occurrence": VISIT}, AGE, "is outside min and max"),
+        ({"measurement": LABS + "1,7,2020-01-01,4172704,60,1"}, LAB, '"> 60" is not a number'),
+        ({"measurement": LABS + "1,7,2020-01-01,4172703,60,1\n1,8,2020-01-01,,5,2"}, LAB, "x 60 to 60 "),
+        ({"measurement": LABS + "1,7,2020-01-01,,70,9529\n1,7,2020-01-02,,154,8739"}, LAB, "concepts are 8739, 9529"),
+        ({"death": "person_id,death_date\n1,\n1,2020-10-04\n1,2020-3-4"}, DEATH, "x 2020-03-04 to"),
+        ({"death": "person_id,death_date\n1,04/03/2021\n1,25/12/2020\n1,"}, DEATH, "x 2020-12-25 to"),
+    ],
+)
+def test_what_omop_means_by_its_cells(tmp_path, tables, keys, said):
+    (folder := tmp_path / "cdm").mkdir()
+    for table, rows in ({"person": PERSONS + "1,8507,1960,,,"} | tables).items():
+        (folder / f"{table}.csv").write_text(rows)
+    (tmp_path / "r.toml").write_text(text({"x": keys}))
+    done = in_process("check", tmp_path / "r.toml", folder, "--no-preview")
+    assert said in " ".join((done.stdout + done.stderr).split())
+    assert done.returncode == (0 if said.startswith(("x ", "no table")) else 2)
+
+
+@pytest.mark.parametrize("form", ["", 'date_format = "unix"'])
+def test_sqlite_dates_in_seconds(tmp_path, form):
+    pytest.importorskip("ibis")
+    with closing(sqlite3.connect(tmp_path / "cdm.db")) as db:
+        pd.DataFrame({"person_id": [1.0, 2.0], "year_of_birth": 1940.0}).to_sql("person", db)
+        pd.DataFrame({"person_id": [1.0, 2.0], "visit_start_date": [-86400.0, 1.6e9]}).to_sql("visit_occurrence", db)
+    (tmp_path / "site.toml").write_text(f'source = "cdm.db"\nlayout = "omop"\n{form}')
+    (tmp_path / "r.toml").write_text(text({"x": AGE}))
+    assert "x 29 to 80 " in " ".join(in_process("check", tmp_path / "r.toml", tmp_path / "site.toml").stdout.split())

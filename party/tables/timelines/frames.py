@@ -1,0 +1,353 @@
+"""Opens a study's tables in one engine, with the same columns whatever they were.
+
+Where all are in one database and its dates and values are typed, they stay there. Otherwise the engine is DuckDB: it
+reads Parquet itself, and is given the rows of any other source that are in some set of events.
+
+Codes are tested here, on a column's distinct values, and the engine is asked only for those of its own that passed. So
+every engine matches alike, and no code of a release becomes SQL.
+"""
+
+import contextlib
+import operator
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any
+
+import ibis
+import numpy as np
+import pyarrow as pa
+
+from fedanon.core.errors import DataError
+from fedanon.core.spec.model import quoted, suggestion
+from fedanon.party.sources.cells import Cells, Extract, as_arrow, typed_as_text
+from fedanon.party.sources.database import Query, is_among
+from fedanon.party.sources.engines import connected, database_at, failing_as, name_of, require_extra, table_at
+from fedanon.party.sources.extract import one_of_several
+from fedanon.party.sources.mapping import find_columns
+from fedanon.party.sources.parquet import parquet_files
+from fedanon.party.tables.persons import read_ids
+from fedanon.party.tables.timelines import cells
+from fedanon.party.tables.timelines.cells import EPOCH, NEVER, UNREADABLE
+from fedanon.party.tables.timelines.wanted import Wanted
+
+_FILES = "parquet"  # in place of an engine's name, for DuckDB over files
+_LARGEST = 1e100  # beyond it a value is none, so that no sum overflows
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One table in the engine.
+
+    It has `key`, `row` (0 where rows have no number) and a day for each role. Events have a 0 or 1 for each set in
+    `sets`, and perhaps `value`, `sign` and `unit`. For messages, `written_ROLE` is the cell as text.
+    """
+
+    name: str
+    wanted: Wanted
+    table: Any = field(repr=False)
+    sets: dict[str, str]  # the column of each set that some row is in
+
+
+class Engine:
+    """Holds the connections until `stack` ends."""
+
+    def __init__(self, stack: contextlib.ExitStack, alone: bool) -> None:
+        self._stack, self._alone = stack, alone
+        self._backends: dict[tuple[str, str], Any] = {}
+        self._names = 0
+        self.units = [""]  # by the number in a frame's `unit`
+        self.notices: list[str] = []
+        self.unread: list[str] = []  # rows that could not be read at all
+
+    def open(self, tables: Sequence[Wanted]) -> dict[Wanted, Frame]:
+        queries = {wanted: self._query(wanted) for wanted in tables}
+        typed = {wanted: query for wanted, query in queries.items() if query and _is_typed(wanted, query)}
+        if len(typed) < len(tables) or len({id(ibis.get_backend(query.table)) for query in typed.values()}) > 1:
+            typed = {wanted: query for wanted, query in typed.items() if query.engine == _FILES}
+        ids = [_own(wanted, query)[wanted.id].type() for wanted, query in typed.items() if query.engine != "sqlite"]
+        self.has_whole_ids = len(ids) == len(tables) and all(kind.is_numeric() for kind in ids)
+        frames = {}
+        for wanted, query in queries.items():
+            with failing_as(query.name if query else wanted.source):
+                frames[wanted] = (
+                    self._in_place(wanted, typed[wanted]) if wanted in typed else self._moved(wanted, query)
+                )
+        return frames
+
+    @cached_property
+    def _duckdb(self) -> Any:
+        """What does not fit in memory goes to a folder that only the node's user can read."""
+        require_extra("duckdb", "Reading events from files, or from several sources,")
+        folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="fedanon-"))
+        memory = f"{max(1024, 256 * (os.cpu_count() or 1))}MB"
+        backend = ibis.duckdb.connect(
+            temp_directory=folder,
+            memory_limit=memory,
+            preserve_insertion_order=False,
+            autoinstall_known_extensions=False,
+        )
+        self._stack.callback(backend.disconnect)
+        backend.raw_sql("SET enable_progress_bar = false")
+        return backend
+
+    def _query(self, wanted: Wanted) -> Query | None:
+        """None for a file that only the node's own readers understand."""
+        mapping = wanted.mapping
+        if wanted.found is not None:
+            return None
+        if address := database_at(wanted.source):
+            home = address.scheme, "" if address.scheme == "spark" else address.place
+            if home not in self._backends:
+                self._backends[home] = self._stack.enter_context(connected(address, mapping))
+            name, engine, backend = name_of(address), address.scheme, self._backends[home]
+        elif files := parquet_files(Path(wanted.source)):
+            name, engine, backend = wanted.source, _FILES, self._duckdb
+        else:
+            return None
+        with failing_as(name):
+            if address:
+                table = table_at(backend, address, mapping)
+            else:
+                paths, has_parts = list(map(_literally, files)), Path(name).is_dir()
+                table = backend.read_parquet(paths, hive_partitioning=has_parts, hive_types_autocast=False)
+            query = Query(name, engine, table, mapping, self._alone)
+        self.notices += query.notices
+        _require_columns(wanted, name, query.headings, _own(wanted, query))
+        return query
+
+    def _in_place(self, wanted: Wanted, query: Query) -> Frame:
+        if wanted.mapping.timezone and query.engine in ("postgres", "duckdb"):
+            zone = ibis.get_backend(query.table).compiler.dialect.generator().sql(_text(wanted.mapping.timezone))
+            ibis.get_backend(query.table).raw_sql(f"SET TimeZone = {zone}")
+        table, members = self._matched(wanted, query)
+        own = {name: table[column.get_name()] for name, column in _own(wanted, query).items()}
+        columns = {"row": ibis.literal(0, "int32")} | members(table)
+        if query.engine == "sqlite":
+            columns |= self._looked_up(wanted, query, table, own)
+        else:
+            columns["key"] = own[wanted.id].cast("int64") if self.has_whole_ids else _id(own[wanted.id])
+            columns |= {"owner": _id(own[wanted.owner])} if wanted.owner else {}
+            columns |= {role: _day(own[heading], query) for role, heading in wanted.days.items()}
+            columns |= {"value": _number(own[wanted.value]), "sign": ibis.literal(0, "int32")} if wanted.value else {}
+        return self._frame(wanted, query.name, table, columns, own, query.text)
+
+    def _matched(self, wanted: Wanted, query: Query) -> tuple[Any, Callable[[Any], dict[str, Any]]]:
+        """The rows that are in some set, and how to tell in which."""
+        own = _own(wanted, query)
+        headings = {heading for tests in wanted.sets.values() for heading in tests} & own.keys()
+        held = {heading: _distinct(query.table, own[heading]) for heading in headings}
+        listed = {
+            name: {
+                own[heading].get_name(): values
+                for heading in tests.keys() & headings
+                if (values := [value for value, text in held[heading].items() if text and tests[heading](text)])
+            }
+            for name, tests in wanted.sets.items()
+        }
+
+        def is_in(table: Any, name: str) -> Any:
+            tests = [is_among(table[heading], values) for heading, values in listed[name].items()]
+            return reduce(operator.or_, tests) if tests else ibis.literal(int(not wanted.sets[name])) == ibis.literal(1)
+
+        def members(table: Any) -> dict[str, Any]:
+            return {f"set{at}": is_in(table, name).ifelse(1, 0) for at, name in enumerate(wanted.sets)}
+
+        if not wanted.sets or not all(wanted.sets.values()):
+            return query.table, members
+        return query.table.filter(reduce(operator.or_, [is_in(query.table, name) for name in wanted.sets])), members
+
+    def _looked_up(self, wanted: Wanted, query: Query, table: Any, own: dict[str, Any]) -> dict[str, Any]:
+        """SQLite has no types, and runs in this process. So the node reads each distinct text, and SQLite asks it."""
+        columns = {}
+        for heading in dict.fromkeys(filter(None, [wanted.id, wanted.owner, *wanted.days.values(), wanted.value])):
+            text = query.text(own[heading])
+            texts = list(_distinct(table, text))
+            one = Cells(as_arrow([text or "" for text in texts]), np.arange(len(texts), dtype=np.int32))
+            found = wanted.tidy(Extract(query.name, [], {heading: one}, len(texts), mixed=True))
+            for role, array in self._read(wanted, found).items():
+                name = self._new_name()
+                ibis.get_backend(table).con.create_function(
+                    name, 1, dict(zip(texts, array.to_pylist(), strict=True)).get
+                )
+                columns[role] = ibis.udf.scalar.builtin(_asked, name=name, signature=(["string"], array.type))(text)
+        return columns
+
+    def _moved(self, wanted: Wanted, query: Query | None) -> Frame:
+        """Read at the node, and handed to DuckDB."""
+        if query and query.engine != _FILES:
+            query.table = self._matched(wanted, query)[0]
+            found = query.run(wanted.headings)
+            self.notices.append(
+                f"{query.name}: the node fetched the rows that it needs, as the study's tables are not all in one "
+                "database with typed dates and numbers."
+            )
+        else:
+            found = wanted.found or one_of_several(wanted.source, wanted.headings, wanted.mapping, self._alone)
+        _require_columns(wanted, found.name, found.headings, found.columns)
+        found = wanted.tidy(found)
+        self.notices += found.notices
+        self.unread += found.unread
+        members = {f"set{at}": _members(found, tests) for at, tests in enumerate(wanted.sets.values())}
+        rows = np.flatnonzero(np.any(list(members.values()), axis=0)) if members else np.arange(found.size)
+        rows = rows if found.counts is None else np.repeat(rows, found.counts[rows])
+        found = found.at(rows)
+        arrays = {name: pa.array(member[rows].astype(np.int8)) for name, member in members.items()}
+        arrays["row"] = pa.array(np.zeros(found.size, np.int32) if found.numbers is None else found.numbers)
+        arrays |= self._read(wanted, found)
+        texts = {
+            f"text{at}": pa.DictionaryArray.from_arrays(one.index, one.texts)
+            for at, one in enumerate(found.columns.values())
+        }
+        self._duckdb.con.register(name := self._new_name(), pa.table(arrays | texts))
+        table = self._duckdb.table(name)
+        own = {heading: table[text] for heading, text in zip(found.columns, texts, strict=True)}
+        return self._frame(wanted, found.name, table, {name: table[name] for name in arrays}, own, lambda text: text)
+
+    def _read(self, wanted: Wanted, found: Extract) -> dict[str, pa.Array]:
+        """By role, what the extract's cells stand for."""
+        mapping, columns, arrays = wanted.mapping, found.columns, {}
+        for role, heading in (("key", wanted.id), ("owner", wanted.owner)):
+            if heading in columns:
+                ids = read_ids(columns[str(heading)], mapping)
+                arrays[role] = ids.cells.texts.take(pa.array(ids.cells.index, mask=ids.unusable[ids.cells.index]))
+        for role, heading in wanted.days.items():
+            if heading in columns:
+                arrays[role] = cells.days_in(columns[heading], mapping, self._alone)
+        if wanted.value in columns:
+            arrays["value"], arrays["sign"] = cells.values_in(found, columns[str(wanted.value)], mapping, self._alone)
+        return arrays
+
+    def _frame(
+        self, wanted: Wanted, name: str, table: Any, columns: dict[str, Any], own: dict[str, Any], text: Any
+    ) -> Frame:
+        """`own` has the table's columns by the headings that were wanted, and `text` spells one."""
+        columns |= {f"written_{role}": text(own[heading]) for role, heading in wanted.days.items()}
+        if wanted.value:
+            columns["written_value"] = text(own[wanted.value])
+            if wanted.operator in own:
+                stated = _recoded(table, own[str(wanted.operator)], lambda cell: cells.sign_of(cell) or None)
+                columns["sign"] = ibis.coalesce(stated, columns["sign"])
+            units = [
+                _recoded(table, own[heading], lambda cell, meant=meant: self._unit(meant(cell)))  # type: ignore[misc]
+                for heading, meant in wanted.units
+                if heading in own
+            ]
+            columns["unit"] = ibis.coalesce(*units, ibis.literal(0, "int32"))
+        sets = {name: f"set{at}" for at, name in enumerate(wanted.sets)}
+        return Frame(name, wanted, table.select(**columns), sets)
+
+    def _unit(self, name: str | None) -> int | None:
+        if name is not None and name not in self.units:
+            self.units.append(name)
+        return None if name is None else self.units.index(name)
+
+    def _new_name(self) -> str:
+        self._names += 1
+        return f"fedanon_{self._names}"
+
+
+def _asked(text: str) -> Any:
+    """Stands for a function that SQLite is given."""
+
+
+def _text(text: str) -> Any:
+    import sqlglot.expressions
+
+    return sqlglot.expressions.Literal.string(text)
+
+
+def _literally(path: Path) -> str:
+    """DuckDB takes a path for a pattern."""
+    import glob
+
+    return glob.escape(str(path.absolute()))
+
+
+def _own(wanted: Wanted, query: Query) -> dict[str, Any]:
+    """By wanted heading, the column that the table has for it."""
+    places = find_columns(query.name, query.headings, wanted.headings)
+    return {heading: query.table[query.headings[at]] for heading, at in places.items()}
+
+
+def _require_columns(wanted: Wanted, name: str, headings: Sequence[str], found: dict[str, Any]) -> None:
+    for heading in wanted.headings:
+        if heading not in found and heading not in wanted.optional:
+            advice = suggestion(heading, filter(None, headings)) if found else "Check that this is the right table."
+            raise DataError(f"{name}: there is no column {quoted(heading)}. {advice}")
+
+
+def _is_typed(wanted: Wanted, query: Query) -> bool:
+    """Whether the engine can read the table's cells as the node would, and no cell could make it fail."""
+    if query.engine == "sqlite":
+        return True
+    kinds = {heading: column.type() for heading, column in _own(wanted, query).items()}
+    days = [kinds[heading] for heading in wanted.days.values()]
+    knows_zone = wanted.mapping.timezone in (None, "UTC") or query.engine in ("postgres", "duckdb")
+    ids = [kinds[heading] for heading in (wanted.id, wanted.owner) if heading]
+    return (
+        all(kind.is_date() or (kind.is_timestamp() and knows_zone) for kind in days)
+        and all(kind.is_integer() or kind.is_string() or kind.is_uuid() or _is_whole(kind) for kind in ids)
+        and (wanted.value is None or kinds[wanted.value].is_numeric())
+    )
+
+
+def _is_whole(kind: Any) -> bool:
+    return bool(kind.is_decimal() and not kind.scale)
+
+
+def _id(column: Any) -> Any:
+    """As the node spells an id."""
+    return column.cast("int64").cast("string") if column.type().is_numeric() else column.cast("string").strip().lower()
+
+
+def _day(column: Any, query: Query) -> Any:
+    if query.engine == "oracle":  # whose dates have a time of day
+        column = column.cast("timestamp")
+    when = column.date() if column.type().is_timestamp() else column
+    ends = [(when <= EPOCH + timedelta(UNREADABLE), UNREADABLE), (when >= EPOCH + timedelta(NEVER), NEVER)]
+    day = ibis.cases(*ends, else_=when.delta(ibis.literal(EPOCH), unit="day"))
+    listed = cells.missing_days(query.mapping)
+    return day.isin(listed).ifelse(ibis.null(day.type()), day) if listed else day
+
+
+def _number(column: Any) -> Any:
+    """Without NaN and the extremes on which arithmetic could fail. A float32 is the decimal that it is printed as."""
+    number = (column.cast("string") if column.type().is_float32() else column).cast("float64")
+    if column.type().is_integer():
+        return number
+    is_tiny, is_usual = (column.between(-limit, limit) for limit in (1 / _LARGEST, _LARGEST))
+    return ibis.cases((is_tiny, ibis.literal(0, "float64")), (is_usual, number))
+
+
+def _distinct(table: Any, column: Any) -> dict[Any, str]:
+    """Each of a column's values, with the text that an export would hold."""
+    values = table.select(value=column).distinct().to_pyarrow()["value"].combine_chunks()
+    texts = typed_as_text(values, None)
+    pairs = zip(values.to_pylist(), texts.dictionary.take(texts.indices).to_pylist(), strict=True)
+    return {value: text for value, text in pairs if value == value}  # NaN equals nothing
+
+
+def _recoded(table: Any, column: Any, number: Callable[[str], int | None]) -> Any:
+    """The number that each cell's text stands for, or null."""
+    groups: dict[int, list[Any]] = {}
+    for value, text in _distinct(table, column).items():
+        if (meant := number(text)) is not None:
+            groups.setdefault(meant, []).append(value)
+    cases = [(is_among(column, values), ibis.literal(meant, "int32")) for meant, values in groups.items()]
+    return ibis.cases(*cases) if cases else ibis.null("int32")
+
+
+def _members(found: Extract, tests: dict[str, Callable[[str], bool]]) -> Any:
+    """By row, whether it is in the set."""
+    members = np.full(found.size, not tests)
+    for heading in tests.keys() & found.columns.keys():
+        codes = found.columns[heading].unlabelled()
+        members |= np.array([bool(text) and tests[heading](text) for text in codes.texts.to_pylist()], np.bool_)[
+            codes.index
+        ]
+    return members
