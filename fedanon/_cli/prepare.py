@@ -29,7 +29,7 @@ def check(
     """Try a site's data against a release, and account for every row. Sends nothing."""
     from fedanon.core.members.home import Home
     from fedanon.core.release.load import load_release
-    from fedanon.party.node.dry_run import outlook
+    from fedanon.party.node.dry_run import outlook, try_data
     from fedanon.party.prepare import check, wording
 
     study, refusals = load_release(release), list[str]()
@@ -37,7 +37,7 @@ def check(
         home, served = _served(Path(source), dataset)
         refusals, notes = outlook(study, served, home)
         print(wording.at_this_site(served.name, served.dictionary is not None, refusals, notes), flush=True)
-        run = check.dry_run(study, served.source, served.mapping)
+        run = try_data(study, served, home)
     elif dataset is not None:
         raise InputError("--dataset chooses among those of a site's folder, and SOURCE is none. Leave it out.")
     else:

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from pydantic import Field
 
+from fedanon.core.members.home import Home
 from fedanon.core.members.roster import Name
 from fedanon.core.net.settings import Settings
 from fedanon.core.spec.dictionary import Dictionary, load_dictionary
 from fedanon.core.spec.model import Strict
+from fedanon.party.books.patients import Patients
 from fedanon.party.node.dataset import DEFAULT_STEP, Dataset
 from fedanon.party.node.mail import Mail
 from fedanon.party.node.policy import Policy
@@ -41,7 +43,7 @@ class SiteSettings(Settings):
             name,
             locate(own.source, folder),
             own.policy,
-            own.mapping and own.mapping.located(folder),
+            (own.mapping or Mapping()).located(folder).remembering(Patients(Home(folder).state, name).remember),
             ready_every=step,
             dictionary=dictionary,
             mail=self.mail,

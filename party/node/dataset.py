@@ -27,6 +27,7 @@ from fedanon.party.outputs.sides import at_site, require_consent, sides_of, side
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping, resolve
 from fedanon.party.tables.read import no_rows, read_site
+from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
 
 log = logging.getLogger("fedanon")
@@ -110,6 +111,12 @@ class Dataset:
         """The list of persons who have withdrawn, as it is now."""
         return read_withdrawn(resolve(self.source, self.mapping)[1])
 
+    def require_same_ids(self, release: Release, data: SiteData, state: Path) -> None:
+        """Raise DataError if persons who were published may pass for new."""
+        ledger, mapping = Ledger(state, self.name, self.source), resolve(self.source, self.mapping)[1]
+        for own in at_site(release):
+            own.require_same_ids(data.tables[own.output.table], ledger, mapping.only_new_patients)
+
     async def prepare(self, release: Release, state: Path) -> SiteSides:
         """Read the data. The result, or the error, comes on the node's coarse clock."""
         reading = _in_background(lambda: self._read(release, state))
@@ -121,6 +128,7 @@ class Dataset:
         withdrawn = self.withdrawn()  # not even a stopped view goes on without it
         try:
             data = read_site(release, self.source, self.mapping)
+            self.require_same_ids(release, data, state)
         except DataError as fault:
             sides = sides_without_export(release, fault, ledger, withdrawn, dict(self.policy))
             log.warning("the stopped view goes on from stored rows, though %s", fault, extra={"private": True})

@@ -1,10 +1,12 @@
 """What a node would say to a release, before anyone asks: its policy, dictionary, ledger and budget. As data."""
 
+from fedanon.core.errors import DataError
 from fedanon.core.members.home import Home
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.outputs.sides import forecast, room_after
+from fedanon.party.prepare.check import DryRun, dry_run
 
 
 def outlook(release: Release, dataset: Dataset, home: Home) -> tuple[list[str], list[str]]:
@@ -22,3 +24,14 @@ def outlook(release: Release, dataset: Dataset, home: Home) -> tuple[list[str], 
     if policy.require_four_seats and roster.has_four_seats:
         notes.append("The policy requires four seats, and the roster has them.")
     return refusals, notes
+
+
+def try_data(release: Release, dataset: Dataset, home: Home) -> DryRun:
+    """The data as a run at this node would find it, also beside the ids of its earlier views."""
+    run = dry_run(release, dataset.source, dataset.mapping)
+    try:
+        if run.data:
+            dataset.require_same_ids(release, run.data, home.state)
+    except DataError as error:
+        run.errors, run.data, run.columns = [str(error)], None, []
+    return run

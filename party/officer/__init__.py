@@ -5,6 +5,7 @@ from fedanon.party.officer.approvals import Approvals
 from fedanon.party.officer.books import Books
 from fedanon.party.officer.overrides import Overrides
 from fedanon.party.officer.proposals import Proposals
+from fedanon.party.officer.turnover import Turnovers
 from fedanon.party.officer.withdrawals import Withdrawals
 
 
@@ -17,4 +18,5 @@ class Officer:
         self.approvals = Approvals(self.books)
         self.overrides = Overrides(self.books, self.approvals)
         self.proposals = Proposals(self.books)
+        self.turnovers = Turnovers(self.books)
         self.withdrawals = Withdrawals(self.books)

@@ -1,14 +1,20 @@
 """The stored views that hold persons who have withdrawn, and letting one finish all the same."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
-from fedanon.core.errors import InputError
+from fedanon.core.errors import DataError, InputError
+from fedanon.party.books.patients import Patients
 from fedanon.party.officer.books import VIEW_DIGITS, Book, Books
 
 PRICE_OF_FINISHING = (
     "The view is finished from the rows stored when it began, so those who have withdrawn since are published in it. "
     "Leaving only them out is not possible: part of the view may have been opened, and the difference would be their "
     "rows. The other way is to abandon the view. Whoever withdraws later needs a new decision."
+)
+PRICE_OF_REINSTATING = (
+    "Those who are no longer on the list are then read and published like any other patient. Do this only if each of "
+    "them has consented again, or was listed by mistake. If the list was cut short, have the steward restore it."
 )
 
 
@@ -59,6 +65,20 @@ class Withdrawals:
             if persons != 0:
                 views.append(AffectedView(view, entry.name if entry else "", persons, waits))
         return WithdrawnList(withdrawn.path, withdrawn.persons, views) if withdrawn else WithdrawnList(None, 0, views)
+
+    def unlisted(self, book: Book) -> int:
+        """How many stay withdrawn though the list has lost them."""
+        if dataset := self._books.dataset(book.dataset):
+            with suppress(DataError):  # then as it was last read
+                dataset.withdrawn()
+        return len(Patients(self._books.home.state, book.dataset).unlisted())
+
+    def reinstate(self, book: Book, shown: int) -> None:
+        """Take back the withdrawal of those, at PRICE_OF_REINSTATING, if they are still as many as were `shown`."""
+        if not shown or self.unlisted(book) != shown:
+            raise InputError("Nothing was changed: the list has changed since it was shown. Look again.")
+        persons = Patients(self._books.home.state, book.dataset).reinstate()
+        self._books.note("withdrawals taken back", dataset=book.dataset, persons=persons)
 
     def finish_unchanged(self, book: Book, view: AffectedView) -> None:
         """Let a view that waits be finished with those who have withdrawn, at PRICE_OF_FINISHING."""

@@ -48,6 +48,9 @@ class AtSite:
     def require_consent(self, ledger: Ledger) -> None:
         """Raise RefusedError for what the site can refuse before any data is read."""
 
+    def require_same_ids(self, table: Table, ledger: Ledger, holds_only_new: bool) -> None:
+        """Raise DataError if persons of an earlier release may pass for new in this table."""
+
     def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> object:
         """What `Output.admit` and `Output.publish` are given as `site`."""
         return BudgetedSite(self.output, table, budget)

@@ -3,12 +3,12 @@
 import codecs
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.spec.events import Kind, as_list
@@ -66,6 +66,10 @@ def _first_and_last(names: object) -> object:
     return names
 
 
+# Given the ids on the list of withdrawals and their heading, it returns those that the list had and has lost.
+Remember = Callable[[Sequence[str], str], dict[str, str]]
+
+
 class Mapping(Strict):
     """The keys of a site's mapping. Every one may be left out."""
 
@@ -75,6 +79,7 @@ class Mapping(Strict):
     code_separator: dict[Name, Annotated[str, Field(max_length=8)]] = Field(default_factory=dict)
     missing: list[Text] = Field(default_factory=list)
     genuine: list[Text] = Field(default_factory=list)  # in matching, real values that look like stand-ins
+    only_new_patients: bool = False  # each export leaves out the patients of the one before
     allow_empty: bool = False  # the site takes part even if it has no rows
     where: dict[Name, list[Listed]] = Field(default_factory=dict)  # by the site's heading
     where_not: dict[Name, list[Listed]] = Field(default_factory=dict)
@@ -99,6 +104,19 @@ class Mapping(Strict):
     systems: dict[Text, Name] = Field(default_factory=dict)  # a FHIR system or OMOP vocabulary -> the release's name
     vocabulary: str | None = Field(default=None, min_length=1)  # OMOP's, if it is not with the other tables
     spark: dict[str, str] = Field(default_factory=dict)
+
+    _remember: Remember | None = PrivateAttr(None)
+
+    @property
+    def remember(self) -> Remember | None:
+        """A node's memory of withdrawals. It goes with the mapping, so that no reading of its data can miss it."""
+        return self._remember
+
+    def remembering(self, remember: Remember | None) -> "Mapping":
+        """The same mapping, as a node has it."""
+        copy = self.model_copy()
+        copy._remember = remember
+        return copy
 
     def heading(self, name: str) -> str:
         """What the site calls a column that a release names."""
@@ -194,7 +212,7 @@ class EventTable(Mapping):
 
 
 _OF_THE_SITE = {"columns", "codes", "withdrawn", "withdrawn_by", "layout", "tables", "events_by", "observed"}
-_OF_THE_SITE |= {"observed_until", "death", "systems", "vocabulary"}
+_OF_THE_SITE |= {"genuine", "only_new_patients", "observed_until", "death", "systems", "vocabulary"}
 _INHERITED = ("date_format", "timezone", "decimal", "encoding", "spark")
 
 
@@ -209,7 +227,7 @@ def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
         return str(source), _with_layout(str(source), mapping or Mapping())
     from fedanon.core.spec.text_file import parse_toml, read_text
 
-    if mapping is not None and mapping != Mapping():
+    if mapping is not None and mapping.model_dump(exclude_defaults=True):
         raise DataError(f"{source}: this source is a mapping, and another mapping is given too. Keep one.")
     try:
         document = parse_toml(read_text(Path(source), MAX_MAPPING_BYTES))
@@ -219,7 +237,7 @@ def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
     except InputError as error:
         raise DataError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
     place = locate(file.source, Path(source).parent)
-    return place, _with_layout(place, file.located(Path(source).parent))
+    return place, _with_layout(place, file.located(Path(source).parent)).remembering(mapping and mapping.remember)
 
 
 def _with_layout(source: str, mapping: Mapping) -> Mapping:

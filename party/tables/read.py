@@ -213,6 +213,8 @@ class _Site:
             check_omop(person, columns, mapping)
         wanted = wanted_headings(person, columns, mapping)
         self._listed = read_withdrawn(mapping)
+        if mapping.withdrawn and not self._listed:
+            findings.remarks.append(f"{mapping.withdrawn}: is empty, so nobody is dropped as withdrawn.")
         # The row that shows a person to be listed need not be the one that stands for them.
         every_row = every_row or bool(self._listed and not self._listed.names_the_id(person.id if person else None))
         person = person and _as_headed(person, mapping)

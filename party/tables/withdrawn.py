@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.spec.text_file import read_text
-from fedanon.party.sources.cells import Cells, Extract, as_arrow, as_numpy, matches
+from fedanon.party.sources.cells import Cells, Extract, as_arrow, as_numpy, matches, take
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.persons import Ids, read_ids
 from fedanon.party.tables.problems import Findings
 
 MAX_LIST_BYTES = 64 * 2**20
 _LINES_SHOWN = 5
+_UNTIL = "until the officer takes their withdrawal back, in the console or with `fedanon ledger DIR --reinstate`."
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Withdrawn:
     """The list as it is now. Messages give its lines and never its ids, since they reach the node's log."""
 
     path: str
-    ids: Ids = field(repr=False)  # a row for each line that is not blank
-    lines: NDArray[np.int64] = field(repr=False)  # by row, counted from 1
+    ids: Ids = field(repr=False)  # a row for each line that is not blank, and for each id that the list has lost
+    lines: NDArray[np.int64] = field(repr=False)  # by row, counted from 1. It is 0 for a lost id
     mapping: Mapping = field(repr=False)
 
     @property
@@ -49,6 +50,10 @@ class Withdrawn:
             return np.zeros(found.size, np.bool_)  # which is already an error
         held = read_ids(found.columns[heading], self.mapping).cells
         self._note_unknown(held.texts, heading, findings)
+        if lost := np.count_nonzero(self.lines == 0):
+            findings.remarks.append(
+                f"{self.path}: has lost {lost:,} of its ids. Those persons stay withdrawn, {_UNTIL}"
+            )
         is_listed = _among(held.texts, self.ids.cells.texts)[held.index]
         if person_id == heading or person_id not in found.columns:
             return is_listed
@@ -59,7 +64,8 @@ class Withdrawn:
 
     def where(self, marked: NDArray[np.bool_]) -> str:
         """The file, and the first lines of the ids that are marked by text."""
-        lines = self.lines[marked[self.ids.cells.index]].tolist()
+        if not (lines := self.lines[marked[self.ids.cells.index] & (self.lines > 0)].tolist()):
+            return f"{self.path}, in an id that it once had"
         more = f" and {len(lines) - _LINES_SHOWN:,} more" * (len(lines) > _LINES_SHOWN)
         return f"{self.path} line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LINES_SHOWN]))}{more}"
 
@@ -68,37 +74,54 @@ class Withdrawn:
         is_unknown = ~_among(listed, held)
         if not is_unknown.any():
             return
-        if (is_near := is_unknown & _has_one_of(listed, _bare(held))).any():
+        still_read = take(held, np.flatnonzero(~_among(held, listed)))
+        if (is_near := is_unknown & _has_one_of(listed, _bare(still_read))).any():
             findings.errors.append(
                 f"{self.where(is_near)}: no {heading} is written so, but one differs only in leading zeros, spaces, "
                 "punctuation or a further column. Give each id alone on its line, as the export has it."
             )
-        else:
+        elif is_unknown[self.ids.cells.index[self.lines > 0]].any():
             findings.remarks.append(f"{self.where(is_unknown)}: no row has this {heading}, so none is dropped for it.")
 
 
 def read_withdrawn(mapping: Mapping) -> Withdrawn | None:
-    """None if the mapping names no list, or it is empty. One that cannot be read stops every release."""
-    if mapping.withdrawn is None:
-        return None
-    try:
-        text = read_text(Path(mapping.withdrawn), MAX_LIST_BYTES)
-    except InputError as error:
-        raise DataError(f"the list of withdrawn persons, {error}") from None
-    # A spreadsheet ends each line with a separator if the sheet has an empty column.
-    texts = pc.replace_substring_regex(as_arrow(text.split("\n")), r"[,;\s]+$", "")
-    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), '^"(.*)"$', r"\1")
+    """None if nobody has withdrawn. A list that cannot be read stops every release.
+
+    At a node, whoever was on the list stays withdrawn, since an export that fails often leaves an empty file.
+    """
+    path, heading = mapping.withdrawn or "the list of withdrawn persons", mapping.withdrawn_by or ""
+    texts = _lines(Path(mapping.withdrawn)) if mapping.withdrawn else as_arrow([])
     filled = np.flatnonzero(~matches(texts, ""))
-    if not len(filled):
-        return None
-    cells = Cells.of([texts.dictionary_encode()]).at(filled)
-    found = Withdrawn(mapping.withdrawn, read_ids(cells, mapping), filled + 1, mapping)
+    found = Withdrawn(path, _ids(take(texts, filled), mapping), filled + 1, mapping)
     if found.ids.unusable.any():
         raise DataError(
             f"{found.where(found.ids.unusable)}: is no usable id, so a person who has withdrawn may be read. "
             "Give each id as text that no spreadsheet has rounded."
         )
-    return found
+    lost = mapping.remember(found.ids.cells.texts.to_pylist(), heading) if mapping.remember else {}
+    if others := sorted(set(lost.values()) - {"", heading}):
+        raise DataError(
+            f"{path}: has lost ids that were in the column {others[0]}. Name it again with `withdrawn_by` in the "
+            f"site's mapping. Those persons stay withdrawn, {_UNTIL}"
+        )
+    if lost:
+        everyone = pa.concat_arrays([take(texts, filled), as_arrow(list(lost))])
+        found = Withdrawn(path, _ids(everyone, mapping), np.pad(found.lines, (0, len(lost))), mapping)
+    return found if found.persons else None
+
+
+def _lines(path: Path) -> pa.Array:
+    try:
+        text = read_text(path, MAX_LIST_BYTES)
+    except InputError as error:
+        raise DataError(f"the list of withdrawn persons, {error}") from None
+    # A spreadsheet ends each line with a separator if the sheet has an empty column.
+    texts = pc.replace_substring_regex(as_arrow(text.split("\n")), r"[,;\s]+$", "")
+    return pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), '^"(.*)"$', r"\1")
+
+
+def _ids(texts: pa.Array, mapping: Mapping) -> Ids:
+    return read_ids(Cells.of([texts.dictionary_encode()]), mapping)
 
 
 def _among(texts: pa.Array, others: pa.Array) -> NDArray[np.bool_]:

@@ -22,6 +22,7 @@ ALLOWED = {
     **dict.fromkeys(["audit.log", "audit.check", "audit.entries", "health.checks"], SITE),
     **dict.fromkeys(["requests.approve", "requests.decline", "requests.take_back", "requests.override"], OFFICER),
     **dict.fromkeys(["books.withdraw_override", "books.drop_rows", "books.abandon", "books.finish"], OFFICER),
+    **dict.fromkeys(["books.reinstate", "books.accept_turnover"], OFFICER),
     **{f"releases.{name}": set(ROLES) for name in ("listed", "show", "report", "file", "archive", "numeric")},
     **{f"launches.{name}": RESEARCHER for name in ("listed", "review", "show", "cancel", "saved")},
     **dict.fromkeys(["compose.compose", "compose.upload"], RESEARCHER),

@@ -41,6 +41,10 @@ def describe_book(officer: Officer, book: Book) -> str:
         override = f"; override: {entry.override}" if entry.override else ""
         lines.append(f"    {entry.time}  {view.code}  {entry.name} with {sites}: {state}{override}")
     lines += [f"  Unused override of {digest}: {reason}" for digest, reason in book.ledger.overrides().items()]
+    if turnover := officer.turnovers.waiting(book.dataset):
+        lines.append(f"  Waits for --accept-turnover: {turnover}")
+    if unlisted := officer.withdrawals.unlisted(book):
+        lines.append(f"  Withdrawn until --reinstate, though no longer listed: {unlisted:,}")
     return "\n".join([*lines, *_withdrawals(officer, book)])
 
 

@@ -13,6 +13,7 @@ from fedanon.core.text import aligned
 
 if TYPE_CHECKING:
     from fedanon.party.officer import Officer
+    from fedanon.party.officer.books import Book
 
 app = typer.Typer()
 
@@ -90,8 +91,14 @@ def ledger(
     finish: Annotated[
         str | None, typer.Option(metavar="VIEW", help="Let a stopped view finish though a person has withdrawn.")
     ] = None,
+    reinstate: Annotated[
+        bool, typer.Option("--reinstate", help="Take back withdrawals that the list has lost.")
+    ] = False,
+    accept_turnover: Annotated[
+        bool, typer.Option("--accept-turnover", help="Say that an export's many new ids are other patients.")
+    ] = False,
     accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Go on without lost entries.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Drop, abandon or finish without being asked.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Decide without being asked.")] = False,
 ) -> None:
     """Show a site's budget and earlier views, record an override, drop stored rows, or decide on a stopped view."""
     from fedanon._cli.deploy.ledger import (
@@ -106,10 +113,10 @@ def ledger(
     from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING
 
     actions = accept_loss + sum(given is not None for given in (override, withdraw, drop_rows, abandon, finish))
-    if actions > 1 or (override is not None or accept_loss) != (reason is not None):
+    if actions + reinstate + accept_turnover > 1 or (override is not None or accept_loss) != (reason is not None):
         raise InputError(
             "Give --override RELEASE together with --reason TEXT, or --withdraw RELEASE alone. "
-            "--accept-loss needs a reason too, and --drop-rows, --abandon and --finish each stand alone."
+            "--accept-loss needs a reason too, and every other decision stands alone."
         )
     books = books_in(folder, site, dataset, login_name())
     if (override or withdraw) and len({book.dataset for _, book in books}) > 1:
@@ -147,7 +154,35 @@ def ledger(
         if _agrees(PRICE_OF_FINISHING, "Let the view finish unchanged?", yes):
             for officer, book, holding in waiting:
                 officer.withdrawals.finish_unchanged(book, holding)
+    elif reinstate:
+        _reinstate(books, yes)
+    elif accept_turnover:
+        _accept_turnover(books, yes)
     print("\n\n".join(describe_book(officer, book) for officer, book in books))
+
+
+def _reinstate(books: "list[tuple[Officer, Book]]", yes: bool) -> None:
+    from fedanon.party.officer.withdrawals import PRICE_OF_REINSTATING
+
+    lost = [(officer, book, count) for officer, book in books if (count := officer.withdrawals.unlisted(book))]
+    if not lost:
+        raise InputError("Everyone who has withdrawn is still on the list. Take them off it first.")
+    for officer, book, count in lost:
+        print(f"{book.site}, data set {book.dataset}: the list has lost {count:,}.")
+        if _agrees(PRICE_OF_REINSTATING, "Take their withdrawal back?", yes):
+            officer.withdrawals.reinstate(book, count)
+
+
+def _accept_turnover(books: "list[tuple[Officer, Book]]", yes: bool) -> None:
+    from fedanon.party.officer.turnover import PRICE_OF_ACCEPTING
+
+    waiting = [(officer, book, found) for officer, book in books if (found := officer.turnovers.waiting(book.dataset))]
+    if not waiting:
+        raise InputError("No view waits for this. `fedanon check RELEASE DIR` compares the export with the last view.")
+    for officer, book, found in waiting:
+        print(f"{book.site}, data set {book.dataset}: {found}")
+        if _agrees(PRICE_OF_ACCEPTING, "Are they other patients?", yes):
+            officer.turnovers.accept(book, str(found))
 
 
 def _agrees(price: str, question: str, yes: bool) -> bool:

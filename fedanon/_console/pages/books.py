@@ -10,7 +10,8 @@ from fedanon._console.context import PAGE_ROWS, Page, account, console, done, of
 from fedanon.core.errors import DataError, InputError, RefusedError
 from fedanon.core.release.guarantee import in_a_line
 from fedanon.party.officer.books import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, Book, View
-from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING, WithdrawnList
+from fedanon.party.officer.turnover import PRICE_OF_ACCEPTING
+from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING, PRICE_OF_REINSTATING, WithdrawnList
 
 routes = Blueprint("books", __name__)
 
@@ -33,6 +34,8 @@ def ledger() -> Page:
                 [{"release": digest, "reason": reason} for digest, reason in book.ledger.overrides().items()]
             ),
             "withdrawals": _withdrawals(book),
+            "unlisted": own.withdrawals.unlisted(book),
+            "turnover": own.turnovers.waiting(book.dataset),
         }
         for book in own.books.all()
     ]
@@ -41,7 +44,13 @@ def ledger() -> Page:
         books=books,
         shown=slice(skip, skip + PAGE_ROWS),
         total=max(len(book[key]) for book in books for key in ("charges", "views")),
-        prices={"drop": PRICE_OF_DROPPING, "abandon": PRICE_OF_ABANDONING, "finish": PRICE_OF_FINISHING},
+        prices={
+            "drop": PRICE_OF_DROPPING,
+            "abandon": PRICE_OF_ABANDONING,
+            "finish": PRICE_OF_FINISHING,
+            "reinstate": PRICE_OF_REINSTATING,
+            "turnover": PRICE_OF_ACCEPTING,
+        },
         error=loss,
     )
 
@@ -76,6 +85,20 @@ def finish() -> Page:
     held = [view for view in own.withdrawals.of(book).views if view.code == request.form.get("view")]
     own.withdrawals.finish_unchanged(book, held[0] if held else abort(404))
     return done("The view can now be finished unchanged.", url_for(".ledger"))
+
+
+@routes.post("/ledger/reinstate")
+@open_to(OFFICER)
+def reinstate() -> Page:
+    officer().withdrawals.reinstate(_book(), request.form.get("persons", 0, int))
+    return done("Their withdrawal is taken back.", url_for(".ledger"))
+
+
+@routes.post("/ledger/accept-turnover")
+@open_to(OFFICER)
+def accept_turnover() -> Page:
+    officer().turnovers.accept(_book(), request.form.get("turnover", ""))
+    return done("The new ids count as other patients. The release can be launched again.", url_for(".ledger"))
 
 
 @routes.get("/policy")

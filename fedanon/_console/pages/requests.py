@@ -91,20 +91,22 @@ def override(code: str) -> Page:
 @open_to(OFFICER, STEWARD)
 def dry_run(code: str) -> Page:
     """Only a steward is shown cells and rows. An officer gets the verdict, and the columns at fault."""
-    from fedanon.party.prepare import check, wording
+    from fedanon.party.node.dry_run import try_data
+    from fedanon.party.prepare import wording
 
     if not (pending := _pending(code)) or not (dataset := officer().books.dataset(pending.job.request.dataset)):
         return _page(code)
     release, sees_cells = pending.job.release, account().has(STEWARD)
     try:
         with _reading:
-            run = check.dry_run(release, dataset.source, dataset.mapping)
+            run = try_data(release, dataset, officer().books.home)
     except DataError as error:
         return _page(code, error if sees_cells else DataError("The data cannot be read. A steward can see why."))
     return render_template(
         "dry_run.jinja",
         pending=pending,
         run=run,
+        turnover=run.errors and officer().turnovers.waiting(dataset.name),
         sees_cells=sees_cells,
         verdict=wording.stopped(run) if run.errors else wording.verdict(run),
         findings="\n".join(wording.findings(release, run)),

@@ -13,6 +13,7 @@ from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.outputs.base import AtSite, Forecast
 from fedanon.party.outputs.view.judgement import runs_of, stopped_by_earlier_version, to_new_persons, to_same_source
 from fedanon.party.outputs.view.site import SiteView
+from fedanon.party.outputs.view.turnover import require_same_ids
 from fedanon.party.tables.table import Table
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -20,6 +21,10 @@ from fedanon.party.tables.withdrawn import Withdrawn
 class ViewAtSite(AtSite):
     def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> SiteView:
         return self._site(table, ledger, withdrawn)
+
+    def require_same_ids(self, table: Table, ledger: Ledger, holds_only_new: bool) -> None:
+        if settings_of(self.release).only_new:
+            require_same_ids(table, ledger, holds_only_new)
 
     def side_without_export(self, fault: DataError, ledger: Ledger, withdrawn: Withdrawn | None) -> SiteView:
         """A view that stopped is finished even if the export has become unreadable."""
