@@ -53,7 +53,7 @@ def policy_changes(old: Policy, new: Policy) -> dict[str, Any]:
 
 def policy_in_words(old: Policy, new: Policy) -> list[str]:
     """A sentence for each key that differs, which ends with the exact change."""
-    before, items = old.model_dump(exclude_none=True), []
+    before, items = old.model_dump(exclude_none=True), list[str]()
     for key, value in policy_changes(old, new).items():
         if key == "columns":
             items += _columns(old, new)

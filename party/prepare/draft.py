@@ -13,7 +13,8 @@ from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.spelling import heading_key
 from fedanon.party.prepare.draft_events import events_text
-from fedanon.party.prepare.draft_text import WARNING, dictionary_text, release_text
+from fedanon.party.prepare.draft_link import linked
+from fedanon.party.prepare.draft_text import UNLINKED, WARNING, dictionary_text, release_text
 from fedanon.party.prepare.guess import CODED_APART, Guess, PersonGuess, guess, guess_person
 from fedanon.party.prepare.headings import Heading
 from fedanon.party.prepare.survey import Source, days_of, survey
@@ -95,7 +96,9 @@ class Draft:
         if self.person.candidates and not self.person.id:
             names = " or ".join(map(quoted, self.person.candidates))
             found.append(f"No id was chosen, so each row counts as a person. If {names} is the patient, set [person].")
-        return [*found, WARNING]
+        elif not self.person.id:
+            found.append("No id was found. Is each row a different patient? If not, set [person].")
+        return [*found, *[UNLINKED] * (self.person.scope == "site"), WARNING]
 
 
 def draft(addresses: Sequence[str | Path], roles: Mapping[str, str] | None = None) -> Draft:
@@ -122,7 +125,7 @@ def draft(addresses: Sequence[str | Path], roles: Mapping[str, str] | None = Non
         person.order_by = next((one.heading for one in guesses if one.keys.get("type") == "date"), person.id)
     while not _fits(guesses, person, sources):  # every round gives something up, so it ends
         pass
-    return Draft(guesses, person, events_text([source.mapping for source in sources]))
+    return Draft(guesses, linked(guesses, person, sources), events_text([source.mapping for source in sources]))
 
 
 def _given(roles: Mapping[str, str], names: list[str]) -> dict[str, str]:

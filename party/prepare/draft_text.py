@@ -15,6 +15,10 @@ WARNING = (
     "The values and bounds in this draft were taken from real data. Review them before you share the file: "
     "every site and every reader of the release sees it, and a rare value can point to a person."
 )
+UNLINKED = (
+    'Patients are not linked. Can one be at two sites? Then set scope = "federation" if the id is the same there, or '
+    '"matched" to link by name and date of birth. If not, each site says so with shares_patients = false.'
+)
 _ROLES = (
     'The roles are guesses. "quasi": someone could know this about a person. "sensitive": the view must protect it. '
     "A column that is commented out is never read. To have its values listed, draft again with --quasi NAME or "
@@ -82,13 +86,31 @@ def _person(person: PersonGuess) -> str:
     lines = [
         "[person]",
         *(ids or ['id = "COLUMN"']),
-        'scope = "site"  # or "federation", if a person has the same id at every site. It then needs:',
-        '# confirm = ["COLUMN"]  # such as date of birth and sex, to test that the ids are shared',
+        *_scope(person),
         'keep = "first"  # the other rows are dropped, unless a column has `take`',
         f'{order}  # what "first" means. A database needs it',
     ]
     table = "\n".join(lines)
     return f"{_comment(' '.join(note.split()))}\n{table if person.id else _commented(table)}"
+
+
+def _scope(person: PersonGuess) -> list[str]:
+    if person.match:
+        fields = ", ".join(f"{field} = {_string(name)}" for field, name in person.match.items())
+        return [
+            'scope = "matched"  # the ids seem to be each site\'s own, so these link patients',
+            f"match = {{ {fields} }}",
+        ]
+    if person.scope == "federation":
+        return [
+            'scope = "federation"  # a patient seems to have the same id at every site',
+            f"confirm = [{', '.join(map(_string, person.confirm))}]  # columns that test this, such as date of birth",
+        ]
+    return [
+        _comment(f"REVIEW: {UNLINKED}"),
+        'scope = "site"',
+        '# confirm = ["COLUMN"]  # with "federation": such as date of birth and sex, to test that the ids are shared',
+    ]
 
 
 def _column(name: str, one: Guess, role: Keys) -> str:

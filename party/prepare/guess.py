@@ -194,6 +194,9 @@ class PersonGuess:
     candidates: dict[str, bool]  # every column that may be the id, and whether its values repeat
     order_by: str | None = None
     note: str = ""
+    scope: str = "site"
+    confirm: list[str] = field(default_factory=list)
+    match: dict[str, str] = field(default_factory=dict)
 
 
 def guess_person(sources: list[Source]) -> PersonGuess:

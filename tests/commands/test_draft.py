@@ -203,3 +203,39 @@ def test_a_value_of_a_site_that_was_not_drafted_from_points_to_values(tmp_path):
     (tmp_path / "other.csv").write_text("Sprache\nuk\n")
     done = in_process("check", tmp_path / "r.toml", tmp_path / "other.csv")
     assert done.returncode == 2 and "under `values`" in done.stderr
+
+
+def register(persons, ids, headings=("patient_id", "first_name", "surname", "dob", "sex")):
+    def row(at, number):
+        name = "".join("bdfklmnprt"[int(digit)] + "a" for digit in f"{at:03}")
+        values = (f"A{name}", f"O{name}", f"{1931 + at}-05-{13 + at % 15}", "FM"[at * 7 % 11 % 2])
+        cells = dict(zip(("first_name", "surname", "dob", "sex"), values, strict=True))
+        return [number, *(cells[heading] for heading in headings[1:])]
+
+    return [headings, *map(row, persons, ids)]
+
+
+@pytest.mark.parametrize(
+    ("headings", "second", "scope", "compared"),
+    [
+        (("patient_id", "first_name", "surname", "dob", "sex"), range(20, 60), "federation", ["dob", "sex"]),
+        (
+            ("patient_id", "first_name", "surname", "dob", "sex"),
+            range(40),
+            "matched",
+            ["first_name", "surname", "dob", "sex"],
+        ),
+        (("patient_id", "first_name", "surname", "dob"), range(100, 140), "matched", ["first_name", "surname", "dob"]),
+        (("patient_id", "dob", "sex"), range(40), "site", []),
+        (("patient_id", "dob", "sex"), range(100, 140), "site", []),
+        (("NHS number", "dob"), range(100, 140), "federation", ["dob"]),
+        (("NHS number", "dob"), range(40), "site", []),
+    ],
+    ids=["shared ids", "colliding ids", "local ids", "colliding, no names", "no sign", "national", "falsely national"],
+)
+def test_patients_are_linked_wherever_the_files_allow(tmp_path, headings, second, scope, compared):
+    """The second site holds patients 20 to 59, under the ids `second`."""
+    tables = register(range(40), range(40), headings), register(range(20, 60), second, headings)
+    text, release = through_check(tmp_path, *tables)
+    assert (release.person.scope, release.person.compared) == (scope, compared)
+    assert ("REVIEW: Patients are not linked" in text) == (scope == "site")
