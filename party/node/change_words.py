@@ -38,6 +38,9 @@ _MEANINGS = {
     "strata": "{added} may be kept exact wherever the groups are large enough.",
     "allow_follow_ups": "Later releases may add columns and patients to a table that has been published.",
     "allow_linked_layer": "If this site is the largest, its patients who are also at another may be found out.",
+    "allow_models": "Regressions and first tables may be published. They are blurred, but are not differentially "
+    "private, and several of them can hint at one patient's outcome.",
+    "least_randomness": "Cuts may be chosen with less chance, so one that was not made can hint at sensitive values.",
     "allow_synthetic": "Noisy counts may be published, from which made-up rows are drawn.",
     "largest_epsilon": "One release of totals may reveal more: its ε may be {new}, where it was {old}.",
     "budget_epsilon": "All releases of totals together may reveal more: up to ε = {new}, where it was {old}.",
@@ -75,6 +78,8 @@ def _meaning(key: str, was: Any, value: Any) -> str:
     added = [entry for entry in value if entry not in (was or ())] if isinstance(value, list) else []
     if key == "scopes" and "site" in added:
         return "Patients need not be linked, so one who is also at another site may count twice and be protected less."
+    if key == "bounds" and "tight" in added:
+        return "A published range may end at one patient's exact value, which can show that they are a patient."
     if key == "least_l":
         few = "all have the same sensitive value" if value == 1 else f"have as few as {value:g} sensitive values"
         return f"The patients of a group may {few}. That tells it about each of them."

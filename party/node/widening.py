@@ -6,19 +6,26 @@ Keys are not listed here: each is tried against the policy's own objections, so 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+from fractions import Fraction
+from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 
+from fedanon.core.errors import RefusedError
 from fedanon.core.outputs import outputs_of
 from fedanon.core.spec.coarsening import level_of
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, NumberSettings
+from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.keys import values_in
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import heading_key
 from fedanon.core.spec.view import exact
 from fedanon.party.node.policy import Policy, roles_needed
 from fedanon.party.node.terms import Terms
+from fedanon.party.node.timeline_rules import to_events
+from fedanon.party.outputs.sides import costs_of
 
 # Who decides, and what is true of the patients, only the site can say.
 NEVER_PROPOSED = frozenset({"approve", "approvers", "one_row_per_person", "shares_patients"})
@@ -26,35 +33,63 @@ NEVER_PROPOSED = frozenset({"approve", "approvers", "one_row_per_person", "share
 
 @dataclass(frozen=True)
 class Circumstances:
-    """In which the releases would be made. `spent` is the ε and δ that the site's budget has already given."""
+    """In which the releases would be made. The data set's budget is in `state`."""
 
     sites: int
     four_seats: bool
-    spent: tuple[float, float] = (0, 0)
+    state: Path
+    dataset: str
+    dictionary: Dictionary | None = None
 
 
 def widened(policy: Policy, terms: Terms, releases: Sequence[Release], at: Circumstances) -> Policy:
     """What no key can allow stays refused, and `objections_to` then says so."""
-    policy = _with(policy, **_named_outright(policy, terms, releases), **_budget(policy, releases, at)) or policy
+    policy = _with(policy, **_named_outright(policy, terms, releases, at)) or policy
+    policy = _with_budget_for(releases, policy, at)
     for key in Policy.model_fields:
-        if key not in NEVER_PROPOSED and objections_to(policy, releases, at):
+        if key not in NEVER_PROPOSED and _objections(policy, releases, at):
             policy = _widened_at(key, policy, releases, at)
     return policy
 
 
 def objections_to(policy: Policy, releases: Sequence[Release], at: Circumstances) -> list[str]:
+    """Those of the policy, the dictionary and the budget."""
+    found = _objections(policy, releases, at)
+    if at.dictionary:
+        found += [f"{one.name}: {objection}" for one in releases for objection in at.dictionary.objections(one)]
+    return [*found, *_of_budget(policy, releases, at)]
+
+
+def _objections(policy: Policy, releases: Sequence[Release], at: Circumstances) -> list[str]:
     launcher = next(iter(policy.launchers), "a member")
     return [
-        f"{release.name}: {objection}"
-        for release in releases
-        for objection in policy.objections(release, launcher, at.sites, at.four_seats)
+        f"{one.name}: {objection}"
+        for one in releases
+        for objection in (
+            *policy.objections(one, launcher, at.sites, at.four_seats),
+            *to_events(one, policy, at.dictionary),
+        )
     ]
 
 
-def _named_outright(policy: Policy, terms: Terms, releases: Sequence[Release]) -> dict[str, Any]:
+def _of_budget(policy: Policy, releases: Sequence[Release], at: Circumstances) -> list[str]:
+    try:
+        if costs := [cost for release in releases for cost in costs_of(release)]:
+            policy.budget(at.state, at.dataset).check(*costs)
+    except RefusedError as refusal:
+        return [str(refusal)]
+    return []
+
+
+def _named_outright(policy: Policy, terms: Terms, releases: Sequence[Release], at: Circumstances) -> dict[str, Any]:
     columns = {name: list(roles) for name, roles in policy.columns.items()}
     uses = [(name, role) for name, roles in terms.columns.items() for role in roles]
-    for name, role in [*uses, *(use for release in releases for use in roles_needed(release))]:
+    agreed = at.dictionary.timeline.sets if at.dictionary else {}
+    for release in releases:
+        uses += (own := roles_needed(release))
+        sets = release.timeline.sets
+        uses += [(sets[name].table, role) for name, role in own if name in sets and name not in agreed]
+    for name, role in uses:
         if role not in columns.setdefault(name, []):
             columns[name].append(role)
     keys = {"launchers": list(dict.fromkeys([*policy.launchers, *terms.launchers])), "columns": columns}
@@ -63,16 +98,25 @@ def _named_outright(policy: Policy, terms: Terms, releases: Sequence[Release]) -
     return keys | {"person": ids[0], "one_row_per_person": False} if ids and not policy.person else keys
 
 
-def _budget(policy: Policy, releases: Sequence[Release], at: Circumstances) -> dict[str, float]:
-    """Enough for each release once, beside what has been spent."""
-    demands = [output.demands for release in releases for output in outputs_of(release)]
-    keys = {}
-    for name, spent in zip(("epsilon", "delta"), at.spent, strict=True):
-        if asked := sum(exact(getattr(demand, name)) for demand in demands):
-            needed = float(exact(spent) + asked)
-            needed = needed if exact(needed) >= exact(spent) + asked else math.nextafter(needed, math.inf)
-            keys[f"budget_{name}"] = max(getattr(policy, f"budget_{name}"), needed)
-    return keys
+def _with_budget_for(releases: Sequence[Release], policy: Policy, at: Circumstances) -> Policy:
+    """Enough for each release once, beside what is spent or set aside. A price can depend on the budget's size."""
+    costs = [cost for release in releases for cost in costs_of(release)]
+    for _ in range(3):
+        if not _of_budget(policy, releases, at):
+            break
+        budget = policy.budget(at.state, at.dataset)
+        price, (epsilon, delta) = budget.price_of(*costs), budget.spent()
+        needed = {
+            "budget_epsilon": epsilon + budget.allowance_left() + price.epsilon,
+            "budget_delta": delta + price.delta,
+        }
+        policy = _with(policy, **{key: max(getattr(policy, key), _rounded_up(needed[key])) for key in needed}) or policy
+    return policy
+
+
+def _rounded_up(amount: Fraction) -> float:
+    """To four digits."""
+    return float(Context(prec=4, rounding=ROUND_CEILING).divide(amount.numerator, amount.denominator))
 
 
 def _widened_at(key: str, policy: Policy, releases: Sequence[Release], at: Circumstances) -> Policy:
@@ -80,7 +124,7 @@ def _widened_at(key: str, policy: Policy, releases: Sequence[Release], at: Circu
 
     def left(value: Any) -> float:
         changed = _with(policy, **{key: value})
-        return len(objections_to(changed, releases, at)) if changed else math.inf
+        return len(_objections(changed, releases, at)) if changed else math.inf
 
     now, annotation = getattr(policy, key), Policy.model_fields[key].annotation
     best: Any
@@ -120,7 +164,9 @@ def _entries(kind: Any, releases: Sequence[Release]) -> list[Any]:
     if words := [word for word in get_args(kind) if isinstance(word, str)]:
         return words
     if get_origin(kind) is not list:
-        return _sources(column for release in releases for column in _read_by(release))
+        sets = [(name, events.table) for release in releases for name, events in release.timeline.sets.items()]
+        read = _sources(column for release in releases for column in _read_by(release))
+        return list(dict.fromkeys([*read, *(name for pair in sets for name in pair)]))
     groups = [
         tuple(_sources(release.columns[name] for name in group))
         for release in releases

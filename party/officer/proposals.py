@@ -10,7 +10,7 @@ from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.net.proposal import Proposed
 from fedanon.core.storage.files import load_file
 from fedanon.party.books.proposals import ProposalStore
-from fedanon.party.officer.books import Book, Books
+from fedanon.party.officer.books import Books
 
 if TYPE_CHECKING:
     from fedanon.party.node.terms import Terms
@@ -118,12 +118,10 @@ class Proposals:
         except InputError as error:
             return Change({"Who proposes, and why": who, RULES: [f"It cannot be accepted now. {error}"]})
 
-        epsilon, delta = Book.at(self._home, own.name, 0, 0).budget.spent()
-        at = Circumstances(len(proposed.sites), roster.has_four_seats, (float(epsilon), float(delta)))
-        policy, dictionary = widened(own.policy, terms, releases, at), terms.dictionary() or own.dictionary
+        dictionary = terms.dictionary() or own.dictionary
+        at = Circumstances(len(proposed.sites), roster.has_four_seats, self._home.state, own.name, dictionary)
+        policy = widened(own.policy, terms, releases, at)
         definitions = dictionary_in_words(own.dictionary, dictionary) if dictionary else []
-        refused = objections_to(policy, releases, at)
-        refused += [f"{one.name}: {why}" for one in releases if dictionary for why in dictionary.objections(one)]
         is_automatic = policy.approve == "automatic" and dictionary is not None
         then = (
             "Take care: such a release then runs without an officer." if is_automatic else "Each waits for an officer."
@@ -132,7 +130,7 @@ class Proposals:
             "Who proposes, and why": who,
             RULES: policy_in_words(own.policy, policy) or ["The policy stays as it is."],
             DEFINITIONS: definitions,
-            "What this site would still refuse": refused,
+            "What this site would still refuse": objections_to(policy, releases, at),
             "What follows": [_LASTING + then],
         }
         basis = json.dumps([own.policy.model_dump(), own.dictionary and own.dictionary.document], sort_keys=True)

@@ -114,6 +114,7 @@ def test_visits_are_not_taken_for_patients(tmp_path):
     assert "an invitation with [person]" in in_process(*JOIN, "--one-row-per-person").stderr
     init = ("init", "north", "--operator", "North", "--coordinator", "hub:1", "--source", "patients.csv")
     assert "k would count visits" in in_process(*init, "--one-row-per-person").stderr
+    assert "k would count visits" in in_process(*init, "--person", "visit_id").stderr
     assert in_process(*init).returncode == 0 and policy_at(tmp_path / "north").person == "patient_id"
 
 

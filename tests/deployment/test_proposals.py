@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 import tomllib
+from dataclasses import replace
 
 import pytest
 
@@ -12,12 +13,14 @@ from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.net.proposal import read_proposal, sign_proposal
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.dictionary import dictionary_from_toml
+from fedanon.party.books.budget import Cost
 from fedanon.party.books.proposals import ProposalStore
 from fedanon.party.node.change_words import dictionary_in_words, policy_changes, policy_in_words
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.terms import Terms, packed
 from fedanon.party.node.widening import Circumstances, objections_to, widened
 from fedanon.party.officer import Officer
+from fedanon.party.outputs.sides import costs_of
 from fedanon.protos.relay_pb2 import Frame, Proposal, SignedProposal
 from tests.support.commands import in_process
 from tests.support.federation import Federation, policy_with, settled, soon
@@ -54,8 +57,8 @@ def signed(federation, terms, by="hub", sites=None):
     return sign_proposal(federation.homes[by].member(), data, sites or federation.sites, "patients")
 
 
-def widen(policy, *texts, sites=3, spent=(0, 0)):
-    terms, at = terms_for(*texts), Circumstances(sites, True, spent)
+def widen(state, policy, *texts):
+    terms, at = terms_for(*texts), Circumstances(3, True, state, "patients")
     wider = widened(policy, terms, terms.parsed_releases(), at)
     return policy_changes(policy, wider), objections_to(wider, terms.parsed_releases(), at)
 
@@ -79,19 +82,30 @@ def widen(policy, *texts, sites=3, spent=(0, 0)):
     ],
     ids=lambda value: "" if isinstance(value, str) else " ".join(value),
 )
-def test_a_policy_is_widened_as_little_as_the_release_needs(text, policy, changes):
-    assert widen(policy_with(**policy), text) == (changes, [])
+def test_a_policy_is_widened_as_little_as_the_release_needs(tmp_path, text, policy, changes):
+    assert widen(tmp_path, policy_with(**policy), text) == (changes, [])
 
 
-def test_the_budget_grows_only_by_what_is_lacking():
-    assert widen(policy_with(budget_epsilon=2.0), COLUMNS + STATISTICS, spent=(1.5, 0))[0] == {"budget_epsilon": 2.5}
+def test_the_budget_grows_only_by_what_is_lacking(tmp_path):
+    (policy := policy_with(budget_epsilon=2.0)).budget(tmp_path, "patients").charge(Cost(b"1", "", "", 1.5, 0), b"")
+    assert widen(tmp_path, policy, COLUMNS + STATISTICS) == ({"budget_epsilon": 2.5}, [])
+
+
+def test_a_budget_of_nothing_grows_to_hold_one_gaussian_release_and_then_another(tmp_path):
+    text, keys = COLUMNS + STATISTICS.replace("1.0", "1.0\ndelta = 1e-6"), {"budget_epsilon": 0.0}
+    for year in (1, 2):
+        changes, refused = widen(tmp_path, policy_with(**keys), text)
+        keys |= changes
+        assert not refused and keys["budget_epsilon"] <= 1.01 * year
+        [cost] = costs_of(release_from_toml(text))
+        policy_with(**keys).budget(tmp_path, "patients").charge(replace(cost, run=bytes([year])), b"")
 
 
 @pytest.mark.parametrize(
     ("text", "policy"), [(STUDY, {"one_row_per_person": False}), (STUDY + PERSON, {"person": "n"})]
 )
-def test_no_proposal_says_for_a_site_who_its_patients_are(text, policy):
-    changes, refused = widen(policy_with(**policy), text)
+def test_no_proposal_says_for_a_site_who_its_patients_are(tmp_path, text, policy):
+    changes, refused = widen(tmp_path, policy_with(**policy), text)
     assert not changes and len(refused) == 1
 
 

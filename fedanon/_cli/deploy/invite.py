@@ -1,6 +1,7 @@
 """`fedanon invite` and `fedanon join`."""
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,14 +9,14 @@ import typer
 
 from fedanon._cli.deploy.members import Folder, init, require_local_disk, source_named
 from fedanon._cli.deploy.node_file import node_file
-from fedanon._cli.deploy.patients import OneRow, Shares, whether_shared, who_is_one_patient
+from fedanon._cli.deploy.patients import OneRow, Shares, require_no_visit, whether_shared, who_is_one_patient
 from fedanon._cli.deploy.proposals import DictionaryFile, Launchers, Releases, written
 from fedanon.core.errors import InputError
 
 if TYPE_CHECKING:
-    from fedanon.core.spec.dictionary import Dictionary
     from fedanon.party.node.policy import Policy
     from fedanon.party.node.terms import Invitation
+    from fedanon.party.node.widening import Circumstances
 
 app = typer.Typer()
 
@@ -65,8 +66,10 @@ def join(
     from fedanon.core.release.plan import as_text
     from fedanon.core.storage.files import load_file, save_file
     from fedanon.party.node.change_words import dictionary_in_words, policy_in_words
+    from fedanon.party.node.policy import Policy
     from fedanon.party.node.rewriting import DICTIONARY_FOLDER
     from fedanon.party.node.terms import DICTIONARY, Invitation
+    from fedanon.party.node.widening import Circumstances
     from fedanon.party.officer.proposals import RULES
 
     if trustee == (source is not None):
@@ -79,7 +82,10 @@ def join(
     agreed, source = invited.dictionary(), source_named(source)
     if (folder / DICTIONARY_FOLDER).exists():
         raise InputError(f"{folder / DICTIONARY_FOLDER} exists, and is never overwritten. Choose another folder.")
-    own, policy, refused = _first_policy(invited, agreed, source, one_row, shares)
+    with tempfile.TemporaryDirectory(prefix="fedanon-") as nothing_spent:
+        # Fewer sites or seats are a matter for a proposal, once there is a roster.
+        at = Circumstances(Policy().fewest_sites, True, Path(nothing_spent), "patients", agreed)
+        own, policy, refused = _first_policy(invited, at, source, one_row, shares)
     plan = {RULES: policy_in_words(own, policy), "The definitions": dictionary_in_words(None, agreed) if agreed else []}
     print(as_text({heading: items for heading, items in plan.items() if items}))
     if sys.stdin.isatty() and not typer.confirm("The invitation is not signed. Join with these rules?"):
@@ -99,24 +105,23 @@ def join(
 
 
 def _first_policy(
-    invited: "Invitation", agreed: "Dictionary | None", source: str, one_row: bool, shares: bool | None
+    invited: "Invitation", at: "Circumstances", source: str, one_row: bool, shares: bool | None
 ) -> "tuple[Policy, Policy, list[str]]":
     """What the site says of itself, that together with what the invitation needs, and what even this refuses."""
     from fedanon.core.text import printable
-    from fedanon.party.node.policy import UNLINKED, Policy
-    from fedanon.party.node.widening import Circumstances, objections_to, widened
+    from fedanon.party.node.policy import Policy
+    from fedanon.party.node.widening import objections_to, widened
 
     releases = invited.parsed_releases()
-    persons = [one.person for one in (*releases, agreed) if one and one.person]
+    persons = [one.person for one in (*releases, at.dictionary) if one and one.person]
     facts: dict[str, Any] = {} if persons else who_is_one_patient(source, one_row, may_name_id=False)
-    own = Policy(**facts)
-    # Fewer sites or seats are a matter for a proposal, once there is a roster.
-    at = Circumstances(own.fewest_sites, four_seats=True)
-    start = own.model_copy(update={"person": persons[0].id}) if persons else own
-    if any(UNLINKED in objection for objection in objections_to(start, releases, at)):
+    if persons:
+        require_no_visit(source, persons[0].id)
+    named = {"person": persons[0].id} if persons else {}
+    sharing, apart = (Policy(**facts, **named, shares_patients=one) for one in (True, False))
+    if objections_to(sharing, releases, at) != objections_to(apart, releases, at):
         shares = whether_shared(shares)
-    if shares is False:
-        own, start = (one.model_copy(update={"shares_patients": False}) for one in (own, start))
+    own, start = Policy(**facts, shares_patients=shares is not False), apart if shares is False else sharing
     policy = widened(start, invited, releases, at)
     if shares is None:  # nobody has agreed that a shared patient may count twice
         policy = policy.model_copy(update={"scopes": [scope for scope in policy.scopes if scope != "site"]})

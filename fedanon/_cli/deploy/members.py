@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fedanon._cli.deploy.node_file import node_file
-from fedanon._cli.deploy.patients import OneRow, Shares, whether_shared, who_is_one_patient
+from fedanon._cli.deploy.patients import OneRow, Shares, require_no_visit, whether_shared, who_is_one_patient
 from fedanon._cli.display import Checked
 from fedanon.core.errors import InputError
 from fedanon.core.text import aligned
@@ -93,6 +93,8 @@ def _new_policy(source: str | None, person: str | None, one_row: bool, shares: b
 
     if person and one_row:
         raise InputError("Give either --person or --one-row-per-person.")
+    if person and source:
+        require_no_visit(source, person)
     facts = {"person": person} if person else who_is_one_patient(source, one_row, may_name_id=True)
     policy = Policy.model_validate(facts | {"shares_patients": whether_shared(shares) is not False})
     if policy.person:

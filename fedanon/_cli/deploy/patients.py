@@ -20,8 +20,8 @@ Shares = Annotated[
 
 def who_is_one_patient(source: str | None, one_row: bool, may_name_id: bool) -> dict[str, Any]:
     """The policy's keys, from the data or else from the user. There are none if neither can tell."""
-    found, repeats = _id_in(source) if source else (None, False)
-    if found and repeats and (one_row or not may_name_id):
+    found, repeating = _id_in(source) if source else (None, {})
+    if found and repeating[found] and (one_row or not may_name_id):
         advice = "Leave out --one-row-per-person" if may_name_id else "Ask for an invitation with [person]"
         raise InputError(f"Several rows have the same {found}, so k would count visits and not patients. {advice}.")
     if one_row or (found and not may_name_id):
@@ -35,6 +35,19 @@ def who_is_one_patient(source: str | None, one_row: bool, may_name_id: bool) -> 
     return {"one_row_per_person": True} if typer.confirm("Is each row a different patient?") else {}
 
 
+def require_no_visit(source: str, person: str) -> None:
+    """Refuse an id that differs on every row, where the patient's own does not."""
+    from fedanon.core.spec.spelling import heading_key
+
+    found, repeating = _id_in(source)
+    unique = {heading_key(name) for name, repeats in repeating.items() if not repeats}
+    if found and repeating[found] and heading_key(person) in unique:
+        raise InputError(
+            f"{person} differs on every row and {found} does not, so k would count visits and not patients. "
+            f"Have {found} named as the patient's id."
+        )
+
+
 def whether_shared(given: bool | None) -> bool | None:
     """None if the user has not said, and cannot be asked."""
     if given is None and sys.stdin.isatty():
@@ -42,8 +55,8 @@ def whether_shared(given: bool | None) -> bool | None:
     return given
 
 
-def _id_in(source: str) -> tuple[str | None, bool]:
-    """The column that is surely the patient's id, and whether its values repeat."""
+def _id_in(source: str) -> tuple[str | None, dict[str, bool]]:
+    """The column that is surely the patient's id. And for each that may be an id, whether its values repeat."""
     from fedanon.party.prepare.guess import guess_person
     from fedanon.party.prepare.survey import Source
 
@@ -51,5 +64,5 @@ def _id_in(source: str) -> tuple[str | None, bool]:
         guess = guess_person([Source(source)])
     except (DataError, InputError) as error:  # the export may not exist yet
         print(f"notice: the patient's id was not looked for. {error}", file=sys.stderr)
-        return None, False
-    return guess.id, guess.id is not None and guess.candidates[guess.id]
+        return None, {}
+    return guess.id, guess.candidates
