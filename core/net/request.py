@@ -13,7 +13,7 @@ from fedanon.core.members.home import Member
 from fedanon.core.members.roster import Card, Roster, check_name
 from fedanon.core.net import limits
 from fedanon.core.net.version import PROTOCOL
-from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs import outputs_of, seated
 from fedanon.core.protocol.context import Seating
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
@@ -97,7 +97,7 @@ def read_offer(roster: Roster, run: bytes, offer: Offer) -> Job:
         )
     check_name(request.dataset[:100], "The data set")
     seating = roster.seating(request.sites)
-    release = parse_release(offer.release)
+    release = seated(parse_release(offer.release), len(seating.sites), roster.has_four_seats)
     if release.digest != request.release:
         raise MemberError("The release is not the one that its launcher signed. Tell the coordinator's operator.")
     check_operators(roster, release, seating)
@@ -121,7 +121,7 @@ def is_stale(request: Request) -> bool:
 
 def check_operators(roster: Roster, release: Release, seating: Seating) -> None:
     """Two members with one operator are a coalition, which some releases cannot withstand."""
-    demands = [output.demands for output in outputs_of(release)]
+    demands = [output.demands for output in outputs_of(seated(release, len(seating.sites), roster.has_four_seats))]
     if any(demand.links_persons for demand in demands):
         roster.require_apart(seating.members, "linking persons needs a different operator for every member")
     if any(demand.insiders for demand in demands):

@@ -63,13 +63,26 @@ KINDS = [
         "fedanon.core.outputs.statistics.output:StatisticsOutput",
         "fedanon.party.outputs.statistics:StatisticsAtSite",
     ),
-    Kind("synthetic", "fedanon.core.outputs.synthetic.output:SyntheticOutput"),
+    Kind(
+        "synthetic",
+        "fedanon.core.outputs.synthetic.output:SyntheticOutput",
+        "fedanon.party.outputs.statistics:LinkableAtSite",
+    ),
 ]
 
 
 def outputs_of(release: Release) -> list[Output[Any, Any]]:
     """The release's outputs, in the order in which they are published."""
     return [kind.of(release) for kind in KINDS if kind.is_in(release)]
+
+
+def seated(release: Release, sites: int, four_seats: bool) -> Release:
+    """The release as it is made among so many sites and seats. Raises InputError if it cannot be. Its digest stays."""
+    for kind in (kind for kind in KINDS if kind.is_in(release)):
+        before, release = release.tables[kind.table], kind.of(release).seated(sites, four_seats)
+        if release.tables[kind.table] != before:
+            kind.of(release).check()
+    return release
 
 
 def output_of(release: Release, wanted: type[Wanted]) -> Wanted | None:

@@ -154,6 +154,10 @@ class Output(ABC, Generic[Site, Admitted]):
     def check_headings(self, heading: Callable[[str], str]) -> None:
         """Raise DataError if it may not read these columns. `heading` gives a site's own name for each."""
 
+    def seated(self, sites: int, four_seats: bool) -> Release:
+        """The release, with those of this output's settings that depend on who takes part."""
+        return self.release
+
     def faults_in(self, codes: Mapping[str, Any], counts: Any) -> list[str]:
         """What in one site's table would spoil the result without stopping the run. Only its own `check` asks."""
         return []

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs import outputs_of, seated
 from fedanon.core.outputs.base import Cost, Scale
 from fedanon.core.page.wording import duration
 from fedanon.core.spec.release import Release
@@ -54,6 +54,7 @@ def estimate(release: Release, scale: Scale) -> Estimate:
         raise InputError(f"The number of persons must be from 1 to {MOST_PERSONS:,}.")
     if not (0 <= scale.round_trip <= 60 and 1e3 <= scale.bandwidth < math.inf):
         raise InputError("The round trip must be from 0 to 60,000 ms, and the bandwidth at least 0.001 Mbit/s.")
+    release = seated(release, scale.sites, scale.four_seats)
     # Starting, and signing.
     total = Cost(rounds=4, traffic=300 * (scale.sites + 1) ** 2, computing=1 + 0.15 * scale.sites)
     for output in outputs_of(release):

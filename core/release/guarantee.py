@@ -41,8 +41,8 @@ def what_trustees_could_open(four_seats: bool) -> str:
     alone = ". One alone could not, even with altered software" if four_seats else three
     return (
         "What the trustees opened of it is in opened.jsonl, and follows from the published files. Two trustees "
-        f"together could open what each site sent for a view{alone}. Of statistics they could open only the noisy sum "
-        "over the sites other than their own."
+        f"together could open what each site sent for a view{alone}. That goes for any output that links persons. Of "
+        "other statistics they could open only the noisy sum over the sites other than their own."
     )
 
 

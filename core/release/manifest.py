@@ -11,6 +11,7 @@ from pydantic import Field
 
 from fedanon.core.errors import FedanonError, VerificationError
 from fedanon.core.members.roster import Roster
+from fedanon.core.outputs import seated
 from fedanon.core.outputs.base import SEATS
 from fedanon.core.release.load import parse_signed_release
 from fedanon.core.spec.model import Strict
@@ -111,6 +112,8 @@ def read_manifest(data: bytes) -> Manifest:
             if not is_signed(fields.roster.cards[site].signing_key, "statement", signed, bytes.fromhex(signature)):
                 raise VerificationError(f"{NAME} is not what {site} signed. Ask a site for its copy of the release.")
         release = parse_signed_release(_compact(fields.release))
+        if fields.format >= 3:  # before, no private output linked persons
+            release = seated(release, len(sites), fields.roster.has_four_seats)
     except FedanonError as error:
         raise VerificationError(str(error)) from None
     return Manifest(fields.format, release, fields.roster, sites, fields.notes, fields.files)

@@ -3,7 +3,7 @@
 import textwrap
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs import outputs_of, seated
 from fedanon.core.release import guarantee
 from fedanon.core.release.definitions import COHORT_HEADING, who_is_included
 from fedanon.core.release.outline import outline, purpose_of
@@ -22,6 +22,7 @@ def describe(release: Release, sites: int | None = None, four_seats: bool = Fals
     """The plan for whoever writes a release file. An officer's also says how it stands with their site's rules."""
     if sites is not None and sites < 2:
         raise InputError("a release takes at least two sites.")
+    release = seated(release, sites or ASSUMED_SITES, four_seats)
     count = f"Sites: {sites}." if sites else f"Sites: figures are for {ASSUMED_SITES}. Use --sites for another number."
     start = {f"Release {release.name}": [*purpose_of(release), count]} | outline(release, [])
     return as_text(start | details(release, sites or ASSUMED_SITES, four_seats))
@@ -29,6 +30,7 @@ def describe(release: Release, sites: int | None = None, four_seats: bool = Fals
 
 def details(release: Release, sites: int, four_seats: bool) -> Sections:
     """What each output promises, costs and reveals, in exact terms."""
+    release = seated(release, sites, four_seats)
     sections: Sections = {COHORT_HEADING: who_is_included(release)} if release.cohort else {}
     for output in outputs_of(release):
         sections |= output.plan(sites)

@@ -28,6 +28,7 @@ def check(
 ) -> None:
     """Try a site's data against a release, and account for every row. Sends nothing."""
     from fedanon.core.members.home import Home
+    from fedanon.core.outputs import seated
     from fedanon.core.release.load import load_release
     from fedanon.party.node.dry_run import outlook, try_data
     from fedanon.party.prepare import check, wording
@@ -35,6 +36,8 @@ def check(
     study, refusals = load_release(release), list[str]()
     if os.path.isfile(Home(Path(source)).node_file):  # which is false for what is no possible path, too
         home, served = _served(Path(source), dataset)
+        roster = home.member().roster
+        study = seated(study, len(roster.sites), roster.has_four_seats)
         refusals, notes = outlook(study, served, home)
         print(wording.at_this_site(served.name, served.dictionary is not None, refusals, notes), flush=True)
         run = try_data(study, served, home)
@@ -131,13 +134,14 @@ def plan(
         checked = (sites or ASSUMED_SITES) >= 3  # the coordinator is the fourth operator
     text = describe(loaded, sites, checked)
     if persons is not None:
-        from fedanon.core.outputs import outputs_of
+        from fedanon.core.outputs import outputs_of, seated
         from fedanon.core.outputs.base import Scale
         from fedanon.core.release.estimate import estimate
 
         seconds = Scale.round_trip if round_trip is None else round_trip / 1e3
         bits = Scale.bandwidth if bandwidth is None else bandwidth * 1e6
         scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, four_seats=checked)
+        loaded = seated(loaded, scale.sites, checked)
         found = estimate(loaded, scale)
         if errors := [line for output in outputs_of(loaded) for line in output.expect(scale)]:
             text += "\n" + as_text({f"Expected error with {persons:,} persons": errors})

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, fields, replace
 from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
@@ -178,7 +178,7 @@ class Budget:
         for cost in (cost for cost in costs if cost.run not in paid):
             cost = replace(cost, on_allowance=cost.on_allowance and self.allowance > 0)
             price = self._price(cost, self._left([*charges, *new], cost))
-            new.append(Charge(**vars(cost) | {"time": time, "paid": price}))
+            new.append(Charge(*astuple(cost)[: len(fields(Cost))], time=time, paid=price))
         return new
 
     def _admitted(self, charges: Sequence[Charge], costs: Sequence[Cost]) -> list[Charge]:
@@ -211,7 +211,7 @@ class Budget:
         for symbol, needed, have, limit in amounts:
             if needed and needed > have:
                 raise RefusedError(
-                    f"the {what} needs {symbol} = {float(needed):g}, and the {book} has {float(max(have, 0)):g} left "
+                    f"the {what} needs {symbol} = {float(needed):g}, and the {book} has {max(float(have), 0):g} left "
                     f"of {float(limit):g}. Ask for less, or ask the site's officer for a larger {book}."
                 )
 

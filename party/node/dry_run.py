@@ -2,6 +2,7 @@
 
 from fedanon.core.errors import DataError
 from fedanon.core.members.home import Home
+from fedanon.core.outputs import seated
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.node.dataset import Dataset
@@ -13,6 +14,7 @@ def outlook(release: Release, dataset: Dataset, home: Home) -> tuple[list[str], 
     """Refusals and notes, for every site of the roster and a launcher whom the policy allows. No data is read."""
     policy, roster = dataset.policy, home.member().roster
     sites = sorted(roster.sites)
+    release = seated(release, len(sites), roster.has_four_seats)
     launcher = next(iter(policy.launchers), "a member")
     refusals = []
     if objections := dataset.objections_to(release, launcher, len(sites), roster.has_four_seats):

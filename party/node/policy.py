@@ -4,13 +4,14 @@ The keys here hold for every output. Each output's settings.py declares the keys
 `description` and `examples` are for a new node file.
 """
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, create_model, model_validator
 
-from fedanon.core.outputs import KINDS, outputs_of
+from fedanon.core.outputs import KINDS, outputs_of, seated
 from fedanon.core.outputs.base import Demands
 from fedanon.core.spec.coarsening import MADE_OF, level_of
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, Derivation, NumberSettings, Take
@@ -172,13 +173,20 @@ class _Budget(Strict):
     def budget(self, state: Path, dataset: str) -> Budget:
         return Budget(state, dataset, self.budget_epsilon, self.budget_delta, self.accounting)
 
-    def to_epsilon(self, demands: list[Demands]) -> Iterator[str]:
-        """Objections to the outputs that draw on the budget."""
+    def to_epsilon(self, demands: list[Demands], shared_among: int) -> Iterator[str]:
+        """Objections to the outputs that draw on the budget. A patient may be at `shared_among` sites."""
         private = [demand for demand in demands if demand.is_private]
         if (epsilon := sum(exact(demand.epsilon) for demand in private)) > exact(self.largest_epsilon):
             yield f"ε is {float(epsilon):g}, and the largest allowed is {self.largest_epsilon:g}"
-        if any((demand.sites_per_person or 1) < self.least_sites_per_person for demand in private):
+        limits = [demand.sites_per_person or 1 for demand in private if not demand.links_persons]
+        if min(limits, default=math.inf) < self.least_sites_per_person:
             yield f"sites_per_person must be {self.least_sites_per_person} or more"
+        elif min(limits, default=math.inf) < shared_among:
+            yield (
+                f"sites_per_person must be {shared_among}, the number of sites, since nothing else limits where a "
+                "patient may be. Or link persons by id, on four seats. Or the site adds the line shares_patients = "
+                "false if none of its patients is at another site"
+            )
 
 
 class _Asking(Strict):
@@ -236,6 +244,7 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
 
     def objections(self, release: Release, launcher: str, sites: int, four_seats: bool = False) -> Iterator[str]:
         """Every way in which the release is outside the policy. None depends on the data."""
+        release = seated(release, sites, four_seats)
         if launcher not in self.launchers:
             yield f"{launcher} may not launch releases"
         if sites < self.fewest_sites:
@@ -244,7 +253,7 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
         demands = [output.demands for output in outputs_of(release)]
         yield from self.to_columns(release)
         yield from self.to_person(release, demands)
-        yield from self.to_epsilon(demands)
+        yield from self.to_epsilon(demands, sites if self.shares_patients else 1)
         if not self.allow_no_insiders and not all(demand.insiders for demand in demands):
             yield "insiders = 0 is not allowed"
         if self.require_four_seats and not four_seats:

@@ -14,7 +14,8 @@ from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import DECIMALS, exact
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.ledger import Ledger
-from fedanon.party.outputs.base import AtSite, BudgetedSite, TableRows
+from fedanon.party.outputs.base import AtSite, TableRows
+from fedanon.party.outputs.statistics import LinkableSite
 from fedanon.party.tables.table import Table, grouped
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -26,10 +27,16 @@ class PrivateViewAtSite(AtSite):
         return SiteSample(self.release, table, budget)
 
 
-class SiteSample(BudgetedSite):
+class SiteSample(LinkableSite):
     def __init__(self, release: Release, table: Table, budget: Budget) -> None:
         super().__init__(PrivateViewOutput(release), table, budget)
         self._release, self._view = release, release.view
+
+    @property
+    def rows(self) -> TableRows:
+        """Everyone, by cell, for the seats to sample."""
+        cells = Cells(self._release).of(self._everyone.codes).astype(np.int32)
+        return TableRows(Table({CELL: cells}, self._everyone.counts))
 
     def draw(self, run: bytes, most: int) -> bytes:
         """A random name, then cells, then their counts. The counts are kept, not a seed, since the data may change."""

@@ -28,7 +28,7 @@ _PERSON_ELSEWHERE = "[person], which says who counts as one patient, is in the d
 _NO_VIEW = """# No column is known to be a quasi-identifier, and a view needs one. So this draft only counts persons.
 [statistics]
 epsilon = 1.0
-sites_per_person = 1
+sites_per_person = 3    # the number of sites, unless they share no patients
 
 [[statistics.query]]
 name = "persons"

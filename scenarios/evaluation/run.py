@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from fedanon.core.errors import DataError, InputError
-from fedanon.core.outputs import output_of
+from fedanon.core.outputs import output_of, outputs_of, seated
 from fedanon.core.outputs.follow_up.output import FollowUpOutput
-from fedanon.core.outputs.private_view.guarantee import delta_of
+from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.output import PrivateViewOutput
 from fedanon.core.outputs.statistics.counters import layouts_of, settings_of
 from fedanon.core.outputs.view.state.axis import axis_of
@@ -16,6 +18,7 @@ from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.party.tables.cohort import as_supplied
 from fedanon.party.tables.read import read_site
+from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
 from fedanon.scenarios.evaluation.attack import Targets, baselines
@@ -45,6 +48,7 @@ def evaluate(
         raise InputError("An evaluation needs at least two sites. Give --site NAME=SOURCE for each.")
     if output_of(release, FollowUpOutput):
         raise InputError("view.follows: a follow-up's classes are fixed, so it has no settings to compare. Remove it.")
+    release = seated(release, len(sources), four_seats=len(sources) >= 3)  # as `simulate` does
     secret, notes = _secret(release, sensitive), list[str]()
     views = _views(release, secret, ks, ls)
     statistics = _statistics(release, epsilons, [] if model else notes) if release.statistics else {}
@@ -105,7 +109,9 @@ def _views(release: Release, secret: Column | None, ks: Sequence[int], ls: Seque
     if sampled := output_of(release, PrivateViewOutput):
         if ls:
             raise InputError("--l does not go with [view.private], which has no rule but k. Drop --l.")
-        variants = (settings.with_view(release, secret, k, 1) for k in sizes)
+        variants = (
+            settings.with_view(release, secret, k, 1).with_keys("view", private=private_of(release.view)) for k in sizes
+        )
         return {
             Outcome("view", v.view.k, None, sampled.demands.epsilon, delta_of(v.view)): v for v in variants if v.view
         }
@@ -141,4 +147,20 @@ def _read(release: Release, sources: Mapping[str, str | Path], notice: Callable[
         for output, table in data.tables.items():
             by_output[output][name] = table
     by_output["view"] = as_supplied(by_output["view"], [*release.quasi, *release.sensitive])
+    for own in outputs_of(release):
+        if own.demands.is_private and own.demands.links_persons:
+            by_output[own.table] = _once_each(by_output[own.table])
     return by_output
+
+
+def _once_each(tables: Tables) -> Tables:
+    """Each site's cohort, less those whom an earlier site holds."""
+    held, supplied = set[str](), Tables()
+    for site, table in tables.items():
+        assert table.ids is not None
+        own = np.fromiter((one not in held for one in table.ids), np.bool_, len(table))
+        supplied[site] = Table(
+            {name: codes[own] for name, codes in table.codes.items()}, table.counts[own], table.ids[own]
+        )
+        held.update(table.ids, () if table.others is None or table.others.ids is None else table.others.ids)
+    return supplied

@@ -36,7 +36,8 @@ def with_view(release: Release, secret: Column | None, k: int, l: float) -> Rele
 
 
 def with_epsilon(release: Release, epsilon: float) -> Release:
-    statistics = release.document["statistics"] | {"epsilon": epsilon}
+    statistics = _without(release.document["statistics"], "sites_per_person") | {"epsilon": epsilon}
+    statistics |= {"sites_per_person": limit} if (limit := release.statistics.sites_per_person) else {}
     return _parsed(release.document | {"statistics": statistics}, f"--epsilon {epsilon:g}")
 
 

@@ -157,6 +157,7 @@ def test_a_policy_must_allow_it():
     keys = {
         "launchers": ["hub"],
         "one_row_per_person": True,
+        "shares_patients": False,
         "columns": {name: ["statistic"] for name in RELEASE.columns},
     }
     assert list(Policy(**keys).objections(RELEASE, "hub", 3, True)) == ["synthetic data is not allowed"]

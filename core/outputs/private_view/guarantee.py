@@ -27,16 +27,21 @@ def private_of(view: ViewSettings) -> PrivateSettings:
     return view.private
 
 
+def rows_of(private: PrivateSettings) -> int:
+    """How many rows one person can change. A linked one who leaves a site takes one away, and brings the next's."""
+    return private.sites_per_person or 2
+
+
 def least_epsilon(private: PrivateSettings) -> Decimal:
     """Below this the theorem says nothing: a person's absence from the sample is itself more telling."""
     with localcontext(_PRECISE):
-        return -(1 - Decimal(str(private.rate))).ln() * private.sites_per_person
+        return -(1 - Decimal(str(private.rate))).ln() * rows_of(private)
 
 
 def delta_of(view: ViewSettings) -> float:
     """For a person with a row at up to `sites_per_person` sites, rounded up to three digits."""
     private = private_of(view)
-    rows = private.sites_per_person
+    rows = rows_of(private)
     with localcontext(_PRECISE):
         epsilon = Decimal(str(private.epsilon)) / rows
         # With insiders each site is a mechanism of its own, and they compose. Else the rows are a group in one.

@@ -14,9 +14,11 @@ from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.plain import plain_sample
 from fedanon.core.outputs.private_view.plan import describe_sampled
 from fedanon.core.outputs.private_view.settings import check_private
+from fedanon.core.outputs.statistics.persons import UNCOVERED, linking_cost, require_limit, seated_limit
 from fedanon.core.outputs.view.files.read import VIEW
 from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS, check_view_settings, settings_of
 from fedanon.core.page.wording import counted
+from fedanon.core.spec.release import Release
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +35,7 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
     rows_file = VIEW
 
     def check(self) -> None:
+        require_limit(self.release, private_of(self.release.view).sites_per_person, "view.private")
         check_private(self.release, settings_of(self.release))
         check_view_settings(self.release)
 
@@ -46,7 +49,16 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
             epsilon=private_of(view).epsilon,
             delta=delta_of(view),
             sites_per_person=private_of(view).sites_per_person,
+            links_persons=private_of(view).sites_per_person is None,
         )
+
+    def seated(self, sites: int, four_seats: bool) -> Release:
+        limit = seated_limit(self.release, self.demands.sites_per_person, sites, four_seats)
+        private = private_of(self.release.view).model_copy(update={"sites_per_person": limit})
+        return self.release.with_keys(self.table, private=private)
+
+    def uncovered(self) -> list[str]:
+        return UNCOVERED if self.demands.links_persons else []
 
     def outline(self) -> list[str]:
         return [
@@ -66,7 +78,8 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
         cells = Cells(self.release).size
         traffic = cells * (4 * scale.sites + 35) + 1500 * (scale.sites + 1) ** 2
         computing = traffic / 100e6 + 1e-6 * scale.persons
-        return Cost(16 + 8 * cells / 2**20, traffic, computing, memory=20 * cells + 100 * scale.persons)
+        own = Cost(16 + 8 * cells / 2**20, traffic, computing, memory=20 * cells + 100 * scale.persons)
+        return own + linking_cost(1 + cells // 2**20, cells, scale) if self.demands.links_persons else own
 
     def preload(self) -> None:
         import_module("fedanon.core.outputs.private_view.run")
@@ -78,7 +91,7 @@ class PrivateViewOutput(Output["SampleSite", "Admitted"]):
         return await admit_sampled(ctx, self.release, site, state)
 
     def basis(self, admitted: Admitted) -> bytes:
-        return admitted.launch.rounds[0]
+        return admitted.rounds[0]
 
     async def publish(self, ctx: Context, site: SampleSite | None, admitted: Admitted) -> Published:
         from fedanon.core.outputs.private_view.run import publish_sampled

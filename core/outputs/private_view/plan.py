@@ -4,6 +4,7 @@ import math
 
 from fedanon.core.outputs.private_view.cells import Cells
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
+from fedanon.core.outputs.statistics.persons import whom_it_protects
 from fedanon.core.outputs.statistics.plan import weaknesses
 from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.spec.release import Release
@@ -15,7 +16,7 @@ def describe_sampled(release: Release, sites: int) -> dict[str, list[str]]:
     view = release.view
     counted = f" at the sites that sampled {view.k} or more of it" if view.insiders else ""
     return {
-        "The view promises": _promises(view),
+        "The view promises": _promises(release, view),
         "The view costs": _costs(release, view),
         "The view reveals": [
             f"For each combination of labels that is kept, the exact number of sampled persons{counted}. Of any other "
@@ -26,20 +27,19 @@ def describe_sampled(release: Release, sites: int) -> dict[str, list[str]]:
     }
 
 
-def _promises(view: ViewSettings) -> list[str]:
+def _promises(release: Release, view: ViewSettings) -> list[str]:
     private, delta = private_of(view), delta_of(view)
-    rows = private.sites_per_person
+    sampler = "Each site samples" if private.sites_per_person else "The trustees together sample"
     return [
-        f"Differential privacy with ε = {private.epsilon:.15g} and δ = {delta:g}, for adding or removing one person "
-        f"who is at no more than {rows} site{'s' * (rows > 1)}. Nothing checks that limit: persons are not linked, and "
-        "someone at two sites may be sampled at both.",
+        f"Differential privacy with ε = {private.epsilon:.15g} and δ = {delta:g}, for adding or removing one person.",
+        *whom_it_protects(release, private.sites_per_person),
         f"For changing the values of a person who is known to be in the data, ε is {2 * private.epsilon:g} and δ is "
         "larger. Neither bounds what this view reveals when it is read with an ordinary view of the same persons.",
-        f"Each site samples every person with probability {private.rate:g}, in secret. A combination of labels, the "
+        f"{sampler} every person with probability {private.rate:g}, in secret. A combination of labels, the "
         f"sensitive ones included, is published only if it has at least k = {view.k} sampled persons.",
         "The promise rests on the samples staying secret, and on levels and edges that were not chosen by looking at "
         "this data.",
-        f"Each site leaves out the combinations for which its own sample has fewer than {view.k}, so the promise "
+        f"A site's part of a combination is left out if its sample has fewer than {view.k}, so the promise "
         "holds against the other sites too."
         if view.insiders
         else "Warning: with insiders = 0 it holds only against outsiders. A site can subtract its own sample, and may "

@@ -10,7 +10,7 @@ import numpy as np
 from fedanon.core.outputs.private_view.cells import Recoding
 from fedanon.core.outputs.private_view.files import read_sampled
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
-from fedanon.core.outputs.statistics.report import books_under
+from fedanon.core.outputs.statistics.report import books_under, summing_members
 from fedanon.core.outputs.view.report.inference import LabelledClasses, add_inference, add_nothing_to_infer
 from fedanon.core.outputs.view.report.view import loss_section, sizes_chart
 from fedanon.core.page.chapter import Chapter, Knowledge, Members
@@ -40,6 +40,8 @@ def sample_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     }
     risk = fragment(_RISK, rarest=view.counts.min(), smallest=view.sizes.min(), chart=sizes_chart(classes))
     members = Members(site=Knowledge(held=["its own sample"]), trustee=Knowledge(held=["secret shares of counts"]))
+    if private.sites_per_person is None:
+        members = replace(summing_members(counts_once=True), site=Knowledge())
     books = partial(books_under, "private_view")
     chapter = Chapter(figures, sections=[risk], subject="view", members=members, books=books)
     for recoding, own in groups[quasi:]:

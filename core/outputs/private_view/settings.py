@@ -33,8 +33,11 @@ def check_private(release: Release, view: ViewSettings) -> None:
     if view.k > MAX_K:
         raise InputError(f"view.k: with [view.private] it must be at most {MAX_K:,}. Lower it.")
     if exact(private.epsilon) < (least := least_epsilon(private)):
+        persons = (
+            f"sites_per_person = {private.sites_per_person}" if private.sites_per_person else "with linked persons"
+        )
         raise InputError(
-            f"view.private.epsilon: at rate = {private.rate:g} and sites_per_person = {private.sites_per_person}, the "
+            f"view.private.epsilon: at rate = {private.rate:g} and {persons}, the "
             f"proof needs at least {Context(prec=4, rounding=ROUND_CEILING).plus(least):f}. Raise it, or lower rate."
         )
     if delta_of(view) >= 1:

@@ -12,6 +12,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.counters import CLAMPED, LEFT_OUT, QueryLayout, layouts_of, settings_of
 from fedanon.core.outputs.statistics.queries.blocks import Block, Sensitivity
 from fedanon.core.outputs.statistics.settings import StatisticsSettings
+from fedanon.core.protocol.linking.matching import MAX_PADDED
 from fedanon.core.spec.release import Release
 from fedanon.crypto.noise import MAX_BOUND, GaussianShares, LaplaceShares, Noise
 from fedanon.crypto.packing import Packing
@@ -77,15 +78,17 @@ def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibra
     """Raises InputError if the queries are too large. `rho` is given only to recompute a published release."""
     settings, layouts = settings_of(release), layouts_of(release)
     if (cells := sum(max(layout.cells, layout.own_counters) for layout in layouts)) > MAX_CELLS:
-        largest = max(layouts, key=lambda layout: max(layout.cells, layout.counters))
+        widest = max(layouts, key=lambda layout: max(layout.cells, layout.counters))
         raise InputError(
             f"statistics: the queries need {cells:,} cells or counters, and the limit is {MAX_CELLS:,}. The largest "
-            f"is {largest.query.name!r}. Group it by fewer columns, or give its numbers a wider step."
+            f"is {widest.query.name!r}. Group it by fewer columns, or give its numbers a wider step."
         )
     if settings.delta and rho is None:
         rho = largest_rho(settings.epsilon, settings.delta)
     budget = Fraction(str(settings.epsilon if rho is None else rho))
     weights = [Fraction(str(layout.query.weight)) for layout in layouts]
+    # Shares of 64 bits must hold the noise, and what all linked persons add.
+    largest = MAX_BOUND // (sites * MAX_PADDED) if settings.counts_once else MAX_CONTRIBUTION
     total, honest, queries = sum(weights), sites - settings.insiders, []
     for layout, weight in zip(layouts, weights, strict=True):
         blocks = []
@@ -93,7 +96,7 @@ def calibrate(release: Release, sites: int, rho: float | None = None) -> Calibra
             sensitivity = layout.sensitivity(block, settings.rows, settings.replaces)
             allowed = budget * weight / total * share
             noise = None
-            if block.magnitude <= MAX_CONTRIBUTION and allowed:
+            if block.magnitude <= largest and allowed:
                 noise = (_laplace if rho is None else gaussian_noise)(sensitivity, allowed, honest, sites)
             if noise is None or noise.bound > MAX_BOUND:
                 raise InputError(

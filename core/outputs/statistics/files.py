@@ -76,6 +76,7 @@ def _settings(release: Release, calibration: Calibration) -> dict[str, Any]:
         **({} if calibration.rho is None else {"rho": calibration.rho}),
         "mechanism": "discrete Laplace" if calibration.rho is None else "discrete Gaussian",
         "neighbours": settings.neighbours,
+        "counts": "persons" if settings.counts_once else "rows",
         "sites_per_person": settings.sites_per_person,
         "insiders": settings.insiders,
     }

@@ -15,28 +15,31 @@ from fedanon.core.members.roster import KEY_BITS, Roster
 from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
 from fedanon.core.outputs.statistics.calibration import calibrate, largest_rho
 from fedanon.core.outputs.statistics.counters import check_queries, layouts_of, settings_of
+from fedanon.core.outputs.statistics.digits import QueryHistogram
 from fedanon.core.outputs.statistics.files import STATISTICS, check_statistics, headings_in, is_older, table_names
 from fedanon.core.outputs.statistics.losses import faults_in
+from fedanon.core.outputs.statistics.persons import UNCOVERED, linking_cost, require_limit, seated_limit
 from fedanon.core.outputs.statistics.plain import plain_statistics
 from fedanon.core.outputs.statistics.plan import describe_statistics, total_cost
 from fedanon.core.page.wording import counted
+from fedanon.core.spec.release import Release
 from fedanon.core.spec.shadows import Codes
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fedanon.core.outputs.statistics.admission import AdmittedTotals
-    from fedanon.core.outputs.statistics.run import StatisticsSite
+    from fedanon.core.outputs.statistics.run import Admitted, StatisticsSite
     from fedanon.core.page.chapter import Chapter
     from fedanon.core.protocol.context import Context
 
 MOST_IN_OUTLINE = 10
 
 
-class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
+class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
     table = "statistics"
 
     def check(self) -> None:
+        require_limit(self.release, settings_of(self.release).sites_per_person, self.table)
         check_queries(self.release)
         # Two sites need the most noise, so what fits them fits any number.
         calibrate(self.release, sites=2)
@@ -52,11 +55,19 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
             epsilon=settings.epsilon,
             delta=settings.delta,
             sites_per_person=settings.sites_per_person,
+            links_persons=settings.sites_per_person is None,
             rho=largest_rho(settings.epsilon, settings.delta) if settings.delta else 0,
         )
 
     def faults_in(self, codes: Codes, counts: Ints) -> list[str]:
         return [fault for layout in layouts_of(self.release) for fault in faults_in(layout, codes, counts)]
+
+    def seated(self, sites: int, four_seats: bool) -> Release:
+        limit = seated_limit(self.release, self.demands.sites_per_person, sites, four_seats)
+        return self.release.with_keys(self.table, sites_per_person=limit)
+
+    def uncovered(self) -> list[str]:
+        return UNCOVERED if self.demands.links_persons else []
 
     def outline(self) -> list[str]:
         queries = layouts_of(self.release)
@@ -71,7 +82,11 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
         return describe_statistics(self.release, sites)
 
     def cost(self, scale: Scale) -> Cost:
-        return total_cost(len(calibrate(self.release, scale.sites).packing(scale.key_bits)), scale)
+        calibration = calibrate(self.release, scale.sites)
+        if not self.demands.links_persons:
+            return total_cost(len(calibration.packing(scale.key_bits)), scale)
+        tables = list(map(QueryHistogram, calibration.queries))
+        return linking_cost(sum(table.slabs for table in tables), sum(table.cells for table in tables), scale)
 
     def expect(self, scale: Scale) -> list[str]:
         queries = calibrate(self.release, scale.sites).queries
@@ -82,15 +97,15 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
         import_module("fedanon.core.outputs.statistics.run")
         import_module("fedanon.core.outputs.statistics.report")
 
-    async def admit(self, ctx: Context, site: StatisticsSite | None, roster: Roster, state: Path) -> AdmittedTotals:
+    async def admit(self, ctx: Context, site: StatisticsSite | None, roster: Roster, state: Path) -> Admitted:
         from fedanon.core.outputs.statistics.run import admit_statistics
 
         return await admit_statistics(ctx, self.release, site, state, roster.key_bits)
 
-    def basis(self, admitted: AdmittedTotals) -> bytes:
+    def basis(self, admitted: Admitted) -> bytes:
         return admitted.rounds[0]
 
-    async def publish(self, ctx: Context, site: StatisticsSite | None, admitted: AdmittedTotals) -> Published:
+    async def publish(self, ctx: Context, site: StatisticsSite | None, admitted: Admitted) -> Published:
         from fedanon.core.outputs.statistics.run import publish_statistics
 
         return await publish_statistics(ctx, self.release, site, admitted)
@@ -104,7 +119,7 @@ class StatisticsOutput(Output["StatisticsSite", "AdmittedTotals"]):
 
     def verify(self, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]) -> Findings:
         unchecked = ["that the noise was drawn as stated, and that the budgets were charged"]
-        if roster.key_bits < min(KEY_BITS):
+        if roster.key_bits < min(KEY_BITS) and not self.demands.links_persons:
             unchecked.append(f"the encryption: a key of {roster.key_bits} bits is for tests only")
         openings = check_statistics(self.release, sites, files)
         if is_older(files):

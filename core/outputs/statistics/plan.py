@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fedanon.core.outputs.base import Cost, Scale
 from fedanon.core.outputs.statistics.calibration import Calibration, NoisyQuery, calibrate
 from fedanon.core.outputs.statistics.counters import settings_of
+from fedanon.core.outputs.statistics.persons import whom_it_protects
 from fedanon.core.page.wording import duration
 from fedanon.core.spec.release import Release
 
@@ -57,8 +58,8 @@ def describe_statistics(release: Release, sites: int) -> dict[str, list[str]]:
 
 def _promises(release: Release, calibration: Calibration) -> list[str]:
     settings = settings_of(release)
-    epsilon, delta, rows = settings.epsilon, settings.delta, settings.sites_per_person
-    change = "Adding or removing" if settings.neighbours == "add-remove" else "Adding, removing or replacing"
+    epsilon, delta = settings.epsilon, settings.delta
+    change = "Adding or removing" if not settings.replaces else "Adding, removing or replacing"
     items = [
         f"Differential privacy with {_price(release)}, for all queries together. "
         f"{change} one person changes the chance of any result by a factor of at most e^ε"
@@ -70,11 +71,7 @@ def _promises(release: Release, calibration: Calibration) -> list[str]:
         "An attacker who knows that a person is in the data, and is 50% sure which of two values they have, can become "
         f"at most {at_most_sure(_replacing(release))} sure."
         + (" With δ, here too, a rare result can go further." if delta else ""),
-        f"This holds for a person who is at no more than {rows} site{'s' * (rows > 1)}. Nothing checks that. "
-        "Someone at more sites is protected less, and everyone is counted once at each of their sites."
-        if release.person
-        else f"This holds for a person who has no more than {rows} row{'s' * (rows > 1)} at all sites together. "
-        "Nothing checks that. Someone with more rows is protected less, and every row is counted.",
+        *whom_it_protects(release, settings.sites_per_person),
         against_insiders(settings.insiders),
         *weaknesses(epsilon, delta),
     ]
@@ -92,7 +89,7 @@ def _promises(release: Release, calibration: Calibration) -> list[str]:
 def _replacing(release: Release) -> float:
     """The ε for changing one person's values. Under add-remove that is two steps: one removal and one addition."""
     settings = settings_of(release)
-    return settings.epsilon * (2 if settings.neighbours == "add-remove" else 1)
+    return settings.epsilon * (1 if settings.replaces else 2)
 
 
 def _with_private_view(release: Release, view_epsilon: float) -> str:
@@ -110,6 +107,7 @@ def _price(release: Release) -> str:
 
 def _costs(release: Release, calibration: Calibration) -> list[str]:
     settings, sites = settings_of(release), calibration.sites
+    counters = sum(block.counters for block in calibration.blocks)
     noise = (
         "discrete Laplace" if calibration.rho is None else f"discrete Gaussian, under zCDP with ρ = {calibration.rho:g}"
     )
@@ -117,8 +115,9 @@ def _costs(release: Release, calibration: Calibration) -> list[str]:
         charged(_price(release), is_gaussian=bool(settings.delta)),
         f"The noise is {noise}."
         + (f" Holding against an insider takes {sites}/{sites - 1} of the variance." if settings.insiders else ""),
-        f"Each site encrypts {sum(block.counters for block in calibration.blocks):,} noisy counters. Only their sums "
-        "over all sites are decrypted.",
+        f"The trustees add up {counters:,} counters and the sites' noise in secret shares. Only the totals are opened."
+        if settings.counts_once
+        else f"Each site encrypts {counters:,} noisy counters. Only their sums over all sites are decrypted.",
     ]
 
 

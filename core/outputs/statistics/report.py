@@ -13,6 +13,7 @@ import numpy as np
 from fedanon.core.members.roster import KEY_BITS
 from fedanon.core.outputs.statistics.counters import QueryLayout, group_name, layouts_of, settings_of
 from fedanon.core.outputs.statistics.files import headings_in
+from fedanon.core.outputs.statistics.persons import LINKER_LEARNS
 from fedanon.core.outputs.statistics.queries.base import ChartStyle
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
 from fedanon.core.page.charts import Scale
@@ -74,7 +75,7 @@ def statistics_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
         subject="statistics",
         # The charts show the actual intervals, for every query that the page has room for.
         supersedes=["Expected error"],
-        members=summing_members(),
+        members=summing_members(settings.counts_once),
         books=lambda notes: books_under("statistics", notes),
     )
 
@@ -87,8 +88,11 @@ def warnings_on(headings: list[dict[str, Any]]) -> list[str]:
     return [*said[:MOST_QUERIES], *[more] * (len(said) > MOST_QUERIES)]
 
 
-def summing_members() -> Members:
+def summing_members(counts_once: bool) -> Members:
     """What each role holds while noisy counters are added."""
+    if counts_once:
+        shares = Knowledge(held=["secret shares of counts"])
+        return Members(Knowledge(held=["its own share of the noise"]), shares, Knowledge(learned=[LINKER_LEARNS]))
     return Members(
         site=Knowledge(held=["its own share of the noise"]),
         trustee=Knowledge(held=["a part of the decryption key"]),
@@ -104,8 +108,13 @@ def books_under(key: str, notes: Mapping[str, Any]) -> Books:
         books.warnings.append(f"The counters were encrypted under a key of {bits} bits, which is for tests only.")
     if day := own.get("stored_on"):
         books.warnings.append(
-            f"This finishes an attempt that stopped on {day}, so its private figures rest on that day's data. Launch "
-            "it again for today's."
+            f"This finishes an attempt that stopped on {day}, so its private figures may rest on that day's data. "
+            "Launch it again for today's."
+        )
+    if own.get("ids_look_local"):
+        books.warnings.append(
+            "The ids look like numbers that each site hands out itself. If so, different patients were counted as one. "
+            'Set confirm under [person] to test them, or scope = "site" if they are local.'
         )
     return books
 

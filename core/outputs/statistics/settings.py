@@ -55,21 +55,26 @@ class StatisticsSettings(Table):
     ] = Field(gt=0, le=10**9)
     delta: Annotated[float, Key("budget_delta", ask=Ask("δ", "optional", name="delta"))] = Field(default=0, ge=0, lt=1)
     sites_per_person: Annotated[
-        int, Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}", "sites_per_person"))
-    ] = Field(ge=1, le=10**6)
+        int | None,
+        Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}", "sites_per_person")),
+    ] = Field(default=None, ge=1, le=10**6)
     neighbours: Annotated[Neighbours, Key(one_of("neighbours", Neighbours, ["add-remove", "replace"]))] = "add-remove"
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)  # two sites may be two trustees
     query: Annotated[list[Query], _READ] = Field(min_length=1, max_length=MAX_QUERIES)
 
     @property
+    def counts_once(self) -> bool:
+        return self.sites_per_person is None
+
+    @property
     def rows(self) -> int:
         """In how many rows that count a person may stand."""
-        return self.sites_per_person
+        return self.sites_per_person or 1
 
     @property
     def replaces(self) -> bool:
-        """Whether the noise must also hide that one row takes another's place."""
-        return self.neighbours == "replace"
+        """Whether the noise must also hide that one row takes another's place, as linking can make it."""
+        return self.neighbours == "replace" or self.counts_once
 
     @property
     def column_names(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
+from fedanon.core.outputs.statistics.persons import UNCOVERED, linking_cost, require_limit, seated_limit
 from fedanon.core.outputs.statistics.plan import total_cost
 from fedanon.core.outputs.synthetic.files import SYNTHETIC, read_synthetic
 from fedanon.core.outputs.synthetic.plain import plain_synthetic
@@ -18,20 +19,23 @@ from fedanon.core.outputs.synthetic.settings import check_columns, columns_of, s
 from fedanon.core.outputs.synthetic.tables import LEAST_SHARE, MAX_PAIR_CELLS, noise_for
 from fedanon.core.page.wording import counted
 from fedanon.core.protocol.context import Context, Opening
+from fedanon.core.spec.release import Release
 
 if TYPE_CHECKING:
     from fedanon.core.members.roster import Roster
-    from fedanon.core.outputs.statistics.admission import Account, AdmittedTotals
+    from fedanon.core.outputs.statistics.linked import LinkedAccount
+    from fedanon.core.outputs.statistics.run import Admitted
     from fedanon.core.page.chapter import Chapter
 
 # About how many bits a packed counter takes.
 _COUNTER_BITS = 36
 
 
-class SyntheticOutput(Output["Account", "AdmittedTotals"]):
+class SyntheticOutput(Output["LinkedAccount", "Admitted"]):
     table = "synthetic"
 
     def check(self) -> None:
+        require_limit(self.release, settings_of(self.release).sites_per_person, self.table)
         check_columns(self.release)
         if not (rho := settings_of(self.release).rho):
             raise InputError("synthetic.epsilon: with this delta it allows no counting at all. Raise it.")
@@ -48,8 +52,16 @@ class SyntheticOutput(Output["Account", "AdmittedTotals"]):
             epsilon=settings.epsilon,
             delta=settings.delta,
             sites_per_person=settings.sites_per_person,
+            links_persons=settings.sites_per_person is None,
             rho=settings.rho,
         )
+
+    def seated(self, sites: int, four_seats: bool) -> Release:
+        limit = seated_limit(self.release, self.demands.sites_per_person, sites, four_seats)
+        return self.release.with_keys(self.table, sites_per_person=limit)
+
+    def uncovered(self) -> list[str]:
+        return UNCOVERED if self.demands.links_persons else []
 
     def outline(self) -> list[str]:
         return ["Counts of each column and of pairs, with random noise added, from which made-up rows are drawn."]
@@ -65,6 +77,8 @@ class SyntheticOutput(Output["Account", "AdmittedTotals"]):
         most_apart = scale.persons / max(rare_below(self.release, scale.sites), 1) + 1
         groups = [min(size, most_apart) for size in sizes]
         pair_cells = min((sum(groups) ** 2 - sum(size**2 for size in groups)) / 2, MAX_PAIR_CELLS)
+        if self.demands.links_persons:
+            return linking_cost(math.comb(len(sizes) + 1, 2), sum(sizes) + int(pair_cells), scale)
         first, second = (
             total_cost(math.ceil(cells * _COUNTER_BITS / scale.key_bits), scale) for cells in (sum(sizes), pair_cells)
         )
@@ -77,20 +91,20 @@ class SyntheticOutput(Output["Account", "AdmittedTotals"]):
         import_module("fedanon.core.outputs.synthetic.run")
         import_module("fedanon.core.outputs.synthetic.report")
 
-    async def admit(self, ctx: Context, site: Account | None, roster: Roster, state: Path) -> AdmittedTotals:
+    async def admit(self, ctx: Context, site: LinkedAccount | None, roster: Roster, state: Path) -> Admitted:
         from fedanon.core.outputs.synthetic.run import admit_synthetic
 
         return await admit_synthetic(ctx, self.release, site, state, roster.key_bits)
 
-    def basis(self, admitted: AdmittedTotals) -> bytes:
+    def basis(self, admitted: Admitted) -> bytes:
         return admitted.rounds[0]
 
-    async def publish(self, ctx: Context, site: Account | None, admitted: AdmittedTotals) -> Published:
+    async def publish(self, ctx: Context, site: LinkedAccount | None, admitted: Admitted) -> Published:
         from fedanon.core.outputs.synthetic.run import publish_synthetic
 
         return await publish_synthetic(ctx, self.release, site, admitted)
 
-    def conclude(self, site: Account | None) -> None:
+    def conclude(self, site: LinkedAccount | None) -> None:
         if site is not None:
             site.conclude()
 

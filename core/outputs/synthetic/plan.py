@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 
 from fedanon.core.outputs.statistics.estimates import deviation
+from fedanon.core.outputs.statistics.persons import whom_it_protects
 from fedanon.core.outputs.statistics.plan import against_insiders, at_most_sure, charged, weaknesses
 from fedanon.core.outputs.statistics.queries.base import amount
 from fedanon.core.outputs.synthetic.settings import columns_of, settings_of
@@ -57,14 +58,14 @@ def expected_error(release: Release, sites: int, persons: int) -> list[str]:
 
 def _promises(release: Release, price: str) -> list[str]:
     settings = settings_of(release)
-    rows = settings.sites_per_person
-    being_in, which_value = (at_most_sure(steps * settings.epsilon) for steps in (1, 2))
-    limit = f"is at no more than {rows} site" if release.person else f"has no more than {rows} row"
+    steps = (1, 1 if settings.sites_per_person is None else 2)
+    being_in, which_value = (at_most_sure(step * settings.epsilon) for step in steps)
     items = [
-        f"Differential privacy with {price}, for adding or removing a person who {limit}{'s' * (rows > 1)}. Nothing "
-        "checks that limit. It holds for the counts, and for any number of rows that are made from them.",
+        f"Differential privacy with {price}, for adding or removing a person. It holds for the counts, and for any "
+        "number of rows that are made from them.",
         f"An attacker who starts at 50% can become at most {being_in} sure that a person is in the data, or "
         f"{which_value} sure which of two values a known patient has. With δ, a rare result can go further.",
+        *whom_it_protects(release, settings.sites_per_person),
         against_insiders(settings.insiders),
         *weaknesses(settings.epsilon, settings.delta),
     ]

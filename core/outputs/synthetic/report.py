@@ -32,6 +32,6 @@ def synthetic_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
         sections=[fragment(_TEMPLATE, columns=columns, noises=noises, pairs=len(every_pair), trust=TRUST)],
         subject="synthetic data",
         supersedes=["The synthetic data shows"],
-        members=summing_members(),
+        members=summing_members(settings.sites_per_person is None),
         books=lambda notes: books_under("synthetic", notes),
     )

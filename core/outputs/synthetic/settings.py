@@ -25,8 +25,8 @@ class SyntheticSettings(Table):
     )
     delta: Annotated[float, Key("budget_delta", ask=Ask("δ", start="1e-9"))] = Field(gt=0, lt=1)
     sites_per_person: Annotated[
-        int, Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}"))
-    ] = Field(ge=1, le=10**6)
+        int | None, Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}"))
+    ] = Field(default=None, ge=1, le=10**6)
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)
     columns: Annotated[list[str] | None, Key("columns")] = Field(default=None, max_length=MAX_COLUMNS)  # None is all
 

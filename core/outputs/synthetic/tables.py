@@ -65,8 +65,15 @@ class NoisyTable:
     def cells(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def noises(self) -> list[tuple[Noise, int]]:
+        return [(self.noise, self.cells)]
+
+    def counters(self, histogram: Ints) -> Ints:
+        return histogram
+
     def place(self, nodes: Ints, codes: Mapping[str, Ints]) -> NDArray[np.int64]:
-        """Each row's cell, as (1, rows). With `cells` and `slabs`, this makes the table a `Grid`."""
+        """Each row's cell, as (1, rows). With the above, this makes the table one that linking can count."""
         groups = [axis.group_of[codes[axis.name]] for axis in self.axes]
         return np.asarray(np.ravel_multi_index(groups, self.shape), np.int64)[None]
 
@@ -103,9 +110,10 @@ def second_round(release: Release, sites: int, rho: float, columns: Sequence[Gro
 def noise_for(release: Release, sites: int, rho: float, share: Fraction) -> Noise:
     """For a table that gets this share of ρ. At worst, all of a person's rows are in one cell."""
     settings = settings_of(release)
-    rows = settings.sites_per_person
+    # A linked person who leaves one site may move to another cell, with the row of the next.
+    sensitivity = Sensitivity(rows, rows**2, rows) if (rows := settings.sites_per_person) else Sensitivity(2, 2, 2)
     allowed = Fraction(str(rho)) * share
-    noise = gaussian_noise(Sensitivity(rows, rows**2, rows), allowed, sites - settings.insiders, sites)
+    noise = gaussian_noise(sensitivity, allowed, sites - settings.insiders, sites)
     if noise is None or noise.bound > MAX_BOUND:
         raise InputError("synthetic.epsilon: it is so small that the noise could overflow. Raise it.")
     return noise

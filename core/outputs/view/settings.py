@@ -131,7 +131,7 @@ class PrivateSettings(Table):
 
     epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon")] = Field(gt=0, le=20)
     rate: Annotated[Parameter, Key("budget_delta")] = Field(gt=0, le=0.99)
-    sites_per_person: Annotated[int, Key("least_sites_per_person")] = Field(ge=1, le=1000)
+    sites_per_person: Annotated[int | None, Key("least_sites_per_person")] = Field(default=None, ge=1, le=1000)
     levels: Annotated[dict[str, int], WITHIN_EPSILON] = Field(default={})
     edges: Annotated[dict[str, list[Annotated[int | float | str, BeforeValidator(_edge)]]], WITHIN_EPSILON] = Field(
         default={}

@@ -19,14 +19,14 @@ from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.four_seats.keys import four_seats_at
 from fedanon.core.protocol.linking.matching import MAX_PADDED, Matching
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
-from fedanon.core.protocol.linking.tally import Groups
+from fedanon.core.protocol.linking.tally import COIN_BITS, Groups
 from fedanon.core.protocol.opening import failures
-from fedanon.crypto.circuits import all_lanes
+from fedanon.crypto.circuits import all_lanes, greater
 from fedanon.crypto.engine import together
 from fedanon.crypto.four_seats import BITS, SEATS, FourSeats, others, route
 from fedanon.crypto.inputs import Sharing, deal, shares_used_by
 from fedanon.crypto.rearrange import Order, Parted, Rearrangement, part, rearrange
-from fedanon.crypto.shares import Bits, Sums, Words, pack, unpack
+from fedanon.crypto.shares import Bits, Sums, Words, pack, to_planes, unpack
 
 # By site, as (vectors, slots).
 Weights = dict[str, Bits]
@@ -60,6 +60,9 @@ async def fix_weights(
     weights, lifted = await _by_row(step, engine, given, shapes, positions), []
     if engine is not None:
         await _require_as_before(ctx.step("kept"), weights, stored)
+        if groups.sampled:
+            thinned = await engine.run(together(*(_thinned(engine, own, groups.sampled) for own in weights.values())))
+            weights = dict(zip(weights, thinned, strict=True))
         lifted = await engine.run(together(*(engine.lift(own, _WORD) for own in weights.values())))
     return replace(matching, sizes=sizes), await _parted(step, dict(zip(weights, lifted, strict=True)), shapes, _WORD)
 
@@ -94,6 +97,14 @@ async def _require_nested(ctx: Context, engine: FourSeats, weights: Bits) -> Non
     if len(weights) > 1 and (await failures(engine, ~await engine.both(weights[1:], ~weights[:1]))).any():
         linker = ctx.seating.coordinator
         raise ctx.failed_check(f"{linker}, as linker, counts a person in a remainder but not in the view", [linker])
+
+
+async def _thinned(engine: FourSeats, weights: Bits, chance: int) -> Bits:
+    """Each stays if a random number is under `chance`. Every seat lacks the stream of one share, so none knows it."""
+    shape = (COIN_BITS, *weights.parts.shape[1:])
+    coins = weights.like(np.stack([engine.stream(share).array(shape, _WORD) for share in engine.held]))
+    limit = engine.constant(to_planes(np.full(weights.shape, chance), COIN_BITS), weights.lanes)
+    return await engine.both(weights, await greater(engine, limit, coins))
 
 
 async def _by_row(

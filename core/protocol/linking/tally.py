@@ -20,6 +20,8 @@ from fedanon.core.protocol.linking.matching import Matching
 from fedanon.core.protocol.tally import NOWHERE, Grid, Rows, Tally
 from fedanon.crypto.permutation import MAX_LENGTH
 
+COIN_BITS = 32
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -33,6 +35,7 @@ class Groups:
     sites: int
     insiders: int
     selective: bool
+    sampled: int = 0  # if set, four seats keep each weight with this chance in 2^COIN_BITS
 
     @property
     def count(self) -> int:

@@ -17,7 +17,7 @@ from fedanon.core.spec.shadows import Codes
 from fedanon.crypto.noise import Noise
 
 _PERSONS = 1000
-_LARGEST_SQUARE = 2**30
+_LARGEST_SQUARE = 2**28
 
 
 @dataclass(frozen=True)
