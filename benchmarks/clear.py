@@ -73,7 +73,11 @@ class Clear(Opener):
                 for name, tags in (("column", cuts.column), ("cut", cuts.fingerprints))
             )
             bids += (for_column & own) << SCORE_BITS + 1
-            valid &= self._drawn("veto", paths, 0 * cuts.column, veto_bits(classes.sizes, k)[cuts.class_of]) > 0
+            bits = veto_bits(classes.sizes, k)
+            of_class, of_attempt = (
+                self._drawn("veto", classes.paths, tags, bits) == 0 for tags in (0 * bits, 1 + classes.attempts)
+            )
+            valid &= ~(of_class | of_attempt & coins.may_try_again(layout, classes, cuts))[cuts.class_of]
         if (hands := hands_of(layout, cuts)) is not None:
             valid &= np.isin(np.arange(len(cuts)), _best(bids, is_large, hands))
         best, winners = _best(bids, valid, cuts.class_of), np.full(len(classes), NO_CUT)

@@ -1,13 +1,14 @@
 """Generated hospitals as files: a table for each, hierarchies, and a release file."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.scenarios.population import CONDITIONS, Visits, generate_visits
+from fedanon.scenarios.population import CONDITIONS, OLDEST, YEAR, Visits, generate_visits
 
 NAMES = ("central", "north", "south")
 ZIPS = tuple(f"0{area}{block}{last}" for area in (21, 22, 23) for block in range(4) for last in range(1, 6))
@@ -20,17 +21,35 @@ keep = "first"
 confirm = ["birth_date", "sex"]
 """
 
-_DEMO = f"""\
-name = "demo"
-purpose = "Diagnoses by age, sex and ZIP code at three invented hospitals"
-{PERSON}
+_AGE = """\
 [columns.age]
 role = "quasi"
 type = "number"
 min = 0
 max = 90
 top_coded = true
+"""
+_BY_DAY_AND_CENT = f"""\
+[columns.birth_date]
+role = "quasi"
+type = "date"
+min = "{YEAR - OLDEST - 1}-01-01"
+max = "{YEAR - 1}-12-31"
 
+[columns.cost]
+role = "quasi"
+type = "number"
+min = 0
+max = 100000
+step = 0.01
+scale = "log"
+"""
+
+_DEMO = f"""\
+name = "demo"
+purpose = "Diagnoses by age, sex and ZIP code at three invented hospitals"
+{PERSON}
+{_AGE}
 [columns.sex]
 role = "quasi"
 type = "category"
@@ -99,13 +118,35 @@ def write_demo(folder: Path, patients: int = 3000, *, yes_or_no: bool = False) -
 
 def write_referrals(folder: Path, patients: int = 1500) -> tuple[Path, dict[str, Path]]:
     """Five hospitals that refer half of their patients to each other, each with one lasting diagnosis of 220 codes."""
-    names, subcodes = (*NAMES, "east", "west"), 10
+    names = (*NAMES, "east", "west")
     visits = generate_visits(patients, len(names), len(ZIPS), shared=0.5, repeats=0, seed=1)
+    return _with_lasting_codes(Path(folder), _DEMO.replace("three invented", "five invented"), names, visits, 10)
+
+
+def write_uneven(folder: Path, patients: int = 6000) -> tuple[Path, dict[str, Path]]:
+    """Three hospitals, of which one has four fifths of the patients. Each has one lasting diagnosis of 1,100 codes."""
+    visits = generate_visits(patients, 10, len(ZIPS), shared=0.25, repeats=0, seed=1)
+    hospital = np.array([0, 0, 0, 0, 1, 0, 0, 0, 0, 2])[visits.hospital]
+    return _with_lasting_codes(Path(folder), _DEMO, NAMES, replace(visits, hospital=hospital), 50)
+
+
+def write_residents(folder: Path, residents: int = 30_000) -> tuple[Path, dict[str, Path]]:
+    """A town, with birth dates by day and a cost in cents among the quasi-identifiers."""
+    visits = generate_visits(residents, len(NAMES), len(ZIPS), shared=0, repeats=0, seed=1)
+    cost = np.random.default_rng(1).lognormal(7.5, 0.8, residents).clip(max=99_999).round(2).astype("U8")
+    text, names = _DEMO.replace(_AGE, _BY_DAY_AND_CENT).replace("k = 5", "k = 10"), [row[0] for row in CONDITIONS]
+    release = write_release(Path(folder), text, ZIPS, 2, [(name, "*") for name in names])
+    return release, write_sites(release.parent, NAMES, visits, ZIPS, names, visits.condition, cost=cost)
+
+
+def _with_lasting_codes(
+    folder: Path, text: str, names: Sequence[str], visits: Visits, subcodes: int
+) -> tuple[Path, dict[str, Path]]:
     _, first_visit = np.unique(visits.patient, return_index=True)
-    subcode = (np.random.default_rng(1).geometric(0.25, patients) - 1) % subcodes
+    subcode = (np.random.default_rng(1).geometric(2.5 / subcodes, len(first_visit)) - 1) % subcodes
     codes = (visits.condition[first_visit] * subcodes + subcode)[visits.patient]
     diagnoses = [(f"{code}.{sub}", chapter, "*") for _, code, chapter, *_ in CONDITIONS for sub in range(subcodes)]
-    release = write_release(Path(folder), _DEMO.replace("three invented", "five invented"), ZIPS, 2, diagnoses)
+    release = write_release(folder, text, ZIPS, 2, diagnoses)
     return release, write_sites(release.parent, names, visits, ZIPS, [line[0] for line in diagnoses], codes)
 
 
@@ -127,6 +168,7 @@ def write_sites(
     zips: Sequence[str],
     diagnoses: Sequence[str],
     codes: NDArray[Any],
+    **further: NDArray[Any],
 ) -> dict[str, Path]:
     files = {name: folder / f"{name}.csv" for name in names}
     for hospital, path in enumerate(files.values()):
@@ -140,6 +182,7 @@ def write_sites(
             "zip": np.array(zips)[visits.zip[own]],
             "diagnosis": np.array(diagnoses)[codes[own]],
             "days": visits.days[own].astype("U2"),
+            **{name: cells[own] for name, cells in further.items()},
         }
         rows = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         _write_lines(path, [",".join(columns), *map(",".join, rows)])

@@ -22,6 +22,9 @@ class Attack(StrEnum):
     SEQUENTIAL = "sequential"
     TRAIL = "trail"
     JOIN = "join"
+    STAYERS = "stayers"
+    LAYER = "layer"
+    REGISTER = "register"
     MATCHING = "matching"
     MINIMALITY = "minimality"
     ALTERED_TRUSTEE = "altered-trustee"
@@ -55,7 +58,7 @@ def scenario(
 
 def _generated(name: Attack, folder: Path) -> tuple[Path, dict[str, Path]]:
     """Hospitals that give the attack something to work on."""
-    from fedanon.scenarios.hospitals import write_demo, write_referrals
+    from fedanon.scenarios.hospitals import write_demo, write_referrals, write_residents, write_uneven
     from fedanon.scenarios.registers import write_registers
 
     match name:
@@ -65,6 +68,10 @@ def _generated(name: Attack, folder: Path) -> tuple[Path, dict[str, Path]]:
             return write_demo(folder, 1500)
         case Attack.TRAIL | Attack.JOIN:  # values must differ enough to tell persons apart
             return write_referrals(folder)
+        case Attack.LAYER:
+            return write_uneven(folder)
+        case Attack.REGISTER:
+            return write_residents(folder)
         case Attack.MATCHING:
             return write_registers(folder)
         case Attack.ALTERED_TRUSTEE | Attack.ALTERED_LINKER | Attack.FALSE_COUNTS:  # these make very many classes

@@ -19,7 +19,7 @@ from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 
 def attack(stage: Stage) -> Result:
-    stage, targets = stage.with_view(insiders=1), np.count_nonzero(stage.truth.supplier)
+    stage, targets = stage.with_view(insiders=1, layer=False), np.count_nonzero(stage.truth.supplier)
     rows = {name: _run(stage, four_seats, offsets=True) for name, four_seats in SEATS.items()}
     return Result(
         f"The first site holds a seat and runs altered software. For each of the other sites' {targets:,} patients "

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedanon.core.errors import InputError, RefusedError
+from fedanon.core.errors import RefusedError
 from fedanon.scenarios.attacks.elimination import Sighting, eliminate, exposure, intersect
 from fedanon.scenarios.attacks.reader import Reader
 from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
@@ -17,7 +17,7 @@ from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Share, Stage
 
 def attack(stage: Stage) -> Result:
     stage.require_ids()
-    added, earlier = _without_a_quasi_identifier(stage)
+    added, earlier = stage.without_a_quasi_identifier()
     with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
         state = Path(folder)
         first = earlier.joint(state)
@@ -36,16 +36,6 @@ def attack(stage: Stage) -> Result:
         "A joined row belongs to a person who is in both of its classes. A follow-up keeps the classes, so its rows "
         f"can be joined too, but that narrows nobody down. The price is its loss: no class was cut by {added}.",
     )
-
-
-def _without_a_quasi_identifier(stage: Stage) -> tuple[str, Stage]:
-    """The last quasi-identifier that the cohort does not use, and the release without it."""
-    document = stage.release.document
-    free = [column.name for column in stage.release.quasi if column.name not in document.get("cohort", ())]
-    if len(stage.release.quasi) < 2 or not free:
-        raise InputError("This scenario adds a quasi-identifier to a view. Declare two, and one outside any [cohort].")
-    columns = {name: own for name, own in document["columns"].items() if name != free[-1]}
-    return free[-1], stage.with_tables(columns=columns)
 
 
 def _score(stage: Stage, first: Reader, second: Reader | None) -> tuple[Cell, ...]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.arrays import Ints
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.ragged import unroll
 from fedanon.core.outputs.view.files.read import View, intervals, read_view
+from fedanon.core.outputs.view.state.classes import MARK
 from fedanon.core.spec.release import Release
 
 Codes = Mapping[str, NDArray[Any]]
@@ -17,8 +18,9 @@ Codes = Mapping[str, NDArray[Any]]
 class Reader:
     """The attacks aim at the first sensitive column. A missing value is a value here, but never a finding."""
 
-    def __init__(self, release: Release, files: dict[str, bytes]) -> None:
-        self.release, self.files = release, files
+    def __init__(self, release: Release, files: dict[str, bytes], marked: Mask | bool = False) -> None:
+        """With a layer the attacker is granted who is `marked` for it. Then only those persons can be looked up."""
+        self.release, self.files, self._marked = release, files, marked
         view, column = read_view(release, files), release.sensitive[0]
         self.published, self.persons, self.sizes, self.loss = view, view.persons, view.sizes, view.loss
         self.missing = column.domain.size
@@ -27,10 +29,13 @@ class Reader:
         self._cells, self.counts = np.unique(classes * (self.missing + 1) + values, return_counts=True)
         self.cell_class, self.cell_value = np.divmod(self._cells, self.missing + 1)
 
+    def positions(self, codes: Codes) -> Codes:
+        """All that the cuts ask of these persons."""
+        found = {axis.name: axis.positions(codes[axis.name]) for axis in self.published.axes}
+        return found | {MARK: np.broadcast_to(self._marked, len(codes[self.published.axes[0].name]))}
+
     def classes(self, codes: Codes) -> NDArray[np.int64]:
-        return follow_cuts(
-            self.published, {axis.name: axis.positions(codes[axis.name]) for axis in self.published.axes}
-        )
+        return follow_cuts(self.published, self.positions(codes))
 
     def cells(self, classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int64]:
         """The cell of each (class, value), or -1 where the class does not hold the value."""
@@ -54,8 +59,11 @@ def walk(view: View, positions: Codes) -> Iterator[tuple[int, NDArray[np.int64]]
         index, persons = pending.pop()
         yield index, persons
         if "class" not in (node := view.nodes[index]):
-            spans, at = intervals(axes[node["column"]], node), positions[node["column"]][persons]
-            yes = (spans[0][0] <= at) & (at < spans[-1][1])
+            if "layer" in node:
+                yes = positions[MARK][persons]
+            else:
+                spans, at = intervals(axes[node["column"]], node), positions[node["column"]][persons]
+                yes = (spans[0][0] <= at) & (at < spans[-1][1])
             pending += [(node["yes"], persons[yes]), (node["no"], persons[~yes])]
 
 

@@ -54,7 +54,7 @@ def months(stage: Stage) -> list[Month]:
         for index, (site, persons) in enumerate(truth.persons_of.items())
     }
     return [
-        Month(comes < share, {site: _part(table, comes_to[site] < share) for site, table in stage.tables.items()})
+        Month(comes < share, stage.only({site: own < share for site, own in comes_to.items()}).tables)
         for share in COME_BY
     ]
 
@@ -80,9 +80,3 @@ def _score(stage: Stage, sightings: list[Sighting]) -> tuple[Cell, ...]:
     options = eliminate(sightings, intersect(sightings))
     _, found = exposure(stage, options, present)
     return len(sightings), int(present.sum()), found, *bets(stage, sightings, options)
-
-
-def _part(table: Table, rows: NDArray[np.bool_]) -> Table:
-    assert table.ids is not None
-    codes = {name: column[rows] for name, column in table.codes.items()}
-    return Table(codes, table.counts[rows], table.ids[rows], None if table.marks is None else table.marks[rows])

@@ -12,11 +12,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import enters_ledger, output_of
 from fedanon.core.outputs.follow_up.output import FollowUpOutput
 from fedanon.core.outputs.follow_up.run import admit_follow_up, publish_follow_up
 from fedanon.core.outputs.follow_up.summary import summary_of
+from fedanon.core.outputs.ragged import unroll
+from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.run import Maker, admit_view, conclude_view, publish_view
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.tree.grow import RootRefusal
@@ -27,6 +30,7 @@ from fedanon.core.spec.release import Release
 from fedanon.core.text import aligned
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.follow_up.site import SiteFollowUp
+from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.prepare.preview import local_view
 from fedanon.party.tables.cohort import as_supplied
@@ -103,8 +107,8 @@ class Stage:
         if len(sources) < 2:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")
         release = _changed(release, {"statistics": None}, {"persons": None, "form": None, "supply": None})
-        # The attackers find a person's class by walking the cuts, which a layer's secret mark would prevent.
-        release = _changed(release, {}, {"layer": False})
+        if release.linked:  # where a layer is no default, and would hide the class of whoever is at several sites
+            release = _changed(release, {}, {"layer": False})
         tables = {name: read_site(release, sources[name]).view for name in sorted(sources)}
         views = {name: table for name, table in tables.items() if table is not None}
         return cls(release, as_supplied(views, [*release.quasi, *release.sensitive]), sources)
@@ -116,6 +120,31 @@ class Stage:
     def with_tables(self, **tables: dict[str, Any] | None) -> Self:
         """The sources read again, with these tables of the release file replaced."""
         return self.read(_changed(self.release, tables, {}), self.sources)
+
+    def only(self, kept: Mapping[str, Mask]) -> Self:
+        """With some of each site's persons, given in the order of `truth.persons_of`."""
+        tables = {}
+        for site, table in self.tables.items():
+            rows = unroll(table.counts)[0][kept[site]]
+            ids, marks = (None if own is None else own[rows] for own in (table.ids, table.marks))
+            tables[site] = Table({name: own[rows] for name, own in table.codes.items()}, np.ones_like(rows), ids, marks)
+        return type(self)(self.release, tables, self.sources)
+
+    def among(self, persons: Mask) -> Self:
+        """With these persons alone, at every site that holds them."""
+        return self.only({site: persons[own] for site, own in self.truth.persons_of.items()})
+
+    def without_a_quasi_identifier(self) -> tuple[str, Self]:
+        """The last quasi-identifier that the cohort does not use, and the stage without it."""
+        document = self.release.document
+        free = [column.name for column in self.release.quasi if column.name not in document.get("cohort", ())]
+        if len(self.release.quasi) < 2 or not free:
+            raise InputError(
+                "This scenario adds a quasi-identifier to a view. Declare two, and one outside any [cohort]."
+            )
+        return free[-1], self.with_tables(
+            columns={name: own for name, own in document["columns"].items() if name != free[-1]}
+        )
 
     def following(self, first: Reader) -> Self:
         """The release as a follow-up of that view. A scenario signs nothing, so there is no manifest."""
@@ -183,7 +212,9 @@ class Stage:
         A release with `follows` needs the view that is `followed`, of which each site would have kept a copy.
         `linker` is the coordinator's software for a first view.
         """
-        sites = tuple(self.tables)
+        sites, placed = tuple(self.tables), dict[str, Ints]()
+        # Without [person], every row is taken for another patient, so no site shares any.
+        takes_layer = self.release.person is None or settings_of(self.release).layer
         admit = admit_follow_up if followed else admit_view
         with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
 
@@ -191,20 +222,32 @@ class Stage:
                 site: Any = None
                 if ctx.me in sites:
                     own = self.release, self.tables[ctx.me], self.ledger(state or Path(scratch), ctx.me)
-                    site = SiteFollowUp(*own, None, followed.files) if followed else SiteView(*own)
+                    site = SiteFollowUp(*own, None, followed.files) if followed else SiteView(*own, None, takes_layer)
                 own_state = (state or Path(scratch)) / str(ctx.seating.members.index(ctx.me))
                 admitted = await admit(ctx.step("admit"), self.release, site, own_state)
                 maker = linker(self.release, None) if ctx.me == ctx.seating.coordinator else None
                 publish = publish_follow_up if followed else partial(publish_view, maker=maker)
                 published = await publish(ctx.step("view"), self.release, site, admitted)
                 conclude_view(site)
+                if site and not followed:
+                    placed[ctx.me] = _classes_of_persons(site.rows, self.tables[ctx.me])
                 return published.files
 
             try:
                 files = run_among(sites, protocol, four_seats)
             except RootRefusal:
                 return None
-        return Reader(self.release, files)
+        in_layer = read_view(self.release, files).in_layer
+        marked = in_layer[np.concatenate([placed[site] for site in sites])] if in_layer.any() else False
+        return Reader(self.release, files, marked)
+
+
+def _classes_of_persons(rows: SiteRows, table: Table) -> Ints:
+    """In the order of the table's rows. One that stands for persons of both layers has the shared layer's last."""
+    classes, (divided, counts, others) = np.repeat(rows.classes()[: len(table)], table.counts), rows.elsewhere()
+    row, place = unroll(counts)
+    classes[np.cumsum(table.counts)[divided][row] - 1 - place] = others[row]
+    return classes
 
 
 def _changed(release: Release, tables: dict[str, Any], view: dict[str, Any]) -> Release:

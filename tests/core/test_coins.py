@@ -66,3 +66,18 @@ def test_without_coins_every_omission_has_failed_a_test(monkeypatch):
 
 def test_a_veto_grows_rare_with_the_class_but_is_never_ruled_out():
     assert veto_bits(np.array([20, 79, 80, 159, 160, 2**32]), 10).tolist() == [5, 5, 10, 10, 15, 32]
+
+
+def test_a_cut_at_a_later_attempt_does_not_prove_that_the_first_had_none():
+    """In each cell of twelve, the values are so far apart that the first attempt has a valid threshold."""
+    quasi = [
+        ("cell", f'type = "number"\nmin = 0\nmax = {CELLS - 1}\nweight = 100'),
+        ("own", 'type = "number"\nmin = 0\nmax = 999\nweight = 0.01'),
+    ]
+    person = np.arange(12 * CELLS)
+    rows = np.column_stack([person // 12, person // 6 % 2 * 999, person % 3, person % 2])
+    release = view_release(quasi, ["blood"], "k = 6\nl = 2\ninsiders = 0\nmeans = false")
+    log = map(json.loads, joint_view(release, rows)["opened.jsonl"].splitlines())
+    cuts = [line["answers"] for line in log if line["question"] == "cut"]
+    tries = [tries for cut in cuts for column, tries in zip(cut["column"], cut["tries"], strict=True) if column == 1]
+    assert len(tries) > CELLS / 3 and 0.005 < np.mean(tries) < 0.07

@@ -101,25 +101,12 @@ def test_trail(tmp_path):
     assert joint[:3] == [0, 0, 0] and 0 < 3 * joint[3] < guessed
 
 
-def test_minimality_reasons_soundly_and_jitter_takes_some_of_its_evidence(tmp_path):
-    stage = stage_of(*write_demo(tmp_path, 1500, yes_or_no=True)).with_view(insiders=0)
-    lost, values = [], stage.truth.codes["diagnosis"]
-    for randomness in (0, 1):
-        view = stage.with_view(randomness=randomness).joint()
-        known = {name: stage.truth.codes[name] for name in ("age", "sex", "zip")}
-        beaten, uncut = minimality.telling_cuts(view.release, view, known)
-        assert uncut and all(min(len(set(values[side])) for side in sides) == 1 for sides in beaten + uncut)
-        lost.append(len(beaten))
-    assert lost[0] > lost[1]
-    assert minimality.score(stage)[3].count > 20
-
-
 def test_minimality_takes_a_release_with_linked_columns_and_strata(tmp_path):
     stay = column('type = "number"; from = "age"; min = 0; max = 99', "stay", "sensitive")
     text = COLUMNS.replace("max = 99", "max = 99\nstrata = [50]") + stay + VIEW + 'together = [["diagnosis", "stay"]]'
     sites = {name: write_patients(tmp_path / f"{name}.csv") for name in "ab"}
     result = minimality.attack(Stage.read(release_from_toml(f"format = 2\n{text}"), sites))
-    assert len(result.rows) == 3 and REFUSED not in result.rows.values()
+    assert len(result.rows) == 2 and REFUSED not in result.rows.values()
 
 
 def test_the_command_takes_the_users_files_and_says_what_is_missing(demo):

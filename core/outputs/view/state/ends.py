@@ -28,15 +28,16 @@ class Limits:
         """By class, from its first and last bin, or from any label that holds them as a bound from above."""
         found = np.ones_like(first)
         for power in range(1, (int((self.stop - self.start).max(initial=0)) // GRAINS).bit_length()):
-            low, high = self._outward(first, last, 1 << power)
+            low, high = self.outward(first, last, 1 << power)
             found[high + 1 - low >= GRAINS << power] = 1 << power
         return found
 
     def rounded(self, first: Ints, last: Ints) -> tuple[Ints, Ints]:
         """By class, the first and last bin of its label."""
-        return self._outward(first, last, self.grain(first, last))
+        return self.outward(first, last, self.grain(first, last))
 
-    def _outward(self, first: Ints, last: Ints, grain: Ints | int) -> tuple[Ints, Ints]:
+    def outward(self, first: Ints, last: Ints, grain: Ints | int) -> tuple[Ints, Ints]:
+        """Likewise at a given grain."""
         start, stop = first // grain * grain, (last // grain + 1) * grain
         start = np.where(start - self.start < grain, self.start, start)
         return start, np.where(self.stop - stop < grain, self.stop, stop) - 1

@@ -70,7 +70,7 @@ class Choice:
 
     async def _vetoes(self, engine: Engine) -> Bits:
         if has_coins(layout := self._judge.layout):
-            return await vetoed(engine, self._draws, self._classes, layout.settings.k)
+            return await vetoed(engine, self._draws, layout, self._classes, self._cuts)
         return engine.public(np.zeros(len(self._classes), bool))
 
     async def _bids(self, engine: Engine, sums: list[Sums], part: slice) -> Bits:

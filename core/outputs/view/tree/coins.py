@@ -5,17 +5,17 @@ values, and a reader could work those values out. A coin falls when some secret 
 
 - One coin for each class *vetoes* all its cuts, so that it stays whole. That costs detail, so the chance falls steeply
   for classes of over `SMALL` times k.
+- Another, of the same chance, vetoes one attempt. Else a cut at a later attempt would prove that the earlier failed.
 - One for each column of a class, and one for each cut, *set back* those cuts behind all other valid ones.
-
-They rest on the class alone, so its later attempts meet the same coins.
 """
 
 import numpy as np
 
-from fedanon.core.arrays import Ints
+from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.opening.draws import MOST_BITS, Draws
 from fedanon.core.outputs.view.state.classes import Classes, Cuts, ViewLayout
-from fedanon.crypto.circuits import all_of
+from fedanon.core.outputs.view.tree.candidates import has_finer_cuts
+from fedanon.crypto.circuits import all_of, either
 from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.shares import Bits, pack
 
@@ -34,11 +34,21 @@ def veto_bits(sizes: Ints, k: int) -> Ints:
     return bits
 
 
-async def vetoed(engine: Engine, draws: Draws, classes: Classes, k: int) -> Bits:
-    """By class, whether it stays whole."""
-    bits = veto_bits(classes.sizes, k)
-    drawn = draws.of("veto").secret(engine.seat, classes.paths, np.zeros_like(bits), int(bits.max()))
-    return await all_of(engine, ~(~drawn & pack(np.arange(len(drawn))[:, None] < bits)))
+def may_try_again(layout: ViewLayout, classes: Classes, cuts: Cuts) -> Mask:
+    """By class, whether it would be offered other cuts after these. Where only one is offered, there is no other."""
+    return has_finer_cuts(layout, classes) & (np.bincount(cuts.class_of, minlength=len(classes)) > 1)
+
+
+async def vetoed(engine: Engine, draws: Draws, layout: ViewLayout, classes: Classes, cuts: Cuts) -> Bits:
+    """By class, whether it takes none of these cuts."""
+    bits = veto_bits(classes.sizes, layout.settings.k)
+    used = pack(np.arange(bits.max())[:, None] < bits)
+    coins = (
+        draws.of("veto").secret(engine.seat, classes.paths, tags, len(used))
+        for tags in (0 * bits, 1 + classes.attempts)
+    )
+    of_class, of_attempt = await together(*(all_of(engine, ~(~coin & used)) for coin in coins))
+    return await either(engine, of_class, of_attempt & pack(may_try_again(layout, classes, cuts)))
 
 
 async def not_set_back(engine: Engine, draws: Draws, classes: Classes, cuts: Cuts) -> Bits:
