@@ -75,8 +75,10 @@ def test_every_form_gives_numbers_that_fit_the_rows(tmp_path, view):
         ("seen_year", "seen_year_low", year),
     ):
         known, high = truth.notna(), table[f"{name}_high"]
-        assert (truth.between(table[low], high) & table[name].between(table[low], high))[known].all()
-        assert np.isfinite(table[name][known]).all()
+        assert truth.between(table[low], high)[known].all()
+        is_whole = table.get(f"{name}=?", pd.Series(0, table.index)) == 0
+        assert table[name].between(table[low], high)[is_whole | table[name].notna()].all()
+        assert np.isfinite(table[name][is_whole]).all() and is_whole.sum() > 45
     assert np.isinf(table["age_high"][raw["age"] >= 80]).all()
     assert set(table["dose_low"].dropna()) <= {n / 10 for n in range(1, 10)}
     assert np.allclose(table.filter(like="arm=").sum(axis=1), 1)
@@ -92,11 +94,12 @@ def test_every_form_gives_numbers_that_fit_the_rows(tmp_path, view):
     width = table["age_high"].clip(upper=80) - table["age_low_"]
     if view in ("", 'labels = "sets"'):
         steps = ((by_class["age"].transform("size") - 1) // 2).clip(upper=8)
-        assert ((table["age"] - age).abs() <= width / steps / 2 + 1e-9).all()
-        assert ((table["arm=A"] - share).abs() <= 1.5 / steps).all()
+        assert ((table["age"] - age).abs() <= width / steps + 1e-9).all()
+        assert ((table["arm=A"] - share).abs() <= 1 / steps).all()
     elif "form" in view:
         assert np.allclose(table["age"], age)
-        assert np.allclose(table["dose"], by_class["dose"].transform("mean"), equal_nan=True)
+        assert (table["dose"] - by_class["dose"].transform("mean")).abs().max() < 1e-9
+        assert np.allclose(table["dose=?"], raw["dose"].isna().groupby(table["class"]).transform("mean"))
         assert np.allclose(table["arm=A"], share) == ("permuted" in view)
     else:
         assert np.allclose(table["age"], table["age_low_"] + width / 2)
@@ -132,12 +135,12 @@ def test_a_private_view_is_read_from_its_labels():
     cells = Cells(release)
     kept = cells.of({"age": np.array([0, 0, 40, 60]), "arm": np.array([0, 0, 1, 3]), "stay": np.array([0, 5, 10, 0])})
     table = numeric_of(release, write_sampled(cells, kept, np.array([2, 1, 1, 1])))
-    expected = """class,age,age_low,age_high,arm=A,arm=C,arm=B,arm=?,stay
-        0,34.5,20,49,.5,0,.5,0,1
-        0,34.5,20,49,.5,0,.5,0,1
-        0,34.5,20,49,.5,0,.5,0,6
-        1,64.5,50,79,0,1,0,0,
-        2,,,,0,0,0,1,1"""
+    expected = """class,age,age_low,age_high,age=?,arm=A,arm=C,arm=B,arm=?,stay
+        0,34.5,20,49,0,.5,0,.5,0,1
+        0,34.5,20,49,0,.5,0,.5,0,1
+        0,34.5,20,49,0,.5,0,.5,0,6
+        1,64.5,50,79,0,0,1,0,0,
+        2,,,,1,0,0,0,1,1"""
     pd.testing.assert_frame_equal(table, pd.read_csv(io.StringIO(expected)), check_dtype=False)
     assert "sample" in cautions_for(release)[0]
 

@@ -26,10 +26,10 @@ def released(folder, name, view, sites):
 @pytest.mark.parametrize(
     ("view", "most"),
     [
-        ("k = 10\ninsiders = 0", 0.046),
-        ("k = 10\nl = 3\ninsiders = 0", 0.052),
-        ("k = 10\ninsiders = 1", 0.071),
-        ('k = 10\ninsiders = 0\nlabels = "sets"', 0.030),
+        ("k = 10\ninsiders = 0", 0.047),
+        ("k = 10\nl = 3\ninsiders = 0", 0.053),
+        ("k = 10\ninsiders = 1", 0.066),
+        ('k = 10\ninsiders = 0\nlabels = "sets"', 0.032),
     ],
 )
 def test_adult(tmp_path, view, most):

@@ -50,8 +50,8 @@ def whole_and_passed_over(keys, checked=False):
 def test_valid_cuts_are_vetoed_and_passed_over_at_the_stated_rates(checked):
     whole, passed_over = whole_and_passed_over("l = 2", checked)
     # Either of two coins sets the better cut back, and neither may set back the worse.
-    back = 1 - (15 / 16) ** 2
-    assert whole == pytest.approx(1 / 32, abs=0.022) and passed_over == pytest.approx(back * (1 - back), abs=0.045)
+    back = 1 - (31 / 32) ** 2
+    assert whole == pytest.approx(1 / 32, abs=0.022) and passed_over == pytest.approx(back * (1 - back), abs=0.035)
 
 
 @pytest.mark.parametrize("keys", ["l = 2\nrandomness = 0", "randomness = 1"])

@@ -90,15 +90,12 @@ def _quasi(column: Column, figures: Figures, class_of: Ints) -> Columns:
         yield from ((f"{column.name}={domain.label(code)}", figures[class_of, code]) for code in range(values))
         return
     assert isinstance(domain, NumberDomain)
-    name, is_blank = number_heading(column), _blanks(figures.missing, class_of)
+    name, is_unknown = number_heading(column), np.isnan(figures.centre)
     is_open = domain.top_coded & (figures.last == domain.size - 1)
     high = np.where(is_open, np.inf, _in_units(domain, figures.last + _bin_width(domain)))
-    for suffix, by_class in (
-        ("", middle_of(column, figures.centre)),
-        ("_low", _in_units(domain, figures.first)),
-        ("_high", high),
-    ):
-        yield name + suffix, np.where(is_blank, np.nan, by_class[class_of])
+    yield name, np.where(_blanks(figures.missing, class_of), np.nan, middle_of(column, figures.centre)[class_of])
+    yield f"{name}_low", np.where(is_unknown, np.nan, _in_units(domain, figures.first))[class_of]
+    yield f"{name}_high", np.where(is_unknown, np.nan, high)[class_of]
     if figures.missing.any():
         yield f"{column.name}={MISSING_LABEL}", figures.missing[class_of]
 

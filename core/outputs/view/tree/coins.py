@@ -19,7 +19,7 @@ from fedanon.crypto.circuits import all_of, either
 from fedanon.crypto.engine import Engine, together
 from fedanon.crypto.shares import Bits, pack
 
-VETO_BITS, SETBACK_BITS = 5, 4
+VETO_BITS = SETBACK_BITS = 5
 SMALL = 8
 
 
