@@ -25,7 +25,7 @@ def measure(job_release: Path, sites: dict[str, Path], folder: Path) -> dict[str
     result = folder / "comparisons.json"
     (folder / "sitecustomize.py").write_text(f"from benchmarks.comparisons import hook\nhook({str(result)!r})\n")
     with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join([str(folder), str(Path(__file__).parents[1])])):
-        simulate(job_release, sites, folder / "out")
+        simulate(job_release, sites, folder / "out", four_seats=False)
     return json.loads(result.read_text())
 
 

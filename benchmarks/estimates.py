@@ -111,8 +111,8 @@ def measure(release: Release, sites: dict[str, Path], folder: Path) -> list[floa
     """Rounds and MB. A key is made once for a federation, so statistics are measured on their second release."""
     if release.statistics:
         first = parse_release(json.dumps(release.document | {"name": "first"}).encode())
-        simulate(first, sites, folder / "first", folder / "state")
-    summary = simulate(release, sites, folder / "out", folder / "state")
+        simulate(first, sites, folder / "first", folder / "state", four_seats=False)
+    summary = simulate(release, sites, folder / "out", folder / "state", four_seats=False)
     return [summary.rounds, round(sum(summary.bytes_sent.values()) / 1e6, 2)]
 
 

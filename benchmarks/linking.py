@@ -43,7 +43,9 @@ def variant(release: Release, linked: bool, insiders: int) -> Release:
 
 
 def fastest(release: Release | Path, sites: dict[str, Path], folder: Path, repeat: int) -> Summary:
-    runs = (simulate(release, sites, Path(tempfile.mkdtemp(dir=folder)) / "out") for _ in range(repeat))
+    runs = (
+        simulate(release, sites, Path(tempfile.mkdtemp(dir=folder)) / "out", four_seats=False) for _ in range(repeat)
+    )
     return min(runs, key=lambda summary: summary.seconds)
 
 

@@ -40,7 +40,12 @@ def key_seconds(bits: int) -> float:
         source.write_text("x\n1\n")
         first, second = (
             simulate(
-                table_release(cells), dict.fromkeys(SITES, source), Path(folder, str(cells)), state, _key_bits=bits
+                table_release(cells),
+                dict.fromkeys(SITES, source),
+                Path(folder, str(cells)),
+                state,
+                four_seats=False,
+                _key_bits=bits,
             )
             for cells in (3, 4)
         )

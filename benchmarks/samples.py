@@ -17,7 +17,7 @@ class Job:
 
     def command(self, out: Path) -> list[str | Path]:
         sites = [f"--site={name}={path}" for name, path in self.sites.items()]
-        return [sys.executable, "-P", "-m", "fedanon", "simulate", self.release, *sites, "--out", out]
+        return [sys.executable, "-P", "-m", "fedanon", "simulate", self.release, *sites, "--out", out, "--no-checked"]
 
 
 def adult(data: Path, folder: Path, view: str, sites: int = 3, times: int = 1) -> Job:

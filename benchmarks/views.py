@@ -42,8 +42,8 @@ class Bench:
         subprocess.run(command, check=True, capture_output=True)
         return time.perf_counter() - started
 
-    def costs(self, job: Job, **options) -> Row:
-        summary = simulate(job.release, job.sites, self.folder() / "out", **options)
+    def costs(self, job: Job, four_seats: bool = False, **options) -> Row:
+        summary = simulate(job.release, job.sites, self.folder() / "out", four_seats=four_seats, **options)
         view = read_view(load_release(job.release), read_folder(summary.out)[1])
         return {
             "seconds": summary.seconds,
@@ -120,7 +120,7 @@ def seats(bench: Bench) -> Iterator[Row]:
         "eICU, linked": samples.eicu(bench.data, bench.folder(), eicu, linked=True),
     }
     for name, job in jobs.items():
-        three, four = bench.costs(job), bench.costs(job, checked=True)
+        three, four = bench.costs(job), bench.costs(job, four_seats=True)
         times = median(bench.command(job, "--checked") / bench.command(job) for _ in range(bench.repeat))
         ratios = {key: four[key] / three[key] for key in ("seconds", "all MB sent", "rounds", "peak MB")}
         yield {"run": name, "whole command": times, **ratios}

@@ -15,11 +15,11 @@ pytestmark = needs_shared
 
 
 def released(folder, name, view, sites):
-    """The release file and the output folder. Persons are not linked."""
+    """The release file and the output folder. Persons are not linked, and Adult has three seats, which are quicker."""
     release, out = folder / "release.toml", folder / "out"
     columns = re.sub(r"\[person\].*?\n\n", "", release_text(name).split("[view]")[0], flags=re.DOTALL)
     release.write_text(f"{columns}[view]\n{view}\n")
-    fedanon("simulate", release, *site_options(sites), "--out", out)
+    fedanon("simulate", release, *site_options(sites), "--out", out, *["--no-checked"] * (name == "adult"))
     return release, out
 
 

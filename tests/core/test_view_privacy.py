@@ -49,17 +49,20 @@ def twins(release):
     return view_release(["age", "place", "sex"], ["blood"], "k = 5\nl = 2\ninsiders = 0\nmeans = false"), first, second
 
 
-def opened_for(release, rows):
+def opened_for(release, rows, checked=True):
     with raw_openings() as opened:
-        files, world = recorded(release, rows)
+        files, world = recorded(release, rows, seating_of(4, checked))
     return files, shapes(world), opened
 
 
-def test_data_sets_with_one_release_give_the_same_messages_and_openings(twins):
+@pytest.mark.parametrize("checked", [True, False], ids=["four seats", "three seats"])
+def test_data_sets_with_one_release_give_the_same_messages_and_openings(twins, checked):
     release, *tables = twins
-    (files, sent, opened), other = (opened_for(release, rows) for rows in tables)
+    (files, sent, opened), other = (opened_for(release, rows, checked) for rows in tables)
     assert (files, sent, opened) == other and len(json.loads(files["partition.json"])["nodes"]) == 3
-    assert opened == implied_openings(release, files, 4)
+    implied = implied_openings(release, files, 4)
+    # Four seats also open their checks, which are all zero.
+    assert list(filter(None, opened)) == list(filter(None, implied)) if checked else opened == implied
 
 
 def test_opening_the_counts_of_rejected_cuts_is_caught(twins, monkeypatch):
@@ -72,8 +75,8 @@ def test_opening_the_counts_of_rejected_cuts_is_caught(twins, monkeypatch):
     monkeypatch.setattr(Choice, "winners", leaky)
     release, *tables = twins
     (files, _, opened), (other_files, _, other_opened) = (opened_for(release, rows) for rows in tables)
-    assert files == other_files
-    assert other_opened != opened != implied_openings(release, files, 4)
+    assert files == other_files and other_opened != opened
+    assert list(filter(None, opened)) != list(filter(None, implied_openings(release, files, 4)))
 
 
 def uniformity(world, trustee):

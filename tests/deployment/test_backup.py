@@ -128,9 +128,7 @@ def test_no_member_is_made_on_a_network_share_and_doctor_finds_one_that_is_there
 def test_an_image_is_built_from_the_package_and_nothing_else():
     lines = (ROOT / ".dockerignore").read_text().splitlines()
     packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"].values()
-    assert "*" in lines and {line[1:] for line in lines if line[0] == "!"} == {
-        *packages,
-        "pyproject.toml",
-        "README.md",
-        "LICENSE",
-    }
+    links = [path for folder in packages for path in (ROOT / folder).rglob("*") if path.is_symlink()]
+    linked = [path.resolve().relative_to(ROOT.resolve()).as_posix() for path in links]
+    needed = {*packages, *linked, "pyproject.toml", "README.md", "LICENSE"}
+    assert "*" in lines and {line[1:] for line in lines if line[0] == "!"} == needed

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from fedanon.core.outputs.view.files.read import read_view
+from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.three_seats import ThreeSeats
 from fedanon.scenarios.attacks.replay import Replay
 from tests.support.joint import joint_view, verify_view
@@ -13,7 +14,7 @@ from tests.support.world import World
 
 @contextmanager
 def raw_openings():
-    """Every value that the first of three seats turns from shares into a number, whether or not it is logged."""
+    """Every value that the first seat turns from shares into a number, whether or not it is logged."""
     values = []
 
     def noting(honest):
@@ -27,7 +28,8 @@ def raw_openings():
 
     with pytest.MonkeyPatch.context() as patch:
         for name in ("open_bits", "open_sums"):
-            patch.setattr(ThreeSeats, name, noting(getattr(ThreeSeats, name)))
+            for engine in (ThreeSeats, FourSeats):
+                patch.setattr(engine, name, noting(getattr(engine, name)))
         yield values
 
 
