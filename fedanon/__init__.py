@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedError, VerificationError
 
 if TYPE_CHECKING:
-    from fedanon._api import Result, Verified, launch, load, simulate, verify
+    from fedanon._api import Result, Verified, count, launch, load, simulate, verify
 
 __all__ = [
     "FedanonError",
@@ -19,6 +19,7 @@ __all__ = [
     "Result",
     "VerificationError",
     "Verified",
+    "count",
     "launch",
     "load",
     "simulate",

@@ -28,7 +28,7 @@ from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import heading_key
 from fedanon.scenarios.federation import caller
 
-__all__ = ["Result", "Verified", "launch", "load", "simulate", "verify"]
+__all__ = ["Result", "Verified", "count", "launch", "load", "simulate", "verify"]
 
 log = logging.getLogger("fedanon")
 
@@ -139,6 +139,47 @@ def launch(
     if out is not None:
         result.save(out)
     return result
+
+
+def count(
+    member: str | Path,
+    where: str | Sequence[str] = (),
+    *,
+    by: str | None = None,
+    epsilon: float | None = None,
+    dictionary: str | Path | None = None,
+    sites: Sequence[str] | None = None,
+    sites_per_person: int | None = None,
+    dataset: str = "patients",
+    wait: float | None = None,
+) -> pd.DataFrame:
+    """Ask a deployed federation how many persons meet conditions such as "age>=80", under differential privacy.
+
+    The table has any `by` column, then `value`, `low` and `high`. `attrs["counts"]` is "persons" or "rows".
+    """
+    from fedanon._deployed import dictionary_at, launcher_at
+
+    conditions = [where] if isinstance(where, str) else list(where)
+    if not all(isinstance(one, str) for one in (*conditions, by or "")):
+        raise InputError('where takes conditions as text, such as ["age>=80", "sex=F"], and by a column\'s name.')
+    agreed = dictionary_at(Path(member), dataset, Path(dictionary) if dictionary else None)
+    asked = launcher_at(Path(member)).count(
+        agreed,
+        conditions,
+        by,
+        epsilon=_amount("epsilon", epsilon),
+        sites=sites,
+        sites_per_person=sites_per_person,
+        dataset=dataset,
+        wait=_amount("wait", wait),
+        progress=lambda text: log.info("%s", text),
+    )
+    answer = block_on(asked)
+    for warning in answer.warnings:
+        log.warning("%s", warning)
+    table = pd.DataFrame(answer.cells, columns=[by, "value", "low", "high"]).iloc[:, int(not by) :]
+    table.attrs["counts"] = answer.unit
+    return table
 
 
 def load(folder: str | Path) -> Result:

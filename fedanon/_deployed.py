@@ -12,6 +12,7 @@ from fedanon.core.net.settings import CoordinatorSettings, Settings
 from fedanon.core.storage.files import load_file
 
 if TYPE_CHECKING:
+    from fedanon.core.spec.dictionary import Dictionary
     from fedanon.party.node.config import SiteSettings
 
 
@@ -51,6 +52,18 @@ def launcher_at(folder: Path) -> Launcher:
     home = Home(folder)
     member, settings = home.member(), settings_of(home)
     return Launcher(member, settings.route, settings.timeout)
+
+
+def dictionary_at(folder: Path, dataset: str, given: Path | None) -> "Dictionary":
+    """The one that is given, or else a site's own, or else columns.toml in the member's folder."""
+    from fedanon.core.spec.dictionary import load_dictionary
+
+    home = Home(folder)
+    own = site_settings(home).datasets.get(dataset) if home.card().role == "site" else None
+    path = given or folder / ((own and own.dictionary) or "columns.toml").replace("\\", "/")
+    if not given and not path.exists():
+        raise InputError(f"A count needs the sites' dictionary. Copy it to {path}, or name it with --dictionary.")
+    return load_dictionary(path)
 
 
 def request_id(text: str) -> bytes:

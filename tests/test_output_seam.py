@@ -16,6 +16,7 @@ MARKS = {"private", "follows"}
 KNOW_ALL = {"core.outputs.__init__", "core.release.older"}
 # Code that is by its nature about certain outputs. It may import them and read their tables.
 ABOUT = {
+    "core.release.count": "statistics",  # `fedanon count`
     "core.release.series": "view follow_up",  # `verify` of several folders
     "fedanon._api": "statistics synthetic",  # Result.statistics and Result.synthesize
     "fedanon._cli.results": "synthetic",  # `fedanon synthesize`

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -22,6 +22,10 @@ from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
 from fedanon.protos.relay_pb2 import Frame, Overview, Signal, SignedProposal, State
 from fedanon.protos.relay_pb2_grpc import RelayStub
+
+if TYPE_CHECKING:
+    from fedanon.core.release.count import Counted
+    from fedanon.core.spec.dictionary import Dictionary
 
 # How long a launcher that follows a release waits for a coordinator to come back.
 RETURN_SECONDS = 60
@@ -57,6 +61,29 @@ class Launcher:
 
     async def propose(self, signed: SignedProposal) -> None:
         await self._ask(Frame(proposal=signed))
+
+    async def count(
+        self,
+        dictionary: "Dictionary",
+        where: Sequence[str],
+        by: str | None = None,
+        *,
+        epsilon: float | None = None,
+        sites: Sequence[str] | None = None,
+        sites_per_person: int | None = None,
+        dataset: str = "patients",
+        wait: float | None = None,
+        progress: Callable[[str], None] = lambda text: None,
+    ) -> "Counted":
+        """How many persons meet conditions such as `age>=80`, under differential privacy."""
+        from fedanon.core.release.count import USUAL_EPSILON, count_release, counted_in
+
+        sites = sites or self.member.roster.sites
+        limit = len(sites) if sites_per_person is None else sites_per_person
+        release = count_release(dictionary, where, by, USUAL_EPSILON if epsilon is None else epsilon, limit)
+        run = await self.submit(release, sites, dataset)
+        await self.follow(run, progress, wait)
+        return counted_in(await self.fetch(run), run)
 
     async def cancel(self, run: bytes) -> None:
         await self._ask(Frame(run=run, cancel=Signal()))

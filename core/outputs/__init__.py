@@ -93,3 +93,8 @@ def output_of(release: Release, wanted: type[Wanted]) -> Wanted | None:
 def enters_ledger(release: Release) -> bool:
     """Whether one of its outputs is entered in the ledger of views."""
     return any(output.demands.in_ledger for output in outputs_of(release))
+
+
+def is_count(release: Release) -> bool:
+    """Whether it asks to draw on the sites' allowances. No cell can stop it, so its failure holds nothing up."""
+    return all(output.demands.on_allowance for output in outputs_of(release))

@@ -128,7 +128,11 @@ def with_definitions(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     path = document.pop("dictionary")
     if not isinstance(path, str):
         raise InputError('dictionary: must be a file\'s name in quotes, such as "columns.toml".')
-    dictionary = load_dictionary(folder / path.replace("\\", "/"))
+    return defined_by(load_dictionary(folder / path.replace("\\", "/")), document)
+
+
+def defined_by(dictionary: Dictionary, document: dict[str, Any]) -> dict[str, Any]:
+    """As `with_definitions`, from a dictionary that is at hand."""
     if dictionary.person and isinstance(own := document.get("person", {}), dict):
         document["person"] = dictionary.person.model_dump(exclude_unset=True, by_alias=True) | own
     if isinstance(named := document.get("cohort"), str):

@@ -11,6 +11,7 @@ from fedanon.core.members.roster import Roster
 from fedanon.core.net import failure_log, limits
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import DAY, Job, read_offer
+from fedanon.core.outputs import is_count
 from fedanon.core.storage import audit
 from fedanon.party.books.records import Records
 from fedanon.protos.relay_pb2 import Offer, Outcome
@@ -29,6 +30,7 @@ class RequestState:
     hold: str | None
     resumes: str | None = None  # who approved the run, if it has begun and may go on
     follows_failed_check: bool = False  # so only an officer can approve it
+    is_held: bool = False  # a hold is about this very release
 
 
 class ApprovalStore(Records):
@@ -117,7 +119,9 @@ def _state(database: sqlite3.Connection, job: Job) -> RequestState:
     hold = database.execute("SELECT why FROM holds ORDER BY number DESC").fetchone()
     begun = database.execute("SELECT approved_by FROM begun WHERE id = ?", (job.id,)).fetchone()
     ending, officers = over and Outcome(code=over[0], reason=over[1]), tuple(_officers(database, job.subject))
-    return RequestState(ending, officers, hold and hold[0], begun and begun[0], bool(failure_log.still_open(database)))
+    is_held = database.execute("SELECT 1 FROM holds WHERE unfinished = ?", (job.subject,)).fetchone() is not None
+    failed_check = bool(failure_log.still_open(database))
+    return RequestState(ending, officers, hold and hold[0], begun and begun[0], failed_check, is_held)
 
 
 def _news(state: RequestState) -> tuple[str | None, bool]:
@@ -131,8 +135,9 @@ def _waits(database: sqlite3.Connection, job: Job) -> bool:
 def _refuse(database: sqlite3.Connection, job: Job, error: RefusedError, by: str) -> None:
     close(database, job.id, outcome_of(error))
     drop_approvals(database, job.subject)
-    database.execute("DELETE FROM holds WHERE unfinished IS NULL")
-    database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
+    if by != "policy" or not is_count(job.release):
+        database.execute("DELETE FROM holds WHERE unfinished IS NULL")
+        database.execute("INSERT INTO holds (why) VALUES (?)", (f"{job.release.name} was refused",))
     audit.append(database, "refused", request=job.id.hex(), by=by, reason=str(error))
 
 

@@ -10,6 +10,7 @@ from fedanon.core.net import failure_log
 from fedanon.core.net.failed_check import FailedCheck
 from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.request import Job
+from fedanon.core.outputs import is_count
 from fedanon.core.storage import audit
 from fedanon.party.books.approvals import close, drop_approvals, replayed
 from fedanon.party.books.records import Records
@@ -117,6 +118,8 @@ class FailedChecks(Records):
 
 
 def _hold_for(database: sqlite3.Connection, job: Job) -> None:
+    if is_count(job.release):
+        return
     row = (job.subject, f"{job.release.name} did not finish")
     database.execute("REPLACE INTO holds (unfinished, why) VALUES (?, ?)", row)
 

@@ -12,6 +12,7 @@ from typing import TypeVar, get_args
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.net.request import Job
+from fedanon.core.outputs import is_count
 from fedanon.core.page.wording import counted
 from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.coarsening import has_own_strata
@@ -33,6 +34,7 @@ from fedanon.party.tables.withdrawn import Withdrawn, read_withdrawn
 log = logging.getLogger("fedanon")
 
 DEFAULT_STEP = 5.0
+COUNT_TICKS = 10  # in each step, for a count, whose asker is waiting
 T = TypeVar("T")
 
 
@@ -78,6 +80,16 @@ class Dataset:
             return None
         return "policy" if self.policy.approve == "automatic" and not held else None
 
+    def counts_at_once(self, release: Release, state: Path) -> bool:
+        """Whether it is a count of the dictionary's, for which the policy has set an allowance aside."""
+        if not (self.policy.count_allowance and self.dictionary and is_count(release)):
+            return False
+        try:
+            has_views = bool(Ledger(state, self.name, self.source).entries())
+        except InputError:
+            return False
+        return self.unagreed(release) in ([], ["the cohort"]) and (self.policy.counts_beside_views or not has_views)
+
     def needs_officer(self, job: Job, state: Path) -> bool:
         """Whether the policy alone may not approve a release that is inside it."""
         ledger = Ledger(state, self.name, self.source)
@@ -120,7 +132,8 @@ class Dataset:
     async def prepare(self, release: Release, state: Path) -> SiteSides:
         """Read the data. The result, or the error, comes on the node's coarse clock."""
         reading = _in_background(lambda: self._read(release, state))
-        return await (on_the_clock(self.ready_every, reading) if self.ready_every else reading)
+        step = self.ready_every and self.ready_every / (COUNT_TICKS if is_count(release) else 1)
+        return await (on_the_clock(step, reading) if step else reading)
 
     def _read(self, release: Release, state: Path) -> SiteSides:
         ledger = Ledger(state, self.name, self.source)

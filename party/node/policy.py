@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, create_model, model_validator
 
-from fedanon.core.outputs import KINDS, outputs_of, seated
+from fedanon.core.outputs import KINDS, is_count, outputs_of, seated
 from fedanon.core.outputs.base import Demands
 from fedanon.core.spec.coarsening import MADE_OF, level_of
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, Derivation, NumberSettings, Take
@@ -129,6 +129,8 @@ class _Reading(Strict):
             if column.derivation and column.derivation not in self.derived:
                 yield f'{column.name} is derived by "{column.derivation}", which the policy\'s `derived` lacks'
         yield from self._to_detail(release)
+
+    def to_cohort(self, release: Release) -> Iterator[str]:
         for name in dict.fromkeys(name for condition in release.cohort for name in condition.column.sources):
             if name not in self.cohort:
                 yield f"{name} may not decide a cohort, since the policy's `cohort` lacks it"
@@ -169,9 +171,17 @@ class _Budget(Strict):
     budget_epsilon: float = Field(default=0.0, ge=0, description="of all releases together; 0 allows no statistics")
     budget_delta: float = Field(default=0.0, ge=0, lt=1)
     accounting: Accounting = Field(default="rho", description='or "sums": each release costs its own ε and δ')
+    count_allowance: float = Field(default=0.0, ge=0, description="of budget_epsilon, for counts that need no officer")
+    counts_beside_views: bool = Field(default=False, description="true also after a view, which weakens their ε")
+
+    @model_validator(mode="after")
+    def _sets_aside_what_it_has(self) -> Self:
+        if self.count_allowance > self.budget_epsilon:
+            raise ValueError("count_allowance is a part of budget_epsilon, and is larger. Change one of them")
+        return self
 
     def budget(self, state: Path, dataset: str) -> Budget:
-        return Budget(state, dataset, self.budget_epsilon, self.budget_delta, self.accounting)
+        return Budget(state, dataset, self.budget_epsilon, self.budget_delta, self.accounting, self.count_allowance)
 
     def to_epsilon(self, demands: list[Demands], shared_among: int) -> Iterator[str]:
         """Objections to the outputs that draw on the budget. A patient may be at `shared_among` sites."""
@@ -252,6 +262,8 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
         yield from self.to_outputs(release)
         demands = [output.demands for output in outputs_of(release)]
         yield from self.to_columns(release)
+        if not (self.count_allowance and is_count(release)):  # which may be aimed anywhere, under its noise
+            yield from self.to_cohort(release)
         yield from self.to_person(release, demands)
         yield from self.to_epsilon(demands, sites if self.shares_patients else 1)
         if not self.allow_no_insiders and not all(demand.insiders for demand in demands):

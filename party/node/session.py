@@ -190,6 +190,8 @@ class Session:
             return " and ".join(known.officers)
         if known.resumes not in (None, "policy"):
             return known.resumes
+        if dataset.counts_at_once(job.release, self._state) and not (known.follows_failed_check or known.is_held):
+            return "policy"
         # What the policy approved resumes in spite of a hold, but only if the policy now in force would approve it.
         is_held = known.hold is not None and not known.resumes
         return dataset.approver(held=is_held or known.follows_failed_check or dataset.needs_officer(job, self._state))

@@ -28,7 +28,9 @@ from fedanon.party.node.timeline_rules import to_events
 from fedanon.party.outputs.sides import costs_of
 
 # Who decides, and what is true of the patients, only the site can say.
-NEVER_PROPOSED = frozenset({"approve", "approvers", "one_row_per_person", "shares_patients"})
+NEVER_PROPOSED = frozenset(
+    {"approve", "approvers", "count_allowance", "counts_beside_views", "one_row_per_person", "shares_patients"}
+)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedanon.core.release.load import release_from_toml
+from fedanon.core.spec.shadows import is_many
 from fedanon.party.prepare.check import dry_run
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
@@ -63,6 +64,9 @@ def assert_as_pandas(source, visits, keep):
     assert {one.cause: one.rows for one in account.dropped if one.rows} == dropped
     assert (account.read, account.persons) == (len(visits), len(values))
     assert account.read == account.persons + sum(one.rows for one in account.dropped)
+    if is_many(dropped.get("no id", 0), len(values) + sum(dropped.get(key, 0) for key in ("no id", "further rows"))):
+        assert "no usable id" in run.errors[0]
+        return account
     assert [(one.lost, one.differing) for one in run.held] == [changed] * ("further rows" in dropped)
     for table in (run.data.statistics, read_site(release, source, FILTERS).statistics):
         assert dict(zip(table.ids, labels(release, table), strict=True)) == values

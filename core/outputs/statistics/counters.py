@@ -156,8 +156,12 @@ def layouts_of(release: Release) -> list[QueryLayout]:
 
 def check_queries(release: Release) -> None:
     """Refuse queries that make no sense."""
+    settings = settings_of(release)
+    is_lone_count = [query.kind for query in settings.query] == ["count"] and len(release.tables) == 1
+    if settings.on_allowance and (not is_lone_count or settings.delta):
+        raise InputError("statistics.on_allowance: is only for a release that is one count, without delta. Remove it.")
     names: set[str] = set()
-    for number, query in enumerate(settings_of(release).query, 1):
+    for number, query in enumerate(settings.query, 1):
         if query.kind not in KINDS:
             *others, last = map(repr, KINDS)
             raise InputError(f"statistics.query[{number}].kind: must be {', '.join(others)} or {last}.")

@@ -51,6 +51,22 @@ def headings_in(files: Mapping[str, bytes]) -> list[dict[str, Any]]:
     return [json.loads(line + b"}") for line in re.findall(rb"^ ({.*),$", files[STATISTICS], re.MULTILINE)]
 
 
+def notes_in_words(own: Mapping[str, Any]) -> list[str]:
+    """The warnings that a private output's notes in the manifest stand for."""
+    warnings = []
+    if day := own.get("stored_on"):
+        warnings.append(
+            f"This finishes an attempt that stopped on {day}, so its private figures may rest on that day's data. "
+            "Launch it again for today's."
+        )
+    if own.get("ids_look_local"):
+        warnings.append(
+            "The ids look like numbers that each site hands out itself. If so, different patients were counted as one. "
+            'Set confirm under [person] to test them, or scope = "site" if they are local.'
+        )
+    return warnings
+
+
 def is_older(files: Mapping[str, bytes]) -> bool:
     """Whether its figures were worked out by rules that no longer hold, from counters that lack some of today's."""
     return files[STATISTICS].startswith(b'{"format": 1,')

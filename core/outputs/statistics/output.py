@@ -54,6 +54,7 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
             shadows=tuple({one.name: one for layout in layouts_of(self.release) for one in layout.shadows}.values()),
             epsilon=settings.epsilon,
             delta=settings.delta,
+            on_allowance=settings.on_allowance,
             sites_per_person=settings.sites_per_person,
             links_persons=settings.sites_per_person is None,
             rho=largest_rho(settings.epsilon, settings.delta) if settings.delta else 0,

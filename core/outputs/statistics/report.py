@@ -12,7 +12,7 @@ import numpy as np
 
 from fedanon.core.members.roster import KEY_BITS
 from fedanon.core.outputs.statistics.counters import QueryLayout, group_name, layouts_of, settings_of
-from fedanon.core.outputs.statistics.files import headings_in
+from fedanon.core.outputs.statistics.files import headings_in, notes_in_words
 from fedanon.core.outputs.statistics.persons import LINKER_LEARNS
 from fedanon.core.outputs.statistics.queries.base import ChartStyle
 from fedanon.core.page.chapter import Books, Chapter, Knowledge, Members
@@ -106,16 +106,7 @@ def books_under(key: str, notes: Mapping[str, Any]) -> Books:
     books = Books(budgets=own.get("budgets", {}))
     if (bits := own.get("key_bits", min(KEY_BITS))) < min(KEY_BITS):
         books.warnings.append(f"The counters were encrypted under a key of {bits} bits, which is for tests only.")
-    if day := own.get("stored_on"):
-        books.warnings.append(
-            f"This finishes an attempt that stopped on {day}, so its private figures may rest on that day's data. "
-            "Launch it again for today's."
-        )
-    if own.get("ids_look_local"):
-        books.warnings.append(
-            "The ids look like numbers that each site hands out itself. If so, different patients were counted as one. "
-            'Set confirm under [person] to test them, or scope = "site" if they are local.'
-        )
+    books.warnings += notes_in_words(own)
     return books
 
 

@@ -60,6 +60,8 @@ class StatisticsSettings(Table):
     ] = Field(default=None, ge=1, le=10**6)
     neighbours: Annotated[Neighbours, Key(one_of("neighbours", Neighbours, ["add-remove", "replace"]))] = "add-remove"
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)  # two sites may be two trustees
+    # `fedanon count` sets this, to draw on the allowance of each site that has one.
+    on_allowance: Annotated[bool, Key("count_allowance")] = False
     query: Annotated[list[Query], _READ] = Field(min_length=1, max_length=MAX_QUERIES)
 
     @property

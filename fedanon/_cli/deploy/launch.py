@@ -1,4 +1,4 @@
-"""`fedanon run`, `fetch` and `cancel`: what a member asks of the coordinator."""
+"""`fedanon run`, `count`, `fetch` and `cancel`: what a member asks of the coordinator."""
 
 import math
 import sys
@@ -51,6 +51,48 @@ def run(
 
 
 @app.command()
+def count(
+    folder: Folder,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="CONDITION...", help='Such as "age>=80" or "sex=F". All must hold.')
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Count each of its values.")] = None,
+    epsilon: Annotated[float | None, typer.Option(help="What the count spends. Assumes 0.1.")] = None,
+    dictionary: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, the member's own.")] = None,
+    site: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A site to include. By default, all.")] = None,
+    sites_per_person: Annotated[int | None, typer.Option(help="Where persons are not linked. Assumes all.")] = None,
+    dataset: Annotated[str, typer.Option(metavar="NAME", help="The data set, as node files name it.")] = "patients",
+    wait: Wait = None,
+) -> None:
+    """Ask how many persons meet some conditions, under differential privacy."""
+    from fedanon._blocking import block_on
+    from fedanon._deployed import dictionary_at, launcher_at
+    from fedanon.core.text import printable
+
+    _check_wait(wait)
+    launcher, agreed = launcher_at(folder), dictionary_at(folder, dataset, dictionary)
+    with progress_display() as progress:
+        asked = launcher.count(
+            agreed,
+            [*(where or ()), *(more or ())],
+            by,
+            epsilon=epsilon,
+            sites=site,
+            sites_per_person=sites_per_person,
+            dataset=dataset,
+            wait=wait,
+            progress=progress,
+        )
+        answer = block_on(asked)
+    for label, value, low, high in answer.cells:
+        print(f"{printable(label)}: " * bool(by) + f"{value:,} {answer.unit} (95% interval {low:,} to {high:,})")
+    for warning in answer.warnings:
+        print(f"Warning: {printable(warning)}")
+    print(f"It spent epsilon {answer.epsilon:g}. Its request is {answer.request.hex()}.", file=sys.stderr)
+
+
+@app.command()
 def fetch(
     folder: Folder,
     request: RequestId,
@@ -80,9 +122,13 @@ def cancel(folder: Folder, request: RequestId) -> None:
 def _check(out: Path, wait: float | None) -> None:
     from fedanon.core.release.folder import require_free
 
+    _check_wait(wait)
+    require_free(out)
+
+
+def _check_wait(wait: float | None) -> None:
     if wait is not None and not (math.isfinite(wait) and wait > 0):
         raise InputError("--wait must be a number of seconds above 0.")
-    require_free(out)
 
 
 def _collect(

@@ -33,6 +33,10 @@ def describe_book(officer: Officer, book: Book) -> str:
         lines.append(f"    {charge.time}  {charge.release}: epsilon {charge.epsilon:g}, delta {charge.delta:g}{paid}")
     if latest := next((charge for charge in reversed(charges) if charge.epsilon), None):
         lines.append(f"  Room for {book.budget.room_for(latest):,} more like {latest.release}")
+    if allowance := book.budget.allowance:
+        lines.append(
+            f"  Allowance for counts: epsilon {float(book.budget.allowance_left()):g} left of {float(allowance):g}"
+        )
     views = officer.books.views(book)
     lines.append(f"  Views: {len(views)}")
     for view in views:
