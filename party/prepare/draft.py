@@ -46,6 +46,29 @@ def part_twins(guesses: list[Guess], sources: list[Source]) -> None:
             offered.append((twin or one, times))
 
 
+def _leave_out_copies(guesses: list[Guess], sources: list[Source]) -> None:
+    """Of categories that say one thing, as a code and its label do, the first keeps its role."""
+    offered: list[Guess] = []
+    for one in [one for one in guesses if one.role == "quasi" and one.keys.get("type") == "category"]:
+        if first := next((other for other in offered if _say_the_same(one.heading, other.heading, sources)), None):
+            one.leave_out(f"It says the same as {quoted(first.heading)}.")
+        else:
+            offered.append(one)
+
+
+def _say_the_same(one: str, other: str, sources: list[Source]) -> bool:
+    """By OMOP's names for one field, or because each value of one always stands beside one value of the other."""
+    keys = heading_key(one), heading_key(other)
+    if len({re.sub("(source)?(conceptid|value)$", "", key) for key in keys}) == 1:
+        return True
+    for source in sources:
+        rows = np.stack([source.cells(key).index for key in keys])
+        values = {np.unique(rows, axis=1).shape[1], *(len(np.unique(own)) for own in rows)}
+        if len(values) > 1 or not 1 < values.pop() <= source.found.rows() / 10:  # few rows may agree by chance
+            return False
+    return True
+
+
 def _times(source: Source, key: str) -> Times:
     cells = source.cells(key)
     texts = take(cells.texts, cells.index[np.arange(0, len(cells.index), len(cells.index) // ROWS_COMPARED + 1)])
@@ -118,6 +141,7 @@ def draft(addresses: Sequence[str | Path], roles: Mapping[str, str] | None = Non
             "or is not in every source. Write the release by hand."
         )
     part_twins(guesses, sources)
+    _leave_out_copies([one for one in guesses if heading_key(one.heading) not in given], sources)
     for one in [one for one in guesses if one.role][MAX_COLUMNS:]:
         one.role = None
     person = guess_person(sources)

@@ -18,6 +18,7 @@ _PERSONS = (
     "member client cliente beneficiary bene versicherten medical_record"
 )
 _OWN_NUMBERS = "mrn ssn nhs chi pid uniquepid usubjid empi ipp nip nir nhc dni nif cpf bsn cpr pesel hetu kvnr ahv"
+_OWN_NUMBERS += " seqn eid hhidpn dupersid respid"  # those of well-known surveys and cohorts
 _OF_PERSON = re.compile(
     "(unique|source|de|del|du|do|{0})*({1}|{2})(source|value|{0})*".format(
         *(listed.replace("_", "").replace(" ", "|") for listed in (_NUMBERED, _PERSONS, _OWN_NUMBERS))
@@ -42,7 +43,7 @@ _PERSONAL = _words(
     "serial licen[cs]e drivers account notes? comments? bemerkung* photo lat lon latitude longitude doctor "
     "physician surgeon nurse clinician *arzt medecin medico by"
 )
-_AGE = _words("age alter edad eta idade leeftijd wiek alder")
+_AGE = _words("age ridageyr alter edad eta idade leeftijd wiek alder")
 _BIRTH = _words("dob yob born *birth* geb geburt* *naissance *nacimiento *nascita *nascimento geboorte* urodzenia")
 _YEAR = _words("*year* yr yob *jahr annee ano anno *jaar rok")
 _DATE = _words("*date* *datum* fecha data dt day tag time* admitted discharged start end stop visit")
@@ -50,7 +51,8 @@ _PART_OF_DATE = re.compile(r"\b(month|monat|mois|mes|week)\b|monat\b|^day of|\bd
 _POSTCODE = _words("zip* post(al)?_code postal plz postleitzahl cap cep")
 _CODED = _words(
     "sex sexe sexo sesso geschlecht geslacht plec *gender* race *ethnic* *marital* familienstand language sprache "
-    "langue idioma city town state county country region wohnort ort land bundesland ville ciudad nationalit*"
+    "langue idioma city town state county country region wohnort ort land bundesland ville ciudad nationalit* "
+    "riagendr ridreth*"
 )
 _MEASURED = _words("*education* *height* groesse taille altura")
 _SENSITIVE = _words(

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedanon.party.prepare.headings import Heading
-from fedanon.party.sources.cells import Cells, Extract, matches, take
+from fedanon.party.sources.cells import Cells, Extract, as_numpy, matches, take
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.persons import Ids, read_ids
 
@@ -91,7 +92,17 @@ def _is_id_like(name: str, sample: Extract, mapping: Mapping) -> bool:
         return heading.role is None or 2 * distinct > sample.rows()
     if heading.role or "concept" in heading.words or _mostly(cells, f"{_DATE}|{_FRACTION}"):
         return False
+    if distinct == sample.rows() and _counts_up(cells):
+        return True
     return (distinct > 2 and _mostly(cells, _NUMBERED)) or _is_followed(name, sample, distinct)
+
+
+def _counts_up(cells: Cells) -> bool:
+    """Whether different whole numbers lie too close together to be measures, of which some would be equal."""
+    if len(cells.texts) < 20 or not matches(cells.texts, r"\d{1,15}(\.0)?").all():
+        return False
+    numbers = as_numpy(cells.texts.cast(pa.float64()), np.float64)
+    return bool(np.ptp(numbers) < len(numbers) ** 2 / 10)
 
 
 def _is_followed(name: str, sample: Extract, distinct: int) -> bool:

@@ -204,6 +204,26 @@ def test_an_export_without_rows_is_not_ready_unless_the_site_says_so(tmp_path, t
     assert persons(written(tmp_path, text), f"allow_empty = true\n{mapping}") == 0
 
 
+def drafted(source):
+    done = in_process("draft", source, "--out", out := Path(source).with_suffix(".toml"))
+    return release_from_toml(out.read_text()), done.stderr
+
+
+def test_draft_knows_a_surveys_id_and_asks_about_one_that_only_counts_up(tmp_path):
+    rows = {"SEQN": [93_700.0 + 3 * at for at in range(60)], "RIDAGEYR": [20.0 + at % 50 for at in range(60)]}
+    release, _ = drafted(saved(tmp_path, "xpt", pa.table(rows)))
+    assert (release.person.id, list(release.columns)) == ("SEQN", ["RIDAGEYR"])
+    (tmp_path / "site.toml").unlink()
+    release, warned = drafted(saved(tmp_path, "csv", pa.table(rows).rename_columns(["lfd", "age"])))
+    assert release.person is None and 'If "lfd" is the patient' in warned
+
+
+def test_draft_offers_one_column_for_what_several_say(tmp_path):
+    lines = [f"{at},{8507 + at % 2},{'MFMf'[at % 4]},0,{'mw'[at % 2]},{'AB'[at % 3 // 2]}\n" for at in range(60)]
+    headings = "person_id,gender_concept_id,gender_source_value,gender_source_concept_id,Geschlecht,race\n"
+    assert list(drafted(written(tmp_path, headings + "".join(lines)))[0].columns) == ["gender_concept_id", "race"]
+
+
 def test_every_code_of_icd_10_cm_has_the_shape_of_a_code(tmp_path):
     import simple_icd_10_cm
 
