@@ -80,7 +80,7 @@ def test_under_differential_privacy_any_number_of_rows_is_one_person(tmp_path, t
     ("tables", "cause"),
     [
         (taking("max"), r"max.take: needs \[person\]"),
-        (PERSON + taking("mean"), "mean.take: must be"),
+        (PERSON + taking("mean"), "mean.take: only the values of a set of events"),
         (PERSON + taking("max").replace("puls", "ID"), "the person's id"),
         (PERSON + taking("max").replace("from", "read_from"), "unknown key"),
         (PERSON + taking("max") + 'birth_date = "dob"\nage_on = 2020-01-01\n', "read from its birth_date"),
