@@ -4,13 +4,16 @@ python -m benchmarks.timelines --persons 1000000 --events 100000000
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 STUDY = """
 name = "new-users"
@@ -64,6 +67,7 @@ SELECT person_id, date_sub('year', make_date(year_of_birth, month_of_birth, day_
   coalesce(round(10 * hba1c) - 30, 171) AS hba1c
 FROM cohort JOIN 'person.parquet' USING (person_id) LEFT JOIN conditions USING (person_id) LEFT JOIN labs USING (person_id)
 """  # noqa: E501
+FIGURES = ("Reduction, s", "Reduction, s of CPU", "Process, s", "Process, s of CPU", "Peak MB")
 NAMES = ("age", "kidney", "stroke", "days", "hba1c")
 
 
@@ -78,7 +82,9 @@ def generate(folder: Path, persons: int, events: int) -> None:
         concept = f"floor(pow(2000, {draw(salt, 10**6)} / 1e6))::INT"
         return f"{draw(salt + 1, persons)}::BIGINT AS person_id, {concept} AS {stem}_concept_id, DATE '2010-01-01' + {draw(salt + 2, 5400)} AS {day}"  # noqa: E501
 
-    born = f"1930 + {draw(0, 60)} AS year_of_birth, 1 + {draw(1, 12)} AS month_of_birth, 1 + {draw(2, 28)} AS day_of_birth"
+    born = (
+        f"1930 + {draw(0, 60)} AS year_of_birth, 1 + {draw(1, 12)} AS month_of_birth, 1 + {draw(2, 28)} AS day_of_birth"
+    )
     period = f"DATE '2010-01-01' + {draw(3, 1500)} AS observation_period_start_date, "
     period += f"DATE '2024-12-31' - {draw(4, 1500)} AS observation_period_end_date"
     labs = f"(40 + {draw(13, 100)}) / 10 AS value_as_number, 8554 AS unit_concept_id, 0 AS operator_concept_id"
@@ -96,26 +102,41 @@ def generate(folder: Path, persons: int, events: int) -> None:
 
 
 def reduce(way: str) -> None:
-    """In the folder of the tables. Prints the cohort's size and each column's sum, which both ways must agree on."""
+    """In the folder of the tables. Prints the clocks of the reduction alone, and sums that both ways must agree on."""
+    clocks = []
+
+    def clocked(work: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            wall, cpu = time.perf_counter(), time.process_time()
+            result = work(*arguments)
+            clocks.extend([time.perf_counter() - wall, time.process_time() - cpu])
+            return result
+
+        return run
+
     if way == "hand":
         import duckdb
 
-        rows = duckdb.sql(BY_HAND).fetchnumpy()
+        rows = clocked(lambda: duckdb.sql(BY_HAND).fetchnumpy())()
     else:
+        import ibis.backends.duckdb  # noqa: F401
+
         from fedanon.core.release.load import release_from_toml
         from fedanon.party.tables.read import read_site
+        from fedanon.party.tables.timelines import read
 
+        read.read_events = clocked(read.read_events)
         rows = read_site(release_from_toml(STUDY), ".").tables["view"].codes
-    print(len(rows["age"]), *(int(rows[name].sum()) for name in NAMES))
+    print(json.dumps([clocks, [len(rows["age"]), *(int(rows[name].sum()) for name in NAMES)]]))
 
 
-def timed(way: str, folder: Path) -> tuple[float, float, float, str]:
-    """Of a whole process: seconds, seconds of CPU, peak MB, and what it printed."""
+def timed(way: str, folder: Path) -> tuple[list[float], list[int]]:
+    """The FIGURES of a new process, and its sums."""
     command, started = [sys.executable, "-P", __file__, "--way", way], time.perf_counter()
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
-        printed, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed.strip()
+        (clocks, sums), usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
+    return [*clocks, time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024], sums
 
 
 def main() -> None:
@@ -134,13 +155,12 @@ def main() -> None:
             folder.mkdir()
             generate(folder, options.persons, options.events)
         turns = [[timed(way, folder) for way in ("hand", "fedanon")] for _ in range(options.repeat)]
-    assert all(hand[3] == own[3] != "" for hand, own in turns), turns
-    print(f"{turns[0][0][3].split()[0]} persons are in the cohort, with the same sums both ways.")
-    for at, name in enumerate(("By hand", "fedanon")):
-        seconds, cpu, peak = (median(turn[at][figure] for turn in turns) for figure in range(3))
-        print(f"{name}: {seconds:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB")
-    wall, cpu = (median(own[figure] / hand[figure] for hand, own in turns) for figure in range(2))
-    print(f"Ratio: {wall:.2f}, and {cpu:.2f} of CPU")
+    assert all(hand[1] == own[1] for hand, own in turns), turns
+    print(f"{turns[0][0][1][0]:,} persons are in the cohort, with the same sums both ways.")
+    for at, name in enumerate(FIGURES):
+        hand, own = (median(turn[way][0][at] for turn in turns) for way in range(2))
+        ratio = median(turn[1][0][at] / turn[0][0][at] for turn in turns)
+        print(f"{name}: {hand:.1f} by hand, {own:.1f} by fedanon, {ratio:.2f} times")
 
 
 if __name__ == "__main__":

@@ -75,13 +75,16 @@ class _Rows:
 
 def _join(tables: dict[str, Extract], mapping: Mapping) -> _Rows:
     ids = tables[PERSON].columns[PERSON_ID]
-    owners = {table: _look_up(found.columns[PERSON_ID], ids.texts) for table, found in tables.items()}
+    owners = {
+        table: _look_up(found.columns[PERSON_ID], ids.texts) for table, found in tables.items() if table != PERSON
+    }
+    owners[PERSON] = ids.index.astype(np.intp)
     notices = [
         f"{tables[table].name}: rows whose person_id is not in the table person are left out."
         for table, own in owners.items()
         if (own == _ABSENT).any()
     ]
-    persons = np.unique(ids.index).astype(np.intp)
+    persons = np.flatnonzero(np.bincount(ids.index))
     events = {table: np.flatnonzero(owners[table] != _ABSENT) for table in tables if table in EVENTS}
     owner = np.concatenate([persons, *(owners[table][rows] for table, rows in events.items())])
     places = {
@@ -101,15 +104,16 @@ def _join(tables: dict[str, Extract], mapping: Mapping) -> _Rows:
 
 def _one_each(found: Extract, owners: Places, persons: int, mapping: Mapping) -> Places:
     """Each person's row, or _ABSENT. Of several, the earliest death, and then the first in the order of their texts."""
-    columns = [found.columns[name] for name in sorted(found.columns, reverse=True)]
-    keys: list[NDArray[np.generic]] = [as_numpy(pc.rank(cells.texts), np.uint64)[cells.index] for cells in columns]
-    if (deaths := found.columns.get("death_date")) and len(np.unique(owners)) < len(owners):
-        keys.append(_in_time(deaths.texts, mapping)[deaths.index])
-    order = np.lexsort(keys)
-    order = order[owners[order] != _ABSENT]
-    held, first = np.unique(owners[order], return_index=True)
+    rows = np.flatnonzero(owners != _ABSENT)
+    if np.bincount(owners[rows]).max(initial=0) > 1:
+        columns = [found.columns[name] for name in sorted(found.columns, reverse=True)]
+        keys: list[NDArray[np.generic]] = [as_numpy(pc.rank(cells.texts), np.uint64)[cells.index] for cells in columns]
+        if deaths := found.columns.get("death_date"):
+            keys.append(_in_time(deaths.texts, mapping)[deaths.index])
+        rows = rows[np.lexsort([key[rows] for key in keys])]
+        rows = rows[np.unique(owners[rows], return_index=True)[1]]
     places = np.full(persons, _ABSENT, np.intp)
-    places[held] = order[first]
+    places[owners[rows]] = rows
     return places
 
 
@@ -187,7 +191,14 @@ def _birth_dates(found: Extract) -> Cells:
     parts = [whole_numbers(found.columns.get(field, blank)) for field in names.BIRTH_FIELDS]
     moments = found.columns.get("birth_datetime", blank)
     parts.append(moments.respelled(pc.replace_substring_regex(moments.texts, r"(?s)^\s+|[ T]\d+:\d\d.*", "")))
-    distinct, index = np.unique(np.column_stack([part.index for part in parts]), axis=0, return_inverse=True)
+    index = np.zeros(found.size, np.int64)
+    for part in parts:  # numbers the distinct combinations
+        index = as_numpy(pa.array(index * len(part.texts) + part.index).dictionary_encode().indices, np.int32).astype(
+            np.int64
+        )
+    rows = np.zeros(index.max(initial=-1) + 1, np.intp)
+    rows[index] = np.arange(found.size)
+    distinct = np.column_stack([part.index[rows] for part in parts])
     years, stated = [_year(text) for text in parts[0].texts.to_pylist()], parts[3].texts.to_pylist()
     months, days = (
         [text if text.isdigit() and text.strip("0") else "" for text in part.texts.to_pylist()] for part in parts[1:3]
@@ -195,10 +206,10 @@ def _birth_dates(found: Extract) -> Cells:
 
     def spelled(year: str, month: str, day: str, moment: str) -> str:
         if year and month and day:
-            return f"{year}-{month}-{day}"
+            return f"{year}-{month:0>2}-{day:0>2}"
         if re.search(year or r"\d{4}", moment):  # one in another year is a stand-in
             return moment
-        return year and (f"{year}-{month}-15" if month else f"{year}-7-1")
+        return year and (f"{year}-{month:0>2}-15" if month else f"{year}-07-01")
 
     texts = as_arrow([spelled(years[y], months[m], days[d], stated[at]) for y, m, d, at in distinct.tolist()])
     return Cells(texts, index.astype(np.int32)).respelled(texts)

@@ -26,6 +26,7 @@ _OTHER_CLOCKS = {
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:cut]: at for at, name in enumerate(_NAMES.split(), 1) for cut in (3, 9)} | {"sept": 9}
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _EXCEL_ZERO = date(1899, 12, 30)
 _DAY_ZERO = {"sas": date(1960, 1, 1), "stata": date(1960, 1, 1), "unix": date(1970, 1, 1)}
 ZONED = r"(?is).*\d:\d\d(?:[.,]\d+)? ?(?:[ap]m)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?) *"
@@ -64,6 +65,9 @@ def readings(text: str, form: str | None, latest: date) -> dict[str, Span]:
     text = fold(text)
     if form and (day := _stated(text, form, latest)):
         return {"": (day, day)}
+    if _ISO.fullmatch(text):  # the usual spelling, which is worth a short way
+        span = _span(int(text[:4]), int(text[5:7]), int(text[8:]))
+        return {"": span} if span else {}
     text = _WEEKDAY.sub("", text)
     if found := re.fullmatch(r"(\d\d?)[-/. ] ?(\d\d?)[-/. ] ?(\d{4})", text, re.ASCII):
         one, two, year = map(int, found.groups())

@@ -123,7 +123,7 @@ def test_a_spoilt_year_or_concept_is_named(folder):
     (folder / "DRUG_EXPOSURE.csv").write_text(TABLES["drug_exposure"].replace("1503297,", "1.5E+06,"))
     assert any("drug_concept_id: some ids are rounded" in one for one in read_site(study, folder, OMOP).notices)
     (folder / "PERSON.csv").write_text(TABLES["person"].replace("1960", "ca. 1960"))
-    with pytest.raises(DataError, match=r'"ca\. 1960-5-20" is not a date'):
+    with pytest.raises(DataError, match=r'"ca\. 1960-05-20" is not a date'):
         read_site(study, folder, OMOP)
 
 

@@ -82,6 +82,8 @@ def case(seed, patients=400, kept=slice(None)):
     """The patients, a release's text, and the rows that the oracle gives."""
     rng = random.Random(seed)
     everyone, columns = [some_patient(rng) for _ in range(patients)], some_columns(rng)[kept]
+    for patient in everyone if seed % 2 else ():  # a site without gaps gets a shorter query
+        patient["periods"] = patient["periods"][:1]
     index, before = [["metformin"], ["metformin", "kidney"], 3][seed % 3], rng.choice([0, 1, 3])
     origin = f"date = {DAY_0.replace(day=4)}" if index == 3 else f"events = {[SETS.get(one, one) for one in index]}"
     declared = {
@@ -99,10 +101,10 @@ def case(seed, patients=400, kept=slice(None)):
     return histories_of(everyone), text, rows
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_construct_agrees_with_the_oracle(tmp_path, seed):
     patients, text, rows = case(seed)
-    assert rows_by_id(text, histories.write_site(tmp_path / "site", ["plain", "omop"][seed % 2], patients)) == rows
+    assert rows_by_id(text, histories.write_site(tmp_path / "site", ["plain", "omop"][seed // 2 % 2], patients)) == rows
 
 
 @pytest.mark.parametrize(
@@ -110,9 +112,9 @@ def test_every_construct_agrees_with_the_oracle(tmp_path, seed):
     [
         ("parquet", "omop", 6),
         ("duckdb", "plain", 7),
-        ("sqlite", "omop", 6),
+        ("sqlite", "omop", 8),
         ("postgres", "omop", 10),
-        ("mysql", "plain", 11),
+        ("mysql", "plain", 12),
         ("spark", "plain", 13),
     ],
 )

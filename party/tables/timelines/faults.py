@@ -47,7 +47,8 @@ class Misfits:
 
     def among(self, ids: pa.Array) -> Problem | None:
         """Those of these persons, since nobody's cell matters who has withdrawn or was filtered out."""
-        rows = self.rows.filter(pc.is_in(ids_in(self.rows), ids))
+        own = ids_in(self.rows)  # which are few, and so quick to look among
+        rows = self.rows.filter(pc.is_in(own, ids.filter(pc.is_in(ids, own))))
         if not len(rows):
             return None
         numbers, counts = (rows[name].to_numpy().astype(np.int64) for name in ("row", "count"))

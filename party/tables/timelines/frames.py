@@ -8,6 +8,7 @@ every engine matches alike, and no code of a release becomes SQL.
 """
 
 import contextlib
+import glob
 import operator
 import os
 import tempfile
@@ -36,6 +37,7 @@ from fedanon.party.tables.timelines.cells import EPOCH, NEVER, UNREADABLE
 from fedanon.party.tables.timelines.wanted import Wanted
 
 _FILES = "parquet"  # in place of an engine's name, for DuckDB over files
+_FIRST, _LAST = EPOCH + timedelta(UNREADABLE), EPOCH + timedelta(NEVER)
 _LARGEST = 1e100  # beyond it a value is none, so that no sum overflows
 
 
@@ -50,7 +52,8 @@ class Frame:
     name: str
     wanted: Wanted
     table: Any = field(repr=False)
-    sets: dict[str, str]  # the column of each set that some row is in
+    sets: dict[str, str]  # the column of each set
+    undated: Any = field(default=None, repr=False)  # of events: the rows of `table` that have no real day
 
 
 class Engine:
@@ -122,8 +125,7 @@ class Engine:
 
     def _in_place(self, wanted: Wanted, query: Query) -> Frame:
         if wanted.mapping.timezone and query.engine in ("postgres", "duckdb"):
-            zone = ibis.get_backend(query.table).compiler.dialect.generator().sql(_text(wanted.mapping.timezone))
-            ibis.get_backend(query.table).raw_sql(f"SET TimeZone = {zone}")
+            ibis.get_backend(query.table).raw_sql(f"SET TimeZone = '{wanted.mapping.timezone}'")  # a known name
         table, members = self._matched(wanted, query)
         own = {name: table[column.get_name()] for name, column in _own(wanted, query).items()}
         columns = {"row": ibis.literal(0, "int32")} | members(table)
@@ -134,13 +136,13 @@ class Engine:
             columns |= {"owner": _id(own[wanted.owner])} if wanted.owner else {}
             columns |= {role: _day(own[heading], query) for role, heading in wanted.days.items()}
             columns |= {"value": _number(own[wanted.value]), "sign": ibis.literal(0, "int32")} if wanted.value else {}
-        return self._frame(wanted, query.name, table, columns, own, query.text)
+        return self._frame(wanted, query.name, table, columns, own, query)
 
     def _matched(self, wanted: Wanted, query: Query) -> tuple[Any, Callable[[Any], dict[str, Any]]]:
         """The rows that are in some set, and how to tell in which."""
         own = _own(wanted, query)
         headings = {heading for tests in wanted.sets.values() for heading in tests} & own.keys()
-        held = {heading: _distinct(query.table, own[heading]) for heading in headings}
+        held = {heading: _distinct(query.table, {heading: own[heading]})[heading] for heading in headings}
         listed = {
             name: {
                 own[heading].get_name(): values
@@ -166,7 +168,7 @@ class Engine:
         columns = {}
         for heading in dict.fromkeys(filter(None, [wanted.id, wanted.owner, *wanted.days.values(), wanted.value])):
             text = query.text(own[heading])
-            texts = list(_distinct(table, text))
+            texts = list(_distinct(table, {heading: text})[heading])
             one = Cells(as_arrow([text or "" for text in texts]), np.arange(len(texts), dtype=np.int32))
             found = wanted.tidy(Extract(query.name, [], {heading: one}, len(texts), mixed=True))
             for role, array in self._read(wanted, found).items():
@@ -206,7 +208,7 @@ class Engine:
         self._duckdb.con.register(name := self._new_name(), pa.table(arrays | texts))
         table = self._duckdb.table(name)
         own = {heading: table[text] for heading, text in zip(found.columns, texts, strict=True)}
-        return self._frame(wanted, found.name, table, {name: table[name] for name in arrays}, own, lambda text: text)
+        return self._frame(wanted, found.name, table, {name: table[name] for name in arrays}, own, None)
 
     def _read(self, wanted: Wanted, found: Extract) -> dict[str, pa.Array]:
         """By role, what the extract's cells stand for."""
@@ -223,23 +225,34 @@ class Engine:
         return arrays
 
     def _frame(
-        self, wanted: Wanted, name: str, table: Any, columns: dict[str, Any], own: dict[str, Any], text: Any
+        self, wanted: Wanted, name: str, table: Any, columns: dict[str, Any], own: dict[str, Any], query: Query | None
     ) -> Frame:
-        """`own` has the table's columns by the headings that were wanted, and `text` spells one."""
+        """`own` has the table's columns by the headings that were wanted. Without `query` they are text."""
+        text = query.text if query else lambda column: column
+        held = _distinct(table, {one: own[one] for one in own.keys() & {wanted.operator, *dict(wanted.units)}})
         columns |= {f"written_{role}": text(own[heading]) for role, heading in wanted.days.items()}
         if wanted.value:
             columns["written_value"] = text(own[wanted.value])
             if wanted.operator in own:
-                stated = _recoded(table, own[str(wanted.operator)], lambda cell: cells.sign_of(cell) or None)
+                stated = _recoded(
+                    own[str(wanted.operator)], held[str(wanted.operator)], lambda cell: cells.sign_of(cell) or None
+                )
                 columns["sign"] = ibis.coalesce(stated, columns["sign"])
             units = [
-                _recoded(table, own[heading], lambda cell, meant=meant: self._unit(meant(cell)))  # type: ignore[misc]
+                _recoded(own[heading], held[heading], lambda cell, meant=meant: self._unit(meant(cell)))  # type: ignore[misc]
                 for heading, meant in wanted.units
                 if heading in own
             ]
             columns["unit"] = ibis.coalesce(*units, ibis.literal(0, "int32"))
         sets = {name: f"set{at}" for at, name in enumerate(wanted.sets)}
-        return Frame(name, wanted, table.select(**columns), sets)
+        if "day" not in columns:
+            return Frame(name, wanted, table.select(**columns), sets)
+        day, is_typed = columns["day"], query and query.engine != "sqlite" and not cells.missing_days(wanted.mapping)
+        is_undated = day.isnull() | (day == UNREADABLE) | (day == NEVER)
+        if is_typed:  # asked of the column itself, an engine answers from its statistics
+            when = own[wanted.days["day"]]
+            is_undated = when.isnull() | (when < _FIRST + timedelta(1)) | (when >= _LAST)
+        return Frame(name, wanted, table.select(**columns), sets, table.filter(is_undated).select(**columns))
 
     def _unit(self, name: str | None) -> int | None:
         if name is not None and name not in self.units:
@@ -255,16 +268,8 @@ def _asked(text: str) -> Any:
     """Stands for a function that SQLite is given."""
 
 
-def _text(text: str) -> Any:
-    import sqlglot.expressions
-
-    return sqlglot.expressions.Literal.string(text)
-
-
 def _literally(path: Path) -> str:
     """DuckDB takes a path for a pattern."""
-    import glob
-
     return glob.escape(str(path.absolute()))
 
 
@@ -309,7 +314,7 @@ def _day(column: Any, query: Query) -> Any:
     if query.engine == "oracle":  # whose dates have a time of day
         column = column.cast("timestamp")
     when = column.date() if column.type().is_timestamp() else column
-    ends = [(when <= EPOCH + timedelta(UNREADABLE), UNREADABLE), (when >= EPOCH + timedelta(NEVER), NEVER)]
+    ends = [(when <= _FIRST, UNREADABLE), (when >= _LAST, NEVER)]
     day = ibis.cases(*ends, else_=when.delta(ibis.literal(EPOCH), unit="day"))
     listed = cells.missing_days(query.mapping)
     return day.isin(listed).ifelse(ibis.null(day.type()), day) if listed else day
@@ -324,18 +329,24 @@ def _number(column: Any) -> Any:
     return ibis.cases((is_tiny, ibis.literal(0, "float64")), (is_usual, number))
 
 
-def _distinct(table: Any, column: Any) -> dict[Any, str]:
-    """Each of a column's values, with the text that an export would hold."""
-    values = table.select(value=column).distinct().to_pyarrow()["value"].combine_chunks()
-    texts = typed_as_text(values, None)
-    pairs = zip(values.to_pylist(), texts.dictionary.take(texts.indices).to_pylist(), strict=True)
-    return {value: text for value, text in pairs if value == value}  # NaN equals nothing
+def _distinct(table: Any, columns: dict[str, Any]) -> dict[str, dict[Any, str]]:
+    """By heading, each of a column's values with the text that an export would hold. One pass finds them all."""
+    if not columns:
+        return {}
+    rows = table.select(**{f"value{at}": one for at, one in enumerate(columns.values())}).distinct().to_pyarrow()
+    held = {}
+    for heading, column in zip(columns, rows.columns, strict=True):
+        values = column.combine_chunks().unique()
+        texts = typed_as_text(values, None)
+        pairs = zip(values.to_pylist(), texts.dictionary.take(texts.indices).to_pylist(), strict=True)
+        held[heading] = {value: text for value, text in pairs if value == value}  # NaN equals nothing
+    return held
 
 
-def _recoded(table: Any, column: Any, number: Callable[[str], int | None]) -> Any:
+def _recoded(column: Any, held: dict[Any, str], number: Callable[[str], int | None]) -> Any:
     """The number that each cell's text stands for, or null."""
     groups: dict[int, list[Any]] = {}
-    for value, text in _distinct(table, column).items():
+    for value, text in held.items():
         if (meant := number(text)) is not None:
             groups.setdefault(meant, []).append(value)
     cases = [(is_among(column, values), ibis.literal(meant, "int32")) for meant, values in groups.items()]

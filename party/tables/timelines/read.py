@@ -90,16 +90,17 @@ def read_events(release: Release, columns: list[Column], source: str, mapping: M
         engine = Engine(stack, any(are_private))
         frames = engine.open(tables.all)
         with failing_as(frames[tables.persons].name):
-            for frame in frames.values() if in_detail else ():
-                if frame.wanted is not tables.persons:
-                    errors, notices = faults.strangers(
-                        frame, frames[tables.persons], findings.explain or not engine.has_whole_ids
-                    )
-                    findings.errors += errors
-                    findings.remarks += notices
-            sources = _sources(tables, frames, engine.units, mapping)
+            sources = _sources(tables, dict(frames), engine.units, mapping)
             reduction = Reduction(study, sources)
             rows = reduction.rows.to_pyarrow()
+            # Whole numbers cannot be spelled in two ways, so they are either the persons' own or others altogether.
+            thoroughly = findings.explain or not engine.has_whole_ids
+            has_no_events = any(column.null_count == len(rows) for column in rows.columns)
+            for wanted in tables.all[1:] if in_detail else ():
+                if thoroughly or has_no_events or wanted is tables.deaths:
+                    errors, notices = faults.strangers(frames[wanted], frames[tables.persons], thoroughly)
+                    findings.errors += errors
+                    findings.remarks += notices
             misfits = [*_undated(study, sources), *_unfit(study, sources, reduction, rows, in_detail)]
             matched = _matched(study, sources) if findings.explain else {}
     findings.remarks += [*tables.notices, *engine.notices, *_endless(source, study, rows)]
@@ -112,9 +113,14 @@ def _sources(tables: Tables, frames: dict[Any, Frame], units: list[str], mapping
     persons = frames[tables.persons].table
     if tables.persons.owner:
         owners = persons.select("key", "owner").distinct()
+
+        def owned(table: Any) -> Any:
+            table = table if "owner" in table.columns else beside(table, owners)
+            return table.mutate(key=table.owner).drop("owner")
+
         for wanted, frame in frames.items():
-            table = frame.table if wanted is tables.persons else beside(frame.table, owners)
-            frames[wanted] = replace(frame, table=table.mutate(key=table.owner).drop("owner"))
+            undated = None if frame.undated is None else owned(frame.undated)
+            frames[wanted] = replace(frame, table=owned(frame.table), undated=undated)
     events = {kind: [frames[part] for part in parts] for kind, parts in tables.events.items()}
     last_day = (mapping.observed_until - EPOCH).days if mapping.observed_until else NEVER
     periods, deaths = frames.get(tables.periods), frames.get(tables.deaths)
@@ -141,9 +147,7 @@ def _undated(study: Study, sources: Sources) -> Iterator[Misfits]:
                 rows = fetched(table.filter(test), f"written_{role}")
                 yield Misfits(frame.name, heading, fault, rows, everything, fault is not faults.NO_LIMIT)
     for frame in (frame for parts in sources.events.values() for frame in parts):
-        table = frame.table
-        undated = table.filter(table.day.isnull() | (table.day == UNREADABLE) | (table.day == NEVER))
-        rows = fetched(undated, "written_day", *frame.sets.values())
+        rows = fetched(frame.undated, "written_day", *frame.sets.values())
         for name, member in frame.sets.items():
             own, is_excused = rows.filter(pc.equal(rows[member], 1)), study.sets[name].outside == "missing"
             users = {one.name: one.settings.outside == "missing" for one in study.columns if one.events == name}

@@ -59,22 +59,29 @@ class Reduction:
     def __init__(self, study: Study, sources: Sources) -> None:
         self._study, self._sources = study, sources
         self._deaths: Any = sources.deaths and _earliest(sources.deaths.table, "death")
-        periods = self._observed()
+        periods, has_gaps = self._observed()
         stays = beside(periods, self._zeros(periods))
         holds = stays.zero.between(stays.start, stays.stop)
-        through = {
-            f"through{at}": _is_through(stays, one).max()
-            for at, one in enumerate(study.columns)
-            if one.reduction == "flag"
-        }
-        cohort = stays.group_by("key").aggregate(
-            zero=stays.zero.max(), begins=stays.start.max(where=holds), ends=stays.stop.max(where=holds), **through
+        flags = {at: column for at, column in enumerate(study.columns) if column.reduction == "flag"}
+        through = {f"through{at}": _is_through(stays, column) for at, column in flags.items()}
+        if has_gaps:
+            own = {
+                "zero": stays.zero.max(),
+                "begins": stays.start.max(where=holds),
+                "ends": stays.stop.max(where=holds),
+            }
+            cohort = stays.group_by("key").aggregate(**own, **{name: one.max() for name, one in through.items()})
+            self.rows = cohort.filter(cohort.begins.notnull())
+        else:
+            self.rows = stays.filter(holds).select("key", "zero", begins="start", ends="stop", **through)
+        cohort = self.rows.filter(
+            self.rows.zero - self.rows.begins >= (study.index.observed_before if study.index else 0)
         )
-        self.rows = cohort = cohort.filter(cohort.begins.notnull())
-        before = study.index.observed_before if study.index else 0
-        self._reach = beside(
-            periods, cohort.filter(cohort.zero - cohort.begins >= before).select("key", "zero", "ends")
-        )
+        # Each period of everyone who is in the cohort.
+        if has_gaps:
+            self._reach = beside(periods, cohort.select("key", "zero", "ends"))
+        else:
+            self._reach = cohort.select("key", "zero", "ends", start="begins", stop="ends")
         for kind in dict.fromkeys(study.sets[str(column.events)].table for column in study.columns):
             for part in self._reduced(kind):
                 self.rows = beside(self.rows, part, "left")
@@ -85,9 +92,9 @@ class Reduction:
         events = events.mutate(state=self._measured(events, column, _is_inside(events, events.member, column))[0])
         return events.filter(events.state > FITS).select("key", "row", "state", "sign", "unit", "written_value")
 
-    def _observed(self) -> Any:
-        """`key`, `start` and `stop`. A person's periods neither overlap nor touch."""
-        sources = self._sources
+    def _observed(self) -> tuple[Any, bool]:
+        """`key`, `start` and `stop`, and whether anyone may have several periods. They neither overlap nor touch."""
+        sources, has_gaps = self._sources, False
         if sources.periods is None:
             periods = sources.persons.table.select("key").distinct().mutate(start=UNREADABLE + 1, stop=NEVER)
         else:
@@ -96,13 +103,13 @@ class Reduction:
             if sources.spans:
                 periods = periods.group_by("key").aggregate(start=periods.start.min(), stop=periods.stop.max())
             elif periods.aggregate(more=periods.count() - periods.key.nunique()).to_pyarrow()["more"][0].as_py():
-                periods = _joined(periods)
+                periods, has_gaps = _joined(periods), True
         if self._deaths is not None:
             periods = beside(periods, self._deaths, "left")
             is_end = periods.death.notnull() if sources.spans else periods.death < periods.stop
             periods = periods.select("key", "start", stop=is_end.ifelse(periods.death, periods.stop))
         periods = periods.mutate(stop=(periods.stop > sources.last_day).ifelse(sources.last_day, periods.stop))
-        return periods.filter(periods.start <= periods.stop)
+        return periods.filter(periods.start <= periods.stop), has_gaps
 
     def _zeros(self, periods: Any) -> Any:
         """`key` and `zero`. Without an index any observed day will do, as no window counts from it."""
