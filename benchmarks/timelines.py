@@ -148,7 +148,8 @@ def main() -> None:
     parser.add_argument("--way", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.way:
-        return reduce(options.way)
+        reduce(options.way)
+        return
     with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
         folder = options.keep or Path(scratch, "cdm")
         if not folder.exists():

@@ -89,7 +89,7 @@ _RESOURCES = {
         "lambda one: '#' || one.id = r.medicationReference.reference)[1].code.coding)",
         "r.authoredOn",
         "r.status IN ('entered-in-error', 'cancelled', 'draft') OR r.intent = 'proposal' OR r.doNotPerform = 'true'",
-        reference="r.medicationReference.reference",
+        lacking="if(id IS NULL AND r.medicationReference.reference NOT LIKE '#%', 'yes', NULL)",
         rows="resources LEFT JOIN (SELECT DISTINCT ON (id) id, coding FROM medications ORDER BY id, coding) ON id = "
         "regexp_extract(r.medicationReference.reference, '(?:^|/)(?:Medication/|urn:uuid:)([^/]+)', 1)",
     ),
@@ -192,10 +192,10 @@ def _read(folder: str, kind: str, columns: dict[str, str], values: list[str], ma
         own: Cells.of(typed_as_text(one, None) for one in table[f"c{at}"].chunks) for at, own in enumerate(columns)
     }
     numbers = table["line"].to_numpy().astype(np.int32)
-    if "reference" in columns:
-        is_lost = pc.and_(pc.is_valid(table[-1]), pc.is_null(table[1 + list(columns).index("code")]))
-        for line in numbers[is_lost.to_numpy()][:1]:
-            unread.append(f"{name} row {line}: names a Medication that is not in the export, or has no code. Add it.")
+    if "lacking" in columns and (lacking := numbers[pc.is_valid(table[-1]).to_numpy()]).size:
+        unread.append(f"{name} row {lacking[0]}: names a Medication that is not in the export. Add it.")
+        if len(lacking) == len(numbers):  # then the table is lacking, and not a row at fault
+            raise DataError(unread[-1])
     return Extract(name, list(columns), cells, len(numbers), numbers, unread=tuple(unread))
 
 

@@ -1,6 +1,7 @@
 """Event tables as sites hold them: three layouts, what does not fit, and what `check` says."""
 
 import gzip
+import io
 import json
 import re
 import sqlite3
@@ -14,7 +15,7 @@ from fedanon.party.sources.mapping import Mapping
 from fedanon.scenarios import histories
 from tests.support.commands import in_process
 from tests.support.shared import SHARED
-from tests.support.timelines import rows_by_id, study_text
+from tests.support.timelines import put_all, rows_by_id, study_text
 
 pytest.importorskip("ibis", reason="no database extra is installed")
 
@@ -104,6 +105,57 @@ def test_it_can_be_excused_and_never_stops_a_private_run_or_changes_another_pers
         assert rows == {"01": {name: "?"}, "02": {name: ROWS["02"][name]}}
     (tmp_path / "gone.txt").write_text("01\n")
     assert rows_by_id(STUDY, site(tmp_path, *changes, top='withdrawn = "gone.txt"')) == {"02": ROWS["02"]}
+
+
+def test_two_meanings_are_never_excused(tmp_path):
+    excused = study_text({name: f'{keys}, outside = "missing"' for name, keys in COLUMNS.items()}, INDEX)
+    changes = [
+        ("conditions", "2019-06-01", "06/01/2019"),
+        ("measurements", "6.5", '"6,500"'),
+        ("measurements", ".", ""),
+    ]
+    code, said = check(tmp_path, site(tmp_path, *changes), excused)
+    assert code == 2 and "may have the day or the month first" in said and "may have a decimal mark" in said
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+@pytest.mark.xdist_group("engines")
+def test_an_engine_counts_a_time_in_the_sites_zone_and_reports_a_blank_day(request, tmp_path, engine):
+    tables = {name: pd.read_csv(io.StringIO(text), dtype={"patient_id": str}) for name, text in FILES.items()}
+    for name, table in tables.items():
+        dated = list(table.columns.intersection(["day", "registered", "last_seen", "died_on"]))
+        tables[name] = table.astype(dict.fromkeys(dated, "datetime64[s]"))
+    tables["drugs"]["day"] = pd.Timestamp("2020-03-01 23:30", tz="America/New_York")
+    tables["conditions"].loc[3] = ["04", pd.NaT, "N18"]
+    (source := tmp_path / "site.toml").write_text(
+        'timezone = "America/New_York"\n' + histories.plain_mapping(put_all(request, engine, tables, tmp_path)[1])
+    )
+    assert 'conditions (1 row), day: "" is no single readable day' in check(tmp_path, source)[1]
+    text = STUDY.replace('icd10 = ["N18*"] }', 'icd10 = ["N18*"] }\noutside = "missing"')
+    assert rows_by_id(text, source) == ROWS
+    assert [row["days"] for row in rows_by_id(text.replace("I63*", "Z99"), source).values()] == ["1766", "30"]
+
+
+def test_a_plain_site_finds_descendants_in_omops_vocabulary(tmp_path):
+    (folder := tmp_path / "athena").mkdir()
+    (folder / "CONCEPT.csv").write_text(
+        'concept_id\tconcept_name\tvocabulary_id\tconcept_code\n8\t"5\tRxNorm\t861007\n'
+    )
+    (folder / "CONCEPT_ANCESTOR.csv").write_text("ancestor_concept_id,descendant_concept_id\n1503297,8\n")
+    changes = [("site", '"atc"', '"rxnorm"'), ("drugs", "A10BA02", "861007"), ("drugs", "a10ba02", "6809")]
+    text = STUDY.replace('atc = ["A10BA02"]', "rxnorm = [6809]")
+    assert rows_by_id(text, site(tmp_path, *changes, top='vocabulary = "athena"')) == ROWS
+    assert "and none beneath them" in check(tmp_path, site(tmp_path, *changes), text)[1]
+
+
+def test_an_index_from_a_column_is_a_date_like_any_other(tmp_path):
+    columns = {
+        "entered": 'type = "date", from = "index", min = 2015-01-01, max = 2020-12-31, unit = "year"',
+        "stay": 'type = "number", days = ["index", "last_seen"], min = 0, max = 9999',
+        "drug": 'type = "number", until = "metformin", window = [0, inf], min = 0, max = 9999',
+    }
+    rows = rows_by_id(study_text(columns, 'date = "registered"'), site(tmp_path))
+    assert [list(rows[one].values()) for one in ("03", "04")] == [["2019", "1857", "91"], ["2015", "3652", "3652"]]
 
 
 def test_tables_of_several_sources_spellings_and_ids(tmp_path):

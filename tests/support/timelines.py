@@ -117,7 +117,11 @@ def typed(table):
     """An Arrow table with dates, as a database would hold it."""
     table = pa.Table.from_pandas(table, preserve_index=False)
     kinds = [
-        pa.date32() if pa.types.is_timestamp(kind) else pa.int64() if pa.types.is_integer(kind) else kind
+        pa.date32()
+        if pa.types.is_timestamp(kind) and not kind.tz
+        else pa.int64()
+        if pa.types.is_integer(kind)
+        else kind
         for kind in table.schema.types
     ]
     kinds = [pa.string() if kind in (pa.large_string(), pa.null()) else kind for kind in kinds]

@@ -25,12 +25,13 @@ import pyarrow as pa
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted, suggestion
-from fedanon.party.sources.cells import Cells, Extract, as_arrow, typed_as_text
+from fedanon.party.sources.cells import Cells, Extract, as_arrow, matches, typed_as_text
 from fedanon.party.sources.database import Query, is_among
 from fedanon.party.sources.engines import connected, database_at, failing_as, name_of, require_extra, table_at
 from fedanon.party.sources.extract import one_of_several
 from fedanon.party.sources.mapping import find_columns
 from fedanon.party.sources.parquet import parquet_files
+from fedanon.party.tables.dates import ZONED
 from fedanon.party.tables.persons import read_ids
 from fedanon.party.tables.timelines import cells
 from fedanon.party.tables.timelines.cells import EPOCH, NEVER, UNREADABLE
@@ -38,6 +39,7 @@ from fedanon.party.tables.timelines.wanted import Wanted
 
 _FILES = "parquet"  # in place of an engine's name, for DuckDB over files
 _FIRST, _LAST = EPOCH + timedelta(UNREADABLE), EPOCH + timedelta(NEVER)
+_IN_UTC = "times count by their date in UTC. Set `timezone` in the site's mapping to your own."
 _LARGEST = 1e100  # beyond it a value is none, so that no sum overflows
 
 
@@ -128,6 +130,8 @@ class Engine:
             ibis.get_backend(query.table).raw_sql(f"SET TimeZone = '{wanted.mapping.timezone}'")  # a known name
         table, members = self._matched(wanted, query)
         own = {name: table[column.get_name()] for name, column in _own(wanted, query).items()}
+        zoned = [heading for heading in wanted.days.values() if getattr(own[heading].type(), "timezone", None)]
+        self.notices += [f"{query.name}, {heading}: {_IN_UTC}" for heading in zoned if not wanted.mapping.timezone]
         columns = {"row": ibis.literal(0, "int32")} | members(table)
         if query.engine == "sqlite":
             columns |= self._looked_up(wanted, query, table, own)
@@ -151,6 +155,8 @@ class Engine:
             }
             for name, tests in wanted.sets.items()
         }
+
+        self._note_empty(query.name, [name for name, tests in wanted.sets.items() if tests and not listed[name]])
 
         def is_in(table: Any, name: str) -> Any:
             tests = [is_among(table[heading], values) for heading, values in listed[name].items()]
@@ -195,6 +201,9 @@ class Engine:
         self.notices += found.notices
         self.unread += found.unread
         members = {f"set{at}": _members(found, tests) for at, tests in enumerate(wanted.sets.values())}
+        self._note_empty(
+            found.name, [name for name, one in zip(wanted.sets, members.values(), strict=True) if not one.any()]
+        )
         rows = np.flatnonzero(np.any(list(members.values()), axis=0)) if members else np.arange(found.size)
         rows = rows if found.counts is None else np.repeat(rows, found.counts[rows])
         found = found.at(rows)
@@ -220,6 +229,8 @@ class Engine:
         for role, heading in wanted.days.items():
             if heading in columns:
                 arrays[role] = cells.days_in(columns[heading], mapping, self._alone)
+                if not mapping.timezone and matches(columns[heading].texts, ZONED).any():
+                    self.notices.append(f"{found.name}, {heading}: {_IN_UTC}")
         if wanted.value in columns:
             arrays["value"], arrays["sign"] = cells.values_in(found, columns[str(wanted.value)], mapping, self._alone)
         return arrays
@@ -253,6 +264,9 @@ class Engine:
             when = own[wanted.days["day"]]
             is_undated = when.isnull() | (when < _FIRST + timedelta(1)) | (when >= _LAST)
         return Frame(name, wanted, table.select(**columns), sets, table.filter(is_undated).select(**columns))
+
+    def _note_empty(self, name: str, sets: list[str]) -> None:
+        self.notices += [f"{name}: no row is in the set {one}." for one in sets]
 
     def _unit(self, name: str | None) -> int | None:
         if name is not None and name not in self.units:

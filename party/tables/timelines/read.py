@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,7 +22,7 @@ from fedanon.party.tables.problems import Findings
 from fedanon.party.tables.timelines import faults
 from fedanon.party.tables.timelines.cells import EPOCH, NEVER, UNREADABLE
 from fedanon.party.tables.timelines.columns import DAY_ZERO, heading_of
-from fedanon.party.tables.timelines.faults import Misfits, fetched, ids_in, text_cells
+from fedanon.party.tables.timelines.faults import Misfits, ids_in, text_cells
 from fedanon.party.tables.timelines.frames import Engine, Frame
 from fedanon.party.tables.timelines.layouts import tables_of
 from fedanon.party.tables.timelines.reduction import Reduction, Sources, beside
@@ -56,7 +55,12 @@ class Events:
             texts = pa.concat_arrays([cells.texts, as_arrow(["", UNSURE])])
             index = np.append(cells.index, np.int32(len(cells.texts)))[places]
             for one in self.misfits if self.marks_unsure else ():
-                if not one.is_excused and heading in map(heading_of, one.columns) and one.fault in _OF_DATES:
+                if (
+                    len(one.rows)
+                    and not one.is_excused
+                    and heading in map(heading_of, one.columns)
+                    and one.fault in faults.OF_DATES
+                ):
                     index[as_numpy(pc.is_in(ids.cells.texts, ids_in(one.rows)), np.bool_)] = len(texts) - 1
             columns[heading] = Cells(texts, index).respelled(texts).at(ids.cells.index.astype(np.intp))
         return replace(found, columns=found.columns | columns, unread=(*found.unread, *self.unread))
@@ -67,9 +71,6 @@ class Events:
             if one.columns & {column.name for column in columns} and (found := one.among(ids.cells.texts)):
                 is_refused = values.strict and not one.is_excused
                 values.findings.record(found, None if is_refused else f"not counted in the {values.output}")
-
-
-_OF_DATES = (faults.NO_DAY, faults.NO_LIMIT)
 
 
 def read_events(release: Release, columns: list[Column], source: str, mapping: Mapping, findings: Findings) -> Events:
@@ -101,7 +102,10 @@ def read_events(release: Release, columns: list[Column], source: str, mapping: M
                     errors, notices = faults.strangers(frames[wanted], frames[tables.persons], thoroughly)
                     findings.errors += errors
                     findings.remarks += notices
-            misfits = [*_undated(study, sources), *_unfit(study, sources, reduction, rows, in_detail)]
+            misfits = [
+                *faults.undated(study, sources, in_detail),
+                *faults.unfit(study, sources, reduction, rows, in_detail),
+            ]
             matched = _matched(study, sources) if findings.explain else {}
     findings.remarks += [*tables.notices, *engine.notices, *_endless(source, study, rows)]
     cells = _cells(study, rows, any(are_private))
@@ -125,53 +129,6 @@ def _sources(tables: Tables, frames: dict[Any, Frame], units: list[str], mapping
     last_day = (mapping.observed_until - EPOCH).days if mapping.observed_until else NEVER
     periods, deaths = frames.get(tables.periods), frames.get(tables.deaths)
     return Sources(frames[tables.persons], periods, deaths, events, tables.spans, units, last_day)
-
-
-def _undated(study: Study, sources: Sources) -> Iterator[Misfits]:
-    everything = frozenset([INDEX, *(column.name for column in study.columns)])
-    limits = [
-        (sources.periods, "start"),
-        (sources.periods, "stop"),
-        (sources.deaths, "death"),
-        (sources.persons, "index"),
-    ]
-    for frame, role in limits:
-        if frame and role in frame.wanted.days:
-            table, heading = frame.table, frame.wanted.days[role]
-            tests = {faults.NO_LIMIT: table[role] == UNREADABLE}
-            if role == "start":
-                tests[faults.NO_START] = table.start.isnull()
-            elif role == "stop":
-                tests[faults.BACKWARDS] = (table.stop < table.start) & (table.stop > UNREADABLE)
-            for fault, test in tests.items():
-                rows = fetched(table.filter(test), f"written_{role}")
-                yield Misfits(frame.name, heading, fault, rows, everything, fault is not faults.NO_LIMIT)
-    for frame in (frame for parts in sources.events.values() for frame in parts):
-        rows = fetched(frame.undated, "written_day", *frame.sets.values())
-        for name, member in frame.sets.items():
-            own, is_excused = rows.filter(pc.equal(rows[member], 1)), study.sets[name].outside == "missing"
-            users = {one.name: one.settings.outside == "missing" for one in study.columns if one.events == name}
-            users |= {INDEX: False} if study.index and name in study.index.events else {}
-            for user, excuses in users.items():
-                yield Misfits(
-                    frame.name, frame.wanted.days["day"], faults.NO_DAY, own, frozenset([user]), is_excused or excuses
-                )
-
-
-def _unfit(study: Study, sources: Sources, reduction: Reduction, rows: pa.Table, in_detail: bool) -> Iterator[Misfits]:
-    for at, column in enumerate(study.columns):
-        if column.reduction != "value" or not (counts := np.nan_to_num(_numbers(rows, f"misfits{at}"))).any():
-            continue
-        events, bearing = study.sets[str(column.events)], frozenset([column.name])
-        frames = [frame for frame in sources.events[events.table] if column.events in frame.sets]
-        is_excused = column.settings.outside == "missing"
-        if not in_detail:
-            own = pa.table({"key": rows["key"], "row": np.zeros(len(rows)), "text": counts * 0, "count": counts})
-            yield Misfits(frames[0].name, column.name, faults.SOME_VALUE, own.filter(counts > 0), bearing, is_excused)
-        for frame in frames if in_detail else ():
-            found = fetched(reduction.misfits(frame, column), "written_value", "state", "sign", "unit")
-            for heading, fault, own in faults.of_values(found, frame, events, sources.units):
-                yield Misfits(frame.name, heading, fault, own, bearing, is_excused)
 
 
 def _matched(study: Study, sources: Sources) -> dict[str, tuple[int, int]]:

@@ -17,7 +17,7 @@ from typing import Any
 
 import ibis
 
-from fedanon.core.spec.column import Column, NumberSettings
+from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import NumberDomain
 from fedanon.core.spec.events import Kind, unit_key
 from fedanon.party.tables import numbers
@@ -282,10 +282,10 @@ def _sums(events: Any, at: int, column: Column) -> dict[str, Any]:
     end = events.at.min if is_early else events.at.max
     if column.reduction != "value":
         return {f"at{at}": end(where=state == FITS)}
-    assert isinstance(column.settings, NumberSettings)
-    sums = {f"misfits{at}": (state > FITS).ifelse(1, 0).sum(), f"unknown{at}": (state >= OTHER_UNIT).ifelse(1, 0).sum()}
+    is_unknown = state >= (OTHER_UNIT if column.settings.outside == "missing" else NOT_A_NUMBER)
+    sums = {f"misfits{at}": (state > FITS).ifelse(1, 0).sum(), f"unknown{at}": is_unknown.ifelse(1, 0).sum()}
     if take in ("first", "last"):
-        return sums | {f"at{at}": end(where=_is_taken(state, column) | (state >= OTHER_UNIT))}
+        return sums | {f"at{at}": end(where=_is_taken(state, column) | is_unknown)}
     return sums | {f"value{at}": getattr(events[f"number{at}"], str(take))(where=_is_taken(state, column))}
 
 
