@@ -33,7 +33,7 @@ def rewrite(home: Home, dataset: str, policy: dict[str, Any], terms: Terms | Non
     path = home.node_file.resolve()
     if sys.platform != "win32" and os.geteuid() != path.stat().st_uid:
         raise InputError(f"{path} is another user's, whose node could then not read it. Run this as that user.")
-    text = path.read_bytes().decode("utf-8-sig")
+    text, ending = path.read_text("utf-8-sig"), "\r\n" if b"\r\n" in path.read_bytes() else "\n"
     wanted = tomllib.loads(text)
     own = wanted["datasets"][dataset]
     own["policy"] = {key: value for key, value in (own["policy"] | policy).items() if value is not None}
@@ -45,7 +45,7 @@ def rewrite(home: Home, dataset: str, policy: dict[str, Any], terms: Terms | Non
     try:
         if terms and folder:
             _write_dictionary(terms, folder, earlier and home.path / earlier.replace("\\", "/"))
-        save_file(path, edited.encode())
+        save_file(path, edited.replace("\n", ending).encode())
     except InputError:
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
@@ -74,9 +74,9 @@ def _write_dictionary(terms: Terms, folder: Path, earlier: Path | None) -> None:
 def _edited(text: str, wanted: dict[str, Any]) -> str | None:
     """The same TOML with only the keys changed that differ. None unless it then reads back as `wanted`."""
     with suppress(TOMLKitError, ValueError):
-        _bring_in_line(document := tomlkit.parse(text.replace("\r\n", "\n")), tomllib.loads(text), wanted)
+        _bring_in_line(document := tomlkit.parse(text), tomllib.loads(text), wanted)
         if tomllib.loads(edited := document.as_string()) == wanted:
-            return edited.replace("\n", "\r\n") if "\r\n" in text else edited
+            return edited
     return None
 
 

@@ -165,7 +165,9 @@ class Site:
         return Officer(self.home, name).proposals
 
 
-@pytest.mark.parametrize("node", [NODE, "\ufeff" + NODE.replace("\n", "\r\n")], ids=["plain", "from Notepad"])
+@pytest.mark.parametrize(
+    "node", [NODE, "\ufeff" + NODE.replace("\n", "\r\n"), NODE.replace("\n", "\r")], ids=["plain", "from Notepad", "CR"]
+)
 def test_an_accepted_proposal_is_written_beside_the_sites_comments_and_logged(tmp_path, node):
     site = Site(tmp_path, node)
     proposal = site.receive(terms_for(SMALL, files=site.files, note="Only a typo is mended.\x1b[2J"))
