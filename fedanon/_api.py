@@ -17,6 +17,7 @@ import pandas as pd
 from fedanon._blocking import block_on
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import output_of, outputs_of
+from fedanon.core.outputs.models.output import ModelOutput
 from fedanon.core.outputs.statistics.output import StatisticsOutput
 from fedanon.core.release import manifest
 from fedanon.core.release.analysis import warnings_in
@@ -35,13 +36,14 @@ log = logging.getLogger("fedanon")
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A signed release. `view` is None without [view], and `statistics` has one table for each query."""
+    """A signed release. `view` is None without [view]. `statistics` and `models` have one table for each, by name."""
 
     name: str
     view: pd.DataFrame | None = field(repr=False)
     statistics: dict[str, pd.DataFrame] = field(repr=False)
     manifest: dict[str, Any] = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
+    models: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
 
     @cached_property
     def numeric(self) -> pd.DataFrame | None:
@@ -227,4 +229,5 @@ def _result(release: Release, files: dict[str, bytes]) -> Result:
         # A ZIP code keeps its leading zero, and a category named NA stays one.
         view = pd.read_csv(io.BytesIO(files[name]), dtype=str, keep_default_na=False).astype({"class": "int64"})
     statistics = output.frames(files) if (output := output_of(release, StatisticsOutput)) else {}
-    return Result(release.name, view, statistics, json.loads(files[manifest.NAME]), files)
+    models = fitted.frames(files) if (fitted := output_of(release, ModelOutput)) else {}
+    return Result(release.name, view, statistics, json.loads(files[manifest.NAME]), files, models)

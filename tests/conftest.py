@@ -1,5 +1,7 @@
+import random
 import signal
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -41,3 +43,9 @@ QUICK = [
 def pytest_itemcollected(item):
     if item.nodeid.removeprefix("tests/").startswith(tuple(QUICK)):
         item.add_marker("quick")
+
+
+@pytest.fixture
+def seeded_noise(monkeypatch):
+    """Models that are fitted in the clear draw their secrets from a fixed stream."""
+    monkeypatch.setattr("fedanon.scenarios.fitting.token_bytes", random.Random(1).randbytes)

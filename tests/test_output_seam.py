@@ -18,7 +18,7 @@ KNOW_ALL = {"core.outputs.__init__", "core.release.older"}
 ABOUT = {
     "core.release.count": "statistics",  # `fedanon count`
     "core.release.series": "view follow_up",  # `verify` of several folders
-    "fedanon._api": "statistics synthetic",  # Result.statistics and Result.synthesize
+    "fedanon._api": "statistics synthetic models",  # Result.statistics, Result.models and Result.synthesize
     "fedanon._cli.results": "synthetic",  # `fedanon synthesize`
     "fedanon._console.composer": "statistics",  # the form of a query
     "fedanon._console.pages.compose": "statistics",
@@ -27,8 +27,9 @@ ABOUT = {
     "party.officer.withdrawals": "view",
     "party.prepare.check": "view",  # `check --preview`
     "party.prepare.preview": "view",
-    "scenarios.attacks": "view follow_up",
-    "scenarios.evaluation": "view follow_up private_view statistics synthetic",
+    "scenarios.attacks": "view follow_up models",
+    "scenarios.fitting": "models",
+    "scenarios.evaluation": "view follow_up private_view statistics synthetic models",
 }
 
 

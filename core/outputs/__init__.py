@@ -68,6 +68,7 @@ KINDS = [
         "fedanon.core.outputs.synthetic.output:SyntheticOutput",
         "fedanon.party.outputs.statistics:LinkableAtSite",
     ),
+    Kind("model", "fedanon.core.outputs.models.output:ModelOutput", "fedanon.party.outputs.models.output:ModelsAtSite"),
 ]
 
 

@@ -70,6 +70,7 @@ class Demands:
     reads_outside_cohort: bool = False  # it also needs the values of persons who are not in the cohort
     # See core/spec/shadows.py. With the `unfit` of a cohort's column, those whom it cannot decide are in the table too.
     shadows: tuple[Column, ...] = ()
+    fits: int = 0  # how many it adds to the book of fits
     # Under differential privacy:
     epsilon: float = 0
     delta: float = 0
@@ -81,6 +82,11 @@ class Demands:
     def is_private(self) -> bool:
         """Such an output is charged to the budget, and no cell may make a site refuse it."""
         return self.epsilon > 0
+
+    @property
+    def reads_alone(self) -> bool:
+        """Whether one row's part in it is bounded. No cell may then make a site refuse, or bear on another."""
+        return self.is_private or self.fits > 0
 
 
 @dataclass(frozen=True)

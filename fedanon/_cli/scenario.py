@@ -30,6 +30,7 @@ class Attack(StrEnum):
     ALTERED_TRUSTEE = "altered-trustee"
     ALTERED_LINKER = "altered-linker"
     FALSE_COUNTS = "false-counts"
+    DIFFERENCING = "differencing"
 
 
 @app.command()
@@ -46,9 +47,13 @@ def scenario(
 
     if (release is None) != (not site):
         raise InputError("Give both a release file and --site NAME=SOURCE for each site, or neither.")
-    if release and name is Attack.MATCHING:
+    if release and name in (Attack.MATCHING, Attack.DIFFERENCING):
         raise InputError("This scenario must know who is who, so it runs only on generated hospitals. Give no files.")
     attack = importlib.import_module(f"fedanon.scenarios.attacks.{name.name.lower()}").attack
+    if name is Attack.DIFFERENCING:  # it needs no view
+        print(f"Running {name} on 3 generated sites", file=sys.stderr)
+        print(attack())
+        return
     with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
         path, sources = (release, parse_sites(site or [])) if release else _generated(name, Path(folder))
         stage = Stage.read(load_release(path), sources)

@@ -1,4 +1,4 @@
-"""Noticing that the budget or the ledger of views was deleted, emptied, or restored from too old a backup."""
+"""Noticing that the budget, the ledger of views or the count of fits was deleted, emptied, or restored too far back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,13 +7,17 @@ from pathlib import Path
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.members.home import Home
-from fedanon.party.books import budget, ledger, records
+from fedanon.party.books import budget, fits, ledger, records
 from fedanon.party.books.receipts import Receipts, Seen
 from fedanon.party.books.records import AuditLog
 from fedanon.party.upgrades.without_receipts import Takes, lacking_books
 
-_BOOKS = {ledger.FILE_NAME: "ledger of views", budget.FILE_NAME: "budget"}
-_TAKES: dict[str, Takes] = {ledger.FILE_NAME: attrgetter("in_ledger"), budget.FILE_NAME: attrgetter("is_private")}
+_BOOKS = {ledger.FILE_NAME: "ledger of views", budget.FILE_NAME: "budget", fits.FILE_NAME: "count of fits"}
+_TAKES: dict[str, Takes] = {
+    ledger.FILE_NAME: attrgetter("in_ledger"),
+    budget.FILE_NAME: attrgetter("is_private"),
+    fits.FILE_NAME: attrgetter("fits"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def _find(state: Path) -> Losses:
     # The receipts are read first: an entry that a running node adds meanwhile is then held, and not missed.
     seen, is_complete = Receipts(state).read()
     finished = [] if is_complete else finished_releases(state)
-    names = ledger.release_names(state) | budget.release_names(state)
+    names = ledger.release_names(state) | budget.release_names(state) | fits.release_names(state)
     lost = seen - names.keys()
     books = {entry.book for entry in lost}
     entered = {(entry.book, entry.dataset, name) for entry, name in names.items()}

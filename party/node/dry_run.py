@@ -20,7 +20,7 @@ def outlook(release: Release, dataset: Dataset, home: Home) -> tuple[list[str], 
     if objections := dataset.objections_to(release, launcher, len(sites), roster.has_four_seats):
         refusals.append(f"This site's policy will refuse it: {'; '.join(objections)}.")
     budget = policy.budget(home.state, dataset.name)
-    books = forecast(release, sites, Ledger(home.state, dataset.name, dataset.source), budget)
+    books = forecast(release, sites, Ledger(home.state, dataset.name, dataset.source), budget, dict(policy))
     refusals += [one.text for one in books if one.refuses]
     notes = [one.text for one in books if not one.refuses] + room_after(release, budget)
     if policy.require_four_seats and roster.has_four_seats:

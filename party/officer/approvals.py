@@ -134,10 +134,12 @@ class Approvals:
         """What to read before deciding."""
         from fedanon.party.officer.brief import Brief, summary_at_site
 
-        job, alarms, risks = request.job, [], []
+        job, alarms, risks = request.job, [], list[str]()
         dataset = self._books.dataset(job.request.dataset)
         book = self._books.of(dataset.name) if dataset else None
-        if not dataset or dataset.objections(job) or any(one.refuses for one in self.forecast(job)):
+        forecasts = self.forecast(job)
+        risks += [one.in_short for one in forecasts if one.in_short]
+        if not dataset or dataset.objections(job) or any(one.refuses for one in forecasts):
             alarms.append(_DOOMED)
         if book and job.release.digest.hex() in book.ledger.overrides():
             alarms.append(_OVERRIDDEN)
@@ -207,7 +209,8 @@ class Approvals:
         if (dataset := self._books.dataset(job.request.dataset)) is None:
             return []
         ledger = Ledger(self._home.state, dataset.name, dataset.source)
-        return forecast(job.release, job.seating.sites, ledger, dataset.policy.budget(self._home.state, dataset.name))
+        budget = dataset.policy.budget(self._home.state, dataset.name)
+        return forecast(job.release, job.seating.sites, ledger, budget, dict(dataset.policy))
 
     def approve(self, code: str, seal: str | None = None) -> None:
         """Let the waiting release with this code start, once. With a `seal`, only if its brief still reads the same."""

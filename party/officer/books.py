@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
 from fedanon.party.books.budget import Budget
+from fedanon.party.books.fits import Fits
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.losses import accept_losses, require_whole
 from fedanon.party.books.records import AuditLog
@@ -36,6 +37,10 @@ class Book:
     dataset: str
     budget: Budget
     ledger: Ledger
+
+    @property
+    def fits(self) -> Fits:
+        return Fits(self.ledger.path.parent, self.dataset)
 
     @classmethod
     def at(cls, home: Home, dataset: str, epsilon: float, delta: float) -> "Book":

@@ -26,12 +26,14 @@ class Forecast:
 
     refuses: bool
     text: str
+    in_short: str = ""  # if it belongs among the risks on the officer's first page
 
 
 class AtSite:
     """A site's counterpart of one `Output`. The ledger and the budget are the data set's, and new for each run.
 
-    `policy` has the site's keys by name, for what it does in a run beyond refusing. It is empty outside a run.
+    `policy` has the site's keys by name, for what it does in a run beyond refusing. It is empty outside a run
+    or a forecast.
     """
 
     def __init__(self, output: Output[Any, Any], policy: Mapping[str, Any] | None = None) -> None:

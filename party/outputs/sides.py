@@ -55,13 +55,16 @@ def sides_without_export(
     return sides
 
 
-def forecast(release: Release, sites: Sequence[str], ledger: Ledger, budget: Budget) -> list[Forecast]:
+def forecast(
+    release: Release, sites: Sequence[str], ledger: Ledger, budget: Budget, policy: Keys = None
+) -> list[Forecast]:
     """As far as the site knows without its rows. `sites` are sorted by name. Nothing is entered or charged."""
     try:
         require_whole(ledger.path.parent)
     except RefusedError as loss:
         return [Forecast(True, str(loss))]
-    return [*(one for own in at_site(release) for one in own.forecast(sites, ledger)), *_of_budget(release, budget)]
+    of_outputs = [one for own in at_site(release, policy) for one in own.forecast(sites, ledger)]
+    return [*of_outputs, *_of_budget(release, budget)]
 
 
 def _of_budget(release: Release, budget: Budget) -> Iterator[Forecast]:

@@ -84,7 +84,7 @@ def inspect_site(release: Release, source: str | Path, mapping: Mapping | None =
     reading.matched = site.events.matched if site.events else {}
     release = with_drugs_beneath(as_reduced(release), source, mapping, reading)
     for output in outputs_of(release):
-        values = Values(mapping, reading, output.table, strict=not output.demands.is_private)
+        values = Values(mapping, reading, output.table, strict=not output.demands.reads_alone)
         selection = Selection(release.cohort, [*output.columns, *output.demands.shadows], clamps=not values.strict)
         everyone, steps = site.table(selection.columns, values)
         everyone = selection.settled(everyone)
@@ -118,8 +118,8 @@ def read_visits(release: Release, source: str | Path, mapping: Mapping | None = 
 
 
 def reads_alone(release: Release) -> bool:
-    """Whether an output is differentially private, so that no row may bear on how the source is split and filtered."""
-    return any(output.demands.is_private for output in outputs_of(release))
+    """Whether an output bounds each row's part, so that no row may bear on how the source is split and filtered."""
+    return any(output.demands.reads_alone for output in outputs_of(release))
 
 
 def columns_read(release: Release) -> list[Column]:

@@ -106,7 +106,9 @@ class Stage:
             raise InputError("A scenario makes its own views from the start. Remove follows under [view].")
         if len(sources) < 2:
             raise InputError("A scenario needs at least two sites. Give --site NAME=SOURCE for each.")
-        release = _changed(release, {"statistics": None}, {"persons": None, "form": None, "supply": None})
+        release = _changed(
+            release, {"statistics": None, "model": None}, {"persons": None, "form": None, "supply": None}
+        )
         if release.linked:  # where a layer is no default, and would hide the class of whoever is at several sites
             release = _changed(release, {}, {"layer": False})
         tables = {name: read_site(release, sources[name]).view for name in sorted(sources)}

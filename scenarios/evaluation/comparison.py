@@ -9,14 +9,12 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from fedanon.core.errors import DataError
 from fedanon.core.outputs.statistics.queries.events import NORMAL_QUANTILE
 from fedanon.core.page.charts import Scale
 from fedanon.core.page.templates import fragment, template
-from fedanon.scenarios.evaluation.model import Model
 
 RAW = "raw rows"
-_RATIOS = {"logistic": "odds ratio", "cox": "hazard ratio"}
+_RATIOS = {"logistic": "odds ratio", "cox": "hazard ratio", "poisson": "rate ratio"}
 _SECTION = template(Path(__file__).with_name("model.jinja"))
 
 
@@ -35,16 +33,11 @@ class Candidate:
 
 
 class Comparison:
-    """A further source of coefficients needs only to call `add`. For rows, that is `add(name, [model.fit(rows)])`."""
+    """`raw` is the fit on the raw rows. A further source of coefficients needs only to call `add`."""
 
-    def __init__(self, model: Model, rows: pd.DataFrame) -> None:
-        self.model, self.rows, self.raw = model, rows, model.fit(rows)
-        self.title, self.candidates, self.notes = f"{model.kind.title()} model", list[Candidate](), list[str]()
-        if not len(self.raw):
-            raise DataError(
-                "--model: the fit does not settle even on the raw rows. The outcome or the covariates may not vary, "
-                "or a rare value may have no events. Leave a covariate out, or join its rare values."
-            )
+    def __init__(self, kind: str, raw: pd.DataFrame, name: str = "") -> None:
+        self.kind, self.raw, self.title = kind, raw, f"{kind.title()} model {name}".strip()
+        self.candidates, self.notes = list[Candidate](), list[str]()
 
     def candidate(self, name: str, fit: pd.DataFrame) -> Candidate:
         """A fit measured against the raw one. Terms that only one of them has are left out."""
@@ -87,7 +80,7 @@ class Comparison:
 
     def beside(self, source: str, coefficient: float, error: float) -> str:
         """The text at the end of a line of a plot."""
-        ratio = _RATIOS.get(self.model.kind)
+        ratio = _RATIOS.get(self.kind)
         value = f"{ratio} {math.exp(min(coefficient, 700)):.3g}" if ratio else f"{coefficient:.3g}"
         return value if source == RAW else f"{value}, {error:+.1f} SE"
 

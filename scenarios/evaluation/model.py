@@ -22,7 +22,7 @@ from fedanon.core.text import as_text
 
 KINDS = ("linear", "logistic", "cox")
 Form = Literal["plain", "log", "values"]
-_WRAPPED = re.compile(r"(log|bins)\((.+)\)")
+_WRAPPED = re.compile(r"(log1p|log|bins)\((.+)\)")
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _covariate(release: Release, text: str) -> Covariate:
     wrapped = None if text in release.columns else _WRAPPED.fullmatch(text)
     column = _column(release, "--covariates", wrapped[2] if wrapped else text)
     domain = column.domain
-    if wrapped and wrapped[1] == "log":
+    if wrapped and wrapped[1] != "bins":
         if not isinstance(domain, NumberDomain) or domain.minimum < 0:
             raise InputError(f"--covariates: {text} needs a number whose min is 0 or more. Write {column.name}.")
         return Covariate(column, "log")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedanon.core.arrays import Ints
-from fedanon.core.errors import InputError
+from fedanon.core.errors import DataError, InputError
 from fedanon.core.outputs.private_view.files import SampledView, write_sampled
 from fedanon.core.outputs.private_view.numeric import numeric_sample
 from fedanon.core.outputs.statistics.calibration import calibrate, largest_rho
@@ -47,7 +47,7 @@ class Trial:
 
     def __init__(self, model: Model, release: Release, tables: Mapping[str, Tables]) -> None:
         """`tables` are by output and site."""
-        self._release, self._tables = release, tables
+        self._model, self._release, self._tables = model, release, tables
         names = {column.name for column in model.columns}
         self._in_view = bool(tables["view"]) and all(column.role != "statistic" for column in model.columns)
         self._query = query_for(model, release)
@@ -56,11 +56,17 @@ class Trial:
         if not (self._in_view or in_query or self._in_synthetic):
             raise InputError(
                 "--model: the release publishes nothing that this model can be fitted on. Name only columns of its "
-                "view or its synthetic data, or just those of one hazards or logistic query."
+                "view or its synthetic data, or just those of one hazards or logistic query. A [[model]] is compared "
+                "without this option."
             )
         raw = tables["view" if self._in_view else "statistics" if in_query else "synthetic"]
         self._codes = Stage(release, raw, {}).truth.codes
-        self.comparison = Comparison(model, table_of_codes(model.columns, self._codes))
+        self.comparison = Comparison(model.kind, model.fit(table_of_codes(model.columns, self._codes)))
+        if not len(self.comparison.raw):
+            raise DataError(
+                "--model: the fit does not settle even on the raw rows. The outcome or the covariates may not vary, "
+                "or a rare value may have no events. Leave a covariate out, or join its rare values."
+            )
         self._views: dict[Outcome, View] = {}
 
     def add_view(self, setting: Outcome, release: Release, view: View | SampledView) -> None:
@@ -71,7 +77,7 @@ class Trial:
             self._views[setting], table = view, numeric_view(view)
         else:
             table = numeric_sample(release, write_sampled(view.cells, view.kept, view.counts))
-        self.comparison.add(_name(setting), [self.comparison.model.fit(table)])
+        self.comparison.add(_name(setting), [self._model.fit(table)])
 
     def finish(self, epsilons: Sequence[float], progress: Callable[[str], None]) -> Comparison:
         """Add the statistics, the synthetic rows and the advice, once every view is in."""
@@ -83,16 +89,16 @@ class Trial:
                 comparison.add(f"statistics at ε = {epsilon:g}", fits)
         if self._in_synthetic:
             progress("the model on synthetic rows")
-            add_synthetic(comparison, release, self._tables["synthetic"])
+            add_synthetic(comparison, self._model, release, self._tables["synthetic"])
         if self._views:
             progress("the model with each column exact in turn")
             setting = min(self._views, key=lambda setting: abs(setting.k - release.view.k))
-            comparison.notes += advice_on(comparison, _name(setting), self._views[setting], self._codes)
+            comparison.notes += advice_on(comparison, self._model, _name(setting), self._views[setting], self._codes)
         comparison.notes += self._gaps()
         return comparison
 
     def _gaps(self) -> list[str]:
-        release, model, gaps = self._release, self.comparison.model, []
+        release, model, gaps = self._release, self._model, []
         if release.view and not self._in_view:
             gaps.append("The view lacks a column of the model, so it is not compared.")
         elif self._views:
@@ -112,13 +118,13 @@ def _name(setting: Outcome) -> str:
     return f"view at k = {setting.k}" + (f", ℓ = {setting.l:g}" if setting.l else "")
 
 
-def advice_on(comparison: Comparison, name: str, view: View, codes: Mapping[str, Ints]) -> list[str]:
+def advice_on(comparison: Comparison, model: Model, name: str, view: View, codes: Mapping[str, Ints]) -> list[str]:
     """Which columns to weigh more. `codes` are the raw rows.
 
     The term with the largest error is often not the cause: a coarse confounder moves an exact treatment's coefficient.
     So each quasi-identifier in turn is made exact, and the model is fitted again.
     """
-    model, raw = comparison.model, comparison.rows
+    raw = table_of_codes(model.columns, codes)
     quasi = [column for column in model.columns if column.role == "quasi"]
     class_of = follow_cuts(view, {axis.name: axis.positions(codes[axis.name]) for axis in view.axes})
     of_class = numeric_view(view).groupby("class").first().iloc[class_of].reset_index(drop=True)
@@ -179,7 +185,7 @@ def fits_of_query(release: Release, query: Query, tables: Tables) -> list[pd.Dat
     return fits
 
 
-def add_synthetic(comparison: Comparison, release: Release, tables: Mapping[str, Table]) -> None:
+def add_synthetic(comparison: Comparison, model: Model, release: Release, tables: Mapping[str, Table]) -> None:
     """One draw at the release's own ε, since making the rows is slow. As for statistics, encryption is left out."""
     sites, rho = len(tables), largest_rho(release.synthetic.epsilon, release.synthetic.delta)
 
@@ -192,5 +198,5 @@ def add_synthetic(comparison: Comparison, release: Release, tables: Mapping[str,
     made = make_rows(
         Measured(rho, singles, first, columns, pairs, totals(pairs)), None, MAX_ROWS, np.random.default_rng()
     )
-    fit = comparison.model.fit(table_of_codes(comparison.model.columns, made.codes))
+    fit = model.fit(table_of_codes(model.columns, made.codes))
     comparison.add(f"synthetic rows at ε = {release.synthetic.epsilon:g}", [fit])

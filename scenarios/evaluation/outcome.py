@@ -40,3 +40,9 @@ class Evaluation:
     outcomes: list[Outcome]
     notes: list[str] = field(default_factory=list)
     comparison: Comparison | None = None  # with the user's model
+    joint: dict[str, Comparison] = field(default_factory=dict)  # of each regression in [[model]], by its file
+
+    @property
+    def comparisons(self) -> dict[str, Comparison]:
+        """By the name of its file."""
+        return self.joint | ({"model.csv": self.comparison} if self.comparison else {})

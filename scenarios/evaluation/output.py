@@ -29,7 +29,7 @@ def as_terminal(evaluation: Evaluation) -> str:
     blocks = [_wrapped(f"Evaluation of {evaluation.name}, on {evaluation.persons:,} persons")]
     blocks += [_block(title, *_table(outcomes)) for title, outcomes in _outputs(evaluation)]
     blocks.append("\n".join(_wrapped(text, "  ") for text in _legend(evaluation)))
-    if comparison := evaluation.comparison:
+    for comparison in evaluation.comparisons.values():
         blocks.append(_block(comparison.title, *comparison.table()))
         blocks.append("\n".join(_wrapped(text, "  ") for text in comparison.findings()))
     return "\n\n".join(filter(None, [*blocks, _wrapped(NO_RELEASE)]))
@@ -44,7 +44,7 @@ def as_files(evaluation: Evaluation) -> dict[str, bytes]:
         baseline_from_others=without.from_others if without else None,
     )
     files = {"evaluation.csv": _csv(outcomes), "evaluation.html": _page(evaluation)}
-    return files | ({"model.csv": _csv(evaluation.comparison.estimates())} if evaluation.comparison else {})
+    return files | {name: _csv(own.estimates()) for name, own in evaluation.comparisons.items() if len(own.raw)}
 
 
 def _csv(table: pd.DataFrame) -> bytes:
@@ -106,7 +106,7 @@ def _page(evaluation: Evaluation) -> bytes:
         evaluation=evaluation,
         warning=NO_RELEASE,
         legend=_legend(evaluation),
-        model=evaluation.comparison.section() if evaluation.comparison else "",
+        model=Markup().join(comparison.section() for comparison in evaluation.comparisons.values()),
         outputs=[(title, _plots(evaluation, own), *_table(own)) for title, own in _outputs(evaluation)],
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.outputs import output_of, outputs_of, seated
 from fedanon.core.outputs.follow_up.output import FollowUpOutput
+from fedanon.core.outputs.models.output import ModelOutput
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
 from fedanon.core.outputs.private_view.output import PrivateViewOutput
 from fedanon.core.outputs.statistics.counters import layouts_of, settings_of
@@ -22,6 +23,7 @@ from fedanon.party.tables.table import Table
 from fedanon.scenarios.attacks.stage import Stage
 from fedanon.scenarios.evaluation import settings
 from fedanon.scenarios.evaluation.attack import Targets, baselines
+from fedanon.scenarios.evaluation.joint import compare_models
 from fedanon.scenarios.evaluation.model import Model
 from fedanon.scenarios.evaluation.model_trial import Tables, Trial
 from fedanon.scenarios.evaluation.outcome import Evaluation, Outcome
@@ -52,9 +54,18 @@ def evaluate(
     secret, notes = _secret(release, sensitive), list[str]()
     views = _views(release, secret, ks, ls)
     statistics = _statistics(release, epsilons, [] if model else notes) if release.statistics else {}
-    if not views and not statistics and not model:
-        raise InputError("There is no view and no count query to evaluate. `fedanon plan` shows the queries' errors.")
+    has_models = output_of(release, ModelOutput) is not None
+    if not views and not statistics and not model and not has_models:
+        raise InputError(
+            "There is no view, no model and no count query to evaluate. `fedanon plan` shows the queries' errors."
+        )
     tables = _read(release, sources, notice)
+    joint = compare_models(release, tables["model"], progress) if has_models else {}
+    if has_models and not (views or statistics or model):
+        if not joint:
+            raise InputError("The release has only first tables, so there is nothing to evaluate. Simulate it.")
+        persons = sum(int(table.counts.sum()) for table in tables["model"].values())
+        return Evaluation(release.name, persons, None, None, [], joint=joint)
     for_view, for_statistics = tables["view"], tables["statistics"]
     truth = Stage(release, for_view or for_statistics or tables["synthetic"], sources).truth
     if not len(truth.supplier):
@@ -87,7 +98,7 @@ def evaluate(
         outcomes.append(measure_statistics(setting, variant, for_statistics, targets))
     comparison = trial.finish(epsilons, progress) if trial else None
     attacked, without = (targets.secret.name, baselines(positions, quasi, targets)) if targets else (None, None)
-    return Evaluation(release.name, len(truth.supplier), attacked, without, outcomes, notes, comparison)
+    return Evaluation(release.name, len(truth.supplier), attacked, without, outcomes, notes, comparison, joint)
 
 
 def _secret(release: Release, name: str | None) -> Column | None:

@@ -22,7 +22,7 @@ def chosen(given: Sequence[float], usual: Iterable[float], own: float | None) ->
 
 def with_view(release: Release, secret: Column | None, k: int, l: float) -> Release:
     """ℓ is the attacked column's alone, and 1 stands for none. With no earlier view, all persons are new."""
-    document = _without(release.document, "statistics")
+    document = _without(release.document, "statistics", "model")
     document["view"] = _without(document["view"], "persons", *Rules.model_fields) | {"k": k}
     document["columns"] = {column.name: document["columns"][column.name] for column in release.quasi}
     for column in release.sensitive:

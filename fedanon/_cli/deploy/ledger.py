@@ -8,6 +8,7 @@ from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.load import load_release
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.files import load_file
+from fedanon.party.books.fits import used
 from fedanon.party.officer import Officer
 from fedanon.party.officer.books import Book, View
 from fedanon.party.officer.withdrawals import AffectedView
@@ -37,6 +38,9 @@ def describe_book(officer: Officer, book: Book) -> str:
         lines.append(
             f"  Allowance for counts: epsilon {float(book.budget.allowance_left()):g} left of {float(allowance):g}"
         )
+    if entries := book.fits.entries():
+        lines.append(f"  Fits: {used(entries)}")
+        lines += [f"    {one.time}  {one.release}: {own.words}; {one.state}" for one in entries for own in one.models]
     views = officer.books.views(book)
     lines.append(f"  Views: {len(views)}")
     for view in views:

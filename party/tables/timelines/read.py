@@ -81,7 +81,7 @@ def read_events(release: Release, columns: list[Column], source: str, mapping: M
     study = Study(
         mapping.heading(release.person.id), {name: release.timeline.sets[name] for name in names}, index, reduced
     )
-    are_private = [output.demands.is_private for output in outputs_of(release)]
+    are_private = [output.demands.reads_alone for output in outputs_of(release)]
     # Others can see how long a node takes, so a private run asks its engine nothing more because of what it found.
     in_detail = findings.explain or not all(are_private)
     words = [text for column in reduced for text in column.settings.missing if not any(map(str.isdigit, text))]

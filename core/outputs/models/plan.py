@@ -1,0 +1,83 @@
+"""The models' part of a plan: what is promised, what is not, and what is counted."""
+
+from fedanon.core.outputs.base import Named, Plain
+from fedanon.core.outputs.models.protection import FEWEST_PERSONS, PERSONS_PER_TERM
+from fedanon.core.outputs.models.settings import FEWEST_SITES, KINDS
+from fedanon.core.outputs.models.study import FirstTable, Model, Study
+from fedanon.core.page.wording import counted, listed
+from fedanon.core.spec.release import Release
+
+SHOW = "The models show"
+
+
+def in_words(model: Model) -> str:
+    """Such as "a Cox model of the time days until died=1, on arm and age"."""
+    if isinstance(model, FirstTable):
+        by = f", by {listed(column.name for column in model.by)}" * bool(model.by)
+        return f"a first table of {listed(one.name for one in model.described)}{by}"
+    subject = (model.outcome or model.event or model.explains).name
+    if model.time:
+        subject = f"{subject} per {model.time.name}" if model.outcome else f"the time {model.time.name} until {subject}"
+    entry = f", from {model.entry.name}" if model.entry else ""
+    return f"a {KINDS[model.kind].title} of {subject}{entry}, on {listed(model.covariates)}"
+
+
+def describe_models(release: Release, study: Study, sites: int) -> dict[str, list[str]]:
+    shown = [f"{model.name}: {in_words(model)}." for model in study.models]
+    if study.regressions:
+        shown.append(
+            "All regressions use the persons who have a value in every column of all of them. Each site has an "
+            "intercept or a baseline hazard of its own, which it does not send."
+        )
+    shown.append(
+        f"Nothing is fitted on under {FEWEST_PERSONS} persons, or under {PERSONS_PER_TERM} for each term, by a blurred "
+        "count. The blurred sums are published too: of persons, values, squares and products, also of those in small "
+        "groups that the tables leave blank."
+    )
+    return {
+        "The models promise": _promises(release, study, sites),
+        SHOW: shown,
+        "The models cost": [
+            f"{counted(len(study.models), 'fit')} of the number that each site's policy allows, for good, also if the "
+            "result is undetermined or the run stops. Every launch counts again, unless it finishes a stopped run. "
+            "Each site's officer must approve it, and is shown the earlier fits.",
+        ],
+    }
+
+
+def _promises(release: Release, study: Study, sites: int) -> list[str]:
+    items = [
+        f"Only sums over all sites are opened, and at least {FEWEST_SITES} must take part. A row's own part in each "
+        "sum is bounded, and each sum is blurred by noise of at least that size, also for a site that subtracts its "
+        "own share.",
+        "This is not differential privacy: the noise is too small for a useful ε, and no budget is charged.",
+        # docs/developer/attacks.md has these figures.
+        "Two fits whose persons differ by one hint at that person's values. In the best attack that we know, an even "
+        "chance of an outcome is guessed rightly about 2 times in 3 with one term that is aimed at the person, and "
+        "about 9 times in 10 with ten such terms or ten such pairs. Ten aimed terms make it nearly certain whether "
+        "the person is in the cohort. Whoever knows or has made up all other rows needs only one fit, and does better.",
+        "So look at whether the cohort or a term could single someone out, and at how this differs from earlier fits.",
+        "A row also moves its own site's intercept or baseline, and with it the other rows' parts. All told it can "
+        "move a sum by a few times the bound. A person with rows at several sites has a part for each.",
+    ]
+    if sites < FEWEST_SITES:
+        items.append(f"Warning: with {sites} sites this release will be refused.")
+    if len(release.tables) > 1:
+        items.append("Warning: no promise of the release's other outputs, such as ε or k, covers the models.")
+    return items
+
+
+def in_plain_words(study: Study, named: Named) -> Plain:
+    parts = ["a table that describes the patients"] * (len(study.regressions) < len(study.models))
+    if outcomes := dict.fromkeys(named(model.explains.name) for model in study.regressions):
+        parts.insert(0, f"figures on what goes with {listed(outcomes)}")
+    sample = [["Factor", "Ratio", "Likely range"], ["Older by a year", "1.04", "1.03 to 1.05"]]
+    return Plain(
+        [f"Slightly blurred totals over all hospitals, and from them {listed(parts)}. No patient's record leaves."],
+        [
+            "Comparing two similar analyses can hint at a fact about one patient. Many, aimed at that patient, can "
+            "make it nearly certain. Check what was asked before."
+        ],
+        [f"It uses {len(study.models)} of the analyses that this hospital allows in all."],
+        sample if study.regressions else [],
+    )

@@ -1,0 +1,1 @@
+"""A site's side of joint models."""
