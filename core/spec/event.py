@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 from fedanon.core.errors import InputError
 from fedanon.core.spec.column import Column, Text
 from fedanon.core.spec.domain import DateDomain
-from fedanon.core.spec.keys import Key
+from fedanon.core.spec.keys import Ask, Key
 from fedanon.core.spec.model import quoted, suggestion
 
 MOST_VALUES = 1000
@@ -19,7 +19,7 @@ _PLAIN_PAIRS = (("no", "yes"), ("0", "1"), ("false", "true"))
 EventIs = Annotated[
     Text | None,
     BeforeValidator(lambda value: json.dumps(value) if isinstance(value, bool) else value),
-    Key(harmless="it only names one of a column's values"),
+    Key(harmless="it only names one of a column's values", ask=Ask("The event is", "unless it is yes", among="values")),
 ]
 
 

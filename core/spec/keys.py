@@ -9,7 +9,7 @@ and the console its field. A `Release` is made of these tables, so its type cann
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
@@ -62,13 +62,15 @@ def at_least(key: str, default: int, lowest: int, **words: str) -> Limit:
 
 @dataclass(frozen=True)
 class Ask:
-    """A key's field in the console's form: a box for true or false, a choice among listed values, or a number."""
+    """A key's field in the console's form. The key's type makes it a box, a choice, a number or a list."""
 
     label: str
     hint: str = ""
-    start: str = ""  # in a new form. "on" ticks a box, and {sites} is the number of sites
-    name: str = ""  # in the form and in kept drafts, if not TABLE.KEY
+    start: str = ""  # in a new form. "on" ticks a box, and {sites} is how often a person may count
     ticked: str = ""  # makes it a box, which sets the key to this
+    # What its text names: the dictionary's columns, terms that are made of them, or one of a column's values.
+    among: Literal["", "columns", "terms", "values"] = ""
+    kinds: tuple[str, ...] = ()  # in [view], which of "first" and "follow-up" take it, if not the first alone
 
 
 class Key:
@@ -97,8 +99,15 @@ class Key:
         self.default, self.says, self.ask = default, says, ask
 
 
+ASK_EPSILON = Ask("Budget to spend", "ε", "1")
+ASK_SITES = Ask("Sites for one person", "at most. Empty counts each linked person once", "{sites}")
 WORDS = Key(harmless="only text for people to read")
 WITHIN_EPSILON = Key(harmless="whatever it is, the output is differentially private at the stated ε")
+
+
+def naming_columns(label: str, hint: str = "") -> Key:
+    """A key that names columns. The policy's `columns` bounds it, and the form offers the dictionary's."""
+    return Key("columns", ask=Ask(label, hint, among="columns"))
 
 
 def defined(*bounds: str) -> Key:

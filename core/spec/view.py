@@ -62,7 +62,7 @@ _DIVERSITIES = _on_each_column(
     list(get_args(Diversity)),
     lambda listed, own: f'a diversity other than "{own.diversity}"' if own.l and own.diversity not in listed else "",
 )
-_ASK_L = Ask("Different sensitive values in a group", "ℓ", start="2", name="l")
+_ASK_L = Ask("Different sensitive values in a group", "ℓ", start="2", kinds=("first", "follow-up"))
 
 
 class Rules(Table):

@@ -6,11 +6,12 @@ import logging
 from flask import Flask, g, redirect, render_template, request
 from flask_wtf.csrf import generate_csrf
 from jinja2 import StrictUndefined
+from markupsafe import Markup, escape
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
 from fedanon._console import guards, provider
 from fedanon._console.context import LONGEST_REASON, PAGE_ROWS, Console, Page, status_code
-from fedanon._console.pages import audit, books, compose, entrance, health, launches, releases, requests
+from fedanon._console.pages import audit, books, compose, entrance, health, launches, proposals, releases, requests
 from fedanon._console.store import cookie_key
 from fedanon._console.wording import in_console
 from fedanon.core.errors import FedanonError, describe
@@ -46,17 +47,24 @@ def make_app(console: Console) -> Flask:
         "lstrip_blocks": True,
     }
     app.jinja_env.filters.update(counted=ENVIRONMENT.filters["counted"], thousands="{:,}".format, when=_when)
-    app.jinja_env.filters.update(in_console=in_console)
+    app.jinja_env.filters.update(in_console=in_console, typed=_typed)
+    app.jinja_env.tests.update(starting=str.startswith)
     app.jinja_env.globals.update(member=card, csrf_token=generate_csrf, PAGE_ROWS=PAGE_ROWS, REASON=LONGEST_REASON)
     app.jinja_env.globals.update(has_provider=has_provider)
     app.context_processor(lambda: {"account": g.get("account"), "error": None})
     app.before_request(guards.admit)
     app.after_request(guards.protect)
     app.register_error_handler(Exception, _error_page)
-    about_data = (requests, books) if card.role == "site" else ()
+    about_data = (requests, proposals, books) if card.role == "site" else ()
     for part in (entrance, *about_data, audit, health, releases, compose, launches):
         app.register_blueprint(part.routes)
     return app
+
+
+def _typed(text: str) -> Markup:
+    """For a field, which must give back just what it was given. Printing would blank a tab or an unseen mark."""
+    escaped = str(escape(text.replace("\r\n", "\n")))
+    return Markup("".join(char if char.isprintable() or char == "\n" else f"&#{ord(char)};" for char in escaped))
 
 
 def _when(time: object) -> str:

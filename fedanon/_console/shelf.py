@@ -1,5 +1,6 @@
 """A member's copies of releases, and checking one before it is shown or handed out."""
 
+import json
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +14,20 @@ def folders(home: Home) -> dict[str, float]:
     """When each copy was kept, by its folder's name, newest first."""
     found = [(one.stat().st_mtime, one.name) for one in home.releases.glob("[!.]*") if one.is_dir()]
     return {name: time for time, name in sorted(found, reverse=True)}
+
+
+def name_of(home: Home, folder: str) -> str:
+    """As its manifest states it, which is not checked here."""
+    try:
+        path = home.releases / folder / manifest.NAME
+        return _name_in(path, path.stat().st_mtime_ns)
+    except (OSError, ValueError, LookupError, TypeError):
+        return folder
+
+
+@lru_cache(maxsize=4096)
+def _name_in(path: Path, saved: int) -> str:
+    return str(json.loads(path.read_bytes())["release"]["name"])
 
 
 def verified(home: Home, name: str) -> tuple[Verified, manifest.Manifest, dict[str, bytes]]:

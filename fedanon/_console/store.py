@@ -27,6 +27,13 @@ _FORMAT_2 = (
     "CREATE TABLE identities (subject TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE COLLATE NOCASE, roles TEXT NOT NULL)",
     "ALTER TABLE sign_ins ADD COLUMN by_provider NOT NULL DEFAULT 0",
     "CREATE TABLE unsent (account TEXT PRIMARY KEY COLLATE NOCASE, browser TEXT, target TEXT, fields TEXT)",
+    # An account has many drafts, and a proposal and a launch each keep the one that they came from.
+    "ALTER TABLE drafts RENAME TO only_drafts",
+    "CREATE TABLE drafts (account TEXT COLLATE NOCASE, id TEXT, fields TEXT, files TEXT, UNIQUE (account, id))",
+    "INSERT INTO drafts SELECT account, 'first', fields, NULL FROM only_drafts",
+    "DROP TABLE only_drafts",
+    *(f"ALTER TABLE proposals ADD COLUMN {column} TEXT" for column in ("draft", "fields", "files")),
+    *(f"ALTER TABLE launches ADD COLUMN {column} TEXT" for column in ("fields", "files")),
 )
 _SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 

@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -16,13 +17,13 @@ from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.text_file import parse_toml, read_text
 
-MOST_FILES = 100
+MOST_FILES, MOST_BYTES = 100, 32 * 2**20
 # Keys whose text is never opened. Any other is taken for a path, so that a new key is safe without a change here.
 _WORDS = {"name", "purpose", "label", "study", "aliases", "unit"}
 _FILE_NAME = re.compile(r"[^/\\:\x00-\x1f]{1,100}(?<![. ])")
 
 
-def load_text(text: str, folder: Path, own: Mapping[str, Path]) -> Release:
+def _load_text(text: str, folder: Path, own: Mapping[str, Path]) -> Release:
     """A release file in `folder`. `own` has the console's dictionary and releases, by the names that it may use."""
     document = _confined(text)
     if isinstance(named := document.get("dictionary"), str):
@@ -40,29 +41,41 @@ def load_text(text: str, folder: Path, own: Mapping[str, Path]) -> Release:
     return release_from_toml(text if document == parse_toml(text) else tomlkit.dumps(document), folder)
 
 
-def load_upload(main: FileStorage, others: Sequence[FileStorage], own: Mapping[str, Path]) -> tuple[Release, str]:
-    """The release and its text."""
-    if len(others) > MOST_FILES:
-        raise InputError(f"An upload may have {MOST_FILES} files beside the release file.")
+def load_with_files(text: str, files: Mapping[str, bytes], own: Mapping[str, Path]) -> Release:
+    with _folder_of(files) as folder:
+        return _load_text(text, folder, own)
+
+
+def text_of(file: FileStorage) -> str:
+    """As a command would read that file."""
+    with _folder_of(files_of({}, [file])) as folder:
+        return read_text(folder / str(file.filename), MAX_RELEASE_BYTES)
+
+
+def files_of(kept: Mapping[str, bytes], uploaded: Sequence[FileStorage]) -> dict[str, bytes]:
+    """A file replaces a kept one of its name."""
+    new: dict[str, bytes] = {}
+    for file in uploaded:
+        if not _FILE_NAME.fullmatch(name := file.filename or "") or name in new:
+            raise InputError(f"The file name {quoted(name)} cannot be used, or is given twice. Rename the file.")
+        new[name] = file.read()
+    files = {**kept, **new}
+    if len(files) > MOST_FILES or sum(map(len, files.values())) > MOST_BYTES:
+        raise InputError(f"A release file may have {MOST_FILES} files beside it, and {MOST_BYTES // 2**20} MiB in all.")
+    return files
+
+
+@contextmanager
+def _folder_of(files: Mapping[str, bytes]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
-        folder = Path(scratch)
         try:
-            *_, path = [_saved(file, folder) for file in (*others, main)]
-            text = read_text(path, MAX_RELEASE_BYTES)
-            return load_text(text, folder, own), text
+            for name, data in files.items():
+                (Path(scratch) / name).write_bytes(data)
+            yield Path(scratch)
         except OSError as error:
-            raise InputError(
-                f"The upload cannot be stored or read: {error.strerror}. Check the files' names."
-            ) from None
+            raise InputError(f"The upload cannot be read: {error.strerror}. Check the files' names.") from None
         except InputError as error:
-            raise InputError(str(error).replace(str(folder / "_")[:-1], "")) from None
-
-
-def _saved(file: FileStorage, folder: Path) -> Path:
-    if not _FILE_NAME.fullmatch(name := file.filename or "") or (folder / name).exists():
-        raise InputError(f"The file name {quoted(name)} cannot be used, or is given twice. Rename the file.")
-    file.save(folder / name)
-    return folder / name
+            raise InputError(str(error).replace(str(Path(scratch) / "_")[:-1], "")) from None
 
 
 def _confined(text: str) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from fedanon.core.net.request import Job
-from fedanon.core.outputs import outputs_of
 from fedanon.core.page.wording import counted
 from fedanon.core.release.plan import Sections, as_text
 from fedanon.core.release.summary import Setting, Summary, summarize
 from fedanon.core.text import aligned, printable
 from fedanon.party.books.budget import Budget
 from fedanon.party.node.dataset import Dataset
+from fedanon.party.outputs.sides import costs_of
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,8 @@ def summary_at_site(job: Job, dataset: Dataset | None, budget: Budget | None, ri
 
 
 def _spent(job: Job, budget: Budget) -> list[str]:
-    if not (asked := sum(output.demands.epsilon for output in outputs_of(job.release))):
+    if not (costs := costs_of(job.release)):
         return []
-    balance = budget.balance()
-    more = max(int((balance["epsilon"] - balance["epsilon_spent"]) / asked + 1e-9) - 1, 0)
+    more = max(budget.room_for(*costs) - 1, 0)
     left = f"room for {counted(more, 'more request')}" if more else "no room for another request"
     return [f"It uses up part of this hospital's lifetime allowance for such results, leaving {left} like this."]

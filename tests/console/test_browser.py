@@ -1,233 +1,285 @@
-"""The console in Chromium at a tablet's width, by keyboard, against the demo's nodes. axe checks each page.
+"""The console in Chromium, against the demo's nodes. The tests share one federation, so keep their order."""
 
-With FEDANON_PICTURES set to a folder, a picture of each page goes there.
-"""
-
-import os
-import shutil
-import zipfile
-from contextlib import ExitStack
-from pathlib import Path
-
+import pandas as pd
 import pytest
-from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
 
-import fedanon
 from fedanon._console.accounts import Accounts
-from fedanon._console.demo import DECIDING, HUB, Demo
-from fedanon._console.front import Front
-from fedanon._console.server import serving
-from fedanon.party.officer import Officer
+from fedanon._console.demo import DECIDING, HUB
+from fedanon.core.spec.dictionary import load_dictionary
+from tests.support.browser import CHROMIUM, Person, Stage
+from tests.support.commands import fedanon
 from tests.support.federation import eventually, free_address
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH"), pytest.mark.xdist_group("console")]
-TABLET, DESK = {"width": 768, "height": 1024}, {"width": 1280, "height": 860}
-MILLISECONDS = 120_000
-
-
-class Stage:
-    """The demo's members and two of their consoles, each of which can be stopped."""
-
-    def __init__(self, demo, browser):
-        self.demo, self.browser, self.running, self.urls = demo, browser, {}, {}
-
-    def start_node(self, name):
-        self.running[name] = ExitStack()
-        self.running[name].enter_context(self.demo.member(name))
-
-    def start_console(self, name):
-        port = int((self.urls.get(name) or free_address()).rpartition(":")[2])
-        stack = self.running[f"console of {name}"] = ExitStack()
-        self.urls[name] = stack.enter_context(serving(self.demo.homes[name], Front("127.0.0.1", port)))
-
-    def stop(self, name):
-        self.running.pop(name).close()
-
-
-class Person:
-    """Uses no mouse. Whatever the browser complains of, such as a breach of the security policy, is in `faults`."""
-
-    def __init__(self, stage, member, name):
-        self.page, self.faults, url = stage.browser.new_page(viewport=TABLET), [], stage.urls[member]
-        self.page.set_default_timeout(MILLISECONDS)
-        self.page.on("pageerror", lambda error: self.faults.append(error))
-        self.page.on("console", lambda line: "Content Security" in line.text and self.faults.append(line.text))
-        self.page.on("request", lambda sent: sent.url.startswith(url) or self.faults.append(sent.url))
-        self.page.goto(url)
-        if name == "researcher":
-            self.looks_at("sign-in", "No account, or a forgotten password?")
-        self.page.get_by_label("Name").press_sequentially(name)
-        self.page.keyboard.press("Tab")
-        self.page.keyboard.type(f"{stage.demo.password}\n")
-        self.sees("Sign out")
-
-    def presses(self, role, name, key="Enter"):
-        control = self.page.get_by_text(name) if role == "summary" else self.page.get_by_role(role, name=name)
-        assert control.first.evaluate("control => control.tabIndex") == 0
-        control.first.press(key)
-
-    def opens(self, link, picture, text):
-        self.presses("link", link)
-        self.looks_at(picture, text)
-
-    def approves(self):
-        self.presses("checkbox", "I have read", "Space")
-        self.page.keyboard.press("Tab")
-        self.page.keyboard.press("Enter")
-        self.sees("You approved")
-
-    def sees(self, text):
-        expect(self.page.locator("body")).to_contain_text(text, timeout=MILLISECONDS, use_inner_text=True)
-        self.page.wait_for_load_state()
-
-    def looks_at(self, picture, text):
-        self.sees(text)
-        if folder := os.environ.get("FEDANON_PICTURES"):
-            self.page.set_viewport_size(DESK)
-            self.page.screenshot(path=Path(folder) / f"{picture}.png", full_page=True)
-            self.page.set_viewport_size(TABLET)
-        found = Axe().run(self.page)
-        assert not found.violations_count, f"{picture}: {found.generate_report()}"
-        assert self.page.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
-        assert not self.faults
-
-    def downloads(self, role, name):
-        with self.page.expect_download() as download:
-            self.presses(role, name)
-        return Path(download.value.path())
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH"),
+    pytest.mark.xdist_group("console"),
+    pytest.mark.timeout(600),
+]
+COUNTS = {"view": "", "statistics.entries": "1"}
+FIRST = "Häufigkeit bei Erwachsenen"
 
 
 @pytest.fixture(scope="module")
 def members(tmp_path_factory):
-    flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as playwright:
-        stage = Stage(Demo(tmp_path_factory.mktemp("demo"), 400, key_bits=512), None)
-        try:
-            for name in reversed(stage.demo.homes):
-                stage.start_node(name)
-            stage.start_console(HUB)
-            stage.start_console(DECIDING)
-            stage.browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-            stage.demo.wait_for_members()
-            yield stage
-        finally:
-            for name in list(stage.running):
-                stage.stop(name)
+    with Stage.playing(tmp_path_factory.mktemp("demo")) as stage:
+        Accounts(stage.demo.homes[DECIDING]).set("ann", ["officer", "steward"], stage.demo.password, by="a test")
+        stage.researcher, stage.officer = Person(stage, HUB), Person(stage, DECIDING, "officer")
+        stage.researcher.looks_at("sign-in", "No account, or a forgotten password?")
+        stage.researcher.signs_in("researcher")
+        stage.columns = list(load_dictionary(stage.demo.homes[HUB].path / "columns.toml").columns)
+        yield stage
 
 
 @pytest.fixture
 def stage(members):
-    yield members
-    for context in members.browser.contexts:
-        context.close()
+    for person in (members.researcher, members.officer):
+        person.page.goto(person.url)
+    return members
 
 
-@pytest.mark.timeout(600)
-def test_from_composing_through_approval_to_a_verified_download(stage, tmp_path):
-    researcher = Person(stage, HUB, "researcher")
-    page = researcher.page
-    researcher.opens("Upload", "upload", "Upload a release file")
-    researcher.presses("link", "Compose")
-    researcher.sees("Give the release a name.")
-    page.get_by_label("Name of the release").fill("Diagnoses of adults")
-    page.get_by_label("Purpose").fill("Plan next year's clinics by age and sex")
+def composes(researcher, name, fields):
+    researcher.page.goto(f"{researcher.url}/compose?draft=new")
+    researcher.fills({"name": name, "purpose": "To plan next year's clinics", **fields})
+
+
+def launches(stage, name):
+    stage.researcher.submits("Review and launch", "Ask the sites")
+    stage.researcher.submits("Ask the sites", "The sites have been asked")
+    stage.approve(name)
+
+
+def test_a_table_and_statistics_from_the_form_through_approval_to_a_verified_download(stage, tmp_path):
+    researcher, officer, page = stage.researcher, stage.officer, stage.researcher.page
+    researcher.opens("Compose", "Fill in “Name of the release”.")
+    page.get_by_label("Name of the release").fill(FIRST)
+    page.get_by_label("Purpose").fill("To plan next year's clinics by age and sex")
     researcher.presses("summary", "A condition on Age")
     page.get_by_label("Age from").fill("18")
     for column, first_letter in (("age", "C"), ("sex", "C"), ("diagnosis", "S")):
         page.locator(f'[name="role.{column}"]').press(first_letter)
     researcher.sees("in groups of at least 10")
     researcher.presses("checkbox", "Publish figures", "Space")
-    page.get_by_label("Kind").press("C")
-    page.get_by_role("group", name="Separately by").get_by_label("Diagnosis").press("Space")
+    page.locator('[name="statistics.0.kind"]').press("C")
+    researcher.fills({"statistics.0.by": ["diagnosis"]})
     researcher.sees("count by diagnosis")
 
-    # Neither the draft nor the sign-in is lost with the console.
+    # Neither the draft nor the sign-in is lost with the console, nor an edit as the page is left.
     stage.stop(f"console of {HUB}")
     stage.start_console(HUB)
     page.reload()
-    researcher.looks_at("compose", "count by diagnosis")
-    assert "[cohort.age]" in researcher.downloads("button", "Save as a file").read_text()
-    researcher.presses("button", "Review and launch")
-    researcher.looks_at("review", "Ask the sites")
-    researcher.presses("button", "Ask the sites")
-    researcher.looks_at("waiting-for-sites", "keeps itself up to date")
+    page.get_by_label("Investigator").fill("The last edit")
+    researcher.opens("Glossary", "Quasi-identifier", "glossary")
+    researcher.opens("Compose", "count by diagnosis", "compose")
+    saved = researcher.downloads("button", "Save as a file").read_text()
+    assert "[cohort.age]" in saved and "The last edit" in saved
+    researcher.submits("Review and launch", "Ask the sites", "review")
+    researcher.submits("Ask the sites", "keeps itself up to date", "waiting-for-sites")
 
-    officer = Person(stage, DECIDING, "officer")
-    officer.sees("The node is connected")
-    officer.looks_at("waiting", "Diagnoses of adults")
-    officer.opens("Diagnoses of adults", "request", "It is inside this site's policy.")
-    officer.approves()
-    for site in ("north", "south"):  # a cohort waits for every site's officer
-        other = Officer(stage.demo.homes[site], "a test")
-        other.approvals.approve(eventually(other.approvals.pending)[0].code)
+    officer.looks_at("waiting", FIRST)
+    officer.opens(FIRST, "What could go wrong for a patient", "request")
+    assert "birth date" in officer.text and "whose age is at least 18" in officer.text and "ε" not in officer.text
+    officer.presses("summary", "The exact terms")
+    officer.looks_at("exact-terms", "It is inside this site's policy.")
+    officer.presses("checkbox", "I have read", "Space")
+    with officer.page.expect_navigation():  # as a double click does, but surely twice
+        officer.page.evaluate("""async () => {
+            const form = document.querySelector("[action$=approve]");
+            await fetch(form.action, { method: "POST", body: new FormData(form) });
+            form.submit();
+        }""")
+    officer.sees("Approved by officer officer")
+    assert "Nothing was" not in officer.text and len(stage.officers[DECIDING].audit.about('approved"')) == 1
+    request = page.url
+    researcher.opens("Glossary", "Quasi-identifier")
+    stage.approve(FIRST)  # a cohort waits for every site's officer
 
-    researcher.sees("its files are verified")
-    researcher.opens("Get the report", "release", "What was checked")
-    zipfile.ZipFile(researcher.downloads("link", "Download all files")).extractall(tmp_path)
-    [folder] = tmp_path.iterdir()
-    assert fedanon.verify(folder, stage.demo.homes[HUB].member().roster.fingerprint).name == "Diagnoses of adults"
+    eventually(lambda: page.goto(f"{researcher.url}/releases") and FIRST in researcher.text, 120)
+    researcher.looks_at("releases", FIRST)
+    page.goto(request)
+    result = researcher.gets_verified(tmp_path, FIRST)
+    researcher.looks_at("release", "view.csv, its first 25 rows")
     numbers = researcher.downloads("link", "as numbers").read_text()
-    assert numbers == fedanon.load(folder).numeric.to_csv(index=False, lineterminator="\n")
-    researcher.opens("Requests", "launches", "Who is connected")
-    officer.opens("Budget and views", "ledger", "9 left of 10")
-    officer.opens("Policy", "policy", "Days in hospital")
-    officer.presses("link", "Audit log")
-    officer.presses("button", "Check the log")
-    officer.looks_at("audit", "entries holds")
-    officer.sees("officer officer")
-    officer.opens("Releases", "releases", "Open the report")
-    officer.presses("link", "Open the report")
-    officer.sees("The promise in short")
+    assert numbers == result.numeric.to_csv(index=False, lineterminator="\n")
+    researcher.opens("Open the report", "The promise in short")
+    officer.opens("Budget and views", "49 left of 50", "ledger")
+    officer.opens("Policy", "Days in hospital", "policy")
 
 
-@pytest.mark.timeout(600)
-def test_two_approvers_a_stopped_node_and_declining(stage):
-    home = stage.demo.homes[DECIDING]
-    home.node_file.write_text(home.node_file.read_text().replace('approve = "manual"', "approvers = 2"))
+def test_a_follow_up_adds_every_other_column(stage, tmp_path):
+    researcher, name = stage.researcher, f"{FIRST}, followed up"
+    researcher.opens(FIRST, "Follow it up")
+    researcher.submits("Follow it up", "its columns: age, sex, diagnosis")
+    assert not researcher.page.locator('[name="role.age"]').count()
+    assert not [
+        key for key in ("k", "means", "persons") if researcher.page.locator(f'[name="view.{key}"]').is_visible()
+    ]
+    added = {"zip": "quasi", "days": "sensitive"}
+    researcher.fills({f"role.{column}": role for column, role in added.items()})
+    researcher.looks_at("follow-up", f"It follows {FIRST}")
+    stage.researcher.submits("Review and launch", "Ask the sites")
+    stage.researcher.submits("Ask the sites", "The sites have been asked")
+    stage.officer.opens(name, "adding ZIP code and days in hospital")
+    assert "override would" not in stage.officer.text
+    stage.approve(name)
+    assert {"age", "sex", "diagnosis", *added} <= set(researcher.gets_verified(tmp_path, name).view)
+
+    composes(researcher, "Later", {})
+    with researcher.page.expect_navigation():
+        researcher.fills({"view.kind": "follow-up"})
+    [latest] = researcher.page.locator('[name="view.follows"] option').all_inner_texts()
+    assert latest.startswith(name)
+
+
+def test_a_private_sample_and_ratios_on_a_timeline_adjusted_for_age(stage, tmp_path):
+    researcher = stage.researcher
+    composes(researcher, "Readmission", {"view.kind": "private", "role.sex": "quasi", "statistics": True})
+    researcher.fills({"index.events": "stay", "statistics.0.kind": "hazards", "statistics.0.event": "readmitted"})
+    researcher.fills({"statistics.0.time": "days_to_readmission", "statistics.0.covariates": ["age", "sex"]})
+    researcher.presses("summary", "Less detail")
+    researcher.fills({"detail.age": "step 50", "detail.days_to_readmission": "step 60"})
+    researcher.submits("Add a question", "Question 2")
+    researcher.fills({"statistics.1.kind": "count", "statistics.1.by": ["zip", "diagnosis", "days"], "persons": "900"})
+    researcher.sees("too many cells")
+    researcher.fills({"statistics.1.by": ["zip", "diagnosis"]})
+    launches(stage, "Readmission")
+    result = researcher.gets_verified(tmp_path, "Readmission")
+    assert "sex" in result.view and "age" in result.statistics["hazards_1"].to_csv()
+
+
+def test_synthetic_rows_of_every_column(stage, tmp_path):
+    pytest.importorskip("mbi")
+    researcher = stage.researcher
+    composes(researcher, "Made up", {"view": False, "synthetic": True, "synthetic.columns": stage.columns})
+    launches(stage, "Made up")
+    researcher.gets_verified(tmp_path, "Made up")
+    rows = pd.read_csv(researcher.downloads("link", "Download synthetic rows"))
+    assert set(rows) == {"synthetic", *stage.columns} and len(rows) > 1000
+
+
+def test_a_declined_request_takes_its_override_along_and_can_be_changed_and_sent_again(stage):
+    researcher, officer, books = stage.researcher, stage.officer, stage.officers[DECIDING].books
+    stage.demo.ask(name="Second table", statistics="")
+    composes(researcher, "Another draft", {})
+    officer.opens("Second table", "this cannot go ahead", "doomed")
+    officer.opens("See what an override", "what it could expose", "override")
+    officer.page.get_by_label("Why").fill("An audit")
+    officer.submits("Record the override", "An officer has allowed this table")
+    officer.opens("Budget and views", "Second table: An audit")
+    officer.page.go_back()
+    officer.gives_reason("Decline it", "ZIP codes are <b>not</b> needed", "Decline", "Declined by officer officer")
+    officer.looks_at("declined-here", "What has happened")
+    eventually(lambda: not books.all()[0].ledger.overrides())
+
+    researcher.opens("Requests", "Declined", "requests")
+    researcher.opens("Second table", "central's officer declined this release: ZIP codes are <b>not</b>", "declined")
+    researcher.submits("Copy it and change it", "The plan so far")
+    assert researcher.page.get_by_label("Name of the release").input_value() == "Second table"
+    researcher.fills({"role.zip": ""})
+    researcher.submits("Review and launch", "Ask the sites")
+    researcher.submits("Ask the sites", "The sites have been asked")
+    stage.demo.ask(name="Unrelated", **COUNTS)
+    officer.opens("Waiting", "Unrelated")
+    officer.opens("Second table", "It resembles “Second table”")
+    officer.opens("Waiting", "Unrelated")
+    officer.opens("Unrelated", "Waits for an officer")
+    assert not [word for word in ("resembles", "probe") if word in officer.page.content()]
+    officer.gives_reason("Decline it", "No", "Decline", "Declined")
+
+    researcher.presses("summary", "Cancel this request")
+    researcher.submits("Cancel the request", "It was cancelled")
+    stage.demo.ask(name="Too much", **COUNTS, **{"statistics.epsilon": "11"})
+    researcher.opens("Requests", "Another draft")
+    researcher.sees("Refused")
+    assert all(word in researcher.text for word in ("Declined", "Cancelled", "Done"))
+
+    officer.opens("Audit log", "name: Second table")
+    officer.submits("Check the log", "entries holds", "audit")
+    head = officer.page.locator(".command").inner_text()
+    for typed, answer in ((head[1:], "not a whole head"), ("01"[head[0] == "0"] + head[1:], "it was mistyped")):
+        officer.page.get_by_label("An earlier head").fill(typed)
+        officer.submits("Check the log", answer)
+
+
+def test_the_pages_and_the_command_show_the_nodes_own_state_and_policy(stage):
+    officer, home = stage.officer, stage.demo.homes[DECIDING]
+    stage.stop("south")  # so that nothing starts
+    stage.demo.ask(name="Counts", **COUNTS)
+    with stage.changed('approve = "manual"', "approvers = 2\nleast_kk = 1", "policy-faulty"):
+        officer.opens("Counts", "Waits for an officer")
+        assert "(waits for an officer)" in fedanon("approve", home.path).stdout
+        officer.opens("Policy", "has a fault, and is not in force")
+
+    with stage.changed('approve = "manual"', "approvers = 2"):
+        officer.opens("Waiting", "Waits for two officers")
+        officer.opens("Counts", "Decision")
+        officer.approves("and needs a second officer")
+        officer.gives_reason("Take the approval back", "Too soon", "Take back", "is taken back")
+
+        # His sign-in ends under a ticked form, and she signs in at his desk.
+        officer.presses("checkbox", "I have read", "Space")
+        Accounts(home).set("officer", ["officer"], stage.demo.password, by="a test")
+        officer.submits("Approve", "Your sign-in has expired")
+        officer.signs_in("ann")
+        assert "Send it now" not in officer.text and not stage.officers[DECIDING].approvals.pending()[0].officers
+
+    source = home.path / "patients.csv"
+    rows = source.read_text()
+    source.write_text(rows.replace(",diagnosis,", ",other,", 1))
+    officer.opens("Counts", "Decision")
     Accounts(home).set("ann", ["officer", "steward"], stage.demo.password, by="a test")
-    books = Officer(home, "a test")
-    eventually(lambda: "policy-reread" in [entry["event"] for entry in books.audit.entries()])
-    stage.demo.ask()
-    first, second = (Person(stage, DECIDING, name) for name in ("officer", "ann"))
-    first.presses("link", "Diagnoses by age")
-    first.sees("Two different officers must approve it.")
-    first.approves()
-    first.sees("Needs a second officer")
+    officer.submits("Start a dry run", "What you typed is kept")
+    officer.signs_in("ann")
+    officer.looks_at("resume", "signed in again")
+    officer.submits("Send it now", "diagnosis\tall\tthe data has no such column", "dry-run")
+    source.write_text(rows)
 
+    mail = f'\n[mail]\nserver = "{free_address()}"\nsender = "a@b.example"\nto = ["c@b.example"]\n[datasets.patients]'
+    with stage.changed("\n[datasets.patients]", mail):
+        officer.opens("Health", "Not every officer is told of requests", "health")
+
+    stage.stop(HUB)
     stage.stop(DECIDING)
-    second.looks_at("node-stopped", "The node is not connected.")
-    second.opens("See its health", "health", "It is not connected.")
-    second.presses("link", "Waiting")
-    second.presses("link", "Diagnoses by age")
-    second.presses("button", "Start a dry run")
-    second.looks_at("dry-run", "The data fits")
-    second.presses("link", "Diagnoses by age")
-    if books.books.views(books.books.all()[0]):  # the other test has published one
-        second.opens("See what overriding", "override", "what it could expose")
-        second.presses("link", "Diagnoses by age")
-    second.presses("summary", "Decline it")
-    second.page.keyboard.press("Tab")
-    second.page.keyboard.type("ZIP codes are <b>not</b> needed")
-
-    # Her sign-in ends while she types, and the reason survives.
-    Accounts(home).set("ann", ["officer", "steward"], stage.demo.password, by="a test")
-    second.presses("button", "Decline")
-    second.sees("What you typed is kept.")
-    second.page.get_by_label("Name").fill("ann")
-    second.page.get_by_label("Password").press_sequentially(f"{stage.demo.password}\n")
-    second.looks_at("resume", "signed in again")
-    second.presses("button", "Send it now")
-    second.looks_at("nothing-waits", "You declined")
-    first.page.goto(f"{stage.urls[DECIDING]}/compose")
-    first.looks_at("forbidden", "with the role researcher")
-
+    officer.opens("Waiting", "service is stopped", "node-stopped")
     stage.start_node(DECIDING)
-    researcher = Person(stage, HUB, "researcher")
-    researcher.presses("link", "Diagnoses by age")
-    researcher.looks_at("declined", "central's officer declined this release: ZIP codes are <b>not</b> needed")
+    officer.sees("cannot reach the coordinator")
+    officer.opens("Counts", "cannot reach the coordinator")
+    officer.approves("Approved by officer ann")
+    assert "It starts when" not in officer.text
+    stage.start_node(HUB)
+    stage.start_node("south")
+    stage.approve("Counts")
+    officer.opens("Waiting", "Nothing waits")
+
+
+def test_a_request_that_the_policy_has_approved_says_so(stage):
+    approvals = stage.officers[DECIDING].approvals
+    eventually(lambda: approvals.past(1)[0].state.stage == "done")  # which lifts the hold of the refusals before
+    with (
+        stage.changed('approve = "manual"', 'approve = "automatic"'),
+        stage.changed("automatic", "manual", site="north"),
+    ):
+        stage.demo.ask(name="By the rules", **COUNTS)
+        stage.officer.opens("By the rules", "Decision")
+        eventually(lambda: stage.officer.page.reload() and "Approved by this hospital's standing" in stage.officer.text)
+        assert "I have read" not in stage.officer.text
+        stage.officer.gives_reason("Decline it", "Not now", "Decline", "Declined")
+
+
+def test_an_upload_keeps_its_files_after_an_error(stage, tmp_path):
+    researcher = stage.researcher
+    release = 'name = "Sent"\n[columns.sex]\nrole = "quasi"\ntype = "category"\nvalues = "sex.txt"\n[view]\nk = 1\n'
+    (tmp_path / "study.toml").write_text(release)
+    (tmp_path / "sex.txt").write_text("Female\nMale")
+    researcher.opens("Upload", "Upload a release file")
+    researcher.page.locator("[name=release]").set_input_files(tmp_path / "study.toml")
+    researcher.page.locator("[name=others]").set_input_files(tmp_path / "sex.txt")
+    researcher.submits("Review the plan", "view.k: must be", "upload")
+    researcher.fills({"release_text": release.replace("k = 1", "k = 10")})
+    researcher.submits("Review the plan", "2 categories")
+
+    researcher.page.goto(f"{researcher.url}/audit")
+    researcher.looks_at("forbidden", "with the role officer")
     dictionary = stage.demo.homes[HUB].path / "columns.toml"
     hidden = dictionary.rename(dictionary.with_suffix(".away"))
-    researcher.opens("Compose", "no-dictionary", "no dictionary to compose from")
+    researcher.opens("Compose", "no dictionary to compose from", "no-dictionary")
     hidden.rename(dictionary)

@@ -51,4 +51,4 @@ def test_the_demo_leaves_a_request_waiting_where_it_says():
             re.findall(r"Password: (\S+)", printed),
         )
         get = signed_in(url, "officer", password)
-        eventually(lambda: "Not decided" in get("/requests"))
+        eventually(lambda: "Waits for an officer" in get("/requests"))

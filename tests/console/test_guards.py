@@ -19,13 +19,26 @@ SITE, OFFICER, RESEARCHER = {"officer", "steward"}, {"officer"}, {"researcher"}
 # Written out, so that a route which declares the wrong roles is found.
 ALLOWED = {
     **dict.fromkeys(["requests.waiting", "requests.show", "requests.dry_run", "books.ledger", "books.policy"], SITE),
-    **dict.fromkeys(["audit.log", "audit.check", "audit.entries", "health.checks"], SITE),
-    **dict.fromkeys(["requests.approve", "requests.decline", "requests.take_back", "requests.override"], OFFICER),
+    **dict.fromkeys(["audit.log", "audit.check", "audit.entries", "health.checks", "proposals.show"], SITE),
+    **dict.fromkeys(
+        [
+            "requests.approve",
+            "requests.decline",
+            "requests.take_back",
+            "requests.override",
+            "proposals.accept",
+            "proposals.decline",
+        ],
+        OFFICER,
+    ),
     **dict.fromkeys(["books.withdraw_override", "books.drop_rows", "books.abandon", "books.finish"], OFFICER),
     **dict.fromkeys(["books.reinstate", "books.accept_turnover"], OFFICER),
-    **{f"releases.{name}": set(ROLES) for name in ("listed", "show", "report", "file", "archive", "numeric")},
+    **{
+        f"releases.{name}": set(ROLES)
+        for name in ("listed", "show", "report", "file", "archive", "numeric", "synthetic")
+    },
     **{f"launches.{name}": RESEARCHER for name in ("listed", "review", "show", "cancel", "saved")},
-    **dict.fromkeys(["compose.compose", "compose.upload"], RESEARCHER),
+    **dict.fromkeys([f"compose.{name}" for name in ("compose", "values", "upload", "copy", "delete")], RESEARCHER),
 }
 PUBLIC = {
     "static",

@@ -9,11 +9,14 @@ from contextlib import closing
 import pytest
 from markupsafe import Markup
 
+from fedanon._console import store
 from fedanon._console.accounts import ROLES, Accounts
+from fedanon._console.workbench import Workbench
+from fedanon.core.storage.database import Schema, transaction
 from fedanon.party.officer import Officer
 from tests.support.console import PASSWORD, Parsed, Visitor, app_of, in_background, serving_in_background, value_of
 from tests.support.federation import Federation, eventually
-from tests.support.releases import STATISTICS, STUDY
+from tests.support.releases import DICTIONARY, STATISTICS, STUDY
 
 WHOM = {"site": ["north", "south", "west"], "dataset": "patients", "persons": "120"}
 FIELDS = ("name", "purpose", "investigator", "ethics", "recipient", "label", "value", "alias", "query", "column")
@@ -198,6 +201,23 @@ def test_an_upload_reads_no_file_of_the_machine_and_has_a_limit(tmp_path):
     assert large.status_code == 413 and "32 MiB" in large.text
 
 
+def test_a_draft_of_the_first_format_opens_whole(tmp_path):
+    home = Federation(tmp_path).homes["hub"]
+    (home.path / "columns.toml").write_text(DICTIONARY)
+    fields = [("site", site) for site in WHOM["site"]] + [("dataset", "patients"), ("persons", "99"), ("name", "old")]
+    fields += [("view", "on"), ("k", "12"), ("l", "3"), ("role.age", "quasi"), ("role.diagnosis", "sensitive")]
+    fields += [("in.sex", "F"), ("statistics", "on"), ("epsilon", "0.5"), ("sites_per_person", "2"), ("query", "0")]
+    fields += [("query", "1"), ("kind.1", "mean"), ("title.1", "ages"), ("column.1", "age"), ("by.1", "sex")]
+    with transaction(home.state / "console.sqlite", Schema([store._FORMAT_1])) as database:
+        database.execute("INSERT INTO drafts VALUES ('researcher', ?)", (json.dumps(fields),))
+    researcher = Visitor(app_of(home, ["researcher"]), "researcher")
+    assert value_of("view.k", researcher.get("/compose").text) == "12"
+    [draft] = Workbench(home).drafts("researcher")
+    saved = tomllib.loads(researcher.post("/compose", draft.typed.to_dict(flat=False), action="save").text)
+    assert (saved["view"]["l"], saved["cohort"], saved["statistics"]["epsilon"]) == (3, {"sex": {"in": ["F"]}}, 0.5)
+    assert saved["statistics"]["query"] == [{"name": "ages", "kind": "mean", "column": "age", "by": ["sex"]}]
+
+
 def test_what_is_composed_is_a_release_file_that_uploads_as_the_same_release(tmp_path):
     home = Federation(tmp_path).homes["hub"]
     (home.path / "columns.toml").write_text(
@@ -208,22 +228,25 @@ def test_what_is_composed_is_a_release_file_that_uploads_as_the_same_release(tmp
         "arm = { type = 'category', values = ['A', 'B'] }\n"
     )
     researcher = Visitor(app_of(home, ["researcher"]), "researcher")
-    form = WHOM | {"name": marked("name"), "purpose": "Two\r\nlines", "date": "2027-01-15", "min.age": "18"}
-    form |= {"view": "on", "k": "10", "l": "2", "role.age": "quasi", "strata.age": "50, 65", "role.died": "sensitive"}
-    form |= {"statistics": "on", "epsilon": "0.5", "sites_per_person": "1", "query": ["0", "1"], "column.0": "age"}
-    form |= {"kind.0": "survival", "time.0": "days", "event.0": "died", "by.0": ["arm"]}
-    form |= {"kind.1": "logistic", "event.1": "died", "covariates.1": ["arm"]}
+    form = WHOM | {"name": marked("name"), "purpose": "Two\r\nlines", "date": "2027-01-15", "min.age": "20"}
+    form |= {"view": "on", "view.k": "10", "view.l": "2", "role.age": "quasi", "strata.age": "50, 60"}
+    form |= {"role.died": "sensitive", "detail.age": "step 10", "statistics": "on", "statistics.entries": "2"}
+    asked = {"epsilon": "0.5", "sites_per_person": "1", "0.column": "age", "0.kind": "survival", "0.time": "days"}
+    asked |= {"0.event": "died", "0.by": ["arm"], "1.kind": "logistic", "1.event": "died", "1.covariates": ["age"]}
+    form |= {f"statistics.{key}": value for key, value in asked.items()}
     form |= {"synthetic": "on", "synthetic.columns": ["arm", "died"], "synthetic.sites_per_person": "1"}
     form |= {"synthetic.epsilon": "1", "synthetic.delta": "1e-9"}
-    wrong = researcher.post("/compose", form, epsilon="0,5", action="review")
+    wrong = researcher.post("/compose", form | {"statistics.epsilon": "0,5"}, action="review")
     assert wrong.status_code == 422 and "is not a number" in wrong.text
     kept = researcher.get("/compose").text
-    assert value_of("epsilon", kept) == "0,5" and ">Two\nlines<" in kept and "marquee" not in Parsed(kept).names
+    assert value_of("statistics.epsilon", kept) == "0,5"
+    assert ">Two\nlines<" in kept and "marquee" not in Parsed(kept).names
 
     saved = researcher.post("/compose", form, action="save")
     assert saved.status_code == 200, Parsed(saved.text).text[:600]
     document = tomllib.loads(saved.text)
-    assert document["cohort"] == {"age": {"min": 18}} and document["columns"]["age"]["strata"] == [50, 65]
+    assert document["cohort"] == {"age": {"min": 20}}
+    assert document["columns"]["age"] == {"role": "quasi", "strata": [50, 60], "step": 10}
     assert [query["kind"] for query in document["statistics"]["query"]] == ["survival", "logistic"]
     assert document["synthetic"]["columns"] == ["arm", "died"]
     researcher.post("/compose", form, action="review")

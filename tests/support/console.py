@@ -56,7 +56,7 @@ def signed_in(url, name, password):
 
 
 def value_of(name, page):
-    return re.search(f'name="{name}" value="([^"]*)"', page)[1]
+    return re.search(f'name="{name}"[^>]* value="([^"]*)"', page)[1]
 
 
 class Parsed(HTMLParser):

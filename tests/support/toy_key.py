@@ -56,7 +56,7 @@ def look_for_it(folder):
     page = researcher.get("/compose").text
     assert "Petals of a group" in page and value_of("view.petals", page) == "5"
     form = {"name": "toy", "site": ["north", "south", "west"], "dataset": "patients", "persons": "100"}
-    form |= {"view": "on", "k": "10", "role.age": "quasi", "view.petals": "7"}
+    form |= {"view": "on", "view.k": "10", "role.age": "quasi", "view.petals": "7"}
     assert "Each group has 7 petals." in researcher.post("/compose", form, action="plan").text
     assert tomllib.loads(researcher.post("/compose", form, action="save").text)["view"]["petals"] == 7
 

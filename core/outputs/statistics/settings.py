@@ -5,12 +5,23 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedanon.core.spec.event import EventIs
-from fedanon.core.spec.keys import WITHIN_EPSILON, WORDS, Ask, Key, OutputKeys, Table, one_of
+from fedanon.core.spec.keys import (
+    ASK_EPSILON,
+    ASK_SITES,
+    WITHIN_EPSILON,
+    WORDS,
+    Ask,
+    Key,
+    OutputKeys,
+    Table,
+    naming_columns,
+    one_of,
+)
 
 MAX_QUERIES = 1000
 
 Neighbours = Literal["add-remove", "replace"]
-_READ = Key("columns")
+_QUANTILES = Key(harmless=WITHIN_EPSILON.harmless, ask=Ask("Quantiles", "as in 0.25, 0.5"))
 
 
 class Query(Table):
@@ -18,13 +29,13 @@ class Query(Table):
 
     name: Annotated[str, WORDS] = Field(min_length=1, max_length=100)
     kind: Annotated[str, WITHIN_EPSILON]
-    column: Annotated[str | None, _READ] = None
-    by: Annotated[list[str], _READ] = Field(default=[], max_length=20)
-    q: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], WITHIN_EPSILON] = Field(default=[], max_length=100)
-    time: Annotated[str | None, _READ] = None
-    event: Annotated[str | None, _READ] = None
+    column: Annotated[str | None, naming_columns("Of")] = None
+    by: Annotated[list[str], naming_columns("Separately by")] = Field(default=[], max_length=20)
+    q: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], _QUANTILES] = Field(default=[], max_length=100)
+    time: Annotated[str | None, naming_columns("Time")] = None
+    event: Annotated[str | None, naming_columns("Event")] = None
     event_is: EventIs = None
-    covariates: Annotated[list[str], _READ] = Field(default=[], max_length=20)
+    covariates: Annotated[list[str], naming_columns("Covariates")] = Field(default=[], max_length=20)
     weight: Annotated[float, WITHIN_EPSILON] = Field(default=1, gt=0)
 
     @property
@@ -50,19 +61,16 @@ class Query(Table):
 
 
 class StatisticsSettings(Table):
-    epsilon: Annotated[
-        float, Key("largest_epsilon", "budget_epsilon", ask=Ask("Budget to spend", "ε", "1", name="epsilon"))
-    ] = Field(gt=0, le=10**9)
-    delta: Annotated[float, Key("budget_delta", ask=Ask("δ", "optional", name="delta"))] = Field(default=0, ge=0, lt=1)
-    sites_per_person: Annotated[
-        int | None,
-        Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}", "sites_per_person")),
-    ] = Field(default=None, ge=1, le=10**6)
+    epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon", ask=ASK_EPSILON)] = Field(gt=0, le=10**9)
+    delta: Annotated[float, Key("budget_delta", ask=Ask("δ", "optional"))] = Field(default=0, ge=0, lt=1)
+    sites_per_person: Annotated[int | None, Key("least_sites_per_person", ask=ASK_SITES)] = Field(
+        default=None, ge=1, le=10**6
+    )
     neighbours: Annotated[Neighbours, Key(one_of("neighbours", Neighbours, ["add-remove", "replace"]))] = "add-remove"
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)  # two sites may be two trustees
     # `fedanon count` sets this, to draw on the allowance of each site that has one.
     on_allowance: Annotated[bool, Key("count_allowance")] = False
-    query: Annotated[list[Query], _READ] = Field(min_length=1, max_length=MAX_QUERIES)
+    query: Annotated[list[Query], Key("columns")] = Field(min_length=1, max_length=MAX_QUERIES)
 
     @property
     def counts_once(self) -> bool:

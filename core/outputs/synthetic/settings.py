@@ -7,7 +7,7 @@ from pydantic import Field
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.statistics.calibration import largest_rho
 from fedanon.core.spec.column import Column
-from fedanon.core.spec.keys import Ask, Key, OutputKeys, Table, allows
+from fedanon.core.spec.keys import ASK_EPSILON, ASK_SITES, Ask, Key, OutputKeys, Table, allows, naming_columns
 from fedanon.core.spec.limits import MAX_COLUMNS
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.release import Release
@@ -20,15 +20,14 @@ MARK = "synthetic"
 
 
 class SyntheticSettings(Table):
-    epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon", ask=Ask("Budget to spend", "ε", "1"))] = Field(
-        gt=0, le=10**9
-    )
+    epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon", ask=ASK_EPSILON)] = Field(gt=0, le=10**9)
     delta: Annotated[float, Key("budget_delta", ask=Ask("δ", start="1e-9"))] = Field(gt=0, lt=1)
-    sites_per_person: Annotated[
-        int | None, Key("least_sites_per_person", ask=Ask("Sites for one person", "at most", "{sites}"))
-    ] = Field(default=None, ge=1, le=10**6)
+    sites_per_person: Annotated[int | None, Key("least_sites_per_person", ask=ASK_SITES)] = Field(
+        default=None, ge=1, le=10**6
+    )
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0, le=1)
-    columns: Annotated[list[str] | None, Key("columns")] = Field(default=None, max_length=MAX_COLUMNS)  # None is all
+    # None is all.
+    columns: Annotated[list[str] | None, naming_columns("Its columns")] = Field(default=None, max_length=MAX_COLUMNS)
 
     @property
     def rho(self) -> float:

@@ -9,7 +9,19 @@ from pydantic import BeforeValidator, Field
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.view.together import check_together, linked_groups
 from fedanon.core.spec.followed import Followed
-from fedanon.core.spec.keys import WITHIN_EPSILON, Ask, Key, OutputKeys, Table, allows, at_least, limit, one_of
+from fedanon.core.spec.keys import (
+    ASK_EPSILON,
+    ASK_SITES,
+    WITHIN_EPSILON,
+    Ask,
+    Key,
+    OutputKeys,
+    Table,
+    allows,
+    at_least,
+    limit,
+    one_of,
+)
 from fedanon.core.spec.limits import MAX_VALUES
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import Parameter, Rules, radius_heading
@@ -126,12 +138,17 @@ def _edge(edge: object) -> object:
     return edge
 
 
+_ASK_RATE = Ask("Share of persons in the sample", "rate", "0.25")
+
+
 class PrivateSettings(Table):
     """`[view.private]`: a sample under a fixed generalization, which is differentially private."""
 
-    epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon")] = Field(gt=0, le=20)
-    rate: Annotated[Parameter, Key("budget_delta")] = Field(gt=0, le=0.99)
-    sites_per_person: Annotated[int | None, Key("least_sites_per_person")] = Field(default=None, ge=1, le=1000)
+    epsilon: Annotated[float, Key("largest_epsilon", "budget_epsilon", ask=ASK_EPSILON)] = Field(gt=0, le=20)
+    rate: Annotated[Parameter, Key("budget_delta", ask=_ASK_RATE)] = Field(gt=0, le=0.99)
+    sites_per_person: Annotated[int | None, Key("least_sites_per_person", ask=ASK_SITES)] = Field(
+        default=None, ge=1, le=1000
+    )
     levels: Annotated[dict[str, int], WITHIN_EPSILON] = Field(default={})
     edges: Annotated[dict[str, list[Annotated[int | float | str, BeforeValidator(_edge)]]], WITHIN_EPSILON] = Field(
         default={}
@@ -146,11 +163,12 @@ _LEAST_K = at_least(
     compared="Its groups have at least {value} persons, and this site asks for {allowed}.",
 )
 _LABELS = one_of("labels", Labels, ["hierarchy"], '"sets" lists the exact categories of each class')
-_ONLY_NEW = Ask("Only persons who are in no earlier table", name="new_persons", ticked="new")
+_ASK_K = Ask("Smallest group", "k", start="10")
+_ONLY_NEW = Ask("Only persons who are in no earlier table", ticked="new")
 
 
 class ViewSettings(Rules):
-    k: Annotated[int, Key(_LEAST_K, ask=Ask("Smallest group", "k", start="10", name="k"))] = Field(ge=2, le=MAX_K)
+    k: Annotated[int, Key(_LEAST_K, ask=_ASK_K)] = Field(ge=2, le=MAX_K)
     insiders: Annotated[int, Key("allow_no_insiders")] = Field(default=1, ge=0)
     form: Annotated[Form, Key(one_of("forms", Form, ["generalized"], key="form"))] = "generalized"
     labels: Annotated[Labels, Key(_LABELS, says=_exact_categories)] = "hierarchy"
@@ -164,7 +182,7 @@ class ViewSettings(Rules):
             allows("allow_means", True, "means = true", "each class's rounded means"),
             default=lambda release: release.view.form == "generalized" and release.view.bounds != "cuts",
             says="Each group also gets rounded averages and shares, which show where in its range most persons lie.",
-            ask=Ask("Add each group's rounded means", start="on", name="means"),
+            ask=Ask("Add each group's rounded means", start="on"),
         ),
     ] = False
     persons: Annotated[Persons, Key(one_of("persons", Persons, ["all", "new"]), ask=_ONLY_NEW)] = "all"

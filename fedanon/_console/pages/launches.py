@@ -4,19 +4,17 @@ import threading
 
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 
-from fedanon._console import asking, shelf
+from fedanon._console import asking, launching
 from fedanon._console.accounts import RESEARCHER
+from fedanon._console.composer.table import followable
 from fedanon._console.context import PAGE_ROWS, Page, account, console, done, open_to, rows_skipped, status_code
-from fedanon._console.outlook import outlook, release_file
+from fedanon._console.outlook import agreed, outlook, release_file
 from fedanon._console.workbench import Launch
 from fedanon.core.errors import FedanonError, RefusedError
-from fedanon.core.net.outcome import DONE
-from fedanon.core.net.status import RequestStatus, request_status
-from fedanon.core.release.folder import keep_copy
 
 routes = Blueprint("launches", __name__)
 
-_launching, _fetching = threading.Lock(), threading.Lock()
+_launching = threading.Lock()
 
 
 @routes.get("/launches")
@@ -24,16 +22,13 @@ _launching, _fetching = threading.Lock(), threading.Lock()
 def listed() -> Page:
     workbench, status, fault = console().workbench, None, None
     try:
-        status = asking.status(console().home)
-        for ended in status.recent:
-            workbench.settle(ended)
+        status = launching.catch_up_with_all(console().home)
     except FedanonError as error:
         fault = str(error)
     launches, total = workbench.launches(PAGE_ROWS, rows_skipped())
     pending = {one.id: one for one in status.pending} if status else {}
-    return render_template(
-        "launches.jinja", status=status, fault=fault, launches=launches, total=total, pending=pending
-    )
+    shown = {"launches": launches, "total": total, "drafts": workbench.drafts(account().name)}
+    return render_template("launches.jinja", status=status, fault=fault, pending=pending, **shown)
 
 
 @routes.route("/review", methods=["GET", "POST"])
@@ -58,10 +53,13 @@ def review() -> Page:
 def show(run: str) -> Page:
     status, fault = None, None
     try:
-        status = _catch_up(_known(run))
+        status = launching.catch_up(console().home, _known(run))
     except FedanonError as error:
         fault = str(error)
-    return render_template("launch.jinja", launch=_known(run), status=status, fault=fault)
+    launch, dictionary = _known(run), agreed()[0]
+    tables = followable(console().workbench.finished(), dictionary.name) if launch.folder and dictionary else []
+    is_latest = any(one.launch.folder == launch.folder for one in tables)
+    return render_template("launch.jinja", launch=launch, status=status, fault=fault, can_be_followed=is_latest)
 
 
 @routes.post("/launches/<run>/cancel")
@@ -91,24 +89,4 @@ def _launch(seal: str) -> str | None:
             return None
         if seal != new.seal:
             raise RefusedError("Nothing was launched: the release has changed since it was shown. Read it again.")
-        run = asking.ask(home, lambda launcher: launcher.submit(new.release, new.sites, new.dataset), patient=True)
-        workbench.record(account().name, run, new)
-    return run.hex()
-
-
-def _catch_up(launch: Launch) -> RequestStatus | None:
-    """Learn what has become of it, and fetch its files once it is done. Returns its status while it is pending."""
-    home, workbench, run = console().home, console().workbench, bytes.fromhex(launch.id)
-    exit_code = launch.exit_code
-    if exit_code is None:
-        status = request_status(asking.ask(home, lambda launcher: launcher.state(run)))
-        if (exit_code := status.exit_code) is None:
-            return status
-        workbench.settle(status)
-    if exit_code == DONE and launch.folder is None:
-        with _fetching:
-            files = asking.ask(home, lambda launcher: launcher.fetch(run), patient=True)
-            folder = keep_copy(home.releases, launch.name, files).name
-        shelf.verified(home, folder)
-        workbench.deliver(launch, folder)
-    return None
+        return launching.send(home, account().name, new)

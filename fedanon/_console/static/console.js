@@ -28,28 +28,47 @@ async function refresh(element) {
 }
 
 function showFieldsOfKinds(form) {
-  for (const query of form.querySelectorAll(".query")) {
-    const kind = query.querySelector("select").value;
-    for (const field of query.querySelectorAll("[data-kinds]")) {
+  for (const part of form.querySelectorAll(".kinded")) {
+    const kind = part.querySelector("[data-kind]").value;
+    for (const field of part.querySelectorAll("[data-kinds]")) {
       field.hidden = !kind || !field.dataset.kinds.split(" ").includes(kind);
     }
   }
 }
 
-// One post at a time, so that an older draft cannot overtake a newer one.
+// One post at a time. The last one, as the page is left, cannot wait its turn, so each says when it was edited.
 function followComposer(form) {
-  let timer, last = Promise.resolve();
+  const address = form.getAttribute("action"), typed = () => new URLSearchParams(new FormData(form));
+  const redraw = form.querySelector("[data-without-script]");
+  let timer, kept = "0", last = Promise.resolve();
   const post = async () => {
-    const page = await fetched(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(new FormData(form)) });
-    if (page) show(document.getElementById("plan"), page.getElementById("plan"));
+    const edited = form.elements.edited.value, page = await fetched(address, { method: "POST", body: typed() });
+    if (!page) return;
+    kept = edited;
+    show(document.getElementById("plan"), page.getElementById("plan"));
   };
-  form.addEventListener("input", () => {
+  form.addEventListener("input", ({ target }) => {
+    form.elements.edited.value = Date.now();
     showFieldsOfKinds(form);
     clearTimeout(timer);
     timer = setTimeout(() => { last = last.then(post); }, TYPING_MS);
+    // Which columns a follow-up keeps is for the console to say.
+    const isFollowUp = form.elements["view.kind"].value === "follow-up";
+    if ("redraws" in target.dataset && (isFollowUp || "follows" in form.dataset)) form.requestSubmit(redraw);
   });
-  form.addEventListener("submit", () => clearTimeout(timer));
-  form.querySelector("[data-without-script]").hidden = true;
+  form.addEventListener("submit", () => {
+    clearTimeout(timer);
+    kept = form.elements.edited.value = Date.now().toString();
+  });
+  const keep = () => {
+    if (kept !== form.elements.edited.value && navigator.sendBeacon(address, typed())) kept = form.elements.edited.value;
+  };
+  addEventListener("pagehide", keep);
+  document.addEventListener("visibilitychange", keep);
+  document.addEventListener("click", ({ target }) => target.closest("a") && keep());
+  // So that a reload finds this draft, and not another that is newer.
+  history.replaceState(null, "", `${address}?draft=${form.elements.draft.value}${location.hash}`);
+  redraw.hidden = true;
   showFieldsOfKinds(form);
 }
 
