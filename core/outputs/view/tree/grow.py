@@ -69,7 +69,7 @@ class Growth:
                 closed, still_open = await self._split(_batch_step(f"level {level}", number), batch, overall)
                 final.append(closed)
                 next_level += still_open
-            classes = Classes.join(next_level)
+            classes, final = Classes.join(next_level), [Classes.join(final)]
         return await self._finish(self.tree.left_to_right(Classes.join(final)))
 
     async def root(self) -> Classes:
