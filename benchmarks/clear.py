@@ -56,7 +56,7 @@ class Clear(Opener):
                 passes = sizes >= k
                 is_large[own] = passes[:2].all(axis=0) & (passes | (sizes == 0)).all(axis=0)
                 for slots, rules, overall in zip(judge.slots, layout.requirements, judge.overall, strict=True):
-                    values = self._sides(classes, bins, slots.across(bins.slab))[:-1]
+                    values = self._sides(classes, bins, slots.across(bins.slab))[: slots.width]
                     counts = Counts(values, judge.bound, slots.codes[:, class_of], overall)
                     passes &= np.all([rule.shown(counts) for rule in rules], axis=0)
                 passes[2:] |= sizes[2:] == 0

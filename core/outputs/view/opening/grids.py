@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.ragged import distinct
 from fedanon.core.outputs.view.state.axis import Axis
-from fedanon.core.outputs.view.state.region import SHIFT
+from fedanon.core.outputs.view.state.region import SHIFT, last_up_to
 from fedanon.core.protocol.tally import NOWHERE
 
 Codes = Mapping[str, Ints]
@@ -84,9 +84,7 @@ class Bins:
         self.slab = Slab(len(self._keys), self._place)
 
     def _place(self, class_of: Ints, codes: Codes) -> Ints:
-        cell = (
-            np.searchsorted(self._keys, class_of << SHIFT | self._axis.positions(codes[self._axis.name]), "right") - 1
-        )
+        cell = last_up_to(self._keys, class_of, self._axis.positions(codes[self._axis.name]))
         return np.where(self._keys[cell] >> SHIFT == class_of, cell, NOWHERE)
 
 

@@ -27,9 +27,9 @@ def pools(requirements: Sequence[Requirement], k: int) -> int | None:
 
 
 class Slots:
-    """`width` slots for known values in each class, and one more for missing."""
+    """`width` slots for known values in each class, and one more for missing unless the `sizes` rule that out."""
 
-    def __init__(self, column: Column, held: Held, pools: int | None) -> None:
+    def __init__(self, column: Column, held: Held, pools: int | None, sizes: Ints | None = None) -> None:
         self._column, self._held = column, held
         class_of, self._slot = unroll(held.lengths)
         self.width = int(held.lengths.max())
@@ -40,19 +40,27 @@ class Slots:
             dealt, later = np.empty_like(self._slot), common + (self._slot - common) % (pools - common)
             dealt[np.lexsort((-held.counts, class_of))] = np.minimum(self._slot, later)
             self._slot, self.width = dealt, pools
+        self.depth = self.width + (sizes is None or int(sizes.sum()) != int(held.counts.sum()))
+        self._placed: tuple[Ints, Ints] | None = None
         self.codes = np.full((self.width, len(held)), column.domain.size)
         self.codes[self._slot, class_of] = held.codes
 
     def across(self, slab: Slab) -> Slab:
-        """The slab once for each slot, of shape (width + 1, slab.cells)."""
+        """The slab once for each slot, of shape (depth, slab.cells)."""
 
         def place(class_of: Ints, codes: Codes) -> Ints:
-            code, cell = codes[self._column.name], slab.place(class_of, codes)
-            slot = self._slot.take(self._held.region.rank(class_of, code), mode="clip")
-            slot[code == self._column.domain.size] = self.width
-            return np.where(cell < 0, NOWHERE, slot * slab.cells + cell)
+            cell = slab.place(class_of, codes)
+            return np.where(cell < 0, NOWHERE, self._of_rows(class_of, codes[self._column.name]) * slab.cells + cell)
 
-        return Slab((self.width + 1) * slab.cells, place)
+        return Slab(self.depth * slab.cells, place)
+
+    def _of_rows(self, class_of: Ints, code: Ints) -> Ints:
+        """Every slab of a histogram asks this of the same rows."""
+        if self._placed is None or self._placed[0] is not code:
+            slot = self._slot.take(self._held.region.rank(class_of, code), mode="clip")
+            slot[code == self._column.domain.size] = self.depth - 1
+            self._placed = code, slot
+        return self._placed[1]
 
     @cached_property
     def known(self) -> Ints:

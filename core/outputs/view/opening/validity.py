@@ -28,7 +28,9 @@ class Judge:
         """The judge for these classes."""
         # The root is judged exactly, or a release that is possible could be refused.
         slots = [
-            Slots(column, held, None if overall is None else pools(requirements, layout.settings.k))
+            Slots(column, held, None)
+            if overall is None
+            else Slots(column, held, pools(requirements, layout.settings.k), classes.sizes)
             for column, held, requirements in zip(layout.ruled, classes.held, layout.requirements, strict=True)
         ]
         return cls(layout, slots, int(classes.sizes.max()), [None] * len(slots) if overall is None else overall)
@@ -43,7 +45,7 @@ class Judge:
     async def valid(self, engine: Engine, counts: Sequence[Sums], class_of: Ints, sides: int) -> Bits:
         """Whether, in each lane, every group passes, or is an empty remainder.
 
-        Each ruled column has counts of shape (slots + 1, groups, lanes); with none, there is one array of one slot.
+        Each ruled column has counts of shape (depth, groups, lanes); with none, there is one array of one slot.
         The first groups are the `sides` themselves, and the others are what an insider is left with.
         `class_of` gives each lane's class.
         """
@@ -52,7 +54,9 @@ class Judge:
         for column, slots, rules, overall in zip(
             counts, self.slots, self.layout.requirements, self.overall, strict=False
         ):
-            known = Counts(column[:-1], self.bound, slots.codes[:, class_of], overall, slots.known[:, class_of])
+            known = Counts(
+                column[: slots.width], self.bound, slots.codes[:, class_of], overall, slots.known[:, class_of]
+            )
             tests += [rule.holds(engine, known) for rule in rules]
             if not all(rule.pooled for rule in rules):
                 tests.append(non_negative(engine, known.values.sum() - 1, self.bound))

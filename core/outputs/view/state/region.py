@@ -15,6 +15,19 @@ from fedanon.core.outputs.ragged import Records, items, starts
 SHIFT = 32
 
 
+def last_up_to(keys: Ints, class_of: Ints, position: Ints | int) -> Ints:
+    """Where the last of the sorted keys stands that is not past each class and position, or −1.
+
+    A site's rows come in no order, so where they are many, a table of every answer is quicker than a search for each.
+    """
+    if len(class_of) > len(keys) > 0:
+        classes, width = int(class_of.max()) + 1, int(np.max(position)) + 1
+        if classes * width <= 2 * len(class_of):
+            every_key = (np.arange(classes) << SHIFT)[:, None] | np.arange(width)
+            return (np.searchsorted(keys, every_key, "right") - 1).take(class_of * width + position)
+    return np.searchsorted(keys, class_of << SHIFT | position, "right") - 1
+
+
 @dataclass(frozen=True, eq=False)
 class Region(Records):
     """For each class, `pieces` disjoint intervals of positions in order, and whether a value can be missing."""
@@ -49,8 +62,7 @@ class Region(Records):
     def rank(self, class_of: Ints, position: Ints | int) -> Ints:
         """How many of the region's positions come before this one, counting those of earlier classes."""
         keys, lengths, earlier = self._index
-        key = class_of << SHIFT | position
-        piece = np.searchsorted(keys, key, "right") - 1
+        key, piece = class_of << SHIFT | position, last_up_to(keys, class_of, position)
         found: Ints = earlier[piece] + np.minimum(key - keys[piece], lengths[piece])
         return found
 
