@@ -104,9 +104,9 @@ class Choice:
         return await argmax(engine, Bits.chain([nones, bids]).take(source), lengths)
 
     def _prefix_sums(self, histogram: Sums) -> list[Sums]:
-        """By ruled column, the persons in all earlier bins, as (slots + 1, groups, bins of all quasi-identifiers)."""
+        """By ruled column, the persons in all earlier bins, as (slots, groups, bins of all quasi-identifiers)."""
         slabs, sums = self.grid.split(histogram), []
-        widths = [slots.width + 1 for slots in self._judge.slots] or [1]
+        widths = [slots.depth for slots in self._judge.slots] or [1]
         for index, width in enumerate(widths):
             own = slabs[index * self._columns : (index + 1) * self._columns]
             by_group = Sums.join([slab.reshape(len(slab), width, -1) for slab in own], axis=-1)
@@ -114,7 +114,7 @@ class Choice:
         return sums
 
     def _sides(self, part: slice, sums: Ints) -> Ints:
-        """The counts on both sides of some cuts, as (slots + 1, 2 × groups, cuts): each group's yes, then its no."""
+        """The counts on both sides of some cuts, as (slots, 2 × groups, cuts): each group's yes, then its no."""
         start, stop, class_start, class_stop = (sums.take(edge, axis=-1) for edge in self._edges[:, part])
         yes = stop - start
         no = class_stop - class_start - yes

@@ -45,7 +45,7 @@ class Shortlist:
     async def passed(self, engine: Engine, bids: Bits, sums: list[Sums]) -> Bits:
         """By cut, whether it has the highest bid of its hand and meets every requirement.
 
-        `sums` are, by ruled column, the persons in all earlier bins, as (slots + 1, groups, bins).
+        `sums` are, by ruled column, the persons in all earlier bins, as (slots, groups, bins).
         """
         best = await argmax(engine, bids.take(self._by_hand), self._lengths)
         hand, place = unroll(self._lengths)
@@ -60,7 +60,7 @@ class Shortlist:
         return await engine.both(leads.take(np.argsort(self._by_hand)), Bits.chain(verdicts).take(self._hands))
 
     async def _sides(self, engine: Engine, factors: Sums, sums: Sums, hands: slice) -> Sums:
-        """The counts on both sides of some hands' leading cuts, as (slots + 1, 2 × groups, hands)."""
+        """The counts on both sides of some hands' leading cuts, as (slots, 2 × groups, hands)."""
         first, cuts = self._first[hands], slice(self._first[hands.start], self._first[hands.stop])
         yes = sums.map(_between(*self._edges[:2, cuts]))
         by_hand = partial(np.add.reduceat, indices=first - cuts.start, axis=0, dtype=sums.dtype)
