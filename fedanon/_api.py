@@ -17,6 +17,7 @@ import pandas as pd
 from fedanon._blocking import block_on
 from fedanon.core.errors import InputError
 from fedanon.core.outputs import output_of, outputs_of
+from fedanon.core.outputs.base import SEATS
 from fedanon.core.outputs.models.output import ModelOutput
 from fedanon.core.outputs.statistics.output import StatisticsOutput
 from fedanon.core.release import manifest
@@ -62,7 +63,7 @@ class Result:
     @property
     def seats(self) -> int:
         """4 if it was made in a way that holds against one member with altered software, and else 3."""
-        return len(self.manifest["roster"]["trustees"])
+        return 3 if SEATS in self.manifest["notes"] else len(self.manifest["roster"]["trustees"])
 
     def synthesize(self, rows: int | None = None, seed: int | None = None) -> pd.DataFrame:
         """Synthetic rows, as `fedanon synthesize` makes them. What not to trust in them is logged as a warning."""

@@ -23,6 +23,7 @@ ABOUT = {
     "fedanon._console.composer": "statistics view",  # the kinds of query, and a table's roles
     "fedanon._console.pages.releases": "synthetic",  # the download of its rows
     "party.books.ledger": "view",  # the ledger of views
+    "party.officer.catching_up": "view",
     "party.officer.overrides": "view",
     "party.officer.withdrawals": "view",
     "party.prepare.check": "view",  # `check --preview`

@@ -1,5 +1,6 @@
 """A member's own folder: its keys, the roster that it accepted, its state and its copies of releases."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -96,12 +97,14 @@ class Home:
                     "Ask for a roster that amends that one."
                 )
             save_file(self.path / f"roster.earlier-{old.serial}.json", old, public=True)
+            # A checkpoint belongs to its roster, so no later run would come back to one, or remove it.
+            shutil.rmtree(self.state / "checkpoints", ignore_errors=True)
         save_file(self.roster_file, roster, public=True)
         self._promote(keys)
 
-    def earlier_fingerprints(self) -> set[str]:
-        """Those of the rosters that this member accepted before the one in force."""
-        return {load_file(Roster, path).fingerprint for path in self.path.glob("roster.earlier-*.json")}
+    def rosters(self) -> list[Roster]:
+        """The one in force, and those that this member accepted before it."""
+        return [load_file(Roster, path) for path in (self.roster_file, *self.path.glob("roster.earlier-*.json"))]
 
     def member(self) -> Member:
         """This member, with the keys that its accepted roster lists."""

@@ -153,7 +153,7 @@ class Launcher:
             return False
         if fingerprint is not None:
             return same_fingerprint(fingerprint, roster.fingerprint)
-        return roster.fingerprint in self.member.home.earlier_fingerprints()
+        return any(roster.digest == known.digest for known in self.member.home.rosters())
 
     async def _states(self, run: bytes) -> AsyncGenerator[State, None]:
         """Every change up to the outcome, through a restart of the coordinator."""

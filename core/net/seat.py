@@ -15,6 +15,7 @@ from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import make_receipt
 from fedanon.core.net.sealed_links import SealedLinks
 from fedanon.core.protocol.checkpoint import Checkpoint
+from fedanon.core.protocol.comparing import SiteHistory, compare_books
 from fedanon.core.protocol.context import Context, Run
 from fedanon.core.protocol.seats import model_for
 from fedanon.core.release import manifest
@@ -64,7 +65,11 @@ class Ending:
 
 
 async def take_seat(
-    links: SealedLinks, timeout: float, record: FailureRecord, prepare: Callable[[], Awaitable[SiteSides]] | None = None
+    links: SealedLinks,
+    timeout: float,
+    record: FailureRecord,
+    prepare: Callable[[], Awaitable[SiteSides]] | None = None,
+    history: SiteHistory | None = None,
 ) -> Ending:
     """Run to the end. `prepare` reads a site's data, once the handshake shows that all members mean the same run."""
     member, job = links.member, links.job
@@ -79,10 +84,13 @@ async def take_seat(
             run.checkpoint.renew()  # this member has no rows to guard, and no officer to wait for
         await links.shake_hands()
         await model.remind(Context(run, "failed checks"), _Reminders(record))
+        await compare_books(Context(run, "books"), history)
         links.progress("reading the data")
         sides = await prepare() if prepare else {}
         files = await make_release(Context(run), job.release, member.roster, sides, member.home.state)
         copy = keep_copy(member.home.releases, job.release.name, files)
+        if history:
+            history.finish(copy)
         conclude_release(job.release, sides)
         folder = copy
         outcome = Outcome(receipt=make_receipt(member, job.id, files[manifest.NAME]))

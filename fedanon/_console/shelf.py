@@ -36,7 +36,7 @@ def verified(home: Home, name: str) -> tuple[Verified, manifest.Manifest, dict[s
     signed, files = read_folder(folder)
     files[manifest.NAME] = (folder / manifest.NAME).read_bytes()
     fingerprint = signed.roster.fingerprint
-    if fingerprint not in {home.member().roster.fingerprint, *home.earlier_fingerprints()}:
+    if fingerprint not in {roster.fingerprint for roster in home.rosters()}:
         raise VerificationError("This release was signed under a roster that this member has never accepted.")
     return _verify(folder, fingerprint, tuple(manifest.hashes(files).values())), signed, files
 

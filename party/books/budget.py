@@ -79,6 +79,7 @@ class Budget:
         self.limit, self.allowance = (_exact(epsilon), _exact(delta)), _exact(allowance)
         self._accounting = accounting
         self._reserved: dict[str, Cost] = {}
+        self._owed: Sequence[Cost] = ()
 
     def charges(self) -> list[Charge]:
         """Oldest first."""
@@ -126,6 +127,17 @@ class Budget:
         """As `check`, together with the other outputs of this run. It lasts only as long as this object."""
         self.check(*(self._reserved | {cost.kind: cost}).values())
         self._reserved[cost.kind] = cost
+
+    def keep_for(self, owed: Sequence[Cost]) -> None:
+        """Let this object's checks leave room for the outputs without which stopped views cannot be finished."""
+        self._owed = owed
+
+    def adopt(self, cost: Cost, time: str) -> None:
+        """Enter a charge that the site made and then lost. It is spent, whether or not it fits."""
+        with transaction(self._path, _SCHEMA) as database:
+            for new in self._priced(self._charges(database), [cost]):
+                self._enter(database, replace(new, time=time), b"")
+        Receipts(self._path.parent).note(Seen(FILE_NAME, self.dataset, cost.run.hex()))
 
     def charge(self, cost: Cost, payload: bytes) -> bytes:
         """Check, charge and keep the payload, as one act. Use the payload returned: for a retry it is the first one."""
@@ -185,6 +197,14 @@ class Budget:
         """As `_priced`, but raises RefusedError unless they all fit."""
         if new := self._priced(charges, costs):
             self._require(_paid(new), self._left(charges, new[0]), new[0].on_allowance)
+        if self._owed and _paid(new) != Price() and not new[0].on_allowance:
+            after = [*charges, *new]
+            if not _paid(self._priced(after, self._owed)).times_in(self._left(after, self._owed[0])):
+                stopped = ", ".join(dict.fromkeys(cost.release for cost in self._owed))
+                raise RefusedError(
+                    f"what is left of the budget is kept for {stopped[:500]}, whose view has stopped. Run that release "
+                    "again first, or have this site's officer abandon it with `fedanon ledger DIR --abandon VIEW`."
+                )
         return new
 
     def _price(self, cost: Cost, left: Price) -> Price:

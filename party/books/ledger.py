@@ -7,10 +7,10 @@ import secrets
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.outputs.view.admission import MAX_REASON, Proposal
@@ -18,6 +18,7 @@ from fedanon.core.storage.database import Schema, transaction
 from fedanon.party.books.receipts import Receipts, Seen
 
 FILE_NAME = "views.sqlite"
+VIEW_DIGITS = 12  # of a view's id, by which an officer names it
 
 # A view's persons have their own table, so that a change of state does not rewrite them.
 _FORMAT_1 = (
@@ -43,6 +44,8 @@ _SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 # An entry's proposal has a form of its own. The schema is not raised for it, since the version that stopped a view
 # in the first form must still be able to finish it.
 _PROPOSAL_FORM, _PROPOSED = 2, ("release", "sites", "rows")
+# These fields of an entry are kept beside its proposal.
+_BESIDE = ("only_new", "follows", "added", "holds_back", "incomplete", "seals", "size", "files", "is_lost", "retired")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,20 @@ class Entry:
     override: str = ""
     state: Literal["started", "finished", "refused", "abandoned"] = "started"
     time: str = ""
+    only_new: bool = False  # it left out the persons of the `earlier` views
+    follows: str | None = None  # the id of the view that it follows, or empty. An earlier version did not note it
+    added: tuple[str, ...] = ()  # of a follow-up: the sources of its added columns
+    holds_back: bool = False  # of a follow-up: it takes no new persons
+    incomplete: tuple[int, ...] = ()  # of a follow-up: the earlier trees of which some site's rows were not there
+    seals: dict[str, str] = field(default_factory=dict)  # by site, a keyed digest by which it can know its rows again
+    size: int | None = None  # the persons whom it published first, from all sites
+    files: str = ""  # a digest of its files, by which a follow-up names it
+    is_lost: bool = False  # the site has caught up on it without its rows
+    retired: tuple[str, ...] = ()  # those of its sites that later views may go on without
+
+    def absent_from(self, sites: Sequence[str]) -> list[str]:
+        """Those of its sites that are neither among these nor retired."""
+        return [site for site in self.proposal.sites if site not in (*sites, *self.retired)]
 
 
 class Ledger:
@@ -140,9 +157,7 @@ class Ledger:
 
     def override(self, release: bytes, reason: str) -> None:
         """Let the next view of the release with this digest through. The reason is published with it."""
-        reason = " ".join(reason.split())
-        if not reason or len(reason) > MAX_REASON or not reason.isprintable():
-            raise InputError(f"An override needs a reason of 1 to {MAX_REASON} printable characters. It is published.")
+        reason = checked_reason(reason)
         with self._transaction() as db:
             db.execute("REPLACE INTO overrides VALUES (?, ?, ?)", (self.dataset, release.hex(), reason))
 
@@ -160,16 +175,28 @@ class Ledger:
             had_override = self._drop_override(db, entry.proposal.release)
             if _entries(db) != list(seen) or (entry.override and not had_override):
                 raise _changed()
-            view, now = entry.proposal.id, datetime.now(UTC).isoformat(timespec="seconds")
-            proposal = {"form": _PROPOSAL_FORM} | {key: getattr(entry.proposal, key) for key in _PROPOSED}
-            texts = (json.dumps(proposal), json.dumps(entry.earlier))
-            details = (entry.dataset, entry.source, entry.name, entry.linked_by, entry.override, entry.state, now)
-            db.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (view, *texts, *details))
-            db.execute("REPLACE INTO persons VALUES (?, ?, ?)", (entry.dataset, view, persons))
+            view = entry.proposal.id
+            _insert(db, replace(entry, time=datetime.now(UTC).isoformat(timespec="seconds")), persons)
             # A run that stopped between storing its rows and entering its view has left them behind.
             counted = "SELECT id FROM views WHERE dataset = ?1 AND state != 'refused'"
             db.execute(f"DELETE FROM arrays WHERE dataset = ?1 AND id NOT IN ({counted})", (entry.dataset,))
         Receipts(self.path.parent).note(Seen(FILE_NAME, entry.dataset, view))
+
+    def adopt(self, entry: Entry, persons: bytes) -> None:
+        """Add a view that the site took part in and then lost. An override of that time may have been used since."""
+        with self._transaction() as db:
+            db.execute("DELETE FROM overrides WHERE dataset = ?", (self.dataset,))
+            _insert(db, entry, persons)
+        Receipts(self.path.parent).note(Seen(FILE_NAME, entry.dataset, entry.proposal.id))
+
+    def amend(self, view: str, **changes: Any) -> None:
+        """Change a view's state, or what is kept beside its proposal."""
+        with self._transaction() as db:
+            for entry in _entries(db):
+                if (entry.dataset, entry.proposal.id) == (self.dataset, view):
+                    query = "UPDATE views SET proposal = ?, state = ? WHERE dataset = ? AND id = ?"
+                    amended = replace(entry, **changes)
+                    db.execute(query, (_proposal_text(amended), amended.state, self.dataset, view))
 
     def forget_persons(self, view: str) -> None:
         """A follow-up's new persons were too few to be published, so they stay new."""
@@ -204,6 +231,20 @@ class Ledger:
 
     def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         return transaction(self.path, _SCHEMA)
+
+
+def start_ledger(state: Path) -> None:
+    """So that even a backup from before the first view has the key by which the site knows a view's rows again."""
+    if not (state / FILE_NAME).exists():
+        Ledger(state, "").key()
+
+
+def checked_reason(reason: str) -> str:
+    """An override's reason as it is published."""
+    reason = " ".join(reason.split())
+    if not reason or len(reason) > MAX_REASON or not reason.isprintable():
+        raise InputError(f"An override needs a reason of 1 to {MAX_REASON} printable characters. It is published.")
+    return reason
 
 
 def release_names(state: Path) -> dict[Seen, str]:
@@ -242,8 +283,22 @@ def _entries(db: sqlite3.Connection) -> list[Entry]:
     for view, proposal, earlier, *details in db.execute("SELECT * FROM views ORDER BY rowid"):
         fields = json.loads(proposal)
         own = Proposal(fields["release"], tuple(fields["sites"]), fields["rows"], "" if "form" in fields else view)
-        entries.append(Entry(own, tuple(json.loads(earlier)), *details))
+        beside = {key: fields[key] for key in _BESIDE if key in fields}
+        beside |= {key: tuple(value) for key, value in beside.items() if isinstance(value, list)}
+        entries.append(Entry(own, tuple(json.loads(earlier)), *details, **beside))
     return entries
+
+
+def _insert(db: sqlite3.Connection, entry: Entry, persons: bytes) -> None:
+    view, texts = entry.proposal.id, (_proposal_text(entry), json.dumps(entry.earlier))
+    details = (entry.dataset, entry.source, entry.name, entry.linked_by, entry.override, entry.state, entry.time)
+    db.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (view, *texts, *details))
+    db.execute("REPLACE INTO persons VALUES (?, ?, ?)", (entry.dataset, view, persons))
+
+
+def _proposal_text(entry: Entry) -> str:
+    fields = {key: getattr(entry.proposal, key) for key in _PROPOSED} | {key: getattr(entry, key) for key in _BESIDE}
+    return json.dumps(fields if entry.proposal.older_id else {"form": _PROPOSAL_FORM} | fields)
 
 
 def _changed() -> RefusedError:

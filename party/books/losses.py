@@ -8,6 +8,7 @@ from pathlib import Path
 from fedanon.core.errors import RefusedError
 from fedanon.core.members.home import Home
 from fedanon.party.books import budget, fits, ledger, records
+from fedanon.party.books.history import History
 from fedanon.party.books.receipts import Receipts, Seen
 from fedanon.party.books.records import AuditLog
 from fedanon.party.upgrades.without_receipts import Takes, lacking_books
@@ -48,6 +49,7 @@ def accept_losses(state: Path, note: Callable[[list[str]], None]) -> list[str]:
     losses = _find(state)
     if losses.books:
         note(losses.books)
+        History(state).forget_marks()
     Receipts(state).complete(losses.held, losses.lost)
     return losses.books
 

@@ -21,6 +21,7 @@ from fedanon.core.members.home import Home
 from fedanon.core.storage.files import require_known_format, save_file, stamp_of, sync_folder
 from fedanon.core.storage.system import make_private, rename
 from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.history import History
 from fedanon.party.node import presence
 
 FORMAT, ABOUT = 1, "fedanon-backup.json"
@@ -112,6 +113,8 @@ def unpack(files: Files, folder: Path, made: str = "an unknown time") -> None:
         (home := Home(scratch)).state.mkdir(mode=0o700, exist_ok=True)
         if (card := home.card()).role in ("site", "trustee"):
             ApprovalStore(home.state, card.name).start_afresh(made)
+            # The backup may have been made in the middle of a run, which would then look like one that was killed.
+            History(home.state).forget_marks()
         rename(scratch, folder)
         sync_folder(folder.parent)
     except OSError as error:

@@ -7,6 +7,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.request import Job
 from fedanon.core.protocol.checkpoint import MOST_ATTEMPTS, Checkpoint
+from fedanon.party.books import overrides
 from fedanon.party.books.budget import reopen_launches
 from fedanon.party.books.ledger import end_delivery
 from fedanon.party.books.records import StateError
@@ -34,6 +35,21 @@ def note_delivery(state: Path, request: bytes, code: int) -> None:
         end_delivery(state, request, code == DONE)
         if code not in (DONE, REFUSED):
             reopen_launches(state, request)
+    except InputError as error:
+        log.error("%s", error, extra={"private": True})
+
+
+def meet_override(state: Path, job: Job) -> None:
+    try:
+        overrides.meet_request(state, job)
+    except InputError as error:  # it names a path, which must stay in this site's log
+        raise StateError(str(error)) from None
+
+
+def end_override(state: Path, request: bytes) -> None:
+    """If that fails, the override is still tied to its request, and so serves no other."""
+    try:
+        overrides.end_request(state, request)
     except InputError as error:
         log.error("%s", error, extra={"private": True})
 

@@ -4,17 +4,19 @@ import asyncio
 import logging
 import random
 from collections.abc import Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 import grpc
 
+from fedanon.core.errors import InputError
 from fedanon.core.members.home import Member
 from fedanon.core.net.dial import Route, explain, greeting, introduction, open_channel
 from fedanon.core.net.durable_stream import NAME_KEY, TAKEN_KEY, DurableStream, patience
 from fedanon.core.net.frames import FrameStream, Garbled, Stream, read_batch
 from fedanon.core.net.status import dictionaries_told
 from fedanon.party.books.approvals import ApprovalStore
+from fedanon.party.books.ledger import start_ledger
 from fedanon.party.books.records import StateError
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.node.session import Session, Site
@@ -97,6 +99,9 @@ class Node:
     def __init__(self, member: Member, route: Route, datasets: Mapping[str, Dataset], timeout: float) -> None:
         self.member, self.route = member, route
         self.site = Site(member, datasets, ApprovalStore(member.home.state, member.name), timeout)
+        if datasets:
+            with suppress(InputError):  # the first run says what is wrong with the disk
+                start_ledger(member.home.state)
         self._delay = FIRST_DELAY
         self._connection: Connection | None = None
         self._dictionaries, self._redialling = self._dictionaries_in_force(), False

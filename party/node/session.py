@@ -22,8 +22,9 @@ from fedanon.party.books.approvals import ApprovalStore, RequestState
 from fedanon.party.books.ledger import expect_delivery
 from fedanon.party.books.records import AuditLog, StateError
 from fedanon.party.books.runs import FailedChecks, RunStore
-from fedanon.party.node.begun import discard_if_final, hold_if_exhausted, note_delivery
+from fedanon.party.node.begun import discard_if_final, end_override, hold_if_exhausted, meet_override, note_delivery
 from fedanon.party.node.dataset import Dataset
+from fedanon.party.node.history import Comparison
 from fedanon.party.node.mail import Mailer
 from fedanon.party.node.presence import Teller
 from fedanon.party.node.proposals import ProposalWatch
@@ -133,6 +134,7 @@ class Session:
         self._drop(run)
         outcome = Outcome() if outcome.code == DONE else outcome_of(error_of(outcome))
         note_delivery(self._state, run, outcome.code)
+        end_override(self._state, run)
         if begun := self._runs.conclude(run, outcome):
             discard_if_final(self._state, *begun)
         elif was_offered or run in self._approvals.waiting():
@@ -148,6 +150,7 @@ class Session:
         except (InputError, MemberError) as error:
             raise type(error)(f"{self._me} cannot take the request. {error}") from None
         if self._approvals.state_of(job).over is None:
+            meet_override(self._state, job)
             self._approvals.receive(job, offer)
             hold_if_exhausted(self._runs, self._state, job)
             log.info("%s asks for %s as request %s", job.request.launcher, job.release.name, run.hex())
@@ -240,6 +243,7 @@ class Session:
             raise MemberError(f"{self._me} was told to start a release that it has not approved. Run it again.")
         if self._links:
             raise MemberError(f"{self._me} is still leaving an earlier run. Run it again.")
+        meet_override(self._state, job)
         self._runs.start(job, approver)
         self._drop(run)
         self._links = SealedLinks(self._site.member, job, self._emit)
@@ -257,7 +261,8 @@ class Session:
 
         ending = Ending(outcome_of(Interrupted(f"{self._me} was shut down during the run.")))
         try:
-            ending = await take_seat(links, site.timeout, self._checks, prepare)
+            history = Comparison(site.member, dataset.name, job.release, job.seating.sites) if dataset else None
+            ending = await take_seat(links, site.timeout, self._checks, prepare, history)
         finally:
             self._links = None
             self._record(links, ending)
@@ -303,6 +308,8 @@ class Session:
 
     def _end(self, run: bytes, outcome: Outcome) -> None:
         self._drop(run)
+        if not outcome.interrupted:
+            end_override(self._state, run)
         if outcome.code:
             how = "is interrupted" if outcome.interrupted else "ended"
             log.warning("request %s %s: %s", run[:ID_BYTES].hex(), how, outcome.reason)

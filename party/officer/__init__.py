@@ -3,8 +3,10 @@
 from fedanon.core.members.home import Home
 from fedanon.party.officer.approvals import Approvals
 from fedanon.party.officer.books import Books
+from fedanon.party.officer.catching_up import CatchingUp
 from fedanon.party.officer.overrides import Overrides
 from fedanon.party.officer.proposals import Proposals
+from fedanon.party.officer.retiring import Retiring
 from fedanon.party.officer.turnover import Turnovers
 from fedanon.party.officer.withdrawals import Withdrawals
 
@@ -20,3 +22,5 @@ class Officer:
         self.proposals = Proposals(self.books)
         self.turnovers = Turnovers(self.books)
         self.withdrawals = Withdrawals(self.books)
+        self.catching_up = CatchingUp(self.books)
+        self.retiring = Retiring(self.books)

@@ -7,7 +7,7 @@ from fedanon.core.errors import InputError
 from fedanon.core.members.home import Home
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.fits import Fits
-from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.party.books.ledger import VIEW_DIGITS, Entry, Ledger
 from fedanon.party.books.losses import accept_losses, require_whole
 from fedanon.party.books.records import AuditLog
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from fedanon.party.node.in_force import InForce
     from fedanon.party.node.policy import Policy
 
-VIEW_DIGITS = 12
 PRICE_OF_DROPPING = (
     "Without its stored rows, a view that stopped can be finished only from an unchanged export. A first view "
     "without a layer can then be followed only from an unchanged export, and any other not at all. Its entry and the "

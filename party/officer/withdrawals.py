@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fedanon.core.errors import DataError, InputError
+from fedanon.party.books.ledger import VIEW_DIGITS
 from fedanon.party.books.patients import Patients
-from fedanon.party.officer.books import VIEW_DIGITS, Book, Books
+from fedanon.party.officer.books import Book, Books
 
 PRICE_OF_FINISHING = (
     "The view is finished from the rows stored when it began, so those who have withdrawn since are published in it. "

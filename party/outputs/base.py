@@ -27,6 +27,7 @@ class Forecast:
     refuses: bool
     text: str
     in_short: str = ""  # if it belongs among the risks on the officer's first page
+    override_helps: bool = False
 
 
 class AtSite:

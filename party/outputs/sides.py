@@ -2,14 +2,17 @@
 
 import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fedanon.core.errors import DataError, RefusedError
 from fedanon.core.outputs import KINDS, outputs_of
 from fedanon.core.page.wording import counted
+from fedanon.core.release.load import parse_signed_release
 from fedanon.core.release.make import SiteSides
 from fedanon.core.spec.release import Release
 from fedanon.party.books.budget import Budget, Cost
+from fedanon.party.books.history import History
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
 from fedanon.party.outputs.base import AtSite, Forecast, cost_of
@@ -17,6 +20,10 @@ from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn
 
 Keys = Mapping[str, Any] | None  # of the site's policy
+_BEHIND = (
+    "This site's books are behind those of the others, as after a restore from a backup. Every release is refused "
+    "until its officer has caught up, and no override can help."
+)
 
 
 def at_site(release: Release, policy: Keys = None) -> list[AtSite]:
@@ -40,6 +47,7 @@ def sides_of(
 ) -> SiteSides:
     """The ledger and the budget must be new for this run, since they remember what it asks of them."""
     require_whole(ledger.path.parent)
+    budget.keep_for(_owed_by_stopped_views(ledger, release))
     return {
         own.output.table: own.side(data.tables[own.output.table], ledger, budget, withdrawn)
         for own in at_site(release, policy)
@@ -63,8 +71,21 @@ def forecast(
         require_whole(ledger.path.parent)
     except RefusedError as loss:
         return [Forecast(True, str(loss))]
+    if History(ledger.path.parent).is_behind():
+        return [Forecast(True, _BEHIND)]
+    budget.keep_for(_owed_by_stopped_views(ledger, release))
     of_outputs = [one for own in at_site(release, policy) for one in own.forecast(sites, ledger)]
     return [*of_outputs, *_of_budget(release, budget)]
+
+
+def _owed_by_stopped_views(ledger: Ledger, asked: Release) -> list[Cost]:
+    """A view is finished only with its release's other outputs. Under new keys they pay even if they have before."""
+    stopped = {entry.proposal.release for entry in ledger.entries() if entry.state == "started"}
+    if asked.digest.hex() in stopped:
+        return []
+    releases = filter(None, map(History(ledger.path.parent).release, sorted(stopped)))
+    costs = [cost for canonical in releases for cost in costs_of(parse_signed_release(canonical))]
+    return [replace(cost, run=b"owed") for cost in costs]
 
 
 def _of_budget(release: Release, budget: Budget) -> Iterator[Forecast]:

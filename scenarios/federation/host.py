@@ -18,13 +18,14 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from fedanon.core.errors import FedanonError, InputError, MemberError, describe
+from fedanon.core.errors import FedanonError, InputError, MemberError, RefusedError, describe
 from fedanon.core.members.home import Home
 from fedanon.core.net.dial import Route
 from fedanon.core.net.launcher import Launcher
 from fedanon.core.release.folder import write_folder
 from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
+from fedanon.party.books.runs import RunStore
 from fedanon.party.outputs.sides import at_site
 from fedanon.scenarios.federation import member
 from fedanon.scenarios.federation.member import TIMEOUT, Tell, peak_memory, teller
@@ -105,10 +106,27 @@ class Host:
         for name in self._pipes.keys() - {COORDINATOR}:
             self._send(name, member.Order(state, name, dialled, sources.get(name), bool(self._order["classes"])))
         launcher = Launcher(home_of(self._state, COORDINATOR).member(), Route(address, proxy=""), TIMEOUT)
+        earlier = self._checkpoints()
         run = await launcher.submit(release, list(self._order["sites"]), DATASET)
-        ended = await launcher.follow(run, self._progress, START_SECONDS)
+        try:
+            ended = await launcher.follow(run, self._progress, START_SECONDS)
+        except RefusedError:
+            await self._tidied(run, earlier)
+            raise
+        await self._tidied(run, earlier)
         cost = {"rounds": ended.outcome.rounds, "bytes_sent": dict(sorted(ended.bytes_sent.items()))}
         return await launcher.fetch(run), cost
+
+    async def _tidied(self, run: bytes, earlier: set[Path]) -> None:
+        """A node that was stopped before it heard of the end would keep its checkpoint, and doubt the delivery."""
+        stores = [RunStore(home_of(self._state, site).state, site) for site in self._order["sites"]]
+        with suppress(TimeoutError, InputError):
+            async with asyncio.timeout(EXIT_SECONDS):
+                while self._checkpoints() - earlier or any(run in store.begun() for store in stores):
+                    await asyncio.sleep(0.005)
+
+    def _checkpoints(self) -> set[Path]:
+        return set(self._state.glob("members/*/state/checkpoints/*"))
 
     def _send(self, name: str, order: member.Order | None) -> None:
         with suppress(OSError):  # the end of its pipe tells of a member that has died

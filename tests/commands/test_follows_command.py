@@ -83,13 +83,13 @@ def test_an_officer_is_told_beforehand_of_an_older_view(series):
         return forecast(asked, sorted(frames(3)), Ledger(state, DATASET), Budget(state, DATASET, 1, 0))
 
     [older] = foreseen("first")
-    assert older.refuses and "a later view has been made" in older.text and not foreseen("second")
+    assert older.refuses and "its series has a later view" in older.text and not foreseen("second")
 
 
 def test_the_wrong_view_is_refused_before_any_data_is_read(series, tmp_path):
     columns = QUASI + OUTCOME + LAB
     unreadable = {site: pd.DataFrame({"other": [1]}) for site in frames(3)}
-    with pytest.raises(RefusedError, match="a later view has been made"):
+    with pytest.raises(RefusedError, match="its series has a later view"):
         simulate(release(series, "older", columns, "first"), unreadable, state=series / "state")
     with pytest.raises(RefusedError, match="not in this data set's ledger"):
         simulate(release(series, "foreign", columns, "second"), unreadable, state=tmp_path / "state")

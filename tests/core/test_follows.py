@@ -173,7 +173,7 @@ def test_a_stopped_follow_up_blocks_others_and_finishes_from_stored_rows(tmp_pat
     release, other = (series.release(name, FIRST + LAB, "first") for name in ("second", "other"))
     with pytest.raises(Stop):
         series.publish(release, exports(150), World(3, alter=stop_at("view/tree 1 counts 1/level 2")))
-    with pytest.raises(RefusedError, match="second was begun and has not finished"):
+    with pytest.raises(RefusedError, match=r"second, view \w+ was begun and has not finished"):
         series.publish(other, exports(150))
     second = series.publish(release, exports(100))
     assert len(second.rows) == 150 and all(row["lab"] != "?" for row in second.rows)
@@ -183,7 +183,7 @@ def test_a_stopped_follow_up_blocks_others_and_finishes_from_stored_rows(tmp_pat
         series.ledger(site).override(other.digest, "nor this")
     with pytest.raises(RefusedError, match="already run"):
         series.publish(release, exports(151))
-    with pytest.raises(RefusedError, match="a later view has been made"):
+    with pytest.raises(RefusedError, match="its series has a later view"):
         series.publish(other, exports(150))
 
 
@@ -198,10 +198,16 @@ def test_rows_of_another_tree_open_one_bit_and_cost_nothing(tmp_path):
     older, files = series.release("second", FIRST + LAB, "first"), series.made["first"]
     series.publish(monthly, new)
     series.made["first"], world = files, World(3, record=True)
+    for ledger in map(series.ledger, "abc"):
+        first, second = ledger.entries()
+        ledger.amend(second.proposal.id, files=first.files)
     with pytest.raises(RefusedError, match="do not give the classes"):
         series.publish(older, new, world)
     steps = {sent.step.split("/")[1] for sent in world.traffic if sent.step.startswith("view/tree")}
     assert steps - {"tree 1 link"} == {"tree 1 recount"} and not world.runs["a"].openings
+    for ledger in map(series.ledger, "abc"):
+        ledger.amend(second.proposal.id, files=second.files)
+    assert len(series.publish(older, new).rows) == 120, "each of a release's views can be followed"
     series.publish(monthly, new)
     latest = series.publish(series.release("third", FIRST + LAB, "first"), new)
     assert len(latest.rows) == 80

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from fedanon.core.outputs.follow_up import run
+from fedanon.core.outputs.follow_up import stayers
 from fedanon.core.outputs.follow_up.relink import FollowUpGroups
 from tests.support.series_world import MAXIMA, OUTCOME, QUASI, Series, column, random_row
 
@@ -197,6 +197,6 @@ def test_a_follow_up_that_forgets_who_has_moved_fails(tmp_path, monkeypatch):
 
 
 def test_a_follow_up_that_counts_leavers_toward_k_fails(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "_WithoutLeavers", lambda grid: grid)
+    monkeypatch.setattr(stayers, "_WithoutLeavers", lambda grid: grid)
     with pytest.raises(AssertionError, match="a site isolates"):
         judge(generate(tmp_path, 0))

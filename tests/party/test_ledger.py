@@ -79,13 +79,10 @@ def test_a_site_whose_rows_are_unchanged_does_not_take_a_new_view_for_a_retry(tm
     )
 
 
-def test_new_persons_need_every_earlier_site_and_its_ledger(tmp_path):
+def test_new_persons_need_every_earlier_site(tmp_path):
     publish(tmp_path, ALL, JANUARY)
-    with pytest.raises(RefusedError, match="needs every site of the earlier views"):
+    with pytest.raises(RefusedError, match=r"an earlier view is absent.* \(a\).*--retire SITE"):
         publish(tmp_path, NEW, {"b": FEBRUARY["b"], "c": FEBRUARY["c"]})
-    Ledger(tmp_path / "a", "data").path.unlink()
-    with pytest.raises(RefusedError, match="ledgers to agree"):
-        publish(tmp_path, NEW, FEBRUARY)
 
 
 @pytest.mark.parametrize("earlier", [release(scope=None), release(scope="site"), release(id="other")])

@@ -43,9 +43,10 @@ def stop(state, spec=NEW, step="view/level 2"):
 
 @pytest.mark.parametrize("step", ["view/link", "view/level 2"])
 def test_a_stopped_run_of_new_persons_is_finished_first_and_later_persons_come_next(tmp_path, step):
-    unbroken = [publish(tmp_path / "unbroken", NEW, month) for month in (JANUARY, FEBRUARY)]
-    stop(tmp_path, step=step)
-    first, second = publish(tmp_path, NEW, FEBRUARY), publish(tmp_path, NEW, FEBRUARY)
+    spec = release('k = 5\npersons = "new"\nrandomness = 0\nmeans = false')
+    unbroken = [publish(tmp_path / "unbroken", spec, month) for month in (JANUARY, FEBRUARY)]
+    stop(tmp_path, spec, step)
+    first, second = publish(tmp_path, spec, FEBRUARY), publish(tmp_path, spec, FEBRUARY)
     assert [first.files, second.files] == [view.files for view in unbroken]
     assert (persons_in(first), persons_in(second)) == (80, 30)
     assert (first.notes, second.notes) == ({"from_stored_rows": True}, {})

@@ -25,7 +25,7 @@ from fedanon.protos.message_pb2 import Message
 # Each phase with the start of its steps' paths. The first that fits counts.
 PHASES = {
     "key generation": ("admit statistics/make key",),
-    "admission": ("ready", "admit", "resume", "view/log", "view/stored"),
+    "admission": ("books", "ready", "admit", "resume", "view/log", "view/stored"),
     "resumption": (),  # admission and linking, once some member has been killed
     "linking": ("view/link",),
     "view": ("view",),

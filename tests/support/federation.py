@@ -151,10 +151,11 @@ class Federation:
             task = self.tasks[name] = asyncio.create_task(self._coordinate(member))
             await soon(lambda: self.relay or (task.done() and task.result()))
         else:
-            datasets = {}
-            if name in member.roster.sites:
-                datasets["patients"] = WithoutDictionary("patients", self.sources[name], self.policies[name])
+            datasets = {"patients": self.dataset_of(name)} if name in member.roster.sites else {}
             self.tasks[name] = asyncio.create_task(Node(member, self.routes[name], datasets, self.timeout).serve())
+
+    def dataset_of(self, site):
+        return WithoutDictionary("patients", self.sources[site], self.policies[site])
 
     async def stop(self, name):
         task = self.tasks.pop(name)

@@ -7,37 +7,48 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from pydantic import Field
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.outputs.base import Published
 from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
-from fedanon.core.outputs.follow_up.descent import CLASS, READ, Descent, Placements, PublishedCuts, descents, step_of
+from fedanon.core.outputs.follow_up.descent import CLASS, Descent, Placements, PublishedCuts, descents, step_of
 from fedanon.core.outputs.follow_up.relink import FollowUpGroups, Lists, link_again
+from fedanon.core.outputs.follow_up.stayers import OfIncompleteTree, OfStayers
 from fedanon.core.outputs.follow_up.verify import first_fault_in_series
 from fedanon.core.outputs.follow_up.write import new_files, write_follow_up
 from fedanon.core.outputs.view.admission import joint_digest
 from fedanon.core.outputs.view.files.forest import Tree, read_trees
 from fedanon.core.outputs.view.files.read import Files, read_view
+from fedanon.core.outputs.view.ids import HELD_BACK, INCOMPLETE
 from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.opening.draws import Draws
-from fedanon.core.outputs.view.opening.grids import Codes, Histogram, Slab
+from fedanon.core.outputs.view.opening.grids import Histogram, Slab
 from fedanon.core.outputs.view.opening.opener import TreeRows
-from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.run import Admitted, Maker, ViewSite, admit_view, publish_view
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.classes import MOST_PERSONS, ViewLayout
 from fedanon.core.outputs.view.tree.grow import Growth, RootRefusal, RowsDiffer
-from fedanon.core.outputs.view.tree.trustees import Gather, Trustees
+from fedanon.core.outputs.view.tree.trustees import Trustees
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.linking.stored_weights import StoredWeights
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.roll_call import Answer, roll_call
-from fedanon.core.protocol.tally import NOWHERE, Grid, Tally
+from fedanon.core.protocol.tally import Tally
+from fedanon.core.spec.followed import MOST_VIEWS
 from fedanon.core.spec.release import Release
 
 _LARGEST_FILE = 2**32
+
+
+class Standing(Answer):
+    """What one site's books mean for a follow-up at all sites."""
+
+    # The data is also in a view whose persons cannot be recognised, so nobody is known to be new.
+    holds_back: bool = False
+    # The trees, from 0, of which some site's rows are not there: it was retired, or has lost them.
+    incomplete: list[int] = Field(default=[], max_length=MOST_VIEWS)
 
 
 class EarlierRows(Protocol):
@@ -65,6 +76,12 @@ class FollowUpSite(ViewSite, Protocol):
     def require_one_run(self) -> None:
         """Raise RefusedError if the admitted follow-up was run before, and this is no retry or repeat of that."""
 
+    def standing(self) -> Standing:
+        """Of the admitted follow-up, at this site."""
+
+    def agree(self, standing: Standing) -> None:
+        """Go on as all sites together stand."""
+
     def difference(self, me: str) -> bytes:
         """Bytes that cancel over all sites if each still has the earlier rows, and else random ones."""
 
@@ -77,19 +94,26 @@ async def admit_follow_up(ctx: Context, release: Release, site: FollowUpSite | N
             site.require_followable(ctx.me, ctx.seating.sites)
         return Answer()
 
-    def one_run() -> Answer:
-        if site is not None:
-            site.require_one_run()
-        return Answer()
+    def one_run() -> Standing:
+        if site is None:
+            return Standing()
+        site.require_one_run()
+        return site.standing()
 
     await roll_call(ctx.step("series"), Answer, consent, "The follow-up is")
     admitted = await admit_view(ctx, release, site, state)
-    await roll_call(ctx.step("one run"), Answer, one_run, "The follow-up is")
+    said = await roll_call(ctx.step("one run"), Standing, one_run, "The follow-up is")
+    own = [said[name] for name in ctx.seating.sites]
+    incomplete = [tree for tree in range(followed_by(release).trees) if any(tree in one.incomplete for one in own)]
+    standing = Standing(holds_back=any(one.holds_back for one in own), incomplete=incomplete)
+    if site is not None:
+        site.agree(standing)
     # The joint digest hides whose rows have changed.
     has_changed = site is not None and int(await joint_digest(ctx.step("earlier rows"), site.difference(ctx.me)), 16)
     if any((await ctx.step("changed").exchange(b"!" if has_changed else b"", ctx.seating.members, 1)).values()):
         raise RefusedError(_rows_have_changed(release))
-    return admitted
+    notes = {HELD_BACK: standing.holds_back, INCOMPLETE: [tree + 1 for tree in incomplete]}
+    return replace(admitted, of_ledgers=admitted.of_ledgers | notes)
 
 
 def _rows_have_changed(release: Release) -> str:
@@ -111,14 +135,21 @@ async def publish_follow_up(ctx: Context, release: Release, site: FollowUpSite |
     stored = admitted.stored_weights
     # The new persons' tree comes after the earlier ones, and follows none.
     of_new_tree = stored and replace(stored, followed="", tree=followed_by(release).trees)
-    maker = _FollowUpMaker(release, site, stored)
+    maker = _FollowUpMaker(release, site, stored, [tree - 1 for tree in admitted.of_ledgers[INCOMPLETE]])
     return await publish_view(ctx, release, site, replace(admitted, stored_weights=of_new_tree), maker)
 
 
 class _FollowUpMaker(Maker):
-    def __init__(self, release: Release, site: FollowUpSite | None, stored_weights: StoredWeights | None) -> None:
+    def __init__(
+        self,
+        release: Release,
+        site: FollowUpSite | None,
+        stored_weights: StoredWeights | None,
+        incomplete: Sequence[int],
+    ) -> None:
         super().__init__(for_new_persons(release), site)
         self._whole, self._site, self._stored_weights = release, site, stored_weights
+        self._incomplete = incomplete
 
     async def make(self, ctx: Context, tally: Tally, view_log: ViewLog, seeds: Sequence[bytes]) -> Files:
         release, site = self._whole, self._site
@@ -130,7 +161,13 @@ class _FollowUpMaker(Maker):
         for number, (tree, rows) in enumerate(zip(trees, own, strict=True)):
             for descent in descents(release, number, tree):
                 added[number] |= await _descend(
-                    ctx, descent, tallies[number], rows.rows if rows else None, view_log, seeds
+                    ctx,
+                    descent,
+                    tallies[number],
+                    rows.rows if rows else None,
+                    view_log,
+                    seeds,
+                    number in self._incomplete,
                 )
         try:
             new = await super().make(ctx, tally, view_log, seeds)
@@ -141,9 +178,9 @@ class _FollowUpMaker(Maker):
             raise MemberError(f"{ctx.me} will not sign the follow-up: {fault}. Tell every site's officer.")
         return files
 
-    def retrace(self, ctx: Context, files: Files) -> None:
+    def retrace(self, files: Files, is_first: bool) -> None:
         if new := new_files(files):
-            super().retrace(ctx, new)
+            super().retrace(new, is_first)
 
     async def _recounted(self, ctx: Context, number: int, tree: Tree, own: EarlierRows | None, log: ViewLog) -> Tally:
         """The tally of an earlier tree, if the sites' rows still give every class its published size.
@@ -151,6 +188,10 @@ class _FollowUpMaker(Maker):
         Were they the rows of another tree, the counts of an added column would be a second view of their persons.
         """
         stored = self._stored_weights and replace(self._stored_weights, tree=number)
+        if number in self._incomplete:  # other rows count than then, so each group is held to its size instead
+            return await _tally(
+                ctx.step(step_of(number, "link")), self._whole, own, stored and replace(stored, followed="")
+            )
         tally = await _tally(ctx.step(step_of(number, "link")), self._whole, own, stored)
         grid = Histogram(np.zeros(1, np.int64), [Slab(len(tree.sizes), lambda class_of, codes: codes[CLASS])])
         trustees = Trustees(ctx, ViewLayout.of(self._whole), tally, None)
@@ -164,28 +205,20 @@ class _FollowUpMaker(Maker):
         )
 
 
-class _OfStayers(Trustees):
-    """Their tests of validity count only the rows that were read today."""
-
-    def _groups(self, grid: Grid, judge: Judge, most: int = 0) -> Gather:
-        return super()._groups(_WithoutLeavers(grid), judge, most)
-
-
-class _WithoutLeavers:
-    def __init__(self, grid: Grid) -> None:
-        self._grid, self.cells, self.slabs = grid, grid.cells, grid.slabs
-
-    def place(self, nodes: Ints, codes: Codes) -> NDArray[np.int64]:
-        return np.where(codes[READ] > 0, self._grid.place(nodes, codes), NOWHERE)
-
-
 async def _descend(
-    ctx: Context, descent: Descent, tally: Tally, rows: TreeRows | None, log: ViewLog, seeds: Sequence[bytes]
+    ctx: Context,
+    descent: Descent,
+    tally: Tally,
+    rows: TreeRows | None,
+    log: ViewLog,
+    seeds: Sequence[bytes],
+    is_incomplete: bool,
 ) -> Placements:
     """Where the columns stand. Nowhere, if they fail even at the root."""
     if rows is not None:
         rows.start(MOST_PERSONS)
-    trustees = _OfStayers(ctx.step(descent.name), descent.layout, tally, rows, Draws(seeds).of(descent.name).seeds)
+    kind = OfIncompleteTree if is_incomplete else OfStayers
+    trustees = kind(ctx.step(descent.name), descent, tally, rows, Draws(seeds).of(descent.name).seeds)
     growth = Growth(descent.layout, trustees, log, PublishedCuts(descent, trustees.sites), descent.step_in_log)
     try:
         placements = descent.placements(await growth.grow())
@@ -196,9 +229,10 @@ async def _descend(
 
 
 async def _earlier_files(ctx: Context, release: Release, site: FollowUpSite | None) -> Files:
-    """The first earlier site hands the published files to the coordinator and to the sites that join."""
+    """The first earlier site that is there hands the published files to the coordinator and to the sites that join."""
     followed = followed_by(release)
-    sender, newcomers = followed.sites[0], [name for name in ctx.seating.members if name not in followed.sites]
+    sender = next(name for name in followed.sites if name in ctx.seating.sites)
+    newcomers = [name for name in ctx.seating.members if name not in followed.sites]
     if ctx.me not in newcomers:
         assert site is not None and site.earlier_files is not None
         for member in newcomers if ctx.me == sender else ():

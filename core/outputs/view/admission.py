@@ -2,15 +2,18 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
 from enum import IntEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 from fedanon.core.errors import MemberError, RefusedError
+from fedanon.core.outputs.view.ids import OVERRIDES, RETIRED
 from fedanon.core.protocol.context import Context
 
 DIGEST_BYTES = 32
 MAX_REASON = 500  # characters in an officer's reason for an override
+_LONGEST_VERDICT = 2**15
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Proposal:
 
 
 class Objection(IntEnum):
-    """Why a ledger refuses. Only this number leaves the site."""
+    """Why a ledger refuses. Only this number, and the names of the views or sites in question, leave the site."""
 
     NONE = 0
     RELEASE = 1
@@ -38,11 +41,15 @@ class Objection(IntEnum):
     EARLIER_VERSION = 4
     UNLINKED = 6
     ABSENT = 7
-    HISTORY = 8
     OTHER_DATA = 9
     STOPPED = 10
     ABANDONED = 11
     WITHDRAWN = 12
+    READ_BEFORE = 13
+
+    @property
+    def yields_to_override(self) -> bool:
+        return self not in (Objection.NONE, Objection.EARLIER_VERSION, Objection.WITHDRAWN)
 
 
 _ONWARD = (
@@ -51,7 +58,7 @@ _ONWARD = (
 )
 _AGAIN = f"run the earlier release again unchanged; {_ONWARD}"
 _AFTER_WITHDRAWAL = (
-    "this view had stopped, and may hold a person who has since withdrawn. Dropping their row would publish it by "
+    "this view{} had stopped, and may hold a person who has since withdrawn. Dropping their row would publish it by "
     "subtraction. The officer there either lets it finish unchanged, with `fedanon ledger DIR --finish VIEW`, or has "
     "all sites abandon it, with `fedanon ledger DIR --abandon VIEW`."
 )
@@ -63,7 +70,7 @@ _EXPLANATIONS = {
     Objection.RELEASE: ("this data is in an earlier view, made under another release file", _AGAIN),
     Objection.SITES: ("this release was already run with other sites", _AGAIN),
     Objection.ROWS: (
-        "this release was already run, and a site's rows have changed since, or its ledger is new",
+        "this release was already run, and a site's rows have changed since, or it has lost them",
         _AGAIN,
     ),
     Objection.UNLINKED: (
@@ -71,12 +78,13 @@ _EXPLANATIONS = {
         "run the earlier release again unchanged",
     ),
     Objection.ABSENT: (
-        'persons = "new" needs every site of the earlier views, since only they know whom they released',
-        "include those sites, even with no rows",
+        "a site of an earlier view is absent, and only it knows whom it released",
+        "include it, even with no rows; if it has left for good, have the officer at each site that refuses retire "
+        "it, once, with `fedanon ledger DIR --retire SITE --reason TEXT`",
     ),
-    Objection.HISTORY: (
-        'persons = "new" needs the ledgers to agree on the earlier views, and they do not',
-        "finish the run that was stopped; restore the ledger that was lost",
+    Objection.READ_BEFORE: (
+        "a follow-up that was abandoned may have opened counts of a column that this one adds",
+        "leave that column out",
     ),
     Objection.OTHER_DATA: (
         "this data, or some of its persons, are in an earlier view under another data set's name",
@@ -85,7 +93,8 @@ _EXPLANATIONS = {
     Objection.STOPPED: (
         "an earlier view stopped before it was delivered, and its persons would be left out as published",
         "run that release again with the same sites, which finishes it from the stored rows; where those are gone, "
-        "restore the export that it read; have the officers abandon it with `fedanon ledger DIR --abandon VIEW`",
+        "restore the export that it read; have the officer at each site that refuses abandon it with "
+        "`fedanon ledger DIR --abandon VIEW`",
     ),
     Objection.ABANDONED: (
         "the officer has abandoned this view, which still counts as published",
@@ -98,9 +107,11 @@ _EXPLANATIONS = {
 class Verdict:
     objection: Objection = Objection.NONE
     override: str = ""  # the officer's reason, where that alone lets the view through
+    about: str = ""  # the views or sites that an objection is about
+    retired: tuple[str, ...] = ()  # the sites of earlier views that it goes on without
 
     def encoded(self) -> bytes:
-        return bytes([self.objection]) + self.override.encode()
+        return json.dumps(astuple(self)).encode()
 
 
 class Ledgered(Protocol):
@@ -109,31 +120,31 @@ class Ledgered(Protocol):
     def rows_digest(self) -> bytes:
         """A digest of the release and the site's rows, under a key that only the site has."""
 
-    def history_with(self, proposal: Proposal, other: str) -> bytes:
-        """A digest of the earlier views in which both sites took part."""
+    def seal(self, proposal: Proposal) -> bytes:
+        """Another such digest, for this view alone. The others keep it, in case the site loses its ledger's entry."""
 
-    def judge(self, proposal: Proposal, histories_agree: bool) -> Verdict: ...
+    def judge(self, proposal: Proposal, seals: Mapping[str, bytes]) -> Verdict: ...
 
 
-async def admit(ctx: Context, release: bytes, site: Ledgered | None) -> dict[str, str]:
-    """Awaited by every member. All return the reasons of the overrides by site, or all raise the same refusal."""
+async def admit(ctx: Context, release: bytes, site: Ledgered | None) -> dict[str, Any]:
+    """Awaited by every member. All return the manifest's notes on the ledgers, or all raise the same refusal."""
     sites = ctx.seating.sites
     verdicts = {}
     if site is not None:
         proposal = Proposal(release.hex(), sites, await joint_digest(ctx, site.rows_digest()))
-        histories = {other: site.history_with(proposal, other) for other in sites if other != ctx.me}
-        for other, history in histories.items():
-            await ctx.send_bytes(other, history)
-        theirs = {other: await ctx.receive_bytes(other, DIGEST_BYTES) for other in histories}
-        verdict = verdicts[ctx.me] = site.judge(proposal, theirs == histories)
+        seals = await ctx.tell_all(site.seal(proposal), sites, DIGEST_BYTES)
+        verdict = verdicts[ctx.me] = site.judge(proposal, seals)
         for member in ctx.seating.members:
             if member != ctx.me:
                 await ctx.send_bytes(member, verdict.encoded())
     verdicts = {name: verdicts[name] if name == ctx.me else await _receive_verdict(ctx, name) for name in sites}
     await ctx.confirm({name: verdict.encoded() for name, verdict in verdicts.items()}, ctx.seating.members)
-    if objections := {name: verdict.objection for name, verdict in verdicts.items() if verdict.objection}:
+    if objections := {name: verdict for name, verdict in verdicts.items() if verdict.objection}:
         raise RefusedError(_refusal(objections))
-    return {name: verdict.override for name, verdict in verdicts.items() if verdict.override}
+    return {
+        OVERRIDES: [{"site": name, "reason": own.override} for name, own in verdicts.items() if own.override],
+        RETIRED: sorted({name for verdict in verdicts.values() for name in verdict.retired}),
+    }
 
 
 async def joint_digest(ctx: Context, own: bytes) -> str:
@@ -149,32 +160,35 @@ async def joint_digest(ctx: Context, own: bytes) -> str:
 
 
 async def _receive_verdict(ctx: Context, site: str) -> Verdict:
-    data = await ctx.receive_bytes(site, 1 + 4 * MAX_REASON)
+    data = await ctx.receive_bytes(site, _LONGEST_VERDICT)
     try:
-        verdict = Verdict(Objection(data[0]), data[1:].decode())
-        if verdict.override.isprintable():
+        objection, override, about, retired = json.loads(data)
+        verdict = Verdict(Objection(objection), override, about, tuple(retired))
+        texts = (override, about, *retired)
+        if verdict.encoded() == data and all(len(text) <= MAX_REASON and text.isprintable() for text in texts):
             return verdict
-    except (IndexError, ValueError):
+    except (AttributeError, RecursionError, TypeError, ValueError):
         pass
     raise MemberError(f"{site} sent a ledger's answer that cannot be read. Check that all run the same version.")
 
 
-def explain(objection: Objection) -> str:
+def explain(verdict: Verdict) -> str:
     """The cause and the ways forward, to follow a colon."""
-    if objection == Objection.WITHDRAWN:
-        return _AFTER_WITHDRAWAL
-    if objection == Objection.EARLIER_VERSION:
+    about = f" ({verdict.about})" if verdict.about else ""
+    if verdict.objection == Objection.WITHDRAWN:
+        return _AFTER_WITHDRAWAL.format(about)
+    if verdict.objection == Objection.EARLIER_VERSION:
         return _OF_EARLIER_VERSION
-    cause, ways = _EXPLANATIONS[objection]
+    cause, ways = _EXPLANATIONS[verdict.objection]
     return (
-        f"{cause}. Two views of one person can be intersected. Ways forward: {ways}; "
+        f"{cause}{about}. Two views of one person can be intersected. Ways forward: {ways}; "
         "or have the officer at each site that refuses record an override with `fedanon ledger`."
     )
 
 
-def _refusal(objections: dict[str, Objection]) -> str:
+def _refusal(objections: dict[str, Verdict]) -> str:
     lines = []
-    for objection in sorted(set(objections.values())):
-        names = ", ".join(name for name, own in objections.items() if own == objection)
-        lines.append(f"The ledger of views at {names} refuses: {explain(objection)}")
+    for verdict in sorted(set(objections.values()), key=astuple):
+        names = ", ".join(name for name, own in objections.items() if own == verdict)
+        lines.append(f"The ledger of views at {names} refuses: {explain(verdict)}")
     return "\n".join(lines)

@@ -10,7 +10,13 @@ from fedanon.core.spec.release import Person, Release
 
 # Keys of the manifest's notes. Each is there only when it is true.
 LOCAL_IDS, STORED_ROWS = "ids_look_local", "from_stored_rows"
+OVERRIDES, RETIRED, HELD_BACK = "overrides", "retired", "new_persons_held_back"
+INCOMPLETE = "incomplete_trees"
 
+WHY_HELD_BACK = (
+    "The data is also in a view outside the series whose persons cannot be recognised, since the two do not link "
+    "persons in the same way. Only an override at each site that has such a view lets new persons in."
+)
 FROM_STORED_ROWS = (
     "This run took up a view that had stopped, with the rows that the sites stored when it began. An export has "
     'changed since, and that change is not in the view. With persons = "new", later persons come in the next run.'
@@ -37,6 +43,18 @@ def not_shared(person: Person) -> IdsNotShared:
 def warnings_from(person: Person | None, notes: Mapping[str, Any]) -> list[str]:
     """The warnings that a view's notes stand for."""
     warnings = [FROM_STORED_ROWS] if notes.get(STORED_ROWS) else []
+    if isinstance(retired := notes.get(RETIRED), list):
+        warnings.append(
+            f"{', '.join(map(str, retired))} took part in an earlier view, and has been retired. A person whom only "
+            "such a site had published, and who has come to another since, cannot be recognised and may be here again."
+        )
+    if notes.get(INCOMPLETE):
+        warnings.append(
+            "A site has been retired, or has lost its rows of an earlier view. The persons whom only it held count as "
+            "having left, and are missing in added columns. No quasi-identifier is added to their trees."
+        )
+    if notes.get(HELD_BACK):
+        warnings.append(f"This follow-up takes no new persons. {WHY_HELD_BACK}")
     if SEATS in notes:
         warnings.append(
             "This view was made, or begun, on three seats. The roster has four now, but the release has only the "
@@ -53,7 +71,9 @@ def warnings_from(person: Person | None, notes: Mapping[str, Any]) -> list[str]:
 
 def supply_order(release: Release, sites: Sequence[str]) -> tuple[str, ...]:
     """The sites that `view.supply` names, and then the others. A person has the row of the first."""
-    named = settings_of(release).supply
+    view = settings_of(release)
+    # A follow-up has the list of its series, in which a site may have been retired.
+    named = [name for name in view.supply if name in sites or not view.follows]
     if absent := [name for name in named if name not in sites]:
         raise InputError(
             f"view.supply names {absent[0]!r}, which is not a site of this run. The sites are {', '.join(sites)}."

@@ -81,7 +81,7 @@ class ViewSite(Ledgered, RunBefore, Protocol):
 class Admitted:
     record: ViewRecord
     earlier: Earlier
-    overrides: dict[str, str]  # reasons, by site
+    of_ledgers: dict[str, Any]  # the manifest's notes on overrides and retired sites
     from_stored_rows: bool  # a stopped view is finished, and an export has changed since it began
     stored_weights: StoredWeights | None
 
@@ -95,15 +95,15 @@ class Maker:
     async def make(self, ctx: Context, tally: Tally, view_log: ViewLog, seeds: Sequence[bytes]) -> Files:
         return await make_view(ctx, self.release, tally, self.rows, view_log, seeds)
 
-    def retrace(self, ctx: Context, files: Files) -> None:
-        """Move a site's rows down a tree that was made before."""
+    def retrace(self, files: Files, is_first: bool) -> None:
+        """Move a site's rows down a tree that was made before. `is_first` is said of the order of supply."""
         if self.rows is None:
             return
         layout, (published,) = ViewLayout.of(self.release), read_trees(files)
         tree, classes = walked(layout, published, questions_of(layout, published).take, published.children[:, 0] >= 0)
         self.rows.start(MOST_PERSONS)
         if "layer" in published.nodes[0]:
-            may_mark = not self.release.linked or ctx.me == ctx.seating.sites[0]
+            may_mark = not self.release.linked or is_first
             self.rows.mark(int(published.sizes.sum()) if may_mark else None)
         for splits in tree.splits:
             self.rows.follow(layout, splits)
@@ -117,7 +117,7 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None, stat
     """
     supply_order(release, ctx.seating.sites)  # refuses a name that is no site's
     from_stored_rows = await take_up_stopped(ctx.step("stopped"), site)
-    overrides = await admit(ctx.step("ledgers"), release.digest, site)
+    of_ledgers = await admit(ctx.step("ledgers"), release.digest, site)
     record = ViewRecord(state, await name_for_all(ctx.step("view"), site.view if site else ""))
     # A site that answers last can choose the joint digest of the rows, and so pass today's off as an earlier view's.
     if site is not None and record.read().own_rows not in ("", site.rows_digest().hex()):
@@ -128,7 +128,7 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None, stat
         raise not_shared(person)
     followed = site.followed_view if site else ""
     stored = await model_of(ctx).stored_weights(ctx, state, record.view, followed) if release.linked else None
-    return Admitted(record, earlier, overrides, from_stored_rows, stored)
+    return Admitted(record, earlier, of_ledgers, from_stored_rows, stored)
 
 
 async def publish_view(
@@ -139,13 +139,12 @@ async def publish_view(
     if admitted.earlier.holder:
         made = await admitted.earlier.handed_over(ctx.step("stored view"))
         await _enter(ctx, site)
-        maker.retrace(ctx, made.files)
+        maker.retrace(made.files, is_first=ctx.me == ctx.seating.sites[0])
     else:
         made = await _make(ctx, release, site, admitted, maker)
     if site is not None:
         site.store_classes(made.files)
-    overrides = [{"site": name, "reason": reason} for name, reason in admitted.overrides.items()]
-    notes = {"overrides": overrides, LOCAL_IDS: bool(made.parts[LOCAL_IDS]), STORED_ROWS: admitted.from_stored_rows}
+    notes = admitted.of_ledgers | {LOCAL_IDS: bool(made.parts[LOCAL_IDS]), STORED_ROWS: admitted.from_stored_rows}
     notes = {key: note for key, note in notes.items() if note}
     if admitted.earlier.seats < len(ctx.trustees):
         notes[SEATS] = admitted.earlier.seats

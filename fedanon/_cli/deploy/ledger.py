@@ -45,7 +45,7 @@ def describe_book(officer: Officer, book: Book) -> str:
     lines.append(f"  Views: {len(views)}")
     for view in views:
         entry, sites = view.entry, ", ".join(view.entry.proposal.sites)
-        state = _STATES[entry.state] + "; rows stored" * view.has_rows
+        state = _STATES[entry.state] + "; rows stored" * view.has_rows + "; caught up without its rows" * entry.is_lost
         override = f"; override: {entry.override}" if entry.override else ""
         lines.append(f"    {entry.time}  {view.code}  {entry.name} with {sites}: {state}{override}")
     lines += [f"  Unused override of {digest}: {reason}" for digest, reason in book.ledger.overrides().items()]
@@ -53,6 +53,10 @@ def describe_book(officer: Officer, book: Book) -> str:
         lines.append(f"  Waits for --accept-turnover: {turnover}")
     if unlisted := officer.withdrawals.unlisted(book):
         lines.append(f"  Withdrawn until --reinstate, though no longer listed: {unlisted:,}")
+    if retired := officer.retiring.retired(book):
+        lines.append(f"  Retired: {', '.join(retired)}")
+    if missed := sum(one.dataset == book.dataset for one in officer.catching_up.missed()):
+        lines.append(f"  This site is behind, by {missed:,} views or charges. It must --catch-up before any release.")
     return "\n".join([*lines, *_withdrawals(officer, book)])
 
 
@@ -76,6 +80,24 @@ def views_waiting(books: list[tuple[Officer, Book]], code: str) -> list[tuple[Of
         found := [(officer, book, view) for officer, book, view in every if view.waits and view.code == code.lower()]
     ):
         raise InputError("No view with this code waits after a withdrawal. `fedanon ledger DIR` lists those that do.")
+    return found
+
+
+def sites_behind(books: list[tuple[Officer, Book]], has_exports: bool) -> list[Officer]:
+    """Their officers, and at least one."""
+    behind = list({officer.site: officer for officer, _ in books if officer.catching_up.missed()}.values())
+    if not behind:
+        raise InputError("No site here is known to be behind. That shows when a release is launched.")
+    if has_exports and len(behind) > 1:
+        raise InputError("Several sites are behind. Say with --site whose exports these are.")
+    return behind
+
+
+def sites_that_need(books: list[tuple[Officer, Book]], site: str) -> list[tuple[Officer, Book]]:
+    """The books that have a view with this site, and at least one."""
+    if not (found := [(officer, book) for officer, book in books if site in officer.retiring.candidates(book)]):
+        known = sorted({name for officer, book in books for name in officer.retiring.candidates(book)})
+        raise InputError(f"No view here needs that site. Those that can be retired are: {', '.join(known) or 'none'}.")
     return found
 
 

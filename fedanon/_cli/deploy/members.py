@@ -14,6 +14,8 @@ from fedanon.core.errors import InputError
 from fedanon.core.text import aligned
 
 if TYPE_CHECKING:
+    from fedanon.core.members.changes import Change
+    from fedanon.core.members.home import Home
     from fedanon.core.members.roster import Roster
     from fedanon.party.node.policy import Policy
 
@@ -136,6 +138,7 @@ def amend(
     checked: Annotated[bool, typer.Option("--checked", help="Add a fourth seat to three.")] = False,
 ) -> None:
     """Write the next roster: add or remove members, replace keys, move seats, or add a fourth."""
+    from fedanon.core.members.changes import Change
     from fedanon.core.members.roster import Card, Roster
     from fedanon.core.storage.files import load_file
 
@@ -143,7 +146,9 @@ def amend(
     if not (add or remove or trustee or (checked and not old.has_four_seats)):
         raise InputError("Nothing would change. Give --add, --remove or --trustee, or --checked for a fourth seat.")
     cards = [load_file(Card, card) for card in add or ()]
-    _write(old.amended(cards, remove or (), trustee or (), checked), out)
+    new = old.amended(cards, remove or (), trustee or (), checked)
+    _say_effects(Change.between(old, new))
+    _write(new, out)
 
 
 @roster_app.command()
@@ -167,12 +172,15 @@ def accept(
     ] = None,
 ) -> None:
     """Make a roster this member's own. A running node or coordinator takes it up by itself."""
+    from fedanon.core.members.changes import Change
     from fedanon.core.members.home import Home
     from fedanon.core.members.roster import KEY_BITS, Roster, same_fingerprint
     from fedanon.core.storage.files import load_file
 
     home, new = Home(folder), load_file(Roster, roster)
     _warn_of_three_seats(new)
+    if home.roster_file.exists() and (old := load_file(Roster, home.roster_file)).serial < new.serial:
+        _say_effects(Change.between(old, new), home)
     if fingerprint is None:
         _show(new)
         fingerprint = _ask_fingerprint()
@@ -194,12 +202,32 @@ def accept(
 @roster_app.command()
 def rotate(folder: Folder) -> None:
     """Make new keys for a member. They come into use with the roster that lists them, and ledgers stay."""
+    from fedanon.core.members.changes import Change
     from fedanon.core.members.home import Home
+    from fedanon.core.members.roster import Roster
+    from fedanon.core.storage.files import load_file
 
     home = Home(folder)
+    if home.roster_file.exists():
+        _say_effects(Change.of_new_keys(load_file(Roster, home.roster_file), home.card().name), home)
     card = home.rotate()
     print(f"{card.name} has new keys waiting. Send {home.card_file} to whoever assembles the roster, who runs:")
     print(f"  fedanon roster amend ROSTER --add {shlex.quote(str(home.card_file))} --out FILE")
+
+
+def _say_effects(change: "Change", home: "Home | None" = None) -> None:
+    """A fault in a site's files must not keep it from replacing its keys."""
+    from fedanon.core.text import printable
+    from fedanon.party.officer.books import Books
+    from fedanon.party.officer.changes import affected
+
+    effects = change.effects()
+    try:
+        if home and home.node_file.exists() and home.card().role == "site":
+            effects += affected(Books(home, ""), change)
+    except InputError as error:
+        effects.append(f"What it affects at this site is not known, since {error}")
+    print("Once the new roster is accepted:", *map(printable, effects), sep="\n  ")
 
 
 def _warn_of_three_seats(roster: "Roster") -> None:

@@ -98,25 +98,34 @@ def ledger(
         bool, typer.Option("--accept-turnover", help="Say that an export's many new ids are other patients.")
     ] = False,
     accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Go on without lost entries.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Decide without being asked.")] = False,
+    catch_up: Annotated[bool, typer.Option("--catch-up", help="Enter what the site missed, after a restore.")] = False,
+    export: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="With --catch-up: the export that a missed view read.")
+    ] = None,
+    retire: Annotated[str | None, typer.Option(metavar="SITE", help="Go on for good without this site.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Go ahead without being asked.")] = False,
 ) -> None:
-    """Show a site's budget and earlier views, record an override, drop stored rows, or decide on a stopped view."""
+    """Show a site's budget and earlier views, or decide on an override, a stopped view, a restore or a departure."""
     from fedanon._cli.deploy.ledger import (
         books_in,
         describe_book,
         digest_of,
         release_or_digest,
+        sites_behind,
+        sites_that_need,
         views_named,
         views_waiting,
     )
     from fedanon.party.officer.books import PRICE_OF_ABANDONING, PRICE_OF_DROPPING
     from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING
 
-    actions = accept_loss + sum(given is not None for given in (override, withdraw, drop_rows, abandon, finish))
-    if actions + reinstate + accept_turnover > 1 or (override is not None or accept_loss) != (reason is not None):
+    actions = sum(given is not None for given in (override, retire, withdraw, drop_rows, abandon, finish))
+    actions += accept_loss + catch_up + reinstate + accept_turnover
+    needs_reason = accept_loss or override is not None or retire is not None
+    if actions > 1 or needs_reason != (reason is not None) or (export and not catch_up):
         raise InputError(
-            "Give --override RELEASE together with --reason TEXT, or --withdraw RELEASE alone. "
-            "--accept-loss needs a reason too, and every other decision stands alone."
+            "Give --override RELEASE together with --reason TEXT, or --withdraw RELEASE alone. --accept-loss and "
+            "--retire need a reason too, --export goes with --catch-up, and every other decision stands alone."
         )
     books = books_in(folder, site, dataset, login_name())
     if (override or withdraw) and len({book.dataset for _, book in books}) > 1:
@@ -135,6 +144,17 @@ def ledger(
         digest = digest_of(release_or_digest(withdraw))
         if not sum(officer.overrides.take_back(book, digest) for officer, book in books):
             raise InputError("There is no unused override of this release. `fedanon ledger DIR` lists them.")
+    elif catch_up:
+        for officer in sites_behind(books, bool(export)):
+            missed = [f"{one.time}  {one.name}: {one.description}" for one in officer.catching_up.missed()]
+            print(f"{officer.site} has missed:", *missed, sep="\n  ")
+            if _agrees("\n".join(officer.catching_up.price()), "Catch up?", yes):
+                print(*officer.catching_up.catch_up(export or ()), sep="\n", end="\n\n")
+    elif retire is not None and reason is not None:
+        for officer, book in sites_that_need(books, retire):
+            price = [f"The price of retiring {retire} at {book.site}", *officer.retiring.price(book, retire)]
+            if _agrees("\n  ".join(price), f"Retire {retire}?", yes):
+                officer.retiring.retire(book, retire, reason)
     elif drop_rows is not None:
         views = views_named(books, drop_rows)
         if _agrees(PRICE_OF_DROPPING, "Erase the rows?", yes):

@@ -13,18 +13,20 @@ from fedanon.core.spec.followed import Followed
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.losses import finished_releases
+from fedanon.party.outputs.follow_up.tree_rows import trees_in
+from fedanon.party.outputs.view.judgement import digest_of, named
 
-_OLDER = "a later view has been made of these persons. Give follows the folder of the latest view."
+_OLDER = "its series has a later view. Give follows the folder of the latest view."
 
 
 def consent_to(release: Release, ledger: Ledger) -> Mapping[str, bytes] | None:
     """The site's own copy of the followed view, or None if it joins. Raises RefusedError with the cause."""
     home, followed = Home(ledger.path.parent.parent), followed_by(release)
-    if followed_entry(release, home.card().name, ledger) is None:
+    if (own := followed_entry(release, home.card().name, ledger)) is None:
         return None
     files = _own_copy(followed, home.releases)
     runs = [entry for entry in _before(release, ledger) if entry.proposal.release == followed.release]
-    if len(runs) > 1 and not _is_last_made(followed, ledger):
+    if not own.files and len(runs) > 1 and not _is_last_made(followed, ledger):
         raise _refusal(followed, _OLDER)
     return files
 
@@ -32,40 +34,57 @@ def consent_to(release: Release, ledger: Ledger) -> Mapping[str, bytes] | None:
 def followed_entry(release: Release, me: str, ledger: Ledger) -> Entry | None:
     """The followed view in the ledger, or None if the site joins. Raises RefusedError unless it may be followed."""
     followed, before = followed_by(release), _before(release, ledger)
-    if not release.linked and len(before) > (followed.views if me in followed.sites else 0):
-        raise _refusal(
-            followed,
-            _OLDER
-            if before[-1].proposal.release != followed.release and any(_is_of(followed, entry) for entry in before)
-            else "this data is also in a view outside that series, whose persons cannot be recognised without "
-            "linking. Publish statistics instead.",
-        )
     if me not in followed.sites:
         return None
-    if not any(_is_of(followed, entry) for entry in before):
+    if (own := entry_followed(followed, before)) is None:
         raise _refusal(
             followed,
             "it is not in this data set's ledger of views. It was made by another federation, of another data set "
             "or, in a simulation, with another --state.",
         )
-    latest = before[-1]
-    if latest.state == "started":
-        raise _refusal(followed, f"{latest.name} was begun and has not finished here. Run that release again first.")
-    if latest.state == "abandoned":
+    if own.state == "abandoned":
+        raise _refusal(followed, "it was abandoned here. Follow the view before it, if there is one.")
+    later = [entry for entry in before if entry.state != "abandoned" and parent_of(entry, before, ledger) == own]
+    if stopped := next((entry for entry in (own, *later) if entry.state == "started"), None):
         raise _refusal(
-            followed, f"{latest.name} was abandoned, and may have been opened in part. The series has ended."
+            followed,
+            f"{named(stopped)} was begun and has not finished here. Run that release again first, or have this "
+            "site's officer abandon it with `fedanon ledger DIR --abandon VIEW`.",
         )
-    if not _is_of(followed, latest):
+    if later:
         raise _refusal(followed, _OLDER)
-    _require_rows(release, latest, ledger)
-    return latest
+    _require_rows(release, own, ledger)
+    return own
 
 
-def require_earlier_sites(release: Release, sites: Sequence[str]) -> None:
+def entry_followed(followed: Followed, entries: Sequence[Entry]) -> Entry | None:
+    """An earlier version noted no digest of the files, so of its views by one release only the last can be followed."""
+    runs = [entry for entry in entries if _is_of(followed, entry)]
+    runs = [one for one in runs if one.files == digest_of(followed.files)] or [one for one in runs if not one.files]
+    return next((entry for entry in reversed(runs) if entry.state != "abandoned"), runs[-1] if runs else None)
+
+
+def parent_of(entry: Entry, entries: Sequence[Entry], ledger: Ledger) -> Entry | None:
+    """The view that one of these follows, if any."""
+    if entry.follows is not None:
+        return next((other for other in entries if other.proposal.id == entry.follows), None)
+    # An earlier version followed only the latest view. A view without stored rows may have been a follow-up.
+    arrays, place = ledger.rows(entry.proposal.id), entries.index(entry)
+    return entries[place - 1] if place and (trees_in(arrays) or not arrays) else None
+
+
+def require_earlier_sites(release: Release, sites: Sequence[str], ledger: Ledger) -> None:
     """Only the site that supplied a row knows its class."""
     followed = followed_by(release)
-    if absent := [site for site in followed.sites if site not in sites]:
-        raise _refusal(followed, f"{', '.join(absent)} took part in it, and must take part again, even with no rows.")
+    if not set(followed.sites) & set(sites):
+        raise _refusal(followed, "none of its sites takes part.")
+    own = entry_followed(followed, _before(release, ledger))
+    if own and (absent := own.absent_from(sites)):
+        raise _refusal(
+            followed,
+            f"{', '.join(absent)} took part in it, and must take part again, even with no rows. If it has left for "
+            "good, this site's officer can retire it, once, with `fedanon ledger DIR --retire SITE --reason TEXT`.",
+        )
 
 
 def _before(release: Release, ledger: Ledger) -> list[Entry]:
@@ -81,11 +100,13 @@ def _is_of(followed: Followed, entry: Entry) -> bool:
 
 def _require_rows(release: Release, entry: Entry, ledger: Ledger) -> None:
     followed = followed_by(release)
-    if entry.proposal.id in ledger.with_rows():
+    if entry.is_lost or entry.proposal.id in ledger.with_rows():
         return
     if followed.views > 1 or followed.has_layer:
         raise _refusal(
-            followed, "the officer has dropped its stored rows, which a follow-up needs. The series has ended."
+            followed,
+            "the officer has dropped its stored rows, which a follow-up needs. The series has ended, but linked "
+            'persons who are new can begin another, with persons = "new".',
         )
     declared = {column.name for column in (*release.quasi, *release.sensitive)}
     if lacking := [column.name for column in followed.columns if column.name not in declared]:

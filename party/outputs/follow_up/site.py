@@ -7,67 +7,29 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import RefusedError
-from fedanon.core.outputs.follow_up.columns import followed_by
+from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
+from fedanon.core.outputs.follow_up.run import Standing
+from fedanon.core.outputs.follow_up.write import new_files
 from fedanon.core.outputs.view.admission import DIGEST_BYTES
-from fedanon.core.outputs.view.files.forest import Tree, read_trees
-from fedanon.core.outputs.view.files.read import intervals
-from fedanon.core.outputs.view.state.axis import axis_of
+from fedanon.core.outputs.view.files.forest import read_trees
+from fedanon.core.outputs.view.run import Maker
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import ViewRows
-from fedanon.party.outputs.follow_up.consent import followed_entry, require_earlier_sites
-from fedanon.party.outputs.follow_up.tree_rows import NOBODY, Persons, StoredTree, TreeToday, take
+from fedanon.party.outputs.follow_up.consent import followed_entry, parent_of, require_earlier_sites
+from fedanon.party.outputs.follow_up.judgement import SeriesJudgement, sources_added
+from fedanon.party.outputs.follow_up.recovery import classes_by_cuts, classes_by_values, on_columns
+from fedanon.party.outputs.follow_up.tree_rows import NOBODY, Persons, StoredTree, TreeToday, take, trees_in
+from fedanon.party.outputs.view.judgement import published_as
 from fedanon.party.outputs.view.key_tokens import NO_HASHES
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.outputs.view.withdrawals import note_earlier
-from fedanon.party.tables.table import Table, grouped
+from fedanon.party.tables.table import Table
 from fedanon.party.tables.withdrawn import Withdrawn
-
-
-def classes_by_cuts(release: Release, tree: Tree, table: Table) -> NDArray[np.int64] | None:
-    """By row, the class to which the published cuts lead it. None if a cut is not on a quasi-identifier."""
-    axes = {column.name: axis_of(column) for column in release.quasi}
-    column_of, start, stop = np.zeros((3, len(tree.nodes)), np.int64)
-    for place, node in enumerate(tree.nodes):
-        if "class" not in node:
-            if node.get("column") not in axes:
-                return None
-            spans = intervals(axes[node["column"]], node)
-            column_of[place], start[place], stop[place] = list(axes).index(node["column"]), spans[0][0], spans[-1][1]
-    positions = np.stack([axis.positions(table.codes[name]) for name, axis in axes.items()])
-    at = np.zeros(len(table), np.int64)
-    while len(rows := np.flatnonzero(tree.children[at, 0] >= 0)):
-        nodes = at[rows]
-        position = positions[column_of[nodes], rows]
-        answers_no = (position < start[nodes]) | (position >= stop[nodes])
-        at[rows] = tree.children[nodes, answers_no.astype(np.int64)]
-    return tree.first_class[at].astype(np.int64)
-
-
-def on_columns(table: Table, names: Sequence[str]) -> Table:
-    """The table that a release of only these columns, and with no [person], reads from the same rows."""
-    return grouped({name: table.codes[name] for name in names}, len(table), table.counts)
-
-
-def classes_by_values(stored: Table, classes: Ints, export: Table, names: Sequence[str]) -> Ints | None:
-    """By row of the export, the class of a stored row that has its values in the named columns.
-
-    None unless both tables have the same rows in those columns, which must include the tree's quasi-identifiers.
-    """
-    both = np.vstack([np.column_stack([table.codes[name] for name in names]) for table in (stored, export)])
-    different, combination = np.unique(both, axis=0, return_inverse=True)
-    then, now = np.split(combination, [len(stored)])
-    if (np.bincount(then, stored.counts, len(different)) != np.bincount(now, export.counts, len(different))).any():
-        return None
-    class_of = np.zeros(len(different), np.int64)
-    class_of[then] = classes
-    return class_of[now]
-
 
 log = logging.getLogger("fedanon")
 
@@ -76,6 +38,8 @@ _WAITING = -1  # in place of a class
 
 class SiteFollowUp(SiteView):
     """`earlier_files` is the site's own copy of the view that is followed, or None if it joins."""
+
+    judged_by = SeriesJudgement
 
     def __init__(
         self,
@@ -97,7 +61,7 @@ class SiteFollowUp(SiteView):
         return self._before.proposal.id if self._before else ""
 
     def require_followable(self, me: str, sites: Sequence[str]) -> None:
-        require_earlier_sites(self._release, sites)
+        require_earlier_sites(self._release, sites, self._ledger)
         self._before = followed_entry(self._release, me, self._ledger)
 
     def require_one_run(self) -> None:
@@ -107,8 +71,40 @@ class SiteFollowUp(SiteView):
         if runs and not self._judgement.is_repeat:
             raise RefusedError(
                 "it was already run, and the sites or their rows have changed since, or it was abandoned. "
-                "A second run would read the added columns twice. To go on, follow the view that it made."
+                "A second run would read the added columns twice. To go on, follow the view that it made or, if it "
+                "was abandoned, give the follow-up a new name."
             )
+
+    def standing(self) -> Standing:
+        judgement, entry = self._judgement, self._judgement.entry
+        if judgement.is_repeat:
+            return Standing(holds_back=entry.holds_back, incomplete=list(entry.incomplete))
+        is_at_risk = judgement.gains_by_override(judgement.earlier(entry.proposal))
+        incomplete = list[int]()
+        if before := self._before:
+            is_without_a_site = not set(before.proposal.sites) <= set(entry.proposal.sites)
+            whole = 0 if is_without_a_site else self._followed.trees - sum(one.size != 0 for one in self._lost())
+            incomplete = sorted({*before.incomplete, *range(max(whole, 0), self._followed.trees)})
+        return Standing(holds_back=is_at_risk and not entry.override, incomplete=incomplete)
+
+    def agree(self, standing: Standing) -> None:
+        added = tuple(sorted(sources_added(self._release)))
+        self._judgement.amend(
+            follows=self.followed_view,
+            added=added,
+            holds_back=standing.holds_back,
+            incomplete=tuple(standing.incomplete),
+        )
+
+    def _take_up(self, me: str, sites: Sequence[str]) -> None:
+        self._before = followed_entry(self._release, me, self._ledger)
+        self.difference(me)
+        if len(self.trees) != self._followed.trees:
+            raise RefusedError("the rows of the view that it follows are not stored here.")
+
+    def _retrace(self, files: Mapping[str, bytes], is_first: bool) -> None:
+        if new := new_files(files):
+            Maker(for_new_persons(self._release), self).retrace(new, is_first)
 
     def rows_digest(self) -> bytes:
         """Even a site's own ids decide a follow-up, since they say who has stayed."""
@@ -121,26 +117,24 @@ class SiteFollowUp(SiteView):
 
     def difference(self, me: str) -> bytes:
         """Find the site's rows of each earlier tree. A first view's digests must add up to the one in the ledgers."""
-        difference = 0
-        if self._before is None:
-            nobody = take(self.held.table, np.zeros(len(self.held.table), bool))
-            empty = StoredTree(nobody, NOBODY, np.zeros(0, np.int64))
-            if self._release.match:
-                empty = replace(empty, released=NO_HASHES, met=NO_HASHES, order=NO_HASHES)
-            stored = [empty] * self._followed.trees
-        elif self._followed.views > 1:
-            arrays = self._ledger.rows(self._before.proposal.id)
-            stored = [StoredTree.unpacked(arrays, number) for number in range(self._followed.trees)]
-        else:
-            rows = self._rows_of_first_view(self._before)
-            if rows.classes is None:
+        difference, lost, stored = 0, self._lost(), list[StoredTree]()
+        kept = self._parent(lost[-1]) if lost else self._before
+        if kept and self._followed.views - len(lost) > 1:
+            arrays = self._ledger.rows(kept.proposal.id)
+            stored = [StoredTree.unpacked(arrays, number) for number in range(trees_in(arrays))]
+        elif kept:
+            # With all sites' digests, rows that are not stored can be told from the export.
+            is_tested = not lost and 0 not in self._judgement.entry.incomplete
+            rows = self._rows_of_first_view(kept) if is_tested else self._stored_rows(kept)
+            if rows is None or rows.classes is None:
                 return secrets.token_bytes(DIGEST_BYTES)
-            difference = int.from_bytes(self._digest_of_first_view(rows))
-            if me == self._followed.sites[0]:
-                difference ^= int(self._before.proposal.rows, 16)
-            # A view that an override let through left nobody out.
-            left_out = self._judgement.earlier(self._before.proposal) if self._followed.only_new else []
-            stored = [self._as_offered(rows, rows.classes, self._before, left_out)]
+            if is_tested:
+                difference = int.from_bytes(self._digest_of_first_view(rows))
+                difference ^= int(kept.proposal.rows, 16) * (me == self._followed.sites[0])
+            stored = [self._as_offered(rows, rows.classes, kept, self._left_out_of_first_view(kept))]
+        stored += [self._no_rows(self._judgement.earlier(lost[-1].proposal) if lost else [])] * (
+            self._followed.trees - len(stored)
+        )
         found = [tree if self._release.person else self._recognised(tree) for tree in stored]
         self._stored = [tree for tree in found if tree is not None]
         if len(self._stored) < len(stored):
@@ -149,6 +143,7 @@ class SiteFollowUp(SiteView):
         self._notice_if_most_are_gone()
         # Without linking, only the site itself can leave its earlier persons out of the new tree.
         counts = self.held.table.counts if self._release.linked else self.held.table.counts * ~self._is_in_a_tree()
+        counts = counts * (not self._judgement.entry.holds_back)
         self._listener = self._rows.on_finish if self._rows else None
         self._rows = SiteRows(replace(self.held.table, counts=counts))
         return difference.to_bytes(DIGEST_BYTES)
@@ -156,6 +151,7 @@ class SiteFollowUp(SiteView):
     def store_classes(self, files: Mapping[str, bytes]) -> None:
         """Keep each tree's rows for the next follow-up. New persons stay new unless their tree has grown."""
         view, published, trees = self.view, read_trees(files), [own.to_store() for own in self.trees]
+        self._ledger.amend(view, **published_as(files, is_follow_up=True))
         if len(published) > len(trees):
             trees.append(self._new_tree())
         else:
@@ -165,6 +161,34 @@ class SiteFollowUp(SiteView):
             self._ledger.store_rows(view, arrays)
         if self._listener is not None:
             self._listener(self._classes_in_output(trees))
+
+    def _lost(self) -> list[Entry]:
+        """The last views of the series, latest first, for as long as the site has lost its rows of them."""
+        lost, entry = list[Entry](), self._before
+        while entry and entry.is_lost and len(lost) < self._followed.views:
+            lost.append(entry)
+            entry = self._parent(entry)
+        return lost
+
+    def _parent(self, entry: Entry) -> Entry | None:
+        return parent_of(entry, self._judgement.own, self._ledger)
+
+    def _no_rows(self, released: Sequence[Entry]) -> StoredTree:
+        """A tree in which the site has none. It still keeps the persons of these views from counting there."""
+        nobody = take(self.held.table, np.zeros(len(self.held.table), bool))
+        empty = StoredTree(nobody, NOBODY, np.zeros(0, np.int64))
+        if self._release.match:
+            return replace(empty, released=self._judgement.keys_in(released), met=NO_HASHES, order=NO_HASHES)
+        return replace(empty, released=self._judgement.persons_in(released)) if self._release.linked else empty
+
+    def _left_out_of_first_view(self, entry: Entry) -> list[Entry]:
+        """A view that an override let through left nobody out."""
+        only_new = entry.only_new or (entry.follows is None and not entry.override)  # an earlier version noted neither
+        only_new = self._followed.only_new if entry == self._before else only_new
+        return self._judgement.earlier(entry.proposal) if only_new else []
+
+    def _stored_rows(self, entry: Entry) -> ViewRows | None:
+        return ViewRows.unpacked(arrays) if (arrays := self._ledger.rows(entry.proposal.id)) else None
 
     def _notice_if_most_are_gone(self) -> None:
         earlier = self._persons_in_trees() if self._release.person else NOBODY
@@ -177,8 +201,7 @@ class SiteFollowUp(SiteView):
 
     def _rows_of_first_view(self, entry: Entry) -> ViewRows:
         """As they were stored or, failing that, as the export gives them today. The digest will test them."""
-        arrays = self._ledger.rows(entry.proposal.id)
-        if arrays and (stored := ViewRows.unpacked(arrays)).classes is not None:
+        if (stored := self._stored_rows(entry)) and stored.classes is not None:
             return stored
         table, persons = self.held.table, self.held.persons
         names = [column.name for column in self._followed.columns]
@@ -215,9 +238,17 @@ class SiteFollowUp(SiteView):
         return None if classes is None else StoredTree(self.held.table, NOBODY, classes)
 
     def _is_in_a_tree(self) -> Mask:
+        """By row, without linking. Where the site has lost a view, whether the person may be in it."""
         if self._release.person is None:
-            return np.full(len(self.held.table), any(len(tree.table) for tree in self._stored))
-        return np.isin(self.held.persons, self._persons_in_trees())
+            is_in = any(len(tree.table) for tree in self._stored) or bool(self._ever_lost())
+            return np.full(len(self.held.table), is_in)
+        return np.isin(self.held.persons, self._earlier_persons())
+
+    def _earlier_persons(self) -> Persons:
+        return np.concatenate([self._persons_in_trees(), self._judgement.persons_in(self._ever_lost())])
+
+    def _ever_lost(self) -> list[Entry]:
+        return [one for one in self._judgement.earlier(self._judgement.entry.proposal) if one.is_lost and one.size != 0]
 
     def _persons_in_trees(self) -> Persons:
         return np.concatenate([tree.persons[tree.table.counts > 0] for tree in self._stored])
@@ -228,7 +259,7 @@ class SiteFollowUp(SiteView):
             is_new = ~self._is_in_a_tree()
             return StoredTree(take(self.held.table, is_new), NOBODY, classes[is_new])
         if not self._release.linked:
-            return StoredTree.of(self.held, classes, self._persons_in_trees())
+            return StoredTree.of(self.held, classes, self._earlier_persons())
         return self._as_offered(
             self.held, classes, self._judgement.entry, self._judgement.earlier(self._judgement.entry.proposal)
         )

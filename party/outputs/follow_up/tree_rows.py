@@ -1,5 +1,6 @@
 """A site's rows of one tree of a series: how they are stored, and how they gain a follow-up's columns."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -68,6 +69,11 @@ class StoredTree:
         released, met = (unpack(own[name]) for name in ("released", "met"))
         order = next((unpack(own[name]) for name in ("ranks", "order") if name in own), None)  # older trees' name last
         return cls(rows.table, rows.persons, rows.classes, released, met, order, "order" in own)
+
+
+def trees_in(arrays: Mapping[str, bytes]) -> int:
+    """How many trees a view's arrays have: none, unless it is a follow-up and its classes are known."""
+    return next(number for number in itertools.count() if _prefix(number) + CLASSES not in arrays)
 
 
 def _prefix(number: int) -> str:

@@ -1,23 +1,30 @@
 """What a site's ledger says to a view. The rules that need no rows are functions, which the forecast shares."""
 
 import hashlib
+import hmac
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedanon.core.outputs.view.admission import Objection, Proposal, Verdict
+from fedanon.core.outputs.view.admission import MAX_REASON, Objection, Proposal, Verdict
+from fedanon.core.outputs.view.files.read import NEW, PARTITION, VIEW
 from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.release.manifest import hashes
 from fedanon.core.spec.match import KEYS_VERSION
 from fedanon.core.spec.release import Release
-from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.core.text import printable
+from fedanon.party.books.history import History
+from fedanon.party.books.ledger import VIEW_DIGITS, Entry, Ledger
 from fedanon.party.outputs.view.held import NOBODY, HeldRows
 from fedanon.party.outputs.view.key_tokens import NO_HASHES, Hashes, known
 from fedanon.party.tables.table import FINGERPRINT
 from fedanon.party.upgrades.respelled import require_same_spelling
 
+HALF_SEAL = 16
 _TAG = np.uint64(int.from_bytes(b"matchkey", "little"))
 
 
@@ -51,33 +58,56 @@ class Judgement:
         runs = runs_of(self._release, sites, self.own)
         return next((entry.proposal.id for entry in runs if entry.state == "started"), None)
 
-    def history_with(self, proposal: Proposal, other: str) -> bytes:
-        common = [entry.proposal.id for entry in self.earlier(proposal) if other in entry.proposal.sites]
-        return hashlib.sha256(" ".join(sorted(common)).encode()).digest()
+    def seal(self, proposal: Proposal, held: HeldRows) -> bytes:
+        """Its first half stands for the site's rows, and its second for what the ledger left out of them."""
+        key, view = self._ledger.key(), proposal.id.encode()
+        rows = hmac.digest(key, b"seal of rows " + view + held.digest() + held.rows.persons.tobytes(), hashlib.sha256)
+        left_out = hmac.new(key, b"seal of earlier views " + view, hashlib.sha256)
+        for entry in self.earlier(proposal) if self._only_new else ():
+            left_out.update(bytes([entry.is_lost]) + hashlib.sha256(self._ledger.persons(entry)).digest())
+        return rows[:HALF_SEAL] + left_out.digest()[:HALF_SEAL]
 
-    def judge(self, proposal: Proposal, histories_agree: bool, held: HeldRows) -> Verdict:
+    def judge(self, proposal: Proposal, seals: Mapping[str, bytes], held: HeldRows) -> Verdict:
         if stopped_by_earlier_version(self.own):
             return Verdict(Objection.EARLIER_VERSION)
         same, earlier = self._same(proposal), self.earlier(proposal)
+        gone = {site for entry in earlier for site in entry.retired if site not in proposal.sites}
+        retired = tuple(sorted(gone)) if self._only_new else ()
         if same and same.state != "abandoned":
             self._admitted, self.is_repeat = same, True
-            return Verdict(override=same.override)
-        objection = Objection.ABANDONED if same else self._to_another(proposal, earlier, histories_agree, held)
-        override = self._ledger.overrides().get(proposal.release, "") if objection else ""
-        if objection and not override:
-            return Verdict(objection)
-        before, release = tuple(entry.proposal.id for entry in earlier), self._release
-        self._admitted = Entry(
-            proposal, before, self._ledger.dataset, self._source, release.name, linked_by(release), override
-        )
-        return Verdict(override=override)
+            return Verdict(override=same.override, retired=retired)
+        verdict = Verdict(Objection.ABANDONED) if same else self._to_another(proposal, earlier, held)
+        is_needed = verdict.objection or self.gains_by_override(earlier)
+        override = self._ledger.overrides().get(proposal.release, "") if is_needed else ""
+        if verdict.objection and not override:
+            History(self._ledger.path.parent).note_objection(self._ledger.dataset, proposal.release)
+            return verdict
+        self._admit(proposal, override=override, seals={site: seal.hex() for site, seal in seals.items()})
+        return Verdict(override=override, retired=retired)
+
+    def amend(self, **changes: Any) -> None:
+        """Change the admitted entry before it is recorded."""
+        self._admitted = replace(self.entry, **changes)
+
+    def admit_missed(self, told: Entry) -> Entry:
+        """Admit a view that this site took part in and then lost, from another site's entry for it."""
+        self._admit(told.proposal, seals=told.seals, time=told.time, holds_back=told.holds_back)
+        self.amend(follows=told.follows, added=told.added, incomplete=told.incomplete)
+        return self.entry
+
+    def _admit(self, proposal: Proposal, **details: Any) -> None:
+        before, release = tuple(entry.proposal.id for entry in self.earlier(proposal)), self._release
+        own = self._ledger.dataset, self._source, release.name, linked_by(release)
+        self._admitted = Entry(proposal, before, *own, only_new=self._only_new, follows="", **details)
 
     def record(self, held: HeldRows) -> None:
-        """Those outside the cohort are not entered, and so stay new."""
         if not self.is_repeat:
-            is_in = held.rows.table.counts > 0
-            persons = held.persons[is_in] if self._release.linked else NOBODY
-            self._ledger.record(self.entry, as_entered(persons, held.keys[is_in]), self._seen)
+            self._ledger.record(self.entry, self.entered(held), self._seen)
+
+    def entered(self, held: HeldRows) -> bytes:
+        """The persons whom the ledger keeps for a view. Those outside the cohort are not among them, and stay new."""
+        is_in = held.rows.table.counts > 0
+        return as_entered(held.persons[is_in] if self._release.linked else NOBODY, held.keys[is_in])
 
     def earlier(self, proposal: Proposal) -> list[Entry]:
         """The views that count against this one. A repeat sees those that its first run saw, to get the same files."""
@@ -100,21 +130,35 @@ class Judgement:
     def _same(self, proposal: Proposal) -> Entry | None:
         return next((entry for entry in reversed(self.own) if entry.proposal == proposal), None)
 
-    def _to_another(
-        self, proposal: Proposal, earlier: Sequence[Entry], histories_agree: bool, held: HeldRows
-    ) -> Objection:
+    def _to_another(self, proposal: Proposal, earlier: Sequence[Entry], held: HeldRows) -> Verdict:
         """What stands against a view that is not in the ledger yet."""
-        if self._only_new:
-            objection = to_new_persons(self._release, proposal.sites, earlier)
-            objection = objection or (Objection.NONE if histories_agree else Objection.HISTORY)
-        else:
-            objection = to_all_persons(proposal, earlier)
-        objection = objection or to_same_source(self._release, self._source, self._elsewhere)
+        if (verdict := self.to_own_views(proposal.sites, earlier)).objection:
+            return verdict
+        objection = to_same_source(self._release, self._source, self._elsewhere)
         if objection or not self._elsewhere or not len(held.persons):
-            return objection
+            return Verdict(objection)
         has_a_key_there = np.isin(held.keys, self.keys_in(self._elsewhere)).any(axis=1)
         shared = held.persons[np.isin(held.persons, self.persons_in(self._elsewhere)) | has_a_key_there]
-        return Objection.NONE if np.isin(shared, self.persons_in(earlier)).all() else Objection.OTHER_DATA
+        return Verdict() if np.isin(shared, self.persons_in(earlier)).all() else Verdict(Objection.OTHER_DATA)
+
+    def foreseen(self, sites: Sequence[str]) -> Verdict:
+        """What stands against a further view of the release among these sites, as far as is known without rows."""
+        verdict = self.to_own_views(sites, self.own)
+        return verdict if verdict.objection else Verdict(to_same_source(self._release, self._source, self._elsewhere))
+
+    def to_own_views(self, sites: Sequence[str], earlier: Sequence[Entry]) -> Verdict:
+        """What this data set's earlier views have against a further one."""
+        if not self._only_new:
+            return Verdict(to_all_persons(self._release, sites, earlier))
+        return Verdict(Objection.UNLINKED) if self.unrecognised(earlier) else to_new_persons(sites, earlier)
+
+    def unrecognised(self, earlier: Sequence[Entry]) -> list[Entry]:
+        """The views whose persons this release cannot leave out."""
+        return [entry for entry in earlier if entry.linked_by != linked_by(self._release) and entry.size != 0]
+
+    def gains_by_override(self, earlier: Sequence[Entry]) -> bool:
+        """Whether an override changes a view that the ledger admits anyway."""
+        return False
 
 
 def linked_by(release: Release) -> str:
@@ -122,6 +166,20 @@ def linked_by(release: Release) -> str:
     if release.person and release.match:
         return f"{release.person.id}\n{json.dumps([KEYS_VERSION, release.match.columns])}"
     return release.person.id if release.person and release.linked else ""
+
+
+def digest_of(hashes: Mapping[str, str]) -> str:
+    """What tells one view of a release from another, given its files' hashes by name."""
+    return hashlib.sha256(f"{hashes.get(PARTITION)} {hashes.get(VIEW)}".encode()).hexdigest()
+
+
+def published_as(files: Mapping[str, bytes], is_follow_up: bool) -> dict[str, Any]:
+    """What a view's entry keeps of its files. A line break in a label only makes `size` too high."""
+    rows = files.get(NEW + VIEW if is_follow_up else VIEW, b"\n")
+    return {
+        "size": rows.count(b"\n") - 1,
+        "files": digest_of(hashes({name: files[name] for name in (PARTITION, VIEW)})),
+    }
 
 
 def runs_of(release: Release, sites: Sequence[str], entries: Sequence[Entry]) -> list[Entry]:
@@ -135,24 +193,28 @@ def stopped_by_earlier_version(entries: Sequence[Entry]) -> bool:
     return any(entry.state == "started" and entry.proposal.older_id for entry in entries)
 
 
-def to_new_persons(release: Release, sites: Sequence[str], earlier: Sequence[Entry]) -> Objection:
-    """What stands against a further view with `persons = "new"`."""
-    if any(entry.linked_by != linked_by(release) for entry in earlier):
-        return Objection.UNLINKED
-    if any(set(entry.proposal.sites) - set(sites) for entry in earlier):
-        return Objection.ABSENT
+def to_new_persons(sites: Sequence[str], earlier: Sequence[Entry]) -> Verdict:
+    """What stands against leaving the persons of these views out."""
+    if absent := sorted({site for entry in earlier for site in entry.absent_from(sites)}):
+        return Verdict(Objection.ABSENT, about=", ".join(absent)[:MAX_REASON])
     # A stopped view's persons would be left out as published, though nobody has received them.
-    return Objection.STOPPED if any(entry.state == "started" for entry in earlier) else Objection.NONE
+    if stopped := [entry for entry in earlier if entry.state == "started"]:
+        return Verdict(Objection.STOPPED, about=named(stopped[0]))
+    return Verdict()
 
 
-def to_all_persons(proposal: Proposal, earlier: Sequence[Entry]) -> Objection:
-    """Any earlier view is an objection. Name what sets the proposal apart from the latest run of its release."""
-    runs = [entry.proposal for entry in earlier if entry.proposal.release == proposal.release]
-    if not runs:
-        return Objection.RELEASE if earlier else Objection.NONE
-    if runs[-1].sites != proposal.sites:
+def named(entry: Entry) -> str:
+    """As a refusal names a view."""
+    return f"{printable(entry.name)[: MAX_REASON // 2]}, view {entry.proposal.id[:VIEW_DIGITS]}"
+
+
+def to_all_persons(release: Release, sites: Sequence[str], earlier: Sequence[Entry]) -> Objection:
+    """Any earlier view is an objection. Name what sets a further one apart from the runs of its release."""
+    if runs := runs_of(release, sites, earlier):
+        return Objection.ABANDONED if runs[-1].state == "abandoned" else Objection.ROWS
+    if any(entry.proposal.release == release.digest.hex() for entry in earlier):
         return Objection.SITES
-    return Objection.ROWS
+    return Objection.RELEASE if earlier else Objection.NONE
 
 
 def to_same_source(release: Release, source: str, elsewhere: Sequence[Entry]) -> Objection:

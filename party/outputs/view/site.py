@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 from fedanon.core.members.home import Home
 from fedanon.core.outputs.base import SEATS
 from fedanon.core.outputs.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
+from fedanon.core.outputs.view.ids import supply_order
+from fedanon.core.outputs.view.run import Maker
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.release.verify import copies_of
 from fedanon.core.spec.release import Release
 from fedanon.crypto.prg import derive
-from fedanon.party.books.ledger import Entry, Ledger
+from fedanon.party.books.ledger import VIEW_DIGITS, Entry, Ledger
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack
 from fedanon.party.outputs.view.held import HeldRows
-from fedanon.party.outputs.view.judgement import Judgement, runs_of, stopped_by_earlier_version
+from fedanon.party.outputs.view.judgement import Judgement, published_as, runs_of, stopped_by_earlier_version
 from fedanon.party.outputs.view.key_tokens import Offer
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.tokens import confirming_tokens, make_tokens
@@ -37,6 +39,8 @@ class SiteView:
     If it is large, the site gets a layer if it `takes_layer`, and by default only if the release asks for one.
     """
 
+    judged_by = Judgement
+
     def __init__(
         self,
         release: Release,
@@ -48,10 +52,10 @@ class SiteView:
         if isinstance(export, Table):
             export = with_others(export, [*release.quasi, *release.sensitive])
         self._release, self._ledger = release, ledger
-        self._judgement, self._held = Judgement(release, ledger), HeldRows(release, export, ledger)
+        self._judgement, self._held = self.judged_by(release, ledger), HeldRows(release, export, ledger)
         self._rows: SiteRows | None = None
         self._takes_layer = settings_of(release).layer is True if takes_layer is None else takes_layer
-        self._withdrawn, self._waits_for_officer = withdrawn, False
+        self._withdrawn, self._waits_for_officer = withdrawn, ""
         if release.linked and isinstance(export, Table) and export.ids is not None:
             self._judgement.require_same_spelling(export.ids)
 
@@ -96,7 +100,7 @@ class SiteView:
         if stopped_by_earlier_version(self._judgement.own):
             return secrets.token_bytes(DIGEST_BYTES)
         if self._withdrawn and withdrawn_in(self._ledger, view, self._withdrawn).undecided:
-            self._waits_for_officer = True
+            self._waits_for_officer = view
             ask_officer(self._ledger, view, self._withdrawn)
             log.warning("view %s may hold a person who has since withdrawn", view[:12], extra={"private": True})
         return secrets.token_bytes(DIGEST_BYTES)
@@ -104,13 +108,13 @@ class SiteView:
     def rows_digest(self) -> bytes:
         return self._held.digest()
 
-    def history_with(self, proposal: Proposal, other: str) -> bytes:
-        return self._judgement.history_with(proposal, other)
+    def seal(self, proposal: Proposal) -> bytes:
+        return self._judgement.seal(proposal, self._held)
 
-    def judge(self, proposal: Proposal, histories_agree: bool) -> Verdict:
+    def judge(self, proposal: Proposal, seals: Mapping[str, bytes]) -> Verdict:
         if self._waits_for_officer:
-            return Verdict(Objection.WITHDRAWN)
-        return self._judgement.judge(proposal, histories_agree, self._held)
+            return Verdict(Objection.WITHDRAWN, about=f"view {self._waits_for_officer[:VIEW_DIGITS]}")
+        return self._judgement.judge(proposal, seals, self._held)
 
     def store(self) -> None:
         """A repeat stores nothing, so that rows which the officer has dropped stay dropped."""
@@ -120,7 +124,29 @@ class SiteView:
     def record(self) -> None:
         self._judgement.record(self._held)
 
+    def regain(self, told: Entry, me: str, files: Mapping[str, bytes]) -> None:
+        """Store what a run of a view would have, from the rows that it read. `files` are its own, if it has finished.
+
+        The site is catching up, and `told` is another site's entry for the view.
+        """
+        is_entered = any(entry.proposal == told.proposal for entry in self._judgement.own)
+        entry = self._judgement.admit_missed(told)
+        self._take_up(me, told.proposal.sites)
+        self.store()
+        if not is_entered:
+            self._ledger.adopt(entry, self._judgement.entered(self._held))
+        if files:
+            self._retrace(files, is_first=me == supply_order(self._release, told.proposal.sites)[0])
+            self.store_classes(files)
+
+    def _take_up(self, me: str, sites: Sequence[str]) -> None:
+        """What admission would have done at this site, beyond judging."""
+
+    def _retrace(self, files: Mapping[str, bytes], is_first: bool) -> None:
+        Maker(self._release, self).retrace(files, is_first)
+
     def store_classes(self, files: Mapping[str, bytes]) -> None:
+        self._ledger.amend(self.view, **published_as(files, is_follow_up=False))
         if len(self.rows.elsewhere()[0]):
             return  # a row that stands for persons of two layers has no one class
         if self.view in self._ledger.with_rows():

@@ -29,7 +29,7 @@ class WithdrawnInView:
 
 def withdrawn_in(ledger: Ledger, view: str, withdrawn: Withdrawn) -> WithdrawnInView:
     """For a view whose rows are stored."""
-    arrays, listed = ledger.rows(view), _listed(withdrawn)
+    arrays, listed = ledger.rows(view), listed_in(withdrawn)
     rows, is_open = ViewRows.unpacked(arrays), ~np.isin(listed, _noted(arrays, _DECIDED))
     if not withdrawn.names_the_id(rows.id_column or None):
         return WithdrawnInView(None, bool(is_open.any()))
@@ -47,7 +47,7 @@ def note_earlier(ledger: Ledger, view: str, earlier: NDArray[np.bytes_], exporte
 
 def ask_officer(ledger: Ledger, view: str, withdrawn: Withdrawn) -> None:
     """Note that a run of the view was refused for this list."""
-    _note(ledger, view, _ASKED, _listed(withdrawn))
+    _note(ledger, view, _ASKED, listed_in(withdrawn))
 
 
 def was_refused(ledger: Ledger, view: str) -> bool:
@@ -59,7 +59,7 @@ def was_refused(ledger: Ledger, view: str) -> bool:
 def let_finish(ledger: Ledger, view: str, withdrawn: Withdrawn | None) -> None:
     """Let the view finish with those who are listed now, or were at a refusal. A later one needs a new decision."""
     listed = _noted(ledger.rows(view), _ASKED)
-    _note(ledger, view, _DECIDED, np.union1d(listed, _listed(withdrawn)) if withdrawn else listed)
+    _note(ledger, view, _DECIDED, np.union1d(listed, listed_in(withdrawn)) if withdrawn else listed)
 
 
 def _note(ledger: Ledger, view: str, kind: str, listed: NDArray[np.bytes_]) -> None:
@@ -71,5 +71,5 @@ def _noted(arrays: Mapping[str, bytes], kind: str) -> NDArray[np.bytes_]:
     return np.concatenate([np.empty(0, FINGERPRINT), *lists])
 
 
-def _listed(withdrawn: Withdrawn) -> NDArray[np.bytes_]:
+def listed_in(withdrawn: Withdrawn) -> NDArray[np.bytes_]:
     return fingerprints(np.array(withdrawn.ids.cells.texts.to_pylist(), object))

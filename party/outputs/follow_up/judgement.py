@@ -1,0 +1,49 @@
+"""What a site's ledger says to a follow-up. A data set can be in several series, if an override began one."""
+
+from collections.abc import Sequence
+
+from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
+from fedanon.core.outputs.view.admission import Objection, Verdict
+from fedanon.core.spec.release import Release
+from fedanon.core.spec.spelling import heading_key
+from fedanon.party.books.ledger import Entry
+from fedanon.party.outputs.follow_up.consent import entry_followed, parent_of
+from fedanon.party.outputs.view.judgement import Judgement, named, to_new_persons
+
+
+class SeriesJudgement(Judgement):
+    def to_own_views(self, sites: Sequence[str], earlier: Sequence[Entry]) -> Verdict:
+        """Views that are linked in another way are no objection, since the follow-up then takes no new persons."""
+        if (verdict := to_new_persons(sites, earlier)).objection:
+            return verdict
+        series, added = self._series(earlier), sources_added(self._release)
+        for entry in earlier if added else ():
+            is_given_up = entry.state == "abandoned" and parent_of(entry, earlier, self._ledger) in series
+            # Two readings of one column differ by those who changed or left. An earlier version noted no sources.
+            if is_given_up and (entry.follows is None or added & set(entry.added)):
+                return Verdict(Objection.READ_BEFORE, about=named(entry))
+        return Verdict()
+
+    def gains_by_override(self, earlier: Sequence[Entry]) -> bool:
+        """It then takes new persons, though they may be in a view whose persons cannot be recognised."""
+        return bool(self.unrecognised(earlier))
+
+    def unrecognised(self, earlier: Sequence[Entry]) -> list[Entry]:
+        if self._release.linked:
+            return super().unrecognised(earlier)
+        # Without linking, a site knows an earlier person only from the trees of the series.
+        series = self._series(earlier)
+        return [entry for entry in earlier if entry not in series and entry.size != 0]
+
+    def _series(self, earlier: Sequence[Entry]) -> list[Entry]:
+        """The views that are followed, latest first."""
+        followed, series = followed_by(self._release), list[Entry]()
+        entry = entry_followed(followed, earlier)
+        while entry and len(series) < followed.views:
+            series.append(entry)
+            entry = parent_of(entry, earlier, self._ledger)
+        return series
+
+
+def sources_added(release: Release) -> set[str]:
+    return {heading_key(source) for column in added_columns(release) for source in column.sources}
