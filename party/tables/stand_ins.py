@@ -13,13 +13,13 @@ from fedanon.party.tables.match_fields import Fields, spelled
 Marked = NDArray[np.bool_]
 
 _UNKNOWN = (
-    "u(nk?|kn)|unkn?ow?n|not ?(known|given|stated|available|recorded)|no ?(name|data)|unnamed|unidentified|"
+    "unk|ukn|unkn?ow?n|not ?(known|given|stated|available|recorded)|no ?(name|data)|unnamed|unidentified|"
     "anon(ym(ous|e|o)?)?|unbek(annt)?|inconnue?|desconocid[oa]|desconhecid[oa]|ignorad[oa]|sconosciut[oa]|ignot[oa]|"
     "onbekend|okand|ukjent|ukendt|nieznan[ya]|refused|withheld|redacted|tbd|tba|n ?n|n k|[fl]nu|n[fl]n|x+|z{3,}|"
-    "test|dummy|patient|trauma|temp|none|missing|blank"
+    "test|dummy|patient|trauma|temp|none|missing"
 )
 _NEWBORN = (
-    "baby ?(boy|girl)?[a-d]?|boy|girl|bab(y|e)|b ?[bgo]|infant|inf|newborn|nb|neonate|twin|triplet|male|female|child|"
+    "baby ?(boy|girl)?[a-d]?|boy|girl|b ?[bg]|b o|infant|inf|newborn|nb|neonate|twin|triplet|male|female|child|"
     "saugling|neugeborene[rs]?|knabe|junge|madchen|zwilling|kind|bebe|nouveau ne|recien nacid[oa]|rn|neonat[oa]"
 )
 _NOWHERE = (

@@ -36,6 +36,7 @@ FORMS = [
     ({"birth_date": "2060-02-15"}, {"birth_date": "1960-02-15"}),
     ({"family": "Null"}, {"given": patient(13)["given"].upper(), "family": "NULL"}),
     ({"given": "Nan"}, {"given": "Nan"}),
+    ({"given": "Bo", "family": "Blank"}, {"given": "Bo", "family": "Blank"}),
 ]
 # Each pair is two persons.
 STRANGERS = [

@@ -25,7 +25,7 @@ def revealed() -> str:
     """Beyond the sizes and overlaps that any linking shows."""
     return (
         "To the coordinator also: on how many match keys two rows agree, but not on which, and so which rows of one "
-        "site are joined through another's. It sees no field, and cannot tell whose token it is."
+        "site are taken for one person. It sees no field, and cannot tell whose token it is."
     )
 
 
@@ -35,4 +35,4 @@ def _false_links(match: Match) -> str:
     who += ["twins"] * any(not own & {"given", "id_end"} for own in fields)
     who += ["twins whose names sound alike"] * (len(who) == 1 and any("id_end" not in own for own in fields))
     who += ["a parent and child of one name at one address"] * any(not own & {"birth_date", "id_end"} for own in fields)
-    return f"Most at risk are {', and '.join(who)}, when they are at different sites."
+    return f"Most at risk are {', and '.join(who)}, above all when they are at different sites."
