@@ -100,6 +100,7 @@ class EventSet(Table):
         lengths = set(map(len, prefixes))
 
         def is_listed(code: str) -> bool:
+            code = code.rstrip("\0")  # which pads a fixed-width export
             start = stem(code) if lengths else ""
             return key(code) in whole or any(start[:length] in prefixes for length in lengths)
 
