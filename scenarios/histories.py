@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedanon.scenarios.hospitals import NAMES
+
 HAZARD_RATIO = 0.6  # of a stroke, on metformin against glipizide
 _FIRST_DAY, _LAST_DAY = np.datetime64("2010-01-01"), np.datetime64("2024-12-31")
 _OWN = 2_000_000_000  # OMOP leaves concept ids from here on to each site
@@ -75,6 +77,20 @@ earlier_stroke = { role = "statistic", type = "flag", events = "stroke", window 
 stroke = { role = "statistic", type = "flag", events = "stroke", window = [1, 1825] }
 days = { role = "statistic", type = "number", until = "stroke", window = [1, 1825], min = 0, max = 1825 }
 """  # noqa: E501
+MODEL = """
+[[model]]
+name = "stroke"
+kind = "cox"
+time = "days"
+event = "stroke"
+covariates = ["metformin", "age", "kidney"]
+
+[[model]]
+name = "baseline"
+kind = "table"
+columns = ["age", "kidney", "hba1c"]
+by = ["metformin"]
+"""
 
 
 @dataclass(frozen=True)
@@ -91,9 +107,9 @@ class Histories:
         return events[events["kind"] == kind]
 
 
-def generate_histories(patients: int, seed: int, first_id: int = 1) -> Histories:
+def generate_histories(patients: int, seed: int) -> Histories:
     """Older patients and those with kidney disease more often get glipizide, and more often have a stroke."""
-    rng, ids = np.random.default_rng(seed), np.arange(first_id, first_id + patients)
+    rng, ids = np.random.default_rng(seed), np.arange(1, patients + 1)
 
     def days(most: Any) -> Any:
         return (rng.random(patients) * most).astype("timedelta64[D]")
@@ -232,3 +248,13 @@ def write_site(folder: Path, layout: str, histories: Histories) -> Path:
     mapping = folder.with_suffix(".toml")
     mapping.write_text(plain_mapping(f"{folder.name}/{{}}.csv") if layout == "plain" else own, encoding="utf-8")
     return mapping
+
+
+def write_event_study(folder: Path, patients: int = 3000) -> tuple[Path, dict[str, Path]]:
+    """Three hospitals of so many patients, one in each layout. Returns the release file, and their mappings by name."""
+    sites = {
+        name: write_site(folder / name, layout, generate_histories(patients, seed))
+        for seed, (name, layout) in enumerate(zip(NAMES, ("omop", "fhir", "plain"), strict=True))
+    }
+    (release := folder / "release.toml").write_text(STUDY + MODEL, encoding="utf-8")
+    return release, sites

@@ -23,8 +23,13 @@ def demo(
         bool, typer.Option("--console", help="Leave the hospitals running with their consoles, and a request waiting.")
     ] = False,
     checked: Checked = None,
+    events: Annotated[
+        bool, typer.Option("--events", help="A study on event tables, in OMOP, FHIR and CSV. They are kept beside DIR.")
+    ] = False,
 ) -> None:
     """Generate three hospitals, and make a release of them."""
+    if console and events:
+        raise InputError("--console and --events are different demonstrations. Choose one.")
     if console:
         from fedanon._cli.deploy.console import demo_with_consoles
 
@@ -35,11 +40,27 @@ def demo(
     from fedanon.scenarios.hospitals import write_demo
 
     out = out or unused_path("fedanon-demo")
-    with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
-        release, sites = write_demo(Path(folder))
-        _simulate(release, sites, out, checked=checked)
-        print(f"\n{demo_summary(release, sites)}")
+    if events:
+        _demo_on_events(out, checked)
+    else:
+        with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
+            release, sites = write_demo(Path(folder))
+            _simulate(release, sites, out, checked=checked)
+            print(f"\n{demo_summary(release, sites)}")
     print(f"\nCheck the release with: fedanon verify {shlex.quote(str(out))}")
+
+
+def _demo_on_events(out: Path, checked: bool | None) -> None:
+    from fedanon.core.release.folder import require_free, unused_path
+    from fedanon.party.sources.engines import require_extra
+    from fedanon.scenarios.histories import HAZARD_RATIO, write_event_study
+
+    require_extra("duckdb", "Reading events")
+    require_free(out)
+    release, sites = write_event_study(unused_path(f"{out.absolute()}-sites"))
+    _simulate(release, sites, out, checked=checked)
+    print(f"\nThe patients were generated with a hazard ratio of {HAZARD_RATIO} for metformin.")
+    print(f"See one site's attrition with: fedanon check {shlex.join(map(str, [release, *sites.values()][:2]))}")
 
 
 @app.command()

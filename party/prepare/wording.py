@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fedanon.core.spec.events import INDEX
 from fedanon.core.spec.model import quoted
 from fedanon.core.spec.release import Release
 from fedanon.core.text import aligned
@@ -84,6 +85,8 @@ def _account(account: Account, release: Release, settled: bool) -> Iterator[str]
 
 
 def _dropped(dropped: Dropped) -> tuple[str, str]:
+    if (dropped.cause, dropped.heading) == ("cohort", INDEX):
+        return f"{dropped.rows:,}", "dropped as persons outside the cohort by the index"
     values = ", ".join(f"{quoted(text)} ({rows:,})" for text, rows in dropped.values)
     rest = dropped.rows - sum(rows for _, rows in dropped.values)
     held = f": {values}{', and others' * (rest > 0)}" if values else ""

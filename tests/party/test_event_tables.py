@@ -11,9 +11,11 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.party.sources.mapping import Mapping
 from fedanon.scenarios import histories
 from tests.support.commands import in_process
+from tests.support.docs import example
 from tests.support.shared import SHARED
 from tests.support.timelines import put_all, rows_by_id, study_text
 
@@ -195,6 +197,19 @@ def test_the_same_patients_give_the_same_rows_in_each_layout(tmp_path):
     )
     assert plain == omop == fhir and 100 < len(plain) < 250
     assert all(len({row[name] for row in plain.values()}) > 1 for name in ("metformin", "kidney", "hba1c", "stroke"))
+
+
+def test_a_site_in_each_layout_gives_the_hazard_ratio_of_the_manuals_study(tmp_path):
+    done = in_process("demo", "--events", "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    ratios = pd.read_csv(tmp_path / "out" / "model-stroke.csv", index_col="term")
+    assert 0.45 < ratios["value"]["metformin=yes"] < 0.8 and ratios["high"]["metformin=yes"] < 1
+    assert in_process("verify", tmp_path / "out").returncode == 0
+    made = load_release(tmp_path / "out-sites" / "release.toml")
+    shown = release_from_toml(example("docs/researcher/timelines.md", "[index]"))
+    assert all(one.context == made.columns[name].context for name, one in shown.columns.items())
+    assert shown.document["columns"].items() <= made.document["columns"].items()
+    assert shown.document["model"][0] == made.document["model"][0]
 
 
 @pytest.mark.parametrize("layout", ["omop", "fhir"])

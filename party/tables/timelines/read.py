@@ -81,14 +81,14 @@ def read_events(release: Release, columns: list[Column], source: str, mapping: M
     study = Study(
         mapping.heading(release.person.id), {name: release.timeline.sets[name] for name in names}, index, reduced
     )
-    are_private = [output.demands.reads_alone for output in outputs_of(release)]
+    are_alone = [output.demands.reads_alone for output in outputs_of(release)]
     # Others can see how long a node takes, so a private run asks its engine nothing more because of what it found.
-    in_detail = findings.explain or not all(are_private)
+    in_detail = findings.explain or not all(are_alone)
     words = [text for column in reduced for text in column.settings.missing if not any(map(str.isdigit, text))]
     mapping = mapping.model_copy(update={"missing": [*mapping.missing, *words]})
-    tables = tables_of(study, source, mapping, any(are_private))
+    tables = tables_of(study, source, mapping, any(are_alone))
     with contextlib.ExitStack() as stack:
-        engine = Engine(stack, any(are_private))
+        engine = Engine(stack, any(are_alone))
         frames = engine.open(tables.all)
         with failing_as(frames[tables.persons].name):
             sources = _sources(tables, dict(frames), engine.units, mapping)
@@ -108,8 +108,8 @@ def read_events(release: Release, columns: list[Column], source: str, mapping: M
             ]
             matched = _matched(study, sources) if findings.explain else {}
     findings.remarks += [*tables.notices, *engine.notices, *_endless(source, study, rows)]
-    cells = _cells(study, rows, any(are_private))
-    return Events(ids_in(rows), cells, misfits, engine.unread, matched, any(are_private))
+    cells = _cells(study, rows, any(are_alone))
+    return Events(ids_in(rows), cells, misfits, engine.unread, matched, any(are_alone))
 
 
 def _sources(tables: Tables, frames: dict[Any, Frame], units: list[str], mapping: Mapping) -> Sources:
