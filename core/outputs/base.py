@@ -35,6 +35,7 @@ class Scale:
     bandwidth: float = 100e6  # bits a second each way, at the coordinator
     key_bits: int = 3072
     four_seats: bool = False  # outputs estimate three, and the whole is then scaled
+    width: float | None = None  # of the intervals that the researcher wants
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,10 @@ class Output(ABC, Generic[Site, Admitted]):
     def seated(self, sites: int, four_seats: bool) -> Release:
         """The release, with those of this output's settings that depend on who takes part."""
         return self.release
+
+    def related(self) -> list[tuple[str, ...]]:
+        """Pairs and triples of columns that it studies together, for synthetic data to keep. It precedes `check`."""
+        return []
 
     def faults_in(self, codes: Mapping[str, Any], counts: Any) -> list[str]:
         """What in one site's table would spoil the result without stopping the run. Only its own `check` asks."""

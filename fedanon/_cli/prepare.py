@@ -122,13 +122,16 @@ def plan(
         float | None, typer.Option(metavar="MBIT", help="The coordinator's Mbit/s each way. Assumes 100.")
     ] = None,
     checked: Checked = None,
+    width: Annotated[float | None, typer.Option(help="Say which epsilon gives 95% intervals so wide.")] = None,
 ) -> None:
     """Show what a release promises, costs and reveals. Needs no data."""
     from fedanon.core.release.load import load_release
     from fedanon.core.release.plan import ASSUMED_SITES, as_text, describe
 
-    if persons is None and (round_trip, bandwidth) != (None, None):
-        raise InputError("--round-trip and --bandwidth are for an estimate. Give --persons too.")
+    if persons is None and (round_trip, bandwidth, width) != (None, None, None):
+        raise InputError("--round-trip, --bandwidth and --width are for an estimate. Give --persons too.")
+    if width is not None and not 0 < width < float("inf"):
+        raise InputError("--width must be a number above 0.")
     loaded = load_release(release)
     if checked is None:
         checked = (sites or ASSUMED_SITES) >= 3  # the coordinator is the fourth operator
@@ -140,7 +143,7 @@ def plan(
 
         seconds = Scale.round_trip if round_trip is None else round_trip / 1e3
         bits = Scale.bandwidth if bandwidth is None else bandwidth * 1e6
-        scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, four_seats=checked)
+        scale = Scale(persons, sites or ASSUMED_SITES, seconds, bits, four_seats=checked, width=width)
         loaded = seated(loaded, scale.sites, checked)
         found = estimate(loaded, scale)
         if errors := [line for output in outputs_of(loaded) for line in output.expect(scale)]:

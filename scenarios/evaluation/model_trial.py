@@ -193,10 +193,13 @@ def add_synthetic(comparison: Comparison, model: Model, release: Release, tables
         return list(map(sum, zip(*(noisy_cells(SiteRows(table), asked) for table in tables.values()), strict=True)))
 
     singles = first_round(release, sites, rho)
-    columns = merged(singles, first := totals(singles))
+    columns = merged(release, singles, first := totals(singles))
     pairs = second_round(release, sites, rho, columns)
     made = make_rows(
-        Measured(rho, singles, first, columns, pairs, totals(pairs)), None, MAX_ROWS, np.random.default_rng()
+        Measured(rho, singles, first, columns, pairs, totals(pairs), len(release.synthetic.keep)),
+        None,
+        MAX_ROWS,
+        np.random.default_rng(),
     )
     fit = model.fit(table_of_codes(model.columns, made.codes))
     comparison.add(f"synthetic rows at ε = {release.synthetic.epsilon:g}", [fit])

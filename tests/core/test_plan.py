@@ -1,13 +1,17 @@
 """`fedanon plan`, and the settings of statistics that are refused before anything runs."""
 
 import math
+import re
 
 import pytest
 
 from fedanon.core.errors import InputError
+from fedanon.core.outputs.statistics.calibration import calibrate
+from fedanon.core.outputs.statistics.estimates import half_width
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import describe
-from tests.support.commands import fedanon
+from tests.support.commands import fedanon, in_process
+from tests.support.docs import example
 from tests.support.releases import COUNT, QUERY_COLUMNS, statistics_release, statistics_text
 
 WIDE = {
@@ -142,3 +146,37 @@ def test_the_command_needs_no_data_and_exits_2_on_a_bad_release(tmp_path):
     assert good.returncode == 0 and good.stdout.count("±") == 6
     bad = plan(statistics_text(COUNT, epsilon=math.nan))
     assert bad.returncode == 2 and "epsilon" in bad.stderr
+
+
+def advice(tmp_path, text, *options):
+    (tmp_path / "r.toml").write_text(text)
+    return " ".join(in_process("plan", tmp_path / "r.toml", "--persons", 5000, *options).stdout.split())
+
+
+def test_the_plan_picks_the_more_accurate_noise(tmp_path):
+    assert "Laplace noise is the more accurate" in advice(tmp_path, statistics_text(COUNT))
+    assert "Remove delta" in advice(tmp_path, statistics_text(COUNT, delta=1e-6))
+    assert "Gaussian noise, with delta = 1e-06, is the more accurate" in advice(
+        tmp_path, statistics_text(*[COUNT] * 40)
+    )
+
+
+@pytest.mark.parametrize("delta", [0, 1e-6])
+@pytest.mark.parametrize("kind", ["count", "sum"])
+def test_the_epsilon_that_the_plan_names_gives_the_wanted_width(tmp_path, kind, delta):
+    query = COUNT if kind == "count" else {"kind": kind, "column": "x"}
+    said = advice(tmp_path, statistics_text(query, delta=delta), "--width", 100)
+    epsilon = float(re.search(r"100 wide needs ε = ([\d.]+)\. ", said)[1])
+
+    def width(epsilon):
+        return 2 * half_width(
+            calibrate(statistics_release(query, epsilon=epsilon, delta=delta), 3).queries[0].noises[0]
+        )
+
+    assert width(epsilon) <= 100 < width(0.85 * epsilon)
+
+
+def test_a_width_that_sampling_alone_exceeds_needs_more_persons(tmp_path):
+    text = example("docs/researcher/statistics.md", 'kind = "survival"')
+    assert "curve: no ε gives an interval 0.01 wide" in advice(tmp_path, text, "--width", 0.01)
+    assert "risk: an interval 0.5 wide in the ratio's logarithm needs" in advice(tmp_path, text, "--width", 0.5)

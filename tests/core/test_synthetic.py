@@ -25,6 +25,7 @@ from fedanon.scenarios.evaluation.model import model_of
 from fedanon.scenarios.evaluation.run import evaluate
 from tests.support.commands import in_process
 from tests.support.docs import example
+from tests.support.releases import statistics_of
 from tests.support.statistics_world import table_of
 from tests.support.world import World
 
@@ -39,14 +40,14 @@ def patients(count, seed=0):
     return {"age": age, "ward": (rng.random(count) > age / 8).astype(int), "visits": rng.integers(4, size=count)}
 
 
-def publish(folder, world, persons=2000):
+def publish(folder, world, persons=2000, release=RELEASE, rows=None):
     async def member(ctx):
         site = None
         if ctx.me in ctx.seating.sites:
-            rows = table_of(**patients(persons, ord(ctx.me)))
-            site = BudgetedSite(SyntheticOutput(RELEASE), rows, Budget(folder / ctx.me, "data", 10, 1e-4))
-        admitted = await run.admit_synthetic(ctx.step("admit"), RELEASE, site, folder / ctx.me, 512)
-        return await run.publish_synthetic(ctx.step("synthetic"), RELEASE, site, admitted)
+            own = rows[ctx.me] if rows else table_of(**patients(persons, ord(ctx.me)))
+            site = BudgetedSite(SyntheticOutput(release), own, Budget(folder / ctx.me, "data", 10, 1e-4))
+        admitted = await run.admit_synthetic(ctx.step("admit"), release, site, folder / ctx.me, 512)
+        return await run.publish_synthetic(ctx.step("synthetic"), release, site, admitted)
 
     return world.run(member)["a"].files
 
@@ -84,8 +85,9 @@ def test_a_run_killed_between_the_rounds_draws_no_new_noise_and_pays_once(tmp_pa
     assert charged == [[RELEASE.synthetic.rho, 0]] * 3
 
 
-def test_both_rounds_spend_rho_on_the_worst_neighbours_and_half_the_sensitivity_overspends(monkeypatch):
-    release = release_from_toml(TEXT.replace("sites_per_person = 1", "sites_per_person = 2"))
+@pytest.mark.parametrize("keep", ["", '\nkeep = [["age", "ward"]]', '\nkeep = [["age", "ward", "visits"]]'])
+def test_both_rounds_spend_rho_on_the_worst_neighbours_and_half_the_sensitivity_overspends(monkeypatch, keep):
+    release = release_from_toml(TEXT.replace("sites_per_person = 1", "sites_per_person = 2" + keep))
     rho = largest_rho(1.0, 1e-9)
 
     def spent():
@@ -208,3 +210,57 @@ def test_the_documented_release_verifies_and_gives_rows_like_its_cohort(tmp_path
     np.testing.assert_allclose(medical, np.arange(8) / 8, atol=0.1)
     assert result.synthesize(seed=1).to_csv(index=False) == (tmp_path / "rows.csv").read_text()
     assert in_process("synthesize", tmp_path / "out", "--out", tmp_path / "none.csv", "--rows", 0).returncode == 2
+
+
+TRIAL = """name = "trial"
+[columns]
+days = { role = "statistic", type = "number", min = 0, max = 995, step = 10 }
+died = { role = "statistic", type = "category", values = ["no", "yes"] }
+arm = { role = "statistic", type = "category", values = ["A", "B"] }
+day = { role = "statistic", type = "date", min = 2020-03-15, max = 2020-05-20, unit = "month" }
+[synthetic]
+epsilon = 1.0
+delta = 1e-9
+sites_per_person = 1
+"""
+KEEP = 'keep = [["days", "died", "arm"]]\n'
+
+
+def test_a_kept_triple_holds_a_hazard_ratio_and_rows_keep_their_bounds(tmp_path):
+    pytest.importorskip("mbi", reason="the synthetic extra is not installed")
+    rng, release = np.random.default_rng(0), release_from_toml(TRIAL + KEEP)
+    arm, leaving = rng.integers(2, size=6000), rng.uniform(0, 1200, 6000).clip(max=999)
+    death = rng.exponential(900 / 2.0**arm)
+    codes = {
+        "days": np.minimum(death, leaving) // 10,
+        "died": death < leaving,
+        "arm": arm,
+        "day": rng.integers(3, size=6000),
+    }
+    sites = {site: table_of(**{name: own[at::3] for name, own in codes.items()}) for at, site in enumerate("abc")}
+    files = publish(tmp_path, World(3), release=release, rows=sites)
+    measured = read_synthetic(release, files, 3)
+    assert measured.pairs[0].shape == (16, 3, 3) and len(measured.pairs) == 4
+    assert "days with died with arm" in str(SyntheticOutput(release).report(files).sections)
+    rows = synthesize(release, files, None, 0).table.dropna()
+    rates = (rows["died"] == "yes").groupby(rows["arm"]).sum() / rows.groupby("arm")["days"].sum()
+    assert rates["B"] / rates["A"] == pytest.approx(2, rel=0.2)
+    assert rows["days"].max() == 992.5 and rows["day"].min() == "2020-03-15"
+
+
+def test_by_default_what_the_release_studies_is_kept():
+    query = {"kind": "hazards", "time": "days", "event": "died", "covariates": ["arm"]}
+    assert release_from_toml(TRIAL + statistics_of(query)).document["synthetic"]["keep"] == [["days", "died", "arm"]]
+    assert release_from_toml(TRIAL + "keep = []\n" + statistics_of(query)).synthetic.keep == []
+    viewed = TRIAL.replace('"statistic"', '"sensitive"', 2).replace('"statistic"', '"quasi"')
+    assert release_from_toml(viewed + '[view]\nk = 5\ntogether = [["days", "died"]]').synthetic.keep == [
+        ["days", "died"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keep", "cause"), [('"days", "dead"', "not among its columns"), ('"days", "days"', "twice"), ('"days"', "keep")]
+)
+def test_a_set_that_cannot_be_kept_is_refused(keep, cause):
+    with pytest.raises(InputError, match=cause):
+        release_from_toml(f"{TRIAL}keep = [[{keep}]]")

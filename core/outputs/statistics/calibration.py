@@ -144,7 +144,7 @@ def gaussian_noise(sensitivity: Sensitivity, rho: Fraction, honest: int, sites: 
 
     if not enough(float(MAX_BOUND)):
         return None
-    scale = _boundary(enough, float(MAX_BOUND), 1e-9)
+    scale = boundary(enough, float(MAX_BOUND), 1e-9)
     return GaussianShares(float(Context(5, ROUND_CEILING).create_decimal(scale)), honest, sites)
 
 
@@ -167,7 +167,7 @@ def largest_rho(epsilon: float, delta: float) -> float:
     """The zCDP that (ε, δ) allows, rounded down so that every platform finds the same. 0 if it is vanishingly small."""
     if not rho_fits(1e-40, epsilon, delta):
         return 0.0
-    rho = _boundary(lambda rho: rho_fits(rho, epsilon, delta), 1e-40, 1e9)
+    rho = boundary(lambda rho: rho_fits(rho, epsilon, delta), 1e-40, 1e9)
     return float(Context(4, ROUND_FLOOR).create_decimal(rho))
 
 
@@ -183,7 +183,7 @@ def rho_fits(rho: float, epsilon: float, delta: float) -> bool:
         return False
 
 
-def _boundary(holds: Callable[[float], bool], good: float, bad: float) -> float:
+def boundary(holds: Callable[[float], bool], good: float, bad: float) -> float:
     """The value nearest to `bad` at which a monotone test holds, to six digits."""
     while abs(good / bad - 1) > 1e-6:
         middle = math.sqrt(good * bad)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from fedanon.core.arrays import Ints
 from fedanon.core.members.roster import KEY_BITS, Roster
 from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
+from fedanon.core.outputs.statistics.advice import epsilon_for_width, which_noise
 from fedanon.core.outputs.statistics.calibration import calibrate, largest_rho
 from fedanon.core.outputs.statistics.counters import check_queries, layouts_of, settings_of
 from fedanon.core.outputs.statistics.digits import QueryHistogram
@@ -60,6 +61,15 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
             rho=largest_rho(settings.epsilon, settings.delta) if settings.delta else 0,
         )
 
+    def related(self) -> list[tuple[str, ...]]:
+        """A study's outcome with each of its other columns."""
+        studies = [query for query in settings_of(self.release).query if query.event]
+        return [
+            tuple(filter(None, (query.time, query.event, other)))
+            for query in studies
+            for other in (*query.covariates, *query.by) or [None]
+        ]
+
     def faults_in(self, codes: Codes, counts: Ints) -> list[str]:
         return [fault for layout in layouts_of(self.release) for fault in faults_in(layout, codes, counts)]
 
@@ -92,7 +102,8 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
     def expect(self, scale: Scale) -> list[str]:
         queries = calibrate(self.release, scale.sites).queries
         said = {query.layout.query.name: query.layout.kind.expect(query.noises, scale.persons) for query in queries}
-        return [f"{name}: {text}" for name, text in said.items() if text]
+        widths = epsilon_for_width(self.release, scale, scale.width) if scale.width else []
+        return [*which_noise(self.release, scale), *(f"{name}: {text}" for name, text in said.items() if text), *widths]
 
     def preload(self) -> None:
         import_module("fedanon.core.outputs.statistics.run")

@@ -28,6 +28,7 @@ class Measured:
     columns: list[Grouping]
     pairs: list[NoisyTable]
     pair_totals: list[int]
+    kept: int  # so many of the `pairs` come first, as the sets of `keep`
 
 
 def write_synthetic(release: Release, sites: int, measured: Measured) -> dict[str, bytes]:
@@ -40,6 +41,7 @@ def write_synthetic(release: Release, sites: int, measured: Measured) -> dict[st
         "sites": sites,
         "columns": _tables(measured.singles, measured.single_totals),
         "merged": {column.name: np.flatnonzero(column.rare).tolist() for column in measured.columns},
+        **({"runs": runs} if (runs := {one.name: one.run for one in measured.columns if one.run > 1}) else {}),
         "pairs": _tables(measured.pairs, measured.pair_totals),
     }
     lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in document.items())
@@ -68,10 +70,10 @@ def read_synthetic(release: Release, files: Mapping[str, bytes], sites: int | No
         raise fault(SYNTHETIC, "states a number of sites that no release has")
     singles = first_round(release, sites, rho)
     require_counters(SYNTHETIC, first, sum(table.cells for table in singles))
-    columns = merged(singles, first)
+    columns = merged(release, singles, first)
     pairs = second_round(release, sites, rho, columns)
     require_counters(SYNTHETIC, second, sum(table.cells for table in pairs))
-    measured = Measured(rho, singles, first, columns, pairs, second)
+    measured = Measured(rho, singles, first, columns, pairs, second, len(settings.keep))
     if write_synthetic(release, sites, measured)[SYNTHETIC] != files[SYNTHETIC]:
         raise fault(SYNTHETIC, "does not follow from the first round's totals")
     return measured

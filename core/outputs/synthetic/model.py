@@ -45,7 +45,7 @@ def make_rows(measured: Measured, rows: int | None, most: int, rng: np.random.Ge
     evidence = _without_empty_groups(measured, _evidence(measured))
     singles, pairs = evidence[: len(measured.columns)], evidence[len(measured.columns) :]
     domain = mbi.Domain(tuple(range(len(singles))), tuple(len(single.counts) for single in singles))
-    kept = _strongest(mbi, domain, pairs)
+    kept = _strongest(mbi, domain, pairs[: measured.kept], pairs[measured.kept :])
     measurements = [mbi.LinearMeasurement(one.counts.ravel(), one.columns, one.deviation) for one in (*singles, *kept)]
     model = mbi.estimation.MirrorDescent().estimate(domain, measurements, known_total=float(persons), iters=STEPS)
     groups = _sampled(model, rows or min(persons, most), rng)
@@ -54,13 +54,18 @@ def make_rows(measured: Measured, rows: int | None, most: int, rng: np.random.Ge
     first_counts = by_table(measured.singles, measured.single_totals)
     codes = {}
     for number, (column, counts) in enumerate(zip(measured.columns, first_counts, strict=True)):
-        common, rare = np.flatnonzero(~column.rare), np.flatnonzero(column.rare)
-        own = codes[column.name] = np.append(common, 0)[groups[number]]
-        if (is_rare := groups[number] == len(common)).any():
-            # Which rare value a row gets is drawn by the first round's counts, and goes with nothing else.
-            weights = np.maximum(counts[rare], 1e-9)
-            own[is_rare] = rng.choice(rare, int(is_rare.sum()), p=weights / weights.sum())
+        codes[column.name] = _within(column.group_of, counts, groups[number], rng)
     return Made(codes, [tuple(names[at] for at in pair.columns) for pair in pairs if pair not in kept])
+
+
+def _within(group_of: Ints, counts: Floats, groups: Ints, rng: np.random.Generator) -> Ints:
+    """Each row's value within its group is drawn by the first round's counts, and goes with nothing else."""
+    codes = np.unique(group_of, return_index=True)[1][groups]
+    for group in np.flatnonzero(np.bincount(group_of) > 1):
+        values, rows = np.flatnonzero(group_of == group), groups == group
+        weights = np.maximum(counts[values], 1e-9)
+        codes[rows] = rng.choice(values, int(rows.sum()), p=weights / weights.sum())
+    return codes
 
 
 def _mbi() -> Any:
@@ -106,7 +111,7 @@ def _without_empty_groups(measured: Measured, evidence: list[Evidence]) -> list[
     """Drop a merged group that could be noise alone, or rows would be missing in a column where nobody is."""
     sizes = []
     for number, column in enumerate(measured.columns):
-        in_pairs = [one for one in evidence if number in one.columns and len(one.columns) == 2]
+        in_pairs = [one for one in evidence if number in one.columns and len(one.columns) > 1]
         slices = [(one.counts.take([-1], one.columns.index(number)), one.deviation) for one in in_pairs]
         total, noise = _best_total(slices) if slices else (math.inf, 0)
         sizes.append(column.size - int(column.rare.any() and total < RARE_DEVIATIONS * noise))
@@ -116,10 +121,10 @@ def _without_empty_groups(measured: Measured, evidence: list[Evidence]) -> list[
     ]
 
 
-def _strongest(mbi: Any, domain: Any, pairs: Sequence[Evidence]) -> list[Evidence]:
-    """The pairs, farthest from independence first, for as long as the model stays small enough."""
+def _strongest(mbi: Any, domain: Any, asked: Sequence[Evidence], pairs: Sequence[Evidence]) -> list[Evidence]:
+    """The `asked` sets, then the pairs farthest from independence, for as long as the model stays small enough."""
     kept: list[Evidence] = []
-    for pair in sorted(pairs, key=_dependence, reverse=True):
+    for pair in (*asked, *sorted(pairs, key=_dependence, reverse=True)):
         tree, _ = mbi.junction_tree.make_junction_tree(domain, [one.columns for one in (*kept, pair)])
         if sum(domain.size(clique) for clique in tree.nodes) <= MAX_MODEL_CELLS:
             kept.append(pair)

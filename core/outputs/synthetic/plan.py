@@ -12,8 +12,9 @@ from fedanon.core.outputs.synthetic.tables import FIRST_SHARE, RARE_DEVIATIONS, 
 from fedanon.core.spec.release import Release
 
 TRUST = (
-    "Only single columns and pairs of columns are measured. Any other relation in the rows is made up by the model, "
-    "and is not to be trusted. No row is a patient, and a count of the rows does not give a valid confidence interval."
+    "Only single columns, pairs of columns and what `keep` names are measured. Any other relation in the rows is made "
+    "up by the model, and is not to be trusted. No row is a patient, and a count of the rows does not give a valid "
+    "confidence interval."
 )
 
 
@@ -29,9 +30,15 @@ def describe_synthetic(release: Release, sites: int) -> dict[str, list[str]]:
         "The synthetic data shows": [
             f"Noisy counts of {', '.join(column.name for column in columns_of(release))}, each alone and in pairs. "
             f"Values with under about {amount(rare_below(release, sites))} persons are counted together in the pairs.",
+            *kept_in_words(release),
             TRUST,
         ],
     }
+
+
+def kept_in_words(release: Release) -> list[str]:
+    sets = "; ".join(" with ".join(names) for names in settings_of(release).keep)
+    return [f"These are kept, which means measured together and more exactly: {sets}."] if sets else []
 
 
 def rare_below(release: Release, sites: int) -> float:
@@ -42,13 +49,13 @@ def rare_below(release: Release, sites: int) -> float:
 def expected_error(release: Release, sites: int, persons: int) -> list[str]:
     """For persons who are spread evenly over each column's values."""
     settings, sizes = settings_of(release), {column.name: column.domain.size for column in columns_of(release)}
-    share = (1 - FIRST_SHARE) * Fraction(1, math.comb(len(sizes), 2))
+    share = (1 - FIRST_SHARE) * Fraction(1, math.comb(len(sizes), 2) * (2 if settings.keep else 1))
     noise = deviation(noise_for(release, sites, settings.rho, share))
     items = [
         f"synthetic data: a cell of a pair is off by about {amount(noise)} persons, or {noise / persons:.2%} of all."
     ]
-    least = rare_below(release, sites)
-    if blurred := [name for name, size in sizes.items() if persons / size < least]:
+    least, kept = rare_below(release, sites), {name for names in settings.keep for name in names}
+    if blurred := [name for name, size in sizes.items() if persons / size < least and name not in kept]:
         items.append(
             f"Warning: synthetic data has too many cells for its ε. Most values of {', '.join(blurred)} would be "
             "merged, and go with no other column. Use coarser or fewer columns, or more of ε."

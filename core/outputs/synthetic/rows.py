@@ -41,7 +41,7 @@ def synthesize(release: Release, files: Mapping[str, bytes], rows: int | None, s
     cautions = [TRUST]
     if made.left_out:
         pairs = "; ".join(" with ".join(pair) for pair in made.left_out)
-        cautions.append(f"The model has no room for these weaker pairs, so do not trust them either: {pairs}.")
+        cautions.append(f"The model has no room for these relations, so do not trust them either: {pairs}.")
     return Synthesized(table, cautions)
 
 

@@ -50,10 +50,10 @@ async def publish_synthetic(ctx: Context, release: Release, site: LinkedAccount 
 
     singles = first_round(release, sites, rho)
     first = await measure("columns", singles, [])
-    columns = merged(singles, first.totals)
+    columns = merged(release, singles, first.totals)
     pairs = second_round(release, sites, rho, columns)
     pair_totals = (await measure("pairs", pairs, [first])).totals if pairs else []
 
     notes["budgets"] = first.balances
-    measured = Measured(rho, singles, first.totals, columns, pairs, pair_totals)
+    measured = Measured(rho, singles, first.totals, columns, pairs, pair_totals, len(settings.keep))
     return Published(write_synthetic(release, sites, measured), {"synthetic": notes | sums.notes})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -45,6 +46,10 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
 
     def of_cohort(self) -> list[str]:
         return outline.of_cohort(self.release)
+
+    def related(self) -> list[tuple[str, ...]]:
+        groups = self.release.view.together or ()
+        return [names for group in groups for names in itertools.combinations(group, 3 if len(group) == 3 else 2)]
 
     def uncovered(self) -> list[str]:
         return outline.uncovered(self.release)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.statistics.estimates import Estimates
+from fedanon.core.outputs.statistics.estimates import Estimates, spread
 from fedanon.core.outputs.statistics.queries.blocks import Adds, Block
 from fedanon.core.outputs.statistics.settings import Query
 from fedanon.core.spec.column import Column
@@ -43,6 +43,8 @@ class QueryKind(ABC):
     counts_persons: ClassVar[bool] = False
     # Whether its first block counts every row that is used, once in each layer.
     starts_with_count: ClassVar[bool] = True
+    # What its intervals are widths of, after the word "wide", unless that is its results' own unit.
+    measure: ClassVar[str] = ""
     # How the report draws its results. For "intervals", `chart` has the details.
     drawing: ClassVar[str] = "intervals"
 
@@ -114,6 +116,10 @@ class QueryKind(ABC):
     @abstractmethod
     def describe(self, noises: Sequence[Noise]) -> str:
         """The error to expect 95% of the time, for the plan. It follows a colon, and ends in a full stop."""
+
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
+        """Half the width of an interval in a group of so many, as the `measure` says. By default, of a plain count."""
+        return spread(noises[0])
 
     def expect(self, noises: Sequence[Noise], persons: int) -> str | None:
         """What more can be said of the error among so many persons, if it depends on that."""

@@ -63,6 +63,10 @@ class Moments(ValueKind):
     def worst_error(self, spreads: Sequence[float]) -> float:
         """The error times the group's size, when all its values lie at one end of the domain."""
 
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
+        spreads = [spread(noise) for noise in noises]
+        return self.worst_error(spreads) / (persons - spreads[0]) if persons > spreads[0] else math.inf
+
     def describe(self, noises: Sequence[Noise]) -> str:
         spreads = [spread(noise) for noise in noises]
         # A group that is not well clear of the count's noise has no value, or a far larger error.

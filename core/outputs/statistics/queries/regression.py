@@ -43,6 +43,7 @@ class Model(Protocol):
 
 class Regression(EventKind):
     drawing = "forest"
+    measure = " in the ratio's logarithm"
 
     @abstractmethod
     def evidence(self, table: Floats) -> list[tuple[Floats, int]]:
@@ -69,6 +70,11 @@ class Regression(EventKind):
                 f"{place}: it has {self.cells():,} terms, and the limit is {MAX_TERMS}. Each value or bin of a "
                 "covariate is a term, so give numbers a wider step."
             )
+
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
+        """For the covariate with the most values, if half of all persons have the event."""
+        sampling = (4 if self.query.time else 8) * max(self.levels) / persons
+        return NORMAL_QUANTILE * math.sqrt(sampling * (1 + self.persons_needed(noises[0]) / persons))
 
     def cells(self) -> int:
         return sum(size - 1 for size in self.levels)

@@ -9,6 +9,7 @@ The variance of log S is Greenwood's Gₜ = Σ gⱼ, with gⱼ = 1/(nⱼ − d�
 One more person in bin i moves log S by G at min(i, t). If i ≤ t, it is less by h·gᵢ for cᵢ, and by 1/(nᵢ − dᵢ) for dᵢ.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +48,10 @@ class Survival(EventKind):
         table = np.array(counters, np.float64).reshape(*(size + 1 for size in groups), *self.shape)
         known = table[tuple(map(slice, groups))].reshape(-1, *self.shape)
         return {"log_rank": log_rank(known, self.absence, noise_variance(noises[0]))}
+
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
+        """Where the curve is at one half, and nobody was censored before."""
+        return NORMAL_QUANTILE * math.sqrt(0.25 / persons * (1 + self.persons_needed(noises[0]) / persons))
 
     def cells(self) -> int:
         return self.closed_bins

@@ -51,6 +51,9 @@ class Count(QueryKind):
     def describe(self, noises: Sequence[Noise]) -> str:
         return describe_totals(noises[0], Fraction(1))
 
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
+        return half_width(noises[0])
+
 
 class Sum(ValueKind):
     """One counter, to which a row adds its value, in whole units."""
@@ -81,3 +84,6 @@ class Sum(ValueKind):
 
     def describe(self, noises: Sequence[Noise]) -> str:
         return describe_totals(noises[0], self.unit)
+
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
+        return half_width(noises[0]) * float(self.unit)

@@ -54,6 +54,7 @@ class Quantile(TreeKind):
     """For each q, the least value with a share q of the persons at or below it, from the running sum of the leaves."""
 
     keys = ("column", "q")
+    measure = " in q"
 
     def check(self) -> None:
         if not self.query.q:
@@ -100,9 +101,12 @@ class Quantile(TreeKind):
         highest = np.where(defined, np.max(maybe_short * np.arange(1, last + 2), axis=1), last)
         return np.stack([best, lowest, highest]).clip(max=last)
 
-    def describe(self, noises: Sequence[Noise]) -> str:
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
         widest = max(float(self.tree.rank_variances(q).max()) for q in self.query.q)
-        error = f"up to ±{amount(spread(noises[0]) * math.sqrt(widest))} places in the ranking of a group's persons."
+        return spread(noises[0]) * math.sqrt(widest) / persons
+
+    def describe(self, noises: Sequence[Noise]) -> str:
+        error = f"up to ±{amount(self.reach(noises, 1))} places in the ranking of a group's persons."
         if self.bucket > 1:
             return f"{error} The answer is the middle of a bucket of {self.bucket:,} bins."
         if self.domain.stepped:
@@ -134,9 +138,11 @@ class Ranges(TreeKind):
         reach = spread(noises[0]) * np.sqrt(np.concatenate(self.tree.variances()[::-1]))
         return rounded(values.ravel(), (values - reach).ravel(), (values + reach).ravel(), DECIMALS)
 
+    def reach(self, noises: Sequence[Noise], persons: float) -> float:
+        return spread(noises[0]) * math.sqrt(max(float(level.max()) for level in self.tree.variances()))
+
     def describe(self, noises: Sequence[Noise]) -> str:
-        widest = max(float(level.max()) for level in self.tree.variances())
-        return f"up to ±{amount(spread(noises[0]) * math.sqrt(widest))} persons in each range."
+        return f"up to ±{amount(self.reach(noises, 0))} persons in each range."
 
     def chart(self) -> ChartStyle:
         return ChartStyle(
