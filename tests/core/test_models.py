@@ -105,7 +105,7 @@ def test_all_regressions_share_their_complete_cases_and_follow_up_ends_at_the_ti
     censored = kept.assign(died=kept.died.mask(kept.days > 900, "no"), days=kept.days.clip(0, 900))
     pooled = by_statsmodels("cox", censored, ["arm=B", "arm=C"])
     assert np.allclose(course.results.models[0].coefficients, pooled.params, atol=1e-3)
-    assert "leave out 16.7% of the cohort" in " ".join(models_chapter(release, course).warnings)
+    assert "leave out 16.7% of the cohort" in " ".join(models_chapter(course).warnings)
 
 
 def test_a_first_table_describes_each_group_and_hides_small_ones():
@@ -150,7 +150,7 @@ def test_a_term_that_the_rows_do_not_determine_gets_its_cause_and_no_number(kind
     assert set(table.index[table.value.isna()]) == doubtful and table.note[list(doubtful)].str.contains(cause).all()
     assert table.loc[list(doubtful), ["low", "high", "p"]].isna().all(axis=None) and table.high["arm=B"] < 1.1
     assert np.isnan(tables(course)[f"tests-{kind}"].set_index("column").p[name])
-    assert cause in " ".join(models_chapter(release, course).warnings)
+    assert cause in " ".join(models_chapter(course).warnings)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_wide_bounds_cost_little_and_skewed_numbers_get_advice(seeded_noise):
     pooled = by_statsmodels("linear", rows, ["age"])
     assert abs(fit.coefficients[0] - pooled.params.iloc[0]) < 2 * pooled.bse.iloc[0]
     assert np.sqrt(fit.covariance[0, 0]) < 1.5 * pooled.bse.iloc[0] and fit.scaled > 0.03
-    warnings = " ".join(models_chapter(release, course).warnings)
+    warnings = " ".join(models_chapter(course).warnings)
     assert "nodes has a long tail" in warnings and "age has" not in warnings and "outside its min and max" in warnings
 
 

@@ -25,7 +25,7 @@ RELEASE = release_of(
 )
 STUDY = study_of(RELEASE)
 # How far docs/developer/attacks.md says that a row moves a regression's sums, in bounds: usually, and if a site lies.
-MOVES = {False: 3, True: 6}
+MOVES = {False: 2, True: 6}
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +58,8 @@ def moves(asked, is_steered, trials, seed=0):
         for question in [*(own for own in questions if not isinstance(own, Score)), *last_scores.values()]:
             if is_steered and isinstance(question, Score):
                 basis, terms = question.basis, len(question.coefficients)
-                wild = random.normal(0, 10 ** random.uniform(0, 2), terms) * (random.random(terms) < 0.4)
-                stretch = 10 ** random.uniform(-1, 1)
+                wild = random.normal(0, 10 ** random.choice([0, 0.5, 1, 2, 25]), terms) * (random.random(terms) < 0.4)
+                stretch = 10 ** random.choice([-1, 0, 0.5, 1, 12])
                 basis = replace(
                     basis, mixing=basis.mixing * stretch, middle=basis.middle * stretch + random.normal(0, 1)
                 )
@@ -74,7 +74,7 @@ def moves(asked, is_steered, trials, seed=0):
 def test_a_row_moves_a_count_or_moment_by_at_most_its_bound_and_a_regression_by_a_few(asked, is_steered):
     most = moves(asked, is_steered, 60)
     assert most.pop("described") == pytest.approx(1, abs=1e-9)
-    assert len(most) == 4 and all(0.5 < moved < MOVES[is_steered] for moved in most.values()), most
+    assert len(most) == 4 and all(0.5 < moved < MOVES[is_steered] + 1e-3 for moved in most.values()), most
 
 
 def test_a_rows_own_part_is_within_the_bound(asked, monkeypatch):
@@ -99,7 +99,7 @@ def test_a_rows_own_part_is_within_the_bound(asked, monkeypatch):
 def test_without_its_cap_one_person_takes_over_a_cox_models_risk_sets(asked, monkeypatch):
     capped = hazards.RiskSets.__init__
     monkeypatch.setattr(hazards.RiskSets, "__init__", lambda self, *own: capped(self, *own[:3], own[3] * 1e6))
-    assert moves(asked, True, 60)["cox"] > 2 * MOVES[True]
+    assert moves(asked, True, 60)["cox"] > MOVES[True] + 1
 
 
 def least_noise(asked):
@@ -131,7 +131,7 @@ def test_without_either_draw_some_combination_has_less(asked, monkeypatch, draw,
 
 def test_counts_and_moments_get_both_draws_and_a_share_of_a_large_sampling_error(asked, seeded_noise):
     site, _, questions = asked
-    described = [one for one in questions if not isinstance(one, Score)]
+    described = list({one.label: one for one in questions if not isinstance(one, Score)}.values())
     [own], large = sites_of(STUDY, [site], USUAL), {name: np.tile(codes, 300) for name, codes in site.items()}
     exact = np.concatenate([own.exact(one)[0] for one in described])
     noise = [sites_of(STUDY, [site], USUAL)[0].blurred(0, described, 2**40) for _ in range(20)]

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 from fedanon import InputError, RefusedError, VerificationError
-from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs import outputs_of, seated
+from fedanon.core.outputs.models.course import Course
+from fedanon.core.outputs.models.study import study_of
 from fedanon.core.release import openings
 from fedanon.core.release.plan import describe
 from fedanon.party.books.budget import Budget
@@ -18,7 +20,7 @@ from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.sides import at_site, forecast
 from tests.support.federation import policy_with
 from tests.support.ledger_world import Stop, stop_at
-from tests.support.model_world import model, patients, release_of, run
+from tests.support.model_world import USUAL, model, patients, release_of, run
 from tests.support.report_world import HOSTILE, ROSTER, SITES, Page
 from tests.support.world import World
 
@@ -143,13 +145,39 @@ def test_every_model_and_refusal_counts_and_the_officer_sees_the_earlier_ones(tm
         model("linear", outcome="age", covariates=["end"]),
         end='type = "category", values = ["no", "yes"], from = "DIED"',
     )
-    summary, earlier = foreseen(renamed)
+    summary, earlier, others = foreseen(renamed)
     assert "1 earlier fit" in summary.text and "2 of its 3" in summary.text and not summary.refuses
-    assert "a logistic model of died=yes, on arm. Only persons for whom age is at least 80" in earlier.text
-    assert not foreseen(release_of(model("linear", outcome="age", covariates=["bmi"]))) and foreseen(narrow)[0].refuses
+    assert "died=yes, on arm. At a, b and c. Only persons for whom age is at least 80" in earlier.text
+    assert "whoever lacked died or arm" in earlier.text and "1 earlier fit of other" in others.text
+    assert (
+        len(foreseen(release_of(model("linear", outcome="age", covariates=["bmi"])))) == 1
+        and foreseen(narrow)[0].refuses
+    )
     with pytest.raises(RefusedError, match="refused by c: the release has 2 fits, and 1 of the 3"):
         run(tmp_path, narrow, ROWS, policies={"c": {"most_fits": 3}})
     assert len(entries(tmp_path)) == 1
+
+
+def test_persons_at_two_sites_widen_the_intervals_and_a_retry_links_the_stored_ones(tmp_path):
+    linked = PERSON.replace('"site"', '"federation"\nconfirm = ["sex"]\n[cohort]\nage = { min = 45 }')
+    release, twice = release_of(DEATH, more=linked), ROWS[ROWS.site == 0].assign(site=2)
+    rows = pd.concat([ROWS, twice])
+    with pytest.raises(Stop):
+        run(tmp_path, release, rows, World(SITES, alter=stop_at("model/persons/link"), checked=True))
+    files = run(tmp_path, release, ROWS[100:], World(SITES, checked=True))
+    document = json.loads(files["models.json"])
+    counts = [(rows.age >= 45).sum(), (ROWS.age >= 45).sum()]
+    assert [document["complete"], document["persons"]] == pytest.approx(counts, abs=10)
+    found = outputs_of(release)[0].verify(ROSTER, SITES, files)
+    assert openings.dump(found.openings) == files["opened.jsonl"] and "as linker" in Page(files["report.html"]).text
+    unlinked = Course(study_of(release), USUAL)
+    for totals in document["rounds"]:
+        unlinked.take(totals)
+    widened = (
+        pd.read_csv(io.BytesIO(files["covariance-death.csv"])).iloc[0, 1] / unlinked.results.models[0].covariance[0, 0]
+    )
+    assert widened == pytest.approx(3 - 2 * counts[1] / counts[0], abs=0.06) and widened > 1.5
+    assert not outputs_of(seated(release, 3, four_seats=False))[0].demands.links_persons
 
 
 def test_a_site_that_limits_a_numbers_detail_uses_only_its_bins(tmp_path):

@@ -15,8 +15,9 @@ from fedanon.core.outputs.models.first_table import Described
 from fedanon.core.outputs.models.protection import Protection
 from fedanon.core.outputs.models.regressions import Fit
 from fedanon.core.outputs.models.settings import FEWEST_SITES, MOST_BLUR
-from fedanon.core.outputs.models.study import FirstTable, Model, Study, stem_of
+from fedanon.core.outputs.models.study import FirstTable, Model, counts_persons, stem_of, study_of
 from fedanon.core.outputs.models.terms import Number
+from fedanon.core.spec.release import Release
 from fedanon.core.text import as_text
 
 FORMAT = 1
@@ -41,8 +42,10 @@ def write_models(course: Course) -> dict[str, bytes]:
         "least_k": protection.least_k,
         "complete": round(results.complete),
         "left_out": round(results.left_out),
+        "persons": None if results.persons is None else round(results.persons),
         "models": [_entry(result) for result in results.models],
         "units": protection.units,
+        "persons_in_units": course.persons,
         "rounds": course.rounds,
     }
     lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in document.items())
@@ -119,21 +122,23 @@ def _csv(rows: Iterable[Row]) -> bytes:
     return text.getvalue().encode()
 
 
-def read_models(study: Study, files: Mapping[str, bytes], sites: int | None = None) -> Course:
+def read_models(release: Release, files: Mapping[str, bytes], sites: int | None = None) -> Course:
     """Raises VerificationError unless every file follows from the sums. `sites` is how many must have taken part."""
     try:
         document = json.loads(files[MODELS])
         if (version := document["format"]) > FORMAT:
             raise InputError(f"{MODELS} has format {version}, from a newer fedanon. Upgrade fedanon.")
         sites, blur, least_k = sites or document["sites"], document["blur"], document["least_k"]
-        rounds = [list(totals) for totals in document["rounds"]]
+        persons, rounds = document["persons_in_units"], [list(totals) for totals in document["rounds"]]
     except (KeyError, TypeError, ValueError, RecursionError):
         raise _fault(MODELS, "is missing or cannot be read") from None
     if [type(one) for one in (sites, blur, least_k)] != [int, float, int] or not (
         FEWEST_SITES <= sites <= 1000 and 1 <= blur <= MOST_BLUR and 2 <= least_k < 2**63
     ):
         raise _fault(MODELS, "states sites, a blur or a least_k that no policy allows")
-    course = Course(study, Protection(sites, blur, least_k))
+    if not (type(persons) is int and abs(persons) <= 2**63 if counts_persons(release) else persons is None):
+        raise _fault(MODELS, "does not count the persons as the release and its seats call for")
+    course = Course(study_of(release), Protection(sites, blur, least_k), persons)
     for totals in rounds:
         are_sums = all(type(total) is int and abs(total) <= 2 * course.largest for total in totals)
         if not course.questions or len(totals) != course.sums or not are_sums:

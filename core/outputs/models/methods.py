@@ -1,13 +1,13 @@
 """A paragraph of methods, for a paper."""
 
 from fedanon.core.outputs.models.course import Course
+from fedanon.core.outputs.models.persons import inflation
 from fedanon.core.outputs.models.plan import in_words
 from fedanon.core.outputs.models.regressions import Fit
 from fedanon.core.page.wording import listed
-from fedanon.core.spec.release import Release
 
 
-def methods_of(release: Release, course: Course) -> str:
+def methods_of(course: Course) -> str:
     results, protection = course.results, course.protection
     fits = [result for result in results.models if isinstance(result, Fit)]
     kinds = {fit.model.kind for fit in fits}
@@ -42,4 +42,9 @@ def methods_of(release: Release, course: Course) -> str:
     if fits:
         sentences.append("Wald's 95% intervals and tests count both sampling error and the added noise.")
     sentences.append("A person with records at several sites was counted at each.")
+    if results.persons is not None:
+        sentences.append(
+            f"The records in the models were about {min(results.persons, results.complete):,.0f} persons, for which "
+            f"variances were multiplied by {inflation(results.complete, results.persons):.2f}."
+        )
     return " ".join(sentences)

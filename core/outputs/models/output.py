@@ -6,6 +6,7 @@ import io
 import math
 import operator
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -15,13 +16,17 @@ from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Pl
 from fedanon.core.outputs.models.course import MOST_MISFITS, MOST_ROUNDS
 from fedanon.core.outputs.models.files import MODELS, read_models, table_names
 from fedanon.core.outputs.models.newton import ROUNDS
+from fedanon.core.outputs.models.persons import STEP
 from fedanon.core.outputs.models.plan import describe_models, in_plain_words, in_words
 from fedanon.core.outputs.models.protection import FEWEST_PERSONS, PERSONS_PER_TERM
 from fedanon.core.outputs.models.regressions import Fit
-from fedanon.core.outputs.models.study import FirstTable, Study, study_of
+from fedanon.core.outputs.models.settings import OnThreeSeats, settings_of
+from fedanon.core.outputs.models.study import FirstTable, Study, counts_persons, study_of
+from fedanon.core.outputs.statistics.persons import linking_cost
 from fedanon.core.outputs.statistics.plan import total_cost
 from fedanon.core.page.wording import counted, listed
 from fedanon.core.spec.column import Column, Role
+from fedanon.core.spec.release import Release
 from fedanon.core.spec.shadows import as_read, is_unfit, unfit
 
 if TYPE_CHECKING:
@@ -51,7 +56,12 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
         study = self.study
         shadows = (*map(as_read, study.numbers), *(shadow for column in study.columns for shadow in unfit(column)))
         columns: tuple[tuple[Column, Role], ...] = tuple((column, "statistic") for column in study.columns)
-        return Demands("models", columns, insiders=1, shadows=shadows, fits=len(study.models))
+        links = counts_persons(self.release)
+        return Demands("models", columns, insiders=1, links_persons=links, shadows=shadows, fits=len(study.models))
+
+    def seated(self, sites: int, four_seats: bool) -> Release:
+        models = (list if four_seats else OnThreeSeats)(settings_of(self.release))
+        return replace(self.release, tables=self.release.tables | {self.table: models})
 
     def faults_in(self, codes: Mapping[str, Any], counts: Any) -> list[str]:
         misfits = {column.name: is_unfit(column, codes) for column in self.study.columns}
@@ -71,9 +81,9 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
         return ["The models give a blurred count of those who meet the conditions, however few do."]
 
     def uncovered(self) -> list[str]:
-        return [
-            "Not covered: a site that makes up rows can steer a model, and can get a fit that is aimed at a person."
-        ]
+        steering = "Not covered: a site that makes up rows can steer a model, and get a fit that is aimed at a person."
+        testing = "Not covered: an altered site can test whether an id is at an earlier site, by the count of persons."
+        return [steering, *[testing] * counts_persons(self.release)]
 
     def plan(self, sites: int) -> dict[str, list[str]]:
         return describe_models(self.release, self.study, sites)
@@ -84,6 +94,7 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
         total = Cost(computing=_SECONDS_PER_VALUE * scale.persons * sum(sizes))
         for number in range(MOST_ROUNDS - 1 if sizes else MOST_ROUNDS - ROUNDS):
             total += total_cost(max(1, math.ceil(bits / scale.key_bits) * (number < ROUNDS)), scale)
+        total += linking_cost(1, 1, scale) if counts_persons(self.release) else Cost()
         return total + Cost(memory=_BYTES_PER_VALUE * scale.persons * (20 + sum(sizes)))
 
     def expect(self, scale: Scale) -> list[str]:
@@ -121,9 +132,11 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
         from fedanon.core.outputs.models.run import step_of
         from fedanon.core.protocol.context import Opening
 
-        rounds = read_models(self.study, files, len(sites)).rounds
+        course = read_models(self.release, files, len(sites))
+        steps = {} if course.persons is None else {STEP: [course.persons]}
+        steps |= {step_of(number): totals for number, totals in enumerate(course.rounds)}
         return Findings(
-            [Opening(f"{self.table}/{step_of(number)}", totals) for number, totals in enumerate(rounds)],
+            [Opening(f"{self.table}/{step}", totals) for step, totals in steps.items()],
             ["every figure of the models follows from the blurred sums, and the release calls for each of those"],
             ["that the sites bounded and blurred the models' sums as stated, and counted the fits"],
         )
@@ -131,10 +144,10 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
     def report(self, files: Mapping[str, bytes]) -> Chapter:
         from fedanon.core.outputs.models.report import models_chapter
 
-        return models_chapter(self.release, read_models(self.study, files))
+        return models_chapter(read_models(self.release, files))
 
     def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
-        results, lines = read_models(self.study, files).results, {}
+        results, lines = read_models(self.release, files).results, {}
         for result in results.models:
             if isinstance(result, Fit):
                 terms = f"{len(result.determined)} of {counted(len(result.model.terms), 'term')} determined"

@@ -3,11 +3,20 @@
 from fedanon.core.outputs.base import Named, Plain
 from fedanon.core.outputs.models.protection import FEWEST_PERSONS, PERSONS_PER_TERM
 from fedanon.core.outputs.models.settings import FEWEST_SITES, KINDS
-from fedanon.core.outputs.models.study import FirstTable, Model, Study
+from fedanon.core.outputs.models.study import FirstTable, Model, Study, counts_persons
 from fedanon.core.page.wording import counted, listed
 from fedanon.core.spec.release import Release
 
 SHOW = "The models show"
+LINKER_LEARNS = (
+    "The coordinator, as linker, gets a keyed token for everyone whom a site holds. It learns how many persons each "
+    "set of sites shares."
+)
+_LINKED = f"A person at two sites is fitted at both. They are linked by id, to widen the intervals. {LINKER_LEARNS}"
+_UNLINKED = (
+    "A person at two sites is fitted at both, and the intervals are then too narrow. They allow for it only with "
+    'scope = "federation" and four seats.'
+)
 
 
 def in_words(model: Model) -> str:
@@ -29,6 +38,7 @@ def describe_models(release: Release, study: Study, sites: int) -> dict[str, lis
             "All regressions use the persons who have a value in every column of all of them. Each site has an "
             "intercept or a baseline hazard of its own, which it does not send."
         )
+        shown.append(_LINKED if counts_persons(release) else _UNLINKED)
     shown.append(
         f"Nothing is fitted on under {FEWEST_PERSONS} persons, or under {PERSONS_PER_TERM} for each term, by a blurred "
         "count. The blurred sums are published too: of persons, values, squares and products, also of those in small "
@@ -56,7 +66,8 @@ def _promises(release: Release, study: Study, sites: int) -> list[str]:
         "chance of an outcome is guessed rightly about 2 times in 3 with one term that is aimed at the person, and "
         "about 9 times in 10 with ten such terms or ten such pairs. Ten aimed terms make it nearly certain whether "
         "the person is in the cohort. Whoever knows or has made up all other rows needs only one fit, and does better.",
-        "So look at whether the cohort or a term could single someone out, and at how this differs from earlier fits.",
+        "So look at whether the cohort or a term could single someone out, and at how this differs from earlier fits. "
+        "A column that a few persons lack leaves just those out. Two fits that differ by a site give that site's sums.",
         "A row also moves its own site's intercept or baseline, and with it the other rows' parts. All told it can "
         "move a sum by a few times the bound. A person with rows at several sites has a part for each.",
     ]

@@ -51,8 +51,11 @@ def not_made(model: Regression, cause: str) -> Fit:
     return Fit(model, dict.fromkeys(model.terms, cause))
 
 
-def fit_all(models: list[Regression], persons: float, protection: Protection) -> Step[list[Fit]]:
-    """All share one set of complete cases, and what two of them need to know of it is asked once."""
+def fit_all(models: list[Regression], persons: float, inflation: float, protection: Protection) -> Step[list[Fit]]:
+    """All share one set of complete cases, and what two of them need to know of it is asked once.
+
+    `persons` counts rows, and `inflation` multiplies each covariance for those that are one person's.
+    """
     fits = {model: not_made(model, cause) for model in models if (cause := _too_few(model, persons))}
     made = [model for model in models if model not in fits]
     if not made:
@@ -64,7 +67,7 @@ def fit_all(models: list[Regression], persons: float, protection: Protection) ->
     found = yield from together([spread_of(number, persons, number in curved, protection) for number in numbers])
     spreads = dict(zip(numbers, found, strict=True))
     fitted = yield from together([_fit(model, persons, counts, spreads, protection) for model in made])
-    fits |= {fit.model: fit for fit in fitted}
+    fits |= {fit.model: replace(fit, covariance=fit.covariance * inflation) for fit in fitted}
     return [fits[model] for model in models]
 
 

@@ -10,7 +10,7 @@ from fedanon.core.outputs.models.figures import Estimate, estimates, joint_tests
 from fedanon.core.outputs.models.files import groups_of
 from fedanon.core.outputs.models.first_table import Described, Summary
 from fedanon.core.outputs.models.methods import methods_of
-from fedanon.core.outputs.models.plan import SHOW, in_words
+from fedanon.core.outputs.models.plan import LINKER_LEARNS, SHOW, in_words
 from fedanon.core.outputs.models.protection import Protection
 from fedanon.core.outputs.models.regressions import Fit
 from fedanon.core.outputs.models.settings import KINDS
@@ -20,7 +20,6 @@ from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.charts import Scale
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import listed, percent
-from fedanon.core.spec.release import Release
 
 # Beyond these shares of the rows, the report warns.
 MANY_LEFT_OUT, LONG_TAIL, MANY_CAPPED, MANY_CLAMPED = 0.1, 0.02, 0.05, 0.01
@@ -37,7 +36,7 @@ class Line(NamedTuple):
     p: str = ""
 
 
-def models_chapter(release: Release, course: Course) -> Chapter:
+def models_chapter(course: Course) -> Chapter:
     results, protection = course.results, course.protection
     fits = [result for result in results.models if isinstance(result, Fit)]
     tables = [result for result in results.models if isinstance(result, Described)]
@@ -47,16 +46,18 @@ def models_chapter(release: Release, course: Course) -> Chapter:
         counts=[[label, _count(count, protection.least_k)] for label, count in _numbers_used(results, fits)],
         tables=[(one, list(_panels(one, protection.least_k))) for one in tables],
         forests=[_forest(fit) for fit in fits],
-        methods=methods_of(release, course),
+        methods=methods_of(course),
         blur=f"{protection.blur:g}",
     )
+    members = summing_members(counts_once=False)
+    members.coordinator.learned += [LINKER_LEARNS] * (results.persons is not None)
     return Chapter(
         {"rows in the models" if fits else "rows in the first table": f"≈ {results.complete if fits else cohort:,.0f}"},
-        warnings=list(_warnings(release, results, protection)),
+        warnings=list(_warnings(results, protection)),
         sections=[section],
         subject="models",
         supersedes=[SHOW],
-        members=summing_members(False),
+        members=members,
         books=lambda notes: books_under("model", notes),
     )
 
@@ -66,11 +67,13 @@ def _numbers_used(results: Results, fits: list[Fit]) -> Iterator[tuple[str, floa
     if fits:
         yield "Left out of the regressions, for a missing value or no follow-up", results.left_out
         yield "Used in every regression", results.complete
+    if results.persons is not None:
+        yield "Different persons among those", min(results.persons, results.complete)
     events = {fit.model.event.name: fit.events for fit in fits if fit.model.event and fit.events is not None}
-    yield from ((f"Of those, with {name}", count) for name, count in events.items())
+    yield from ((f"Rows used that have {name}", count) for name, count in events.items())
 
 
-def _warnings(release: Release, results: Results, protection: Protection) -> Iterator[str]:
+def _warnings(results: Results, protection: Protection) -> Iterator[str]:
     cohort = max(results.complete + results.left_out, 1)
 
     def stands_out(count: float, share: float, of: float = cohort) -> bool:

@@ -16,14 +16,18 @@ from fedanon.core.members.roster import Roster
 from fedanon.core.outputs.base import Published
 from fedanon.core.outputs.models.course import MOST_ROUNDS, Course
 from fedanon.core.outputs.models.files import write_models
+from fedanon.core.outputs.models.persons import STEP, UsedPersons
 from fedanon.core.outputs.models.protection import Protection
 from fedanon.core.outputs.models.questions import Question
 from fedanon.core.outputs.models.settings import FEWEST_SITES, MOST_BLUR
-from fedanon.core.outputs.models.study import study_of
-from fedanon.core.outputs.statistics.admission import AdmittedTotals, Payer, member_faults
+from fedanon.core.outputs.models.study import counts_persons, study_of
+from fedanon.core.outputs.statistics.admission import AdmittedTotals, Launch, member_faults
 from fedanon.core.outputs.statistics.key import TrusteeStore, find_key, make_key
+from fedanon.core.outputs.statistics.linked import KeptTotals, Linked, LinkedPayer
 from fedanon.core.outputs.statistics.rounds import Round, noisy_sums
+from fedanon.core.outputs.view.ids import not_shared
 from fedanon.core.protocol.context import Context
+from fedanon.core.protocol.linking.confirm import ids_disagree
 from fedanon.core.protocol.roll_call import Answer, roll_call
 from fedanon.core.spec.release import Release
 from fedanon.crypto.packing import Packing
@@ -39,6 +43,7 @@ class Attempt:
     fit: str
     subject: str  # all that must be the same for a stopped fit to go on
     request: str
+    sites: tuple[str, ...]
 
 
 class Wishes(Answer):
@@ -49,7 +54,7 @@ class Wishes(Answer):
     least_k: int = Field(default=2, ge=2, lt=2**63)
 
 
-class ModelSite(Payer, Protocol):
+class ModelSite(LinkedPayer, Protocol):
     """A site's rows and its book of fits. The party layer holds them."""
 
     @property
@@ -68,7 +73,7 @@ class ModelSite(Payer, Protocol):
         """The sums of the stored rows, with this site's share of the blur."""
 
     def conclude(self) -> None:
-        """Erase the stored rows and the noise."""
+        """Erase the stored rows and the noise. The fit is over."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ class Admitted:
     attempt: Attempt
     protection: Protection
     sums: AdmittedTotals
+    linked: Linked | None
 
 
 class _Stopped(Answer):
@@ -101,22 +107,32 @@ async def admit_models(ctx: Context, release: Release, site: ModelSite | None, r
         ctx.step("stopped"), _Stopped, lambda: _Stopped(fit=site.stopped(subject) if site else "")
     )
     fit, *others = {stopped[name].fit for name in sites}
-    attempt = Attempt(fit if fit and not others else _digest(subject, request), subject, request)
+    attempt = Attempt(fit if fit and not others else _digest(subject, request), subject, request, sites)
     await _all_agree(ctx.step("books"), site, lambda own: own.check(attempt))
     rounds = tuple(bytes.fromhex(_digest(attempt.fit, number)) for number in range(MOST_ROUNDS))
-    return Admitted(attempt, protection, AdmittedTotals(rounds, key, TrusteeStore(state)))
+    linked = None
+    if (person := release.person) and counts_persons(release):
+        if person.confirm and await ids_disagree(ctx.step("confirm"), site.confirming_tokens if site else None):
+            raise not_shared(person)
+        launch = Launch((bytes.fromhex(_digest(attempt.fit, STEP)),))
+        linked = Linked(launch, release, site, KeptTotals(state), PART)
+    return Admitted(attempt, protection, AdmittedTotals(rounds, key, TrusteeStore(state)), linked)
 
 
 async def publish_models(ctx: Context, release: Release, site: ModelSite | None, admitted: Admitted) -> Published:
     protection, key_bits = admitted.protection, admitted.sums.key.public.modulus.bit_length()
     await _all_agree(ctx.step("begin"), site, lambda own: own.begin(admitted.attempt, protection))
-    course, earlier = Course(study_of(release), protection), list[Round]()
+    persons, notes = None, dict[str, object](key_bits=key_bits)
+    if linked := admitted.linked:
+        [persons] = (await linked.noisy_sums(ctx.step(STEP), [UsedPersons(protection)])).totals
+        notes |= linked.notes
+    course, earlier = Course(study_of(release), protection, persons), list[Round]()
     while course.questions:
         ctx.progress(f"models: round {len(earlier) + 1} of at most {MOST_ROUNDS}")
         packing, step = Packing([(course.sums, course.largest)], key_bits), ctx.step(step_of(len(earlier)))
         earlier.append(await noisy_sums(step, admitted.sums, packing, site, partial(_blurred, course), earlier))
         await asyncio.to_thread(course.take, earlier[-1].totals)
-    return Published(await asyncio.to_thread(write_models, course), {"model": {"key_bits": key_bits}})
+    return Published(await asyncio.to_thread(write_models, course), {"model": notes})
 
 
 def step_of(round_number: int) -> str:

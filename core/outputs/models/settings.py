@@ -77,6 +77,10 @@ KEYS = OutputKeys(
 )
 
 
+class OnThreeSeats(list[ModelSettings]):
+    """The models of a release that is seated so. It then links no persons."""
+
+
 def settings_of(release: Release) -> list[ModelSettings]:
     settings: list[ModelSettings] = release.tables["model"]
     return settings

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs.models.settings import KINDS, Kind, ModelSettings, settings_of
+from fedanon.core.outputs.models.settings import KINDS, Kind, ModelSettings, OnThreeSeats, settings_of
 from fedanon.core.outputs.models.terms import Level, Number, Term, column_of, number_of, terms_of
+from fedanon.core.outputs.statistics.persons import can_count_once
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.event import event_code
@@ -58,8 +59,8 @@ class FirstTable:
 
     @property
     def widening(self) -> float:
-        """Its columns' blur is so many times the usual, or each further one would tell again which group has a row."""
-        return math.sqrt(max(len(self.described) / 4, 1)) if self.by else 1
+        """Its columns' blur is so many times the usual, or each further column would tell again of the same row."""
+        return math.sqrt(max(len(self.described) / 4, 1))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,6 +106,12 @@ def study_of(release: Release) -> Study:
         _check_keys(place, settings)
         models.append((_table if settings.kind == "table" else _regression)(place, settings, release))
     return Study(tuple(models))
+
+
+def counts_persons(release: Release) -> bool:
+    """Whether it links persons, to count how many the regressions' rows are."""
+    is_seated = not isinstance(settings_of(release), OnThreeSeats)
+    return is_seated and can_count_once(release) and bool(study_of(release).regressions)
 
 
 def stem_of(name: str) -> str:

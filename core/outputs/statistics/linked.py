@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fedanon.core.arrays import Ints
 from fedanon.core.errors import RefusedError
-from fedanon.core.outputs.statistics.admission import Account, Launch, admit_launch
+from fedanon.core.outputs.statistics.admission import Account, Launch, Payer, admit_launch
 from fedanon.core.outputs.statistics.key import Bindings
 from fedanon.core.outputs.statistics.rounds import Round, charge
 from fedanon.core.outputs.view.ids import not_shared
@@ -30,7 +30,7 @@ from fedanon.core.protocol.linking.tally import Groups, LinkedTally
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.roll_call import Answer, roll_call
-from fedanon.core.protocol.tally import NOWHERE, Grid
+from fedanon.core.protocol.tally import NOWHERE, Grid, Rows
 from fedanon.core.spec.release import Release
 from fedanon.core.storage.database import Schema, transaction
 from fedanon.crypto.engine import Engine
@@ -49,8 +49,11 @@ _ENTRIES = 2**22
 _NOISE = np.dtype("<i8")
 
 
-class LinkedAccount(Account, Protocol):
+class LinkedPayer(Payer, Protocol):
     """Its `rows` are everyone whom the site holds. Those outside the cohort count nowhere."""
+
+    @property
+    def rows(self) -> Rows: ...
 
     @property
     def numbering(self) -> str:
@@ -59,6 +62,12 @@ class LinkedAccount(Account, Protocol):
     def tokens(self, key: bytes) -> Tokens: ...
 
     def confirming_tokens(self, key: bytes) -> NDArray[Any]: ...
+
+    def conclude(self) -> None: ...
+
+
+class LinkedAccount(Account, LinkedPayer, Protocol):
+    """With a budget."""
 
 
 class Counters(Grid, Protocol):
@@ -94,7 +103,7 @@ class Linked:
 
     launch: Launch
     release: Release
-    site: LinkedAccount | None
+    site: LinkedPayer | None
     kept: KeptTotals
     part: str
     ids_look_local: bool = False

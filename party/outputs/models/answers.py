@@ -17,7 +17,7 @@ from fedanon.party.outputs.models.rows import Rows
 from fedanon.party.outputs.models.scores import Stratum
 
 # Between rounds, strata are kept while they hold no more than so many numbers together.
-_MOST_KEPT = 2**26
+_MOST_KEPT = 2**25
 
 
 class Answers:
@@ -29,6 +29,7 @@ class Answers:
 
     def blurred(self, round_number: int, questions: list[Question], largest: int) -> list[int]:
         """The sums of all questions, in whole units. They are rounded after the blur, so rounding tells nothing."""
+        assert len({one.label for one in questions}) == len(questions), "two sums of a round would share their noise"
         sums = []
         for question in questions:
             exact, share = self.exact(question)

@@ -14,7 +14,7 @@ from fedanon.party.books.fits import Asked, Fits, used
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.base import AtSite, Forecast
 from fedanon.party.outputs.models.rows import in_bins
-from fedanon.party.outputs.models.site import SiteModels, asked_of
+from fedanon.party.outputs.models.site import SiteModels, asked_in
 from fedanon.party.tables.table import Table
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -31,7 +31,7 @@ class ModelsAtSite(AtSite):
     def forecast(self, sites: Sequence[str], ledger: Ledger) -> Iterator[Forecast]:
         if len(sites) < FEWEST_SITES:
             yield Forecast(True, f"It will be refused: {TOO_FEW_SITES}")
-        entries, asked = _fits_of(ledger).entries(), list(map(asked_of, study_of(self.release).models))
+        entries, asked = _fits_of(ledger).entries(), asked_in(self.release)
         if used(entries) + len(asked) > self._most:
             may_go_on = any(one.state == "begun" and one.release == self.release.name for one in entries)
             unless = "Unless it finishes the run that stopped, it" if may_go_on else "It"
@@ -54,6 +54,12 @@ class ModelsAtSite(AtSite):
                 "facts. Compare who was included.",
             )
             yield from (Forecast(False, text) for text in earlier)
+        if others := used(entries) - len(earlier):
+            yield Forecast(
+                False,
+                f"This site's ledger lists {counted(others, 'earlier fit')} of other outcomes, of the {self._most} "
+                "that it allows. One outcome can tell of another, as a cause of death does of death.",
+            )
 
     def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> object:
         blur, least_k = self.policy.get("blur", Protection.blur), self.policy.get("least_k", Protection.least_k)

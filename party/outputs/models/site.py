@@ -2,20 +2,34 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from fedanon.core.errors import RefusedError
 from fedanon.core.outputs.models.plan import in_words
 from fedanon.core.outputs.models.protection import Protection
 from fedanon.core.outputs.models.questions import Question
 from fedanon.core.outputs.models.run import Attempt, Wishes
-from fedanon.core.outputs.models.study import Model, Regression, study_of
+from fedanon.core.outputs.models.study import Regression, counts_persons, study_of
+from fedanon.core.page.wording import listed
 from fedanon.core.protocol.checkpoint import KEPT_DAYS
+from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.release.definitions import who_is_included
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.party.books.fits import Asked, Entry, Fits
+from fedanon.party.outputs.base import TableRows
+from fedanon.party.outputs.models import linking
 from fedanon.party.outputs.models.answers import Answers
 from fedanon.party.outputs.models.rows import Rows, arrays_of
+from fedanon.party.outputs.view.held import counting_origin
+from fedanon.party.outputs.view.tokens import confirming_tokens
+from fedanon.party.tables.cohort import with_others
 from fedanon.party.tables.table import Table
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -26,7 +40,8 @@ class SiteModels:
     ) -> None:
         self._release, self._table, self._fits, self.wishes, self._most = release, table, fits, wishes, most
         self._withdrawn = _digest_of(withdrawn)
-        self._fit = ""
+        self._fit, self._seed, self._stored = "", b"", dict[str, Any]()
+        self._rows: Rows
         self._answers: Answers
         # Without those who withdrew, a round would differ from an opened one by just their rows. So the fit is given
         # up whenever the list has changed, which also keeps from the others whether it holds any of them.
@@ -41,13 +56,34 @@ class SiteModels:
         self._fits.check(self._entry(attempt), self._most)
 
     def begin(self, attempt: Attempt, protection: Protection) -> None:
-        seed, rows = self._fits.begin(self._entry(attempt), self._most, arrays_of(self._table))
-        self._fit, self._answers = attempt.fit, Answers(Rows(study_of(self._release), rows), seed, protection)
+        today = arrays_of(self._table) | (linking.hashes_of(self._everyone) if counts_persons(self._release) else {})
+        self._seed, self._stored = self._fits.begin(self._entry(attempt), self._most, today)
+        self._rows = Rows(study_of(self._release), {n: own for n, own in self._stored.items() if n != linking.PERSONS})
+        self._fit, self._answers = attempt.fit, Answers(self._rows, self._seed, protection)
         replaced = [one.id for one in self._begun() if one.subject == attempt.subject and one.id != attempt.fit]
         self._fits.end(replaced, "given up")
 
     def blurred(self, round_number: int, questions: list[Question], largest: int) -> list[int]:
+        self._require_rows()
         return self._answers.blurred(round_number, questions, largest)
+
+    @property
+    def rows(self) -> TableRows:
+        self._require_rows()
+        return linking.rows_of(self._stored, self._rows.is_complete)
+
+    def tokens(self, key: bytes) -> Tokens:
+        self._require_rows()
+        return linking.tokens_of(self._stored, key)
+
+    @property
+    def numbering(self) -> str:
+        assert self._everyone.ids is not None
+        return counting_origin(np.sort(self._everyone.ids))
+
+    def confirming_tokens(self, key: bytes) -> NDArray[Any]:
+        assert self._everyone.marks is not None
+        return confirming_tokens(key, linking.hashes_of(self._everyone)[linking.PERSONS], self._everyone.marks)
 
     def stored(self, run: bytes) -> bytes | None:
         return self._fits.sent(run)
@@ -64,25 +100,43 @@ class SiteModels:
     def conclude(self) -> None:
         self._fits.end([self._fit], "done")
 
+    @cached_property
+    def _everyone(self) -> Table:
+        return with_others(self._table, [])
+
+    def _require_rows(self) -> None:
+        """A finished fit can send again what it sent, and nothing else."""
+        if not self._seed:
+            raise RefusedError("this fit is over, and its rows are erased. Launch the release again, as a new fit.")
+
     def _begun(self) -> list[Entry]:
         return [entry for entry in self._fits.entries() if entry.state == "begun"]
 
     def _entry(self, attempt: Attempt) -> Entry:
         release = self._release
-        models, cohort = list(map(asked_of, study_of(release).models)), cohort_of(release)
+        models, cohort = asked_in(release), _who(release, attempt.sites)
         return Entry(attempt.fit, attempt.subject, attempt.request, release.name, cohort, models, self._withdrawn)
 
 
-def asked_of(model: Model) -> Asked:
+def asked_in(release: Release) -> list[Asked]:
     def sources(columns: list[Column]) -> list[str]:
-        return list(dict.fromkeys(name for column in columns for name in column.sources))
+        # A launcher names a set of events, so it goes by its table.
+        sets = [release.timeline.sets[column.events].table for column in columns if column.events]
+        return list(dict.fromkeys([*(name for column in columns for name in column.sources), *sets]))
 
-    explains = [model.explains] if isinstance(model, Regression) else model.columns
-    return Asked(in_words(model), sources(explains), sources(model.columns))
+    return [
+        Asked(
+            in_words(one), sources([one.explains] if isinstance(one, Regression) else one.columns), sources(one.columns)
+        )
+        for one in study_of(release).models
+    ]
 
 
-def cohort_of(release: Release) -> str:
-    return next(iter(who_is_included(release)), "Everyone in the data set.")
+def _who(release: Release, sites: Sequence[str]) -> str:
+    """All that sets a fit's persons apart from another's."""
+    needed = dict.fromkeys(column.name for model in study_of(release).regressions for column in model.columns)
+    sentences = [f"At {listed(sites)}.", next(iter(who_is_included(release)), "No cohort.")]
+    return " ".join(sentences + [f"Its regressions left out whoever lacked {listed(needed, 'or')}."] * bool(needed))
 
 
 def _digest_of(withdrawn: Withdrawn | None) -> str:
