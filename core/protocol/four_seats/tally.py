@@ -8,7 +8,7 @@ offset the others' parts to probe them.
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -215,8 +215,8 @@ class PersonTally(LinkedTally, WaryTally):
 
 async def _failed(engine: Engine, holds: Bits) -> Mask:
     """By row, whether any of its flags is not set, and no more."""
-    assert isinstance(engine, FourSeats)
-    return np.asarray((await failures(engine, ~await engine.fingerprint(~holds))).any(axis=1))
+    fingerprints = await cast(FourSeats, engine).fingerprint(~holds)
+    return np.asarray((await failures(engine, ~fingerprints)).any(axis=1))
 
 
 async def _require_totals(ctx: Context, engine: Engine, both_sides: Sums, totals: Ints) -> None:
