@@ -24,8 +24,11 @@ def to_events(release: Release, policy: Policy, dictionary: Dictionary | None) -
             yield f"{name} is no set of the dictionary, and the policy's `cohort` lacks {tables[name]}"
     limits = {heading_key(name): finest for name, finest in policy.finest.items()}
     for column in release.columns.values():
-        if column.events and (finest := limits.get(heading_key(column.events))):
-            yield from (f"{column.name} needs {lack}" for lack in _dates_shown(column, finest))
+        # A window and a number of days tie an event's date to the index's, so the limits of both hold.
+        origins = timeline.index.sources if timeline.index and column.counts_from_index else ()
+        for name in dict.fromkeys([column.events, *origins]) if column.events else ():
+            if finest := limits.get(heading_key(str(name))):
+                yield from (f"{column.name} needs {lack}" for lack in _dates_shown(column, finest))
 
 
 def _dates_shown(column: Column, finest: Finest) -> Iterator[str]:

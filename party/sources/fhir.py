@@ -159,7 +159,9 @@ def _kind_named(path: Path) -> str | None:
         return named[0] if len(named) == 1 else None
     with path.open("rb") as file:
         first = re.search(rb'"resourceType"\s*:\s*"(\w+)"', next(unpacked(str(path), file), b""))
-    return first[1].decode() if first and first[1].decode().lower() in words else None
+    if first is None or "log" in words:  # exporters keep their log beside the resources
+        return "no resource"
+    return first[1].decode() if first[1].decode().lower() in words else None
 
 
 def _read(folder: str, kind: str, columns: dict[str, str], values: list[str], mapping: Mapping) -> Extract:

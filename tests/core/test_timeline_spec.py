@@ -145,6 +145,8 @@ FIXED = "[index]\ndate = 2020-01-01\n"
         ({"has_dictionary": False}, INDEX, "the policy's `cohort` lacks drugs"),
         ({"finest": {"hba1c": {"step": 1}}}, INDEX, "hba1c needs step = 1 or more"),
         ({"finest": {"stroke": {"step": 1, "unit": "month"}}}, FIXED, "days needs step = 30 or more"),
+        ({"finest": {"metformin": {"step": 1, "unit": "year"}}}, INDEX, "days needs step = 365 or more"),
+        ({"finest": {"kidney": {"unit": "year"}}}, INDEX, ""),
         ({"finest": {"stroke": {"step": 1}}}, FIXED, "days needs an index that is not a fixed day"),
     ],
 )

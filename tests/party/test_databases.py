@@ -1,13 +1,14 @@
 import contextlib
 import sqlite3
 from datetime import date
+from unittest import mock
 
 import pyarrow as pa
 import pytest
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.release import Person
-from fedanon.party.sources import spark
+from fedanon.party.sources import servers, spark
 from fedanon.party.sources.extract import extract
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
@@ -160,6 +161,14 @@ def test_mysql_keeps_spellings_apart_and_takes_its_password_from_the_environment
 def test_no_source_holds_a_password(source):
     with pytest.raises(DataError, match=r"holds a password. Remove it, and set \w+\.$"):
         extract(source, ["x"], Mapping())
+
+
+@pytest.mark.parametrize(("engine", "driver"), [("mssql", "pyodbc"), ("oracle", "oracledb")])
+def test_what_the_driver_of_a_server_that_cannot_run_here_is_given(monkeypatch, engine, driver):
+    monkeypatch.setattr(pytest.importorskip(driver, exc_type=ImportError), "connect", connect := mock.MagicMock())
+    monkeypatch.setenv(servers.PASSWORDS[engine], "hunter2")
+    assert servers.connect(engine, "steward@127.0.0.1:1234/site").name == engine
+    assert all(word in repr(connect.call_args) for word in ("steward", "hunter2", "127.0.0.1", "1234", "site"))
 
 
 def test_spark_reads_a_table_as_it_is_today_and_no_delta_folder_as_parquet(store, tmp_path):

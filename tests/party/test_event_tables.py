@@ -14,6 +14,7 @@ import pytest
 from fedanon.core.release.load import load_release, release_from_toml
 from fedanon.party.sources.mapping import Mapping
 from fedanon.scenarios import histories
+from fedanon.scenarios.federation.caller import simulate
 from tests.support.commands import in_process
 from tests.support.docs import example
 from tests.support.shared import SHARED
@@ -109,6 +110,15 @@ def test_it_can_be_excused_and_never_stops_a_private_run_or_changes_another_pers
     assert rows_by_id(STUDY, site(tmp_path, *changes, top='withdrawn = "gone.txt"')) == {"02": ROWS["02"]}
 
 
+@pytest.mark.parametrize(
+    ("written", "label"),
+    [("7.599999904632568", "[7.6, 7.7)"), ('"7,6"', "[7.6, 7.7)"), ("= 7.6", "[7.6, 7.7)"), ("1e400", "[6.5, 6.6)")],
+)
+def test_a_value_as_exports_write_it(tmp_path, written, label):
+    text = study_text({"hba1c": COLUMNS["hba1c"] + ', outside = "missing"'}, INDEX)
+    assert rows_by_id(text, site(tmp_path, ("measurements", "7.5", written)))["01"] == {"hba1c": label}
+
+
 def test_two_meanings_are_never_excused(tmp_path):
     excused = study_text({name: f'{keys}, outside = "missing"' for name, keys in COLUMNS.items()}, INDEX)
     changes = [
@@ -199,7 +209,8 @@ def test_the_same_patients_give_the_same_rows_in_each_layout(tmp_path):
     assert all(len({row[name] for row in plain.values()}) > 1 for name in ("metformin", "kidney", "hba1c", "stroke"))
 
 
-def test_a_site_in_each_layout_gives_the_hazard_ratio_of_the_manuals_study(tmp_path):
+def test_a_site_in_each_layout_gives_the_hazard_ratio_of_the_manuals_study(tmp_path, monkeypatch):
+    monkeypatch.setitem(simulate.__kwdefaults__, "_key_bits", 512)
     done = in_process("demo", "--events", "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
     ratios = pd.read_csv(tmp_path / "out" / "model-stroke.csv", index_col="term")
@@ -262,6 +273,7 @@ def test_fhir_as_servers_write_it(tmp_path):
     resources += [resources[-1] | {"id": "02", "identifier": nhs[1], "deceasedDateTime": "2020-03-31"}]
     (folder := tmp_path / "export").mkdir()
     lines = "".join(f"{json.dumps(one)}\r\n" for one in resources)
+    (folder / "log.ndjson").write_text('{"eventId": "kickoff"}\n')
     (folder / "all.ndjson.gz").write_bytes(gzip.compress(lines.encode()))
     (source := tmp_path / "site.toml").write_text(
         'source = "export"\ncolumns = { patient_id = "identifier:urn:nhs", dob = "birth_date" }'

@@ -19,6 +19,7 @@ EPOCH = date(1970, 1, 1)  # days are counted from here
 # A date that cannot be read is the first day, and one past the calendar, as 9999-12-31 is, the last.
 UNREADABLE, NEVER = (date(1000, 1, 1) - EPOCH).days, (date(2999, 12, 31) - EPOCH).days
 SIGNS = ("", ">", ">=", "<", "<=")  # what may stand before a value
+LARGEST = 1e100  # of a value, so that no sum overflows
 NO_NUMBER = len(SIGNS)  # in place of a sign
 _SPELLINGS = {"=": "", "==": "", "≥": ">=", "=>": ">=", "≤": "<=", "=<": "<="} | OPERATORS
 _SIGN = r"(?s)^\s*([<>=≤≥]*)\s*(.*?)\s*$"
@@ -66,6 +67,7 @@ def values_in(found: Extract, cells: Cells, mapping: Mapping, alone: bool) -> tu
     is_blank = np.array([text_key(text[:MAX_CELL]) in blanks for text in take(cells.texts, rest).to_pylist()], np.bool_)
     signs[rest] = np.where(is_blank, 0, np.where(np.isnan(values[rest]), NO_NUMBER, signs[rest]))
     values[rest[is_blank]] = np.nan
+    values = values.clip(-LARGEST, LARGEST)
     return take(pa.array(values, mask=np.isnan(values)), cells.index), take(pa.array(signs), cells.index)
 
 
@@ -75,11 +77,13 @@ def _spelled(texts: list[str], found: Extract, mapping: Mapping, marks: set[str]
     marks = set() if alone else marks | {mark for one in options if len(one) == 1 for mark in one}
     values = []
     for text, one in zip(texts, options, strict=True):
-        usual = {"."} if "." in text and (found.mixed or (found.point and not marks)) else marks or one.keys()
-        meant = {
-            one[mark]
-            for mark in ({mapping.decimal} if mapping.decimal else usual if len(one) > 1 else one)
-            if mark in one
-        }
+        possible: set[str]
+        if mapping.decimal:
+            possible = {mapping.decimal}
+        elif len(one) > 1 and "." in text and (found.mixed or (found.point and not marks)):
+            possible = {"."}
+        else:
+            possible = marks if len(one) > 1 and marks else set(one)
+        meant = {number for mark, number in one.items() if mark in possible}
         values.append(float(meant.pop()) if len(meant) == 1 else np.nan)
     return np.array(values, np.float64)

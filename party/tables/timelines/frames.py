@@ -25,22 +25,19 @@ import pyarrow as pa
 
 from fedanon.core.errors import DataError
 from fedanon.core.spec.model import quoted, suggestion
-from fedanon.party.sources.cells import Cells, Extract, as_arrow, matches, typed_as_text
+from fedanon.party.sources.cells import Cells, Extract, as_arrow, matches
 from fedanon.party.sources.database import Query, is_among
 from fedanon.party.sources.engines import connected, database_at, failing_as, name_of, require_extra, table_at
 from fedanon.party.sources.extract import one_of_several
-from fedanon.party.sources.mapping import find_columns
 from fedanon.party.sources.parquet import parquet_files
 from fedanon.party.tables.dates import ZONED
 from fedanon.party.tables.persons import read_ids
-from fedanon.party.tables.timelines import cells
-from fedanon.party.tables.timelines.cells import EPOCH, NEVER, UNREADABLE
+from fedanon.party.tables.timelines import cells, typed
+from fedanon.party.tables.timelines.cells import NEVER, UNREADABLE
 from fedanon.party.tables.timelines.wanted import Wanted
 
 _FILES = "parquet"  # in place of an engine's name, for DuckDB over files
-_FIRST, _LAST = EPOCH + timedelta(UNREADABLE), EPOCH + timedelta(NEVER)
 _IN_UTC = "times count by their date in UTC. Set `timezone` in the site's mapping to your own."
-_LARGEST = 1e100  # beyond it a value is none, so that no sum overflows
 
 
 @dataclass(frozen=True)
@@ -71,16 +68,20 @@ class Engine:
 
     def open(self, tables: Sequence[Wanted]) -> dict[Wanted, Frame]:
         queries = {wanted: self._query(wanted) for wanted in tables}
-        typed = {wanted: query for wanted, query in queries.items() if query and _is_typed(wanted, query)}
-        if len(typed) < len(tables) or len({id(ibis.get_backend(query.table)) for query in typed.values()}) > 1:
-            typed = {wanted: query for wanted, query in typed.items() if query.engine == _FILES}
-        ids = [_own(wanted, query)[wanted.id].type() for wanted, query in typed.items() if query.engine != "sqlite"]
+        in_place = {wanted: query for wanted, query in queries.items() if query and typed.is_typed(wanted, query)}
+        if len(in_place) < len(tables) or len({id(ibis.get_backend(query.table)) for query in in_place.values()}) > 1:
+            in_place = {wanted: query for wanted, query in in_place.items() if query.engine == _FILES}
+        ids = [
+            typed.columns_of(wanted, query)[wanted.id].type()
+            for wanted, query in in_place.items()
+            if query.engine != "sqlite"
+        ]
         self.has_whole_ids = len(ids) == len(tables) and all(kind.is_numeric() for kind in ids)
         frames = {}
         for wanted, query in queries.items():
             with failing_as(query.name if query else wanted.source):
                 frames[wanted] = (
-                    self._in_place(wanted, typed[wanted]) if wanted in typed else self._moved(wanted, query)
+                    self._in_place(wanted, in_place[wanted]) if wanted in in_place else self._moved(wanted, query)
                 )
         return frames
 
@@ -122,31 +123,33 @@ class Engine:
                 table = backend.read_parquet(paths, hive_partitioning=has_parts, hive_types_autocast=False)
             query = Query(name, engine, table, mapping, self._alone)
         self.notices += query.notices
-        _require_columns(wanted, name, query.headings, _own(wanted, query))
+        _require_columns(wanted, name, query.headings, typed.columns_of(wanted, query))
         return query
 
     def _in_place(self, wanted: Wanted, query: Query) -> Frame:
         if wanted.mapping.timezone and query.engine in ("postgres", "duckdb"):
             ibis.get_backend(query.table).raw_sql(f"SET TimeZone = '{wanted.mapping.timezone}'")  # a known name
         table, members = self._matched(wanted, query)
-        own = {name: table[column.get_name()] for name, column in _own(wanted, query).items()}
+        own = {name: table[column.get_name()] for name, column in typed.columns_of(wanted, query).items()}
         zoned = [heading for heading in wanted.days.values() if getattr(own[heading].type(), "timezone", None)]
         self.notices += [f"{query.name}, {heading}: {_IN_UTC}" for heading in zoned if not wanted.mapping.timezone]
         columns = {"row": ibis.literal(0, "int32")} | members(table)
         if query.engine == "sqlite":
             columns |= self._looked_up(wanted, query, table, own)
         else:
-            columns["key"] = own[wanted.id].cast("int64") if self.has_whole_ids else _id(own[wanted.id])
-            columns |= {"owner": _id(own[wanted.owner])} if wanted.owner else {}
-            columns |= {role: _day(own[heading], query) for role, heading in wanted.days.items()}
-            columns |= {"value": _number(own[wanted.value]), "sign": ibis.literal(0, "int32")} if wanted.value else {}
+            columns["key"] = own[wanted.id].cast("int64") if self.has_whole_ids else typed.id_of(own[wanted.id])
+            columns |= {"owner": typed.id_of(own[wanted.owner])} if wanted.owner else {}
+            columns |= {role: typed.day_of(own[heading], query) for role, heading in wanted.days.items()}
+            columns |= (
+                {"value": typed.number_of(own[wanted.value]), "sign": ibis.literal(0, "int32")} if wanted.value else {}
+            )
         return self._frame(wanted, query.name, table, columns, own, query)
 
     def _matched(self, wanted: Wanted, query: Query) -> tuple[Any, Callable[[Any], dict[str, Any]]]:
         """The rows that are in some set, and how to tell in which."""
-        own = _own(wanted, query)
+        own = typed.columns_of(wanted, query)
         headings = {heading for tests in wanted.sets.values() for heading in tests} & own.keys()
-        held = {heading: _distinct(query.table, {heading: own[heading]})[heading] for heading in headings}
+        held = {heading: typed.distinct(query.table, {heading: own[heading]})[heading] for heading in headings}
         listed = {
             name: {
                 own[heading].get_name(): values
@@ -174,7 +177,7 @@ class Engine:
         columns = {}
         for heading in dict.fromkeys(filter(None, [wanted.id, wanted.owner, *wanted.days.values(), wanted.value])):
             text = query.text(own[heading])
-            texts = list(_distinct(table, {heading: text})[heading])
+            texts = list(typed.distinct(table, {heading: text})[heading])
             one = Cells(as_arrow([text or "" for text in texts]), np.arange(len(texts), dtype=np.int32))
             found = wanted.tidy(Extract(query.name, [], {heading: one}, len(texts), mixed=True))
             for role, array in self._read(wanted, found).items():
@@ -240,17 +243,17 @@ class Engine:
     ) -> Frame:
         """`own` has the table's columns by the headings that were wanted. Without `query` they are text."""
         text = query.text if query else lambda column: column
-        held = _distinct(table, {one: own[one] for one in own.keys() & {wanted.operator, *dict(wanted.units)}})
+        held = typed.distinct(table, {one: own[one] for one in own.keys() & {wanted.operator, *dict(wanted.units)}})
         columns |= {f"written_{role}": text(own[heading]) for role, heading in wanted.days.items()}
         if wanted.value:
             columns["written_value"] = text(own[wanted.value])
             if wanted.operator in own:
-                stated = _recoded(
+                stated = typed.recoded(
                     own[str(wanted.operator)], held[str(wanted.operator)], lambda cell: cells.sign_of(cell) or None
                 )
                 columns["sign"] = ibis.coalesce(stated, columns["sign"])
             units = [
-                _recoded(own[heading], held[heading], lambda cell, meant=meant: self._unit(meant(cell)))  # type: ignore[misc]
+                typed.recoded(own[heading], held[heading], lambda cell, meant=meant: self._unit(meant(cell)))  # type: ignore[misc]
                 for heading, meant in wanted.units
                 if heading in own
             ]
@@ -258,11 +261,11 @@ class Engine:
         sets = {name: f"set{at}" for at, name in enumerate(wanted.sets)}
         if "day" not in columns:
             return Frame(name, wanted, table.select(**columns), sets)
-        day, is_typed = columns["day"], query and query.engine != "sqlite" and not cells.missing_days(wanted.mapping)
+        day, has_type = columns["day"], query and query.engine != "sqlite" and not cells.missing_days(wanted.mapping)
         is_undated = day.isnull() | (day == UNREADABLE) | (day == NEVER)
-        if is_typed:  # asked of the column itself, an engine answers from its statistics
+        if has_type:  # asked of the column itself, an engine answers from its statistics
             when = own[wanted.days["day"]]
-            is_undated = when.isnull() | (when < _FIRST + timedelta(1)) | (when >= _LAST)
+            is_undated = when.isnull() | (when < typed.FIRST + timedelta(1)) | (when >= typed.LAST)
         return Frame(name, wanted, table.select(**columns), sets, table.filter(is_undated).select(**columns))
 
     def _note_empty(self, name: str, sets: list[str]) -> None:
@@ -287,84 +290,11 @@ def _literally(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def _own(wanted: Wanted, query: Query) -> dict[str, Any]:
-    """By wanted heading, the column that the table has for it."""
-    places = find_columns(query.name, query.headings, wanted.headings)
-    return {heading: query.table[query.headings[at]] for heading, at in places.items()}
-
-
 def _require_columns(wanted: Wanted, name: str, headings: Sequence[str], found: dict[str, Any]) -> None:
     for heading in wanted.headings:
         if heading not in found and heading not in wanted.optional:
             advice = suggestion(heading, filter(None, headings)) if found else "Check that this is the right table."
             raise DataError(f"{name}: there is no column {quoted(heading)}. {advice}")
-
-
-def _is_typed(wanted: Wanted, query: Query) -> bool:
-    """Whether the engine can read the table's cells as the node would, and no cell could make it fail."""
-    if query.engine == "sqlite":
-        return True
-    kinds = {heading: column.type() for heading, column in _own(wanted, query).items()}
-    days = [kinds[heading] for heading in wanted.days.values()]
-    knows_zone = wanted.mapping.timezone in (None, "UTC") or query.engine in ("postgres", "duckdb")
-    ids = [kinds[heading] for heading in (wanted.id, wanted.owner) if heading]
-    return (
-        all(kind.is_date() or (kind.is_timestamp() and knows_zone) for kind in days)
-        and all(kind.is_integer() or kind.is_string() or kind.is_uuid() or _is_whole(kind) for kind in ids)
-        and (wanted.value is None or kinds[wanted.value].is_numeric())
-    )
-
-
-def _is_whole(kind: Any) -> bool:
-    return bool(kind.is_decimal() and not kind.scale)
-
-
-def _id(column: Any) -> Any:
-    """As the node spells an id."""
-    return column.cast("int64").cast("string") if column.type().is_numeric() else column.cast("string").strip().lower()
-
-
-def _day(column: Any, query: Query) -> Any:
-    if query.engine == "oracle":  # whose dates have a time of day
-        column = column.cast("timestamp")
-    when = column.date() if column.type().is_timestamp() else column
-    ends = [(when <= _FIRST, UNREADABLE), (when >= _LAST, NEVER)]
-    day = ibis.cases(*ends, else_=when.delta(ibis.literal(EPOCH), unit="day"))
-    listed = cells.missing_days(query.mapping)
-    return day.isin(listed).ifelse(ibis.null(day.type()), day) if listed else day
-
-
-def _number(column: Any) -> Any:
-    """Without NaN and the extremes on which arithmetic could fail. A float32 is the decimal that it is printed as."""
-    number = (column.cast("string") if column.type().is_float32() else column).cast("float64")
-    if column.type().is_integer():
-        return number
-    is_tiny, is_usual = (column.between(-limit, limit) for limit in (1 / _LARGEST, _LARGEST))
-    return ibis.cases((is_tiny, ibis.literal(0, "float64")), (is_usual, number))
-
-
-def _distinct(table: Any, columns: dict[str, Any]) -> dict[str, dict[Any, str]]:
-    """By heading, each of a column's values with the text that an export would hold. One pass finds them all."""
-    if not columns:
-        return {}
-    rows = table.select(**{f"value{at}": one for at, one in enumerate(columns.values())}).distinct().to_pyarrow()
-    held = {}
-    for heading, column in zip(columns, rows.columns, strict=True):
-        values = column.combine_chunks().unique()
-        texts = typed_as_text(values, None)
-        pairs = zip(values.to_pylist(), texts.dictionary.take(texts.indices).to_pylist(), strict=True)
-        held[heading] = {value: text for value, text in pairs if value == value}  # NaN equals nothing
-    return held
-
-
-def _recoded(column: Any, held: dict[Any, str], number: Callable[[str], int | None]) -> Any:
-    """The number that each cell's text stands for, or null."""
-    groups: dict[int, list[Any]] = {}
-    for value, text in held.items():
-        if (meant := number(text)) is not None:
-            groups.setdefault(meant, []).append(value)
-    cases = [(is_among(column, values), ibis.literal(meant, "int32")) for meant, values in groups.items()]
-    return ibis.cases(*cases) if cases else ibis.null("int32")
 
 
 def _members(found: Extract, tests: dict[str, Callable[[str], bool]]) -> Any:

@@ -217,4 +217,9 @@ def _dates(days: Numbers) -> Cells:
 
 
 def _decimals(values: Numbers) -> Cells:
-    return text_cells([pa.array(values.round(_DECIMALS) + 0.0)])
+    """A float32 that was stored more widely, as 36.599998474121094, is the 36.6 that was meant."""
+    singles = values.clip(-(2**24), 2**24).astype(np.float32)
+    is_widened = np.isclose(singles, values, rtol=1e-13, atol=0) & (values != values.round(6))
+    meant = values.copy()
+    meant[is_widened] = pa.array(singles[is_widened]).cast(pa.string()).cast(pa.float64()).to_numpy()
+    return text_cells([pa.array(meant.round(_DECIMALS) + 0.0)])

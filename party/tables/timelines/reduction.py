@@ -191,17 +191,9 @@ class Reduction:
             is_outside |= number >= end - _NOISE
         is_listed = events.value.isin(listed) if (listed := self._stand_ins(column)) else events.sign < 0
         in_one_bin = _in_one_bin(events.sign, number, domain)
-        if column.settings.take == "mean":  # which no bound can enter, and in which no one value may outweigh the rest
-            in_one_bin, highest = events.sign < 0, math.inf if domain.top_coded else top
-            taken = (
-                ibis.cases((number < low, low), (is_outside, highest), else_=number)
-                if highest == top
-                else (number < low).ifelse(low, number)
-            )
-        else:
-            taken = ibis.cases(
-                (events.sign == 0, number), (events.sign >= SIGNS.index("<"), low), (number < top, top), else_=number
-            )
+        bounded = [(events.sign >= SIGNS.index("<"), low), ((events.sign > 0) & (number < top), top)]
+        if column.settings.take == "mean":  # which no bound can enter, and which a wild value enters clamped
+            in_one_bin, bounded = events.sign < 0, [(number < low, low), (is_outside, top)]
         states = [
             (is_inside.ifelse(1, 0) == 0, NO_VALUE),
             (events.sign == NO_NUMBER, NOT_A_NUMBER),
@@ -211,7 +203,7 @@ class Reduction:
             (events.sign != 0, ONLY_A_BOUND),
             (is_outside, OUTSIDE),
         ]
-        return ibis.cases(*states, else_=FITS), taken
+        return ibis.cases(*states, else_=FITS), ibis.cases(*bounded, else_=number)
 
     def _stand_ins(self, column: Column) -> list[float]:
         """The numbers that the release or the site lists as standing for none."""
