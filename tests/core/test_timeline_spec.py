@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fedanon._console.upload import load_text
+from fedanon._console.upload import load_with_files
 from fedanon.core.errors import InputError
 from fedanon.core.release.definitions import in_full
 from fedanon.core.release.load import parse_release, release_from_toml
@@ -100,7 +100,7 @@ def test_codes_come_from_a_file_that_only_the_users_own_release_can_name(tmp_pat
         parse_release(release.canonical.replace(b'["N18.3","N19"]', b'"kidney.csv"'))
     for word in ("icd10", "label"):
         with pytest.raises(InputError, match="can name only the files that come with it"):
-            load_text(named.replace('icd10 = "kidney', f'{word} = "../kidney'), tmp_path, {})
+            load_with_files(named.replace('icd10 = "kidney', f'{word} = "../kidney'), {}, {})
     (tmp_path / "columns.toml").write_text(dictionary_text().replace('["N18*"]', '"kidney.csv"'))
     assert set(packed(tmp_path / "columns.toml")) == {"columns.toml", "kidney.csv"}
 
