@@ -19,7 +19,7 @@ from fedanon.core.net.failed_check import FailedCheck
 from fedanon.party.books.runs import FailedChecks
 from tests.support.commands import fedanon, in_process
 from tests.support.federation import write_patients
-from tests.support.releases import COLUMNS, DIAGNOSES, PERSON, STATISTICS, STUDY, VIEW
+from tests.support.releases import COLUMNS, PERSON, STATISTICS, STUDY, VIEW
 
 SITES = ("north", "south", "west")
 PASSWORD = "for this archive only"
@@ -30,7 +30,7 @@ RELEASES = {
 }
 # In all but the first archive, in a state of their own: a view with synthetic data, and its follow-up.
 FIRST = COLUMNS.replace("max = 99", "max = 99\nstrata = [65]") + PERSON.replace("[]", '["sex"]')
-ADDED = '[columns.again]\nfrom = "diagnosis"\nrole = "sensitive"\ntype = "category"\n' + f"values = {DIAGNOSES}\n"
+ADDED = '[columns.stay]\nrole = "sensitive"\ntype = "number"\nmin = 0\nmax = 6\n'
 SERIES = {
     "first": FIRST + VIEW + "[synthetic]\nepsilon = 1.0\ndelta = 1e-9\nsites_per_person = 1\n",
     "second": FIRST + ADDED + VIEW + 'together = []\nfollows = "first"\n',
@@ -39,6 +39,10 @@ SERIES = {
 
 def sources(folder):
     return {site: folder / f"{site}.csv" for site in SITES}
+
+
+def add_stays(path):
+    pd.read_csv(path, dtype=str).assign(stay=lambda rows: rows.index % 7).to_csv(path, index=False)
 
 
 def pair(folder):
@@ -64,7 +68,7 @@ def make(archive, checked=False):
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "x:gz") as tar:
         folder = Path(scratch)
         for path in sources(folder).values():
-            write_patients(path, 600)
+            add_stays(write_patients(path, 600))
         for state, releases in (("state", RELEASES), ("series", SERIES)):
             for name, text in releases.items():
                 (folder / f"{name}.toml").write_text(text)
@@ -134,7 +138,7 @@ def test_a_first_view_can_be_followed(stored):
 def test_a_series_verifies_and_can_be_followed(stored):
     assert "synthetic data's first round" in " ".join(verify(stored / "first").checked)
     assert len(load(stored / "second").numeric) == 1800
-    follow(stored, "series", ["first", "second"], FIRST + ADDED)
+    follow(stored, "series", ["first", "second"], (stored / "second.toml").read_text().partition("[view]")[0])
 
 
 @pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)

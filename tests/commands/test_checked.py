@@ -8,7 +8,7 @@ from fedanon.scenarios.federation.state import FILE_NAME, Simulation, home_of, s
 from tests.support.commands import in_process, site_options
 from tests.support.federation import write_patients
 from tests.support.releases import VIEW
-from tests.test_stored import ADDED, FIRST
+from tests.test_stored import ADDED, FIRST, add_stays
 
 SITES = ("north", "south")
 
@@ -16,6 +16,8 @@ SITES = ("north", "south")
 def test_a_series_and_the_ledgers_go_on_after_a_fourth_seat_is_added(tmp_path):
     sources, state = {site: write_patients(tmp_path / f"{site}.csv", 60) for site in SITES}, tmp_path / "state"
     first = simulate(FIRST + VIEW, sources, out=tmp_path / "first", state=state)
+    for path in sources.values():
+        add_stays(path)
     (tmp_path / "second.toml").write_text(FIRST + ADDED + VIEW + 'together = []\nfollows = "first"\n')
     options = [*site_options(sources), "--state", state, "--out", tmp_path / "second"]
     done = in_process("simulate", tmp_path / "second.toml", *options, "--checked")

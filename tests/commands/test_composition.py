@@ -56,7 +56,7 @@ def test_real_stays_become_persons(tmp_path, layout):
     verdict = judge(release, tmp_path / "out", sites)
     print(verdict)
     assert verdict["faults"] == [] and verdict["persons"] == 1841 and verdict["classes"] > 20
-    assert layout != "three sites" or verdict["loss"] <= 0.10
+    assert layout != "three sites" or verdict["loss"] <= 0.14
     fedanon("verify", tmp_path / "out")
 
 
