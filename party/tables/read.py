@@ -309,4 +309,8 @@ def _over_all_rows(rows: Rows, column: Column, values: Values) -> NDArray[np.int
     if how == "count":
         counts = rows.owners.count(values.known(rows.usable, column))
         return values.of_whole_numbers(Extract(rows.found.name, [], {}, len(counts)), column, counts)
-    return rows.owners.take(how, values.codes(rows.usable, column), column.domain.size)
+    codes, missing = values.codes(rows.usable, column), column.domain.size
+    taken = rows.owners.take(how, codes, missing)
+    if column.derivation == "flag" and not column.shadow_of:  # a cell that could not be read may have been the "yes"
+        taken[(taken == 0) & (rows.owners.count(codes == missing) > 0)] = missing
+    return taken

@@ -193,6 +193,10 @@ def test_in_a_run_such_a_cell_is_missing_from_statistics_and_stops_nothing(tmp_p
     release = release_from_toml(f'name = "t"\n[columns]\n{SUGAR.replace("quasi", "statistic")}\n{COUNT}')
     site = read_site(release, written(tmp_path, "id,dx\n1,E11\n2,I10;E11\n3,I10;J45\n4,no E11 found\n"))
     assert (site.statistics.codes["sugar"].tolist(), site.statistics.counts.tolist()) == ([0, 1, 2], [2, 1, 1])
+    person = 'person = { id = "id", scope = "site" }'
+    release = release_from_toml(f'name = "t"\n{person}\n[columns]\n{SUGAR.replace("quasi", "statistic")}\n{COUNT}')
+    site = read_site(release, written(tmp_path, "id,dx\n1,E11\n1,I10;E11\n2,J45\n2,I10;E11\n3,J45\n"))
+    assert site.statistics.codes["sugar"].tolist() == [1, 2, 0]
 
 
 @pytest.mark.parametrize(
