@@ -75,6 +75,8 @@ def text_cells(column: Any) -> Cells:
 
 def ids_in(rows: pa.Table) -> pa.Array:
     """By row, its `key` as the node spells an id."""
+    if pa.types.is_integer(rows["key"].type):  # which has one spelling
+        return rows["key"].combine_chunks().cast(pa.string()).fill_null("")
     ids = read_ids(text_cells(rows["key"]), Mapping()).cells
     return ids.texts.take(pa.array(ids.index))
 

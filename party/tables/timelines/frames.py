@@ -265,6 +265,7 @@ class Engine:
         is_undated = day.isnull() | (day == UNREADABLE) | (day == NEVER)
         if has_type:  # asked of the column itself, an engine answers from its statistics
             when = own[wanted.days["day"]]
+            when = when.date() if when.type().is_timestamp() else when  # SQL Server's datetime begins in 1753
             is_undated = when.isnull() | (when < typed.FIRST + timedelta(1)) | (when >= typed.LAST)
         return Frame(name, wanted, table.select(**columns), sets, table.filter(is_undated).select(**columns))
 
