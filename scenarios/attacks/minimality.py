@@ -101,7 +101,7 @@ class _Deals:
                 # Evidence that leaves too few deals to judge by is left out.
                 if both.any() and both.sum() ** 2 >= FEWEST_DEALS * (both**2).sum():
                     weights[number] = both / both.max()
-        found = []
+        found: list[tuple[Ints, Floats, Floats, Ints]] = []
         for number, weight in weights.items():
             (dealt, fits), held = self._of_class(number), np.unique(self._rows[number])
             lacks = dealt != held[:, None, None]
@@ -124,5 +124,4 @@ class _Deals:
     def _diverse(self, bits: Ints, groups: Mask) -> Mask:
         """By deal, whether each of the groups is empty or has ℓ values."""
         held = [np.bitwise_or.reduce(bits[group]) for group in groups if group.any()]
-        diverse: Mask = (np.bitwise_count(held) >= self._ell).all(axis=0)
-        return diverse
+        return np.asarray((np.bitwise_count(held) >= self._ell).all(axis=0))
