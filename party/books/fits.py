@@ -77,13 +77,8 @@ class Fits:
         """Count the fits, and store the rows and a secret for their noise. Returns the first that were stored."""
         with self._open() as database:
             if not _require_room(self._entries(database), entry, most):
-                models = json.dumps([vars(model) for model in entry.models])
-                time = datetime.now(UTC).isoformat(timespec="seconds")
-                about = (entry.subject, entry.request, entry.release, entry.cohort, models, entry.withdrawn, time)
-                database.execute(
-                    "INSERT INTO fits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'begun', ?)",
-                    (entry.id, self.dataset, *about, secrets.token_bytes(KEY_BYTES)),
-                )
+                now = datetime.now(UTC).isoformat(timespec="seconds")
+                self._insert(database, replace(entry, time=now, state="begun"), secrets.token_bytes(KEY_BYTES))
                 for name, codes in rows.items():
                     np.save(data := io.BytesIO(), codes)
                     database.execute("INSERT INTO rows VALUES (?, ?, ?)", (entry.id, name, data.getvalue()))
@@ -92,6 +87,12 @@ class Fits:
             found = {name: np.load(io.BytesIO(codes)) for name, codes in stored}
         Receipts(self._path.parent).note(Seen(FILE_NAME, self.dataset, entry.id))
         return seed or b"", found
+
+    def adopt(self, entry: Entry) -> None:
+        """Count fits that the site made and then lost, whether or not there is room."""
+        with self._open() as database:
+            self._insert(database, replace(entry, state="done" if entry.state == "done" else "given up"), None)
+        Receipts(self._path.parent).note(Seen(FILE_NAME, self.dataset, entry.id))
 
     def sent(self, round_id: bytes) -> bytes | None:
         with self._open() as database:
@@ -110,6 +111,12 @@ class Fits:
             with self._open() as database:
                 database.execute("UPDATE fits SET state = ?, seed = NULL WHERE id = ?", (state, one))
                 database.execute("DELETE FROM rows WHERE fit = ?", (one,))
+
+    def _insert(self, database: sqlite3.Connection, entry: Entry, seed: bytes | None) -> None:
+        models = json.dumps([vars(model) for model in entry.models])
+        about = (entry.subject, entry.request, entry.release, entry.cohort, models, entry.withdrawn, entry.time)
+        row = (entry.id, self.dataset, *about, entry.state, seed)
+        database.execute("INSERT OR IGNORE INTO fits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def _open(self) -> AbstractContextManager[sqlite3.Connection]:
         return transaction(self._path, _SCHEMA)

@@ -1,6 +1,7 @@
-"""A view or a charge that a site has lost, in the form in which another site hands it over."""
+"""A view, a charge or a fit that a site has lost, in the form in which another site hands it over."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -10,8 +11,10 @@ from fedanon.core.release import manifest
 from fedanon.core.release.load import parse_signed_release
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
+from fedanon.party.books import budget, fits
 from fedanon.party.books.budget import Cost
 from fedanon.party.books.ledger import Entry
+from fedanon.party.books.receipts import Seen
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Mark = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -20,7 +23,7 @@ LOST_RUN = b"lost "
 
 
 class MissedItem(Strict):
-    """It has an `entry` or a `charge`. All of it was known to every site of its run."""
+    """It has an `entry`, a `charge` or a `fit`. All of it was known to every site of its run."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -30,6 +33,7 @@ class MissedItem(Strict):
     marks: dict[Name, Mark]
     entry: Entry | None = None
     charge: Cost | None = None
+    fit: fits.Entry | None = None
     time: str = Field(pattern=r"^[0-9T:+-]{1,40}$")
     canonical: bytes = b""  # the release, if it has a view and the teller has it
     files: dict[Annotated[str, Field(pattern=manifest.FILE_NAME)], bytes] = Field(default={})  # the signed copy
@@ -43,4 +47,10 @@ class MissedItem(Strict):
 
     @property
     def name(self) -> str:
-        return self.entry.name if self.entry else self.charge.release if self.charge else ""
+        paid = self.charge or self.fit
+        return self.entry.name if self.entry else paid.release if paid else ""
+
+
+def charges_and_fits(state: Path) -> list[Seen]:
+    """Those of every data set. Unlike a view, they do not say with which sites they were made."""
+    return [*budget.release_names(state), *fits.release_names(state)]

@@ -1,5 +1,6 @@
 """A site's side of the comparison of the books: what it tells each other site, and how it sees that it is behind."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -16,16 +17,17 @@ from fedanon.core.release import manifest
 from fedanon.core.release.verify import read_folder
 from fedanon.core.spec.model import Strict
 from fedanon.core.spec.release import Release
-from fedanon.party.books import budget, ledger
+from fedanon.party.books import budget, fits, ledger
 from fedanon.party.books.budget import Budget, Charge, Cost
 from fedanon.party.books.history import History, JointRun
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.losses import require_whole
-from fedanon.party.books.missed import LOST_RUN, Digest, Mark, MissedItem
+from fedanon.party.books.missed import LOST_RUN, Digest, Mark, MissedItem, charges_and_fits
 from fedanon.party.books.receipts import Seen
 from fedanon.party.outputs.sides import costs_of
 
-_ORDER = ("charged", "started", "abandoned", "finished")
+_BOOK_OF = {"charged": budget.FILE_NAME, "fitted": fits.FILE_NAME}
+_ORDER = ("started", "abandoned", "finished")
 Told = TypeVar("Told", bound=Strict)
 
 
@@ -34,13 +36,13 @@ class _Listed(Strict):
 
     dataset: Name
     id: Annotated[str, Field(pattern=r"^([0-9a-f]{2}){1,128}$")]
-    state: Literal["charged", "started", "abandoned", "finished"]
+    state: Literal["charged", "fitted", "started", "abandoned", "finished"]
     mark: str = ""  # the hearer's own, from the latest run of that release
     was_signed: bool = False  # in that run
 
     @property
     def seen(self) -> Seen:
-        return Seen(budget.FILE_NAME if self.state == "charged" else ledger.FILE_NAME, self.dataset, self.id)
+        return Seen(_BOOK_OF.get(self.state, ledger.FILE_NAME), self.dataset, self.id)
 
 
 class _Summary(Strict):
@@ -60,7 +62,7 @@ class _Own:
     folder: str | None = None
 
     def listed_for(self, other: str) -> _Listed:
-        state = self.entry.state if self.entry else "charged"
+        state = self.entry.state if self.entry else "charged" if self.seen.book == budget.FILE_NAME else "fitted"
         assert state != "refused"
         mark, id_ = self.run.marks.get(other, ""), self.seen.id.removeprefix(LOST_RUN.hex())
         return _Listed(dataset=self.seen.dataset, id=id_, state=state, mark=mark, was_signed=bool(self.run.folder))
@@ -124,16 +126,21 @@ class Comparison:
         if place >= len(self._common[other]):
             raise MemberError(f"{other} asked for a view or a charge that it was not told of. Tell its operator.")
         own = self._common[other][place]
-        charges = Budget(self._state, own.seen.dataset, 0, 0).charges() if own.entry is None else []
-        charge = next((one for one in charges if one.run.hex() == own.seen.id), None)
+        book, dataset, id_ = own.seen
+        charges = Budget(self._state, dataset, 0, 0).charges() if book == budget.FILE_NAME else []
+        charge = next((one for one in charges if one.run.hex() == id_), None)
+        fit = next((one for one in fits.Fits(self._state, dataset).entries() if one.id == id_), None)
+        booked = own.entry or charge or fit
+        assert booked is not None
         canonical, files = self._copy_of(own)
         item = MissedItem(
             dataset=own.seen.dataset,
             digest=own.run.release,
             marks=own.run.marks,
-            entry=own.entry,
+            entry=own.entry and replace(own.entry, source="", override="", retired=(), is_lost=False),
             charge=charge and _as_asked(charge),
-            time=charge.time if charge else own.entry.time if own.entry else "",
+            fit=fit and replace(fit, withdrawn=""),
+            time=booked.time,
             canonical=canonical or self._history.release(own.run.release) or b"",
             files=files,
         )
@@ -146,7 +153,7 @@ class Comparison:
             is_signed = bool(told.files) and self._is_signed(told, teller)
         except FedanonError as error:
             raise MemberError(f"{teller} told of a release that does not hold together: {error}") from None
-        quality = is_signed, _ORDER.index("finished" if told.charge else listed.state), bool(told.canonical)
+        quality = is_signed, _ORDER.index(listed.state if told.entry else "finished"), bool(told.canonical)
         if listed.seen not in self._heard or quality > self._heard[listed.seen]:
             self._heard[listed.seen] = quality
             kept = told.model_copy(update={"teller": teller, "is_signed": is_signed})
@@ -171,7 +178,7 @@ class Comparison:
         self._history.finish(copy.name, self._charges(), view)
 
     def _charges(self) -> list[Seen]:
-        return list(budget.release_names(self._state))
+        return charges_and_fits(self._state)
 
     def _own_items(self) -> Iterator[_Own]:
         booked = self._history.booked()
@@ -202,14 +209,15 @@ class Comparison:
         return b"", {}
 
     def _require_as_listed(self, told: MissedItem, listed: _Listed) -> None:
-        entry, charge, me = told.entry, told.charge, self._member.name
-        found: tuple[object, ...]
-        if entry and not charge:
-            found = entry.dataset, entry.proposal.id, entry.state, entry.proposal.release, me in entry.proposal.sites
-        elif charge and not entry:
+        entry, charge, fit = told.entry, told.charge, told.fit
+        found: tuple[object, ...] = ()
+        if entry and not (charge or fit):
+            is_own = self._member.name in entry.proposal.sites and re.fullmatch("[0-9a-f]{64}", entry.proposal.id)
+            found = entry.dataset, entry.proposal.id, entry.state, entry.proposal.release, bool(is_own)
+        elif charge and not (entry or fit):
             found = told.dataset, charge.run.hex(), "charged", told.digest, min(_amounts(charge)) >= 0
-        else:
-            raise VerificationError("it is neither a view nor a charge.")
+        elif fit and not (entry or charge):
+            found = told.dataset, fit.id, "fitted", told.digest, True
         if found != (listed.dataset, listed.id, listed.state, told.digest, True) or told.dataset != listed.dataset:
             raise VerificationError("it is not what was listed.")
         if told.release and told.release.digest.hex() != told.digest:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from fedanon.core.errors import DataError, InputError
+from fedanon.core.page.wording import counted
 from fedanon.core.release.folder import keep_copy
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
-from fedanon.party.books import budget, ledger
+from fedanon.party.books import budget, fits, ledger
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.history import History, JointRun
 from fedanon.party.books.ledger import Ledger
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from fedanon.party.tables.table import Table
 
 _STATES = {"finished": "A view", "started": "A view that stopped", "abandoned": "A view that was abandoned"}
-_CHARGES = "The charges are added to this site's budget, even if they do not fit."
+_CHARGES = "The charges and fits are added to this site's books, even beyond what its policy allows."
 _VIEWS = [
     "For each view, today's export is compared with the one that it read, and so is any older export that you give. "
     "If one is the same, nothing is lost.",
@@ -56,7 +57,7 @@ class CatchingUp:
     def price(self) -> list[str]:
         """What catching up does, in words."""
         items = self._items()
-        return [_CHARGES] * any(item.charge for item in items) + _VIEWS * any(item.entry for item in items)
+        return [_CHARGES] * any(not item.entry for item in items) + _VIEWS * any(item.entry for item in items)
 
     def catch_up(self, exports: Sequence[Path] = ()) -> list[str]:
         """Enter all that was missed, and say what became of each. `exports` are files from the days of the views.
@@ -91,10 +92,10 @@ class CatchingUp:
 
     def _enter(self, item: "MissedItem", reading: "_Reading | None") -> str:
         """If this is broken off, doing it again goes on from there."""
-        from fedanon.party.books.missed import LOST_RUN
+        from fedanon.party.books.missed import LOST_RUN, charges_and_fits
 
         folder = keep_copy(self._books.home.releases, item.name, item.files).name if item.files else None
-        run, charges = JointRun(item.dataset, item.digest, item.marks, folder), budget.release_names(self._state)
+        run, charges = JointRun(item.dataset, item.digest, item.marks, folder), charges_and_fits(self._state)
         if item.charge:
             charge = replace(item.charge, run=LOST_RUN + item.charge.run)
             self._history.adopt(Seen(budget.FILE_NAME, item.dataset, charge.run.hex()), run, None, charges)
@@ -102,6 +103,10 @@ class CatchingUp:
             # Without the budget's limits, a charge is taken at its face value.
             (book.budget if book else Budget(self._state, item.dataset, 0, 0, "sums")).adopt(charge, item.time)
             outcome = "It is charged."
+        elif item.fit:
+            self._history.adopt(Seen(fits.FILE_NAME, item.dataset, item.fit.id), run, None, charges)
+            fits.Fits(self._state, item.dataset).adopt(replace(item.fit, time=item.time))
+            outcome = "Its fits are counted."
         else:
             assert item.entry is not None
             seen = Seen(ledger.FILE_NAME, item.dataset, item.entry.proposal.id)
@@ -181,6 +186,8 @@ class _Reading:
 def _describe(item: "MissedItem") -> str:
     if item.charge:
         what = f"A charge of ε = {item.charge.epsilon:g}, δ = {item.charge.delta:g}"
+    elif item.fit:
+        what = counted(len(item.fit.models), "fit")
     else:
         what = _STATES[item.entry.state] if item.entry else ""
     proof = "The signed release proves it." if item.is_signed else f"That is only {item.teller}'s word: ask them."

@@ -134,6 +134,25 @@ def test_without_the_comparison_a_restored_site_would_publish_its_patients_twice
     consortium.test(scenario)
 
 
+def test_a_restored_site_counts_the_fits_that_it_missed(tmp_path):
+    consortium = Consortium(tmp_path, persons=40)
+    text = 'name = "m"\n[columns]\nage = { role = "statistic", type = "number", min = 0, max = 15 }\n'
+    text += f'{LINKED}[[model]]\nname = "all"\nkind = "table"\ncolumns = ["age"]\n'
+
+    async def scenario():
+        backup = consortium.backup("b", by_command=True)
+        await consortium.launch(text)
+        await consortium.restore("b", backup)
+        with pytest.raises(RefusedError, match="The books at b are behind"):
+            await consortium.launch(text)
+        assert consortium.officer("b").catching_up.catch_up() == ["m: Its fits are counted."]
+        [own], [theirs] = (consortium.book(site).fits.entries() for site in "ba")
+        assert (own.id, own.models, own.withdrawn) == (theirs.id, theirs.models, "") and theirs.withdrawn
+        await consortium.launch(NEW)
+
+    consortium.test(scenario)
+
+
 def test_a_site_that_missed_a_stopped_view_finishes_it_from_an_unchanged_export(tmp_path):
     consortium = Consortium(tmp_path)
 
