@@ -45,7 +45,19 @@ _SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 # in the first form must still be able to finish it.
 _PROPOSAL_FORM, _PROPOSED = 2, ("release", "sites", "rows")
 # These fields of an entry are kept beside its proposal.
-_BESIDE = ("only_new", "follows", "added", "holds_back", "incomplete", "seals", "size", "files", "is_lost", "retired")
+_BESIDE = (
+    "only_new",
+    "follows",
+    "added",
+    "holds_back",
+    "incomplete",
+    "seals",
+    "size",
+    "files",
+    "was_missed",
+    "is_lost",
+    "retired",
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +84,8 @@ class Entry:
     seals: dict[str, str] = field(default_factory=dict)  # by site, a keyed digest by which it can know its rows again
     size: int | None = None  # the persons whom it published first, from all sites
     files: str = ""  # a digest of its files, by which a follow-up names it
-    is_lost: bool = False  # the site has caught up on it without its rows
+    was_missed: bool = False  # the site has caught up on it,
+    is_lost: bool = False  # and without its rows
     retired: tuple[str, ...] = ()  # those of its sites that later views may go on without
 
     def absent_from(self, sites: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from fedanon.core.members.roster import Name
 from fedanon.core.outputs import enters_ledger
 from fedanon.core.release import manifest
 from fedanon.core.release.verify import read_folder
-from fedanon.core.spec.model import Strict
+from fedanon.core.spec.model import UNPRINTABLE, Strict
 from fedanon.core.spec.release import Release
 from fedanon.party.books import budget, fits, ledger
 from fedanon.party.books.budget import Budget, Charge, Cost
@@ -137,7 +137,7 @@ class Comparison:
             dataset=own.seen.dataset,
             digest=own.run.release,
             marks=own.run.marks,
-            entry=own.entry and replace(own.entry, source="", override="", retired=(), is_lost=False),
+            entry=own.entry and replace(own.entry, source="", override="", retired=(), was_missed=False, is_lost=False),
             charge=charge and _as_asked(charge),
             fit=fit and replace(fit, withdrawn=""),
             time=booked.time,
@@ -220,7 +220,9 @@ class Comparison:
             found = told.dataset, fit.id, "fitted", told.digest, True
         if found != (listed.dataset, listed.id, listed.state, told.digest, True) or told.dataset != listed.dataset:
             raise VerificationError("it is not what was listed.")
-        if told.release and told.release.digest.hex() != told.digest:
+        if UNPRINTABLE.search(told.name) or (entry and entry.time != told.time):
+            raise VerificationError("its name or its time cannot be shown.")
+        if told.release and (told.release.digest.hex() != told.digest or (entry and not enters_ledger(told.release))):
             raise VerificationError("it names another release.")
 
     def _is_signed(self, told: MissedItem, teller: str) -> bool:

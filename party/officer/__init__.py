@@ -23,4 +23,4 @@ class Officer:
         self.turnovers = Turnovers(self.books)
         self.withdrawals = Withdrawals(self.books)
         self.catching_up = CatchingUp(self.books)
-        self.retiring = Retiring(self.books)
+        self.retiring = Retiring(self.books, self.approvals)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from fedanon.core.members.changes import Change
 from fedanon.party.officer.books import Books
-from fedanon.party.officer.retiring import Retiring
 
 
 def affected(books: Books, change: Change) -> Iterator[str]:
@@ -19,6 +18,7 @@ def affected(books: Books, change: Change) -> Iterator[str]:
         for charge in book.budget.unfinished() if change.voids_stored_noise else ():
             left = float(book.budget.limit[0] - book.budget.spent()[0])
             yield f"{here} {charge.release} would cost ε = {charge.epsilon:g} again. The budget has {left:g} left."
-        for site in Retiring(books).candidates(book):
-            if site in change.leaving:
+        counted = [entry for entry in book.ledger.entries() if entry.state != "refused"]
+        for site in change.leaving:
+            if any(site in entry.absent_from([book.site]) for entry in counted):
                 yield f"{here} the officer must retire {site}: `fedanon ledger DIR --retire {site} --reason TEXT`."

@@ -1,17 +1,19 @@
 """Going on for good without a site that took part in earlier views."""
 
 from fedanon.core.errors import InputError
+from fedanon.core.outputs import enters_ledger
 from fedanon.core.page.wording import counted
 from fedanon.core.spec.model import quoted
 from fedanon.party.books.ledger import Entry
+from fedanon.party.officer.approvals import Approvals
 from fedanon.party.officer.books import Book, Books
 
 
 class Retiring:
     """A retirement covers the views that the ledger has now. A site that comes back takes part like any other."""
 
-    def __init__(self, books: Books) -> None:
-        self._books = books
+    def __init__(self, books: Books, approvals: Approvals) -> None:
+        self._books, self._approvals = books, approvals
 
     def candidates(self, book: Book) -> list[str]:
         """The other sites without which no further view of this data set can be made."""
@@ -42,9 +44,13 @@ class Retiring:
         return sentences + [f"{stopped} has stopped, and without {site} it can only be abandoned."] * bool(stopped)
 
     def retire(self, book: Book, site: str, reason: str) -> None:
+        """Where two officers must approve, waiting views lose their approvals, as they do after an override."""
         views = self._views_with(book, site)
         if not reason.strip():
             raise InputError("Retiring a site needs a reason, for the audit log.")
+        for request in self._approvals.pending() if self._books.approvers(book.dataset) > 1 else ():
+            if enters_ledger(request.job.release):
+                self._approvals.void(book.dataset, request.job.release.digest, "a retirement changes what was approved")
         self._books.note("site retired", dataset=book.dataset, name=site, reason=reason)
         for entry in views:
             book.ledger.amend(entry.proposal.id, retired=(*entry.retired, site))

@@ -5,6 +5,7 @@ python -m tests.deployment.life --steps 1000 --first 1
 
 import argparse
 import asyncio
+import hashlib
 import itertools
 import logging
 import re
@@ -38,8 +39,8 @@ STEPS = {
     "restore": 3,
     "new keys": 1,
     "move a seat": 1,
-    "join": 1,
-    "leave": 1,
+    "join": 2,
+    "leave": 2,
     "override": 1,
 }
 PHASES = ["books", "admit", "view/stored", "view/link", "view/root", "view/level", "view/tree", "view/contents"]
@@ -61,7 +62,8 @@ class Truth:
         self.spent = Counter()
         self.knows = defaultdict(set)  # by person, each (site, view) that ought to recognise them
         self.behind = set()
-        self._sites, self._tables, self._view, self._is_overridden = (), {}, None, False
+        self._entered, self._overridden = [], set()  # views, in the order in which a ledger first had them
+        self._sites, self._tables, self._view = (), {}, None
 
     @contextmanager
     def watching(self):
@@ -75,6 +77,7 @@ class Truth:
 
         with ExitStack() as patches:
             patches.enter_context(after(Comparison, "begin", self._begun))
+            patches.enter_context(after(SiteView, "record", self._recorded))
             patches.enter_context(after(SiteView, "tokens", self._linked))
             patches.enter_context(after(ViewLog, "add", self._logged))
             patches.enter_context(after(BudgetedSite, "pay", self._charged))
@@ -82,13 +85,16 @@ class Truth:
 
     def _begun(self, comparison):
         self.behind.discard(comparison._member.name)
-        self._sites, self._tables, self._is_overridden = comparison._sites, {}, False
+        self._sites, self._tables = comparison._sites, {}
+
+    def _recorded(self, site):
+        self._entered += [site.view] * (site.view not in self._entered)
+        self._overridden |= {site.view} if site._judgement.entry.override else set()
 
     def _linked(self, site, key):
         released = site._judgement.persons_in(site._judgement.left_out())
         lists = [{NUMBER_OF[one] for one in own.tolist()} for own in (site.held.persons, released)]
         self._tables[site._ledger.path.parent.parent.name], self._view = lists, site.view
-        self._is_overridden |= bool(site._judgement.entry.override)
 
     def _logged(self, log, step, facts):
         if step != GROWN or facts[0].question != "size":
@@ -97,11 +103,16 @@ class Truth:
         persons, is_first = held - released, self._view not in self.opened
         if self.opened.setdefault(self._view, persons) != persons:
             self.faults.append(f"view {self._view} went on with other persons")
-        if is_first and not self._is_overridden and (twice := sorted(one for one in persons if self.knows[one])):
+        twice = sorted(one for one in persons if not all(self._may_cross(view) for _, view in self.knows[one]))
+        if is_first and twice:
             self.faults.append(f"{twice} are in two views")
         for site, (own, _) in self._tables.items() if is_first else ():
             for person in own & persons:
                 self.knows[person].add((site, self._view))
+
+    def _may_cross(self, other):
+        """The later of two views needs the override, even if the earlier had stopped and is finished only now."""
+        return max(self._view, other, key=self._entered.index) in self._overridden
 
     def _charged(self, site, run, payload):
         """Once every site has sent its part, the total can be opened."""
@@ -119,7 +130,9 @@ class Truth:
 
 class Life:
     def __init__(self, folder, seed):
-        self.consortium = Consortium(folder, ("a", "b", "c"), persons=8, checked=seed % 2 == 0, seed=seed)
+        self.consortium = Consortium(
+            folder, tuple("abcd"[: 3 + (seed % 3 == 0)]), persons=8, checked=seed % 2 == 0, seed=seed
+        )
         self.random, self.truth, self.tally, self.story = self.consortium.random, Truth(), Counter(), []
         self._names = itertools.count()
         self._releases = {}  # by name: its text, the series that it continues, and all its added columns
@@ -159,7 +172,7 @@ class Life:
 
     def _usable_backups(self):
         sites = self.consortium.held.keys()
-        return [one for one in self._backups if one[0] in sites and one[2] & sites - {one[0]}]
+        return [one for one in self._backups if one[0] in (*sites, "hub") and one[2] & sites - {one[0]}]
 
     # The steps.
 
@@ -185,7 +198,7 @@ class Life:
         await self._see_through(self._named("study", lambda name: text_of(name)))
 
     async def backup(self):
-        self._keep_backup(self._any_site(), False)
+        self._keep_backup(self.random.choice([*self.consortium.held, "hub"]), False)
 
     async def backup_in_a_run(self):
         with self._at_any_message(lambda: self._keep_backup(self._any_site(), True)), suppress(FedanonError):
@@ -194,7 +207,7 @@ class Life:
     async def restore(self):
         site, backup, _, when = self.random.choice(self._usable_backups())
         self.story[-1] += f" {site} to line {when}"
-        self.truth.behind.add(site)
+        self.truth.behind |= {site} - {"hub"}
         await self.consortium.restore(site, backup)
 
     async def new_keys(self):
@@ -227,7 +240,7 @@ class Life:
         if kind == "figures":
             return self._named("figures", lambda name: text_of(name, None))
         if kind == "follow" and self._latest:
-            return self._follow_up(self.random.choice(sorted(self._latest)), self.random.random() < 0.7, statistics)
+            return self._follow_up(self.random.choice(list(self._latest)), self.random.random() < 0.7, statistics)
         return self.monthly(statistics)
 
     def monthly(self, statistics):
@@ -263,7 +276,10 @@ class Life:
         self.story.append(f"  {name}: done")
         self.tally["finished releases"] += 1
         if "view.csv" in files:
-            self._latest[series or folder] = folder, added
+            if series:
+                self._latest[series] = folder, added
+            else:  # it may be a repeat
+                self._latest.setdefault(hashlib.sha256(name.encode() + files["view.csv"]).hexdigest(), (folder, added))
             if new := {"view.csv": files["new-view.csv"]} if "new-view.csv" in files else None if series else files:
                 assert set(values_in(new)) in self.truth.opened.values(), "the view has others than were linked"
             for column in ("tag", *added):
@@ -313,9 +329,11 @@ class Life:
             if view[1] in names or self.random.random() < 0.15:
                 self._each("abandon", sites, lambda site: self._abandon(site, view[2]))
                 return view[1] in names and self._in_place_of_abandoned(names, names.index(view[1]))
+            self.tally["way on: finish the stopped view"] += 1
             names.append(view[1])
             return True
         elif "leave that column out" in refusal or "give the follow-up a new name" in refusal:
+            self.tally["way on: leave an abandoned column out"] += 1
             names[-1] = self._follow_up(series, adds_a_column=False)
             return True
         elif "its series has a later view" in refusal:

@@ -11,7 +11,7 @@ from fedanon.core.release.load import release_from_toml
 from fedanon.core.storage.files import save_file
 from fedanon.party.node.history import Comparison
 from tests.support.commands import in_process, site_options
-from tests.support.consortium import BY_SITE, LINKED, Consortium, Trusting, text_of, values_in
+from tests.support.consortium import BY_SITE, LINKED, MATCHED, Consortium, Trusting, text_of, values_in
 from tests.support.federation import soon, write_patients
 from tests.support.releases import STUDY
 
@@ -130,6 +130,72 @@ def test_without_the_comparison_a_restored_site_would_publish_its_patients_twice
         february, _ = await restored_after_a_month(consortium, NEW)
         consortium.admit("a", 6)
         assert set(values_in(await consortium.launch(NEW))) & set(february) == set(february[12:])
+
+    consortium.test(scenario)
+
+
+@pytest.mark.parametrize("person", [BY_SITE, MATCHED, ""], ids=["by site", "matched", "no ids"])
+def test_a_series_goes_on_after_a_site_has_lost_its_rows_however_persons_are_known(tmp_path, person):
+    consortium = Consortium(tmp_path)
+
+    async def scenario():
+        backup = consortium.backup("c")
+        await consortium.launch(text_of("first", person=person), "first")
+        await consortium.restore("c", backup)
+        consortium.admit("c", 3)
+        second = follow_up("second", "first", "lab0", person=person).replace(
+            "[view]", 'band = { role = "quasi", type = "number", min = 0, max = 2000, from = "lab1" }\n[view]'
+        )
+        with pytest.raises(RefusedError, match="The books at c are behind"):
+            await consortium.launch(second)
+        assert "holds today counts as published" in consortium.officer("c").catching_up.catch_up()[0]
+        later = consortium.admit("a", 6) + consortium.admit("c", 6) if person else []
+        files = await consortium.launch(second)
+        assert values_in(files) == [*range(30), *later] and values_in(files, "lab0") == [*range(20), *later]
+        assert notes_in(files)["incomplete_trees"] == [1] and b"band is withheld" in files["report.html"]
+
+    consortium.test(scenario)
+
+
+def test_a_series_on_four_seats_goes_on_after_two_of_them_were_restored(tmp_path):
+    consortium = Consortium(tmp_path, checked=True)
+
+    async def scenario():
+        backups = {site: consortium.backup(site) for site in "bc"}
+        await consortium.launch(text_of("first"), "first")
+        for site, backup in backups.items():
+            await consortium.restore(site, backup)
+        with pytest.raises(RefusedError, match="The books at b, c are behind"):
+            await consortium.launch(NEW)
+        assert all("stored again" in consortium.officer(site).catching_up.catch_up()[0] for site in backups)
+        files = await consortium.launch(follow_up("second", "first", "lab0"))
+        assert values_in(files, "lab0") == list(range(30)) and not notes_in(files)
+
+    consortium.test(scenario)
+
+
+def test_a_group_that_gains_a_retired_sites_patients_never_outgrows_its_published_size(tmp_path):
+    """a supplies twelve young patients, whom the others hold as old."""
+    consortium = Consortium(tmp_path, persons=0)
+    young, old = consortium.admit("a", 12), consortium.admit("b", 6) + consortium.admit("c", 6)
+    stay_young = consortium.admit("b", 4) + consortium.admit("c", 4)
+    consortium.held["a"] = dict.fromkeys(young, 0)
+    for site, moved in (("b", young[:6]), ("c", young[6:])):
+        consortium.held[site] = {one: 15 * (one not in stay_young) for one in [*consortium.held[site], *moved]}
+    for site in "abc":
+        consortium.admit(site, 0)
+
+    async def scenario():
+        first = await consortium.launch(text_of("first", "randomness = 0"), "first")
+        assert first["partition.json"].count(b'"class"') == 2
+        await consortium.leave("a")
+        for site in "bc":
+            consortium.officer(site).retiring.retire(consortium.book(site), "a", "It has closed")
+        files = await consortium.launch(
+            follow_up("second", "first", "lab0").replace("[view]", "[view]\nrandomness = 0")
+        )
+        assert values_in(files, "lab0") == sorted(young + old + stay_young)
+        assert {line.split(b",")[-1] for line in files["view.csv"].splitlines()} == {b"lab0_group", b"0"}
 
     consortium.test(scenario)
 

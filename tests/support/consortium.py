@@ -17,10 +17,13 @@ from fedanon.party.node.backup import snapshot, unpack
 from fedanon.party.node.dataset import Dataset
 from fedanon.party.officer import Officer
 from tests.support.federation import Federation, soon
+from tests.support.matched_world import FIELDS, patient
 
 # A person's `tag` and each added column are their own number, so a view shows who is in it.
 MOST_PERSONS, ADDED = 2000, [f"lab{number}" for number in range(12)]
 LINKED, BY_SITE = (f'[person]\nid = "id"\nscope = "{scope}"\nconfirm = []\n' for scope in ("federation", "site"))
+NAMES = FIELDS[:5]
+MATCHED = f'[person]\nid = "id"\nscope = "matched"\nmatch = {{ {", ".join(f"{one} = {one!r}" for one in NAMES)} }}\n'
 STATISTICS = '[statistics]\nepsilon = 1.0\nsites_per_person = 5\n[[statistics.query]]\nname = "all"\nkind = "count"\n'
 
 
@@ -100,8 +103,10 @@ class Consortium(Federation):
         (self.folder / f"{site}.txt").write_text("".join(f"p{person}x\n" for person in self.withdrawn[site]))
 
     def _export(self, site):
-        rows = [f"p{person}x,{age}{f',{person}' * (1 + len(ADDED))}\n" for person, age in self.held[site].items()]
-        self.sources[site].write_text("".join([f"id,age,tag,{','.join(ADDED)}\n", *rows]))
+        rows = [["id", "age", "tag", *ADDED, *NAMES]]
+        for person, age in self.held[site].items():
+            rows.append([f"p{person}x", age, *[person] * (1 + len(ADDED)), *map(patient(person).get, NAMES)])
+        self.sources[site].write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
 
     def copy_of_export(self, site):
         return shutil.copy(self.sources[site], self.folder / f"export-{next(self._names)}.csv")

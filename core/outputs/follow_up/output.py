@@ -29,8 +29,9 @@ _OF_EARLIER_VIEWS = (
     "series has that of its weakest view."
 )
 _AFTER_NEW_SEATS = (
-    "Not covered: if the seats have changed since the view that this one follows, an altered coordinator need not "
-    "count the same rows as then. It must only keep every group at its published size."
+    "Not covered: if the seats have changed since the view that this one follows, or a site was restored or "
+    "retired, an altered coordinator need not count the same rows as then. It must only keep every group within its "
+    "published size."
 )
 
 

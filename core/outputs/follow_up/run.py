@@ -49,6 +49,8 @@ class Standing(Answer):
     holds_back: bool = False
     # The trees, from 0, of which some site's rows are not there: it was retired, or has lost them.
     incomplete: list[int] = Field(default=[], max_length=MOST_VIEWS)
+    # A site has caught up on the view that is followed, so too few seats may have the weights that it counted with.
+    lacks_weights: bool = False
 
 
 class EarlierRows(Protocol):
@@ -112,6 +114,8 @@ async def admit_follow_up(ctx: Context, release: Release, site: FollowUpSite | N
     has_changed = site is not None and int(await joint_digest(ctx.step("earlier rows"), site.difference(ctx.me)), 16)
     if any((await ctx.step("changed").exchange(b"!" if has_changed else b"", ctx.seating.members, 1)).values()):
         raise RefusedError(_rows_have_changed(release))
+    if admitted.stored_weights and any(one.lacks_weights for one in own):
+        admitted = replace(admitted, stored_weights=replace(admitted.stored_weights, followed=""))
     notes = {HELD_BACK: standing.holds_back, INCOMPLETE: [tree + 1 for tree in incomplete]}
     return replace(admitted, of_ledgers=admitted.of_ledgers | notes)
 

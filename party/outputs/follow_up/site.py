@@ -77,15 +77,18 @@ class SiteFollowUp(SiteView):
 
     def standing(self) -> Standing:
         judgement, entry = self._judgement, self._judgement.entry
+        lacks_weights = self._before is not None and self._before.was_missed
         if judgement.is_repeat:
-            return Standing(holds_back=entry.holds_back, incomplete=list(entry.incomplete))
+            return Standing(holds_back=entry.holds_back, incomplete=list(entry.incomplete), lacks_weights=lacks_weights)
         is_at_risk = judgement.gains_by_override(judgement.earlier(entry.proposal))
         incomplete = list[int]()
         if before := self._before:
             is_without_a_site = not set(before.proposal.sites) <= set(entry.proposal.sites)
             whole = 0 if is_without_a_site else self._followed.trees - sum(one.size != 0 for one in self._lost())
             incomplete = sorted({*before.incomplete, *range(max(whole, 0), self._followed.trees)})
-        return Standing(holds_back=is_at_risk and not entry.override, incomplete=incomplete)
+        return Standing(
+            holds_back=is_at_risk and not entry.override, incomplete=incomplete, lacks_weights=lacks_weights
+        )
 
     def agree(self, standing: Standing) -> None:
         added = tuple(sorted(sources_added(self._release)))

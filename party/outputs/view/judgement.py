@@ -92,7 +92,7 @@ class Judgement:
     def admit_missed(self, told: Entry) -> Entry:
         """Admit a view that this site took part in and then lost, from another site's entry for it."""
         self._admit(told.proposal, seals=told.seals, time=told.time, holds_back=told.holds_back)
-        self.amend(follows=told.follows, added=told.added, incomplete=told.incomplete)
+        self.amend(was_missed=True, follows=told.follows, added=told.added, incomplete=told.incomplete)
         return self.entry
 
     def _admit(self, proposal: Proposal, **details: Any) -> None:

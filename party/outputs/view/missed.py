@@ -50,7 +50,7 @@ class MissedView:
         # A stopped view goes on only if the site leaves out the same persons as then.
         is_as_then = entry is not None or self._sealed(held) == self._seal
         if is_as_then and (self._files or self._told.state == "started") and self._stored_again(export):
-            ledger.amend(self._view, state=self._told.state)
+            ledger.amend(self._view, state=self._told.state, was_missed=True)
             return Regained.ROWS
         if entry:
             return self._without_rows()
@@ -100,7 +100,7 @@ class MissedView:
     def _without_rows(self) -> Regained:
         """The site has entered the view's persons already."""
         is_lost = not any(name.endswith(CLASSES) for name in self._ledger.rows(self._view))
-        self._ledger.amend(self._view, state=self._told.state, is_lost=is_lost, **self._published)
+        self._ledger.amend(self._view, state=self._told.state, was_missed=True, is_lost=is_lost, **self._published)
         return Regained.PERSONS if is_lost else Regained.ROWS
 
     def _enter_lost(self, persons: bytes) -> None:
