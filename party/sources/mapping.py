@@ -237,7 +237,8 @@ def resolve(source: str | Path, mapping: Mapping | None) -> tuple[str, Mapping]:
     except InputError as error:
         raise DataError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
     place = locate(file.source, Path(source).parent)
-    return place, _with_layout(place, file.located(Path(source).parent)).remembering(mapping and mapping.remember)
+    remember = mapping.remember if mapping else None
+    return place, _with_layout(place, file.located(Path(source).parent)).remembering(remember)
 
 
 def _with_layout(source: str, mapping: Mapping) -> Mapping:
