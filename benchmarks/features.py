@@ -84,10 +84,10 @@ _API = {
 _CONSOLE = """\
 import time
 from pathlib import Path
-from fedanon.scenarios.federation.state import COORDINATOR, home_of
+from fedanon.scenarios.federation.state import home_of
 from tests.support.console import Visitor, app_of
-home = home_of(Path("state"), COORDINATOR)
-[copy], reader = home.releases.glob("measured*"), Visitor(app_of(home, ["researcher"]), "researcher")
+home = home_of(Path("state"), "site1")
+[copy], reader = home.releases.glob("measured*"), Visitor(app_of(home, ["steward"]), "steward")
 started = time.perf_counter()
 assert [reader.get(f"/releases/{copy.name}{page}").status_code for page in ("", "/all.zip")] == [200, 200]
 print(time.perf_counter() - started)
@@ -170,9 +170,9 @@ def main() -> None:
 
 
 def _with_events(folder: Path, persons: int) -> dict[str, Path]:
-    layouts = {"north": "plain", "south": "omop", "west": "plain"}
+    layouts = {"site1": "plain", "site2": "omop", "site3": "plain"}
     return {
-        name: write_site(folder / name, layout, generate_histories(persons // 3, seed, first_id=1 + seed * persons))
+        name: write_site(folder / f"events-{name}", layout, generate_histories(persons // 3, seed))
         for seed, (name, layout) in enumerate(layouts.items())
     }
 
