@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 
 from fedanon.core.errors import RefusedError
-from fedanon.core.outputs import outputs_of
+from fedanon.core.outputs import outputs_of, seated
 from fedanon.core.spec.coarsening import level_of
 from fedanon.core.spec.column import CategorySettings, Column, DateSettings, NumberSettings
 from fedanon.core.spec.dictionary import Dictionary
@@ -46,6 +46,7 @@ class Circumstances:
 
 def widened(policy: Policy, terms: Terms, releases: Sequence[Release], at: Circumstances) -> Policy:
     """What no key can allow stays refused, and `objections_to` then says so."""
+    releases = [seated(release, at.sites, at.four_seats) for release in releases]
     policy = _with(policy, **_named_outright(policy, terms, releases, at)) or policy
     policy = _with_budget_for(releases, policy, at)
     for key in Policy.model_fields:
@@ -56,6 +57,7 @@ def widened(policy: Policy, terms: Terms, releases: Sequence[Release], at: Circu
 
 def objections_to(policy: Policy, releases: Sequence[Release], at: Circumstances) -> list[str]:
     """Those of the policy, the dictionary and the budget."""
+    releases = [seated(release, at.sites, at.four_seats) for release in releases]
     found = _objections(policy, releases, at)
     if at.dictionary:
         found += [f"{one.name}: {objection}" for one in releases for objection in at.dictionary.objections(one)]

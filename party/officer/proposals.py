@@ -19,6 +19,7 @@ RULES, DEFINITIONS = "What this site would newly allow", "How the definitions wo
 _UNKNOWN_CODE = "No waiting proposal has this code. It may have been decided, or replaced by a later one."
 _CHANGED = "Nothing was changed: the proposal would now do something else here than was shown. Read it again."
 _LASTING = "These rules then hold for every later release, and not only for those that the proposal was made for. "
+_COUNTS = "Take care: noisy counts over these columns run without an officer, while this site's allowance lasts."
 
 
 @dataclass(frozen=True)
@@ -115,12 +116,12 @@ class Proposals:
             if proposed.dataset not in settings.datasets:
                 raise InputError("This site no longer offers the data set.")
             own = settings.dataset(proposed.dataset, self._home.path)
+            dictionary = terms.dictionary() or own.dictionary
+            at = Circumstances(len(proposed.sites), roster.has_four_seats, self._home.state, own.name, dictionary)
+            policy = widened(own.policy, terms, releases, at)
         except InputError as error:
             return Change({"Who proposes, and why": who, RULES: [f"It cannot be accepted now. {error}"]})
 
-        dictionary = terms.dictionary() or own.dictionary
-        at = Circumstances(len(proposed.sites), roster.has_four_seats, self._home.state, own.name, dictionary)
-        policy = widened(own.policy, terms, releases, at)
         definitions = dictionary_in_words(own.dictionary, dictionary) if dictionary else []
         is_automatic = policy.approve == "automatic" and dictionary is not None
         then = (
@@ -131,7 +132,7 @@ class Proposals:
             RULES: policy_in_words(own.policy, policy) or ["The policy stays as it is."],
             DEFINITIONS: definitions,
             "What this site would still refuse": objections_to(policy, releases, at),
-            "What follows": [_LASTING + then],
+            "What follows": [_LASTING + then, *[_COUNTS] * bool(policy.count_allowance)],
         }
         basis = json.dumps([own.policy.model_dump(), own.dictionary and own.dictionary.document], sort_keys=True)
         return Change(

@@ -206,7 +206,7 @@ class Stage:
         self,
         state: Path | None = None,
         followed: Reader | None = None,
-        four_seats: bool = False,
+        four_seats: bool | None = None,
         linker: type[Maker] = Maker,
     ) -> Reader | None:
         """The joint view, or None if the requirements cannot be met. Without `state`, the ledgers start empty.
@@ -236,7 +236,7 @@ class Stage:
                 return published.files
 
             try:
-                files = run_among(sites, protocol, four_seats)
+                files = run_among(sites, protocol, len(sites) > 2 if four_seats is None else four_seats)
             except RootRefusal:
                 return None
         in_layer = read_view(self.release, files).in_layer

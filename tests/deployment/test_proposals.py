@@ -86,6 +86,12 @@ def test_a_policy_is_widened_as_little_as_the_release_needs(tmp_path, text, poli
     assert widen(tmp_path, policy_with(**policy), text) == (changes, [])
 
 
+def test_linked_statistics_get_the_columns_that_confirm_the_ids(tmp_path):
+    text = COLUMNS + STATISTICS.replace("sites_per_person = 1", "") + PERSON.replace("[]", '["dob"]')
+    changes, refused = widen(tmp_path, policy_with(person="id", shares_patients=True), text)
+    assert changes["columns"]["dob"] == ["confirm"] and not refused
+
+
 def test_the_budget_grows_only_by_what_is_lacking(tmp_path):
     (policy := policy_with(budget_epsilon=2.0)).budget(tmp_path, "patients").charge(Cost(b"1", "", "", 1.5, 0), b"")
     assert widen(tmp_path, policy, COLUMNS + STATISTICS) == ({"budget_epsilon": 2.5}, [])
@@ -225,6 +231,17 @@ def test_a_yes_to_one_proposal_is_none_to_the_next(tmp_path):
 def test_a_site_that_approves_by_policy_is_told_that_nobody_will_look_again(tmp_path):
     site = Site(tmp_path, NODE.replace("least_k", 'approve = "automatic"\nleast_k'))
     assert "runs without an officer" in site.receive(terms_for(SMALL)).plan["What follows"][0]
+    site.home.node_file.write_text(NODE.replace("least_k", "budget_epsilon = 2\ncount_allowance = 1\nleast_k"))
+    assert "counts" in site.officer().pending()[0].plan["What follows"][-1]
+
+
+def test_a_proposal_can_be_declined_but_not_accepted_while_the_node_file_is_faulty(tmp_path):
+    site = Site(tmp_path, NODE + "least_k = [")
+    proposal = site.receive(terms_for(SMALL))
+    with pytest.raises(InputError, match="cannot be accepted now"):
+        site.officer().accept(proposal.code, proposal.seal)
+    site.officer().decline(proposal.code, "later")
+    assert not proposal.can_accept and not site.officer().pending()
 
 
 def test_a_forged_altered_or_replayed_proposal_is_refused(tmp_path):
