@@ -117,7 +117,7 @@ def _first_policy(
     facts: dict[str, Any] = {} if persons else who_is_one_patient(source, one_row, may_name_id=False)
     if persons:
         require_no_visit(source, persons[0].id)
-    named = {"person": persons[0].id} if persons else {}
+    named: dict[str, Any] = {"person": persons[0].id} if persons else {}
     sharing, apart = (Policy(**facts, **named, shares_patients=one) for one in (True, False))
     if objections_to(sharing, releases, at) != objections_to(apart, releases, at):
         shares = whether_shared(shares)
