@@ -20,7 +20,7 @@ ABOUT = {
     "core.release.series": "view follow_up",  # `verify` of several folders
     "fedanon._api": "statistics synthetic models",  # Result.statistics, Result.models and Result.synthesize
     "fedanon._cli.results": "synthetic",  # `fedanon synthesize`
-    "fedanon._console.composer": "statistics view",  # the kinds of query, and a table's roles
+    "fedanon._console.composer": "models statistics view",  # the kinds of query and model, and a table's roles
     "fedanon._console.pages.releases": "synthetic",  # the download of its rows
     "party.books.ledger": "view",  # the ledger of views
     "party.officer.catching_up": "view",

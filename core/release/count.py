@@ -60,20 +60,20 @@ def count_release(
             raise InputError(f"{quoted(text)} limits {column.name} a second time in the same way. Keep one.")
         own |= keys
     groups = [_column(dictionary, by).name] if by else []
-    query = {"name": "count", "kind": "count", "by": groups}
     question = "count" + f" where {' and '.join(where)}" * bool(where) + f" by {by}" * bool(by)
     document = {
         "name": shortened(printable(question), MAX_NAME),
-        "columns": {name: {"role": "statistic"} for name in (*cohort, *groups)},
         **({"cohort": cohort} if cohort else {}),
-        "statistics": {
-            "epsilon": epsilon,
-            "sites_per_person": sites_per_person,
-            "on_allowance": True,
-            "query": [query],
-        },
+        **count_document([*cohort, *groups], groups, epsilon, sites_per_person),
     }
     return parse_release(json.dumps(defined_by(dictionary, document)).encode())
+
+
+def count_document(read: list[str], groups: list[str], epsilon: float, sites_per_person: int) -> dict[str, Any]:
+    """The columns and the output of its release file. `read` are those of the conditions and the groups."""
+    query = {"name": "count", "kind": "count", "by": groups}
+    statistics = {"epsilon": epsilon, "sites_per_person": sites_per_person, "on_allowance": True, "query": [query]}
+    return {"columns": {name: {"role": "statistic"} for name in read}, "statistics": statistics}
 
 
 def counted_in(files: Mapping[str, bytes], request: bytes) -> Counted:

@@ -109,11 +109,9 @@ def _read(release: Release, outputs: list[Output[Any, Any]], named: Named) -> It
     if person := release.person:
         links = any(output.demands.links_persons for output in outputs)
         names = [person.id, *filter(None, [person.order_by]), *(person.compared if links else ())]
-        others = [
-            name for name in dict.fromkeys(names) if name == person.id or name not in (one.name for one in columns)
-        ]
+        others = [name for name in dict.fromkeys(names) if name not in (one.name for one in columns)]
         how = "leave only as scrambled codes" if links else "do not leave"
-        yield f"To count each patient once, also {listed(map(named, others))}. These {how}."
+        yield from [f"To count each patient once, also {listed(map(named, others))}. These {how}."] * bool(others)
 
 
 def _with_origin(column: Column, named: Named) -> str:

@@ -11,11 +11,23 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, Reque
 
 from fedanon._console import guards, provider
 from fedanon._console.context import LONGEST_REASON, PAGE_ROWS, Console, Page, status_code
-from fedanon._console.pages import audit, books, compose, entrance, health, launches, proposals, releases, requests
+from fedanon._console.pages import (
+    audit,
+    books,
+    compose,
+    count,
+    entrance,
+    health,
+    launches,
+    proposals,
+    releases,
+    requests,
+)
 from fedanon._console.store import cookie_key
 from fedanon._console.wording import in_console
 from fedanon.core.errors import FedanonError, describe
 from fedanon.core.page.templates import ENVIRONMENT
+from fedanon.core.release.definitions import derivation, values_of
 
 log = logging.getLogger("fedanon")
 
@@ -50,13 +62,13 @@ def make_app(console: Console) -> Flask:
     app.jinja_env.filters.update(in_console=in_console, typed=_typed)
     app.jinja_env.tests.update(starting=str.startswith)
     app.jinja_env.globals.update(member=card, csrf_token=generate_csrf, PAGE_ROWS=PAGE_ROWS, REASON=LONGEST_REASON)
-    app.jinja_env.globals.update(has_provider=has_provider)
+    app.jinja_env.globals.update(has_provider=has_provider, values_of=values_of, derivation=derivation)
     app.context_processor(lambda: {"account": g.get("account"), "error": None})
     app.before_request(guards.admit)
     app.after_request(guards.protect)
     app.register_error_handler(Exception, _error_page)
     about_data = (requests, proposals, books) if card.role == "site" else ()
-    for part in (entrance, *about_data, audit, health, releases, compose, launches):
+    for part in (entrance, *about_data, audit, health, releases, compose, count, launches):
         app.register_blueprint(part.routes)
     return app
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from flask import current_app, flash, g, redirect, request, send_file
 from werkzeug import Response
+from werkzeug.datastructures import MultiDict
 
 from fedanon._console.accounts import Account, Accounts
 from fedanon._console.front import Front
@@ -88,6 +89,12 @@ def download(data: bytes, name: str) -> Response:
 
 def status_code(error: FedanonError) -> int:
     return 422 if isinstance(error, InputError) else 503 if isinstance(error, MemberError) else 409
+
+
+def typed() -> MultiDict[str, str]:
+    """The form's fields, without those that only steer the console."""
+    steering = ("action", "csrf_token", "shown_to", "draft", "drop")
+    return MultiDict([pair for pair in request.form.items(multi=True) if pair[0] not in steering])
 
 
 def reason_given() -> str:

@@ -19,7 +19,7 @@ from fedanon.core.release.load import parse_release
 from fedanon.core.spec.release import Release
 
 MOST_DRAFTS = 100  # of one account
-TEXT = "release_text"  # the field that only the draft of an uploaded file has
+TEXT, COUNT = "release_text", "count_epsilon"  # the fields that tell an uploaded file's draft, and a count's
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,9 @@ class Draft:
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @property
-    def is_upload(self) -> bool:
-        return TEXT in self.typed
+    def page(self) -> str:
+        """The endpoint whose form it is."""
+        return "compose.upload" if TEXT in self.typed else "count.count" if COUNT in self.typed else "compose.compose"
 
     @property
     def stored(self) -> tuple[str, str]:
@@ -138,7 +139,7 @@ class Workbench:
         row = (run.hex(), launched.release.name, account, now, ", ".join(launched.sites), launched.text, fields, files)
         with opened(self._home) as database:
             database.execute("INSERT INTO launches VALUES (?, ?, ?, ?, ?, NULL, NULL, NULL, ?, ?, ?)", row)
-            database.execute("DELETE FROM proposals WHERE account = ?", (account,))
+            database.execute("DELETE FROM proposals WHERE account = ? AND text = ?", (account, launched.text))
             database.execute("DELETE FROM drafts WHERE account = ? AND id = ? AND fields = ?", (account, draft, fields))
 
     def launches(self, count: int, skip: int) -> tuple[list[Launch], int]:

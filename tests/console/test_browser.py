@@ -101,7 +101,7 @@ def test_a_table_and_statistics_from_the_form_through_approval_to_a_verified_dow
     numbers = researcher.downloads("link", "as numbers").read_text()
     assert numbers == result.numeric.to_csv(index=False, lineterminator="\n")
     researcher.opens("Open the report", "The promise in short")
-    officer.opens("Budget and views", "49 left of 50", "ledger")
+    officer.opens("Budget and views", "49 left of 50")
     officer.opens("Policy", "Days in hospital", "policy")
 
 
@@ -154,6 +154,40 @@ def test_synthetic_rows_of_every_column(stage, tmp_path):
     researcher.gets_verified(tmp_path, "Made up")
     rows = pd.read_csv(researcher.downloads("link", "Download synthetic rows"))
     assert set(rows) == {"synthetic", *stage.columns} and len(rows) > 1000
+
+
+def test_a_model_and_a_first_table_of_every_column(stage, tmp_path):
+    researcher = stage.researcher
+    composes(researcher, "Adjusted", {"view": False, "model": True, "model.0.kind": "cox"})
+    researcher.fills({"model.0.time": "days_to_readmission", "model.0.event": "readmitted"})
+    researcher.fills({"model.0.covariates": ["age", "sex"], "model.0.covariates+": "log1p(days)"})
+    researcher.submits("Add a model", "Model 2")
+    researcher.fills({"model.1.kind": "table", "model.1.by": ["sex"]})
+    researcher.fills({"model.1.columns": [column for column in stage.columns if column != "sex"]})
+    researcher.looks_at("compose-models", "What the run takes")
+    launches(stage, "Adjusted")
+    terms = researcher.gets_verified(tmp_path, "Adjusted").models["cox_1"]["term"]
+    assert list(terms) == ["age", "sex=Male", "log1p(days)"]
+    researcher.looks_at("release-models", "model-cox_1.csv")
+    stage.officer.opens("Budget and views", "2 of the 20 that the policy allows", "ledger")
+
+
+def test_a_count_needs_no_officer_and_can_be_changed(stage, tmp_path):
+    researcher = stage.researcher
+    researcher.opens("Count", "Count patients")
+    researcher.presses("summary", "A condition on Diagnosis")
+    researcher.presses("summary", "A condition on Age")
+    researcher.fills({"min.age": "0", "by": "sex", "count_epsilon": "1"})
+    researcher.looks_at("count", "Stroke")
+    researcher.submits("Count", "95% interval", "counted")
+    assert sum(
+        int(cell.replace(",", "")) for cell in researcher.page.locator("td b").all_inner_texts()
+    ) == pytest.approx(1500, abs=60)
+    request = researcher.page.url
+    researcher.gets_verified(tmp_path, "Count where age is at least 0 by sex")
+    researcher.page.goto(request)
+    researcher.submits("Copy it and change it", "Count patients")
+    assert researcher.page.get_by_label("Age from").input_value() == "0"
 
 
 def test_a_declined_request_takes_its_override_along_and_can_be_changed_and_sent_again(stage):

@@ -40,6 +40,7 @@ ALLOWED = {
     **{f"launches.{name}": RESEARCHER for name in ("listed", "review", "show", "cancel", "saved")},
     **dict.fromkeys([f"compose.{name}" for name in ("compose", "values", "upload", "copy", "delete")], RESEARCHER),
 }
+ALLOWED["count.count"] = RESEARCHER
 PUBLIC = {
     "static",
     *(f"entrance.{name}" for name in ("start", "sign_in", "sign_out", "to_provider", "from_provider", "glossary")),

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fedanon.core.spec.column import Name
 from fedanon.core.spec.event import EventIs
-from fedanon.core.spec.keys import WORDS, Key, Limit, OutputKeys, Table, allows, limit
+from fedanon.core.spec.keys import WORDS, Ask, Key, Limit, OutputKeys, Table, allows, limit, naming_columns
 from fedanon.core.spec.release import Release
 
 FEWEST_SITES = 3
@@ -19,7 +19,8 @@ USUAL_FITS = 20
 
 Kind = Literal["linear", "logistic", "poisson", "cox", "table"]
 Covariate = Annotated[str, Field(min_length=1, max_length=1000)]
-_COLUMNS = Key("columns")
+_OUTCOME = Key("columns", ask=Ask("Outcome", among="terms"))
+_TERMS = Key("columns", ask=Ask("Covariates", "as in log(days), spline(age), arm:sex", among="terms"))
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,14 @@ KINDS: dict[Kind, KindOfModel] = {
 class ModelSettings(Table):
     name: Annotated[Name, WORDS]
     kind: Annotated[Kind, Key("allow_models")]
-    outcome: Annotated[Covariate | None, _COLUMNS] = None
-    event: Annotated[Name | None, _COLUMNS] = None
+    outcome: Annotated[Covariate | None, _OUTCOME] = None
+    event: Annotated[Name | None, naming_columns("Event")] = None
     event_is: EventIs = None
-    time: Annotated[Name | None, _COLUMNS] = None
-    entry: Annotated[Name | None, _COLUMNS] = None
-    covariates: Annotated[list[Covariate], _COLUMNS] = Field(default=[], max_length=1000)
-    columns: Annotated[list[Name], _COLUMNS] = Field(default=[], max_length=MOST_TERMS)
-    by: Annotated[list[Name], _COLUMNS] = Field(default=[], max_length=3)
+    time: Annotated[Name | None, naming_columns("Time")] = None
+    entry: Annotated[Name | None, naming_columns("Late entry", "optional")] = None
+    covariates: Annotated[list[Covariate], _TERMS] = Field(default=[], max_length=1000)
+    columns: Annotated[list[Name], naming_columns("Columns")] = Field(default=[], max_length=MOST_TERMS)
+    by: Annotated[list[Name], naming_columns("Separately by")] = Field(default=[], max_length=3)
 
 
 @limit("most_fits", Annotated[int, Field(ge=0)], USUAL_FITS, "models and first tables of all releases together")

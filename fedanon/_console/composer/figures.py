@@ -8,6 +8,7 @@ from wtforms import BooleanField
 
 from fedanon._console.fields import Asked, Parsed, Sheet, Typed, asked_of, choice, filled, table_in
 from fedanon.core.errors import InputError
+from fedanon.core.outputs.models.settings import KINDS as MODELS
 from fedanon.core.outputs.statistics.queries import KINDS as QUERIES
 from fedanon.core.spec.dictionary import Dictionary
 
@@ -38,6 +39,12 @@ _WORDS = {
         "Publish figures with random noise",
         "question",
         {kind: (_QUERY_WORDS.get(kind, kind.title()), (*own.keys, "by")) for kind, own in QUERIES.items()},
+    ),
+    "model": Words(
+        "Models",
+        "Fit regressions or a paper's first table on all sites' rows together",
+        "model",
+        {kind: (own.title[0].upper() + own.title[1:], (*own.needs, *own.may_have)) for kind, own in MODELS.items()},
     ),
     "synthetic": Words("Synthetic data", "Publish noisy counts, from which made-up rows can be drawn"),
 }

@@ -29,6 +29,9 @@ def ledger() -> Page:
             "dataset": book.dataset,
             "gauges": rules.gauges(book.budget),
             "charges": book.budget.charges()[::-1],
+            "allowance": (float(book.budget.allowance_left()), float(book.budget.allowance)),
+            "fits": book.fits.entries()[::-1],
+            "most_fits": getattr(own.books.policy(book.dataset), "most_fits", 0),
             "views": own.books.views(book)[::-1],
             "overrides": own.audit.named(
                 [{"release": digest, "reason": reason} for digest, reason in book.ledger.overrides().items()]
@@ -43,7 +46,7 @@ def ledger() -> Page:
         "ledger.jinja",
         books=books,
         shown=slice(skip, skip + PAGE_ROWS),
-        total=max(len(book[key]) for book in books for key in ("charges", "views")),
+        total=max(len(book[key]) for book in books for key in ("charges", "fits", "views")),
         prices={
             "drop": PRICE_OF_DROPPING,
             "abandon": PRICE_OF_ABANDONING,

@@ -11,13 +11,12 @@ from fedanon._console.accounts import RESEARCHER
 from fedanon._console.composer import Composer, whom_at_first, whom_fields
 from fedanon._console.composer.persons import names_in
 from fedanon._console.composer.table import FOLLOW_UP, followable
-from fedanon._console.context import Page, account, console, done, download, open_to, status_code
+from fedanon._console.context import Page, account, console, done, download, open_to, status_code, typed
 from fedanon._console.fields import Sheet, Typed
 from fedanon._console.outlook import DICTIONARY, agreed, outlook, own_files, proposal_of, release_file
 from fedanon._console.upload import files_of, load_with_files, text_of
 from fedanon._console.workbench import TEXT, Draft, Proposal
 from fedanon.core.errors import FedanonError, InputError
-from fedanon.core.release.definitions import derivation, values_of
 from fedanon.core.spec.dictionary import Dictionary, load_dictionary
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.text import as_text
@@ -25,7 +24,6 @@ from fedanon.core.text import as_text
 routes = Blueprint("compose", __name__)
 
 LONGEST_EDITED = 200_000  # characters of a release file that the page can send back
-_NOT_KEPT = ("action", "csrf_token", "shown_to", "draft", "drop")
 
 
 @routes.route("/compose", methods=["GET", "POST"])
@@ -50,8 +48,6 @@ def compose() -> Page:
         "compose.jinja",
         draft=draft,
         composer=composer,
-        values_of=values_of,
-        derivation=derivation,
         outlook=proposal and outlook(proposal),
         fault=fault,
         error=fault if has_failed else None,
@@ -109,14 +105,14 @@ def copy(run: str) -> Page:
     whom = whom_at_first([site for site in launch.sites.split(", ") if site in sites], agreed()[1])
     draft = console().workbench.copy_of(launch) or Draft(MultiDict([*whom, ("name", launch.name), (TEXT, launch.text)]))
     if request.form.get("follow") and (path := agreed()[0]):
-        typed = _first_draft(load_dictionary(path))
+        fields = _first_draft(load_dictionary(path))
         for key in {"purpose", "investigator", "ethics", "recipient", "site", "dataset", "persons"} & set(draft.typed):
-            typed.setlist(key, draft.typed.getlist(key))
-        typed.update({"name": f"{launch.name}, followed up", "view.kind": FOLLOW_UP})
-        typed["view.follows"] = f"releases/{launch.folder}"
-        draft = Draft(typed)
+            fields.setlist(key, draft.typed.getlist(key))
+        fields.update({"name": f"{launch.name}, followed up", "view.kind": FOLLOW_UP})
+        fields["view.follows"] = f"releases/{launch.folder}"
+        draft = Draft(fields)
     console().workbench.keep_draft(account().name, draft)
-    return redirect(url_for(".upload" if draft.is_upload else ".compose", draft=draft.id), 303)
+    return redirect(url_for(draft.page, draft=draft.id), 303)
 
 
 @routes.post("/drafts/delete")
@@ -126,9 +122,9 @@ def delete() -> Page:
     return done("The draft is deleted.", url_for("launches.listed"))
 
 
-def _composer(dictionary: Dictionary, typed: Typed) -> Composer:
+def _composer(dictionary: Dictionary, fields: Typed) -> Composer:
     earlier = followable(console().workbench.finished(), path.name) if (path := agreed()[0]) else []
-    return Composer(dictionary, console().home.member().roster.sites, earlier, typed)
+    return Composer(dictionary, console().home.member().roster.sites, earlier, fields)
 
 
 def _first_draft(dictionary: Dictionary) -> Typed:
@@ -147,13 +143,13 @@ def _proposal(composer: Composer, path: Path, draft: Draft) -> Proposal:
 
 def _opened(dictionary: Dictionary) -> Draft:
     """The draft that is named, or else the latest. Any other name starts a new one."""
-    own = [draft for draft in console().workbench.drafts(account().name) if not draft.is_upload]
+    own = [draft for draft in console().workbench.drafts(account().name) if draft.page == request.endpoint]
     found = next((draft for draft in own if request.args.get("draft", draft.id) == draft.id), None)
     return found or Draft(_first_draft(dictionary))
 
 
 def _posted(action: str) -> Draft:
-    workbench, draft = console().workbench, Draft(_typed())
+    workbench, draft = console().workbench, Draft(typed())
     draft = replace(draft, id=request.form.get("draft", draft.id)[:32])
     if (entries := f"{action.removeprefix('add ')}.entries") in draft.typed:
         draft.typed[entries] = str(draft.typed.get(entries, 1, int) + 1)
@@ -165,15 +161,11 @@ def _posted(action: str) -> Draft:
 
 
 def _with_uploads(draft: Draft) -> Draft:
-    typed = _typed()
-    typed[TEXT] = typed.get(TEXT, draft.typed.get(TEXT, "")).replace("\r\n", "\n")
-    typed["name"] = draft.typed.get("name", "")
+    fields = typed()
+    fields[TEXT] = fields.get(TEXT, draft.typed.get(TEXT, "")).replace("\r\n", "\n")
+    fields["name"] = draft.typed.get("name", "")
     kept = {name: data for name, data in draft.files.items() if name not in request.form.getlist("drop")}
-    return Draft(typed, files_of(kept, [file for file in request.files.getlist("others") if file]), draft.id)
-
-
-def _typed() -> Typed:
-    return MultiDict([pair for pair in request.form.items(multi=True) if pair[0] not in _NOT_KEPT])
+    return Draft(fields, files_of(kept, [file for file in request.files.getlist("others") if file]), draft.id)
 
 
 def _to_review(proposal: Proposal) -> Page:

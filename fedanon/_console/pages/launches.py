@@ -4,13 +4,15 @@ import threading
 
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 
-from fedanon._console import asking, launching
+from fedanon._console import asking, launching, shelf
 from fedanon._console.accounts import RESEARCHER
 from fedanon._console.composer.table import followable
 from fedanon._console.context import PAGE_ROWS, Page, account, console, done, open_to, rows_skipped, status_code
 from fedanon._console.outlook import agreed, outlook, release_file
 from fedanon._console.workbench import Launch
 from fedanon.core.errors import FedanonError, RefusedError
+from fedanon.core.outputs import is_count
+from fedanon.core.release.count import Counted, counted_in
 
 routes = Blueprint("launches", __name__)
 
@@ -59,7 +61,8 @@ def show(run: str) -> Page:
     launch, dictionary = _known(run), agreed()[0]
     tables = followable(console().workbench.finished(), dictionary.name) if launch.folder and dictionary else []
     is_latest = any(one.launch.folder == launch.folder for one in tables)
-    return render_template("launch.jinja", launch=launch, status=status, fault=fault, can_be_followed=is_latest)
+    shown = {"launch": launch, "status": status, "fault": fault, "can_be_followed": is_latest}
+    return render_template("launch.jinja", answer=_answer(launch), **shown)
 
 
 @routes.post("/launches/<run>/cancel")
@@ -75,6 +78,17 @@ def cancel(run: str) -> Page:
 def saved(run: str) -> Page:
     launch = _known(run)
     return release_file(launch.name, launch.text)
+
+
+def _answer(launch: Launch) -> Counted | str | None:
+    """Of a finished count: its figures, or why there are none."""
+    if launch.folder is None or "on_allowance" not in launch.text:
+        return None
+    try:
+        _, signed, files = shelf.verified(console().home, launch.folder)
+        return counted_in(files, bytes.fromhex(launch.id)) if is_count(signed.release) else None
+    except FedanonError as error:
+        return str(error)
 
 
 def _known(run: str) -> Launch:
