@@ -85,7 +85,7 @@ class Books:
 
     def policy(self, dataset: str) -> "Policy | None":
         own = self.in_force().settings.datasets.get(dataset) if self.home.node_file.exists() else None
-        return own and own.policy
+        return own.policy if own else None
 
     def approvers(self, dataset: str) -> int:
         """How many different officers must approve a release of it."""
