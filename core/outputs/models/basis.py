@@ -102,7 +102,8 @@ def spline_piece(values: Floats, knots: Sequence[float], index: int) -> Floats:
 
     def cube(knot: float) -> Floats:
         beyond = np.maximum(values - knot, 0)
-        return beyond * beyond * beyond
+        cubed: Floats = beyond * beyond * beyond
+        return cubed
 
     if not index:
         return values

@@ -38,7 +38,8 @@ class UsedPersons:
         return [(GaussianShares(own.blur * own.units * math.sqrt(2 / (own.sites - 1)), own.sites - 1, own.sites), 1)]
 
     def counters(self, histogram: NDArray[Any]) -> NDArray[Any]:
-        return histogram * histogram.dtype.type(self.protection.units)
+        in_units: NDArray[Any] = histogram * histogram.dtype.type(self.protection.units)
+        return in_units
 
 
 def inflation(rows: float, persons: float | None) -> float:

@@ -83,7 +83,8 @@ class RiskSets:
         return np.bincount(self._at, weights, self._times)[self._at] / self._tied
 
     def _total_risk(self, risk: Floats) -> Floats:
-        return np.maximum(self._at_each_event(risk), risk.sum() * 1e-14)
+        total: Floats = np.maximum(self._at_each_event(risk), risk.sum() * 1e-14)
+        return total
 
     def _exposure(self, risk: Floats, weights: Floats) -> Floats:
         """The baseline hazard over each person's follow-up."""
