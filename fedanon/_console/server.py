@@ -33,7 +33,7 @@ class _Connection(HTTPConnection):
     def communicate(self) -> bool:
         """Whether to keep it open. After the handshake it waits without a thread, as a browser's spare one does."""
         if not isinstance(self.socket, ssl.SSLSocket) or self.socket.version():
-            return bool(super().communicate())
+            return bool(super().communicate())  # type: ignore[no-untyped-call]
         try:
             self.socket.do_handshake()
         except OSError:
