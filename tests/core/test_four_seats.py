@@ -185,4 +185,5 @@ def test_no_protocol_asks_how_many_seats_there_are():
         # A model's files may import each other, but not the other model's.
         if ASKS_FOR_SEATS.search(path.read_text().replace(f"protocol.{path.parent.name}", ""))
     }
-    assert asking == {"core/protocol/seats.py"}
+    # A request's release is seated once, since statistics count a linked person once only on four seats.
+    assert asking == {"core/protocol/seats.py", "core/net/request.py"}

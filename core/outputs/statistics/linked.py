@@ -252,7 +252,7 @@ class _Flat:
 class _Given:
     """A site's noise, which goes to the seats as a histogram does."""
 
-    numbers: Ints = field(repr=False)
+    numbers: NDArray[np.int64] = field(repr=False)
 
     def place(self, grid: Grid) -> NDArray[np.int64]:
         return np.empty((grid.slabs, 0), np.int64)
