@@ -8,8 +8,8 @@ lacks factor g. For each in turn:
     the chooser              y ← factor(y) + m
 
 The mask m is from a seed that g lacks too. So each helper misses one uniform factor, all that it receives is uniform
-and checked, and the chooser receives nothing. In the end x is the outside share again, and the chooser deals y as the
-others.
+and checked, and the chooser receives nothing. In the end the chooser deals y, so that every other seat lacks a share of
+it, and x goes into the outside share.
 
 A chooser that deviates can make the result any linear function of the secret. It learns nothing by that, but whoever
 uses the result must treat it as the chooser's own input.
@@ -17,7 +17,7 @@ uses the result must treat it as the chooser's own input.
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
@@ -87,12 +87,19 @@ class Parted:
     """One member's side of a secret as x + y. Only the helpers have x, and only the chooser y."""
 
     outside: int
+    is_seated: bool  # whether the outside seat is the chooser's own
     x: Array | None = None
     y: Array | None = None
 
+    @property
+    def dealt(self) -> list[int]:
+        """The shares as which the chooser deals. Another's seat would hold all three that are not the outside one."""
+        return others(self.outside) if self.is_seated else others()
+
     def rows(self, wanted: slice, dtype: np.dtype[Any]) -> "Parted":
         """Some of its rows, in shares that may be narrower."""
-        return Parted(self.outside, *(None if own is None else own[wanted].astype(dtype) for own in (self.x, self.y)))
+        x, y = (None if own is None else own[wanted].astype(dtype) for own in (self.x, self.y))
+        return replace(self, x=x, y=y)
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,7 +163,7 @@ class Rearrangement:
                 (x,) = received
         shares = dict(zip(engine.held, self._result.expand(engine.seat, held[-1]), strict=True))
         if x is not None and self.rows:
-            shares[outside][self.known :] = x
+            shares[outside] = shares[outside] + np.pad(x, ((self.known, 0), (0, 0)))
         return Sums(engine.seat, *shares.values())
 
     def _moved(self, values: Array, order: int, number: int, factor: Array) -> Array:
@@ -169,25 +176,31 @@ class Rearrangement:
 
     @property
     def _result(self) -> Sharing:
-        return Sharing(others(self.secret.outside), (self.known + self.rows, self.orders[-1].taken), self.dtype)
+        return Sharing(self.secret.dealt, (self.known + self.rows, self.orders[-1].taken), self.dtype)
 
 
 async def part(peers: Peers, chooser: str, secret: Sums | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Parted:
-    """Awaited by the chooser, and by every seat with its shares. A chooser without a seat is told those of the last."""
+    """Awaited by the chooser, and by every seat with its shares. A chooser without a seat is told those of the last.
+
+    The helpers mask them first. If the last seat put the secret in, its three shares are the whole of it.
+    """
     names, seated = peers.trustees, chooser in peers.trustees
     outside = names.index(chooser) if seated else 3
     shares = {} if secret is None else dict(zip(others(secret.seat), secret.shares, strict=True))
     for number in () if seated else others(outside):
+        if outside in shares:
+            mask = peers.hidden_from(outside).array(shape, dtype)
+            shares[outside] = shares[outside] + mask
         tellers = [names[seat] for seat in others(number)[:2]]
         if peers.me in tellers:
-            await peers.send(chooser, shares[number])
+            await peers.send(chooser, shares[number] - mask)
         elif peers.me == chooser:
             shares[number], again = [await peers.receive(teller, dtype, shape) for teller in tellers]
             if not np.array_equal(shares[number], again):
                 raise peers.failed_check(f"{tellers[0]} and {tellers[1]} gave different values", tellers)
     if peers.me == chooser:
-        return Parted(outside, y=np.sum(list(shares.values()), axis=0, dtype=dtype))
-    return Parted(outside, x=shares.get(outside))
+        return Parted(outside, seated, y=np.sum(list(shares.values()), axis=0, dtype=dtype))
+    return Parted(outside, seated, x=shares.get(outside))
 
 
 async def rearrange(
