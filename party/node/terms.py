@@ -56,8 +56,11 @@ class Terms(Strict):
             folder = Path(scratch)
             self.unpack(folder)
             try:
-                if lacking := [name for name in _named_files(folder / DICTIONARY) if name not in self.files]:
+                named = _named_files(folder / DICTIONARY)
+                if lacking := [name for name in named if name not in self.files]:
                     raise InputError(f"the dictionary names the file {quoted(lacking[0])}, which it does not hold.")
+                if unshown := sorted(self.files.keys() - {DICTIONARY, *named}):
+                    raise InputError(f"it comes with the file {quoted(unshown[0])}, which it does not name.")
                 return load_dictionary(folder / DICTIONARY)
             except InputError as error:
                 cause = str(error).replace(str(folder / DICTIONARY), DICTIONARY)

@@ -22,6 +22,7 @@ from fedanon.core.spec.keys import values_in
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import heading_key
 from fedanon.core.spec.view import exact
+from fedanon.party.books.fits import Fits, used
 from fedanon.party.node.policy import Policy, roles_needed
 from fedanon.party.node.terms import Terms
 from fedanon.party.node.timeline_rules import to_events
@@ -48,7 +49,7 @@ def widened(policy: Policy, terms: Terms, releases: Sequence[Release], at: Circu
     """What no key can allow stays refused, and `objections_to` then says so."""
     releases = [seated(release, at.sites, at.four_seats) for release in releases]
     policy = _with(policy, **_named_outright(policy, terms, releases, at)) or policy
-    policy = _with_budget_for(releases, policy, at)
+    policy = _with_fits_for(releases, _with_budget_for(releases, policy, at), at)
     for key in Policy.model_fields:
         if key not in NEVER_PROPOSED and _objections(policy, releases, at):
             policy = _widened_at(key, policy, releases, at)
@@ -116,6 +117,13 @@ def _with_budget_for(releases: Sequence[Release], policy: Policy, at: Circumstan
         }
         policy = _with(policy, **{key: max(getattr(policy, key), _rounded_up(needed[key])) for key in needed}) or policy
     return policy
+
+
+def _with_fits_for(releases: Sequence[Release], policy: Policy, at: Circumstances) -> Policy:
+    """Enough for each release once, beside the fits that have been made."""
+    asked = sum(output.demands.fits for release in releases for output in outputs_of(release))
+    needed = asked and asked + used(Fits(at.state, at.dataset).entries())
+    return _with(policy, most_fits=max(dict(policy)["most_fits"], needed)) or policy
 
 
 def _rounded_up(amount: Fraction) -> float:

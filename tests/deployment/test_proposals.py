@@ -14,11 +14,12 @@ from fedanon.core.net.proposal import read_proposal, sign_proposal
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.dictionary import dictionary_from_toml
 from fedanon.party.books.budget import Cost
+from fedanon.party.books.fits import Asked, Entry, Fits
 from fedanon.party.books.proposals import ProposalStore
 from fedanon.party.node.change_words import dictionary_in_words, policy_changes, policy_in_words
 from fedanon.party.node.policy import Policy
 from fedanon.party.node.terms import Terms, packed
-from fedanon.party.node.widening import Circumstances, objections_to, widened
+from fedanon.party.node.widening import NEVER_PROPOSED, Circumstances, objections_to, widened
 from fedanon.party.officer import Officer
 from fedanon.party.outputs.sides import costs_of
 from fedanon.protos.relay_pb2 import Frame, Proposal, SignedProposal
@@ -130,6 +131,46 @@ def test_every_key_that_changes_is_shown_with_its_new_value():
         assert (
             "hiv" in words if isinstance(other, dict) else f"({key} goes from" in words and json.dumps(other) in words
         )
+
+
+def test_every_rule_that_a_proposal_can_loosen_has_words_of_its_own():
+    """A key's note in the node file says what it forbids, so beside a looser value it would read as the opposite."""
+    usual = Policy()
+    for key in Policy.model_fields.keys() - NEVER_PROPOSED - {"columns", "finest", "together", "accounting", "blur"}:
+        value = getattr(usual, key)
+        other = not value if isinstance(value, bool) else [*value, "x"] if isinstance(value, list) else 77
+        [words] = policy_in_words(usual, usual.model_copy(update={key: "x" if key == "person" else other}))
+        assert "This site's rule" not in words, key
+    [words] = policy_in_words(Policy(largest_t=0.2), usual)
+    assert "no longer any limit" in words and "compulsory" not in words
+
+
+def test_a_whole_table_of_events_is_not_shown_as_one_column(tmp_path):
+    text = f"{STUDY}together = []\n{PERSON}"
+    text += '[columns.ill]\nrole = "sensitive"\ntype = "flag"\nevents = "mild"\nwindow = [1, 9]\n'
+    text += '[events.mild]\ntable = "conditions"\ncodes.icd10 = ["J00"]\n[index]\nevents = "mild"\n'
+    policy = policy_with(person="id", one_row_per_person=False)
+    changes, refused = widen(tmp_path, policy, text)
+    words = policy_in_words(policy, policy.model_copy(update=changes))
+    assert not refused and sum("whatever codes a release picks from this site's table" in one for one in words) == 2
+
+
+def test_the_count_of_fits_grows_only_by_what_is_lacking(tmp_path):
+    text = COLUMNS + '[[model]]\nname = "all"\nkind = "table"\ncolumns = ["age"]\n'
+    policy = policy_with(allow_models=True, most_fits=2)
+    assert "most_fits" not in widen(tmp_path, policy, text)[0]
+    Fits(tmp_path, "patients").adopt(Entry("1", "", "", "earlier", "", [Asked("", [], [])] * 2, ""))
+    assert widen(tmp_path, policy, text)[0]["most_fits"] == 3
+
+
+def test_a_new_value_does_not_hide_that_a_long_list_is_reordered(tmp_path):
+    def stages(values):
+        return dictionary_from_toml(
+            f'[columns.stage]\ntype = "category"\nvalues = {json.dumps(list(values))}', tmp_path
+        )
+
+    [grown], [both] = (dictionary_in_words(stages("abcdefghi"), stages(new)) for new in ("abcdefghij", "ibcdefghaj"))
+    assert "reordered" not in grown and 'gains ["j"] and loses [], and is reordered as ["i", "b"' in both
 
 
 @pytest.mark.parametrize(
@@ -265,6 +306,7 @@ def test_a_forged_altered_or_replayed_proposal_is_refused(tmp_path):
         (signed(federation, terms_for(SMALL), sites=["south"]), "not for this site"),
         (signed(federation, b'{"approve": "automatic"}'), "unknown key"),
         (signed(federation, outside), "which is refused"),
+        (signed(federation, Terms(files={"columns.toml": "", "unshown.py": ""})), "does not name"),
         (earlier, "a later proposal"),
     ]
 
@@ -329,3 +371,29 @@ def test_a_release_waits_for_its_proposal_and_is_refused_with_it(tmp_path):
 
     federation.command_of("south")
     federation.test(scenario, ["hub"])
+
+
+def test_a_new_column_reaches_every_sites_dictionary_and_policy_and_is_then_released(tmp_path):
+    federation = Federation(tmp_path, ("north", "south"))
+    text = STUDY + '[columns.ward]\nrole = "quasi"\ntype = "category"\nvalues = ["a", "b"]\n'
+    (tmp_path / "columns.toml").write_text(DICTIONARY + WARD)
+    for site, source in federation.sources.items():
+        federation.command_of(site)
+        heading, *rows = source.read_text().splitlines()
+        source.write_text("\n".join([f"{heading},ward", *(f"{row},a" for row in rows)]))
+    federation.dataset_of = lambda site: Officer(federation.homes[site], "ann").books.dataset("patients")
+
+    async def scenario():
+        with pytest.raises(RefusedError, match="column ward is not in the dictionary"):
+            await federation.release(text)
+        await federation.launcher().propose(
+            signed(federation, terms_for(text, files=packed(tmp_path / "columns.toml")))
+        )
+        for site in federation.sites:
+            [proposal] = await soon((proposals := Officer(federation.homes[site], "ann").proposals).pending)
+            await federation.stop(site)
+            assert proposals.accept(proposal.code, proposal.seal)
+            await federation.start(site)
+        assert b"ward" in (await federation.release(text, approve=True))["view.csv"]
+
+    federation.test(scenario)
