@@ -1,7 +1,8 @@
 """Before any data is read, the sites compare their books, so that one which was restored from a backup is noticed.
 
-Each site tells each other one only of what the two did together. A site that is *behind* is handed what it lacks, and
-the run is refused until its officer has caught up. No row and no id is part of that.
+Each site tells each other one of what the two did together, and the sizes of all its views of the data set. A site
+that is *behind* is handed what it lacks, and every run is refused until its officer has caught up. No row and no id is
+part of that.
 """
 
 from collections.abc import Mapping, Sequence

@@ -252,6 +252,13 @@ def start_ledger(state: Path) -> None:
         Ledger(state, "").key()
 
 
+def drop_overrides(state: Path) -> None:
+    """Of every data set. After a restore, one may have been used or taken back since."""
+    if (state / FILE_NAME).exists():
+        with transaction(state / FILE_NAME, _SCHEMA) as db:
+            db.execute("DELETE FROM overrides WHERE 1")
+
+
 def checked_reason(reason: str) -> str:
     """An override's reason as it is published."""
     reason = " ".join(reason.split())

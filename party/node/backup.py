@@ -22,6 +22,7 @@ from fedanon.core.storage.files import require_known_format, save_file, stamp_of
 from fedanon.core.storage.system import make_private, rename
 from fedanon.party.books.approvals import ApprovalStore
 from fedanon.party.books.history import History
+from fedanon.party.books.ledger import drop_overrides
 from fedanon.party.node import presence
 
 FORMAT, ABOUT = 1, "fedanon-backup.json"
@@ -97,7 +98,7 @@ def snapshot(folder: Path) -> Files:
 
 
 def unpack(files: Files, folder: Path, made: str = "an unknown time") -> None:
-    """All or nothing. No approval comes back, since it may have been used or taken back since."""
+    """All or nothing. No approval or override comes back, since it may have been used or taken back since."""
     if os.path.lexists(folder):
         raise InputError(f"{folder} exists, and is never overwritten. Move it aside, or choose another folder.")
     scratch = None
@@ -113,6 +114,7 @@ def unpack(files: Files, folder: Path, made: str = "an unknown time") -> None:
         (home := Home(scratch)).state.mkdir(mode=0o700, exist_ok=True)
         if (card := home.card()).role in ("site", "trustee"):
             ApprovalStore(home.state, card.name).start_afresh(made)
+            drop_overrides(home.state)
             # The backup may have been made in the middle of a run, which would then look like one that was killed.
             History(home.state).forget_marks()
         rename(scratch, folder)

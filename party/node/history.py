@@ -1,7 +1,9 @@
 """A site's side of the comparison of the books: what it tells each other site, and how it sees that it is behind."""
 
+import hashlib
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -28,6 +30,7 @@ from fedanon.party.outputs.sides import costs_of
 
 _BOOK_OF = {"charged": budget.FILE_NAME, "fitted": fits.FILE_NAME}
 _ORDER = ("started", "abandoned", "finished")
+_Quality = tuple[bool, bool, int]
 Told = TypeVar("Told", bound=Strict)
 
 
@@ -37,6 +40,7 @@ class _Listed(Strict):
     dataset: Name
     id: Annotated[str, Field(pattern=r"^([0-9a-f]{2}){1,128}$")]
     state: Literal["charged", "fitted", "started", "abandoned", "finished"]
+    price: str = ""  # of a charge or a fit: a digest of what it cost, which is the same at every site
     mark: str = ""  # the hearer's own, from the latest run of that release
     was_signed: bool = False  # in that run
 
@@ -60,12 +64,14 @@ class _Own:
     sites: Sequence[str]
     entry: Entry | None = None
     folder: str | None = None
+    paid: Cost | fits.Entry | None = None
 
     def listed_for(self, other: str) -> _Listed:
         state = self.entry.state if self.entry else "charged" if self.seen.book == budget.FILE_NAME else "fitted"
         assert state != "refused"
         mark, id_ = self.run.marks.get(other, ""), self.seen.id.removeprefix(LOST_RUN.hex())
-        return _Listed(dataset=self.seen.dataset, id=id_, state=state, mark=mark, was_signed=bool(self.run.folder))
+        listed = _Listed(dataset=self.seen.dataset, id=id_, state=state, price=_price(self.paid))
+        return listed.model_copy(update={"mark": mark, "was_signed": bool(self.run.folder)})
 
 
 class Comparison:
@@ -77,7 +83,7 @@ class Comparison:
         self._common: dict[str, list[_Own]] = {}
         self._theirs: dict[str, _Summary] = {}
         self._lacking: dict[str, dict[int, _Listed]] = {}
-        self._heard: dict[Seen, tuple[bool, int, bool]] = {}  # how good the best account of each item is so far
+        self._heard: dict[Seen, _Quality] = {}  # how good the best account of each item is so far
         self._missed: dict[Seen, bytes] = {}
 
     def summaries(self) -> dict[str, bytes]:
@@ -116,20 +122,43 @@ class Comparison:
 
         for site, summary in self._theirs.items():
             self._lacking[site] = {place: item for place, item in enumerate(summary.common) if lacks(item)}
-        return any(shows_a_loss(item) for items in self._lacking.values() for item in items.values())
+        self._require_one_price()
+        self._recall_missed(lacks)
+        has_loss = any(shows_a_loss(item) for items in self._lacking.values() for item in items.values())
+        return has_loss or bool(self._missed)
+
+    def _require_one_price(self) -> None:
+        """Or the first site to tell of a charge could have it entered at less than it cost."""
+        first: dict[Seen, tuple[str, str]] = {}
+        for site, item in ((site, item) for site, items in self._lacking.items() for item in items.values()):
+            other, price = first.setdefault(item.seen, (site, item.price))
+            if price != item.price:
+                raise MemberError(
+                    f"{other} and {site} disagree on the cost of a release that {self._member.name} has missed. The "
+                    "books or the software of one of them are faulty. Tell both operators."
+                )
+
+    def _recall_missed(self, lacks: Callable[[_Listed], bool]) -> None:
+        """A run among sites that do not know of a loss must not make this one forget it.
+
+        Only a teller's bare word can be taken back, by that teller's no longer saying it.
+        """
+        for kept in self._history.missed():
+            item = MissedItem.model_validate_json(kept)
+            listed = _as_listed(item)
+            if (item.is_signed or item.teller not in self._theirs) and lacks(listed):
+                self._heard[listed.seen], self._missed[listed.seen] = _quality(item), kept
 
     def wanted_from(self, teller: str) -> list[int]:
-        best = (True, _ORDER.index("finished"), True)
+        best = (True, True, _ORDER.index("finished"))
         return [place for place, item in self._lacking[teller].items() if self._heard.get(item.seen) != best]
 
     def item_for(self, other: str, place: int) -> bytes:
         if place >= len(self._common[other]):
             raise MemberError(f"{other} asked for a view or a charge that it was not told of. Tell its operator.")
         own = self._common[other][place]
-        book, dataset, id_ = own.seen
-        charges = Budget(self._state, dataset, 0, 0).charges() if book == budget.FILE_NAME else []
-        charge = next((one for one in charges if one.run.hex() == id_), None)
-        fit = next((one for one in fits.Fits(self._state, dataset).entries() if one.id == id_), None)
+        charge = own.paid if isinstance(own.paid, Charge) else None
+        fit = own.paid if isinstance(own.paid, fits.Entry) else None
         booked = own.entry or charge or fit
         assert booked is not None
         canonical, files = self._copy_of(own)
@@ -153,11 +182,9 @@ class Comparison:
             is_signed = bool(told.files) and self._is_signed(told, teller)
         except FedanonError as error:
             raise MemberError(f"{teller} told of a release that does not hold together: {error}") from None
-        quality = is_signed, _ORDER.index(listed.state if told.entry else "finished"), bool(told.canonical)
-        if listed.seen not in self._heard or quality > self._heard[listed.seen]:
-            self._heard[listed.seen] = quality
-            kept = told.model_copy(update={"teller": teller, "is_signed": is_signed})
-            self._missed[listed.seen] = kept.model_dump_json().encode()
+        kept = told.model_copy(update={"teller": teller, "is_signed": is_signed})
+        if listed.seen not in self._heard or _quality(kept) > self._heard[listed.seen]:
+            self._heard[listed.seen], self._missed[listed.seen] = _quality(kept), kept.model_dump_json().encode()
 
     def keep_missed(self) -> None:
         self._history.keep_missed(self._missed.values())
@@ -189,10 +216,19 @@ class Comparison:
             view, seen = entry.proposal, Seen(ledger.FILE_NAME, entry.dataset, entry.proposal.id)
             run = latest.get((entry.dataset, view.release, *view.sites), JointRun(entry.dataset, view.release, {}))
             yield _Own(seen, run, view.sites, entry, booked[seen].folder if seen in booked else None)
-        for seen in self._charges():
+        for seen, paid in self._paid():
             if seen in booked and (first := booked[seen].run):
                 sites = sorted(first.marks)
-                yield _Own(seen, latest[first.dataset, first.release, *sites], sites, folder=booked[seen].folder)
+                run = latest[first.dataset, first.release, *sites]
+                yield _Own(seen, run, sites, folder=booked[seen].folder, paid=paid)
+
+    def _paid(self) -> Iterator[tuple[Seen, Cost | fits.Entry]]:
+        for book, dataset in dict.fromkeys((seen.book, seen.dataset) for seen in self._charges()):
+            if book == budget.FILE_NAME:
+                charges = Budget(self._state, dataset, 0, 0).charges()
+                yield from ((Seen(book, dataset, charge.run.hex()), charge) for charge in charges)
+            else:
+                yield from ((Seen(book, dataset, fit.id), fit) for fit in fits.Fits(self._state, dataset).entries())
 
     def _copy_of(self, own: _Own) -> tuple[bytes, dict[str, bytes]]:
         """The release and its signed files, as far as this site has them."""
@@ -209,16 +245,15 @@ class Comparison:
         return b"", {}
 
     def _require_as_listed(self, told: MissedItem, listed: _Listed) -> None:
-        entry, charge, fit = told.entry, told.charge, told.fit
-        found: tuple[object, ...] = ()
-        if entry and not (charge or fit):
-            is_own = self._member.name in entry.proposal.sites and re.fullmatch("[0-9a-f]{64}", entry.proposal.id)
-            found = entry.dataset, entry.proposal.id, entry.state, entry.proposal.release, bool(is_own)
-        elif charge and not (entry or fit):
-            found = told.dataset, charge.run.hex(), "charged", told.digest, min(_amounts(charge)) >= 0
-        elif fit and not (entry or charge):
-            found = told.dataset, fit.id, "fitted", told.digest, True
-        if found != (listed.dataset, listed.id, listed.state, told.digest, True) or told.dataset != listed.dataset:
+        entry, charge = told.entry, told.charge
+        is_sound = [entry, charge, told.fit].count(None) == 2
+        if entry:
+            view = entry.proposal
+            is_sound &= (entry.dataset, view.release) == (told.dataset, told.digest)
+            is_sound &= self._member.name in view.sites and bool(re.fullmatch("[0-9a-f]{64}", view.id))
+        elif charge:
+            is_sound &= all(0 <= amount < math.inf for amount in _amounts(charge))
+        if not is_sound or _as_listed(told) != listed.model_copy(update={"mark": "", "was_signed": False}):
             raise VerificationError("it is not what was listed.")
         if UNPRINTABLE.search(told.name) or (entry and entry.time != told.time):
             raise VerificationError("its name or its time cannot be shown.")
@@ -234,12 +269,31 @@ class Comparison:
         if signed.roster.federation != self._member.roster.federation or self._member.name not in signed.sites:
             raise VerificationError(f"{self._member.name} took no part in it.")
         if charge := told.charge:
-            # A later round of a run is free.
-            asked = [(0, 0, 0), *(_amounts(cost) for cost in costs_of(signed.release) if cost.kind == charge.kind)]
-            if _amounts(charge) not in asked:
+            asked = [_amounts(cost) for cost in costs_of(signed.release) if cost.kind == charge.kind]
+            if not asked or _amounts(charge) not in (*asked, (0, 0, 0)):  # a later round of a run is free
                 raise VerificationError("its charge is not what it asked for.")
         known = [card for roster in self._member.home.rosters() for card in roster.members]
         return any(signed.roster.cards[site] in known for site in signed.sites if site != teller)
+
+
+def _as_listed(item: MissedItem) -> _Listed:
+    """Apart from its marks. It is only compared, so it need not be valid."""
+    if item.entry:
+        return _Listed.model_construct(dataset=item.dataset, id=item.entry.proposal.id, state=item.entry.state)
+    id_, state = (item.charge.run.hex(), "charged") if item.charge else (item.fit and item.fit.id, "fitted")
+    return _Listed.model_construct(dataset=item.dataset, id=id_, state=state, price=_price(item.charge or item.fit))
+
+
+def _quality(item: MissedItem) -> _Quality:
+    """Of two accounts, the better is signed, or else says which ids to read, or else is the later."""
+    return item.is_signed, bool(item.canonical), _ORDER.index(item.entry.state if item.entry else "finished")
+
+
+def _price(paid: Cost | fits.Entry | None) -> str:
+    if paid is None:
+        return ""
+    cost = [paid.kind, *map(float, _amounts(paid))] if isinstance(paid, Cost) else paid.models
+    return hashlib.sha256(repr(cost).encode()).hexdigest()[:32]
 
 
 def _amounts(cost: Cost) -> tuple[float, float, float]:

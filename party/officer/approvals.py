@@ -226,12 +226,17 @@ class Approvals:
                 raise InputError("Nobody has approved this release, so there is nothing to take back.")
             self._store.revoke(request.job.subject, self._officer, reason)
 
-    def void(self, dataset: str, release: bytes, reason: str) -> None:
-        """Remove the approvals of every waiting request for the release with this digest."""
-        for request in self.pending():
-            job = request.job
-            if request.officers and (job.release.digest, job.request.dataset) == (release, dataset):
-                self._store.revoke(job.subject, self._officer, reason)
+    def void(self, dataset: str, release: bytes | None, reason: str) -> None:
+        """Remove every approval of the release with this digest or, with None, of any view of the data set.
+
+        That includes one which has outlived its request, since it would serve the next.
+        """
+        asked = {entry["subject"]: entry for entry in self._books.audit.requests()}
+        for subject in self._store.granted().keys() & asked.keys():
+            about = asked[subject]
+            is_meant = "view" in about["outputs"] if release is None else about["release"] == release.hex()
+            if is_meant and about["dataset"] == dataset:
+                self._store.revoke(subject, self._officer, reason)
 
     def decline(self, code: str, reason: str) -> Job:
         """Refuse every waiting request for this release. The launcher is told the reason."""

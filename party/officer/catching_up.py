@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from fedanon.core.errors import DataError, InputError
+from fedanon.core.outputs import is_count
 from fedanon.core.page.wording import counted
 from fedanon.core.release.folder import keep_copy
 from fedanon.core.spec.release import Release
@@ -97,7 +98,9 @@ class CatchingUp:
         folder = keep_copy(self._books.home.releases, item.name, item.files).name if item.files else None
         run, charges = JointRun(item.dataset, item.digest, item.marks, folder), charges_and_fits(self._state)
         if item.charge:
-            charge = replace(item.charge, run=LOST_RUN + item.charge.run)
+            # The teller may have set no allowance aside, where this site has.
+            on_allowance = is_count(item.release) if item.release else item.charge.on_allowance
+            charge = replace(item.charge, run=LOST_RUN + item.charge.run, on_allowance=on_allowance)
             self._history.adopt(Seen(budget.FILE_NAME, item.dataset, charge.run.hex()), run, None, charges)
             book = self._books.of(item.dataset) if self._books.home.node_file.exists() else None
             # Without the budget's limits, a charge is taken at its face value.
@@ -124,6 +127,7 @@ class CatchingUp:
             own.amend(item.entry.proposal.id, state=state, is_lost=True)
         else:
             unknown = replace(item.entry, source="", linked_by="", override="", retired=(), is_lost=True)
+            unknown = replace(unknown, size=unknown.size or None)  # nothing shows that it had no persons
             own.adopt(replace(unknown, state="finished" if state == "finished" else "abandoned"), b"")
         return "It counts as a view whose persons cannot be recognised."
 
@@ -132,8 +136,6 @@ class _Reading:
     """The site's exports, as one missed view would read them."""
 
     def __init__(self, books: Books, item: "MissedItem", exports: Sequence[Path]) -> None:
-        from fedanon.party.outputs.view.missed import ids_alone
-
         assert item.release is not None
         self._books, self._item, self._release = books, item, item.release
         self._dataset = dataset = books.dataset(item.dataset)
@@ -147,7 +149,7 @@ class _Reading:
             source: table for source, table in self._tables([*exports, *today]) if view.was_read_from(table)
         }
         is_needed = not self.fitting and self._release.person is not None and view.has_persons
-        self._everyone = [self._read(ids_alone(self._release), one) for one in today or exports] if is_needed else []
+        self._everyone = [self._everyone_in(source) for source in today or exports] if is_needed else []
         self._withdrawn = dataset.withdrawn() if dataset else None
 
     def enter(self) -> str:
@@ -171,15 +173,25 @@ class _Reading:
             with suppress(DataError):  # an export of another day may lack one of the view's columns
                 yield source, self._read(self._release, source)
 
-    def _read(self, release: Release, source: str | Path) -> "Table":
+    def _everyone_in(self, source: str | Path) -> "Table":
+        """Also those who have withdrawn, since the list need not have the id or the keys that the view went by."""
+        from fedanon.party.outputs.view.missed import ids_alone
+
+        return self._read(ids_alone(self._release), source, with_withdrawn=True)
+
+    def _read(self, release: Release, source: str | Path, with_withdrawn: bool = False) -> "Table":
         """Another file is read as the site's own is."""
         from fedanon.party.sources.mapping import resolve
         from fedanon.party.tables.read import read_site
 
-        dataset = self._dataset
-        if dataset is None or source == dataset.source:
-            return read_site(release, source, dataset.mapping if dataset else None).tables["view"]
-        mapping = None if Path(source).suffix == ".toml" else resolve(dataset.source, dataset.mapping)[1]
+        dataset, mapping = self._dataset, None
+        if dataset and source == dataset.source:
+            mapping = dataset.mapping
+        elif dataset and Path(source).suffix != ".toml":
+            mapping = resolve(dataset.source, dataset.mapping)[1]
+        if with_withdrawn:
+            source, mapping = resolve(source, mapping)
+            mapping = mapping.model_copy(update={"withdrawn": None, "withdrawn_by": None}).remembering(None)
         return read_site(release, source, mapping).tables["view"]
 
 

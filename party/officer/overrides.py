@@ -63,7 +63,7 @@ class Overrides:
         """Allow one further view, of the release with this digest. The reason is published with it.
 
         It ends with the request that waits for that release or, if none does, with the next.
-        Where two officers must approve, a waiting request for it loses its approvals. They were given while the ledger
+        Where two officers must approve, the release loses its approvals. They were given while the ledger
         would refuse it, so one officer alone could otherwise turn them into a further view.
         """
         checked_reason(reason)

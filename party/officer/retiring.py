@@ -1,7 +1,6 @@
 """Going on for good without a site that took part in earlier views."""
 
 from fedanon.core.errors import InputError
-from fedanon.core.outputs import enters_ledger
 from fedanon.core.page.wording import counted
 from fedanon.core.spec.model import quoted
 from fedanon.party.books.ledger import Entry
@@ -44,13 +43,12 @@ class Retiring:
         return sentences + [f"{stopped} has stopped, and without {site} it can only be abandoned."] * bool(stopped)
 
     def retire(self, book: Book, site: str, reason: str) -> None:
-        """Where two officers must approve, waiting views lose their approvals, as they do after an override."""
+        """Where two officers must approve, views lose their approvals, as they do after an override."""
         views = self._views_with(book, site)
         if not reason.strip():
             raise InputError("Retiring a site needs a reason, for the audit log.")
-        for request in self._approvals.pending() if self._books.approvers(book.dataset) > 1 else ():
-            if enters_ledger(request.job.release):
-                self._approvals.void(book.dataset, request.job.release.digest, "a retirement changes what was approved")
+        if self._books.approvers(book.dataset) > 1:
+            self._approvals.void(book.dataset, None, "a retirement changes what was approved")
         self._books.note("site retired", dataset=book.dataset, name=site, reason=reason)
         for entry in views:
             book.ledger.amend(entry.proposal.id, retired=(*entry.retired, site))

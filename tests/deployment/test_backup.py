@@ -1,6 +1,7 @@
 """`fedanon backup` and `restore`, and where a member's folder may be."""
 
 import asyncio
+import configparser
 import io
 import sqlite3
 import tomllib
@@ -132,3 +133,14 @@ def test_an_image_is_built_from_the_package_and_nothing_else():
     linked = [path.resolve().relative_to(ROOT.resolve()).as_posix() for path in links]
     needed = {*packages, *linked, "pyproject.toml", "README.md", "LICENSE"}
     assert "*" in lines and {line[1:] for line in lines if line[0] == "!"} == needed
+
+
+@pytest.mark.parametrize("service", ["node", "coordinator"])
+def test_a_unit_runs_a_command_that_exists_as_its_own_user_with_the_sites_environment(service, tmp_path):
+    unit = configparser.ConfigParser()
+    unit.read(ROOT / f"deploy/fedanon-{service}.service")
+    settings = unit["Service"]
+    _, command, folder, *options = settings["ExecStart"].split()
+    assert (command, settings["User"]) == (service, "fedanon") and settings["EnvironmentFile"].startswith("-/")
+    assert folder.startswith(f"/var/lib/{settings['StateDirectory']}/")  # all else is read-only
+    assert "not a member's folder" in in_process(command, tmp_path, *options).stderr

@@ -1,6 +1,7 @@
 """Ordinary events of a consortium's life, on real nodes. Each has a way on that publishes nobody twice."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -9,7 +10,10 @@ from fedanon.core.net import seat
 from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.storage.files import save_file
+from fedanon.party.books.ledger import Ledger
+from fedanon.party.node.backup import unpack
 from fedanon.party.node.history import Comparison
+from fedanon.party.officer import Officer
 from tests.support.commands import in_process, site_options
 from tests.support.consortium import BY_SITE, LINKED, MATCHED, Consortium, Trusting, text_of, values_in
 from tests.support.federation import soon, write_patients
@@ -241,7 +245,7 @@ def test_a_site_that_missed_a_stopped_view_finishes_it_from_an_unchanged_export(
     ("change", "fault"),
     [
         (lambda item: item["files"].update({"view.csv": "AAAA"}), "not the file that the sites signed"),
-        (lambda item: item["charge"] and item["charge"].update(epsilon=0.001), "not what it asked for"),
+        (lambda item: item["charge"] and item["charge"].update(epsilon=0), "not what was listed"),
         (lambda item: item["entry"] and item["entry"]["proposal"].update(older_id="../../x"), "not what was listed"),
     ],
     ids=["file", "charge", "id"],
@@ -263,6 +267,95 @@ def test_what_a_site_is_told_must_hold_together(tmp_path, monkeypatch, change, f
         assert not consortium.officer("b").catching_up.missed()
 
     consortium.test(scenario)
+
+
+@pytest.mark.parametrize(
+    ("sites", "epsilon", "fault"), [("abc", 0, "a and c disagree on the cost"), ("ab", 0.001, "not what it asked for")]
+)
+def test_one_site_cannot_have_a_missed_charge_entered_at_less_than_it_cost(
+    tmp_path, monkeypatch, sites, epsilon, fault
+):
+    """A later round of a run is free, so the signed release alone does not show that a charge of 0 is false."""
+    consortium, paid = Consortium(tmp_path, tuple(sites)), Comparison._paid
+
+    def understated(own):
+        return [(seen, replace(one, epsilon=epsilon) if own._member.name == "a" else one) for seen, one in paid(own)]
+
+    async def scenario():
+        backup = consortium.backup("b")
+        await consortium.launch(text_of("figures", None))
+        await consortium.restore("b", backup)
+        monkeypatch.setattr(Comparison, "_paid", understated)
+        with pytest.raises(MemberError, match=fault):
+            await consortium.launch(NEW)
+        assert not consortium.officer("b").catching_up.missed()
+
+    consortium.test(scenario)
+
+
+def test_a_site_that_is_behind_stays_so_among_sites_that_do_not_know_it(tmp_path):
+    consortium = Consortium(tmp_path, ("a", "c"))
+
+    async def scenario():
+        backup = consortium.backup("c")
+        await consortium.launch(MONTHLY)
+        await consortium.restore("c", backup)
+        with pytest.raises(RefusedError, match="The books at c are behind"):
+            await consortium.launch(MONTHLY)
+        await consortium.join("d")
+        await consortium.amend(remove=["a"], trustees=["c", "d", "hub"])
+        with pytest.raises(RefusedError, match="The books at c are behind"):
+            await consortium.launch(NEW)
+        assert len(consortium.officer("c").catching_up.catch_up()) == 2
+        consortium.officer("c").retiring.retire(consortium.book("c"), "a", "It has closed")
+        assert values_in(await consortium.launch(NEW)) == list(range(20, 30))
+        assert consortium.book("c").budget.spent()[0] == 1
+
+    consortium.test(scenario)
+
+
+def test_a_missed_count_is_taken_from_the_allowance_though_its_teller_has_none(tmp_path):
+    consortium = Consortium(tmp_path, ("a", "b"))
+    node_file = consortium.homes["b"].node_file
+    node_file.write_text(node_file.read_text().replace("budget_delta", "count_allowance = 3, budget_delta"))
+    count = text_of("count", None).replace("epsilon = 1.0", "epsilon = 1.0\non_allowance = true")
+
+    async def scenario():
+        backup = consortium.backup("b")
+        await consortium.launch(count)
+        await consortium.restore("b", backup)
+        with pytest.raises(RefusedError, match="The books at b are behind"):
+            await consortium.launch(count)
+        consortium.officer("b").catching_up.catch_up()
+        assert consortium.book("b").budget.allowance_left() == 2
+
+    consortium.test(scenario)
+
+
+def test_a_matched_patient_who_withdrew_at_a_restored_site_is_not_published_again_through_another(tmp_path):
+    consortium, text = Consortium(tmp_path), text_of("monthly", 'persons = "new"', person=MATCHED)
+
+    async def scenario():
+        backup = consortium.backup("c")
+        await consortium.launch(text)
+        await consortium.restore("c", backup)
+        consortium.withdraw("c", 25)
+        consortium.admit("a", [25])
+        with pytest.raises(RefusedError, match="The books at c are behind"):
+            await consortium.launch(text)
+        assert "holds today counts as published" in consortium.officer("c").catching_up.catch_up()[0]
+        later = consortium.admit("a", 6) + consortium.admit("b", 6)
+        assert values_in(await consortium.launch(text)) == later
+
+    consortium.test(scenario)
+
+
+def test_no_override_comes_back_with_a_backup(tmp_path):
+    consortium = Consortium(tmp_path, ("a", "b"))
+    override(consortium, NEW, "a")
+    assert consortium.book("a").ledger.overrides()
+    unpack(consortium.backup("a", by_command=True), tmp_path / "restored")
+    assert not Ledger(tmp_path / "restored/state", "patients").overrides()
 
 
 @pytest.mark.parametrize("person", [LINKED, BY_SITE], ids=["linked", "by site"])
@@ -377,6 +470,34 @@ def test_an_override_ends_with_the_request_that_it_was_made_for(tmp_path, is_run
         with pytest.raises(RefusedError, match="The ledger of views at a refuses"):
             await consortium.launch(other)
         assert all("override ended" in consortium.events(site) for site in "ab")
+
+    consortium.test(scenario)
+
+
+@pytest.mark.parametrize("act", ["override", "retire"])
+def test_one_of_two_officers_cannot_widen_an_approval_that_has_outlived_its_request(tmp_path, act):
+    consortium = Consortium(tmp_path, ("a", "b"))
+    node_file, officer = consortium.homes["a"].node_file, consortium.officer("a")
+
+    async def scenario():
+        await consortium.launch(text_of("study"))
+        node_file.write_text(node_file.read_text().replace("budget_delta", "approvers = 2, budget_delta"))
+        for site in "ab":
+            await consortium.stop(site)
+        consortium.served_as = Asking
+        await consortium.start("a")
+        run = await consortium.submit(NEW)
+        [request] = await soon(officer.approvals.pending)
+        for name in ("ann", "bob"):
+            Officer(consortium.homes["a"], name).approvals.approve(request.code)
+        await consortium.launcher().cancel(run)
+        await soon(lambda: not officer.approvals.pending())
+        assert officer.approvals.granted()
+        if act == "override":
+            override(consortium, NEW, "a")
+        else:
+            officer.retiring.retire(consortium.book("a"), "b", "It has closed")
+        assert not officer.approvals.granted()
 
     consortium.test(scenario)
 

@@ -39,8 +39,9 @@ def restore(
 
     require_local_disk(folder)
     made = restore(file, folder, _passphrase(twice=False))
-    print(f"{folder} is as it was on {printable(made)}, without its approvals. Never run the earlier folder again.")
+    print(f"{folder} is as it was on {printable(made)}, without its approvals and overrides.")
     print("Make any later change of the roster, policy, accounts or withdrawals again, and run `fedanon doctor`.")
+    print("Never run the earlier folder again.")
 
 
 def _passphrase(twice: bool) -> str:
