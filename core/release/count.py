@@ -101,6 +101,11 @@ def _keys(column: Column, sign: str, text: str) -> dict[str, Any]:
     domain = column.domain
     if isinstance(domain, CategoryDomain):
         return {"in": _values(column.name, domain, sign, text)}
+    if domain.stepped and not isinstance(domain, DateDomain) and sign not in ("<", ">="):
+        raise InputError(
+            f"{column.name} is read in bins such as {domain.label(0)}, which cannot tell a value from one just over "
+            f"it. Write >= or <, as in {column.name}>={domain.edge(min(1, domain.size - 1))}."
+        )
     if sign == "!=":
         raise InputError(f"{column.name} takes =, <, <=, > or >=. Ask for each side by itself.")
     limit = _limit(column.name, domain, text, nudge={"<": -1, ">": 1}.get(sign, 0))

@@ -252,6 +252,11 @@ def test_by_default_what_the_release_studies_is_kept():
     query = {"kind": "hazards", "time": "days", "event": "died", "covariates": ["arm"]}
     assert release_from_toml(TRIAL + statistics_of(query)).document["synthetic"]["keep"] == [["days", "died", "arm"]]
     assert release_from_toml(TRIAL + "keep = []\n" + statistics_of(query)).synthetic.keep == []
+    model = '[[model]]\nname = "m"\nevent = "died"\n'
+    cox = model + 'kind = "cox"\ntime = "days"\ncovariates = ["arm"]'
+    assert release_from_toml(TRIAL + cox).synthetic.keep == [["days", "died", "arm"]]
+    logistic = model + 'kind = "logistic"\ncovariates = ["spline(days)", "arm:days"]'
+    assert release_from_toml(TRIAL + logistic).synthetic.keep == [["died", "days"], ["died", "arm"]]
     viewed = TRIAL.replace('"statistic"', '"sensitive"', 2).replace('"statistic"', '"quasi"')
     assert release_from_toml(viewed + '[view]\nk = 5\ntogether = [["days", "died"]]').synthetic.keep == [
         ["days", "died"]

@@ -117,6 +117,7 @@ codes = { icd10 = ["E11*"] }
 date = "day"
 [columns]
 age = { type = "number", min = 0, max = 100, step = 5 }
+visits = { type = "number", min = 0, max = 9 }
 level = { type = "number", min = 0, max = 9, step = 0.5 }
 day = { type = "date", min = 2020-01-01, max = 2021-12-31, unit = "month" }
 ward = { type = "category", hierarchy = [["a", "A", "*"], ["b, c", "A", "*"], ["d", "D", "*"]] }
@@ -131,7 +132,8 @@ diabetic = { type = "flag", events = "sugar", window = [-365, 0] }
     ("where", "cohort"),
     [
         (["age>=80"], {"min": 80}),
-        (["age > 64", "age<80"], {"min": 65, "max": 79}),
+        (["age >= 65", "age<80"], {"min": 65, "max": 79}),
+        (["visits > 1", "visits<=4"], {"min": 2, "max": 4}),
         (["level<6.5"], {"max": 6.4}),
         (["day<2021-01-01"], {"max": "2020-12-31"}),
         (["ward=a,d"], {"in": ["a", "d"]}),
@@ -152,6 +154,8 @@ def test_a_condition_becomes_a_cohort_that_the_dictionary_accepts(where, cohort)
         (["agee>=80"], 'no column "agee"'),
         (["age>=old"], "is a number"),
         (["age>=82"], "would split"),
+        (["level>6.4"], r"cannot tell .* as in level>=0\.5"),  # or 6.45 would be left out
+        (["age<=64"], "cannot tell"),
         (["age>=80", "age>=85"], "a second time"),
         (["day>=March"], "is a date"),
         (["ward>a"], "has no order"),

@@ -59,6 +59,15 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
         links = counts_persons(self.release)
         return Demands("models", columns, insiders=1, links_persons=links, shadows=shadows, fits=len(study.models))
 
+    def related(self) -> list[tuple[str, ...]]:
+        """A regression's outcome, and any time, with each covariate."""
+        return [
+            tuple(dict.fromkeys(one.name for one in (model.time and model.time.column, model.explains, other) if one))
+            for model in self.study.regressions
+            for term in model.terms
+            for other in term.columns
+        ]
+
     def seated(self, sites: int, four_seats: bool) -> Release:
         models = (list if four_seats else OnThreeSeats)(settings_of(self.release))
         return replace(self.release, tables=self.release.tables | {self.table: models})
