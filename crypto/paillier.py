@@ -4,7 +4,7 @@ A ciphertext is c = (1 + N)^m · r^N modulo N². For d = φ(N)·β the random fa
 θ = d mod N is public. d is the sum of three parts, of which each trustee holds two.
 
 With d/θ written as 1 + kN, the trustees raise c to the parts of k, which they can do modulo N alone. The product is the
-*root* ρ = 1/r, and c · ρ^N = 1 + mN. Only the true root gives a number of that form, so a wrong part is always noticed.
+*root* ρ = 1/r, and c · ρ^N = 1 + mN. Only the true root gives a number of that form, so a wrong part cannot change m.
 """
 
 import math

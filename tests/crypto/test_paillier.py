@@ -69,6 +69,16 @@ def test_a_false_plaintext_among_true_ones_is_noticed(shares):
             key.require(ciphertexts, roots, false)
 
 
+def test_a_negated_root_lets_no_false_plaintext_through(shares):
+    """It cancels in every second random combination."""
+    key = shares[0].public
+    ciphertext = key.encrypt(3)
+    root = key.root({share.seat: share.decrypt_part(ciphertext, share.seat) for share in shares})
+    for false in [4, key.modulus - 3] * 10:
+        with pytest.raises(ProtocolFault):
+            key.require([ciphertext], [key.modulus - root], [false])
+
+
 def test_a_plaintext_never_wraps(shares):
     with pytest.raises(ValueError, match="too large"):
         shares[0].public.encrypt(shares[0].public.modulus // 2 + 1)

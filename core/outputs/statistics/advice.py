@@ -29,10 +29,10 @@ def which_noise(release: Release, scale: Scale) -> list[str]:
     ratio, of_gaussian = math.exp(sum(logs) / len(logs)), f"Gaussian noise, with delta = {delta:g},"
     if ratio < 1:
         step = "Keep delta." if settings.delta else "Add that line under [statistics]."
-        return [f"{of_gaussian} is the more accurate: Laplace noise is {1 / ratio:.2g} times as large. {step}"]
+        return [f"{of_gaussian} is the more accurate: Laplace noise is {1 / ratio:.2f} times as large. {step}"]
     step = "Remove delta" if settings.delta else "Leave delta out"
     return [
-        f"Laplace noise is the more accurate: {of_gaussian} is {ratio:.2g} times as large. {step}, unless the sites' "
+        f"Laplace noise is the more accurate: {of_gaussian} is {ratio:.2f} times as large. {step}, unless the sites' "
         "budgets must hold many releases."
     ]
 
