@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fedanon.core.release.definitions import literal
 from fedanon.core.spec.column import Column, NumberSettings
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.release import Release
@@ -29,6 +30,17 @@ def to_events(release: Release, policy: Policy, dictionary: Dictionary | None) -
         for name in dict.fromkeys([column.events, *origins]) if column.events else ():
             if finest := limits.get(heading_key(str(name))):
                 yield from (f"{column.name} needs {lack}" for lack in _dates_shown(column, finest))
+
+
+def names_taken_over(policy: Policy, old: Dictionary | None, new: Dictionary | None) -> list[str]:
+    """For an officer. A new set of events with a name that the policy lists is allowed though no rule changes."""
+    had = old.timeline.sets if old else {}
+    return [
+        f"Take care: what the policy already allows for {literal(name)} would now hold for a new set of events of that "
+        f"name, from this site's table of {events.table}."
+        for name, events in (new.timeline.sets.items() if new else ())
+        if name not in had and name in (*policy.columns, *policy.cohort)
+    ]
 
 
 def _dates_shown(column: Column, finest: Finest) -> Iterator[str]:

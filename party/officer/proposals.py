@@ -104,6 +104,7 @@ class Proposals:
         from fedanon.party.node.change_words import dictionary_in_words, policy_changes, policy_in_words
         from fedanon.party.node.config import SiteSettings
         from fedanon.party.node.terms import terms_from
+        from fedanon.party.node.timeline_rules import names_taken_over
         from fedanon.party.node.widening import Circumstances, objections_to, widened
 
         roster, terms = self._home.member().roster, terms_from(proposed.signed.terms)
@@ -123,13 +124,14 @@ class Proposals:
             return Change({"Who proposes, and why": who, RULES: [f"It cannot be accepted now. {error}"]})
 
         definitions = dictionary_in_words(own.dictionary, dictionary) if dictionary else []
+        rules = policy_in_words(own.policy, policy) + names_taken_over(own.policy, own.dictionary, dictionary)
         is_automatic = policy.approve == "automatic" and dictionary is not None
         then = (
             "Take care: such a release then runs without an officer." if is_automatic else "Each waits for an officer."
         )
         plan = {
             "Who proposes, and why": who,
-            RULES: policy_in_words(own.policy, policy) or ["The policy stays as it is."],
+            RULES: rules or ["The policy stays as it is."],
             DEFINITIONS: definitions,
             "What this site would still refuse": objections_to(policy, releases, at),
             "What follows": [_LASTING + then, *[_COUNTS] * bool(policy.count_allowance)],

@@ -234,6 +234,18 @@ def test_an_accepted_proposal_is_written_beside_the_sites_comments_and_logged(tm
     assert (entry["event"], entry["policy"]["least_k"]) == ("policy changed", 5) and not site.officer().pending()
 
 
+def test_a_set_of_events_that_takes_an_allowed_columns_name_is_shown_as_newly_allowed(tmp_path):
+    site = Site(tmp_path)
+    seen = '[columns.seen]\ntype = "date"\nmin = 2020-01-01\nmax = 2020-12-31\nunit = "month"\n'
+    (tmp_path / "columns.toml").write_text(
+        f'{DICTIONARY}{seen}[events.age]\ntable = "conditions"\ncodes.icd10 = ["B20"]'
+    )
+    proposal = site.receive(Terms(files=packed(tmp_path / "columns.toml")))
+    [rule] = proposal.plan["What this site would newly allow"]
+    assert 'allows for "age" would now hold for a new set of events' in rule
+    assert site.officer().accept(proposal.code, proposal.seal)
+
+
 def test_a_policy_in_one_line_is_edited_too(tmp_path):
     line = 'datasets.patients = { source = "p.csv", policy = { person = "id", columns = { age = ["quasi"] } } }'
     site = Site(tmp_path, f'coordinator = "hub:1"\n{line}\n')
