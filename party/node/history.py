@@ -40,7 +40,7 @@ class _Listed(Strict):
     dataset: Name
     id: Annotated[str, Field(pattern=r"^([0-9a-f]{2}){1,128}$")]
     state: Literal["charged", "fitted", "started", "abandoned", "finished"]
-    price: str = ""  # of a charge or a fit: a digest of what it cost, which is the same at every site
+    terms: str  # a digest of what it was and what it cost, which is the same at every site
     mark: str = ""  # the hearer's own, from the latest run of that release
     was_signed: bool = False  # in that run
 
@@ -70,7 +70,7 @@ class _Own:
         state = self.entry.state if self.entry else "charged" if self.seen.book == budget.FILE_NAME else "fitted"
         assert state != "refused"
         mark, id_ = self.run.marks.get(other, ""), self.seen.id.removeprefix(LOST_RUN.hex())
-        listed = _Listed(dataset=self.seen.dataset, id=id_, state=state, price=_price(self.paid))
+        listed = _Listed(dataset=self.seen.dataset, id=id_, state=state, terms=_terms(self.entry or self.paid))
         return listed.model_copy(update={"mark": mark, "was_signed": bool(self.run.folder)})
 
 
@@ -122,19 +122,19 @@ class Comparison:
 
         for site, summary in self._theirs.items():
             self._lacking[site] = {place: item for place, item in enumerate(summary.common) if lacks(item)}
-        self._require_one_price()
+        self._require_same_terms()
         self._recall_missed(lacks)
         has_loss = any(shows_a_loss(item) for items in self._lacking.values() for item in items.values())
         return has_loss or bool(self._missed)
 
-    def _require_one_price(self) -> None:
-        """Or the first site to tell of a charge could have it entered at less than it cost."""
+    def _require_same_terms(self) -> None:
+        """Or the first site to tell of an item could have it entered as less than it was."""
         first: dict[Seen, tuple[str, str]] = {}
         for site, item in ((site, item) for site, items in self._lacking.items() for item in items.values()):
-            other, price = first.setdefault(item.seen, (site, item.price))
-            if price != item.price:
+            other, terms = first.setdefault(item.seen, (site, item.terms))
+            if terms != item.terms:
                 raise MemberError(
-                    f"{other} and {site} disagree on the cost of a release that {self._member.name} has missed. The "
+                    f"{other} and {site} disagree on a release that {self._member.name} has missed. The "
                     "books or the software of one of them are faulty. Tell both operators."
                 )
 
@@ -278,10 +278,11 @@ class Comparison:
 
 def _as_listed(item: MissedItem) -> _Listed:
     """Apart from its marks. It is only compared, so it need not be valid."""
-    if item.entry:
-        return _Listed.model_construct(dataset=item.dataset, id=item.entry.proposal.id, state=item.entry.state)
+    terms = _terms(item.entry or item.charge or item.fit)
+    if entry := item.entry:
+        return _Listed.model_construct(dataset=item.dataset, id=entry.proposal.id, state=entry.state, terms=terms)
     id_, state = (item.charge.run.hex(), "charged") if item.charge else (item.fit and item.fit.id, "fitted")
-    return _Listed.model_construct(dataset=item.dataset, id=id_, state=state, price=_price(item.charge or item.fit))
+    return _Listed.model_construct(dataset=item.dataset, id=id_, state=state, terms=terms)
 
 
 def _quality(item: MissedItem) -> _Quality:
@@ -289,11 +290,13 @@ def _quality(item: MissedItem) -> _Quality:
     return item.is_signed, bool(item.canonical), _ORDER.index(item.entry.state if item.entry else "finished")
 
 
-def _price(paid: Cost | fits.Entry | None) -> str:
-    if paid is None:
-        return ""
-    cost = [paid.kind, *map(float, _amounts(paid))] if isinstance(paid, Cost) else paid.models
-    return hashlib.sha256(repr(cost).encode()).hexdigest()[:32]
+def _terms(booked: Entry | Cost | fits.Entry | None) -> str:
+    terms: object = booked.models if isinstance(booked, fits.Entry) else None
+    if isinstance(booked, Entry):
+        terms = booked.proposal.release, booked.proposal.sites, booked.proposal.rows
+    elif isinstance(booked, Cost):
+        terms = booked.kind, *map(float, _amounts(booked))
+    return hashlib.sha256(repr(terms).encode()).hexdigest()
 
 
 def _amounts(cost: Cost) -> tuple[float, float, float]:

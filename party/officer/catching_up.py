@@ -166,7 +166,7 @@ class _Reading:
         own = cast(ViewAtSite, next(one for one in outputs if one.output.demands.in_ledger))
         assert item.entry is not None
         book = Ledger(self._books.home.state, item.dataset, dataset.source if dataset else "")
-        return MissedView(own, item.entry, item.files, book, self._books.site)
+        return MissedView(own, item.entry, item.files, item.is_signed, book, self._books.site)
 
     def _tables(self, sources: Sequence[str | Path]) -> Iterator[tuple[str | Path, "Table"]]:
         for source in sources:

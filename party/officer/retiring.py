@@ -32,9 +32,9 @@ class Retiring:
         sentences = [
             f"{site} took part in {counted(len(views), 'view')} of this data. Later views and follow-ups can go on "
             "without it, once the officer of every site that shared one with it has retired it.",
-            f"Only {site} knows whom it alone published. If such a patient comes to another site later, they are taken "
-            "for new and published a second time, and the two views can be intersected. Patients whom the remaining "
-            "sites held for an earlier view are still recognised.",
+            f"Only {site} knows whom it alone published. If such a patient comes to another site, or into a cohort "
+            "there, they are taken for new and published a second time, and the two views can be intersected. "
+            "Patients whom the remaining sites had in the cohort of an earlier view are still recognised.",
             f"In a follow-up, patients whom only {site} held count as having left: they keep what was published, and "
             "are missing in added columns. That hints at how many of each group were its patients, and groups get "
             f"larger. Added columns are not protected against what {site} itself knows.",

@@ -270,7 +270,7 @@ def test_what_a_site_is_told_must_hold_together(tmp_path, monkeypatch, change, f
 
 
 @pytest.mark.parametrize(
-    ("sites", "epsilon", "fault"), [("abc", 0, "a and c disagree on the cost"), ("ab", 0.001, "not what it asked for")]
+    ("sites", "epsilon", "fault"), [("abc", 0, "a and c disagree on a release"), ("ab", 0.001, "not what it asked for")]
 )
 def test_one_site_cannot_have_a_missed_charge_entered_at_less_than_it_cost(
     tmp_path, monkeypatch, sites, epsilon, fault
@@ -289,6 +289,48 @@ def test_one_site_cannot_have_a_missed_charge_entered_at_less_than_it_cost(
         with pytest.raises(MemberError, match=fault):
             await consortium.launch(NEW)
         assert not consortium.officer("b").catching_up.missed()
+
+    consortium.test(scenario)
+
+
+def test_one_site_cannot_pass_another_view_off_as_the_one_that_was_missed(tmp_path, monkeypatch):
+    consortium, own_items = Consortium(tmp_path), Comparison._own_items
+
+    def swapped(own):
+        first, second = own_items(own)
+        disguise = replace(first.entry.proposal, older_id=second.entry.proposal.id)
+        return [first, replace(first, seen=second.seen, entry=replace(first.entry, proposal=disguise))]
+
+    async def scenario():
+        await consortium.launch(NEW)
+        backup = consortium.backup("b")
+        consortium.admit("b", 6)
+        await consortium.launch(NEW)
+        await consortium.restore("b", backup)
+        monkeypatch.setattr(
+            Comparison, "_own_items", lambda own: (swapped if own._member.name == "a" else own_items)(own)
+        )
+        with pytest.raises(MemberError, match="a and c disagree on a release that b has missed"):
+            await consortium.launch(NEW)
+
+    consortium.test(scenario)
+
+
+def test_an_unproven_copy_does_not_show_that_a_missed_follow_up_had_no_new_persons(tmp_path, monkeypatch):
+    consortium = Consortium(tmp_path, ("a", "b"))
+    monkeypatch.setattr(Comparison, "_is_signed", lambda *given: False)
+
+    async def scenario():
+        await consortium.launch(text_of("first"), "first")
+        backup = consortium.backup("b")
+        await consortium.launch(follow_up("second", "first", "lab0"), "second")
+        await consortium.restore("b", backup)
+        consortium.admit("b", 6)
+        with pytest.raises(RefusedError, match="The books at b are behind"):
+            await consortium.launch(NEW)
+        assert "holds today counts as published" in consortium.officer("b").catching_up.catch_up()[0]
+        later = consortium.admit("a", 6)
+        assert values_in(await consortium.launch(follow_up("third", "second", "lab0"))) == [*range(20), *later]
 
     consortium.test(scenario)
 

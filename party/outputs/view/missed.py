@@ -28,13 +28,17 @@ class Regained(Enum):
 
 
 class MissedView:
-    """`told` is another site's entry for it, and `files` are the signed ones, or none."""
+    """`told` is another site's entry for it, and `files` are its own, or none. A signature may have `proved` them."""
 
-    def __init__(self, own: ViewAtSite, told: Entry, files: Mapping[str, bytes], ledger: Ledger, me: str) -> None:
+    def __init__(
+        self, own: ViewAtSite, told: Entry, files: Mapping[str, bytes], proved: bool, ledger: Ledger, me: str
+    ) -> None:
         self._own, self._told, self._files, self._ledger, self._me = own, told, files, ledger, me
         self._release, self._view = own.release, told.proposal.id
         self._seal = told.seals.get(me, "")
         self._published = published_as(files, settings_of(own.release).follows is not None) if files else {}
+        if not proved:  # on one site's word that it had no persons, they would all stay new
+            self._published.pop("size", None)
 
     def was_read_from(self, export: Table) -> bool:
         return self._sealed(self._held(export))[: 2 * HALF_SEAL] == self._seal[: 2 * HALF_SEAL]
