@@ -13,7 +13,6 @@ from fedanon.core.outputs import outputs_of
 from fedanon.core.outputs.base import Named, Output
 from fedanon.core.page.wording import listed
 from fedanon.core.release.definitions import condition_in_words
-from fedanon.core.release.timeline_words import day_zero
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 
@@ -21,6 +20,7 @@ MOST_WORDS = 300
 ASKS, PATIENTS, READ = "Who asks, and why", "Which patients", "What is read"
 LEAVES, RISKS = "What leaves the hospital", "What could go wrong for a patient"
 RULES_OUT = "What saying yes rules out later"
+_FOR_GOOD = "The asker and all participating institutions get this, and can pass it on."
 _MORE = " … (more in the exact terms)"
 
 
@@ -53,7 +53,7 @@ class Summary:
 
 def summarize(release: Release, setting: Setting) -> Summary:
     def named(name: str) -> str:
-        words = setting.labels.get(name) or name.replace("_", " ")
+        words = setting.labels.get(name) or _spaced(name)
         return words[0].lower() + words[1:] if words[1:2].islower() else words
 
     outputs = outputs_of(release)
@@ -64,7 +64,7 @@ def summarize(release: Release, setting: Setting) -> Summary:
         ASKS: [_asks(release, setting)],
         PATIENTS: [_patients(release, setting, named)],
         READ: list(_read(release, outputs, named)),
-        LEAVES: [*(item for one in own for item in one.leaves), "The asker and all participants get this, for good."],
+        LEAVES: [*(item for one in own for item in one.leaves), _FOR_GOOD],
         RISKS: risks,
         RULES_OUT: rules_out or ["Nothing."],
     }
@@ -75,11 +75,12 @@ def summarize(release: Release, setting: Setting) -> Summary:
 
 
 def _asks(release: Release, setting: Setting) -> str:
-    facts = [f"“{textwrap.shorten(release.purpose, 180, placeholder=_MORE)}”" if release.purpose else "no purpose"]
+    facts = [f"“{textwrap.shorten(release.purpose, 180, placeholder=_MORE)}”"] * bool(release.purpose)
     for name in ("Investigator", "Ethics approval", "Recipient"):
         if text := release.study.facts.get(name):
             facts.append(f"{name.lower()}: {textwrap.shorten(text, 60, placeholder=_MORE)}")
-    return f"{setting.asker} asks. It states, unchecked: {'; '.join(facts)}."
+    asks = f"{setting.asker} asks{', and gives no purpose' * (not release.purpose)}."
+    return asks + f" Nobody has checked what it states: {'; '.join(facts)}." * bool(facts)
 
 
 def _patients(release: Release, setting: Setting, named: Named) -> str:
@@ -90,9 +91,10 @@ def _patients(release: Release, setting: Setting, named: Named) -> str:
         for one in release.conditions
     ]
     if index := release.timeline.index:
-        before = f", and for {index.observed_before:,} days before" * bool(index.observed_before)
-        tests.insert(0, f"who were in its care at {day_zero(index).replace('_', ' ')}{before}")
-    return f"Those {where}, {listed(tests)}." if tests else f"All {where}."
+        day = f"their first {listed(map(_spaced, index.events), 'or')}" if index.events else named(str(index.date))
+        before = f" and for {index.observed_before:,} days before" * bool(index.observed_before)
+        tests.insert(0, f"who were in the hospital's care on the day of {day}{before}")
+    return f"Those {where}, {', and '.join(tests)}." if tests else f"All {where}."
 
 
 def _read(release: Release, outputs: list[Output[Any, Any]], named: Named) -> Iterator[str]:
@@ -102,16 +104,21 @@ def _read(release: Release, outputs: list[Output[Any, Any]], named: Named) -> It
         yield f"Each patient's {listed(_with_origin(column, named) for column in columns)}."
     index = release.timeline.index
     if index or any(column.events for column in columns):
-        tables = dict.fromkeys(events.table for events in release.timeline.sets.values())
+        sets = release.timeline.sets
+        tables = {one.table: [name for name in sets if sets[name].table == one.table] for one in sets.values()}
+        records = [f"{table} ({', '.join(map(_spaced, names))})" for table, names in tables.items()]
         dates = [named(index.date)] if index and isinstance(index.date, str) else []
-        records = [f"dated records of {listed(tables)}"] * bool(tables)
-        yield f"For that, {listed([*records, *dates, 'dates of care and death'])}."
+        yield f"For that, dated records: {', '.join([*records, *dates, 'periods of care'])}, and any death."
     if person := release.person:
         links = any(output.demands.links_persons for output in outputs)
         names = [person.id, *filter(None, [person.order_by]), *(person.compared if links else ())]
         others = [name for name in dict.fromkeys(names) if name not in (one.name for one in columns)]
-        how = "leave only as scrambled codes" if links else "do not leave"
-        yield from [f"To count each patient once, also {listed(map(named, others))}. These {how}."] * bool(others)
+        how = "leaves only as scrambled codes, and is not published" if links else "stays here"
+        yield from [f"To count each patient once, also {listed(map(named, others))}. That {how}."] * bool(others)
+
+
+def _spaced(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def _with_origin(column: Column, named: Named) -> str:
@@ -123,7 +130,7 @@ def _risks(release: Release, outputs: list[Output[Any, Any]], setting: Setting) 
     demands = [output.demands for output in outputs]
     if private := [demand for demand in demands if demand.is_private]:
         sure = math.ceil(100 / (1 + math.exp(-sum(demand.epsilon for demand in private))))
-        belief = f"go from 50% to {'certain' if sure == 100 else f'about {sure}% sure'} that a patient is included"
+        belief = f"go from 50% to {'certain' if sure == 100 else f'about {sure}% sure'} that a patient is in the data"
         beside = ", or surer with the other results" * (len(private) < len(demands))
         yield f"Despite the randomness, someone who knows all other records could {belief}{beside}."
         if any(0 < (demand.sites_per_person or 0) < len(setting.hospitals) for demand in private):
@@ -133,5 +140,5 @@ def _risks(release: Release, outputs: list[Output[Any, Any]], setting: Setting) 
     if not all(demand.insiders for demand in demands):
         yield "Another hospital could subtract its own part, and so learn about one of your patients."
     has_rows = any(output.rows_file or output.demands.links_persons for output in outputs)
-    who = "two participants collude or are hacked" if setting.four_seats else "a participant is hacked or cheats"
+    who = "two institutions collude or are hacked" if setting.four_seats else "one institution is hacked or cheats"
     yield f"If {who}, {'the records read could be exposed' if has_rows else 'this protection may fail'}."

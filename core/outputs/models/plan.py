@@ -1,12 +1,15 @@
 """The models' part of a plan: what is promised, what is not, and what is counted."""
 
+from fedanon.core.outputs import invented
 from fedanon.core.outputs.base import Named, Plain
 from fedanon.core.outputs.models.protection import FEWEST_PERSONS, PERSONS_PER_TERM
 from fedanon.core.outputs.models.settings import FEWEST_SITES, KINDS
 from fedanon.core.outputs.models.study import FirstTable, Model, Study, counts_persons
 from fedanon.core.page.wording import counted, listed
+from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
 
+MOST_NAMED = 3  # in plain words
 SHOW = "The models show"
 LINKER_LEARNS = (
     "The coordinator, as linker, gets a keyed token for everyone whom a site holds. It learns how many persons each "
@@ -79,16 +82,39 @@ def _promises(release: Release, study: Study, sites: int) -> list[str]:
 
 
 def in_plain_words(study: Study, named: Named) -> Plain:
-    parts = ["a table that describes the patients"] * (len(study.regressions) < len(study.models))
-    if outcomes := dict.fromkeys(named(model.explains.name) for model in study.regressions):
-        parts.insert(0, f"figures on what goes with {listed(outcomes)}")
-    sample = [["Factor", "Ratio", "Likely range"], ["Older by a year", "1.04", "1.03 to 1.05"]]
+    subjects = list(dict.fromkeys(_subject(model, named) for model in study.models))
+    more = f"; and {len(subjects) - MOST_NAMED} more" * (len(subjects) > MOST_NAMED)
     return Plain(
-        [f"Slightly blurred totals over all hospitals, and from them {listed(parts)}. No patient's record leaves."],
         [
-            "Comparing two similar analyses can hint at a fact about one patient. Many, aimed at that patient, can "
-            "make it nearly certain. Check what was asked before."
+            f"Slightly blurred totals for all hospitals together, and from them: {'; '.join(subjects[:MOST_NAMED])}"
+            f"{more}. No patient's row leaves."
         ],
-        [f"It uses {len(study.models)} of the analyses that this hospital allows in all."],
-        sample if study.regressions else [],
+        [
+            "Comparing two similar analyses can hint at a fact about one patient. Analyses aimed at that patient can "
+            "make it nearly certain."
+        ],
+        [f"It uses up {len(study.models)} of the limited number of analyses that this hospital allows."],
+        _sample(study.models[0], named),
     )
+
+
+def _subject(model: Model, named: Named) -> str:
+    if isinstance(model, FirstTable):
+        described = listed(named(column.name) for column in model.columns[len(model.by) :])
+        by = f", by {listed(named(column.name) for column in model.by)}" * bool(model.by)
+        return f"counts or averages of {described}{by}"
+    factors = dict.fromkeys(named(column.name) for term in model.terms for column in term.columns)
+    return f"how {named(model.explains.name)} depends on {listed(factors)}"
+
+
+def _sample(model: Model, named: Named) -> list[list[str]]:
+    if isinstance(model, FirstTable):
+        columns, heading, of_number, figures = model.columns, "Number", "known", ("412", "97")
+    else:
+        columns, heading, of_number = [term.columns[0] for term in model.terms], named(model.explains.name), "higher"
+        figures = ("2.4 more", "0.7 less") if model.kind == "linear" else ("30% more", "20% less")
+    rows = [["Patients with", heading]]
+    for column, figure in zip(dict.fromkeys(columns), figures, strict=False):
+        value = invented.value(column, 1) if isinstance(column.domain, CategoryDomain) else of_number
+        rows.append([f"{named(column.name)}: {value}", figure])
+    return rows
