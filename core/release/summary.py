@@ -1,6 +1,6 @@
 """A release for a lawyer: six questions, answered in 300 words with no symbol and no term of ours.
 
-Each output supplies its own sentences. Only a long list of columns takes it past that, since none may be left out.
+Each output supplies its own sentences. Many columns or outputs take it past that, since no column or risk is left out.
 """
 
 import math
@@ -20,7 +20,7 @@ MOST_WORDS = 300
 ASKS, PATIENTS, READ = "Who asks, and why", "Which patients", "What is read"
 LEAVES, RISKS = "What leaves the hospital", "What could go wrong for a patient"
 RULES_OUT = "What saying yes rules out later"
-_FOR_GOOD = "The asker and all participating institutions get this, and can pass it on."
+_FOR_GOOD = "The asker and participating institutions can keep and share this."
 _MORE = " … (more in the exact terms)"
 
 
@@ -80,7 +80,7 @@ def _asks(release: Release, setting: Setting) -> str:
         if text := release.study.facts.get(name):
             facts.append(f"{name.lower()}: {textwrap.shorten(text, 60, placeholder=_MORE)}")
     asks = f"{setting.asker} asks{', and gives no purpose' * (not release.purpose)}."
-    return asks + f" Nobody has checked what it states: {'; '.join(facts)}." * bool(facts)
+    return asks + f" Its own words, unchecked: {'; '.join(facts)}." * bool(facts)
 
 
 def _patients(release: Release, setting: Setting, named: Named) -> str:
@@ -91,9 +91,9 @@ def _patients(release: Release, setting: Setting, named: Named) -> str:
         for one in release.conditions
     ]
     if index := release.timeline.index:
-        day = f"their first {listed(map(_spaced, index.events), 'or')}" if index.events else named(str(index.date))
-        before = f" and for {index.observed_before:,} days before" * bool(index.observed_before)
-        tests.insert(0, f"who were in the hospital's care on the day of {day}{before}")
+        events, day = listed(map(_spaced, index.events), "or"), named(str(index.date))
+        before = f", after at least {index.observed_before:,} days in care" * bool(index.observed_before)
+        tests.insert(0, (f"with a first recorded {events}" if events else f"in care on the day “{day}”") + before)
     return f"Those {where}, {', and '.join(tests)}." if tests else f"All {where}."
 
 
@@ -113,8 +113,8 @@ def _read(release: Release, outputs: list[Output[Any, Any]], named: Named) -> It
         links = any(output.demands.links_persons for output in outputs)
         names = [person.id, *filter(None, [person.order_by]), *(person.compared if links else ())]
         others = [name for name in dict.fromkeys(names) if name not in (one.name for one in columns)]
-        how = "leaves only as scrambled codes, and is not published" if links else "stays here"
-        yield from [f"To count each patient once, also {listed(map(named, others))}. That {how}."] * bool(others)
+        how = "sent only scrambled, never published" if links else "never sent"
+        yield from [f"To count each patient once, also {listed(map(named, others))}: {how}."] * bool(others)
 
 
 def _spaced(name: str) -> str:

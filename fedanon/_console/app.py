@@ -20,6 +20,7 @@ from fedanon._console.pages import (
     health,
     launches,
     proposals,
+    recovery,
     releases,
     requests,
 )
@@ -67,7 +68,7 @@ def make_app(console: Console) -> Flask:
     app.before_request(guards.admit)
     app.after_request(guards.protect)
     app.register_error_handler(Exception, _error_page)
-    about_data = (requests, proposals, books) if card.role == "site" else ()
+    about_data = (requests, proposals, books, recovery) if card.role == "site" else ()
     for part in (entrance, *about_data, audit, health, releases, compose, count, launches):
         app.register_blueprint(part.routes)
     return app

@@ -35,7 +35,8 @@ _LABELS = {"age": "Age", "sex": "Sex", "zip": "ZIP code", "diagnosis": "Diagnosi
 _TIMELINE = {"events": {"stay": {"table": "visits"}}, "index": {"events": "stay"}}
 _OF_TIMELINE = {
     "readmitted": {"type": "flag", "events": "stay", "window": [1, 179], "label": "Readmission"},
-    "days_to_readmission": {"type": "number", "until": "stay", "window": [1, 179], "min": 0, "max": 179},
+    "days_to_readmission": {"type": "number", "until": "stay", "window": [1, 179], "min": 0, "max": 179}
+    | {"label": "Days to readmission"},
 }
 _STAYS = {"tables": {"visits": {"source": "patients.csv", "date": "admitted"}}}
 _READ = [*_LABELS, "stay"]
@@ -52,7 +53,7 @@ _POLICY = {
     "allow_models": True,
     "count_allowance": 5.0,
     "counts_beside_views": True,
-    "cohort": _READ,
+    "cohort": [*_READ, "index"],
     "strata": _READ,
     "together": [_READ],
     "derived": ["flag", "days"],

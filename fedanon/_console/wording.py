@@ -19,6 +19,7 @@ _PLACES = {
     r"synthesize": "“Download synthetic rows”",
 }
 _COMMAND = re.compile(r"(^|[.:] )?`fedanon ([^`]*)`")
+_EITHER = re.compile(r"(?:in|on) the console(?:'s page of the ledger,)? or with (?=`fedanon )")
 _RUNNING = re.compile(r"\b([Rr])un(s?) (?=`fedanon )")
 
 
@@ -35,4 +36,4 @@ def in_console(message: object) -> str:
         command = _COMMAND.match(found.string, found.end())
         return found[0] if command is None or place(command) == command[0] else f"{'Uu'[found[1] == 'r']}se{found[2]} "
 
-    return _COMMAND.sub(place, _RUNNING.sub(use, str(message)))
+    return _COMMAND.sub(place, _RUNNING.sub(use, _EITHER.sub("on ", str(message))))

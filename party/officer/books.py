@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fedanon.core.errors import InputError
+from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.members.home import Home
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.fits import Fits
@@ -25,6 +25,11 @@ PRICE_OF_ABANDONING = (
     "An abandoned view is never finished, and its stored rows are erased. Part of it may have been opened, so its "
     'persons still count as published, and persons = "new" leaves them out for good. The officer of every site '
     "that lists it as stopped must abandon it before the next view can run."
+)
+PRICE_OF_A_LOSS = (
+    "Ask your steward first whether a backup has them. Otherwise this site forgets what was lost. The other sites that "
+    "took part tell it of that when they next share a release, and it can then catch up. What none of them tells is "
+    "spent or published without counting, so those patients could be published again."
 )
 
 
@@ -99,6 +104,14 @@ class Books:
     def require_whole(self) -> None:
         """Raise RefusedError, with how to restore it, if the budget or the ledger of views has lost an entry."""
         require_whole(self.home.state)
+
+    def loss(self) -> str:
+        """What `require_whole` would say, or nothing."""
+        try:
+            self.require_whole()
+        except RefusedError as error:
+            return str(error)
+        return ""
 
     def accept_loss(self, reason: str) -> list[str]:
         """Go on without entries that no backup has. Returns the files that had lost some."""

@@ -48,5 +48,5 @@ def _spent(job: Job, budget: Budget) -> list[str]:
     if not (costs := costs_of(job.release)):
         return []
     more = max(budget.room_for(*costs) - 1, 0)
-    left = f"room for {counted(more, 'more request')}" if more else "no room for another request"
-    return [f"It uses up part of this hospital's lifetime allowance for such results, leaving {left} like this."]
+    left = f"room for {counted(more, 'more such request')}" if more else "no room for another such request"
+    return [f"This hospital's lifetime privacy allowance then has {left}."]

@@ -5,6 +5,7 @@ import pytest
 
 from fedanon._console.accounts import Accounts
 from fedanon._console.demo import DECIDING, HUB
+from fedanon.core.release.summary import MOST_WORDS
 from fedanon.core.spec.dictionary import load_dictionary
 from tests.support.browser import CHROMIUM, Person, Stage
 from tests.support.commands import fedanon
@@ -58,6 +59,7 @@ def test_a_table_and_statistics_from_the_form_through_approval_to_a_verified_dow
     for column, first_letter in (("age", "C"), ("sex", "C"), ("diagnosis", "S")):
         page.locator(f'[name="role.{column}"]').press(first_letter)
     researcher.sees("in groups of at least 10")
+    researcher.fills({"index.events": ["stay"]})
     researcher.presses("checkbox", "Publish figures", "Space")
     page.locator('[name="statistics.0.kind"]').press("C")
     researcher.fills({"statistics.0.by": ["diagnosis"]})
@@ -78,6 +80,7 @@ def test_a_table_and_statistics_from_the_form_through_approval_to_a_verified_dow
     officer.looks_at("waiting", FIRST)
     officer.opens(FIRST, "What could go wrong for a patient", "request")
     assert "birth date" in officer.text and "whose age is at least 18" in officer.text and "ε" not in officer.text
+    assert 200 < len(officer.page.locator("#summary").inner_text().split()) <= MOST_WORDS
     officer.presses("summary", "The exact terms")
     officer.looks_at("exact-terms", "It is inside this site's policy.")
     officer.presses("checkbox", "I have read", "Space")
@@ -113,15 +116,15 @@ def test_a_follow_up_adds_every_other_column(stage, tmp_path):
     assert not [
         key for key in ("k", "means", "persons") if researcher.page.locator(f'[name="view.{key}"]').is_visible()
     ]
-    added = {"zip": "quasi", "days": "sensitive"}
+    added = {"zip": "quasi"} | dict.fromkeys(["days", "readmitted", "days_to_readmission"], "sensitive")
     researcher.fills({f"role.{column}": role for column, role in added.items()})
     researcher.looks_at("follow-up", f"It follows {FIRST}")
     stage.researcher.submits("Review and launch", "Ask the sites")
     stage.researcher.submits("Ask the sites", "The sites have been asked")
-    stage.officer.opens(name, "adding ZIP code and days in hospital")
+    stage.officer.opens(name, "adding ZIP code, days in hospital", "request-follow-up")
     assert "override would" not in stage.officer.text
     stage.approve(name)
-    assert {"age", "sex", "diagnosis", *added} <= set(researcher.gets_verified(tmp_path, name).view)
+    assert set(stage.columns) <= set(researcher.gets_verified(tmp_path, name).view)
 
     composes(researcher, "Later", {})
     with researcher.page.expect_navigation():
@@ -130,20 +133,37 @@ def test_a_follow_up_adds_every_other_column(stage, tmp_path):
     assert latest.startswith(name)
 
 
-def test_a_private_sample_and_ratios_on_a_timeline_adjusted_for_age(stage, tmp_path):
+@pytest.mark.parametrize("part", [slice(3), slice(3, None)])
+def test_a_private_sample_of_every_column(stage, tmp_path, part):
+    """In two parts, since too few of the demo's patients share a row of all."""
+    researcher, shown, name = stage.researcher, stage.columns[part], f"Sample of {stage.columns[part][0]}"
+    composes(researcher, name, {"view.kind": "private", "view.private.epsilon": "4", "view.private.rate": "0.7"})
+    researcher.fills({f"role.{column}": "quasi" for column in shown})
+    researcher.presses("summary", "Less detail")
+    for field in researcher.page.locator('[name^="detail."]').all():
+        field.press("End")
+    researcher.looks_at("compose-private", "What the run takes")
+    launches(stage, name)
+    assert set(shown) <= set(researcher.gets_verified(tmp_path, name).view)
+
+
+def test_statistics_of_every_column_and_ratios_on_a_timeline_adjusted_for_age(stage, tmp_path):
     researcher = stage.researcher
-    composes(researcher, "Readmission", {"view.kind": "private", "role.sex": "quasi", "statistics": True})
-    researcher.fills({"index.events": "stay", "statistics.0.kind": "hazards", "statistics.0.event": "readmitted"})
+    composes(researcher, "Readmission", {"view": False, "statistics": True})
+    researcher.fills({"index.events": ["stay"], "statistics.0.kind": "hazards", "statistics.0.event": "readmitted"})
     researcher.fills({"statistics.0.time": "days_to_readmission", "statistics.0.covariates": ["age", "sex"]})
     researcher.presses("summary", "Less detail")
     researcher.fills({"detail.age": "step 50", "detail.days_to_readmission": "step 60"})
     researcher.submits("Add a question", "Question 2")
     researcher.fills({"statistics.1.kind": "count", "statistics.1.by": ["zip", "diagnosis", "days"], "persons": "900"})
     researcher.sees("too many cells")
-    researcher.fills({"statistics.1.by": ["zip", "diagnosis"]})
+    researcher.fills({"statistics.1.by": ["days"]})  # which takes its tick away
+    researcher.submits("Add a question", "Question 3")
+    researcher.fills({"statistics.2.kind": "mean", "statistics.2.column": "days"})
     launches(stage, "Readmission")
-    result = researcher.gets_verified(tmp_path, "Readmission")
-    assert "sex" in result.view and "age" in result.statistics["hazards_1"].to_csv()
+    figures = researcher.gets_verified(tmp_path, "Readmission").statistics
+    assert "age" in figures["hazards_1"].to_csv() and {"zip", "diagnosis"} <= set(figures["count_2"])
+    assert len(figures["mean_3"]) == 1
 
 
 def test_synthetic_rows_of_every_column(stage, tmp_path):
@@ -297,6 +317,61 @@ def test_a_request_that_the_policy_has_approved_says_so(stage):
         eventually(lambda: stage.officer.page.reload() and "Approved by this hospital's standing" in stage.officer.text)
         assert "I have read" not in stage.officer.text
         stage.officer.gives_reason("Decline it", "Not now", "Decline", "Declined")
+
+
+def test_an_officer_accepts_a_loss_and_catches_up(stage):
+    researcher, officer, own = stage.researcher, stage.officer, stage.officers[DECIDING]
+    spent = own.books.all()[0].budget.spent()
+    (own.books.home.state / "budget.sqlite").unlink()
+    officer.opens("Waiting", "has lost records")
+    officer.opens("See what can be done", "Go on without them", "loss")
+    officer.gives_reason("Go on without them", "No backup", "Accept the loss", "goes on without what was lost")
+
+    stage.demo.ask(name="Behind", **COUNTS)
+    stage.approve("Behind")
+    researcher.opens("Requests", "Refused")
+    researcher.opens("Behind", "must catch up, on the page “Budget and views”", "refused")
+    officer.opens("Waiting", "until an officer catches up")
+    officer.opens("See what was missed", FIRST, "catch-up")
+    officer.submits("Catch up now", "It is charged", "caught-up")
+    assert own.books.all()[0].budget.spent() == spent != (0, 0)
+    officer.opens("Waiting", "Nothing waits")
+    assert "catches up" not in officer.text
+    stage.demo.ask(name="Caught up", **COUNTS)
+    stage.approve("Caught up")
+    eventually(lambda: own.approvals.past(1)[0].state.stage == "done")
+
+
+def test_an_officer_declines_one_proposal_and_accepts_another(stage):
+    officer, hub, books = stage.officer, stage.demo.homes[HUB].path, stage.officers[DECIDING].books
+    wider = hub / "wider.toml"
+    wider.write_text(f'{(hub / "columns.toml").read_text()}\n[columns.smoker]\ntype = "category"\nvalues = ["n", "y"]')
+
+    def reads(note):
+        assert not fedanon("propose", hub, "--dictionary", wider, "--site", DECIDING, "--note", note).returncode
+        officer.opens("Waiting", "proposes a change")
+        officer.opens("Read the proposal", note, "proposal")
+
+    reads("<i>Smoking</i>")
+    officer.gives_reason("Decline it", "Say why", "Decline", "You declined the proposal")
+    assert "smoker" not in books.dataset("patients").dictionary.columns
+    reads("For the second year")
+    officer.presses("checkbox", "I have read", "Space")
+    officer.submits("Accept", "You accepted the proposal")
+    eventually(lambda: "smoker" in books.dataset("patients").dictionary.columns)
+    officer.opens("Policy", "smoker")
+
+
+def test_an_officer_retires_a_site(stage):
+    officer, own = stage.officer, stage.officers[DECIDING]
+    officer.opens("Budget and views", "If a hospital has left for good")
+    officer.presses("summary", "If a hospital has left")
+    officer.opens("Retire south", "published a second time", "retire")
+    assert "south is still a member" in officer.text
+    officer.page.get_by_label("Why").fill("It has closed")
+    officer.submits("Retire south", "Retired: south")
+    [entry] = own.audit.about("site retired")
+    assert (entry["by"], entry["reason"]) == ("officer ann", "It has closed")
 
 
 def test_an_upload_keeps_its_files_after_an_error(stage, tmp_path):

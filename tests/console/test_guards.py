@@ -33,6 +33,7 @@ ALLOWED = {
     ),
     **dict.fromkeys(["books.withdraw_override", "books.drop_rows", "books.abandon", "books.finish"], OFFICER),
     **dict.fromkeys(["books.reinstate", "books.accept_turnover"], OFFICER),
+    **dict.fromkeys(["recovery.accept_loss", "recovery.catch_up", "recovery.retire"], OFFICER),
     **{
         f"releases.{name}": set(ROLES)
         for name in ("listed", "show", "report", "file", "archive", "numeric", "synthetic")

@@ -33,9 +33,13 @@ class Persons:
             fields["cohort"] = choice("An agreed cohort", "None", agreed, "in place of the conditions below")
         if sets := dictionary.timeline.sets:
             index = dictionary.timeline.index
-            usual = f"As agreed, if a column counts from it: {day_zero(index)}" if index else "None"
-            firsts = [(name, f"The first {events.label or name}") for name, events in sets.items()]
-            fields["index.events"] = choice("Day zero", usual, firsts, "whoever has none is left out")
+            usual = f" Unless you choose, columns count from {day_zero(index)}." if index else ""
+            firsts = [(name, events.label or name) for name, events in sets.items()]
+            hint = f"Whoever has none is left out.{usual}"
+            fields["index.events"] = boxes("Day zero is each person's first of", firsts, hint)
+            dates = [(one.source, one.settings.label or name) for name, one in _dates(dictionary)]
+            fields |= {"index.column": choice("Or their own date", "None", dates)} if dates else {}
+            fields["index.date"] = day("Or one day for everyone")
             fields["index.observed_before"] = Parsed("Days observed before it", number, description="at least")
         for name, label in columns(dictionary):
             fields |= _condition_fields(name, label, dictionary.columns[name])
@@ -49,14 +53,29 @@ class Persons:
         )
         if sheet["cohort"] and conditions:
             raise InputError("Choose either an agreed cohort, or conditions of your own.")
-        index = filled((key, sheet[f"index.{key}"]) for key in ("events", "observed_before"))
-        if index and "events" not in index:
-            index = self._dictionary.document.get("index", {}) | index
-        return filled([("index", index), ("cohort", sheet["cohort"] or conditions)])
+        return filled([("index", self._index(sheet)), ("cohort", sheet["cohort"] or conditions)])
+
+    def _index(self, sheet: Sheet) -> dict[str, Any]:
+        chosen = filled((key, sheet[f"index.{key}"]) for key in ("events", "column", "date"))
+        if len(chosen) > 1:
+            raise InputError("Choose day zero in one way only: by events, or by a date.")
+        origin = {key.replace("column", "date"): value for key, value in chosen.items()}
+        if (before := sheet["index.observed_before"]) is None:
+            return origin
+        if not (origin := origin or self._dictionary.document.get("index")):
+            raise InputError("Days observed before it: choose day zero too.")
+        return origin | {"observed_before": before}
 
     def columns_in(self, cohort: str | dict[str, Any] | None) -> list[str]:
         """Those that a release must declare for this cohort."""
         return list(self._dictionary.document["cohorts"].get(cohort, ()) if isinstance(cohort, str) else cohort or ())
+
+
+def _dates(dictionary: Dictionary) -> Iterator[tuple[str, Column]]:
+    """The columns that are a date in the persons' own table."""
+    for name, column in dictionary.columns.items():
+        if column.settings.type == "date" and column.own_sources and not column.over_all_rows:
+            yield name, column
 
 
 def _condition_fields(name: str, label: str, column: Column) -> dict[str, Any]:

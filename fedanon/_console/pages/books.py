@@ -7,9 +7,9 @@ from flask import Blueprint, abort, render_template, request, url_for
 from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
 from fedanon._console.context import PAGE_ROWS, Page, account, console, done, officer, open_to, rows_skipped
-from fedanon.core.errors import DataError, InputError, RefusedError
+from fedanon.core.errors import DataError, InputError
 from fedanon.core.release.guarantee import in_a_line
-from fedanon.party.officer.books import PRICE_OF_ABANDONING, PRICE_OF_DROPPING, Book, View
+from fedanon.party.officer.books import PRICE_OF_A_LOSS, PRICE_OF_ABANDONING, PRICE_OF_DROPPING, Book, View
 from fedanon.party.officer.turnover import PRICE_OF_ACCEPTING
 from fedanon.party.officer.withdrawals import PRICE_OF_FINISHING, PRICE_OF_REINSTATING, WithdrawnList
 
@@ -19,11 +19,8 @@ routes = Blueprint("books", __name__)
 @routes.get("/ledger")
 @open_to(OFFICER, STEWARD)
 def ledger() -> Page:
-    own, skip, loss = officer(), rows_skipped(), None
-    try:
-        own.books.require_whole()
-    except RefusedError as error:
-        loss = str(error)
+    own, skip = officer(), rows_skipped()
+    loss = own.books.loss()
     books: list[dict[str, Any]] = [
         {
             "dataset": book.dataset,
@@ -39,6 +36,8 @@ def ledger() -> Page:
             "withdrawals": _withdrawals(book),
             "unlisted": own.withdrawals.unlisted(book),
             "turnover": own.turnovers.waiting(book.dataset),
+            "partners": own.retiring.candidates(book),
+            "retired": own.retiring.retired(book),
         }
         for book in own.books.all()
     ]
@@ -53,8 +52,10 @@ def ledger() -> Page:
             "finish": PRICE_OF_FINISHING,
             "reinstate": PRICE_OF_REINSTATING,
             "turnover": PRICE_OF_ACCEPTING,
+            "loss": PRICE_OF_A_LOSS,
         },
-        error=loss,
+        officer=own,
+        loss=loss,
     )
 
 

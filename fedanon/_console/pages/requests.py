@@ -69,7 +69,7 @@ def override(code: str) -> Page:
     own, fault = officer(), None
     if not (pending := _pending(code)) or not (book := own.books.of(pending.job.request.dataset)):
         return _page(code)
-    if not _may_override(pending):
+    if not own.overrides.can_help(pending.job):
         return _page(code, InputError("An override cannot help this request, or one is recorded already."))
     own.books.require_whole()
     with _reading:
@@ -135,10 +135,6 @@ def _pending(code: str) -> Pending | None:
     return next((one for one in officer().approvals.pending() if one.code == code), None)
 
 
-def _may_override(pending: Pending) -> bool:
-    return any("ledger of views will refuse" in one.text for one in officer().approvals.forecast(pending.job))
-
-
 def _page(code: str, error: FedanonError | None = None) -> Page:
     own, status = officer(), status_code(error) if error else 200
     if (pending := _pending(code)) is None:
@@ -153,7 +149,7 @@ def _page(code: str, error: FedanonError | None = None) -> Page:
         brief=brief,
         seal=own.approvals.seal(pending, brief),
         is_mine=pending.is_approved_by(own.name),
-        may_override=_may_override(pending),
+        may_override=own.overrides.can_help(pending.job),
         rules=dataset and rules.main_rules(dataset.policy),
         gauges=book and rules.gauges(book.budget, pending.job.release),
         error=error and str(error),
