@@ -14,4 +14,5 @@ def plain_follow_up(release: Release, named: Named) -> Plain:
     news = [f"{added} for its patients"] * bool(added) + ["any new patients"] * release.linked
     extends = f"It extends the published table “{shortened(followed_by(release).name, 60)}”"
     extends += f", adding {', and '.join(news)}." if news else "."
-    return replace(view, leaves=[*view.leaves, extends], rules_out=[f"Publishing {added} anew."] * bool(added))
+    anew = [f"Publishing {added} anew."] * bool(added)
+    return replace(view, leaves=[*view.leaves, extends], rules_out=[*view.rules_out, *anew])

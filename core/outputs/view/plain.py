@@ -21,8 +21,9 @@ def plain_view(release: Release, named: Named) -> Plain:
     shown = "shuffled within the group" if view.form == "permuted" else "only for the whole group"
     shown += ", with averages" * (view.means or view.form == "centroid")
     table = f"A table with one nameless row per {who}, in groups of at least {view.k}. It shows {quasi} {shown}"
+    apart = ", each shuffled within the group" * (len(release.sensitive) > 1 and not linked_groups(release))
     return Plain(
-        [f"{table}{f'; {sensitive} exactly' * bool(sensitive)}."],
+        [f"{table}{f'; {sensitive} exactly{apart}' * bool(sensitive)}."],
         list(_risks(release, named)),
         ["Another table of these patients, unless it only extends this one or an officer overrides that."],
         sample(release, named),

@@ -62,7 +62,7 @@ class Persons:
         origin = {key.replace("column", "date"): value for key, value in chosen.items()}
         if (before := sheet["index.observed_before"]) is None:
             return origin
-        if not (origin := origin or self._dictionary.document.get("index")):
+        if not (origin := origin or self._dictionary.document.get("index", {})):
             raise InputError("Days observed before it: choose day zero too.")
         return origin | {"observed_before": before}
 
