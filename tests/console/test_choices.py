@@ -1,4 +1,4 @@
-"""Every choice that the demo's form offers. Either the form says what is amiss, or the sites' rules and data allow it."""
+"""Every choice that the demo's form offers: the sites' rules allow it, and their data fits it."""
 
 import pytest
 from werkzeug.datastructures import MultiDict
