@@ -11,6 +11,8 @@ from fedanon.core.spec.limits import MAX_NAME
 from fedanon.core.spec.model import Strict
 
 MOST_VIEWS = 100
+# Among the settings of a series that has a refinement: the number of the latest.
+REFINED_IN = "refined_in"
 
 _Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 _Text = Annotated[str, Field(max_length=MAX_NAME)]
@@ -49,6 +51,12 @@ class Followed(Strict):
     @property
     def trees(self) -> int:
         return len(self.classes)
+
+    @property
+    def refined_in(self) -> int:
+        """The number of the latest view that was a refinement, or 0."""
+        number = self.settings.get(REFINED_IN)
+        return number if isinstance(number, int) else 0
 
     def added_in(self, name: str) -> int:
         """The number of the view that added a column. One that is not known here is the follow-up's own."""

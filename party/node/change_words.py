@@ -50,6 +50,8 @@ _MEANINGS = {
     "together": "One patient's values may be shown side by side for {added}. Whoever knows one may read the others.",
     "strata": "{added} may be kept exact wherever the groups are large enough.",
     "allow_follow_ups": "Later releases may add columns and patients to a table that has been published.",
+    "allow_refinement": "Later releases may cut a published table's groups into smaller ones, which say more about "
+    "the same patients.",
     "allow_linked_layer": "If this site is the largest, its patients who are also at another may be found out.",
     "allow_models": "Regressions and first tables may be published. They are blurred, but are not differentially "
     "private, and several of them can hint at one patient's outcome.",

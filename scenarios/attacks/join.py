@@ -4,6 +4,7 @@ A row whose value fits only one row of the other view is the same person's. That
 the two have fewer persons in common than either holds.
 """
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -19,10 +20,11 @@ def attack(stage: Stage) -> Result:
     stage.require_ids()
     added, earlier = stage.without_a_quasi_identifier()
     with tempfile.TemporaryDirectory(prefix="fedanon-") as folder:
-        state = Path(folder)
+        state, copy = Path(folder, "state"), Path(folder, "copy")
         first = earlier.joint(state)
         if first is None:
             raise RefusedError("These persons cannot meet the requirements. Lower k or l.")
+        refined = _score(stage, first, _refined(stage, first, shutil.copytree(state, copy)))
         # The follow-up goes first, as the ledgers let only the latest view be followed.
         followed = _score(stage, first, stage.following(first).joint(state, first))
         for site in stage.tables:
@@ -32,10 +34,16 @@ def attack(stage: Stage) -> Result:
         f"A view of {first.persons:,} persons is published without {added}, and then one with it. The attacker knows "
         f"everyone's quasi-identifiers, and looks for rows whose {stage.secret} fits only one row of the other view.",
         ("rows joined", f"rows among under {stage.k}", f"under {stage.ell} values left", "value found", "loss"),
-        {"override": overridden, "follows": followed},
+        {"override": overridden, "follows": followed, "refine": refined},
         "A joined row belongs to a person who is in both of its classes. A follow-up keeps the classes, so its rows "
-        f"can be joined too, but that narrows nobody down. The price is its loss: no class was cut by {added}.",
+        f"can be joined too, but that narrows nobody down. The price is its loss: no class was cut by {added}. "
+        "A refinement cuts within the classes, and leaves the earlier values with them.",
     )
+
+
+def _refined(stage: Stage, first: Reader, state: Path) -> Reader | None:
+    """Down to half the k, since few classes have room for two of the same."""
+    return stage.following(first, refine=True, k=max(stage.k // 2, 2)).joint(state, first)
 
 
 def _score(stage: Stage, first: Reader, second: Reader | None) -> tuple[Cell, ...]:

@@ -24,7 +24,9 @@ class Reader:
         view, column = read_view(release, files), release.sensitive[0]
         self.published, self.persons, self.sizes, self.loss = view, view.persons, view.sizes, view.loss
         self.missing = column.domain.size
-        classes, values = np.repeat(np.arange(view.classes), view.sizes), view.codes[column.name]
+        # After a refinement the values stay with groups of classes, and those are all that a reader can go by.
+        self._group_of = view.groups.get(column.name, np.arange(view.classes))
+        classes, values = np.repeat(self._group_of, view.sizes), view.codes[column.name]
         # A cell is one value in one class.
         self._cells, self.counts = np.unique(classes * (self.missing + 1) + values, return_counts=True)
         self.cell_class, self.cell_value = np.divmod(self._cells, self.missing + 1)
@@ -35,7 +37,7 @@ class Reader:
         return found | {MARK: np.broadcast_to(self._marked, len(codes[self.published.axes[0].name]))}
 
     def classes(self, codes: Codes) -> NDArray[np.int64]:
-        return follow_cuts(self.published, self.positions(codes))
+        return self._group_of[follow_cuts(self.published, self.positions(codes))].astype(np.int64)
 
     def cells(self, classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int64]:
         """The cell of each (class, value), or -1 where the class does not hold the value."""

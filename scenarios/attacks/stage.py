@@ -148,9 +148,10 @@ class Stage:
             columns={name: own for name, own in document["columns"].items() if name != free[-1]}
         )
 
-    def following(self, first: Reader) -> Self:
+    def following(self, first: Reader, **settings: Any) -> Self:
         """The release as a follow-up of that view. A scenario signs nothing, so there is no manifest."""
-        return self.with_view(follows=summary_of(first.release, list(self.tables), b"", first.files).model_dump())
+        followed = summary_of(first.release, list(self.tables), b"", first.files)
+        return self.with_view(follows=followed.model_dump(), **settings)
 
     @property
     def k(self) -> int:

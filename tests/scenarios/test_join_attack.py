@@ -1,4 +1,4 @@
-"""Two views are joined by their sensitive values. That harms after an override, and not after a follow-up."""
+"""Two views are joined by their sensitive values. That harms after an override, and not within a series."""
 
 import pytest
 
@@ -16,11 +16,12 @@ def stage(tmp_path_factory):
 
 
 def test_joined_rows_narrow_persons_down_only_after_an_override(stage):
-    (*overridden, loss), (*followed, follow_up_loss) = join.attack(stage).rows.values()
+    (*overridden, loss), (*followed, follow_up_loss), (*refined, refined_loss) = join.attack(stage).rows.values()
     joined, few, narrowed, found = (share.count for share in overridden)
     assert joined > 100 and few > 50 and narrowed >= found > 0
     assert followed[0].count > 100 and [share.count for share in followed[1:]] == [0, 0, 0]
-    assert follow_up_loss > loss
+    assert [share.count for share in refined[1:]] == [0, 0, 0]
+    assert follow_up_loss > max(loss, refined_loss)
 
 
 def test_it_needs_ids_and_a_quasi_identifier_to_add(stage):

@@ -8,6 +8,7 @@ from fedanon.core.outputs.follow_up.columns import (
     added_columns,
     definition_of,
     followed_by,
+    has_groups,
     rules_of,
 )
 from fedanon.core.outputs.follow_up.summary import SHARED_SETTINGS, person_of
@@ -30,9 +31,11 @@ def check_follow_up(release: Release) -> None:
     for column in added:
         _check_added(release, column)
     _check_groups(release)
+    if settings_of(release).refine:
+        _check_refinement(release)
     headings = {heading_key(name): name for name in release.columns}
     for column in release.sensitive:
-        if followed.added_in(column.name) > 1 and (name := headings.get(heading_key(group_heading(column.name)))):
+        if has_groups(release, column) and (name := headings.get(heading_key(group_heading(column.name)))):
             raise InputError(f"columns.{name}: a follow-up writes this name beside {column.name}. Rename a new column.")
 
 
@@ -75,6 +78,13 @@ def _check_settings(release: Release) -> None:
         own, earlier = getattr(view, key), followed.settings.get(key)
         # Earlier labels are copied, so new ones may be rounded where those were not.
         may_differ = (key == "means" and not own) or (key == "bounds" and "cuts" not in (own, earlier))
+        if key == "k" and isinstance(earlier, int) and own < earlier:
+            if view.refine:
+                continue
+            raise InputError(
+                f"view.k: is {own}, but the view that this one follows has {earlier}. Give it the same, or add "
+                "refine = true to cut that view's classes further."
+            )
         if own != earlier and not may_differ:
             raise InputError(
                 f"view.{key}: is {json.dumps(own)}, but the view that this one follows has {json.dumps(earlier)}. "
@@ -125,12 +135,33 @@ def _check_copied(column: Column, earlier: EarlierColumn) -> None:
 
 
 def _check_added(release: Release, column: Column) -> None:
-    view, place = settings_of(release), f"columns.{column.name}"
-    if column.role == "quasi" and ((view.form, view.labels) != ("generalized", "hierarchy") or view.bounds == "cuts"):
+    place = f"columns.{column.name}"
+    if column.role == "quasi" and not _has_usual_labels(release):
         raise InputError(
             f'{place}: a follow-up can add a quasi-identifier only with form = "generalized", labels = "hierarchy" '
             'and no bounds = "cuts". No cut is made on it, and the other forms show a class\'s own values.'
         )
+
+
+def _check_refinement(release: Release) -> None:
+    if not _has_usual_labels(release):
+        raise InputError(
+            'view.refine: only a view with form = "generalized", labels = "hierarchy" and no bounds = "cuts" can be '
+            "cut further. Remove refine."
+        )
+    declared = {column.name for column in release.sensitive}
+    for earlier in followed_by(release).columns:
+        if earlier.rules and earlier.role == "sensitive" and earlier.name not in declared:
+            advice = "Declare it as it was published" if earlier.present else "It was left out for good"
+            raise InputError(
+                f"view.refine: every new cut must meet the rules of {earlier.name}, which is no sensitive column "
+                f"here. {advice}, {'or' if earlier.present else 'so'} remove refine."
+            )
+
+
+def _has_usual_labels(release: Release) -> bool:
+    view = settings_of(release)
+    return (view.form, view.labels) == ("generalized", "hierarchy") and view.bounds != "cuts"
 
 
 def _check_groups(release: Release) -> None:

@@ -24,7 +24,7 @@ def followed_by(release: Release) -> Followed:
 
 def for_new_persons(release: Release) -> Release:
     """The release by which a follow-up's new persons are a view like any other."""
-    return release.with_keys("view", follows=None, persons="new")
+    return release.with_keys("view", follows=None, refine=False, persons="new")
 
 
 def definition_of(column: Column) -> str:
@@ -44,6 +44,13 @@ def added_columns(release: Release) -> list[Column]:
     """The columns that no earlier view has."""
     earlier = {column.name for column in followed_by(release).columns}
     return [column for column in (*release.quasi, *release.sensitive) if column.name not in earlier]
+
+
+def has_groups(release: Release, column: Column) -> bool:
+    """Whether a column may stand at groups of classes: a follow-up added it, or its classes have been cut since."""
+    followed = followed_by(release)
+    is_refined = settings_of(release).refine or followed.refined_in > 0
+    return followed.added_in(column.name) > 1 or (is_refined and column.role == "sensitive")
 
 
 def added_groups(release: Release) -> list[Group]:

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, cast
 
 from fedanon.core.outputs.base import Cost, Demands, Named, Plain, Published, Scale
 from fedanon.core.outputs.follow_up.check import check_follow_up, require_unpublished
-from fedanon.core.outputs.follow_up.columns import followed_by
+from fedanon.core.outputs.follow_up.columns import followed_by, has_groups
 from fedanon.core.outputs.follow_up.plain import plain_follow_up
 from fedanon.core.outputs.follow_up.plan import describe_series
-from fedanon.core.outputs.view.files.read import NEW, read_view
+from fedanon.core.outputs.view.files.forest import read_trees
+from fedanon.core.outputs.view.files.read import COARSE, NEW, PARTITION
 from fedanon.core.outputs.view.output import ViewOutput
+from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.page.wording import counted
 
 if TYPE_CHECKING:
     from fedanon.core.members.roster import Roster
@@ -51,11 +54,15 @@ class FollowUpOutput(ViewOutput):
         require_unpublished(self.release, heading)
 
     def outline(self) -> list[str]:
-        return [
-            *super().outline(),
-            f"It follows {followed_by(self.release).name}: those persons stay in their groups, and what was published "
-            "of them does not change. Only new columns and new persons are added.",
-        ]
+        followed = followed_by(self.release)
+        how = (
+            f"their groups of at least {followed.settings.get('k')} are cut further, and their earlier sensitive "
+            "values stay with the groups for which they were published. New columns and new persons may be added."
+            if settings_of(self.release).refine
+            else "those persons stay in their groups, and what was published of them does not change. Only new columns "
+            "and new persons are added."
+        )
+        return [*super().outline(), f"It follows {followed.name}: {how}"]
 
     def uncovered(self) -> list[str]:
         return [*super().uncovered(), _OF_EARLIER_VIEWS, *[_AFTER_NEW_SEATS] * self.release.linked]
@@ -90,17 +97,23 @@ class FollowUpOutput(ViewOutput):
 
         return await publish_follow_up(ctx, self.release, cast("FollowUpSite | None", site), admitted)
 
+    def file_names(self) -> list[str]:
+        own = super().file_names()
+        return own + [COARSE + name for name in own] * settings_of(self.release).refine
+
     def optional_file_names(self) -> list[str]:
-        return [NEW + name for name in self.file_names()]
+        return [NEW + name for name in super().file_names()]
 
     def _check_files(self, files: Mapping[str, bytes], log: Sequence[bytes] | None) -> tuple[list[str], list[str]]:
         from fedanon.core.outputs.follow_up.verify import check_follow_up_files
 
         check_follow_up_files(self.release, files, log, None)
-        return (
-            ["added columns stand at nodes of the earlier trees, and the view meets the rules that it can show"],
-            [UNCHECKED_COPY, "that no person is in the view twice, or in a view outside its series"],
-        )
+        checked = ["added columns stand at nodes of the earlier trees, and the view meets the rules that it can show"]
+        unchecked = [UNCHECKED_COPY, "that no person is in the view twice, or in a view outside its series"]
+        if settings_of(self.release).refine:
+            checked.append(f"each class lies within one of {COARSE}{PARTITION}, with which its earlier values stay")
+            unchecked.append("that each new class meets the earlier columns' rules, and holds nobody who has left")
+        return checked, unchecked
 
     def report(self, files: Mapping[str, bytes]) -> Chapter:
         from fedanon.core.outputs.follow_up.report import follow_up_chapter
@@ -109,9 +122,14 @@ class FollowUpOutput(ViewOutput):
 
     def summary(self, files: Mapping[str, bytes]) -> dict[str, str]:
         followed = followed_by(self.release)
-        new = int(read_view(self.release, files).sizes[sum(followed.classes) :].sum())
+        trees = read_trees(files)
+        new = sum(int(tree.sizes.sum()) for tree in trees[followed.trees :])
         joined = f"{new:,} new" if new else "none new, or too few so far"
-        return super().summary(files) | {"Follows": f"{followed.name}, with all its persons and {joined}"}
+        lines = {"Follows": f"{followed.name}, with all its persons and {joined}"}
+        if settings_of(self.release).refine:
+            now = sum(len(tree.sizes) for tree in trees[: followed.trees])
+            lines["Refined"] = f"{counted(sum(followed.classes), 'class', 'classes')} into {now:,}"
+        return super().summary(files) | lines
 
     def cautions(self) -> list[str]:
         followed, items = followed_by(self.release), super().cautions()
@@ -120,9 +138,11 @@ class FollowUpOutput(ViewOutput):
                 f"A follow-up added {', '.join(added)}. Each has the means of a group of classes where means.json "
                 "lists it, and else comes from its label alone."
             )
-        if added := [column.name for column in self.release.sensitive if followed.added_in(column.name) > 1]:
+        if added := [column.name for column in self.release.sensitive if has_groups(self.release, column)]:
+            is_refined = settings_of(self.release).refine or followed.refined_in
+            cause = "The series has a refinement, and the sensitive columns" if is_refined else "A follow-up added"
             items.append(
-                f"A follow-up added {', '.join(added)}. Each is shuffled over the classes that share its _group "
+                f"{cause} {', '.join(added)}. Each is shuffled over the classes that share its _group "
                 "number, so within such a group it shows no effect of any quasi-identifier."
             )
         return items

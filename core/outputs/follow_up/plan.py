@@ -17,9 +17,13 @@ def what_is_added(release: Release) -> str:
     """A follow-up in one item."""
     followed, added = followed_by(release), added_columns(release)
     copied = [one.name for one in (*release.quasi, *release.sensitive) if one not in added]
+    view, fate = settings_of(release), "keep their persons"
+    if view.refine:
+        fate = f"had k = {followed.settings.get('k')}, and are cut further, down to k = {view.k}"
+        copied = [one.name for one in release.sensitive if one not in added]
     return (
         f"This is view {followed.views + 1} of a series, and follows {followed.name}, whose manifest's hash begins "
-        f"{followed.manifest[:16]}. Its {counted(sum(followed.classes), 'class', 'classes')} keep their persons. "
+        f"{followed.manifest[:16]}. Its {counted(sum(followed.classes), 'class', 'classes')} {fate}. "
         f"Copied as published: {_listed(copied)}. Added: {_listed(column.name for column in added)}."
     )
 
@@ -36,6 +40,12 @@ def _promises(release: Release) -> list[str]:
         "Nothing new is read of a person who has withdrawn from, or left, the site that supplied their row. They "
         "are missing in an added column, and do not count toward its k.",
     ]
+    if view.refine:
+        items.append(
+            "Each new class lies within an earlier one. It meets the earlier sensitive columns' rules on the values "
+            "that were read then, but those stay with the groups for which they were published. A class that holds "
+            "someone who has withdrawn or left is not cut."
+        )
     if view.insiders and release.linked:
         items.append("A site counts as an insider for the persons whom it holds today, or held at an earlier view.")
     if release.person is None:
@@ -74,7 +84,12 @@ def _reveals(release: Release) -> list[str]:
             else f"Warning: with randomness = 0, a group that is left whole has failed the rules of {_listed(ruled)}. "
             "That can give away the values of a class, as when only one class could be all alike."
         )
-    if quasi := [column.name for column in added if column.role == "quasi"]:
+    if settings_of(release).refine:
+        items.append(
+            "Narrower labels for persons who were published before, beside their earlier ones. A large class that "
+            "stays whole probably holds someone who has withdrawn or left, and one that is cut holds nobody who has."
+        )
+    elif quasi := [column.name for column in added if column.role == "quasi"]:
         items.append(
             f"No cut is made on {_listed(quasi)} for earlier persons. Labels are wide, so an "
             "analysis can adjust for an added quasi-identifier only in part."

@@ -9,9 +9,13 @@ import numpy as np
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.plan import what_is_added
+from fedanon.core.outputs.follow_up.stages import before_cuts
+from fedanon.core.outputs.follow_up.write import coarse_files
+from fedanon.core.outputs.view.files.forest import read_trees
 from fedanon.core.outputs.view.files.read import WITHHELD, read_view
 from fedanon.core.outputs.view.report.inference import LabelledClasses
 from fedanon.core.outputs.view.report.view import view_chapter
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.page.chapter import Chapter
 from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import counted, percent
@@ -25,11 +29,20 @@ def follow_up_chapter(release: Release, files: Mapping[str, bytes]) -> Chapter:
     view, followed = read_view(release, files), followed_by(release)
     groups = view.groups
     chapter = view_chapter(release, files, partial(_regrouped, groups))
-    earlier = int(view.sizes[: sum(followed.classes)].sum())
+    kept = read_trees(files)[: followed.trees]
+    earlier = sum(int(tree.sizes.sum()) for tree in kept)
     facts = [
         ["Kept from the view that this one follows", f"{earlier:,}"],
         ["New in this view", f"{view.persons - earlier:,}" if view.persons > earlier else "none, or too few so far"],
     ]
+    if settings_of(release).refine:
+        coarse, now = read_view(before_cuts(release), coarse_files(files)), np.concatenate([t.sizes for t in kept])
+        # A class is whole if a class of today has both its first row and its last.
+        is_whole = np.diff(np.searchsorted(np.cumsum(now), np.cumsum(coarse.sizes)), prepend=-1) == 1
+        facts += [
+            ["Kept, and now in a smaller class", f"{int(coarse.sizes[~is_whole].sum()):,}"],
+            ["Kept, and in a class that stays whole", f"{int(coarse.sizes[is_whole].sum()):,}"],
+        ]
     columns = []
     for name, group_of in groups.items():
         withheld = int((group_of == WITHHELD).sum())

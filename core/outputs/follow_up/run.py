@@ -14,13 +14,16 @@ from fedanon.core.errors import MemberError, RefusedError
 from fedanon.core.outputs.base import Published
 from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
 from fedanon.core.outputs.follow_up.descent import CLASS, Descent, Placements, PublishedCuts, descents, step_of
+from fedanon.core.outputs.follow_up.refined_files import refined_in_files, write_refined
+from fedanon.core.outputs.follow_up.refinement import refine
 from fedanon.core.outputs.follow_up.relink import FollowUpGroups, Lists, link_again
+from fedanon.core.outputs.follow_up.stages import Start, after_cuts, before_cuts
 from fedanon.core.outputs.follow_up.stayers import OfIncompleteTree, OfStayers
 from fedanon.core.outputs.follow_up.verify import first_fault_in_series
 from fedanon.core.outputs.follow_up.write import new_files, write_follow_up
 from fedanon.core.outputs.view.admission import joint_digest
 from fedanon.core.outputs.view.files.forest import Tree, read_trees
-from fedanon.core.outputs.view.files.read import Files, read_view
+from fedanon.core.outputs.view.files.read import COARSE, Files, read_view
 from fedanon.core.outputs.view.ids import HELD_BACK, INCOMPLETE
 from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.opening.draws import Draws
@@ -60,6 +63,9 @@ class EarlierRows(Protocol):
     def rows(self) -> TreeRows: ...
 
     def listing(self, key: bytes) -> tuple[Lists, Ints]: ...
+
+    def reclassify(self) -> None:
+        """The tree was refined. Each row's class is now the one in which `rows` has finished."""
 
 
 class FollowUpSite(ViewSite, Protocol):
@@ -143,6 +149,19 @@ async def publish_follow_up(ctx: Context, release: Release, site: FollowUpSite |
     return await publish_view(ctx, release, site, replace(admitted, stored_weights=of_new_tree), maker)
 
 
+def retrace_follow_up(release: Release, site: FollowUpSite, files: Files, is_first: bool) -> None:
+    """Move a site's rows down the cuts of a follow-up that was made before."""
+    if settings_of(release).refine:
+        for own, refined in zip(site.trees, refined_in_files(release, files), strict=True):
+            refined.start.place(own.rows)
+            for splits in refined.start.new_splits:
+                own.rows.follow(refined.start.layout, splits)
+            own.rows.finish(refined.partition.classes.nodes)
+            own.reclassify()
+    if new := new_files(files):
+        Maker(for_new_persons(release), site).retrace(new, is_first)
+
+
 class _FollowUpMaker(Maker):
     def __init__(
         self,
@@ -161,18 +180,28 @@ class _FollowUpMaker(Maker):
         trees = read_trees(earlier)
         own: Sequence[EarlierRows | None] = site.trees if site else [None] * len(trees)
         tallies = [await self._recounted(ctx, number, tree, own[number], view_log) for number, tree in enumerate(trees)]
-        added: list[Placements] = [{} for _ in trees]
-        for number, (tree, rows) in enumerate(zip(trees, own, strict=True)):
-            for descent in descents(release, number, tree):
-                added[number] |= await _descend(
-                    ctx,
-                    descent,
-                    tallies[number],
-                    rows.rows if rows else None,
-                    view_log,
-                    seeds,
-                    number in self._incomplete,
-                )
+        rows = [one.rows if one else None for one in own]
+
+        async def placed(stage: Release, files: Files) -> list[Placements]:
+            """By tree of the files, where the columns stand that this stage adds."""
+            added: list[Placements] = [{} for _ in trees]
+            for number, tree in enumerate(read_trees(files)):
+                for descent in descents(stage, number, tree):
+                    added[number] |= await _descend(
+                        ctx, descent, tallies[number], rows[number], view_log, seeds, number in self._incomplete
+                    )
+            return added
+
+        coarse: Files = {}
+        if settings_of(release).refine:
+            stage = before_cuts(release)
+            coarse = write_follow_up(stage, earlier, await placed(stage, earlier), None, with_added_means=True)
+            starts = Start.all(stage, coarse, self._incomplete)
+            refined = await refine(ctx, starts, tallies, rows, view_log, seeds)
+            for one in filter(None, own):
+                one.reclassify()
+            earlier, release = write_refined(stage, coarse, refined), after_cuts(release, refined)
+        added = await placed(release, earlier)
         try:
             new = await super().make(ctx, tally, view_log, seeds)
         except RootRefusal:
@@ -180,11 +209,11 @@ class _FollowUpMaker(Maker):
         files = write_follow_up(release, earlier, added, new, with_added_means=True)
         if fault := first_fault_in_series(read_view(release, files), read_trees(files)):
             raise MemberError(f"{ctx.me} will not sign the follow-up: {fault}. Tell every site's officer.")
-        return files
+        return files | {COARSE + name: data for name, data in coarse.items()}
 
     def retrace(self, files: Files, is_first: bool) -> None:
-        if new := new_files(files):
-            super().retrace(new, is_first)
+        if self._site is not None:
+            retrace_follow_up(self._whole, self._site, files, is_first)
 
     async def _recounted(self, ctx: Context, number: int, tree: Tree, own: EarlierRows | None, log: ViewLog) -> Tally:
         """The tally of an earlier tree, if the sites' rows still give every class its published size.

@@ -11,7 +11,7 @@ from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import sensitive_groups
-from fedanon.core.spec.followed import Followed
+from fedanon.core.spec.followed import REFINED_IN, Followed
 from fedanon.core.spec.model import validate
 from fedanon.core.spec.release import Release
 
@@ -22,6 +22,7 @@ def summary_of(release: Release, sites: Sequence[str], manifest: bytes, files: M
     """`release`, `sites`, `manifest` and `files` are those of the view that is to be followed."""
     view, trees = settings_of(release), read_trees(files)
     views = view.follows.views + 1 if view.follows else 1
+    refined_in = views if view.refine else view.follows and view.follows.refined_in
     summary = {
         "name": release.name,
         "manifest": hashlib.sha256(manifest).hexdigest(),
@@ -33,8 +34,9 @@ def summary_of(release: Release, sites: Sequence[str], manifest: bytes, files: M
         "has_layer": "layer" in trees[0].nodes[0],
         "only_new": view.only_new,
         "person": person_of(release),
-        "settings": {key: getattr(view, key) for key in SHARED_SETTINGS},
-        "columns": _columns(release, views),
+        "settings": {key: getattr(view, key) for key in SHARED_SETTINGS}
+        | ({REFINED_IN: refined_in} if refined_in else {}),
+        "columns": published_columns(release, views),
     }
     return validate(Followed, summary, "view.follows")
 
@@ -47,7 +49,8 @@ def person_of(release: Release) -> dict[str, str]:
     return {"id": release.person.id, "scope": release.person.scope} | fields
 
 
-def _columns(release: Release, views: int) -> list[dict[str, Any]]:
+def published_columns(release: Release, views: int) -> list[dict[str, Any]]:
+    """Those of the series, once this release has made it so many views long."""
     follows = settings_of(release).follows
     present = {column.name: column for column in (*release.quasi, *release.sensitive)}
     earlier = (

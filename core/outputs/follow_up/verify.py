@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from fedanon.core.arrays import Ints
 from fedanon.core.errors import VerificationError
 from fedanon.core.outputs.follow_up.columns import added_columns, followed_by, for_new_persons
 from fedanon.core.outputs.follow_up.descent import Descent, Placements, by_class_number, cuts_at, descents
-from fedanon.core.outputs.follow_up.write import new_files, write_follow_up
+from fedanon.core.outputs.follow_up.refined_files import refined_in_files, write_refined
+from fedanon.core.outputs.follow_up.stages import after_cuts, before_cuts, codes_in
+from fedanon.core.outputs.follow_up.write import coarse_files, new_files, write_follow_up
 from fedanon.core.outputs.ragged import unroll
 from fedanon.core.outputs.view.files.forest import Tree, read_cells, read_trees
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, Files, View, read_view
@@ -31,6 +32,34 @@ def check_follow_up_files(release: Release, files: Files, log: Sequence[bytes] |
     """As `check_view`. Without the `earlier` view's files, what was copied is taken as it stands."""
     new, new_layout = new_files(files), ViewLayout.of(for_new_persons(release))
     grown = checked_partition(new_layout, new) if new else None
+    check = None if log is None else LogCheck(log)
+    if settings_of(release).refine:
+        _check_descents(before_cuts(release), coarse_files(files), earlier, check)
+        release, earlier = _check_cuts(release, files, check)
+    _check_descents(release, files, earlier, check)
+    if check is None:
+        return
+    if grown:
+        check.grown(GROWN, new_layout, grown, grown.tree.preorder())
+    else:
+        check.refused(GROWN)
+    check.end()
+
+
+def _check_cuts(release: Release, files: Files, check: LogCheck | None) -> tuple[Release, Files]:
+    """A refinement's. Returns the release and the earlier files by which the rest of it is a follow-up like any."""
+    with readable_as("a refinement", release):
+        refined, trees = refined_in_files(release, files), read_trees(files)
+        again = write_refined(before_cuts(release), coarse_files(files), refined)
+        numbers = [tree.numbers_of(one.partition.tree) for one, tree in zip(refined, trees, strict=False)]
+    for one, own in zip(refined, numbers, strict=True):
+        if check is not None:
+            check.grown(one.start.step_in_log, one.start.layout, one.partition, own, one.start.classes)
+    return after_cuts(release, refined), again
+
+
+def _check_descents(release: Release, files: Files, earlier: Files | None, check: LogCheck | None) -> None:
+    """The files must be the `earlier` ones with the added columns, and then any new persons."""
     descended: list[tuple[Descent, Partition | None]] = []
     with readable_as("a follow-up", release):
         view, trees, added = read_view(release, files), read_trees(files), list[Placements]()
@@ -44,24 +73,18 @@ def check_follow_up_files(release: Release, files: Files, log: Sequence[bytes] |
             own = [(one, _as_view(view, tree, one.layout, one.columns)) for one in descents(as_made, number, tree)]
             added.append({name: at for one, found in own if found for name, at in one.placements(found).items()})
             descended += own
-        again = write_follow_up(release, earlier or files, added, new or None, with_means)
+        again = write_follow_up(release, earlier or files, added, new_files(files) or None, with_means)
         fault = first_fault_in_series(view, trees) or _uneven_label(view, files)
     require_same(again, files, "the view that it follows" if earlier else "the published groups and counts")
     if fault:
         raise VerificationError(f"{VIEW}: {fault}.")
-    if log is None:
+    if check is None:
         return
-    check = LogCheck(log)
     for descent, partition in descended:
         if partition:
             check.grown(descent.step_in_log, descent.layout, partition, descent.tree.numbers_of(partition.tree))
         else:
             check.refused(descent.step_in_log, descent.tree.root)
-    if grown:
-        check.grown(GROWN, new_layout, grown, grown.tree.preorder())
-    else:
-        check.refused(GROWN)
-    check.end()
 
 
 def first_fault_in_series(view: View, trees: Sequence[Tree]) -> str | None:
@@ -81,7 +104,7 @@ def _faults_of_columns(view: View, tree: Tree) -> Iterator[str]:
         layout = by_class_number(view.release, len(tree.sizes), [column])
         if partition := _as_view(view, tree, layout, [column]):
             yield from filter(None, [first_fault(layout, partition)])
-        elif (_codes_in(view, tree, column) < column.domain.size).any():
+        elif (codes_in(view, tree, column) < column.domain.size).any():
             yield f"{column.name} is withheld, yet has values"
 
 
@@ -97,15 +120,10 @@ def _as_view(view: View, tree: Tree, layout: ViewLayout, columns: Sequence[Colum
     group_of, firsts = np.repeat(groups, tree.sizes), tree.leaves[0]["class"] + classes.regions[0].hull[0]
     closures = dict(zip((axis.name for axis in view.axes), view.closures, strict=True))
     regions = (classes.regions[0], *(closures[axis.name].take(firsts) for axis in layout.axes[1:]))
-    codes = {column.name: _codes_in(view, tree, column) for column in columns if column.role == "sensitive"}
+    codes = {column.name: codes_in(view, tree, column) for column in columns if column.role == "sensitive"}
     contents = Contents([counted(group_of, codes, {})] if codes else [], {}, {})
     partition = Partition(cut_tree, replace(classes, sizes=np.bincount(group_of), regions=regions), contents)
     return with_possible_means(layout, partition, {name: steps[firsts] for name, steps in view.steps.items()})
-
-
-def _codes_in(view: View, tree: Tree, column: Column) -> Ints:
-    start = int(view.sizes[: tree.leaves[0]["class"]].sum())
-    return view.codes[column.name][start : start + int(tree.sizes.sum())]
 
 
 def _uneven_label(view: View, files: Files) -> str | None:

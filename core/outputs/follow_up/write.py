@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from fedanon.core.arrays import Ints, Labels
-from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
+from fedanon.core.outputs.follow_up.columns import added_columns, followed_by, has_groups
 from fedanon.core.outputs.follow_up.descent import Placement, Placements
-from fedanon.core.outputs.view.files.forest import Tree, read_cells, read_trees
+from fedanon.core.outputs.view.files.forest import MADE_IN, Tree, read_cells, read_trees
 from fedanon.core.outputs.view.files.labels import closure_labels, spelled
 from fedanon.core.outputs.view.files.means import MEANS, read_steps, write_means
 from fedanon.core.outputs.view.files.nodes import Node, closures_of
-from fedanon.core.outputs.view.files.read import FOREST_FORMAT, NEW, PARTITION, VIEW, Files
+from fedanon.core.outputs.view.files.read import COARSE, FOREST_FORMAT, NEW, PARTITION, REFINED_FORMAT, VIEW, Files
 from fedanon.core.outputs.view.files.write import csv_table, label_cells, order_within_classes, value_cells
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.state.axis import NumberAxis, axis_of
@@ -52,11 +52,16 @@ def new_files(files: Files) -> dict[str, bytes]:
     return {name.removeprefix(NEW): data for name, data in files.items() if name.startswith(NEW)}
 
 
+def coarse_files(files: Files) -> dict[str, bytes]:
+    """Likewise a refinement's earlier classes, before they were cut."""
+    return {name.removeprefix(COARSE): data for name, data in files.items() if name.startswith(COARSE)}
+
+
 def _groups(release: Release, trees: Sequence[Tree], added: Sequence[Placements], classes: int) -> dict[str, Ints]:
-    """By column that some follow-up added, each class's group, numbered through all trees. −1 where it is withheld."""
-    followed, is_added, groups = followed_by(release), added_columns(release), {}
+    """By column that has groups, each class's, numbered through all trees. −1 where it is withheld."""
+    is_added, groups = added_columns(release), {}
     for column in (*release.quasi, *release.sensitive):
-        if followed.added_in(column.name) == 1:
+        if not has_groups(release, column):
             continue
         by_tree, count = [], 0
         for tree, placements in zip(trees, added, strict=True):
@@ -148,10 +153,12 @@ def _partition(release: Release, trees: Sequence[Tree], added: Sequence[Placemen
                 classes += 1
             else:
                 # The question of a cut on a column that is left out is left out too.
-                cut = {"column": node["column"]} if "column" in node and node["column"] not in quasi else node
+                is_left_out = "column" in node and node["column"] not in quasi
+                cut = {key: node[key] for key in ("column", MADE_IN) if key in node} if is_left_out else node
                 nodes.append(cut | {side: node[side] - tree.root + roots[-1] for side in ("yes", "no")})
     lines = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, nodes))
-    return f'{{"format": {FOREST_FORMAT}, "trees": {json.dumps(roots)}, "nodes": [\n{lines}\n]}}\n'.encode()
+    version = REFINED_FORMAT if followed_by(release).refined_in else FOREST_FORMAT
+    return f'{{"format": {version}, "trees": {json.dumps(roots)}, "nodes": [\n{lines}\n]}}\n'.encode()
 
 
 def _state(earlier: dict[str, Any], quasi: list[str], added: dict[str, tuple[Any, bool]]) -> dict[str, Any]:

@@ -83,8 +83,8 @@ _EXPLANATIONS = {
         "it, once, with `fedanon ledger DIR --retire SITE --reason TEXT`",
     ),
     Objection.READ_BEFORE: (
-        "a follow-up that was abandoned may have opened counts of a column that this one adds",
-        "leave that column out",
+        "a follow-up that was abandoned may have opened counts of a column that this one adds, or was a refinement too",
+        "leave that column out, or remove refine",
     ),
     Objection.OTHER_DATA: (
         "this data, or some of its persons, are in an earlier view under another data set's name",

@@ -164,6 +164,12 @@ _LEAST_K = at_least(
 )
 _LABELS = one_of("labels", Labels, ["hierarchy"], '"sets" lists the exact categories of each class')
 _ASK_K = Ask("Smallest group", "k", start="10")
+_REFINE = Key(
+    allows("allow_refinement", False, "refine = true", "a follow-up that cuts the published classes into smaller ones"),
+    says="It cuts the published groups into smaller ones, so patients who were published before are described in more "
+    "detail, and may hide among fewer others than they did.",
+    ask=Ask("Cut its groups into smaller ones", kinds=("follow-up",)),
+)
 _ONLY_NEW = Ask("Only persons who are in no earlier table", ticked="new")
 
 
@@ -192,6 +198,7 @@ class ViewSettings(Rules):
     ] = Field(default=[], max_length=1000)
     # Ledgers know a release by its digest, which has this key in it. Only an older manifest has another number.
     algorithm: Annotated[int, Key(harmless="it chooses nothing", default=lambda release: 2)] = 2
+    refine: Annotated[bool, _REFINE] = False
     # Each of these makes it another kind of output, whose own settings.py has the policy's keys.
     follows: Annotated[Followed | None, Key("allow_follow_ups")] = None
     private: Annotated[PrivateSettings | None, Key("allow_private_view")] = None
@@ -242,6 +249,8 @@ def check_view_settings(release: Release) -> None:
         raise InputError(
             'view.persons = "new" must recognise persons. Add [person] with scope = "federation" or "matched".'
         )
+    if view.refine and not view.follows:
+        raise InputError("view.refine goes on cutting an earlier view. Name its folder in follows, or remove refine.")
     if view.asked and not release.sensitive:
         raise InputError('[view] sets a rule for sensitive values, but no column has role = "sensitive". Add one.')
     if view.form != "generalized" and (view.labels != "hierarchy" or view.bounds != "tight"):

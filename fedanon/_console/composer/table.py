@@ -18,7 +18,9 @@ from fedanon.core.spec.view import Rules
 
 FIRST, FOLLOW_UP, PRIVATE = "first", "follow-up", "private"
 _ROLES = [("quasi", "Could identify: show it by group"), ("sensitive", "Sensitive: show its values")]
-_OWN_TO_EACH = ("follows", "persons", "together")  # a follow-up takes the other keys of [view] from the earlier table
+# A follow-up takes the other keys of [view] from the earlier table.
+_OWN_TO_EACH = ("follows", "refine", "persons", "together")
+_FINER_K = Ask("Smallest group after cutting", "k. Empty keeps the earlier table's", kinds=(FOLLOW_UP,))
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class ViewPart:
     def __init__(self, dictionary: Dictionary, earlier: Sequence[Earlier], typed: Typed) -> None:
         self._dictionary, self.earlier = dictionary, earlier
         self.asked = {f"view.{one.key}": one for one in asked_of(ViewSettings)}
+        self.asked["view.finer_k"] = replace(self.asked["view.k"], ask=_FINER_K, is_required=False)
         self.of_sample = {f"view.private.{one.key}": one for one in asked_of(PrivateSettings)}
         # Its δ is small only with a far larger k than a first table needs.
         self.of_sample["view.private.k"] = replace(self.asked["view.k"], ask=Ask("Fewest equal rows", "k", "40"))

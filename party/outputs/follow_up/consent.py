@@ -7,6 +7,7 @@ from fedanon.core.errors import FedanonError, RefusedError
 from fedanon.core.members.home import Home
 from fedanon.core.outputs.follow_up.columns import followed_by
 from fedanon.core.outputs.follow_up.summary import summary_of
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.release.manifest import NAME
 from fedanon.core.release.verify import read_folder
 from fedanon.core.spec.followed import Followed
@@ -16,6 +17,8 @@ from fedanon.party.books.losses import finished_releases
 from fedanon.party.outputs.follow_up.tree_rows import trees_in
 from fedanon.party.outputs.view.judgement import digest_of, named
 
+# Among the sources that a view's entry says it added, this marks a refinement.
+NEW_CUTS = "(new cuts)"
 _OLDER = "its series has a later view. Give follows the folder of the latest view."
 
 
@@ -54,6 +57,10 @@ def followed_entry(release: Release, me: str, ledger: Ledger) -> Entry | None:
     if later:
         raise _refusal(followed, _OLDER)
     _require_rows(release, own, ledger)
+    if settings_of(release).refine and any(entry.is_lost for entry in series_in(followed, before, ledger)):
+        raise _refusal(
+            followed, "this site has lost its rows of a view of the series, which new cuts would need. Remove refine."
+        )
     return own
 
 
@@ -62,6 +69,15 @@ def entry_followed(followed: Followed, entries: Sequence[Entry]) -> Entry | None
     runs = [entry for entry in entries if _is_of(followed, entry)]
     runs = [one for one in runs if one.files == digest_of(followed.files)] or [one for one in runs if not one.files]
     return next((entry for entry in reversed(runs) if entry.state != "abandoned"), runs[-1] if runs else None)
+
+
+def series_in(followed: Followed, entries: Sequence[Entry], ledger: Ledger) -> list[Entry]:
+    """The views that are followed, latest first."""
+    series, entry = list[Entry](), entry_followed(followed, entries)
+    while entry and len(series) < followed.views:
+        series.append(entry)
+        entry = parent_of(entry, entries, ledger)
+    return series
 
 
 def parent_of(entry: Entry, entries: Sequence[Entry], ledger: Ledger) -> Entry | None:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
 from fedanon.core.outputs.view.admission import Objection, Verdict
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import heading_key
 from fedanon.party.books.ledger import Entry
-from fedanon.party.outputs.follow_up.consent import entry_followed, parent_of
+from fedanon.party.outputs.follow_up.consent import NEW_CUTS, parent_of, series_in
 from fedanon.party.outputs.view.judgement import Judgement, named, to_new_persons
 
 
@@ -36,14 +37,10 @@ class SeriesJudgement(Judgement):
         return [entry for entry in earlier if entry not in series and entry.size != 0]
 
     def _series(self, earlier: Sequence[Entry]) -> list[Entry]:
-        """The views that are followed, latest first."""
-        followed, series = followed_by(self._release), list[Entry]()
-        entry = entry_followed(followed, earlier)
-        while entry and len(series) < followed.views:
-            series.append(entry)
-            entry = parent_of(entry, earlier, self._ledger)
-        return series
+        return series_in(followed_by(self._release), earlier, self._ledger)
 
 
 def sources_added(release: Release) -> set[str]:
-    return {heading_key(source) for column in added_columns(release) for source in column.sources}
+    """What no two follow-ups of a series may both open. Two refinements of one class would cross."""
+    sources = {heading_key(source) for column in added_columns(release) for source in column.sources}
+    return sources | {NEW_CUTS} if settings_of(release).refine else sources

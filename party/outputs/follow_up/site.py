@@ -10,16 +10,20 @@ import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.errors import RefusedError
-from fedanon.core.outputs.follow_up.columns import followed_by, for_new_persons
-from fedanon.core.outputs.follow_up.run import Standing
-from fedanon.core.outputs.follow_up.write import new_files
+from fedanon.core.outputs.follow_up.columns import followed_by
+from fedanon.core.outputs.follow_up.run import Standing, retrace_follow_up
 from fedanon.core.outputs.view.admission import DIGEST_BYTES
 from fedanon.core.outputs.view.files.forest import read_trees
-from fedanon.core.outputs.view.run import Maker
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import ViewRows
-from fedanon.party.outputs.follow_up.consent import followed_entry, parent_of, require_earlier_sites
+from fedanon.party.outputs.follow_up.consent import (
+    NEW_CUTS,
+    followed_entry,
+    parent_of,
+    require_earlier_sites,
+    series_in,
+)
 from fedanon.party.outputs.follow_up.judgement import SeriesJudgement, sources_added
 from fedanon.party.outputs.follow_up.recovery import classes_by_cuts, classes_by_values, on_columns
 from fedanon.party.outputs.follow_up.tree_rows import NOBODY, Persons, StoredTree, TreeToday, take, trees_in
@@ -85,7 +89,9 @@ class SiteFollowUp(SiteView):
         if before := self._before:
             is_without_a_site = not set(before.proposal.sites) <= set(entry.proposal.sites)
             whole = 0 if is_without_a_site else self._followed.trees - sum(one.size != 0 for one in self._lost())
-            incomplete = sorted({*before.incomplete, *range(max(whole, 0), self._followed.trees)})
+            incomplete = sorted(
+                {*before.incomplete, *range(self._without_classes()), *range(max(whole, 0), self._followed.trees)}
+            )
         return Standing(
             holds_back=is_at_risk and not entry.override, incomplete=incomplete, lacks_weights=lacks_weights
         )
@@ -106,8 +112,7 @@ class SiteFollowUp(SiteView):
             raise RefusedError("the rows of the view that it follows are not stored here.")
 
     def _retrace(self, files: Mapping[str, bytes], is_first: bool) -> None:
-        if new := new_files(files):
-            Maker(for_new_persons(self._release), self).retrace(new, is_first)
+        retrace_follow_up(self._release, self, files, is_first)
 
     def rows_digest(self) -> bytes:
         """Even a site's own ids decide a follow-up, since they say who has stayed."""
@@ -142,7 +147,8 @@ class SiteFollowUp(SiteView):
         self._stored = [tree for tree in found if tree is not None]
         if len(self._stored) < len(stored):
             return secrets.token_bytes(DIGEST_BYTES)
-        self.trees = [TreeToday(self._release, tree, self.held) for tree in self._stored]
+        first = self._without_classes()
+        self.trees = [TreeToday(self._release, one, self.held, n >= first) for n, one in enumerate(self._stored)]
         self._notice_if_most_are_gone()
         # Without linking, only the site itself can leave its earlier persons out of the new tree.
         counts = self.held.table.counts if self._release.linked else self.held.table.counts * ~self._is_in_a_tree()
@@ -163,7 +169,7 @@ class SiteFollowUp(SiteView):
             arrays = {name: data for number, tree in enumerate(trees) for name, data in tree.packed(number).items()}
             self._ledger.store_rows(view, arrays)
         if self._listener is not None:
-            self._listener(self._classes_in_output(trees))
+            self._listener(self._classes_in_output(trees, [len(tree.sizes) for tree in published]))
 
     def _lost(self) -> list[Entry]:
         """The last views of the series, latest first, for as long as the site has lost its rows of them."""
@@ -172,6 +178,15 @@ class SiteFollowUp(SiteView):
             lost.append(entry)
             entry = self._parent(entry)
         return lost
+
+    def _without_classes(self) -> int:
+        """How many of the first trees were cut by a refinement whose rows the site has lost."""
+        trees = self._followed.trees
+        for entry in series_in(self._followed, self._judgement.own, self._ledger):
+            if entry.is_lost and NEW_CUTS in entry.added:
+                return trees
+            trees -= entry.size != 0
+        return 0
 
     def _parent(self, entry: Entry) -> Entry | None:
         return parent_of(entry, self._judgement.own, self._ledger)
@@ -267,10 +282,10 @@ class SiteFollowUp(SiteView):
             self.held, classes, self._judgement.entry, self._judgement.earlier(self._judgement.entry.proposal)
         )
 
-    def _classes_in_output(self, trees: Sequence[StoredTree]) -> Ints:
+    def _classes_in_output(self, trees: Sequence[StoredTree], lengths: Sequence[int]) -> Ints:
         """By row of the export's table, for a simulation."""
         classes, order = np.full(len(self.held.table), _WAITING), np.argsort(self.held.persons)
-        for tree, first in zip(trees, np.cumsum([0, *self._followed.classes]), strict=False):
+        for tree, first in zip(trees, np.cumsum([0, *lengths]), strict=False):
             if self._release.person is None:
                 classes = first + tree.classes if len(tree.table) else classes
                 continue

@@ -13,6 +13,7 @@ from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.follow_up.columns import added_columns
 from fedanon.core.outputs.follow_up.descent import CLASS, READ
 from fedanon.core.outputs.follow_up.relink import Lists
+from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.spec.release import Release
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack, unpack
 from fedanon.party.outputs.view.key_tokens import NO_HASHES, Hashes, Offer, flat_tokens, known
@@ -89,12 +90,17 @@ def take(table: Table, rows: Mask | Ints) -> Table:
 class TreeToday:
     """A stored tree with the added columns read into it. The class, the supplier and earlier values stay as stored."""
 
-    def __init__(self, release: Release, stored: StoredTree, export: ViewRows) -> None:
-        """Without [person], `stored` must have the added columns already. Otherwise a leaver is missing in them."""
+    def __init__(self, release: Release, stored: StoredTree, export: ViewRows, has_classes: bool = True) -> None:
+        """Without [person], `stored` must have the added columns already. Otherwise a leaver is missing in them.
+
+        Unless it `has_classes`, the stored ones are those from before a refinement, and no row is counted.
+        """
+        self._release, self._has_classes = release, has_classes
         self._stored, self._keys = stored, len(release.match.keys) if release.match else 0
         self._today: NDArray[Any] = export.persons
         if release.match and export.table.marks is not None:
             self._today = known(export.table.marks)
+        self._classes = stored.classes.astype(np.int32)
         self._stayed = np.isin(stored.persons, export.persons)
         self._read = {
             column.name: stored.table.codes.get(
@@ -111,8 +117,13 @@ class TreeToday:
     def rows(self) -> SiteRows:
         stored = self._stored
         is_read = self._stayed if len(stored.persons) else np.ones(len(stored.table), bool)
-        own = {CLASS: stored.classes.astype(np.int32), READ: is_read.astype(np.int32)}
-        return SiteRows(Table(self._read | own, stored.table.counts))
+        own = {CLASS: self._classes, READ: is_read.astype(np.int32)}
+        earlier = stored.table.codes if settings_of(self._release).refine else {}
+        return SiteRows(Table(earlier | self._read | own, stored.table.counts * self._has_classes))
+
+    def reclassify(self) -> None:
+        """In place, since the tallies hold these rows."""
+        self._classes[:] = self.rows.classes()
 
     def listing(self, key: bytes) -> tuple[Lists, Ints]:
         stored, keys = self._stored, self._stored.table.marks
@@ -131,4 +142,5 @@ class TreeToday:
 
     def to_store(self) -> StoredTree:
         table = replace(self._stored.table, codes=self._stored.table.codes | self._read)
-        return replace(self._stored, table=table, met=np.union1d(self._stored.met, self._today))
+        met = np.union1d(self._stored.met, self._today)
+        return replace(self._stored, table=table, classes=self._classes.astype(np.int64), met=met)

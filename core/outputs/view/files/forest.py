@@ -18,6 +18,9 @@ from fedanon.core.outputs.view.files.nodes import Node
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_texts
 from fedanon.core.outputs.view.state.tree import CutTree
 
+# In a cut that a refinement made: the number of that view in its series.
+MADE_IN = "view"
+
 
 @dataclass(frozen=True, eq=False)
 class Tree:

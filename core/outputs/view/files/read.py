@@ -26,10 +26,13 @@ from fedanon.core.text import as_text
 VIEW, PARTITION = "view.csv", "partition.json"
 # A follow-up also has the tree of its new persons as a view by itself, in files with this prefix.
 NEW = "new-"
-VIEW_FILES = tuple(prefix + name for prefix in ("", NEW) for name in (VIEW, PARTITION, MEANS))
+# A refinement also has the earlier classes as they were before it cut them, with any added quasi-identifiers.
+COARSE = "coarse-"
+VIEW_FILES = tuple(prefix + name for prefix in ("", NEW, COARSE) for name in (VIEW, PARTITION, MEANS))
 # A tree that starts with a large site's layer has a format of its own, since values alone no longer lead to a class.
 PARTITION_FORMAT, LAYERED_FORMAT = 1, 2
 FOREST_FORMAT = 3  # a follow-up's, which may hold several trees
+REFINED_FORMAT = 4  # likewise, once the series has a refinement
 WITHHELD = -1
 
 Files = Mapping[str, bytes]
@@ -150,7 +153,7 @@ def _codes_of(domain: Domain, labels: list[str]) -> list[int]:
 def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     """The view in these files. Whether it follows the release's rules is for `check_view` to say."""
     document = json.loads(files[PARTITION])
-    if document["format"] not in (PARTITION_FORMAT, LAYERED_FORMAT, FOREST_FORMAT):
+    if document["format"] not in (PARTITION_FORMAT, LAYERED_FORMAT, FOREST_FORMAT, REFINED_FORMAT):
         raise VerificationError(f"{PARTITION} has a format that this version cannot read. Upgrade fedanon.")
     states = [node["state"] for node in document["nodes"] if "class" in node]
     axes = tuple(map(axis_of, release.quasi))

@@ -37,7 +37,7 @@ def rebuilt(layout: ViewLayout, view: View, tree: Tree) -> Partition:
             _spanned(axis, sets[axis.name], classes.regions[index])
         elif axis.name in shown.moments:
             moments[axis.name] = _moments(tree, axis.name, closure)
-        regions[index] = _narrowed(axis, classes.regions[index], closure, layout.rounding_of(index, classes.limits))
+        regions[index] = narrowed(axis, classes.regions[index], closure, layout.rounding_of(index, classes.limits))
     if not all(((region.pieces > 0) | region.missing).all() for region in regions):
         raise ValueError("nobody can be in some class")
     classes = replace(classes, sizes=view.sizes, regions=tuple(regions))
@@ -45,24 +45,36 @@ def rebuilt(layout: ViewLayout, view: View, tree: Tree) -> Partition:
 
 
 def questions_of(layout: ViewLayout, tree: Tree) -> Cuts:
-    """By node of the files, its cut. Those of classes mean nothing."""
+    """By node of the files, its cut. Those of classes mean nothing.
+
+    In a series, a cut on a column that is left out narrows no axis, and so is taken for a layer's.
+    """
     by_node, columns = np.zeros((len(tree.nodes), 4), np.int64), {axis.name: i for i, axis in enumerate(layout.axes)}
     for place, node in enumerate(tree.nodes):
-        if "column" in node:
+        if node.get("column") in columns:
             spans = intervals(layout.axes[columns[node["column"]]], node)
             by_node[place] = columns[node["column"]], node.get("level", 0), spans[0][0], spans[-1][1]
         elif "class" not in node:
-            if place or not may_have_layer(layout.release):
-                raise ValueError("a layer that the release does not allow")
+            if not layout.settings.follows and (place or "column" in node or not may_have_layer(layout.release)):
+                raise ValueError("a cut that the release does not allow")
             by_node[place] = LAYER, 0, 1, 2
     return Cuts.asking(*by_node.T)
 
 
-def walked(layout: ViewLayout, tree: Tree, cuts_at: Callable[[Ints], Cuts], is_cut: Mask) -> tuple[CutTree, Classes]:
-    """Follow the files' nodes down for as long as they are cut. The leaves, from left to right, have only regions."""
-    layout, cut_tree = replace(layout, ruled=(), requirements=()), CutTree()
-    classes, leaves = Classes.root(layout), []
-    places = classes.nodes
+def walked(
+    layout: ViewLayout,
+    tree: Tree,
+    cuts_at: Callable[[Ints], Cuts],
+    is_cut: Mask,
+    start: tuple[CutTree, Classes] | None = None,
+) -> tuple[CutTree, Classes]:
+    """Follow the files' nodes down for as long as they are cut. The leaves, from left to right, have only regions.
+
+    `start` is a tree of the first cuts with its leaves, which then grows. Otherwise the walk begins at the root.
+    """
+    layout = replace(layout, ruled=(), requirements=())
+    (cut_tree, classes), leaves = start or (CutTree(), Classes.root(layout)), []
+    places = tree.numbers_of(cut_tree)[classes.nodes] - tree.root
     while (goes_on := is_cut[places]).any():
         leaves.append(classes.take(~goes_on))
         classes = cut_tree.split(layout, classes.take(goes_on), cuts_at(places[goes_on]))[1]
@@ -101,7 +113,8 @@ def _spanned(axis: Axis, values: Combinations, by_cuts: Region) -> Region:
     return Region(np.bincount(class_of, minlength=len(by_cuts)), missing, positions, positions + 1)
 
 
-def _narrowed(axis: Axis, by_cuts: Region, closure: Region, rounding: Limits | None) -> Region:
+def narrowed(axis: Axis, by_cuts: Region, closure: Region, rounding: Limits | None) -> Region:
+    """What the cuts leave of each class's published closure."""
     first, last = rounding.rounded(*closure.hull) if rounding else closure.hull
     start, stop = first, last + 1
     if isinstance(axis, CategoryAxis):

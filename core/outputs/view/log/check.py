@@ -16,7 +16,7 @@ from fedanon.core.outputs.ragged import items, unroll
 from fedanon.core.outputs.view.log import facts
 from fedanon.core.outputs.view.log.facts import Asked, Fact
 from fedanon.core.outputs.view.settings import may_have_layer
-from fedanon.core.outputs.view.state.classes import LAYER, Held, Splits, ViewLayout
+from fedanon.core.outputs.view.state.classes import LAYER, Classes, Held, Splits, ViewLayout
 from fedanon.core.outputs.view.state.ends import Limits
 from fedanon.core.outputs.view.state.partition import Combinations, Partition
 from fedanon.core.spec.column import Column
@@ -34,9 +34,16 @@ class LogCheck:
             raise self._fault("is not the refusal that the published files show")
         self._advance()
 
-    def grown(self, step: str, layout: ViewLayout, partition: Partition, numbers: Ints) -> None:
-        """The log of a published tree. `numbers` gives each of the partition's nodes its number in the files."""
+    def grown(
+        self, step: str, layout: ViewLayout, partition: Partition, numbers: Ints, start: Classes | None = None
+    ) -> None:
+        """The log of a published tree. `numbers` gives each of the partition's nodes its number in the files.
+
+        `start` are the leaves of an earlier view from which it grew, if not from the root.
+        """
         tree, by_number = _Tree(layout, partition), np.argsort(numbers)
+        if start is not None:
+            tree.begin_at(start)
         while self._lines:
             its_step, fact = self._next_fact()
             if its_step != step:
@@ -101,6 +108,15 @@ class _Tree:
         self._questions = {
             (question, columns): asked for question, columns, asked in (*self._of_nodes(), *self._of_classes())
         }
+
+    def begin_at(self, start: Classes) -> None:
+        """Of the earlier view's nodes, nothing may be asked but whether an open leaf is cut, and how."""
+        is_new = np.arange(len(self._is_sized)) > start.nodes.max()
+        self._is_sized[start.nodes[~start.is_closed]] = True
+        for (name, _), own in self._questions.items():
+            is_about_a_cut = name in (Asked.CUT, Asked.NO_CUT, Asked.CLOSED)
+            own.may = own.may & (is_new | self._is_sized & is_about_a_cut)
+            own.must = own.must & (own.may if name == Asked.CUT else is_new)
 
     def objection_to(self, fact: Fact, nodes: Ints) -> str | None:
         """Why the question may not be asked of these nodes now."""

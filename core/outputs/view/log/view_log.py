@@ -33,7 +33,7 @@ class ViewLog:
     @property
     def has_counts(self) -> bool:
         """Whether more than verdicts was opened."""
-        return any(fact.question == Asked.SIZE for _, fact in self._facts)
+        return any(fact.question in (Asked.SIZE, Asked.CUT, Asked.NO_CUT) for _, fact in self._facts)
 
     def add(self, step: str, facts: Sequence[Fact]) -> None:
         """A cut is on this member's disk before it sends anything more.

@@ -46,6 +46,10 @@ class Histogram:
             places[index, rows] = np.where((cell < 0) | (cell >= slab.cells), NOWHERE, cell + self._offsets[index])
         return places
 
+    def beside(self, slab: Slab) -> "Histogram":
+        """With one more slab, which comes last."""
+        return Histogram(self._nodes, [*self._slabs, slab])
+
     def split(self, counts: Any) -> list[Any]:
         """An array or a secret with the cells on its last axis, by slab."""
         return [counts[..., low:high] for low, high in zip(self._offsets, self._offsets[1:], strict=False)]

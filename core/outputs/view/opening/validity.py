@@ -54,9 +54,8 @@ class Judge:
         for column, slots, rules, overall in zip(
             counts, self.slots, self.layout.requirements, self.overall, strict=False
         ):
-            known = Counts(
-                column[: slots.width], self.bound, slots.codes[:, class_of], overall, slots.known[:, class_of]
-            )
+            most = np.minimum(slots.known[:, class_of], self.bound)  # a refinement knows only a larger group's counts
+            known = Counts(column[: slots.width], self.bound, slots.codes[:, class_of], overall, most)
             tests += [rule.holds(engine, known) for rule in rules]
             if not all(rule.pooled for rule in rules):
                 tests.append(non_negative(engine, known.values.sum() - 1, self.bound))

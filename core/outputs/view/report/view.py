@@ -130,8 +130,9 @@ def _reidentification(classes: LabelledClasses, settings: ViewSettings) -> Marku
 
 
 def _together(view: View, sentences: list[str], noun: str) -> Markup:
-    class_of, rows = np.repeat(np.arange(view.classes), view.sizes), []
+    rows = []
     for group in linked_groups(view.release):
+        class_of = np.repeat(view.groups.get(group[0].name, np.arange(view.classes)), view.sizes)
         combinations = np.column_stack([class_of, *(view.codes[column.name] for column in group)])
         unique = int((np.unique(combinations, axis=0, return_counts=True)[1] == 1).sum())
         names = ", ".join(column.name for column in group)

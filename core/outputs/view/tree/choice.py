@@ -63,12 +63,13 @@ class Choice:
                 bids += await together(*(self._bids(engine, sums, part) for part in parts[first : first + at_once]))
             return Bits.chain(bids)
 
-        bids, vetoes = await together(all_bids(), self._vetoes(engine))
+        bids, vetoes = await together(all_bids(), self._vetoes(engine, histogram))
         if self._shortlist:
             bids = Bits.join([bids[:-1], (await self._shortlist.passed(engine, bids, by_slot))[None]])
         return await self._best(engine, bids, vetoes)
 
-    async def _vetoes(self, engine: Engine) -> Bits:
+    async def _vetoes(self, engine: Engine, histogram: Sums) -> Bits:
+        """By class, whether it takes no cut, however valid."""
         if has_coins(layout := self._judge.layout):
             return await vetoed(engine, self._draws, layout, self._classes, self._cuts)
         return engine.public(np.zeros(len(self._classes), bool))
@@ -83,7 +84,7 @@ class Choice:
         judge = replace(self._judge, bound=int(self._classes.sizes[cuts.class_of].max()))
         if self._shortlist:
             judge = replace(judge, slots=[])  # which tests k alone
-        tests = [self._score(engine, cuts, yes_count), judge.valid(engine, sides, cuts.class_of, sides=2)]
+        tests = [self._score(engine, cuts, yes_count), self._valid(engine, judge, sides, cuts)]
         if has_coins(judge.layout) and self._has_rivals:
             tests.insert(1, not_set_back(engine, self._draws, self._classes, cuts))
         score, *flags = await together(*tests)
@@ -91,6 +92,10 @@ class Choice:
             flags.insert(0, engine.public(self._comes_first[part]))
         # Each flag outweighs all beneath it. Validity is the top one, so any valid cut beats every invalid one.
         return Bits.join([score, Bits.stack(flags)])
+
+    async def _valid(self, engine: Engine, judge: Judge, sides: list[Sums], cuts: Cuts) -> Bits:
+        """By cut, whether it may be taken."""
+        return await judge.valid(engine, sides, cuts.class_of, sides=2)
 
     async def _best(self, engine: Engine, bids: Bits, vetoes: Bits) -> Bits:
         """By class, the place of its highest bid.

@@ -19,7 +19,8 @@ from fedanon.core.outputs.view.requirements import beyond_domain
 from fedanon.core.outputs.view.settings import may_have_layer
 from fedanon.core.outputs.view.state.classes import LAYER, Classes, Cuts, ViewLayout
 from fedanon.core.outputs.view.state.means import Means
-from fedanon.core.outputs.view.state.partition import Partition, overall_counts
+from fedanon.core.outputs.view.state.partition import Contents, Partition, overall_counts
+from fedanon.core.outputs.view.state.tree import CutTree
 from fedanon.core.outputs.view.tree.contents import ask_contents
 from fedanon.core.outputs.view.tree.learning import Learned
 from fedanon.core.outputs.view.tree.offers import BATCH_CELLS, Offers
@@ -35,7 +36,11 @@ class RootRefusal(RefusedError):
 
 
 class Growth:
-    """One tree in the making. It goes on from whatever its log holds, whichever algorithm wrote that."""
+    """One tree in the making. It goes on from whatever its log holds, whichever algorithm wrote that.
+
+    With `start`, a published tree and its leaves, it grows on from those. Nothing is opened of a leaf that stays whole,
+    so the partition has only the new classes.
+    """
 
     def __init__(
         self,
@@ -44,14 +49,17 @@ class Growth:
         log: ViewLog | None = None,
         offers: Offers | None = None,
         step: str = GROWN,
+        start: tuple[CutTree, Classes] | None = None,
     ) -> None:
-        self._layout, self._opener, self._learned, log = layout, opener, Learned(layout), log or ViewLog()
+        self._layout, self._opener, self._learned, log = layout, opener, Learned(layout, start), log or ViewLog()
+        self._start: Classes | None = start[1] if start else None
+        self._published_nodes = start[0].size if start else 0
         self._earlier, self._log = log.take_earlier(step), partial(log.add, step)
         self.tree, self._offers = self._learned.tree, offers or Offers(layout, opener.sites)
 
     async def grow(self) -> Partition:
         """Set a large site's layer apart if there is one, and split every class by its best valid cut."""
-        leaves = await self._taken_up() if self._earlier else await self.root()
+        leaves = await self._taken_up() if self._earlier else self._start or await self.root()
         if may_have_layer(self._layout.release) and Asked.LAYER not in self._learned.verdicts:
             leaves = await self._layers(leaves)
         overall, pace = overall_counts(self._layout, leaves), Pace(int(leaves.sizes.sum()), self._layout.settings.k)
@@ -70,7 +78,10 @@ class Growth:
                 final.append(closed)
                 next_level += still_open
             classes, final = Classes.join(next_level), [Classes.join(final)]
-        return await self._finish(self.tree.left_to_right(Classes.join(final)))
+        leaves = self.tree.left_to_right(Classes.join(final))
+        if not len(leaves := leaves.take(leaves.nodes >= self._published_nodes)):
+            return Partition(self.tree, leaves, Contents([], {}, {}))
+        return await self._finish(leaves)
 
     async def root(self) -> Classes:
         """Everyone as one class, with its state. Raises RootRefusal if that class does not meet the requirements."""
@@ -85,9 +96,9 @@ class Growth:
         """The leaves of a stopped run. Nothing more is opened unless today's rows and weights still give them."""
         layout, opener, learned = self._layout, self._opener, self._learned
         *others, latest = learned.leaves_after(self._earlier)
-        if not learned.verdicts[Asked.FEASIBLE]:
+        if learned.verdicts.get(Asked.FEASIBLE) is False:
             raise RootRefusal(_refusal(layout))
-        if len(self._earlier) == 1:
+        if self._earlier[-1].question == Asked.FEASIBLE:
             _require_as_before(await opener.feasible("root", Judge.of(layout, latest, None), latest))
             return await self._with_states("root state", latest)
         parents, cuts = learned.uncounted or (latest, None)

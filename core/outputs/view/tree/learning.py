@@ -17,10 +17,13 @@ from fedanon.core.outputs.view.state.tree import CutTree
 
 
 class Learned:
-    """The tree so far, the verdicts on its root, and what is known of its final classes alone."""
+    """The tree so far, the verdicts on its root, and what is known of its final classes alone.
 
-    def __init__(self, layout: ViewLayout) -> None:
-        self._layout, self.tree = layout, CutTree()
+    `start` is a published tree with its leaves, if it does not grow from the root.
+    """
+
+    def __init__(self, layout: ViewLayout, start: tuple[CutTree, Classes] | None = None) -> None:
+        self._layout, (self.tree, self._start) = layout, start or (CutTree(), Classes.root(layout))
         self.verdicts: dict[Asked, bool] = {}
         # The classes that were cut last and their cuts, until the sides are counted.
         self.uncounted: tuple[Classes, Cuts] | None = None
@@ -33,8 +36,8 @@ class Learned:
         return classes
 
     def leaves_after(self, facts: Sequence[Fact]) -> list[Classes]:
-        """Learn a whole log from the root on. The last of the leaves are those that it spoke of last."""
-        leaves = [Classes.root(self._layout)]
+        """Learn a whole log from the start. The last of the leaves are those that it spoke of last."""
+        leaves = [self._start]
         for _, group in itertools.groupby(facts, lambda fact: fact.nodes.tobytes()):
             alike = list(group)
             is_meant = [np.isin(some.nodes, alike[0].nodes) for some in leaves]

@@ -43,13 +43,14 @@ class Shortlist:
         self._class_of = cuts.class_of[self._by_hand[self._first[:-1]]]
 
     async def passed(self, engine: Engine, bids: Bits, sums: list[Sums]) -> Bits:
-        """By cut, whether it has the highest bid of its hand and meets every requirement.
+        """By cut, whether it has the highest bid of its hand, that bid is valid, and it meets every requirement.
 
         `sums` are, by ruled column, the persons in all earlier bins, as (slots, groups, bins).
         """
         best = await argmax(engine, bids.take(self._by_hand), self._lengths)
         hand, place = unroll(self._lengths)
-        leads = await all_of(engine, ~(best.take(hand) ^ to_planes(place, len(best))))
+        is_best = ~(best.take(hand) ^ to_planes(place, len(best)))
+        leads = await all_of(engine, Bits.join([is_best, bids[-1:].take(self._by_hand)]))
         factors = await engine.lift(leads, sums[0].dtype)
         by_bin = [column.map(lambda share: np.ascontiguousarray(np.moveaxis(share, -1, 0))) for column in sums]
         verdicts = []

@@ -48,7 +48,7 @@ class Trustees(Opener):
         return await self._is_valid(step, judge, root, _BY_MARK)
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
-        choice = Choice(judge, classes, cuts, self._draws)
+        choice = self._choice(judge, classes, cuts)
 
         async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
             return [await choice.winners(engine, histogram)]
@@ -90,6 +90,9 @@ class Trustees(Opener):
 
     def progress(self, text: str) -> None:
         self._ctx.progress(text)
+
+    def _choice(self, judge: Judge, classes: Classes, cuts: Cuts) -> Choice:
+        return Choice(judge, classes, cuts, self._draws)
 
     async def _is_valid(self, step: str, judge: Judge, root: Classes, sides: Slab, most: int = 0) -> bool:
         """Whether the persons in each cell of a slab meet the requirements."""
