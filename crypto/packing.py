@@ -13,9 +13,14 @@ from fedanon.crypto.ring import ProtocolFault
 
 
 class Packing:
-    """Where each counter lies, given runs of (how many counters, the largest magnitude of their sums)."""
+    """Where each counter lies, given runs of (how many counters, the largest magnitude of their sums).
 
-    def __init__(self, runs: Iterable[tuple[int, int]], key_bits: int) -> None:
+    Where a member can lower that bound, counters `may_spill`. The sum of the plaintexts still depends on the counters'
+    sums alone, whereas refusing or clamping a large counter would tell of one site.
+    """
+
+    def __init__(self, runs: Iterable[tuple[int, int]], key_bits: int, may_spill: bool = False) -> None:
+        self._may_spill = may_spill
         # The modulus is at least 2^(key_bits − 1), and a signed plaintext must stay under half of it.
         capacity = key_bits - 2
         self._plaintexts: list[list[int]] = []
@@ -44,7 +49,7 @@ class Packing:
         for widths in self._plaintexts:
             plaintext = offset = 0
             for width, counter in zip(widths, remaining, strict=False):
-                if abs(counter) >> (width - 1):
+                if abs(counter) >> (width - 1) and not self._may_spill:
                     raise ValueError("a counter does not fit its slot")
                 plaintext += counter << offset
                 offset += width

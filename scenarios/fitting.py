@@ -22,7 +22,7 @@ def sites_of(study: Study, rows: Sequence[Arrays], protection: Protection) -> li
 def joint_fit(study: Study, sites: Sequence[Answers], protection: Protection) -> Course:
     course = Course(study, protection)
     while course.questions:
-        answers = [site.blurred(len(course.rounds), course.questions, course.largest) for site in sites]
+        answers = [site.blurred(len(course.rounds), course.questions) for site in sites]
         course.take(list(map(sum, zip(*answers, strict=True))))
     return course
 

@@ -107,7 +107,7 @@ def _read_log(study: Study, rows: list[Arrays], protection: Protection) -> Float
     course, sites = Course(study, protection), sites_of(study, rows, protection)
     once, rounds, coefficients = [], [], []
     while course.questions:
-        sent = np.array([site.blurred(len(course.rounds), course.questions, course.largest) for site in sites])
+        sent = np.array([site.blurred(len(course.rounds), course.questions) for site in sites])
         seen = np.array([sent.sum(axis=0), sent[1:].sum(axis=0)]) / protection.units
         if isinstance(question := course.questions[0], Score):
             rounds.append(seen)

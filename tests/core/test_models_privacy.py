@@ -36,7 +36,7 @@ def asked():
     sites = [Answers(Rows(STUDY, own), bytes([n]) * 32, USUAL) for n, own in enumerate(codes)]
     while course.questions:
         questions += course.questions
-        sent = [site.blurred(len(course.rounds), course.questions, course.largest) for site in sites]
+        sent = [site.blurred(len(course.rounds), course.questions) for site in sites]
         course.take(list(map(sum, zip(*sent, strict=True))))
     ends = {"age": (18, 110), "nodes": (0, 200), "bmi": (10, 80), "systolic": (0, 400), "visits": (0, 500)}
     ends |= {"days": (200, 2000), "start": (0, 200)}
@@ -109,7 +109,7 @@ def least_noise(asked):
     noise = []
     for _ in range(40):
         others = sites_of(STUDY, [site, site], USUAL)
-        sent = [np.sum([own.blurred(n, [question], 2**40) for own in others], axis=0) for n in range(9)]
+        sent = [np.sum([own.blurred(n, [question]) for own in others], axis=0) for n in range(9)]
         noise.append((np.array(sent) / USUAL.units - 2 * others[0].exact(question)[0]) / question.sizes)
     assert question.sizes.min() >= 1
     rounds = np.array(noise).swapaxes(0, 1).reshape(9, -1)
@@ -134,7 +134,7 @@ def test_counts_and_moments_get_both_draws_and_a_share_of_a_large_sampling_error
     described = list({one.label: one for one in questions if not isinstance(one, Score)}.values())
     [own], large = sites_of(STUDY, [site], USUAL), {name: np.tile(codes, 300) for name, codes in site.items()}
     exact = np.concatenate([own.exact(one)[0] for one in described])
-    noise = [sites_of(STUDY, [site], USUAL)[0].blurred(0, described, 2**40) for _ in range(20)]
+    noise = [sites_of(STUDY, [site], USUAL)[0].blurred(0, described) for _ in range(20)]
     assert np.std(np.array(noise) / USUAL.units - exact) == pytest.approx(np.sqrt(2 / (USUAL.sites - 1)), rel=0.06)
     counts, share = sites_of(STUDY, [large], USUAL)[0].exact(described[1])
     assert share[0] == pytest.approx(0.07 * np.sqrt(counts[0] * (1 - counts[0] / len(large["age"])))) and share[0] > 3

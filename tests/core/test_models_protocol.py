@@ -17,6 +17,7 @@ from fedanon.core.release.plan import describe
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.fits import Fits
 from fedanon.party.books.ledger import Ledger
+from fedanon.party.outputs.models.answers import Answers
 from fedanon.party.outputs.sides import at_site, forecast
 from tests.support.federation import policy_with
 from tests.support.ledger_world import Stop, stop_at
@@ -113,6 +114,27 @@ def test_a_retry_after_the_export_has_changed_opens_nothing_new(tmp_path):
     assert [one.state for one in entries(tmp_path)] == ["done"]
     # A new launch of a finished release is a new fit, of the rows as they are now.
     assert json.loads(run(tmp_path, SMALL, changed)["models.json"])["complete"] < 420 and len(entries(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("is_clamped", [False, True])
+def test_a_site_that_understates_the_persons_cannot_tell_which_site_holds_whom(tmp_path, monkeypatch, is_clamped):
+    """It shrinks the slots under site a's count. The clamping variant leaves only c's count in the total."""
+    rows, blurred = patients(2600).assign(sex="M"), Answers.blurred
+    rows["site"] = np.where(rows.index < 50, 1, 0)
+
+    def sent(self, number, questions):
+        sums = blurred(self, number, questions)
+        if len(self._rows) == 50:
+            return [-2350 * USUAL.units, *sums[1:]] if not number else [0] * len(sums)
+        return [min(one, 1400 * USUAL.units) for one in sums] if is_clamped and number else sums
+
+    def men(at_c):
+        world = World(SITES)
+        run(tmp_path, QUICK, rows.assign(site=rows.site.mask(rows.index >= len(rows) - at_c, 2)), world)
+        return world.runs["b"].openings[1].values[1] / USUAL.units
+
+    monkeypatch.setattr(Answers, "blurred", sent)
+    assert men(400) - men(100) == pytest.approx(300 * is_clamped, abs=15)
 
 
 def test_one_request_never_gets_a_second_draw(tmp_path):

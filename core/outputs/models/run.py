@@ -69,7 +69,7 @@ class ModelSite(LinkedPayer, Protocol):
     def begin(self, attempt: Attempt, protection: Protection) -> None:
         """Count the fit and store its rows and noise, as one act, unless that was done before."""
 
-    def blurred(self, round_number: int, questions: list[Question], largest: int) -> list[int]:
+    def blurred(self, round_number: int, questions: list[Question]) -> list[int]:
         """The sums of the stored rows, with this site's share of the blur."""
 
     def conclude(self) -> None:
@@ -129,7 +129,9 @@ async def publish_models(ctx: Context, release: Release, site: ModelSite | None,
     course, earlier = Course(study_of(release), protection, persons), list[Round]()
     while course.questions:
         ctx.progress(f"models: round {len(earlier) + 1} of at most {MOST_ROUNDS}")
-        packing, step = Packing([(course.sums, course.largest)], key_bits), ctx.step(step_of(len(earlier)))
+        # A site that understates the first totals makes `largest` too small for the others' sums.
+        packing = Packing([(course.sums, course.largest)], key_bits, may_spill=True)
+        step = ctx.step(step_of(len(earlier)))
         earlier.append(await noisy_sums(step, admitted.sums, packing, site, partial(_blurred, course), earlier))
         await asyncio.to_thread(course.take, earlier[-1].totals)
     return Published(await asyncio.to_thread(write_models, course), {"model": notes})
@@ -140,7 +142,7 @@ def step_of(round_number: int) -> str:
 
 
 def _blurred(course: Course, site: ModelSite) -> list[int]:
-    return site.blurred(len(course.rounds), course.questions, course.largest)
+    return site.blurred(len(course.rounds), course.questions)
 
 
 async def _all_agree(ctx: Context, site: ModelSite | None, act: Callable[[ModelSite], None]) -> None:

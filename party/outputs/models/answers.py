@@ -27,16 +27,17 @@ class Answers:
         self._rows, self._seed, self._protection = rows, seed, protection
         self._strata: dict[Regression, Stratum] = {}
 
-    def blurred(self, round_number: int, questions: list[Question], largest: int) -> list[int]:
+    def blurred(self, round_number: int, questions: list[Question]) -> list[int]:
         """The sums of all questions, in whole units. They are rounded after the blur, so rounding tells nothing."""
         assert len({one.label for one in questions}) == len(questions), "two sums of a round would share their noise"
         sums = []
         for question in questions:
             exact, share = self.exact(question)
+            # Only totals that another site has falsified can make a sum no number. An error would tell of these rows.
+            exact = np.nan_to_num(exact, posinf=0, neginf=0)
             sums.append(exact + share * (self.lasting(question) + self.fresh(question, round_number)))
-        # Only totals that another site has falsified make `largest` too small. An error would then tell of these rows.
-        in_units = np.clip(np.nan_to_num(np.concatenate(sums) * self._protection.units), -largest, largest)
-        return list(map(int, np.rint(in_units)))
+        # Nothing is clamped: a site at the limit would drop out of the total, and its noise with it.
+        return list(map(int, np.rint(np.concatenate(sums) * self._protection.units)))
 
     def lasting(self, question: Question) -> Floats:
         return normal(derive(self._seed, f"lasting {question.label}"), question.sums)

@@ -63,9 +63,9 @@ class SiteModels:
         replaced = [one.id for one in self._begun() if one.subject == attempt.subject and one.id != attempt.fit]
         self._fits.end(replaced, "given up")
 
-    def blurred(self, round_number: int, questions: list[Question], largest: int) -> list[int]:
+    def blurred(self, round_number: int, questions: list[Question]) -> list[int]:
         self._require_rows()
-        return self._answers.blurred(round_number, questions, largest)
+        return self._answers.blurred(round_number, questions)
 
     @property
     def rows(self) -> TableRows:
