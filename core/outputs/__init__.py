@@ -96,6 +96,11 @@ def enters_ledger(release: Release) -> bool:
     return any(output.demands.in_ledger for output in outputs_of(release))
 
 
+def has_fits(release: Release) -> bool:
+    """Whether it counts against the sites' number of fits."""
+    return any(output.demands.fits for output in outputs_of(release))
+
+
 def is_count(release: Release) -> bool:
     """Whether it asks to draw on the sites' allowances. No cell can stop it, so its failure holds nothing up."""
     return all(output.demands.on_allowance for output in outputs_of(release))

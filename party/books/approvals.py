@@ -11,7 +11,7 @@ from fedanon.core.members.roster import Roster
 from fedanon.core.net import failure_log, limits
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import DAY, Job, read_offer
-from fedanon.core.outputs import is_count
+from fedanon.core.outputs import has_fits, is_count
 from fedanon.core.storage import audit
 from fedanon.party.books.records import Records
 from fedanon.protos.relay_pb2 import Offer, Outcome
@@ -76,9 +76,11 @@ class ApprovalStore(Records):
 
     def granted(self) -> dict[str, tuple[str, str]]:
         """The release's name and its officers, by subject. An approval can outlive its request."""
+        query = """SELECT subject, name, max(approved_by) FROM approvals LEFT JOIN begun USING (subject)
+            WHERE expires > ? OR approved_by NOTNULL GROUP BY subject ORDER BY approvals.rowid"""
         with self._transaction() as database:
-            rows = database.execute("SELECT subject, name FROM approvals WHERE expires > ?", (time.time(),)).fetchall()
-            return {subject: (name, " and ".join(_officers(database, subject))) for subject, name in rows}
+            rows = database.execute(query, (time.time(),)).fetchall()
+            return {subject: (name, " and ".join(_officers(database, subject)) or by) for subject, name, by in rows}
 
     def revoke(self, subject: str, by: str, reason: str) -> None:
         with self._transaction() as database:
@@ -154,6 +156,26 @@ def drop_approvals(database: sqlite3.Connection, subject: str) -> None:
     database.execute("UPDATE begun SET approved_by = NULL WHERE subject = ?", (subject,))
 
 
+def spend_approvals_of_fits(database: sqlite3.Connection, job: Job) -> None:
+    """When a fit starts or ends. No yes to a fit of the data set was given in sight of it, so only its request goes on.
+
+    Otherwise two fits could be approved side by side, or a run be broken off and launched again with new noise.
+    """
+    if not has_fits(job.release):
+        return
+    query = """SELECT subject FROM (
+            SELECT subject FROM approvals WHERE expires > 0
+            UNION SELECT subject FROM begun WHERE approved_by NOTNULL AND NOT is_done
+        ) WHERE subject != ? AND subject IN (
+            SELECT json_extract(entry, '$.subject') FROM audit
+            WHERE json_valid(entry) AND json_extract(entry, '$.has_fits') AND json_extract(entry, '$.dataset') = ?)"""
+    for (subject,) in database.execute(query, (job.subject, job.request.dataset)).fetchall():
+        drop_approvals(database, subject)
+        audit.append(database, "revoked", subject=subject, by="policy", reason=f"{job.release.name} was fitted since")
+    # The row stays, for the holds that its officer knew of.
+    database.execute("UPDATE approvals SET expires = 0, other_expires = 0 WHERE subject = ?", (job.subject,))
+
+
 def replayed(site: str) -> Outcome:
     return outcome_of(MemberError(f"{site} has already dealt with this request. Launch a new one."))
 
@@ -176,4 +198,4 @@ def _about(job: Job) -> dict[str, Any]:
         "sites": job.seating.sites,
         "outputs": sorted(job.release.tables),
         "columns": sorted(job.release.columns),
-    }
+    } | ({"has_fits": True} if has_fits(job.release) else {})

@@ -12,7 +12,7 @@ from fedanon.core.net.outcome import DONE, REFUSED
 from fedanon.core.net.request import Job
 from fedanon.core.outputs import is_count
 from fedanon.core.storage import audit
-from fedanon.party.books.approvals import close, drop_approvals, replayed
+from fedanon.party.books.approvals import close, drop_approvals, replayed, spend_approvals_of_fits
 from fedanon.party.books.records import Records
 from fedanon.protos.relay_pb2 import Outcome
 
@@ -27,11 +27,13 @@ class RunStore(Records):
             database.execute("REPLACE INTO begun VALUES (?, ?, ?, 0)", (job.id, job.subject, approved_by))
             database.execute("DELETE FROM pending WHERE id = ?", (job.id,))
             _hold_for(database, job)
+            spend_approvals_of_fits(database, job)
             audit.append(database, "resumed" if again else "started", request=job.id.hex(), approved_by=approved_by)
 
     def finish(self, job: Job, outcome: Outcome, sent: Mapping[str, Any], folder: Path | None) -> None:
         """Record how an attempt ended. Success lifts its own hold, and those that its officer knew of."""
         with self._transaction() as database:
+            spend_approvals_of_fits(database, job)
             if outcome.code == DONE:
                 known = "number <= (SELECT seen FROM approvals WHERE subject = :subject)"
                 database.execute(f"DELETE FROM holds WHERE unfinished = :subject OR {known}", {"subject": job.subject})

@@ -4,11 +4,12 @@ import asyncio
 
 import pytest
 
-from fedanon.core.errors import MemberError, RefusedError
+from fedanon.core.errors import Interrupted, MemberError, RefusedError
 from fedanon.core.net import seat
 from fedanon.core.net.outcome import outcome_of
 from fedanon.core.net.request import make_offer, read_offer
 from fedanon.core.release.load import release_from_toml
+from fedanon.party.books.fits import Fits
 from fedanon.party.books.ledger import Ledger
 from fedanon.protos.relay_pb2 import Outcome
 from tests.deployment.test_healing import SITES, at_step
@@ -16,6 +17,11 @@ from tests.support.federation import Federation, soon, write_patients
 from tests.support.releases import PERSON, STUDY
 
 NEW = STUDY + 'persons = "new"\n' + PERSON
+
+
+def fit_of(name):
+    sex = 'sex = { role = "statistic", type = "category", values = ["F", "M"] }'
+    return f'name = "fit"\n[columns]\n{sex}\n[[model]]\nname = "{name}"\nkind = "table"\ncolumns = ["sex"]'
 
 
 @pytest.fixture
@@ -66,6 +72,50 @@ def test_the_late_end_of_one_request_does_not_reset_the_counts_of_its_twin(feder
         (later.subject, 4),
         (later.subject, 0),
     ]
+
+
+def approved(federation, text, dataset="patients"):
+    hub, approvals = federation.homes["hub"].member(), federation.approvals("north")
+    run, offer = make_offer(hub, release_from_toml(text), SITES, dataset)
+    approvals.receive(job := read_offer(federation.roster, run, offer), offer)
+    approvals.approve(job, "officer")
+    return job
+
+
+def test_a_fit_needs_a_yes_that_was_given_after_every_earlier_fit(federation):
+    approvals, runs = federation.approvals("north"), federation.runs("north")
+    first, beside, view = (approved(federation, text) for text in (fit_of("a"), fit_of("b"), STUDY))
+    elsewhere = approved(federation, fit_of("b"), "visits")
+    runs.start(first, "officer")
+    assert [is_approved(approvals, job) for job in (first, beside, view, elsewhere)] == [True, False, True, True]
+    meanwhile = approved(federation, fit_of("c"))
+    runs.finish(first, outcome_of(Interrupted("The hub is gone.")), {}, None)
+    assert is_approved(approvals, first) and not is_approved(approvals, meanwhile)
+    assert approvals.granted()[first.subject] == (first.release.name, "officer")
+    # Nor can one be begun and set aside.
+    runs.start(approved(federation, fit_of("b")), "officer")
+    assert not is_approved(approvals, first) and federation.events("north").count("revoked") == 3
+
+
+def test_a_fit_that_is_broken_off_is_not_launched_again_on_the_same_yes(tmp_path, monkeypatch):
+    """Any site could say that it has no stopped fit, and so have all draw new noise."""
+    federation = Federation(tmp_path, allow_models=True, columns={"sex": ["statistic"]})
+
+    async def break_off(ctx):
+        raise MemberError("The disk is full.")
+
+    async def scenario():
+        with monkeypatch.context() as patch, pytest.raises(MemberError, match="disk is full"):
+            at_step(patch, "west", "model/round 2", break_off)
+            await federation.release(fit_of("a"), approve=True)
+        run = await federation.submit(fit_of("a"))
+        with pytest.raises(MemberError, match=r"north.* to approve"):
+            await federation.collect(run, wait=1.5)
+        await federation.approve(run)
+        assert "model-a.csv" in await federation.collect(run)
+        assert [one.state for one in Fits(federation.homes["north"].state, "patients").entries()] == ["done"]
+
+    federation.test(scenario)
 
 
 def test_what_a_policy_approved_does_not_resume_once_that_policy_asks_for_an_officer(federation, monkeypatch):
