@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -41,6 +41,7 @@ class Asked:
     words: str
     explains: list[str]  # its outcome's columns, or all of a table's
     reads: list[str]
+    definitions: dict[str, str] = field(default_factory=dict)  # a digest of each of its release's, by name
 
 
 @dataclass(frozen=True)

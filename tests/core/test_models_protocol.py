@@ -13,12 +13,15 @@ from fedanon.core.outputs import outputs_of, seated
 from fedanon.core.outputs.models.course import Course
 from fedanon.core.outputs.models.study import study_of
 from fedanon.core.release import openings
+from fedanon.core.release.load import release_from_toml
 from fedanon.core.release.plan import describe
 from fedanon.party.books.budget import Budget
 from fedanon.party.books.fits import Fits
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.models.answers import Answers
+from fedanon.party.outputs.models.site import _who
 from fedanon.party.outputs.sides import at_site, forecast
+from fedanon.scenarios import histories
 from tests.support.federation import policy_with
 from tests.support.ledger_world import Stop, stop_at
 from tests.support.model_world import USUAL, model, patients, release_of, run
@@ -167,17 +170,22 @@ def test_every_model_and_refusal_counts_and_the_officer_sees_the_earlier_ones(tm
         model("linear", outcome="age", covariates=["end"]),
         end='type = "category", values = ["no", "yes"], from = "DIED"',
     )
-    summary, earlier, others = foreseen(renamed)
+    summary, earlier, others, table = foreseen(renamed)
     assert "1 earlier fit" in summary.text and "2 of its 3" in summary.text and not summary.refuses
     assert "died=yes, on arm. At a, b and c. Only persons for whom age is at least 80" in earlier.text
     assert "whoever lacked died or arm" in earlier.text and "1 earlier fit of other" in others.text
-    assert (
-        len(foreseen(release_of(model("linear", outcome="age", covariates=["bmi"])))) == 1
-        and foreseen(narrow)[0].refuses
-    )
+    assert "first table of sex" in table.text and "It defined [person] otherwise" in earlier.text
+    assert foreseen(narrow)[0].refuses and "otherwise" not in str(foreseen(narrow))
+    trimmed = release_of(DEATH, more=PERSON, age='type = "number", min = 18, max = 109, outside = "missing"')
+    assert "It defined age otherwise" in foreseen(trimmed)[1].text
     with pytest.raises(RefusedError, match="refused by c: the release has 2 fits, and 1 of the 3"):
         run(tmp_path, narrow, ROWS, policies={"c": {"most_fits": 3}})
     assert len(entries(tmp_path)) == 1
+
+
+def test_an_earlier_fit_on_a_timeline_is_recalled_with_its_index_and_its_conditions():
+    words = _who(release_from_toml(histories.STUDY + histories.MODEL), SITES)
+    assert "365 days before" in words and 'for whom earlier_stroke is "no"' in words
 
 
 def test_persons_at_two_sites_widen_the_intervals_and_a_retry_links_the_stored_ones(tmp_path):

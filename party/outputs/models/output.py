@@ -6,11 +6,11 @@ from fedanon.core.outputs.models.protection import Protection
 from fedanon.core.outputs.models.run import TOO_FEW_SITES, Wishes
 from fedanon.core.outputs.models.settings import FEWEST_SITES, USUAL_FITS
 from fedanon.core.outputs.models.study import study_of
-from fedanon.core.page.wording import counted
+from fedanon.core.page.wording import counted, listed
 from fedanon.core.protocol.context import Seating
 from fedanon.core.spec.spelling import heading_key
 from fedanon.party.books.budget import Budget
-from fedanon.party.books.fits import Asked, Fits, used
+from fedanon.party.books.fits import Asked, Entry, Fits, used
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.outputs.base import AtSite, Forecast
 from fedanon.party.outputs.models.rows import in_bins
@@ -37,13 +37,11 @@ class ModelsAtSite(AtSite):
             unless = "Unless it finishes the run that stopped, it" if may_go_on else "It"
             left = f"{used(entries)} of the {self._most} that this site allows are used"
             yield Forecast(not may_go_on, f"{unless} will be refused: it has {counted(len(asked), 'fit')}, and {left}.")
-        earlier = [
-            f"On {entry.time[:10]}, {entry.release} {'had' if entry.state == 'done' else 'began'} {model.words}. "
-            f"{entry.cohort}"
-            for entry in entries
-            for model in entry.models
-            if any(_bears_on(model, own) or _bears_on(own, model) for own in asked)
-        ]
+        earlier, others = list[str](), list[str]()
+        for entry in entries:
+            for model in entry.models:
+                is_alike = any(_bears_on(model, own) or _bears_on(own, model) for own in asked)
+                (earlier if is_alike else others).append(_recalled(entry, model, asked[0]))
         if earlier:
             yield Forecast(
                 False,
@@ -54,12 +52,13 @@ class ModelsAtSite(AtSite):
                 "facts. Compare who was included.",
             )
             yield from (Forecast(False, text) for text in earlier)
-        if others := used(entries) - len(earlier):
+        if others:
             yield Forecast(
                 False,
-                f"This site's ledger lists {counted(others, 'earlier fit')} of other outcomes, of the {self._most} "
-                "that it allows. One outcome can tell of another, as a cause of death does of death.",
+                f"This site's ledger lists {counted(len(others), 'earlier fit')} of other outcomes, of the "
+                f"{self._most} that it allows. One outcome can tell of another, as a cause of death does of death.",
             )
+            yield from (Forecast(False, text) for text in others)
 
     def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> object:
         blur, least_k = self.policy.get("blur", Protection.blur), self.policy.get("least_k", Protection.least_k)
@@ -72,6 +71,13 @@ class ModelsAtSite(AtSite):
 
 def _fits_of(ledger: Ledger) -> Fits:
     return Fits(ledger.path.parent, ledger.dataset)
+
+
+def _recalled(entry: Entry, model: Asked, now: Asked) -> str:
+    verb = "had" if entry.state == "done" else "began"
+    changed = [name for name, own in model.definitions.items() if now.definitions.get(name, own) != own]
+    redefined = f" It defined {listed(changed)} otherwise, which can leave other persons out." if changed else ""
+    return f"On {entry.time[:10]}, {entry.release} {verb} {model.words}. {entry.cohort}{redefined}"
 
 
 def _bears_on(one: Asked, other: Asked) -> bool:

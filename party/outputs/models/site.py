@@ -20,6 +20,7 @@ from fedanon.core.page.wording import listed
 from fedanon.core.protocol.checkpoint import KEPT_DAYS
 from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.release.definitions import who_is_included
+from fedanon.core.spec.coarsening import OWN_KEYS
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.party.books.fits import Asked, Entry, Fits
@@ -124,18 +125,31 @@ def asked_in(release: Release) -> list[Asked]:
         sets = [release.timeline.sets[column.events].table for column in columns if column.events]
         return list(dict.fromkeys([*(name for column in columns for name in column.sources), *sets]))
 
+    models, defined = study_of(release).models, _definitions(release)
+    explained = [[one.explains] if isinstance(one, Regression) else one.columns for one in models]
     return [
-        Asked(
-            in_words(one), sources([one.explains] if isinstance(one, Regression) else one.columns), sources(one.columns)
-        )
-        for one in study_of(release).models
+        Asked(in_words(one), sources(own), sources(one.columns), defined)
+        for one, own in zip(models, explained, strict=True)
     ]
+
+
+def _definitions(release: Release) -> dict[str, str]:
+    """A digest of each, by name. Two fits that read alike can differ there by one person."""
+    document = release.document
+    tables = {f"[{key}]": document.get(key) for key in ("person", "index")}
+    tables |= {f"[events.{name}]": table for name, table in document.get("events", {}).items()}
+    for name, table in document.get("columns", {}).items():
+        tables[name] = {key: value for key, value in table.items() if key not in OWN_KEYS}
+    texts = {name: json.dumps(table, sort_keys=True) for name, table in tables.items()}
+    return {name: hashlib.sha256(text.encode()).hexdigest()[:32] for name, text in texts.items()}
 
 
 def _who(release: Release, sites: Sequence[str]) -> str:
     """All that sets a fit's persons apart from another's."""
     needed = dict.fromkeys(column.name for model in study_of(release).regressions for column in model.columns)
-    sentences = [f"At {listed(sites)}.", next(iter(who_is_included(release)), "No cohort.")]
+    # The index's sentence, and that of the conditions.
+    cohort = who_is_included(release)[: bool(release.timeline.index) + bool(release.conditions)]
+    sentences = [f"At {listed(sites)}.", *(cohort or ["No cohort."])]
     return " ".join(sentences + [f"Its regressions left out whoever lacked {listed(needed, 'or')}."] * bool(needed))
 
 
