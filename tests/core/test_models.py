@@ -83,6 +83,18 @@ def test_without_blur_and_bounds_each_kind_is_the_pooled_fit_with_the_same_strat
         assert test.p == pytest.approx(stats.chi2.sf(test.chi2, test.terms), rel=1e-3)
 
 
+@pytest.mark.parametrize(("kind", "keys"), [("logistic", {}), ("cox", {"time": "days"})])
+def test_a_trial_of_six_hundred_shows_whether_the_effect_differs_by_sex(kind, keys, seeded_noise):
+    rows, release = patients(600), release_of(model(kind, event="died", covariates=["arm", "sex", "sex:arm"], **keys))
+    codes = read(release, rows)
+    [exact], fits = course_of(release, codes, EXACT).results.models, [course_of(release, codes) for _ in range(8)]
+    pooled = by_statsmodels(kind, rows, [term.name for term in exact.determined])
+    value, error = np.asarray(pooled.params)[:5], np.asarray(pooled.bse)[:5]
+    assert np.abs((exact.coefficients - value) / error).max() < 0.01
+    whole = [fit.coefficients for course in fits for fit in course.results.models if not fit.causes]
+    assert len(whole) >= 6 and np.sqrt(np.mean(((whole - value) / error) ** 2)) < 0.6
+
+
 def test_sixty_terms_are_fitted_and_their_intervals_hold_the_truth():
     random, rows = np.random.default_rng(3), patients(6000)
     names, truth = [f"x{n}" for n in range(41)], random.normal(0, 0.1, 41)

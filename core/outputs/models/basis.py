@@ -16,6 +16,8 @@ from fedanon.core.outputs.models.terms import SPLINE_TERMS, Level, Number, Piece
 # The cells in which a spline's number is counted, from one end of its reach to the other.
 CELL_EDGES = np.arange(-24, 25) / 24
 KNOT_SHARES = (0.05, 0.35, 0.65, 0.95)
+# Two levels' product is centred only if each of their four combinations has this share. Else it gains little.
+_WELL_FILLED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,22 @@ def basis_of(
     size, alone = len(terms), {term.factors[0]: place for place, term in enumerate(terms) if len(term.factors) == 1}
     alone |= {one.number: place for one, place in alone.items() if isinstance(one, Piece) and not one.index}
     mixing, middle, deviation, knots = np.eye(size), np.zeros(size), np.full(size, 1 / reach), {}
+    unit = np.array([1 / reach if term.numbers else 1 for term in terms], np.float64)
     for place, term in enumerate(terms):
         first = term.factors[0]
-        if not term.numbers:
+        if len(term.levels) == 2 and (corners := _corners(term, shares)).min() >= _WELL_FILLED:
+            # As for numbers, below. It is then stretched to a span of 1 again, which gives it most against the blur.
+            a, b = term.levels
+            of_a, of_b = shares[a,] * (b in alone), shares[b,] * (a in alone)
+            values = np.array([0, -of_a, -of_b, 1 - of_a - of_b])
+            for level, centre in ((a, of_b), (b, of_a)):
+                if level in alone:
+                    mixing[place, alone[level]] -= centre
+            unit[place] = 1 / (values.max() - values.min())
+            values, mixing[place] = values * unit[place], mixing[place] * unit[place]
+            middle[place] = mean = float(product(values, corners))
+            deviation[place] = math.sqrt(product((values - mean) * (values - mean), corners))
+        elif not term.numbers:
             middle[place] = share = shares[term.levels]
             deviation[place] = math.sqrt(share * (1 - share))
         elif isinstance(first, Piece):
@@ -93,8 +108,13 @@ def basis_of(
                 scale = math.sqrt(sum(part * part for part in parts))
                 mean = left[0] * left[1] - (means[0] - left[0]) * (means[1] - left[1])
             mixing[place], middle[place] = mixing[place] / (reach * scale), mean / (reach * scale)
-    unit = np.array([1 / reach if term.numbers else 1 for term in terms])
     return Basis(tuple(terms), mixing, middle, deviation, unit, knots)
+
+
+def _corners(term: Term, shares: Mapping[tuple[Level, ...], float]) -> Floats:
+    """The shares who have neither of its two levels, only the second, only the first, and both."""
+    both, (first, second) = shares[term.levels], (shares[level,] for level in term.levels)
+    return np.array([1 - first - second + both, second - both, first - both, both])
 
 
 def spline_piece(values: Floats, knots: Sequence[float], index: int) -> Floats:
