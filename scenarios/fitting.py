@@ -14,9 +14,16 @@ from fedanon.party.outputs.models.answers import Answers
 from fedanon.party.outputs.models.rows import Arrays, Rows
 
 
-def sites_of(study: Study, rows: Sequence[Arrays], protection: Protection) -> list[Answers]:
-    """Each with a fresh secret for its noise."""
-    return [Answers(Rows(study, own), token_bytes(KEY_BYTES), protection) for own in rows]
+def fresh_seeds(sites: int) -> list[bytes]:
+    return [token_bytes(KEY_BYTES) for _ in range(sites)]
+
+
+def sites_of(
+    study: Study, rows: Sequence[Arrays], protection: Protection, seeds: Sequence[bytes] = ()
+) -> list[Answers]:
+    """Each with a secret for its noise, which is fresh unless it is given."""
+    pairs = zip(rows, seeds or fresh_seeds(len(rows)), strict=True)
+    return [Answers(Rows(study, own), seed, protection) for own, seed in pairs]
 
 
 def joint_fit(study: Study, sites: Sequence[Answers], protection: Protection) -> Course:

@@ -2,6 +2,7 @@
 
 The attacker reads every sum of both logs, and is even told how the secret would move each. They weigh each by that and
 by its noise, which is the best that can be done against Gaussian noise. The sums have the real bounds and blur.
+One fit is enough where the attacker knows all other rows' parts, as of a column that is 0 for everyone else.
 """
 
 import json
@@ -17,10 +18,11 @@ from fedanon.core.outputs.models.study import Study, study_of
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.outputs.models.rows import Arrays
 from fedanon.scenarios.attacks.stage import Result
-from fedanon.scenarios.fitting import sites_of
+from fedanon.scenarios.fitting import fresh_seeds, sites_of
 
 SITES, PERSONS, FITS = 3, 400, 100  # persons at each site, and fits of each case
 AIMED = [f"x{number}" for number in range(10)]
+OWN = [f"n{number}" for number in range(60)]  # numbers that are 0 for all but the person
 _GUESSES = 20_000
 _USUAL, _EXACT = Protection(SITES), Protection(SITES, blur=0, of_sampling_error=0, units=2**20)
 
@@ -36,8 +38,12 @@ class Aim:
     def study(self) -> Study:
         flags = [f'{name} = {{ role = "statistic", type = "category", values = [0, 1] }}' for name in ("died", *AIMED)]
         days = 'days = { role = "statistic", type = "number", min = 0, max = 999 }'
-        keys = [f"{key} = {json.dumps(value)}" for key, value in ({"name": "aimed"} | self.keys).items()]
-        return study_of(release_from_toml("\n".join(['name = "a"\n[columns]', *flags, days, "[[model]]", *keys])))
+        return _study_of([*flags, days], self.keys)
+
+
+def _study_of(columns: list[str], keys: dict[str, object]) -> Study:
+    lines = [f"{key} = {json.dumps(value)}" for key, value in ({"name": "aimed"} | keys).items()]
+    return study_of(release_from_toml("\n".join(['name = "a"\n[columns]', *columns, "[[model]]", *lines])))
 
 
 ONE_TERM = Aim({"kind": "logistic", "event": "died", "covariates": AIMED[:1]})
@@ -55,6 +61,7 @@ def attack(fits: int = FITS) -> Result:
     rows = {"exact sums, one aimed term": guessed(evidence(ONE_TERM, 1, _EXACT))}
     rows |= {"one aimed term": guessed(one_term), "one aimed term, ten times over": guessed(one_term, 10)}
     rows |= {name: guessed(evidence(aim, fits)) for name, aim in AIMS.items()}
+    rows |= {f"one fit of {len(OWN)} numbers that only they have": from_one_fit(fits // 2)}
     return Result(
         f"Among {SITES * PERSONS:,} persons, the attacker knows one to have ten traits that one in twenty has. They "
         "get a fit with that person and one without, and guess the person's outcome, which is an even chance.",
@@ -79,8 +86,10 @@ def evidence(aim: Aim, fits: int, protection: Protection = _USUAL) -> Floats:
         return [*others[:-1], {name: np.append(codes, target[name]) for name, codes in others[-1].items()}]
 
     cases = [list(others), with_target(0) if aim.is_outcome else list(others), with_target(1)]
-    exact = np.array([_read_log(study, rows, _EXACT) for rows in cases]).swapaxes(0, 1)
-    blurred = np.array([[_read_log(study, rows, protection) for _ in range(fits)] for rows in cases])
+    # The cases share their draws, so that their means differ by the secret alone. `guessed` pairs them at random.
+    seeds = [fresh_seeds(SITES) for _ in range(fits)]
+    exact = np.array([_read_log(study, rows, _EXACT, seeds[0]) for rows in cases]).swapaxes(0, 1)
+    blurred = np.array([[_read_log(study, rows, protection, own) for own in seeds] for rows in cases])
     said = []
     for logs, (without, no, yes) in zip(np.moveaxis(blurred, 2, 0), exact, strict=True):
         weights = (yes - no) / (logs.var(axis=1).mean(axis=0) + 1e-6)
@@ -99,12 +108,39 @@ def guessed(said: Floats, times: int = 1) -> tuple[float, ...]:
     return right(said[0], True), right(said[1], True), right(said[1], False)
 
 
-def _read_log(study: Study, rows: list[Arrays], protection: Protection) -> Floats:
+def from_one_fit(fits: int) -> tuple[float, ...]:
+    """How often each attacker is right who has defined numbers that are 1 for the person, and else 0.
+
+    All that their scores hold is the person's terms, which follow from the log, times the outcome less its chance.
+    """
+    numbers = [f'{name} = {{ role = "statistic", type = "number", min = 0, max = 1 }}' for name in OWN]
+    died = 'died = { role = "statistic", type = "category", values = [0, 1] }'
+    study = _study_of([died, *numbers], ONE_TERM.keys | {"covariates": OWN})
+    random, right = np.random.default_rng(1), []
+    for _ in range(fits):
+        outcomes = random.integers(2, size=(SITES, PERSONS))
+        rows = [dict.fromkeys(OWN, np.zeros(PERSONS, int)) | {"died": own} for own in outcomes]
+        rows[-1] |= dict.fromkeys(OWN, (np.arange(PERSONS) == 0).astype(int))
+        course, sites, said = Course(study, _USUAL), sites_of(study, rows, _USUAL), np.zeros(2)
+        while course.questions:
+            sent = np.array([site.blurred(len(course.rounds), course.questions) for site in sites])
+            if isinstance(question := course.questions[0], Score):
+                apart = np.diag(question.basis.mixing)
+                terms, chance = apart / apart.max(), (1 + np.tanh(question.coefficients @ apart / 2)) / 2
+                scores = np.array([sent.sum(axis=0), sent[1:].sum(axis=0)])[:, : len(OWN)] / _USUAL.units
+                said += (scores - terms * (0.5 - chance)) @ terms
+            course.take(sent.sum(axis=0).tolist())
+        right.append((said > 0) == outcomes[-1, 0])
+    launcher, site = np.mean(right, axis=0).tolist()
+    return launcher, site, site
+
+
+def _read_log(study: Study, rows: list[Arrays], protection: Protection, seeds: list[bytes]) -> Floats:
     """Every sum of one fit: as anyone sees it, and less what the first site sent.
 
     Newton's rounds are averaged, once each score is carried back to coefficients of 0 along the information.
     """
-    course, sites = Course(study, protection), sites_of(study, rows, protection)
+    course, sites = Course(study, protection), sites_of(study, rows, protection, seeds)
     once, rounds, coefficients = [], [], []
     while course.questions:
         sent = np.array([site.blurred(len(course.rounds), course.questions) for site in sites])

@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.models import category
+from fedanon.core.outputs.models import regressions
 from fedanon.core.outputs.models.course import Course
-from fedanon.core.outputs.models.questions import Score
+from fedanon.core.outputs.models.questions import Counts, Score
 from fedanon.core.outputs.models.study import study_of
+from fedanon.core.release.plan import describe
 from fedanon.party.outputs.models import hazards, scores
 from fedanon.party.outputs.models.answers import Answers
 from fedanon.party.outputs.models.rows import Rows
 from fedanon.scenarios.attacks import differencing
 from fedanon.scenarios.fitting import sites_of
-from tests.support.model_world import USUAL, model, patients, read, release_of
+from tests.support.model_world import USUAL, course_of, model, patients, read, release_of
 
 COVARIATES = ["arm", "age", "nodes", "spline(bmi)", "age:sex"]
 RELEASE = release_of(
@@ -140,8 +143,32 @@ def test_counts_and_moments_get_both_draws_and_a_share_of_a_large_sampling_error
     assert share[0] == pytest.approx(0.07 * np.sqrt(counts[0] * (1 - counts[0] / len(large["age"])))) and share[0] > 3
 
 
+def test_a_rare_value_is_counted_once_however_many_terms_have_it(monkeypatch, seeded_noise):
+    rows = patients(600)
+    rows["rare"], terms = (rows.index == 0) * 1, ["arm", "rare", "rare:sex", "rare:arm", "rare:age", "sex:arm"]
+    release = release_of(model("cox", time="days", event="died", covariates=terms), rare=category(0, 1))
+    codes, exact, asked = read(release, rows), Answers.exact, []
+    monkeypatch.setattr(Answers, "exact", lambda self, question: asked.append(question) or exact(self, question))
+
+    def cells():
+        asked.clear()
+        [fit] = course_of(release, codes).results.models
+        counted = [cell for one in dict.fromkeys(asked) if isinstance(one, Counts) for cell in one.cells]
+        return fit, [cell for cell in counted if any(level.column.name == "rare" for level in cell)]
+
+    fit, of_rare = cells()
+    assert len(of_rare) == 1 and len(fit.left_out) == 5
+    monkeypatch.setattr(regressions, "_is_common", lambda cell, counts, *_: cell in counts and len(cell) == 1)
+    assert len(cells()[1]) == 5
+
+
 def test_one_pair_of_aimed_fits_is_right_at_most_seven_times_in_ten(seeded_noise):
     launcher, site, _ = differencing.guessed(differencing.evidence(differencing.ONE_TERM, 150))
     assert 0.55 < launcher <= 0.7 and 0.55 < site <= 0.7
     exact = replace(USUAL, blur=0, of_sampling_error=0, units=2**20)
     assert differencing.guessed(differencing.evidence(differencing.ONE_TERM, 1, exact)) == (1, 1, 1)
+
+
+def test_columns_that_only_one_person_has_need_no_second_fit_as_the_plan_warns(seeded_noise):
+    assert min(differencing.from_one_fit(10)) >= 0.9
+    assert "needs only one fit" in " ".join(describe(RELEASE, 3).split())

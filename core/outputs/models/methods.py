@@ -14,7 +14,7 @@ def methods_of(course: Course) -> str:
     sentences = [
         f"Records at {protection.sites} sites were analysed with fedanon, and no record left its site. Only sums over "
         "all sites were revealed. Each record's part in a sum was bounded, and Gaussian noise was added, so all counts "
-        f"are approximate. Counts under {protection.least_k} are not shown."
+        f"are approximate. Tables omit counts under {protection.least_k}."
     ]
     if fits:
         sentences.append(f"We fitted {'; '.join(in_words(fit.model) for fit in fits)}.")
@@ -44,6 +44,7 @@ def methods_of(course: Course) -> str:
     sentences.append("A person with records at several sites was counted at each.")
     if results.persons is not None:
         sentences.append(
+            "Keyed tokens of the ids were compared by a linker, who learned how many persons the sites share. "
             f"The records in the models were about {min(results.persons, results.complete):,.0f} persons, for which "
             f"variances were multiplied by {inflation(results.complete, results.persons):.2f}."
         )

@@ -52,8 +52,9 @@ def describe_models(release: Release, study: Study, sites: int) -> dict[str, lis
         SHOW: shown,
         "The models cost": [
             f"{counted(len(study.models), 'fit')} of the number that each site's policy allows, for good, also if the "
-            "result is undetermined or the run stops. Every launch counts again, unless it finishes a stopped run. "
-            "Each site's officer must approve it, and is shown the earlier fits.",
+            "result is undetermined or the run stops midway. Every launch counts again, unless it finishes a stopped "
+            "run. Each site's officer must approve it, and is shown the earlier fits. If another fit runs first, or "
+            "this one is launched again, they are asked again.",
         ],
     }
 
@@ -65,12 +66,15 @@ def _promises(release: Release, study: Study, sites: int) -> list[str]:
         "own share.",
         "This is not differential privacy: the noise is too small for a useful ε, and no budget is charged.",
         # docs/developer/attacks.md has these figures.
-        "Two fits whose persons differ by one hint at that person's values. In the best attack that we know, an even "
-        "chance of an outcome is guessed rightly about 2 times in 3 with one term that is aimed at the person, and "
-        "about 9 times in 10 with ten such terms or ten such pairs. Ten aimed terms make it nearly certain whether "
-        "the person is in the cohort. Whoever knows or has made up all other rows needs only one fit, and does better.",
+        "Two fits whose persons differ by one hint at that person's values. In our attacks, an even chance of an "
+        "outcome is guessed rightly about 2 times in 3 with one yes-or-no term that is aimed at the person, and up to "
+        "9 times in 10 with ten such terms or ten such pairs. Ten aimed terms make it nearly certain whether the "
+        "person is in the cohort.",
+        "Whoever knows the other rows' parts needs only one fit, as with made-up rows or a column that only one person "
+        "has. Many such columns make the outcome nearly certain. The models of one release add up as separate fits do.",
         "So look at whether the cohort or a term could single someone out, and at how this differs from earlier fits. "
-        "A column that a few persons lack leaves just those out. Two fits that differ by a site give that site's sums.",
+        "A column that a few persons lack leaves just those out. A column that marks a site gives that site's blurred "
+        "sums, and so do two fits that differ by it.",
         "A row also moves its own site's intercept or baseline, and with it the other rows' parts. All told it can "
         "move a sum by a few times the bound. A person with rows at several sites has a part for each.",
     ]
@@ -90,8 +94,8 @@ def in_plain_words(study: Study, named: Named) -> Plain:
             f"{more}. No patient's row leaves."
         ],
         [
-            "Comparing two similar analyses can hint at a fact about one patient. Analyses aimed at that patient can "
-            "make it nearly certain."
+            "Comparing two similar analyses can hint at a fact about one patient. One that is aimed at that patient "
+            "can make it nearly certain."
         ],
         [f"It uses up {len(study.models)} of the limited number of analyses that this hospital allows."],
         _sample(study.models[0], named),

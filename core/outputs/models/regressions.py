@@ -1,6 +1,7 @@
 """A release's regressions, from the count of their persons to their coefficients. Only blurred sums decide anything."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from fedanon.core.outputs.models.terms import Level, Number, Piece, Term
 # With more of its residuals at their bound, a model would describe the bulk of the persons and not their mean.
 MOST_CAPPED = 0.1
 
-COLLINEAR = "collinear: it cannot be told apart from other terms"
+COLLINEAR = "collinear, or too few persons: it cannot be told apart from other terms"
 SEPARATED = "separation, or too few events: its value all but decides the outcome, or hardly varies within the sites"
 CONSTANT = "it hardly varies within the sites"
 UNSETTLED = "the fit does not settle: a term may separate the outcome, or need a logarithm"
@@ -60,11 +61,12 @@ def fit_all(models: list[Regression], persons: float, inflation: float, protecti
     made = [model for model in models if model not in fits]
     if not made:
         return list(fits.values())
-    cells = tuple(dict.fromkeys(cell for model in made for cell in _cells(model)))
-    counts = dict(zip(cells, (yield [Counts(COMPLETE, cells)])[0].tolist(), strict=True)) if cells else {}
+    counts: dict[Cell, float] = {}
+    yield from _count(counts, [cell for model in made for cell in _alone(model)])
     numbers = list(dict.fromkeys(number for model in made for number in model.numbers))
     curved = {one.number for model in made for term in model.terms for one in term.factors if isinstance(one, Piece)}
-    found = yield from together([spread_of(number, persons, number in curved, protection) for number in numbers])
+    steps: list[Step[Any]] = [spread_of(number, persons, number in curved, protection) for number in numbers]
+    _, *found = yield from together([_count_within(counts, made, persons, protection.least_k), *steps])
     spreads = dict(zip(numbers, found, strict=True))
     fitted = yield from together([_fit(model, persons, counts, spreads, protection) for model in made])
     fits |= {fit.model: replace(fit, covariance=fit.covariance * inflation) for fit in fitted}
@@ -76,15 +78,46 @@ def _too_few(model: Regression, persons: float) -> str:
     return f"too few persons: this model needs {least} with all its columns" if persons < least else ""
 
 
-def _cells(model: Regression) -> list[Cell]:
-    """What must be counted: the events, each term's levels, and each category's first value."""
-    cells = [term.levels for term in model.terms if term.levels]
-    firsts = [(Level(level.column, 0),) for cell in cells for level in cell if level.column.domain.size > 2]
-    cells = [*cells, *firsts]
-    if model.event is None:
-        return cells
+def _alone(model: Regression) -> list[Cell]:
+    """What is counted first: the event, and each value by itself."""
+    levels = [*filter(None, [model.event]), *(level for term in model.terms for level in term.levels)]
+    return [*((level,) for level in levels), *_firsts(model)]
+
+
+def _firsts(model: Regression) -> list[Cell]:
+    """The first value of each category, unless it is just the lack of the second."""
+    return [(Level(one.column, 0),) for term in model.terms for one in term.levels if one.column.domain.size > 2]
+
+
+def _count(counts: dict[Cell, float], cells: list[Cell]) -> Step[None]:
+    """Adds those that are not there yet."""
+    if new := tuple(cell for cell in dict.fromkeys(cells) if cell not in counts):
+        [totals] = yield [Counts(COMPLETE, new)]
+        counts.update(zip(new, totals.tolist(), strict=True))
+
+
+def _count_within(counts: dict[Cell, float], models: list[Regression], persons: float, least: int) -> Step[None]:
+    """Interactions, and then events, but only within common values. Each would tell again of a rare value's few."""
+
+    def is_common(cell: Cell) -> bool:
+        return _is_common(cell, counts, persons, least)
+
+    cells = [term.levels for model in models for term in model.terms if term.levels]
+    yield from _count(counts, [cell for cell in cells if all(is_common((level,)) for level in cell)])
     # A Cox model's information is too blurred to tell a value with few events from one with none.
-    return [(model.event,), *cells, *((*cell, model.event) for cell in cells if model.kind == "cox")]
+    with_events = [
+        (*cell, model.event)
+        for model in models
+        if model.kind == "cox" and model.event
+        for cell in (*(term.levels for term in model.terms if not term.numbers), *_firsts(model))
+        if is_common(cell)
+    ]
+    yield from _count(counts, with_events)
+
+
+def _is_common(cell: Cell, counts: dict[Cell, float], persons: float, least: int) -> bool:
+    """One that was not counted is not."""
+    return cell in counts and least <= counts[cell] <= persons - least
 
 
 def _fit(
@@ -94,7 +127,7 @@ def _fit(
     events = counts[model.event,] if model.event else None
     if events is not None and (events < least or (model.kind == "logistic" and persons - events < least)):
         return not_made(model, f"under {least} persons have the event, or lack it")
-    rare = [t for t in model.terms if t.levels and not least <= counts[t.levels] <= persons - least * (not t.numbers)]
+    rare = [term for term in model.terms if term.levels and not _is_common(term.levels, counts, persons, least)]
     causes = dict.fromkeys(rare, f"under {least} persons have it, or lack it")
     if not (terms := [term for term in model.terms if term not in rare]):
         return Fit(model, causes, events=events)

@@ -50,7 +50,9 @@ def models_chapter(course: Course) -> Chapter:
         blur=f"{protection.blur:g}",
     )
     members = summing_members(counts_once=False)
-    members.coordinator.learned += [LINKER_LEARNS] * (results.persons is not None)
+    if results.persons is not None:
+        members.coordinator.learned.append(LINKER_LEARNS)
+        members.trustee.held.append("secret shares of the count of persons")
     return Chapter(
         {"rows in the models" if fits else "rows in the first table": f"≈ {results.complete if fits else cohort:,.0f}"},
         warnings=list(_warnings(results, protection)),
