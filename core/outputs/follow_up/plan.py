@@ -44,7 +44,7 @@ def _promises(release: Release) -> list[str]:
         items.append(
             "Each new class lies within an earlier one. It meets the earlier sensitive columns' rules on the values "
             "that were read then, but those stay with the groups for which they were published. A class that holds "
-            "someone who has withdrawn or left is not cut."
+            "someone who has withdrawn from, or left, the site that supplied their row is not cut."
         )
     if view.insiders and release.linked:
         items.append("A site counts as an insider for the persons whom it holds today, or held at an earlier view.")
@@ -87,7 +87,7 @@ def _reveals(release: Release) -> list[str]:
     if settings_of(release).refine:
         items.append(
             "Narrower labels for persons who were published before, beside their earlier ones. A large class that "
-            "stays whole probably holds someone who has withdrawn or left, and one that is cut holds nobody who has."
+            "stays whole probably holds someone who has left their supplier, and one that is cut holds nobody who has."
         )
     elif quasi := [column.name for column in added if column.role == "quasi"]:
         items.append(
