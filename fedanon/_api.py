@@ -55,6 +55,13 @@ class Result:
             return None
         return numeric_of(manifest.read_manifest(self.files[manifest.NAME]).release, self.files)
 
+    @cached_property
+    def corrections(self) -> dict[str, pd.DataFrame]:
+        """`shares` and `matrix` for the view's randomised columns, as `fedanon export` writes them. Else empty."""
+        from fedanon.core.release.analysis import corrections_for
+
+        return corrections_for(manifest.read_manifest(self.files[manifest.NAME]).release, self.files)
+
     @property
     def warnings(self) -> tuple[str, ...]:
         """The warnings at the top of the report. Notices about a site's own cells are not among them."""

@@ -72,6 +72,7 @@ class Demands:
     # See core/spec/shadows.py. With the `unfit` of a cohort's column, those whom it cannot decide are in the table too.
     shadows: tuple[Column, ...] = ()
     fits: int = 0  # how many it adds to the book of fits
+    local_epsilon: float = 0  # of its randomised values, which the budget pays for. Its counts are exact all the same
     # Under differential privacy:
     epsilon: float = 0
     delta: float = 0
@@ -248,6 +249,10 @@ class Output(ABC, Generic[Site, Admitted]):
     def numeric(self, files: Mapping[str, bytes]) -> pd.DataFrame:
         """With a `rows_file`: the same rows as numbers, in the same order."""
         raise NotImplementedError
+
+    def corrections(self, files: Mapping[str, bytes]) -> dict[str, pd.DataFrame]:
+        """The tables by which an analyst corrects those numbers, by name."""
+        return {}
 
     def cautions(self) -> list[str]:
         """The ways in which those numbers mislead an analysis."""

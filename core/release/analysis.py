@@ -14,6 +14,7 @@ from fedanon.core.text import printable
 if TYPE_CHECKING:
     import pandas as pd
 _START, _END = '<section class="warnings">', "</section>"
+_MISFIT = "The view's files do not fit each other. `fedanon verify` says where."
 _NO_REPORT = "This release has no report.html, so its warnings are not known."
 
 
@@ -32,7 +33,15 @@ def numeric_of(release: Release, files: Mapping[str, bytes]) -> "pd.DataFrame":
     try:
         return output.numeric(files)
     except (LookupError, ValueError, TypeError):
-        raise VerificationError("The view's files do not fit each other. `fedanon verify` says where.") from None
+        raise VerificationError(_MISFIT) from None
+
+
+def corrections_for(release: Release, files: Mapping[str, bytes]) -> dict[str, "pd.DataFrame"]:
+    """`shares` and `matrix`, if the view has a randomised column."""
+    try:
+        return {name: table for output in outputs_of(release) for name, table in output.corrections(files).items()}
+    except (LookupError, ValueError, TypeError):
+        raise VerificationError(_MISFIT) from None
 
 
 def cautions_for(release: Release) -> list[str]:

@@ -13,7 +13,7 @@ from fedanon.core.spec.view import Rules
 from fedanon.core.text import excerpt
 
 # What a release says of its own use of a column. None of these changes the bin that a cell falls in.
-OWN_KEYS = frozenset({"role", "weight", "scale", "label", *Rules.model_fields})
+OWN_KEYS = frozenset({"role", "weight", "scale", "label", "randomize", *Rules.model_fields})
 # These are compared by their meaning. Every other key, one that is added later too, must be equal.
 _BY_MEANING = frozenset(
     {"aliases", "missing", "min", "max", "step", "unit", "values", "hierarchy", "finest", "spelling", "strata"}

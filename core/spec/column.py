@@ -27,7 +27,7 @@ from fedanon.core.spec.fields import Bound, Day, DayOrColumn
 from fedanon.core.spec.fields import Name as Name
 from fedanon.core.spec.fields import Text as Text
 from fedanon.core.spec.hierarchy import Lines, category_domain, coarsened
-from fedanon.core.spec.keys import WORDS, Key, defined
+from fedanon.core.spec.keys import WORDS, Ask, Key, defined
 from fedanon.core.spec.limits import MAX_BINS, MAX_DIGITS, MAX_LEVELS, MAX_LISTED, MAX_VALUES
 from fedanon.core.spec.model import keys_of, quoted, suggestion, validate
 from fedanon.core.spec.spelling import Spelling, check_spellings, code_key
@@ -42,6 +42,8 @@ MAX_STRATA = 64  # every class that spans several strata is offered a cut for ea
 ONLY_BY_CUTS = "only a quasi-identifier of a view made by cuts has them. Remove it."
 _FROM_DATES = defined("derived", "columns")
 _AMONG_CUTS = Key(harmless="it chooses among cuts, each of which meets every rule")
+_RANDOMIZE = Key("largest_randomize", ask=Ask("Swap its values at random, in place of ℓ", "ε, optional"))
+Randomize = Annotated[Annotated[Parameter, Field(ge=0.01, le=10)] | None, _RANDOMIZE]
 
 
 def _lines(lines: object) -> Lines:
@@ -94,12 +96,14 @@ class CategorySettings(ColumnSettings):
     finest: Annotated[int, defined("finest")] = Field(default=0, ge=0, lt=MAX_LEVELS)
     spelling: Annotated[Spelling | None, defined()] = None
     strata: Annotated[bool, defined("strata")] = False
+    randomize: Randomize = None
 
 
 class FlagSettings(ColumnSettings):
     starts_with: Annotated[list[Text], defined("derived")] = Field(default_factory=list, max_length=MAX_LISTED)
     equals: Annotated[list[Text], defined("derived")] = Field(default_factory=list, max_length=MAX_LISTED)
     strata: Annotated[bool, defined("strata")] = False
+    randomize: Randomize = None
 
 
 SETTINGS: dict[str, type[NumberSettings | DateSettings | CategorySettings | FlagSettings]] = {
@@ -123,6 +127,11 @@ class Column:
     is_censored: bool = False  # of a flag over events: it ends with follow-up, as an `until` column beside it does
     is_reduced: bool = False  # a site has worked its cells out from events, so no mapping applies to them
     shadow_of: "Column | None" = field(default=None, repr=False)  # see shadows.py
+
+    @property
+    def randomize(self) -> float | None:
+        """The ε of its randomised response, if it has one."""
+        return self.settings.randomize if isinstance(self.settings, CategorySettings | FlagSettings) else None
 
     @property
     def source(self) -> str:
@@ -214,8 +223,15 @@ def make_column(name: str, table: dict[str, Any], view: Rules | None, in_diction
         raise InputError(f"{place}.{next(iter(own))}: only a sensitive column of a view takes this rule. Remove it.")
     if "weight" in table and settings.role != "quasi":
         raise InputError(f"{place}.weight: only a quasi-identifier has a weight. Remove it.")
+    if "randomize" in table and (settings.role != "sensitive" or view is None):
+        raise InputError(f"{place}.randomize: only a sensitive column of a view is randomised. Remove it.")
+    if "randomize" in table and own:
+        raise InputError(
+            f"{place}.{next(iter(own))}: does not go with randomize, since a rule on randomised values promises "
+            "nothing of the true ones. Remove one of them."
+        )
     _check_source(place, settings)
-    rules = view.rules_for(settings) if view and settings.role == "sensitive" else Rules()
+    rules = view.rules_for(settings) if view and settings.role == "sensitive" and "randomize" not in table else Rules()
     domain = _DOMAINS[settings.type](place, settings)
     strata = _strata_starts(place, settings.strata, domain)
     if strata and not in_dictionary and (settings.role != "quasi" or view is None):

@@ -124,3 +124,8 @@ class Release:
     @cached_property
     def sensitive(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns.values() if column.role == "sensitive")
+
+    @cached_property
+    def randomized(self) -> tuple[Column, ...]:
+        """The sensitive columns whose values each site replaces by a draw."""
+        return tuple(column for column in self.sensitive if column.randomize)

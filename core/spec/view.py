@@ -29,11 +29,18 @@ Parameter = Annotated[float, AfterValidator(_few_decimals)]
 
 
 def _on_each_column(name: str, kind: Any, default: Any, lack: Callable[[Any, Any], str], **words: str) -> Limit:
-    """`lack` gets the site's limit and one sensitive column's rules, and says what those need, if anything."""
+    """`lack` gets the site's limit and one sensitive column's rules, and says what those need, if anything.
+
+    A randomised column has no rules. It is accepted in place of ℓ alone, where `largest_randomize` allows it.
+    """
 
     def objections(limit: Any, _: object, release: Any) -> list[str]:
         columns = () if limit is None else release.sensitive
-        return [f"{column.name} needs {need}" for column in columns if (need := lack(limit, column.rules))]
+        return [
+            f"{column.name} needs {need}{', in place of randomize' * bool(column.randomize)}"
+            for column in columns
+            if (need := lack(limit, column.rules)) and not (column.randomize and name == "least_l")
+        ]
 
     return Limit(name, kind, default, objections, **words)
 

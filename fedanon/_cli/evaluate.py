@@ -24,6 +24,9 @@ def evaluate(
     k: Annotated[Numbers, typer.Option("--k", metavar="LIST", help="Values of k, such as 5,10,25.")] = None,
     l: Annotated[Numbers, typer.Option("--l", metavar="LIST", help="Values of l, such as 1,2,3. 1 is none.")] = None,
     epsilon: Annotated[Numbers, typer.Option(metavar="LIST", help="Values of epsilon, such as 0.1,1.")] = None,
+    randomize: Annotated[
+        Numbers, typer.Option(metavar="LIST", help="Values of randomize to compare with l, such as 1,3.")
+    ] = None,
     sensitive: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column to attack. By default, the first sensitive one.")
     ] = None,
@@ -47,6 +50,7 @@ def evaluate(
     from fedanon.scenarios.evaluation.model import model_of
 
     ranges = _numbers("--k", k, int), _numbers("--l", l, float), _numbers("--epsilon", epsilon, float)
+    chances = _numbers("--randomize", randomize, float)
     out = out or unused_path("fedanon-evaluation")
     require_free(out)
     if model is None and (outcome or time or covariates):
@@ -54,7 +58,7 @@ def evaluate(
     loaded, terms = load_release(release), [term.strip() for text in covariates or () for term in text.split(",")]
     study = None if model is None else model_of(loaded, model.lower(), outcome, time, terms)
     with progress_display() as progress:
-        evaluation = run.evaluate(loaded, parse_sites(site), *ranges, sensitive, progress, print_notice, study)
+        evaluation = run.evaluate(loaded, parse_sites(site), *ranges, sensitive, progress, print_notice, study, chances)
     print(output.as_terminal(evaluation))
     write_folder(out, files := output.as_files(evaluation))
     print(f"\nWritten to {out}: {', '.join(files)}")

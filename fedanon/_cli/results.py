@@ -40,16 +40,24 @@ def verify(
 def export(folder: Folder, out: NewFile) -> None:
     """Write a release's view as numbers, for statsmodels, lifelines or R."""
     from fedanon.core.page.wording import counted
-    from fedanon.core.release.analysis import cautions_for, numeric_of
+    from fedanon.core.release.analysis import cautions_for, corrections_for, numeric_of
     from fedanon.core.release.verify import read_folder
 
     _require_new(out)
     manifest, files = read_folder(folder)
     table = numeric_of(manifest.release, files)
-    _save(table, out)
+    beside = {
+        out.with_stem(f"{out.stem}-{name}"): one for name, one in corrections_for(manifest.release, files).items()
+    }
+    for path in beside:
+        _require_new(path)
+    for path, one in ({out: table} | beside).items():
+        _save(one, path)
     for caution in cautions_for(manifest.release):
         print_notice(caution)
     print(f"Written to {out}: {counted(len(table), 'person')}, {len(table.columns)} columns.")
+    if beside:
+        print(f"Corrections for the randomised values: {' and '.join(map(str, beside))}.")
 
 
 @app.command()

@@ -37,6 +37,7 @@ _FORMAT_2 = (
 _SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 
 Accounting = Literal["rho", "sums"]
+DRAWS = "randomised"  # how the kind of a charge for a view's randomised column begins
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Cost:
     delta: float
     rho: float = 0  # of Gaussian noise
     on_allowance: bool = False  # a count, which draws on the allowance if the site has set one aside
+
+    @property
+    def is_for_draws(self) -> bool:
+        """Such a charge keeps no payload, and later views share it."""
+        return self.kind.startswith(DRAWS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +109,11 @@ class Budget:
         """The payload that was kept when this run was charged."""
         with transaction(self._path, _SCHEMA) as database:
             return self._stored(database, run)
+
+    def unpaid(self, costs: Sequence[Cost]) -> list[Cost]:
+        """Those whose run has not been charged."""
+        paid = {charge.run for charge in self.charges()} if costs else set()
+        return [cost for cost in costs if cost.run not in paid]
 
     def check(self, *costs: Cost) -> None:
         """Raise RefusedError unless all these fit together. Charges nothing."""

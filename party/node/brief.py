@@ -57,7 +57,7 @@ def _limits(release: Release, dataset: Dataset) -> list[str]:
         for limit, allowed, value in policy.limits_on(release)
         if limit.compared
     ]
-    if any(output.demands.is_private for output in outputs_of(release)):
+    if any(output.demands.is_private or output.demands.local_epsilon for output in outputs_of(release)):
         items.append(
             f"It draws on this site's privacy budget, which is ε = {policy.budget_epsilon:g} for all releases "
             "together. The run is refused if too little is left."

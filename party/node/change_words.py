@@ -58,6 +58,8 @@ _MEANINGS = {
     "most_fits": "All releases together may have {new} regressions and first tables, where it was {old}. Each further "
     "one can hint more at one patient's outcome.",
     "least_randomness": "Cuts may be chosen with less chance, so one that was not made can hint at sensitive values.",
+    "largest_randomize": "A sensitive value may be swapped at random, at an ε of up to {new}, in place of a group's "
+    "having different values. Where most of a large group share a value, that can still be told.",
     "allow_synthetic": "Noisy counts may be published, from which made-up rows are drawn.",
     "allow_private_view": "A table may be published from a random sample of the patients. It has no rule on sensitive "
     "values, so all of a group may have the same one.",

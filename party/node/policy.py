@@ -188,6 +188,11 @@ class _Budget(Strict):
         private = [demand for demand in demands if demand.is_private]
         if (epsilon := sum(exact(demand.epsilon) for demand in private)) > exact(self.largest_epsilon):
             yield f"ε is {float(epsilon):g}, and the largest allowed is {self.largest_epsilon:g}"
+        if shared_among > 1 and any(demand.local_epsilon and not demand.links_persons for demand in demands):
+            yield (
+                "a randomised value would be drawn at each of a patient's sites, so persons must be linked. Or the "
+                "site adds the line shares_patients = false if none of its patients is at another site"
+            )
         limits = [demand.sites_per_person or 1 for demand in private if not demand.links_persons]
         if min(limits, default=math.inf) < self.least_sites_per_person:
             yield f"sites_per_person must be {self.least_sites_per_person} or more"

@@ -258,7 +258,7 @@ def mixing_warnings(book: Book, release: Release) -> list[str]:
     """For the officer, if the data set's ledger or budget holds the other kind of release. It stays at the site."""
     # A view that was stopped counts, as the members may have seen all of it.
     views = [entry for entry in book.ledger.entries() if entry.state != "refused"]
-    charges = [charge for charge in book.budget.charges() if charge.epsilon]
+    charges = [charge for charge in book.budget.charges() if charge.epsilon and not charge.is_for_draws]
     warnings = []
     if any(output.demands.is_private for output in outputs_of(release)) and views:
         earlier = counted(len(views), "view", "views")

@@ -100,11 +100,11 @@ class CatchingUp:
         if item.charge:
             # The teller may have set no allowance aside, where this site has.
             on_allowance = is_count(item.release) if item.release else item.charge.on_allowance
-            charge = replace(item.charge, run=LOST_RUN + item.charge.run, on_allowance=on_allowance)
+            # Draws follow from the ledger's key, so nothing of them was lost with their charge.
+            lost = b"" if item.charge.is_for_draws else LOST_RUN
+            charge = replace(item.charge, run=lost + item.charge.run, on_allowance=on_allowance)
             self._history.adopt(Seen(budget.FILE_NAME, item.dataset, charge.run.hex()), run, None, charges)
-            book = self._books.of(item.dataset) if self._books.home.node_file.exists() else None
-            # Without the budget's limits, a charge is taken at its face value.
-            (book.budget if book else Budget(self._state, item.dataset, 0, 0, "sums")).adopt(charge, item.time)
+            self._budget(item.dataset).adopt(charge, item.time)
             outcome = "It is charged."
         elif item.fit:
             self._history.adopt(Seen(fits.FILE_NAME, item.dataset, item.fit.id), run, None, charges)
@@ -114,10 +114,23 @@ class CatchingUp:
             assert item.entry is not None
             seen = Seen(ledger.FILE_NAME, item.dataset, item.entry.proposal.id)
             self._history.adopt(seen, run, item.canonical, charges)
+            self._pay_for_draws(item)
             outcome = reading.enter() if reading else self._enter_unknown(item)
         facts = {"dataset": item.dataset, "name": item.name, "release": item.digest, "told_by": item.teller}
         self._books.note("caught up", **facts, reason=outcome)
         return f"{printable(item.name)}: {outcome}"
+
+    def _budget(self, dataset: str) -> Budget:
+        """Without the budget's limits, a charge is taken at its face value."""
+        book = self._books.of(dataset) if self._books.home.node_file.exists() else None
+        return book.budget if book else Budget(self._state, dataset, 0, 0, "sums")
+
+    def _pay_for_draws(self, item: "MissedItem") -> None:
+        """The other sites do not tell of this charge if they made it before this site joined them."""
+        from fedanon.party.outputs.view.draws import costs_of_draws
+
+        for cost in costs_of_draws(item.release) if item.release else ():
+            self._budget(item.dataset).adopt(cost, item.time)
 
     def _enter_unknown(self, item: "MissedItem") -> str:
         """No site had its release, so nothing says which ids to read."""

@@ -40,6 +40,10 @@ class AtSite:
     def __init__(self, output: Output[Any, Any], policy: Mapping[str, Any] | None = None) -> None:
         self.output, self.release, self.policy = output, output.release, policy or {}
 
+    def costs(self) -> list[Cost]:
+        """What a new run of it asks of the budget. One that names its run is free once that is paid for."""
+        return [cost_of(self.output)] if self.output.demands.is_private else []
+
     def forecast(self, sites: Sequence[str], ledger: Ledger) -> Iterable[Forecast]:
         """What the site will say to it, apart from its policy and budget, as far as that is known without rows."""
         return ()

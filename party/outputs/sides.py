@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fedanon.core.errors import DataError, RefusedError
-from fedanon.core.outputs import KINDS, outputs_of
+from fedanon.core.outputs import KINDS
 from fedanon.core.page.wording import counted
 from fedanon.core.release.load import parse_signed_release
 from fedanon.core.release.make import SiteSides
@@ -15,7 +15,7 @@ from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.history import History
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
-from fedanon.party.outputs.base import AtSite, Forecast, cost_of
+from fedanon.party.outputs.base import AtSite, Forecast
 from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -75,7 +75,7 @@ def forecast(
         return [Forecast(True, _BEHIND)]
     budget.keep_for(_owed_by_stopped_views(ledger, release))
     of_outputs = [one for own in at_site(release, policy) for one in own.forecast(sites, ledger)]
-    return [*of_outputs, *_of_budget(release, budget)]
+    return [*of_outputs, *_of_budget(release, ledger, budget)]
 
 
 def _owed_by_stopped_views(ledger: Ledger, asked: Release) -> list[Cost]:
@@ -85,11 +85,16 @@ def _owed_by_stopped_views(ledger: Ledger, asked: Release) -> list[Cost]:
         return []
     releases = filter(None, map(History(ledger.path.parent).release, sorted(stopped)))
     costs = [cost for canonical in releases for cost in costs_of(parse_signed_release(canonical))]
-    return [replace(cost, run=b"owed") for cost in costs]
+    return [replace(cost, run=b"owed") for cost in costs if not cost.is_for_draws]
 
 
-def _of_budget(release: Release, budget: Budget) -> Iterator[Forecast]:
-    if not (costs := costs_of(release)):
+def _of_budget(release: Release, ledger: Ledger, budget: Budget) -> Iterator[Forecast]:
+    costs = costs_of(release)
+    if any(cost.is_for_draws for cost in costs) and release.digest.hex() in ledger.overrides():
+        anew = [replace(cost, run=b"") for cost in costs]
+        outcome = f"which the budget will refuse: {refusal}" if (refusal := _refusal(budget, anew)) else "in full."
+        yield Forecast(False, f"If the override is used, the randomised values are charged again, {outcome}")
+    if not (costs := budget.unpaid(costs)):
         return
     # Whether a run is a retry also depends on the other members, so one that stopped under this name may be free.
     stopped = {charge.kind for charge in budget.unfinished() if charge.release == release.name}
@@ -101,7 +106,7 @@ def _of_budget(release: Release, budget: Budget) -> Iterator[Forecast]:
 
 def room_after(release: Release, budget: Budget) -> list[str]:
     """For an officer: what the release leaves of the budget, if it draws on it and fits."""
-    if not (costs := costs_of(release)) or not (room := budget.room_for(*costs)):
+    if not (costs := budget.unpaid(costs_of(release))) or not (room := budget.room_for(*costs)):
         return []
     takes = f"It takes ε = {float(budget.price_of(*costs).epsilon):.3g} of this site's budget"
     return [f"{takes}, which then has room for {counted(room - 1, 'more release')} like it."]
@@ -109,7 +114,7 @@ def room_after(release: Release, budget: Budget) -> list[str]:
 
 def costs_of(release: Release) -> list[Cost]:
     """What a new run of it would ask of the budget."""
-    return [cost_of(output) for output in outputs_of(release) if output.demands.is_private]
+    return [cost for own in at_site(release) for cost in own.costs()]
 
 
 def _refusal(budget: Budget, costs: Sequence[Cost]) -> str:

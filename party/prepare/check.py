@@ -103,6 +103,10 @@ def dry_run(release: Release, source: str | Path, mapping: Mapping | None = None
     }
     first = next(iter(reading.steps.values()))
     notes = list(dict.fromkeys([*_unused(release, mapping), *reading.remarks]))
+    notes += [
+        f"{column.name} is randomised in a run, and charged to the budget. The figures here are of its true values."
+        for column in release.randomized
+    ]
     held = list(reading.held.values())
     run = DryRun(first.found.name, reading.errors, reading.refused, reading.tolerated, notes, accounts, held)
     run.usable, run.lacking, run.matched = reading.usable, reading.lacking, reading.matched

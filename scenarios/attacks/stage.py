@@ -100,6 +100,8 @@ class Stage:
             )
         if not enters_ledger(release):
             raise InputError("A scenario attacks a view that is made by cuts. Remove [view.private].")
+        if release.randomized:
+            raise InputError("A scenario attacks true values. Remove randomize, or measure it with `fedanon evaluate`.")
         if release.match:
             raise InputError('A scenario must know who is who. Use scope = "federation" or "site" under [person].')
         if output_of(release, FollowUpOutput):

@@ -115,7 +115,8 @@ class Trial:
 
 
 def _name(setting: Outcome) -> str:
-    return f"view at k = {setting.k}" + (f", ℓ = {setting.l:g}" if setting.l else "")
+    drawn = f", randomize = {setting.randomize:g}" if setting.randomize else ""
+    return f"view at k = {setting.k}" + (f", ℓ = {setting.l:g}" if setting.l else drawn)
 
 
 def advice_on(comparison: Comparison, model: Model, name: str, view: View, codes: Mapping[str, Ints]) -> list[str]:

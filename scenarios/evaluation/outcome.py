@@ -21,6 +21,7 @@ class Outcome:
     attack: float | None = None
     median_error: float | None = None
     p90_error: float | None = None
+    randomize: float | None = None  # of the attacked column, in place of ℓ
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ NO_RELEASE = (
 )
 UNMET = "cannot be met"
 _OUTPUTS = {"view": "Views", "statistics": "Statistics"}
-_SETTINGS = {"k": "k", "l": "ℓ", "epsilon": "ε", "delta": "δ", "classes": "classes"}
+_SETTINGS = {"k": "k", "l": "ℓ", "randomize": "randomize", "epsilon": "ε", "delta": "δ", "classes": "classes"}
 _MEASURES = {"loss": "loss", "attack": "attack", "median_error": "median error", "p90_error": "p90 error"}
 _WIDTH = 100
 _PAGE = template(Path(__file__).with_name("evaluation.jinja"))
@@ -93,6 +93,8 @@ def _legend(evaluation: Evaluation) -> list[str]:
             f"a classifier trained on other persons' raw rows {percent(without.from_others)}.",
         ]
     legend.append("error: how far counts are off, as a share of the true count. 9 queries in 10 stay within p90.")
+    if any(outcome.randomize for outcome in evaluation.outcomes):
+        legend.append("randomize: the attack and the counts correct for the known chances. A model is fitted without.")
     if len(_outputs(evaluation)) > 1:
         legend.append("Views and statistics answer different queries, so compare errors only within a table.")
     return legend + evaluation.notes if evaluation.outcomes else []
@@ -132,4 +134,6 @@ def _plots(evaluation: Evaluation, outcomes: Sequence[Outcome]) -> dict[str, Mar
 def _line_name(outcome: Outcome) -> str:
     if outcome.epsilon is not None:
         return "statistics" if outcome.k is None else "the private view"
+    if outcome.randomize:
+        return f"randomize = {outcome.randomize:g}"
     return "no ℓ" if outcome.l is None else f"ℓ = {outcome.l:g}"

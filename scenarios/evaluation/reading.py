@@ -1,7 +1,7 @@
 """A view as an analyst or an attacker reads it: each class spread evenly over all that its labels stand for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
@@ -14,6 +14,7 @@ from fedanon.core.outputs.view.files.read import View
 from fedanon.core.outputs.view.state.axis import Axis, axis_of
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.column import Column
+from fedanon.core.spec.response import Response
 from fedanon.scenarios.attacks.reader import follow_cuts
 
 
@@ -56,6 +57,7 @@ class Reading:
     sizes: Ints | Floats
     spreads: dict[str, Spread]
     classes_of: Callable[[dict[str, Ints]], Ints]
+    responses: dict[str, Response] = field(default_factory=dict)  # of the randomised columns
 
     @classmethod
     def of_view(cls, view: View) -> Self:
@@ -64,7 +66,8 @@ class Reading:
         }
         for name, codes in view.codes.items():
             spreads[name] = Spread.of_values(axis_of(view.release.columns[name]), view.sizes, codes)
-        return cls(view.axes, view.sizes, spreads, partial(follow_cuts, view))
+        responses = {column.name: Response.of(column) for column in view.release.randomized}
+        return cls(view.axes, view.sizes, spreads, partial(follow_cuts, view), responses)
 
     @classmethod
     def of_sample(cls, view: SampledView, rate: float) -> Self:
@@ -88,11 +91,32 @@ class Reading:
 
     def count(self, conditions: dict[str, tuple[int, int]]) -> float:
         """The expected number of persons, taking columns as independent within a class."""
-        shares = [self.spreads[name].share(*span) for name, span in conditions.items()]
+        shares = [self._share(name, *span) for name, span in conditions.items()]
         return float(self.sizes @ np.prod(shares, axis=0))
+
+    def _share(self, name: str, start: int, stop: int) -> Floats:
+        """By class. That of a randomised column is corrected."""
+        share = self.spreads[name].share(start, stop)
+        if (response := self.responses.get(name)) is None:
+            return share
+        return (share - (stop - start) * response.other) / (response.kept - response.other)
+
+    def _believed(self, name: str) -> Floats:
+        """As (classes, positions): how many persons truly have each value, by Bayes' rule from the view's shares."""
+        response = self.responses[name]
+        positions = range(response.values)
+        seen = np.column_stack([self.spreads[name].share(at, at + 1) * self.sizes for at in positions])
+        prior = np.array([max(self.count({name: (at, at + 1)}), 1) for at in positions])
+        joint = prior * np.where(np.eye(response.values), response.kept, response.other)  # by published, then true
+        believed: Floats = seen @ (joint / joint.sum(axis=1, keepdims=True))
+        return believed
 
     def cells(self, column: Column) -> tuple[Ints, Ints, Floats]:
         """The known values in each class, as (class, position, persons), sorted by class."""
+        if column.name in self.responses:
+            believed = self._believed(column.name)[:, :-1]
+            class_of, position = np.nonzero(believed)
+            return class_of, position, believed[class_of, position]
         own = self.spreads[column.name]
         piece, place = unroll(np.minimum(own.stop, column.domain.size) - own.start)
         return own.class_of[piece], own.start[piece] + place, (own.density * self.sizes[own.class_of])[piece]

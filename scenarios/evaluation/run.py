@@ -44,6 +44,7 @@ def evaluate(
     progress: Callable[[str], None] = lambda text: None,
     notice: Callable[[str], None] = lambda text: None,
     model: Model | None = None,
+    randomize: Sequence[float] = (),
 ) -> Evaluation:
     """A range that is not given is the usual one, with the release's own value added."""
     if len(sources) < 2:
@@ -52,7 +53,7 @@ def evaluate(
         raise InputError("view.follows: a follow-up's classes are fixed, so it has no settings to compare. Remove it.")
     release = seated(release, len(sources), four_seats=len(sources) >= 3)  # as `simulate` does
     secret, notes = _secret(release, sensitive), list[str]()
-    views = _views(release, secret, ks, ls)
+    views = _views(release, secret, ks, ls, randomize)
     statistics = _statistics(release, epsilons, [] if model else notes) if release.statistics else {}
     has_models = output_of(release, ModelOutput) is not None
     if not views and not statistics and not model and not has_models:
@@ -109,7 +110,11 @@ def _secret(release: Release, name: str | None) -> Column | None:
     return columns.get(name or next(iter(columns), ""))
 
 
-def _views(release: Release, secret: Column | None, ks: Sequence[int], ls: Sequence[float]) -> Variants:
+def _views(
+    release: Release, secret: Column | None, ks: Sequence[int], ls: Sequence[float], randomize: Sequence[float]
+) -> Variants:
+    if randomize and (secret is None or release.view is None or release.view.private):
+        raise InputError('--randomize needs a view made by cuts, with a role = "sensitive" column. Drop --randomize.')
     if release.view is None:
         if ks or ls:
             raise InputError("--k and --l are settings of a view, and the release has none. Add [view], or drop them.")
@@ -126,9 +131,17 @@ def _views(release: Release, secret: Column | None, ks: Sequence[int], ls: Seque
         return {
             Outcome("view", v.view.k, None, sampled.demands.epsilon, delta_of(v.view)): v for v in variants if v.view
         }
-    return {
+    chances = settings.chosen(randomize, (), secret.randomize if secret else None)
+    # What is randomised is often a flag, which can meet no ℓ above 2.
+    usual = (1, 2) if chances else settings.USUAL_L
+    with_rules = {
         Outcome("view", k, None if l == 1 else l): settings.with_view(release, secret, k, l)
-        for l in (settings.chosen(ls, settings.USUAL_L, secret.rules.l) if secret else [1])
+        for l in (settings.chosen(ls, usual, secret.rules.l) if secret else [1])
+        for k in sizes
+    }
+    return with_rules | {
+        Outcome("view", k, randomize=epsilon): settings.with_view(release, secret, k, 1, epsilon)
+        for epsilon in chances
         for k in sizes
     }
 

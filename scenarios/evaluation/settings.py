@@ -20,19 +20,23 @@ def chosen(given: Sequence[float], usual: Iterable[float], own: float | None) ->
     return sorted(set(given or (*usual, *([own] if own else []))))
 
 
-def with_view(release: Release, secret: Column | None, k: int, l: float) -> Release:
-    """ℓ is the attacked column's alone, and 1 stands for none. With no earlier view, all persons are new."""
+def with_view(release: Release, secret: Column | None, k: int, l: float, randomize: float | None = None) -> Release:
+    """ℓ and `randomize` are the attacked column's alone. An ℓ of 1 is none. All persons count as new."""
     document = _without(release.document, "statistics", "model")
     document["view"] = _without(document["view"], "persons", *Rules.model_fields) | {"k": k}
     document["columns"] = {column.name: document["columns"][column.name] for column in release.quasi}
     for column in release.sensitive:
         own = release.document["columns"][column.name] | column.rules.model_dump(exclude_unset=True)
-        if column is secret:
+        if column is secret and randomize:
+            own = _without(own, *Rules.model_fields) | {"randomize": randomize}
+        elif column is secret:
+            own = _without(own, "randomize")
             own = own | {"l": l} if l != 1 else _without(own, "l", "diversity", "c")
         document["columns"][column.name] = own
     for name in document.get("cohort", ()):
         document["columns"].setdefault(name, release.document["columns"][name])
-    return _parsed(document, f"--k {k}" + f" with --l {l:g}" * (l != 1))
+    rule = f" with --randomize {randomize:g}" if randomize else f" with --l {l:g}" * (l != 1)
+    return _parsed(document, f"--k {k}{rule}")
 
 
 def with_epsilon(release: Release, epsilon: float) -> Release:

@@ -25,6 +25,7 @@ from fedanon.core.spec.release import Release
 from fedanon.crypto.prg import KEY_BYTES
 from fedanon.party.books.budget import Budget
 from fedanon.party.outputs.private_view import SiteSample
+from fedanon.party.outputs.view.draws import randomized
 from fedanon.party.outputs.view.key_tokens import NO_HASHES, Offer
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.outputs.view.tokens import make_tokens
@@ -62,7 +63,7 @@ def measure_view(
 
 def joint_view(release: Release, tables: Tables) -> dict[str, bytes]:
     async def protocol(ctx: Context) -> dict[str, bytes]:
-        table = tables.get(ctx.me)
+        table = randomized(release, tables[ctx.me], secrets.token_bytes(KEY_BYTES)) if ctx.me in tables else None
         if table is not None and release.match:
             table = with_others(table, [*release.quasi, *release.sensitive])
         rows = (

@@ -51,6 +51,7 @@ class FollowUpOutput(ViewOutput):
         return replace(super().demands, reads_outside_cohort=True)
 
     def check_headings(self, heading: Callable[[str], str]) -> None:
+        super().check_headings(heading)
         require_unpublished(self.release, heading)
 
     def outline(self) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fedanon.core.outputs.follow_up.check import refuse_second_readings
+from fedanon.core.outputs.view.randomized import largest_randomize
 from fedanon.core.outputs.view.settings import ViewSettings, listed_strata, require_todays_algorithm
 from fedanon.core.spec.keys import Document, OutputKeys, allows
 from fedanon.core.spec.release import Release
@@ -23,4 +24,4 @@ def _written_out(document: Document, folder: Path, parse: Callable[[bytes], Rele
 
 
 _ALLOWED = allows("allow_follow_ups", False, "a follow-up", "which adds columns or persons to an earlier view")
-KEYS = OutputKeys(ViewSettings, [listed_strata, _ALLOWED], _written_out, _before_a_run)
+KEYS = OutputKeys(ViewSettings, [listed_strata, largest_randomize, _ALLOWED], _written_out, _before_a_run)

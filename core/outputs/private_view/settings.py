@@ -28,7 +28,7 @@ def check_private(release: Release, view: ViewSettings) -> None:
     for column in release.quasi + release.sensitive:
         if column.strata:
             raise InputError(f"columns.{column.name}.strata: {ONLY_BY_CUTS}")
-        if others := sorted(column.settings.model_fields_set & {*Rules.model_fields, "weight"}):
+        if others := sorted(column.settings.model_fields_set & {*Rules.model_fields, "weight", "randomize"}):
             raise InputError(f"columns.{column.name}.{others[0]} does not go with [view.private], {_WHY}. Remove it.")
     if view.k > MAX_K:
         raise InputError(f"view.k: with [view.private] it must be at most {MAX_K:,}. Lower it.")

@@ -1,12 +1,14 @@
 """The view in plain words: what it publishes, what it tells of a cohort, and what four seats leave uncovered."""
 
+from fedanon.core.outputs.view import randomized
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import names_of, sensitive_groups
+from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 
 
 def what_is_published(release: Release) -> list[str]:
-    view, quasi, sensitive = settings_of(release), names_of(release.quasi), names_of(release.sensitive)
+    view, quasi, sensitive = settings_of(release), names_of(release.quasi), names_of(_exact(release))
     shown = {
         "generalized": f"For {quasi}, a row shows the range or set of values of its whole group.",
         "centroid": f"A row shows its group's range and average for {quasi}.",
@@ -17,7 +19,13 @@ def what_is_published(release: Release) -> list[str]:
         items.append(f"Groups are first divided by {names_of(strata)} as the study asks, wherever the rules allow.")
     if sensitive:
         items.append(f"Within each group, the values of {sensitive} are shown as they are read, with nothing added.")
+    if drawn := names_of(release.randomized):
+        items.append(f"The values of {drawn} are swapped at random, so that any one person's can be denied.")
     return items
+
+
+def _exact(release: Release) -> list[Column]:
+    return [column for column in release.sensitive if not column.randomize]
 
 
 def of_cohort(release: Release) -> list[str]:
@@ -50,6 +58,7 @@ def uncovered(release: Release) -> list[str]:
             "Not covered: the coordinator links persons. If altered, it cannot invent a person, but can count one at "
             "each of their sites, which at worst divides k by the number of sites. It can let in again a person who "
             f"was released through another site, or leave rows out.{insiders * settings_of(release).insiders}",
+            *[randomized.UNCOVERED] * bool(release.randomized),
         ]
     return items
 
@@ -64,4 +73,10 @@ def cautions(release: Release) -> list[str]:
     if len(groups := sensitive_groups(release)) > 1:
         names = "; ".join(" with ".join(column.name for column in group) for group in groups)
         items.append(f"These share a row only by chance, so do not relate one to another: {names}.")
+    items += [
+        f"{column.name} is randomised, so its own counts and any model of it are biased. Each column "
+        f"{column.name}=VALUE is corrected: its mean over any rows is unbiased, and so is a linear model of it. "
+        "Other models need the matrix of chances."
+        for column in release.randomized
+    ]
     return items

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedanon.core.outputs.base import Cost, Demands, Findings, Named, Output, Plain, Published, Scale
-from fedanon.core.outputs.view import outline
+from fedanon.core.outputs.view import outline, randomized
 from fedanon.core.outputs.view.files.means import MEANS
 from fedanon.core.outputs.view.files.read import PARTITION, VIEW, read_view
 from fedanon.core.outputs.view.plain import plain_view
 from fedanon.core.outputs.view.plan import describe_view
 from fedanon.core.outputs.view.settings import UNCHECKED_INSIDERS, check_view_settings, settings_of
 from fedanon.core.page.wording import counted
+from fedanon.core.spec.view import exact
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,12 +35,18 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
 
     def check(self) -> None:
         check_view_settings(self.release)
+        randomized.check_randomized(self.release)
 
     @property
     def demands(self) -> Demands:
         release = self.release
         columns = tuple((column, column.role) for column in (*release.quasi, *release.sensitive))
-        return Demands("view", columns, settings_of(release).insiders, links_persons=release.linked, in_ledger=True)
+        drawn = float(sum(exact(column.randomize or 0) for column in release.randomized))
+        insiders = settings_of(release).insiders
+        return Demands("view", columns, insiders, links_persons=release.linked, in_ledger=True, local_epsilon=drawn)
+
+    def check_headings(self, heading: Callable[[str], str]) -> None:
+        randomized.require_own_headings(self.release, heading)
 
     def outline(self) -> list[str]:
         return outline.what_is_published(self.release)
@@ -65,6 +72,9 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
         from fedanon.core.outputs.view.state.classes import ViewLayout
 
         return tree_cost(ViewLayout.of(self.release), scale)
+
+    def expect(self, scale: Scale) -> list[str]:
+        return [randomized.expected_error(column, scale.persons) for column in self.release.randomized]
 
     def preload(self) -> None:
         import_module("fedanon.core.outputs.view.run")
@@ -100,6 +110,7 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
         checked, unchecked = self._check_files(files, lines if is_replayed else None)
         unchecked += [UNCHECKED_INSIDERS] * self.demands.insiders
         unchecked += ["that each rounded mean is the true one, which takes the rows"] * settings_of(self.release).means
+        unchecked += [randomized.UNCHECKED] * bool(self.release.randomized)
         is_older = not is_replayed and lines != [REPEAT_WITHOUT_FACTS]
         return Findings([], checked, unchecked, b"".join(lines), is_replayed, is_older)
 
@@ -127,6 +138,11 @@ class ViewOutput(Output["ViewSite", "Admitted"]):
         from fedanon.core.outputs.view.files.numeric import numeric_view
 
         return numeric_view(read_view(self.release, files))
+
+    def corrections(self, files: Mapping[str, bytes]) -> dict[str, pd.DataFrame]:
+        from fedanon.core.outputs.view.files.numeric import corrections_of
+
+        return corrections_of(read_view(self.release, files)) if self.release.randomized else {}
 
     def cautions(self) -> list[str]:
         return outline.cautions(self.release)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from fedanon.core.outputs import invented
 from fedanon.core.outputs.base import Named, Plain
+from fedanon.core.outputs.view.randomized import in_plain_words
 from fedanon.core.outputs.view.settings import may_have_layer, settings_of
 from fedanon.core.outputs.view.together import linked_groups
 from fedanon.core.page.wording import listed
@@ -16,15 +17,17 @@ def names(columns: Iterable[Column], named: Named, last: str = "and") -> str:
 
 
 def plain_view(release: Release, named: Named) -> Plain:
-    view, quasi, sensitive = settings_of(release), names(release.quasi, named), names(release.sensitive, named)
+    view, quasi = settings_of(release), names(release.quasi, named)
+    sensitive = names((column for column in release.sensitive if not column.randomize), named)
+    drawn = [in_plain_words(column, named) for column in release.randomized]
     who = "patient who is in no earlier table" if view.persons == "new" and not view.follows else "patient"
     shown = "shuffled within the group" if view.form == "permuted" else "only for the whole group"
     shown += ", with averages" * (view.means or view.form == "centroid")
     table = f"A table with one nameless row per {who}, in groups of at least {view.k}. It shows {quasi} {shown}"
     apart = ", each shuffled within the group" * (len(release.sensitive) > 1 and not linked_groups(release))
     return Plain(
-        [f"{table}{f'; {sensitive} exactly{apart}' * bool(sensitive)}."],
-        list(_risks(release, named)),
+        [f"{table}{f'; {sensitive} exactly{apart}' * bool(sensitive)}.", *(done for done, _ in drawn)],
+        [*_risks(release, named), *(risk for _, risk in drawn)],
         ["Another table of these patients, unless it only extends this one or an officer overrides that."],
         sample(release, named),
     )
@@ -46,7 +49,7 @@ def _risks(release: Release, named: Named) -> Iterable[str]:
     view = settings_of(release)
     found = f"Someone who knows a patient's {names(release.quasi, named)} can find their group"
     varied = [column for column in release.sensitive if column.rules.l]
-    bare = [column for column in release.sensitive if not column.rules.l]
+    bare = [column for column in release.sensitive if not (column.rules.l or column.randomize)]
     if varied:
         fewest = min(int(column.rules.l or 0) for column in varied)
         each = " of each" * (len(varied) > 1)

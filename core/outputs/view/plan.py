@@ -1,6 +1,6 @@
 """The view's part of a plan: what it promises, costs and reveals."""
 
-from fedanon.core.outputs.view import matched
+from fedanon.core.outputs.view import matched, randomized
 from fedanon.core.outputs.view.requirements import beyond_domain, requirements_of
 from fedanon.core.outputs.view.settings import ViewSettings, may_have_layer, settings_of
 from fedanon.core.outputs.view.state.means import MOST_STEPS, MOST_VALUES
@@ -29,7 +29,9 @@ def _promises(release: Release, view: ViewSettings) -> list[str]:
     items = [f"Persons are grouped into classes by {quasi}. Every class has at least k = {view.k} persons."]
     for column in release.sensitive:
         requirements = sorted(requirements_of(column), key=lambda requirement: not requirement.is_diversity)
-        if promises := [requirement.promise for requirement in requirements]:
+        if column.randomize:
+            items.append(randomized.promise(column, release))
+        elif promises := [requirement.promise for requirement in requirements]:
             items.append(f"In every class, for {column.name}: {'; '.join(promises)}. A missing value never counts.")
         else:
             items.append(f"Warning: no rule protects {column.name}, so a whole class may share one value. Consider l.")
@@ -94,6 +96,8 @@ def _costs(release: Release, view: ViewSettings, sites: int) -> list[str]:
         "this one or the site's officer overrides that, since two views together can single a person out.",
         "Each site keeps its encoded rows of this view in its ledger, until its officer drops them.",
     ]
+    if release.randomized:
+        items.append(randomized.cost(release))
     if view.insiders:
         groups = 2 * sites if release.linked else 1 + sites
         items.append(
@@ -104,11 +108,12 @@ def _costs(release: Release, view: ViewSettings, sites: int) -> list[str]:
 
 
 def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
-    sensitive = ", ".join(column.name for column in release.sensitive)
+    sensitive = ", ".join(column.name + " as randomised" * bool(column.randomize) for column in release.sensitive)
     items = [
         "The tree of cuts, and each class's exact size"
         + (f" and exact counts of {sensitive}" if sensitive else "")
         + ". Someone who knows a person's class learns that much about them. This is not differential privacy.",
+        *map(randomized.reveals, release.randomized),
         *describe_groups(release),
         _labels(view),
     ]

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from fedanon.core.errors import MemberError
 from fedanon.core.outputs.base import SEATS, Published
 from fedanon.core.outputs.view.admission import Ledgered, admit
+from fedanon.core.outputs.view.draws import PaysForDraws, admit_draws, pay_for_draws
 from fedanon.core.outputs.view.earlier_runs import Earlier, Made, RunBefore, find_earlier, take_up_stopped
 from fedanon.core.outputs.view.files.forest import read_trees
 from fedanon.core.outputs.view.files.read import Files
 from fedanon.core.outputs.view.files.rebuild import questions_of, walked
 from fedanon.core.outputs.view.files.write import write_view
 from fedanon.core.outputs.view.finished import first_fault
-from fedanon.core.outputs.view.ids import LOCAL_IDS, STORED_ROWS, not_shared, supply_order, warnings_from
+from fedanon.core.outputs.view.ids import LOCAL_IDS, OVERRIDES, STORED_ROWS, not_shared, supply_order, warnings_from
 from fedanon.core.outputs.view.log.record import ViewRecord
 from fedanon.core.outputs.view.log.view_log import GROWN, ViewLog
 from fedanon.core.outputs.view.opening.opener import TreeRows
@@ -39,7 +40,7 @@ from fedanon.core.spec.release import Release
 log = logging.getLogger("fedanon")
 
 
-class ViewSite(Ledgered, RunBefore, Protocol):
+class ViewSite(Ledgered, RunBefore, PaysForDraws, Protocol):
     """A site's side of one view. `fedanon.party.outputs.view.site.SiteView` provides it."""
 
     @property
@@ -122,6 +123,8 @@ async def admit_view(ctx: Context, release: Release, site: ViewSite | None, stat
     # A site that answers last can choose the joint digest of the rows, and so pass today's off as an earlier view's.
     if site is not None and record.read().own_rows not in ("", site.rows_digest().hex()):
         raise ctx.failed_check("a site gave a false digest, to pass this view off as an earlier one", ctx.seating.sites)
+    if release.randomized:
+        await admit_draws(ctx.step("budget"), site, is_overridden=bool(of_ledgers[OVERRIDES]))
     earlier = await find_earlier(ctx.step("earlier runs"), site, record)
     person, tokens = release.person, site.confirming_tokens if site else None
     if person and person.confirm and not earlier.holder and await ids_disagree(ctx.step("confirm"), tokens):
@@ -136,6 +139,7 @@ async def publish_view(
 ) -> Published:
     """The view stays "started" in the ledgers, since the run may yet stop before it is signed."""
     ctx, maker = ctx.with_sites(supply_order(release, ctx.seating.sites)), maker or Maker(release, site)
+    paid = await pay_for_draws(ctx.step("charge"), site) if release.randomized else {}
     if admitted.earlier.holder:
         made = await admitted.earlier.handed_over(ctx.step("stored view"))
         await _enter(ctx, site)
@@ -145,7 +149,7 @@ async def publish_view(
     if site is not None:
         site.store_classes(made.files)
     notes = admitted.of_ledgers | {LOCAL_IDS: bool(made.parts[LOCAL_IDS]), STORED_ROWS: admitted.from_stored_rows}
-    notes = {key: note for key, note in notes.items() if note}
+    notes = {key: note for key, note in (notes | paid).items() if note}
     if admitted.earlier.seats < len(ctx.trustees):
         notes[SEATS] = admitted.earlier.seats
     for warning in warnings_from(release.person, notes) if site else ():

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from fedanon.core.errors import InputError
+from fedanon.core.outputs.view.randomized import largest_randomize
 from fedanon.core.outputs.view.together import check_together, linked_groups
 from fedanon.core.spec.followed import Followed
 from fedanon.core.spec.keys import (
@@ -220,7 +221,7 @@ def require_todays_algorithm(release: Release) -> None:
         raise InputError("view.algorithm: there is only one algorithm now. Delete this line.")
 
 
-KEYS = OutputKeys(ViewSettings, [listed_strata], before_a_run=require_todays_algorithm)
+KEYS = OutputKeys(ViewSettings, [listed_strata, largest_randomize], before_a_run=require_todays_algorithm)
 
 
 def settings_of(release: Release) -> ViewSettings:
@@ -253,6 +254,8 @@ def check_view_settings(release: Release) -> None:
         raise InputError("view.refine goes on cutting an earlier view. Name its folder in follows, or remove refine.")
     if view.asked and not release.sensitive:
         raise InputError('[view] sets a rule for sensitive values, but no column has role = "sensitive". Add one.')
+    if view.asked and release.randomized == release.sensitive:
+        raise InputError("[view] sets a rule for sensitive values, but a randomised column takes none. Remove it.")
     if view.form != "generalized" and (view.labels != "hierarchy" or view.bounds != "tight"):
         raise InputError(f'view.form = "{view.form}" does not go with labels or bounds. Remove those keys.')
     if view.means and (view.form != "generalized" or view.bounds == "cuts"):

@@ -41,7 +41,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
     unaccounted = [
         output.demands.kind
         for output, own in zip(outputs, books, strict=True)
-        if output.demands.is_private and not own.budgets
+        if (output.demands.is_private or output.demands.local_epsilon) and not own.budgets
     ]
     warnings = [
         *promise.warnings,

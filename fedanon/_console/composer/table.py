@@ -10,6 +10,7 @@ from fedanon._console.fields import Asked, Parsed, Sheet, Typed, asked_of, choic
 from fedanon._console.workbench import Launch
 from fedanon.core.errors import InputError
 from fedanon.core.outputs.view.settings import PrivateSettings, ViewSettings
+from fedanon.core.spec.column import CategorySettings
 from fedanon.core.spec.dictionary import Dictionary
 from fedanon.core.spec.domain import CategoryDomain, DateDomain
 from fedanon.core.spec.keys import Ask
@@ -54,6 +55,7 @@ class ViewPart:
         self.of_sample = {f"view.private.{one.key}": one for one in asked_of(PrivateSettings)}
         # Its δ is small only with a far larger k than a first table needs.
         self.of_sample["view.private.k"] = replace(self.asked["view.k"], ask=Ask("Fewest equal rows", "k", "40"))
+        self._of_category = asked_of(CategorySettings)  # a flag has the same
         is_follow_up = typed.get("view.kind") == FOLLOW_UP
         chosen = (one for one in earlier if typed.get("view.follows", one.path) == one.path)
         self.followed = next(chosen, None) if is_follow_up else None
@@ -73,9 +75,15 @@ class ViewPart:
             fields[f"role.{name}"] = choice(label, "Not in the table", _ROLES)
             fields[f"strata.{name}"] = self._strata_field(name, label)
             fields[f"together.{name}"] = BooleanField(f"Show {label} side by side with others so marked")
+            for one in self.asked_of_sensitive(name):
+                fields |= one.fields(f"{one.key}.{name}", self._dictionary)
         for name, one in (self.asked | self.of_sample).items():
             fields |= one.fields(name, self._dictionary)
         return fields
+
+    def asked_of_sensitive(self, name: str) -> list[Asked]:
+        """The column's own keys that a first table may set."""
+        return self._of_category if isinstance(self._dictionary.columns[name].domain, CategoryDomain) else []
 
     def _strata_field(self, name: str, label: str) -> Any:
         if isinstance(domain := self._dictionary.columns[name].domain, CategoryDomain):
@@ -111,7 +119,12 @@ class ViewPart:
             raise InputError("For the table, mark at least one column as “Could identify”.")
         for name in added.keys() - set(sensitive) if kind == FIRST else ():
             added[name] |= filled([("strata", sheet[f"strata.{name}"] or None)])
-        return {"columns": added, "view": view | (rules if sensitive else {})}
+        for name in sensitive if kind == FIRST else ():
+            added[name] |= filled(
+                (one.key, one.value(sheet, f"{one.key}.{name}")) for one in self.asked_of_sensitive(name)
+            )
+        takes_rules = any("randomize" not in added[name] for name in sensitive)
+        return {"columns": added, "view": view | (rules if takes_rules else {})}
 
     def _follow_up(self, sheet: Sheet, view: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
         if self.followed is None or not sheet["view.follows"]:

@@ -19,7 +19,7 @@ from fedanon._console.wording import in_console
 from fedanon.core.errors import FedanonError
 from fedanon.core.outputs import outputs_of
 from fedanon.core.release import guarantee
-from fedanon.core.release.analysis import cautions_for, numeric_of, warnings_in, with_rows
+from fedanon.core.release.analysis import cautions_for, corrections_for, numeric_of, warnings_in, with_rows
 from fedanon.core.release.manifest import NAME, Manifest
 from fedanon.core.release.verify import Verified
 
@@ -64,6 +64,7 @@ def show(folder: str) -> Page:
         warnings=warnings_in(files),
         cautions=cautions_for(signed.release),
         has_rows=with_rows(signed.release) is not None,
+        is_randomized=bool(signed.release.randomized),
         has_synthetic=signed.release.synthetic is not None,
         tables={
             name: _first_rows(files[name]) for name in [name for name in files if name.endswith(".csv")][:SHOWN_TABLES]
@@ -103,6 +104,17 @@ def numeric(folder: str) -> Page:
     _, signed, files = _verified(folder)
     table = numeric_of(signed.release, files) if with_rows(signed.release) else abort(404)
     return download(table.to_csv(index=False, lineterminator="\n").encode(), f"{folder}-numeric.csv")
+
+
+@routes.get("/<folder>/corrections.zip")
+@open_to(*ROLES)
+def corrections(folder: str) -> Page:
+    """The tables that `fedanon export` writes beside a view with a randomised column."""
+    _, signed, files = _verified(folder)
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, table in (corrections_for(signed.release, files) or abort(404)).items():
+            archive.writestr(f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
+    return download(packed.getvalue(), f"{folder}-corrections.zip")
 
 
 @routes.get("/<folder>/synthetic.csv")

@@ -19,6 +19,7 @@ from fedanon.party.books.history import History
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.view_rows import ViewRows
 from fedanon.party.outputs.sides import at_site
+from fedanon.party.outputs.view.draws import randomized
 from fedanon.party.outputs.view.held import HeldRows
 from fedanon.party.outputs.view.judgement import HALF_SEAL, Judgement, entered_ids, linked_by
 from fedanon.party.outputs.view.output import ViewAtSite
@@ -124,7 +125,7 @@ def price_of(ledger: Ledger, today: tuple[Release, Table] | str, sites: Sequence
         again &= np.isin(fingerprints(table.ids), persons.get(release.person.id, np.empty(0, FINGERPRINT)))
     most = int(table.counts[again].sum())
     most = most if price.published is None else min(most, price.published)
-    joinable = min(most, int((again & _stands_out(release, table, stored)).sum()))
+    joinable = min(most, int((again & _stands_out(release, randomized(release, table, ledger.key()), stored)).sum()))
     rest = int(table.counts[is_counted].sum()) - most
     rest = rest if price.everywhere is None else min(rest, price.everywhere)
     return replace(price, in_both=most, joinable=joinable, through_others=rest, only_new=only_new, remarks=remarks)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fedanon.core.spec.release import Release
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows
+from fedanon.party.outputs.view.draws import randomized
 from fedanon.party.outputs.view.key_tokens import Hashes
 from fedanon.party.tables.table import FINGERPRINT, Table, fingerprints
 
@@ -24,10 +25,15 @@ _COUNTER = re.compile(r"(.*?)(\d{1,18})(\D*)", re.DOTALL)
 
 
 class HeldRows:
-    """`export` is the table that the source gives now, or the error that it gives, which only a retry can get past."""
+    """`export` is the table that the source gives now, or the error that it gives, which only a retry can get past.
+
+    Values are randomised here, so nothing that is digested, stored or shared later has the true ones.
+    """
 
     def __init__(self, release: Release, export: Table | Exception, ledger: Ledger) -> None:
         self._release, self._ledger = release, ledger
+        if release.randomized and isinstance(export, Table):
+            export = randomized(release, export, ledger.key())
         self._rows = _rows_of(release, export) if isinstance(export, Table) else export
 
     @property

@@ -7,10 +7,11 @@ from fedanon.core.outputs.view.admission import Objection, Verdict, explain
 from fedanon.core.outputs.view.log.record import ViewRecord
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.protocol.context import Seating
-from fedanon.party.books.budget import Budget
+from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.history import History
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.outputs.base import AtSite, Forecast
+from fedanon.party.outputs.view.draws import costs_of_draws
 from fedanon.party.outputs.view.judgement import Judgement, runs_of, stopped_by_earlier_version
 from fedanon.party.outputs.view.site import SiteView
 from fedanon.party.outputs.view.turnover import require_same_ids
@@ -22,7 +23,12 @@ class ViewAtSite(AtSite):
     judged_by = Judgement
 
     def side(self, table: Table, ledger: Ledger, budget: Budget, withdrawn: Withdrawn | None) -> SiteView:
-        return self.side_of(table, ledger, withdrawn)
+        side = self.side_of(table, ledger, withdrawn)
+        side.budget = budget
+        return side
+
+    def costs(self) -> list[Cost]:
+        return costs_of_draws(self.release)
 
     def require_same_ids(self, table: Table, ledger: Ledger, holds_only_new: bool) -> None:
         if settings_of(self.release).only_new:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedanon.core.errors import RefusedError
 from fedanon.core.members.home import Home
 from fedanon.core.outputs.base import SEATS
 from fedanon.core.outputs.view.admission import DIGEST_BYTES, Objection, Proposal, Verdict
@@ -18,8 +19,10 @@ from fedanon.core.protocol.linking.matching import Tokens
 from fedanon.core.release.verify import copies_of
 from fedanon.core.spec.release import Release
 from fedanon.crypto.prg import derive
+from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.books.ledger import VIEW_DIGITS, Entry, Ledger
 from fedanon.party.books.view_rows import CLASSES, ViewRows, pack
+from fedanon.party.outputs.view.draws import costs_of_draws
 from fedanon.party.outputs.view.held import HeldRows
 from fedanon.party.outputs.view.judgement import Judgement, published_as, runs_of, stopped_by_earlier_version
 from fedanon.party.outputs.view.key_tokens import Offer
@@ -40,6 +43,7 @@ class SiteView:
     """
 
     judged_by = Judgement
+    budget: Budget | None = None  # it pays for randomised values
 
     def __init__(
         self,
@@ -56,6 +60,7 @@ class SiteView:
         self._rows: SiteRows | None = None
         self._takes_layer = settings_of(release).layer is True if takes_layer is None else takes_layer
         self._withdrawn, self._waits_for_officer = withdrawn, ""
+        self._draws: list[Cost] = []
         if release.linked and isinstance(export, Table) and export.ids is not None:
             self._judgement.require_same_spelling(export.ids)
 
@@ -115,6 +120,21 @@ class SiteView:
         if self._waits_for_officer:
             return Verdict(Objection.WITHDRAWN, about=f"view {self._waits_for_officer[:VIEW_DIGITS]}")
         return self._judgement.judge(proposal, seals, self._held)
+
+    def reserve_draws(self, is_overridden: bool) -> None:
+        """A view is paid for before it is entered, so a repeat or a retry is free."""
+        self._draws = [] if self._judgement.is_repeat else costs_of_draws(self._release, self.view * is_overridden)
+        for cost in self._draws:
+            if self.budget is None:
+                raise RefusedError("the site has not read its export, and can only finish the view that stopped.")
+            self.budget.reserve(cost)
+
+    def pay_for_draws(self) -> dict[str, float] | None:
+        if self.budget is None:
+            return None
+        for cost in self._draws:
+            self.budget.charge(cost, b"")
+        return self.budget.balance()
 
     def store(self) -> None:
         """A repeat stores nothing, so that rows which the officer has dropped stay dropped."""

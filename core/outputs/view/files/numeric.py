@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from fedanon.core.arrays import Floats, Ints, Mask
 from fedanon.core.outputs.ragged import unroll
+from fedanon.core.outputs.view.files.corrected import labels_of, matrix_of, shares_of
 from fedanon.core.outputs.view.files.figures import Figures, Span, figures_of_view
 from fedanon.core.outputs.view.files.read import View
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import MISSING_LABEL, CategoryDomain, DateDomain, NumberDomain
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.response import Response
 from fedanon.core.spec.view import radius_heading
 from fedanon.core.text import as_text
 
@@ -31,7 +33,20 @@ def numeric_view(view: View) -> pd.DataFrame:
     """The numeric table of a view made by cuts."""
     numbers = [column for column in view.release.sensitive if isinstance(column.domain, NumberDomain)]
     bins = {column.name: bins_of(column, view.codes[column.name]) for column in numbers}
-    return numeric_table(view.release, view.table, figures_of_view(view), bins)
+    codes = {column.name: view.codes[column.name] for column in view.release.randomized}
+    return numeric_table(view.release, view.table, figures_of_view(view), bins, codes)
+
+
+def corrections_of(view: View) -> dict[str, pd.DataFrame]:
+    """The shares and the matrix of every randomised column."""
+    columns = view.release.randomized
+    tables = {
+        "shares": pd.DataFrame([share for column in columns for share in shares_of(view, column)]),
+        "matrix": pd.DataFrame([cell for column in columns for cell in matrix_of(column)]),
+    }
+    return {
+        name: one.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell) for name, one in tables.items()
+    }
 
 
 def bins_of(column: Column, codes: Ints) -> Floats:
@@ -40,9 +55,16 @@ def bins_of(column: Column, codes: Ints) -> Floats:
 
 
 def numeric_table(
-    release: Release, view_csv: bytes, by_class: Mapping[str, Figures], by_row: Mapping[str, Floats]
+    release: Release,
+    view_csv: bytes,
+    by_class: Mapping[str, Figures],
+    by_row: Mapping[str, Floats],
+    drawn: Mapping[str, Ints] | None = None,
 ) -> pd.DataFrame:
-    """view.csv with figures in place of labels. `by_class` has quasi-identifiers', and `by_row` sensitive bins."""
+    """view.csv with figures in place of labels. `by_class` has quasi-identifiers', and `by_row` sensitive bins.
+
+    `drawn` has the codes of randomised columns.
+    """
     text = pd.read_csv(io.BytesIO(view_csv), dtype=str, keep_default_na=False)
     class_of = text.pop("class").to_numpy(np.int64)
     declared = {as_text(name): column for name, column in release.columns.items()}
@@ -67,7 +89,16 @@ def numeric_table(
             add(_quasi(column, by_class[column.name], class_of), heading)
         elif column and column.name in by_row:
             add(iter([(number_heading(column), middle_of(column, by_row[column.name]))]), heading)
+        elif column and drawn and column.name in drawn:
+            add(_corrected(column, drawn[column.name]), heading)
     return pd.DataFrame(table)
+
+
+def _corrected(column: Column, codes: Ints) -> Columns:
+    """For each value, a number whose expectation is 1 if that is the person's true value, and otherwise 0."""
+    response = Response.of(column)
+    for code, label in enumerate(labels_of(column)):
+        yield f"{column.name}={label}", np.where(codes == code, response.corrected(1), response.corrected(0))
 
 
 def number_heading(column: Column) -> str:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from fedanon.core.outputs.view.draws import BUDGETS
 from fedanon.core.outputs.view.files.labels import closure_labels
 from fedanon.core.outputs.view.files.read import View, read_view
 from fedanon.core.outputs.view.ids import warnings_from
 from fedanon.core.outputs.view.plan import LAYER_SHOWS_OVERLAP
 from fedanon.core.outputs.view.report.inference import LabelledClasses, add_inference
+from fedanon.core.outputs.view.report.randomized import randomized_section
 from fedanon.core.outputs.view.settings import ViewSettings, settings_of
 from fedanon.core.outputs.view.strata import describe_strata, exact_shares, stratified
 from fedanon.core.outputs.view.together import describe_groups, linked_groups
@@ -60,7 +62,11 @@ def view_chapter(
     if sentences := describe_groups(release):
         chapter.sections.append(_together(view, sentences, classes.noun))
     for column in release.sensitive:
-        add_inference(chapter, regrouped(column.name, classes), column, view.codes[column.name])
+        if column.randomize:
+            chapter.sections.append(randomized_section(view, column))
+            chapter.warnings.append(f"{column.name} is randomised: use its corrected shares, and not its counts.")
+        else:
+            add_inference(chapter, regrouped(column.name, classes), column, view.codes[column.name])
     remark = None
     if settings.form != "generalized":
         remark = (
@@ -105,7 +111,7 @@ def _members(release: Release, settings: ViewSettings) -> Members:
 
 def _books(release: Release, notes: Mapping[str, Any]) -> Books:
     overrides = [(override["site"], override["reason"]) for override in notes.get("overrides", ())]
-    books = Books(overrides=overrides, warnings=warnings_from(release.person, notes))
+    books = Books(notes.get(BUDGETS, {}), overrides, warnings_from(release.person, notes))
     if overrides:
         books.warnings.append(
             f"The ledger of earlier views was overridden at {', '.join(site for site, _ in overrides)}. Two views of "
