@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fedanon.core.errors import DataError, InputError
-from fedanon.core.outputs import output_of, outputs_of, seated
+from fedanon.core.outputs import enters_ledger, output_of, outputs_of, seated
 from fedanon.core.outputs.follow_up.output import FollowUpOutput
 from fedanon.core.outputs.models.output import ModelOutput
 from fedanon.core.outputs.private_view.guarantee import delta_of, private_of
@@ -113,7 +113,7 @@ def _secret(release: Release, name: str | None) -> Column | None:
 def _views(
     release: Release, secret: Column | None, ks: Sequence[int], ls: Sequence[float], randomize: Sequence[float]
 ) -> Variants:
-    if randomize and (secret is None or release.view is None or release.view.private):
+    if randomize and (secret is None or not enters_ledger(release)):
         raise InputError('--randomize needs a view made by cuts, with a role = "sensitive" column. Drop --randomize.')
     if release.view is None:
         if ks or ls:
