@@ -17,6 +17,8 @@ from fedanon.core.spec.column import Column
 from fedanon.core.spec.response import Response
 from fedanon.scenarios.attacks.reader import follow_cuts
 
+ROUNDS, IMAGINED = 200, 2
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -102,13 +104,19 @@ class Reading:
         return (share - (stop - start) * response.other) / (response.kept - response.other)
 
     def _believed(self, name: str) -> Floats:
-        """As (classes, positions): how many persons truly have each value, by Bayes' rule from the view's shares."""
+        """As (classes, positions): how many persons truly have each value, by expectation and maximisation.
+
+        A few imagined persons with the whole view's shares steady a small class, and a large one outweighs them.
+        """
         response = self.responses[name]
-        positions = range(response.values)
+        positions, other, gap = range(response.values), response.other, response.kept - response.other
         seen = np.column_stack([self.spreads[name].share(at, at + 1) * self.sizes for at in positions])
-        prior = np.array([max(self.count({name: (at, at + 1)}), 1) for at in positions])
-        joint = prior * np.where(np.eye(response.values), response.kept, response.other)  # by published, then true
-        believed: Floats = seen @ (joint / joint.sum(axis=1, keepdims=True))
+        overall = np.array([max(self.count({name: (at, at + 1)}), 1) for at in positions])
+        believed = np.zeros_like(seen)
+        for _ in range(ROUNDS):
+            shares = (believed + IMAGINED * overall / overall.sum()) / (believed.sum(axis=1, keepdims=True) + IMAGINED)
+            surprise = seen / (other + gap * shares)
+            believed = shares * (other * surprise.sum(axis=1, keepdims=True) + gap * surprise)
         return believed
 
     def cells(self, column: Column) -> tuple[Ints, Ints, Floats]:

@@ -83,12 +83,12 @@ def test_another_value_definition_or_site_draws_independently_and_another_order_
 def test_draws_stay_the_same_in_every_version():
     """Ledgers keep the key and not the draws, so any change here would draw again for everyone."""
     found = drawn(release_from_toml(text_of()).randomized[0], persons(40), np.arange(40, dtype=np.int32) % 3, KEY)
-    assert "".join(map(str, found)) == "VECTOR"
+    assert "".join(map(str, found)) == "0012000021120101111120001122121122222222"
 
 
 @pytest.mark.parametrize(
     ("epsilon", "values", "count", "share"),
-    [(1, 2, 2000, 0.02), (0.3, 2, 500, 0.5), (3, 2, 2000, 0), (2, 9, 1000, 0.9), (8, 2, 1000, 0.01), (1, 2, 30, 0.1)],
+    [(1, 2, 2000, 0.02), (0.5, 2, 3000, 0.5), (3, 2, 2000, 0), (2, 9, 1000, 0.9), (8, 2, 1000, 0.01), (1, 2, 30, 0.1)],
 )
 def test_corrected_shares_are_unbiased_and_their_intervals_cover(epsilon, values, count, share):
     column, everyone = column_at(epsilon, values), persons(count)

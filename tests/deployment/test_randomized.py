@@ -1,5 +1,6 @@
 """On real nodes, a person's value is drawn once and paid for once, whatever happens to the view or the site."""
 
+import re
 import secrets
 from collections import Counter
 
@@ -155,5 +156,19 @@ def test_a_restored_site_draws_the_same_and_is_charged_once_also_if_it_joined_la
         await consortium.launch(FINER)
         assert all(drawn[site].items() < stored(consortium, site).items() for site in backups)
         assert spent(consortium) == [2] * 4
+
+    consortium.test(scenario)
+
+
+def test_a_refinement_copies_the_draws_at_no_charge(tmp_path):
+    consortium = Consortium(tmp_path, persons=40)
+
+    async def scenario():
+        first = await consortium.launch(with_flag("first", k=16), "first")
+        finer = await consortium.launch(with_flag("finer", 'follows = "first"\nrefine = true'))
+        assert finer["partition.json"].count(b'"class"') > first["partition.json"].count(b'"class"')
+        assert published(finer) == published(first) and spent(consortium) == [1] * 3
+        shares = [re.search(b"Corrected share.*?</table>", one["report.html"], re.DOTALL)[0] for one in (first, finer)]
+        assert shares[0] == shares[1]
 
     consortium.test(scenario)
