@@ -37,7 +37,7 @@ _FORMAT_2 = (
 _SCHEMA = Schema(migrations=[_FORMAT_1, _FORMAT_2])
 
 Accounting = Literal["rho", "sums"]
-DRAWS = "randomised"  # how the kind of a charge for a view's randomised column begins
+DRAWS = "randomised values"  # the kind of a charge for one randomised column of a view
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Cost:
     @property
     def is_for_draws(self) -> bool:
         """Such a charge keeps no payload, and later views share it."""
-        return self.kind.startswith(DRAWS)
+        return self.kind == DRAWS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,8 +136,9 @@ class Budget:
 
     def reserve(self, cost: Cost) -> None:
         """As `check`, together with the other outputs of this run. It lasts only as long as this object."""
-        self.check(*(self._reserved | {cost.kind: cost}).values())
-        self._reserved[cost.kind] = cost
+        part = cost.run.hex() if cost.is_for_draws else cost.kind
+        self.check(*(self._reserved | {part: cost}).values())
+        self._reserved[part] = cost
 
     def keep_for(self, owed: Sequence[Cost]) -> None:
         """Let this object's checks leave room for the outputs without which stopped views cannot be finished."""

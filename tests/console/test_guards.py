@@ -36,7 +36,7 @@ ALLOWED = {
     **dict.fromkeys(["recovery.accept_loss", "recovery.catch_up", "recovery.retire"], OFFICER),
     **{
         f"releases.{name}": set(ROLES)
-        for name in ("listed", "show", "report", "file", "archive", "numeric", "corrections", "synthetic")
+        for name in ("listed", "show", "report", "file", "archive", "numeric", "synthetic")
     },
     **{f"launches.{name}": RESEARCHER for name in ("listed", "review", "show", "cancel", "saved")},
     **dict.fromkeys([f"compose.{name}" for name in ("compose", "values", "upload", "copy", "delete")], RESEARCHER),

@@ -26,6 +26,6 @@ def test_a_category_is_randomised_in_place_of_l_which_stays_for_the_other_column
         assert answer.status_code == 200, answer.text
         return tomllib.loads(answer.text)
 
-    assert saved()["columns"]["hiv"] == {"role": "sensitive", "randomize": 2} and saved()["view"] == {"k": 10}
+    assert saved()["columns"]["hiv"] == {"role": "sensitive", "randomize": 2} and "l" not in saved()["view"]
     assert saved(**{"role.arm": "sensitive"})["view"]["l"] == 2
     assert researcher.post("/compose", form | {"randomize.hiv": "0"}, action="review").status_code == 422

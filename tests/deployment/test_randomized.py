@@ -120,7 +120,7 @@ def test_new_persons_and_follow_ups_are_free_and_an_override_must_fit_the_budget
     consortium.test(scenario)
 
 
-def test_nothing_is_charged_unless_the_draws_and_the_statistics_fit_together(tmp_path):
+def test_nothing_is_charged_unless_all_draws_and_the_statistics_fit_together(tmp_path):
     consortium = Consortium(tmp_path, budget=1.5)
     both = NEW + STATISTICS
 
@@ -128,6 +128,9 @@ def test_nothing_is_charged_unless_the_draws_and_the_statistics_fit_together(tmp
         assert any(one.refuses for one in foreseen(consortium, both))
         with pytest.raises(RefusedError, match="needs ε = 2"):
             await consortium.launch(both)
+        second = 'even = { role = "sensitive", type = "flag", from = "lab10", equals = ["2"], randomize = 1 }\n'
+        with pytest.raises(RefusedError, match="needs ε = 2"):
+            await consortium.launch(NEW.replace("[view]", f"{second}[view]"))
         assert spent(consortium) == [0] * 3 and not consortium.book("a").ledger.entries()
 
     consortium.test(scenario)

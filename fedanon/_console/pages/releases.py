@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 
-from flask import Blueprint, abort, render_template
+from flask import Blueprint, abort, render_template, request
 from werkzeug import Response
 
 from fedanon._console import launching, shelf
@@ -100,21 +100,14 @@ def archive(folder: str) -> Page:
 @routes.get("/<folder>/numeric.csv")
 @open_to(*ROLES)
 def numeric(folder: str) -> Page:
-    """As `fedanon export` writes it."""
+    """As `fedanon export` writes it or, with `beside`, one of the tables that correct a randomised column."""
     _, signed, files = _verified(folder)
-    table = numeric_of(signed.release, files) if with_rows(signed.release) else abort(404)
-    return download(table.to_csv(index=False, lineterminator="\n").encode(), f"{folder}-numeric.csv")
-
-
-@routes.get("/<folder>/corrections.zip")
-@open_to(*ROLES)
-def corrections(folder: str) -> Page:
-    """The tables that `fedanon export` writes beside a view with a randomised column."""
-    _, signed, files = _verified(folder)
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, table in (corrections_for(signed.release, files) or abort(404)).items():
-            archive.writestr(f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
-    return download(packed.getvalue(), f"{folder}-corrections.zip")
+    if name := request.args.get("beside"):
+        corrections = corrections_for(signed.release, files)
+        table = corrections[name] if name in corrections else abort(404)
+    else:
+        table = numeric_of(signed.release, files) if with_rows(signed.release) else abort(404)
+    return download(table.to_csv(index=False, lineterminator="\n").encode(), f"{folder}-{name or 'numeric'}.csv")
 
 
 @routes.get("/<folder>/synthetic.csv")

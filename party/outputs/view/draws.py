@@ -52,7 +52,7 @@ def costs_of_draws(release: Release, overriding_view: str = "") -> list[Cost]:
         Cost(
             hashlib.sha256(f"draws of {definition_of(column)} in {overriding_view}".encode()).digest(),
             release.name,
-            f"{DRAWS} {column.name}",
+            DRAWS,
             Response.of(column).epsilon,
             0,
         )
