@@ -47,6 +47,11 @@ def check_randomized(release: Release) -> None:
             raise InputError(
                 f"{place}: among over {MOST_VALUES} values, hardly any would be kept. Use fewer, or a higher finest."
             )
+        if (followed := release.view.follows) and followed.added_in(column.name) > followed.views:
+            raise InputError(
+                f"{place}: a follow-up cannot add a randomised column. Those who have left would be missing in it "
+                "without a draw, and its shares could not be corrected. Use l instead."
+            )
         if any(column in group for group in linked_groups(release)):
             raise InputError(
                 f"{place}: the values beside it in view.together could give the true one away, as a time of follow-up "
