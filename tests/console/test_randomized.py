@@ -1,9 +1,11 @@
-"""A researcher asks for randomised values in the form."""
+"""A researcher asks for randomised values in the form, and downloads their corrections."""
 
 import tomllib
 
 from tests.console.test_pages import WHOM
+from tests.deployment.test_randomized import with_flag
 from tests.support.console import Visitor, app_of
+from tests.support.consortium import Consortium
 from tests.support.federation import Federation
 
 
@@ -29,3 +31,19 @@ def test_a_category_is_randomised_in_place_of_l_which_stays_for_the_other_column
     assert saved()["columns"]["hiv"] == {"role": "sensitive", "randomize": 2} and "l" not in saved()["view"]
     assert saved(**{"role.arm": "sensitive"})["view"]["l"] == 2
     assert researcher.post("/compose", form | {"randomize.hiv": "0"}, action="review").status_code == 422
+
+
+def test_a_finished_release_offers_its_corrections(tmp_path):
+    consortium = Consortium(tmp_path)
+
+    async def scenario():
+        await consortium.launch(with_flag("first"))
+
+    consortium.test(scenario)
+    [folder] = consortium.homes["a"].releases.glob("first*")
+    officer, page = Visitor(app_of(consortium.homes["a"], ["officer"]), "officer"), f"/releases/{folder.name}"
+    assert "numeric.csv?beside=shares" in officer.get(page).text
+    assert "odd=yes" in officer.get(f"{page}/numeric.csv").text
+    assert officer.get(f"{page}/numeric.csv?beside=shares").text.startswith("column,value,published,share,low,high\n")
+    assert officer.get(f"{page}/numeric.csv?beside=matrix").text.count("\nodd,") == 9
+    assert officer.get(f"{page}/numeric.csv?beside=other").status_code == 404

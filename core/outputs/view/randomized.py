@@ -100,8 +100,8 @@ def promise(column: Column, release: Release) -> str:
     return (
         f"Each site randomises {column.name} before anything is shared, at ε = {response.epsilon:g}. A person's value "
         f"is kept with a chance of {percent(response.kept)}, and becomes each other one, missing too, with "
-        f"{percent(response.other)}. A site gives the same person and value the same draw in every view.{again} No "
-        "other rule holds for this column, and no cut depends on it."
+        f"{percent(response.other)}. A site gives the same person and value the same draw in every view with this "
+        f"definition.{again} No other rule holds for this column, and no cut depends on it."
     )
 
 
