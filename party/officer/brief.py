@@ -45,7 +45,7 @@ def summary_at_site(job: Job, dataset: Dataset | None, budget: Budget | None, ri
 
 
 def _spent(job: Job, budget: Budget) -> list[str]:
-    if not (costs := costs_of(job.release)):
+    if not (costs := budget.unpaid(costs_of(job.release))):
         return []
     more = max(budget.room_for(*costs) - 1, 0)
     left = f"room for {counted(more, 'more such request')}" if more else "no room for another such request"
