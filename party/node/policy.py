@@ -130,9 +130,10 @@ class _Reading(Strict):
                 yield f'{column.name} is derived by "{column.derivation}", which the policy\'s `derived` lacks'
         yield from self._to_detail(release)
 
-    def to_cohort(self, release: Release) -> Iterator[str]:
+    def to_cohort(self, release: Release, on_allowance: bool) -> Iterator[str]:
+        """A count on the allowance may be aimed by any column that statistics may read, under its noise."""
         for name in dict.fromkeys(name for condition in release.cohort for name in condition.column.sources):
-            if name not in self.cohort:
+            if name not in self.cohort and not (on_allowance and "statistic" in self.columns.get(name, ())):
                 yield f"{name} may not decide a cohort, since the policy's `cohort` lacks it"
 
     def _to_detail(self, release: Release) -> Iterator[str]:
@@ -267,8 +268,7 @@ class Policy(_Asking, _Reading, _Budget, _Outputs):
         yield from self.to_outputs(release)
         demands = [output.demands for output in outputs_of(release)]
         yield from self.to_columns(release)
-        if not (self.count_allowance and is_count(release)):  # which may be aimed anywhere, under its noise
-            yield from self.to_cohort(release)
+        yield from self.to_cohort(release, on_allowance=bool(self.count_allowance) and is_count(release))
         yield from self.to_person(release, demands)
         yield from self.to_epsilon(demands, sites if self.shares_patients else 1)
         if not self.allow_no_insiders and not all(demand.insiders for demand in demands):

@@ -1,6 +1,7 @@
 """`fedanon count`: it runs at once within the allowance, and is refused beyond it without holding anything up."""
 
 import asyncio
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 import fedanon
 from fedanon.core.errors import InputError, MemberError, RefusedError
 from fedanon.core.release.count import count_release
-from fedanon.core.release.load import release_from_toml
+from fedanon.core.release.load import parse_release, release_from_toml
 from fedanon.core.spec.dictionary import dictionary_from_toml
 from fedanon.party.books.budget import Budget, Cost
 from fedanon.party.node.dataset import Dataset
@@ -145,6 +146,21 @@ diabetic = { type = "flag", events = "sugar", window = [-365, 0] }
 def test_a_condition_becomes_a_cohort_that_the_dictionary_accepts(where, cohort):
     release = count_release(WORDS, where, None, 0.1, 3)
     assert list(release.document["cohort"].values()) == [cohort] and not list(WORDS.objections(release))
+
+
+def test_only_what_statistics_may_read_can_aim_a_count():
+    def refused(document, **columns):
+        policy = policy_with(**KEYS | {"columns": columns, "person": "id", "cohort": [], "derived": ["flag"]})
+        objections = policy.objections(parse_release(json.dumps(document).encode()), "hub", 3, four_seats=True)
+        return [one.split()[0] for one in objections if "may not decide a cohort" in one]
+
+    by_ward = count_release(WORDS, ["ward=a"], None, 0.1, 3).document
+    assert not refused(by_ward, ward=["statistic"])
+    by_ward["columns"]["ward"]["role"] = "sensitive"
+    assert refused(by_ward, ward=["sensitive"]) == ["ward"]
+    from_index = count_release(WORDS, ["diabetic=yes"], None, 0.1, 3).document
+    assert refused(from_index, sugar=["statistic"]) == ["day"]
+    assert not refused(from_index, sugar=["statistic"], day=["statistic"])
 
 
 @pytest.mark.parametrize(
