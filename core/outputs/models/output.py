@@ -90,7 +90,7 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
         return ["The models give a blurred count of those who meet the conditions, however few do."]
 
     def uncovered(self) -> list[str]:
-        steering = "Not covered: a site that makes up rows can steer a model, and get a fit that is aimed at a person."
+        steering = "Not covered: a site that makes up rows or sums can steer a model, and so aim it at a person."
         testing = "Not covered: an altered site can test whether an id is at an earlier site, by the count of persons."
         return [steering, *[testing] * counts_persons(self.release)]
 

@@ -65,13 +65,13 @@ def _promises(release: Release, study: Study, sites: int) -> list[str]:
         "sum is bounded, and each sum is blurred by noise of at least that size, also for a site that subtracts its "
         "own share.",
         "This is not differential privacy: the noise is too small for a useful ε, and no budget is charged.",
+        "Two fits whose persons differ by one hint at that person's values. Whoever knows the other rows' parts needs "
+        "only one fit, as with made-up rows or a column that only one person has. Many terms or fits that are aimed at "
+        "a person, in one release or in several, can make a value nearly certain.",
         # docs/developer/attacks.md has these figures.
-        "Two fits whose persons differ by one hint at that person's values. In our attacks, an even chance of an "
-        "outcome is guessed rightly about 2 times in 3 with one yes-or-no term that is aimed at the person, and up to "
-        "9 times in 10 with ten such terms or ten such pairs. Ten aimed terms make it nearly certain whether the "
-        "person is in the cohort.",
-        "Whoever knows the other rows' parts needs only one fit, as with made-up rows or a column that only one person "
-        "has. Many such columns make the outcome nearly certain. The models of one release add up as separate fits do.",
+        "In our attacks with two fits, an even chance of an outcome is guessed rightly about 2 times in 3 with one "
+        "aimed yes-or-no term, and 8 or 9 times in 10 with ten such terms or ten such pairs. Ten aimed terms make it "
+        "nearly certain whether the person is in the cohort.",
         "So look at whether the cohort or a term could single someone out, and at how this differs from earlier fits. "
         "A column that a few persons lack leaves just those out. A column that marks a site gives that site's blurred "
         "sums, and so do two fits that differ by it.",
