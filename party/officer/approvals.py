@@ -222,7 +222,7 @@ class Approvals:
     def take_back(self, code: str, reason: str) -> None:
         """Remove every approval of a release, which goes on waiting if it did. A run that has started goes on."""
         if self.revoke(code, reason) is None:
-            if not (request := self.pending(code)[0]).officers:
+            if not (request := self.pending(code)[0]).officers and request.known.resumes in (None, "policy"):
                 raise InputError("Nobody has approved this release, so there is nothing to take back.")
             self._store.revoke(request.job.subject, self._officer, reason)
 
