@@ -45,7 +45,7 @@ def _verify_series(folders: Sequence[str | Path], fingerprint: str | None) -> Ve
     latest = _verify(views[-1][0], fingerprint)
     names = ", ".join(manifest.release.name for _, manifest, _ in views)
     whole = (
-        f"{names} are one series: each has no fault, and each follow-up keeps the trees, the classes and the "
+        f"{names} are one series: each has no fault, and each follow-up keeps the cuts and the "
         "published values of the view before it"
     )
     unchecked = [line for line in latest.unchecked if line != UNCHECKED_COPY]

@@ -35,7 +35,7 @@ def test_a_view_of_the_first_version_is_refined(tmp_path):
     assert (listed[sizes.index] >= sizes).all()  # a shared patient is listed at each site
     assert any("earlier columns' rules" in line for line in verify([tmp_path / "linked", out]).unchecked)
     exported = in_process("export", out, "--out", tmp_path / "numbers.csv")
-    assert "has a refinement" in " ".join((exported.stdout + exported.stderr).split())
+    assert "Since a refinement" in " ".join((exported.stdout + exported.stderr).split())
     assert pd.read_csv(tmp_path / "numbers.csv").diagnosis_group.nunique() == first.view["class"].nunique()
 
 

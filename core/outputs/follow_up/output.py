@@ -141,7 +141,7 @@ class FollowUpOutput(ViewOutput):
             )
         if added := [column.name for column in self.release.sensitive if has_groups(self.release, column)]:
             is_refined = settings_of(self.release).refine or followed.refined_in
-            cause = "The series has a refinement, and the sensitive columns" if is_refined else "A follow-up added"
+            cause = "Since a refinement, groups of classes may share" if is_refined else "A follow-up added"
             items.append(
                 f"{cause} {', '.join(added)}. Each is shuffled over the classes that share its _group "
                 "number, so within such a group it shows no effect of any quasi-identifier."
