@@ -192,6 +192,12 @@ def test_wide_bounds_cost_little_and_skewed_numbers_get_advice(seeded_noise):
     assert "nodes has a long tail" in warnings and "age has" not in warnings and "outside its min and max" in warnings
 
 
+def test_no_sum_outgrows_its_slot_for_a_count_that_is_huge_and_hardly_varies(seeded_noise):
+    release = release_of(model("poisson", outcome="visits", covariates=["arm"]), visits=number(10**12, 10**12 + 5))
+    course = course_of(release, ROWS.assign(visits=10**12 + ROWS.index % 3))
+    assert len(course.rounds) > 9 and max(abs(total) for own in course.rounds for total in own) <= course.largest
+
+
 def test_intervals_count_the_blur(seeded_noise):
     release = release_of(model("logistic", event="died", covariates=["age", "sex"]))
     codes = read(release, ROWS)

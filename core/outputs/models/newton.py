@@ -134,7 +134,8 @@ def solve(
 
 def _sizes(basis: Basis, persons: float, bounds: Bounds, is_linear: bool, protection: Protection) -> Floats:
     """Of each sum's draws: the blur, or a share of about what its sampling error will be."""
-    of_score = math.sqrt(persons * bounds.variance) / bounds.residual * basis.deviation
+    # A residual varies by no more than its bound, even where a Poisson mean says more. So the noise fits its slot.
+    of_score = min(math.sqrt(persons * bounds.variance) / bounds.residual, math.sqrt(persons)) * basis.deviation
     weight = 1 if is_linear else bounds.variance / bounds.weight
     pairs = (basis.deviation[:, None] * basis.deviation)[np.triu_indices(len(basis.terms))]
     errors = np.concatenate([of_score, math.sqrt(persons) * weight * pairs, [math.sqrt(persons) / 5] * Score.EXTRAS])
