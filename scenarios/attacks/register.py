@@ -12,6 +12,7 @@ from fedanon.core.outputs.view.files.forest import Tree
 from fedanon.core.outputs.view.files.rebuild import rebuilt
 from fedanon.core.outputs.view.state.axis import NumberAxis
 from fedanon.core.outputs.view.state.classes import MARK, ViewLayout
+from fedanon.core.outputs.view.state.ends import Limits
 from fedanon.core.spec.domain import NumberDomain
 from fedanon.scenarios.attacks.reader import Codes, Reader, follow_cuts
 from fedanon.scenarios.attacks.stage import REFUSED, Cell, Result, Stage
@@ -52,7 +53,10 @@ def _score(view: Reader | None, residents: Codes, is_patient: Mask) -> tuple[Cel
             if isinstance(axis, NumberAxis):
                 values, label = positions[axis.name], published.closures[index].hull_of(classes)
                 rounding = layout.rounding_of(index, limits[classes])
-                stretch = rounding.outward(values, values, rounding.grain(*label)) if rounding else (values, values)
+                stretch = values, values
+                if isinstance(rounding, Limits):
+                    grain = rounding.grain(*label, published.closures[index].missing[classes])
+                    stretch = rounding.outward(values, values, grain)
                 for end, rounded in zip(label, stretch, strict=True):
                     at_end |= _alone(classes, fits & (values < axis.size) & (values == end))
                     in_stretch |= _alone(classes, fits & (values < axis.size) & (rounded == end))

@@ -27,8 +27,11 @@ class Replay(Opener):
 
     def __init__(self, view: View, sites: int) -> None:
         self.sites, self._layout, self._tree = sites, ViewLayout.of(view.release), Tree(view.nodes, 0)
-        self._codes, self._means, self._cuts = dict(view.codes), view.steps, questions_of(self._layout, self._tree)
-        class_of, place = unroll(view.sizes)
+        self._means, self._cuts = view.steps, questions_of(self._layout, self._tree)
+        # It takes three rows to stand for missing values and both ends of a widened label. A third is not counted.
+        class_of, place = unroll(np.maximum(view.sizes, 3 * (self._layout.settings.bounds == "rounded")))
+        self._counts = (place < view.sizes[class_of]).astype(np.int64)
+        self._codes = {name: codes[self._counts.cumsum() - 1] for name, codes in view.codes.items()}
         for axis, closure in zip(view.axes, view.closures, strict=True):
             if axis.name not in self._codes:
                 moments = [leaf["state"].get("moments", {}).get(axis.name) for leaf in self._tree.leaves]
@@ -61,9 +64,11 @@ class Replay(Opener):
         return winners
 
     async def answer(self, step: str, questions: Questions) -> Ints:
-        values = questions.forms(count_rows(questions.grid, self._at, self._codes, np.ones_like(self._at)))
-        values[questions.counted :] = values[questions.counted :] == 0
-        return values
+        counted, tested = (
+            questions.forms(count_rows(questions.grid, self._at, self._codes, counts))
+            for counts in (self._counts, np.ones_like(self._at))
+        )
+        return np.append(counted[: questions.counted], tested[questions.counted :] == 0)
 
     async def rounded(self, step: str, rounding: Rounding) -> Ints:
         return rounding.opened_for(self._means)

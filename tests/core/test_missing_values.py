@@ -56,3 +56,25 @@ def test_a_share_of_missing_values_that_no_label_has_is_a_fault():
     assert b'"missing": {\n"bmi": [null,' in files["means.json"]
     with pytest.raises(VerificationError, match=r"means\.json is not"):
         verify_view(release, files | {"means.json": files["means.json"].replace(b"[null,", b"[1,")})
+
+
+def with_known_values(column, values, keys=""):
+    """The view of twelve persons, of whom only a few have a value."""
+    release = view_release([column], [], f"k = 10\ninsiders = 0\n{keys}")
+    codes = np.pad(values, (0, 12 - len(values)), constant_values=release.quasi[0].domain.size)
+    return read_view(release, checked_view(release, np.column_stack([codes, np.arange(12) % 2])))
+
+
+@pytest.mark.parametrize(("column", "value"), [("day", 200), ("cost", 4321), ("age", 41), ("wide", 7), ("zip", 7)])
+def test_the_label_of_a_class_with_one_known_value_is_not_that_value(column, value):
+    assert with_known_values(column, [value], 'bounds = "tight"').closures[0].count == [1]
+    view = with_known_values(column, [value])
+    (axis,), (label,) = view.axes, view.closures
+    assert label.count >= max(axis.size / 32, 2) and label.hull[0] <= axis.positions(value) <= label.hull[1]
+    assert (label.count < axis.size) == (column != "wide")
+
+
+@pytest.mark.parametrize(("known", "steps"), [(1, [2, 2]), (4, [2, 2]), (5, [0, 5])])
+def test_a_mean_of_under_five_known_values_is_the_same_whatever_they_are(known, steps):
+    views = [with_known_values("age", [value] * known) for value in (40, 47)]
+    assert [view.steps["age"][0, 0] for view in views] == steps

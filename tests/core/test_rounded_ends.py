@@ -21,12 +21,12 @@ from tests.support.releases import STUDY, view_release
 @pytest.mark.parametrize(("start", "stop"), [(0, 40), (3, 141), (31, 290)])
 def test_every_label_holds_its_values_and_one_of_16_bins_fixes_neither_end(start, stop):
     first, last = np.triu_indices(stop - start) + np.array(start)
-    limits = Limits(np.full_like(first, start), np.full_like(first, stop))
-    low, high = limits.rounded(first, last)
+    limits, missing = Limits(np.full_like(first, start), np.full_like(first, stop), 300), first < 0
+    low, high = limits.rounded(first, last, missing)
     width = high + 1 - low
     assert ((start <= low) & (low <= first) & (last <= high) & (high < stop)).all()
     assert (np.maximum(first - low, high - last) <= (width // 4) * (width >= 16)).all()
-    assert np.array_equal(limits.rounded(low, high), (low, high))
+    assert np.array_equal(limits.rounded(low, high, missing), (low, high))
     labels, label_of = np.unique(low * stop + high, return_inverse=True)
     for end in (first, last):
         possible = np.bincount(np.unique(label_of * stop + end) // stop)
@@ -58,7 +58,7 @@ def test_that_property_fails_if_the_search_asks_about_finer_edges_than_the_label
 
     def leaky(search, region, ways, rounding):
         start, stop = yield from honest(search, region, ways, None)
-        first, last = rounding.rounded(start, stop - 1)
+        first, last = rounding.rounded(start, stop - 1, search.missing)
         return first, last + 1
 
     @settings(phases=[Phase.generate], report_multiple_bugs=False)

@@ -61,16 +61,16 @@ class Number:
         self.domain, self.axis, self.rounded = column.domain, axis_of(column), rounded
         self.whole = range(self.domain.size)
 
-    def closure(self, by_cuts, codes):
+    def closure(self, by_cuts, codes, missing):
         if not codes:
             return range(0)
         grain = 2**24 if self.rounded else 1
         while True:
-            multiples = range(0, by_cuts.stop - grain + 1, grain) if grain > 1 else ()
-            inner = [edge for edge in multiples if edge >= by_cuts.start + grain]
-            edges = [by_cuts.start, *inner, by_cuts.stop] if grain > 1 else [min(codes), max(codes) + 1]
-            label = range(max(one for one in edges if one <= min(codes)), min(one for one in edges if one > max(codes)))
-            if grain == 1 or len(label) >= 8 * grain:
+            multiples = range(0, by_cuts.stop + 1, grain) if grain > 1 else [min(codes), max(codes) + 1]
+            starts = [edge for edge in multiples if by_cuts.start + grain <= edge <= min(codes)]
+            stops = [edge for edge in multiples if max(codes) < edge <= by_cuts.stop - grain]
+            label = range(max([by_cuts.start, *starts]), min([by_cuts.stop, *stops]))
+            if grain == 1 or len(self.whole if missing else label) >= 8 * grain:
                 return label
             grain //= 2
 
@@ -109,8 +109,8 @@ class Number:
 class Category:
     """A region is a list of codes, in depth-first order."""
 
-    def __init__(self, column, sets, tight):
-        self.domain, self.sets, self.tight = column.domain, sets, tight
+    def __init__(self, column, sets, tight, rounded):
+        self.domain, self.sets, self.tight, self.rounded = column.domain, sets, tight, rounded
         self.lines = [tuple(line) for line in self.domain.ancestors.T.tolist()]
         self.whole = sorted(range(self.domain.size), key=lambda code: self.lines[code][::-1])
         self.leaves = Counter((level, node) for line in self.lines for level, node in enumerate(line))
@@ -124,8 +124,10 @@ class Category:
         levels = enumerate(zip(*(self.lines[code] for code in codes), strict=True))
         return next((level, nodes[0]) for level, nodes in levels if len(set(nodes)) == 1)
 
-    def closure(self, region, codes):
+    def closure(self, region, codes, missing):
         level, node = self.ancestor(codes) if codes else (0, None)
+        while codes and missing and self.rounded and not self.sets and self.leaves[level, node] * 32 < len(self.lines):
+            level, node = level + 1, self.lines[min(codes)][level + 1]
         return [code for code in region if self.lines[code][level] == node]
 
     def sides(self, region, yes):
@@ -253,7 +255,7 @@ class Central:
         self.columns = [
             Number(c, self.view.bounds == "rounded")
             if isinstance(c.domain, NumberDomain)
-            else Category(c, self.view.labels == "sets", self.tight)
+            else Category(c, self.view.labels == "sets", self.tight, self.view.bounds == "rounded")
             for c in release.quasi
         ]
 
@@ -317,7 +319,7 @@ class Central:
         for index, (column, codes) in enumerate(zip(self.columns, self.known(node), strict=True)):
             if self.tight:
                 missing = column.domain.size in node.rows[:, index]
-                node.regions[index] = column.closure(node.by_cuts[index], codes), missing
+                node.regions[index] = column.closure(node.by_cuts[index], codes, missing), missing
 
     def is_wide(self, node):
         return any(column.is_wide(region) for column, (region, _) in zip(self.columns, node.regions, strict=True))

@@ -12,7 +12,7 @@ from fedanon.core.outputs.view.files.read import View, intervals
 from fedanon.core.outputs.view.settings import may_have_layer
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis
 from fedanon.core.outputs.view.state.classes import LAYER, Classes, Cuts, ViewLayout
-from fedanon.core.outputs.view.state.ends import Limits
+from fedanon.core.outputs.view.state.ends import Widening
 from fedanon.core.outputs.view.state.partition import Combinations, Contents, Partition, Shown
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.outputs.view.state.tree import CutTree
@@ -113,9 +113,9 @@ def _spanned(axis: Axis, values: Combinations, by_cuts: Region) -> Region:
     return Region(np.bincount(class_of, minlength=len(by_cuts)), missing, positions, positions + 1)
 
 
-def narrowed(axis: Axis, by_cuts: Region, closure: Region, rounding: Limits | None) -> Region:
+def narrowed(axis: Axis, by_cuts: Region, closure: Region, rounding: Widening | None) -> Region:
     """What the cuts leave of each class's published closure."""
-    first, last = rounding.rounded(*closure.hull) if rounding else closure.hull
+    first, last = rounding.rounded(*closure.hull, closure.missing) if rounding else closure.hull
     start, stop = first, last + 1
     if isinstance(axis, CategoryAxis):
         node = axis.ancestor(first, last)

@@ -5,7 +5,7 @@ So it shows that every fact follows from the files, and not which cuts were offe
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -227,7 +227,9 @@ class _Tree:
         last, missing = self._up(region.hull[1], np.maximum), self._up(region.missing, np.maximum) > 0
         is_known = first < axis.size
         if own := self._layout.rounding_of(index, classes.limits):
-            first, last = Limits(self._up(own.start, np.minimum), self._up(own.stop, np.maximum)).rounded(first, last)
+            if isinstance(own, Limits):
+                own = replace(own, start=self._up(own.start, np.minimum), stop=self._up(own.stop, np.maximum))
+            first, last = own.rounded(first * is_known, last, missing)
         return lambda nodes: facts.ends(nodes, axis, first[nodes], last[nodes], is_known[nodes], missing[nodes])
 
     def _counts(self, column: Column, nodes: Ints) -> Fact:

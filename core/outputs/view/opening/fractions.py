@@ -8,7 +8,7 @@ from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.ragged import starts, unroll
 from fedanon.core.outputs.view.opening.grids import Codes, Slab, prefix_sums
 from fedanon.core.outputs.view.state.axis import CategoryAxis, NumberAxis
-from fedanon.core.outputs.view.state.means import NO_FIGURE
+from fedanon.core.outputs.view.state.means import NO_FIGURE, SMALLEST_CLASS
 from fedanon.core.outputs.view.state.partition import Combinations
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.protocol.tally import NOWHERE
@@ -23,6 +23,7 @@ class NumberFractions:
 
     A value is worth 0 at the least end and `top` at the greatest, so the fraction is Σ worth / (top × known).
     After those come the shares of missing values, for each class that has both kinds.
+    A fraction whose denominator is under its `least` rests on too few known values to be shown.
     """
 
     def __init__(self, axis: NumberAxis, region: Region, steps: Ints) -> None:
@@ -34,6 +35,7 @@ class NumberFractions:
         self.class_of: Ints = np.concatenate([self._asked, self._mixed])
         self.draw: Ints = np.repeat([0, 1], [len(self._asked), len(self._mixed)])
         self._top = np.full_like(span, MOST_WORTH) if axis.domain.log else np.minimum(span, MOST_WORTH)
+        self.least: Ints = (SMALLEST_CLASS * self._top * is_mixed)[self.class_of] * (self.draw == 0)
         self.slabs = [Slab(_DIGITS * len(self._asked), partial(self._place, shift)) for shift in (0, _DIGIT_BITS)]
         self.slabs += [Slab(2 * len(self._mixed), self._place_missing)] if len(self._mixed) else []
 
@@ -89,6 +91,7 @@ class CategoryFractions:
         values = self._possible.sum(axis=1)
         self.class_of, place = unroll(np.maximum(values - 1, 0))
         self.draw: Ints = np.zeros_like(self.class_of)
+        self.least: Ints = np.zeros_like(self.class_of)
         # By fraction: its class's first cell, and the cells before which its numerator and its class end.
         self._start = starts(values)[self.class_of]
         self._end, self._stop = self._start + place + 1, self._start + values[self.class_of]

@@ -3,6 +3,8 @@
 A fraction a / b becomes ⌊s·a / b + u⌋ steps of s, where u is a secret uniform draw from 0 to 1. So it goes up or down
 to a neighbouring step, and is right on average. It reaches t steps when sa + ub ≥ tb, so the trustees need one product,
 one comparison for each t, and no division.
+
+Where a class has missing values, its mean may be of one person. With too few known values, it is the label's middle.
 """
 
 import numpy as np
@@ -44,6 +46,7 @@ class Rounding:
         self.length, self._steps, self._paths = len(class_of), steps[class_of], classes.paths[class_of]
         # Within a class, the fractions that have the same tag share their draw.
         self._tags = np.concatenate([class_of[:0], *(2 * place + own.draw for place, own in enumerate(columns))])
+        self._least = np.concatenate([class_of[:0], *(column.least for column in columns)])
         self.largest_term = MOST_WORTH * int(classes.sizes.max())
 
     def dtype(self, headroom: int) -> np.dtype[np.unsignedinteger]:
@@ -68,7 +71,12 @@ class Rounding:
             margins = numerator * (steps << _DRAW_BITS) + push - denominator * (step << _DRAW_BITS)
             reached = await non_negative(engine, margins, self._bound(headroom))
             # Each step that is reached flips the bits in which it differs from the one before.
-            found.append((reached[None] & to_planes((step ^ (step - 1)) * (step <= steps), _BITS)).parity(1))
+            figures = (reached[None] & to_planes((step ^ (step - 1)) * (step <= steps), _BITS)).parity(1)
+            if self._least[part].any():
+                is_enough = await non_negative(engine, denominator - self._least[part], self._bound(headroom))
+                middle = engine.constant(to_planes(steps // 2, _BITS), len(steps))
+                figures = middle ^ await engine.both(Bits.stack([is_enough] * _BITS), figures ^ middle)
+            found.append(figures)
         return Bits.chain(found)
 
     async def _drawn(self, engine: Engine, draws: Draws, part: slice, dtype: DTypeLike) -> Sums:

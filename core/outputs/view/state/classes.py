@@ -14,7 +14,7 @@ from fedanon.core.outputs.ragged import Records, items, starts
 from fedanon.core.outputs.view.requirements import Requirement, requirements_of
 from fedanon.core.outputs.view.settings import ViewSettings
 from fedanon.core.outputs.view.state.axis import Axis, NumberAxis, axis_of
-from fedanon.core.outputs.view.state.ends import Limits
+from fedanon.core.outputs.view.state.ends import Limits, Widening, WideNodes
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
@@ -53,10 +53,14 @@ class ViewLayout:
         searched = () if release.view.bounds == "cuts" else tuple(range(len(axes)))
         return cls(release, release.view, axes, ruled, tuple(map(requirements_of, ruled)), searched)
 
-    def rounding_of(self, index: int, limits: Ints) -> Limits | None:
+    def rounding_of(self, index: int, limits: Ints) -> Widening | None:
         """How the ends on one axis are rounded for classes with these `limits`. None if they are exact."""
-        is_rounded = self.settings.bounds == "rounded" and isinstance(self.axes[index], NumberAxis)
-        return Limits(*limits[:, index].T.astype(np.int64)) if is_rounded else None
+        if self.settings.bounds != "rounded":
+            return None
+        if isinstance(axis := self.axes[index], NumberAxis):
+            start, stop = limits[:, index].T.astype(np.int64)
+            return Limits(start, stop, axis.size)
+        return WideNodes(axis) if self.settings.labels == "hierarchy" else None
 
 
 @dataclass(frozen=True, eq=False)

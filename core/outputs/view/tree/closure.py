@@ -10,22 +10,27 @@ from fedanon.core.outputs.view.log.facts import Fact
 from fedanon.core.outputs.view.opening.grids import Bins, prefix_sums
 from fedanon.core.outputs.view.opening.opener import Inquiry, Question
 from fedanon.core.outputs.view.state.axis import Axis, CategoryAxis, NumberAxis
-from fedanon.core.outputs.view.state.ends import Limits
+from fedanon.core.outputs.view.state.ends import Limits, Widening, WideNodes
 from fedanon.core.outputs.view.state.region import Region
 from fedanon.core.outputs.view.state.subtrees import Subtrees
 
 
-def closure(nodes: Ints, axis: Axis, region: Region, bound: int, rounding: Limits | None) -> Inquiry[Fact]:
+def closure(nodes: Ints, axis: Axis, region: Region, bound: int, rounding: Widening | None) -> Inquiry[Fact]:
     """Each node's ends, which lie in its region. None has more than `bound` persons."""
     # Few classes make rounds the cost, and many make bytes the cost.
     ways = 128 if len(region) <= 1024 else 16
     search = _Search(axis, region, bound)
+    if rounding:
+        # What may be asked of a class depends on whether it has missing values.
+        yield from search.all_inside(*np.zeros((3, 0), np.int64))
     if isinstance(axis, NumberAxis):
+        assert not isinstance(rounding, WideNodes)
         start, stop = yield from _interval(search, region, ways, rounding)
     else:
-        start, stop = yield from _ancestor(search, axis, region, ways)
+        start, stop = yield from _ancestor(search, axis, region, ways, rounding)
     found = region.inside(start, stop * search.known, search.missing)
-    return facts.ends(nodes, axis, *found.hull, found.pieces > 0, found.missing)
+    first, last = rounding.rounded(*found.hull, found.missing) if isinstance(rounding, WideNodes) else found.hull
+    return facts.ends(nodes, axis, first, last, found.pieces > 0, found.missing)
 
 
 class _Search:
@@ -73,7 +78,7 @@ def _interval(search: _Search, region: Region, ways: int, rounding: Limits | Non
     while True:
         if ((high < low) & np.tile(search.known, 2)).any():
             raise CheckFailed("The sites' answers about a class contradict each other, which no rows can cause.")
-        grain, first_edge, edges = _edges(low, high, rounding)
+        grain, first_edge, edges = _edges(low, high, search.missing, rounding)
         how_many = np.clip(edges, 0, ways - 1) * np.tile(search.known, 2)
         end, place = unroll(how_many)
         class_of, is_least = end % classes, end < classes
@@ -89,28 +94,34 @@ def _interval(search: _Search, region: Region, ways: int, rounding: Limits | Non
         np.minimum.at(high, end[~reaches_edge], edge[~reaches_edge] - 1)
 
 
-def _edges(low: Ints, high: Ints, rounding: Limits | None) -> tuple[Ints, Ints, Ints]:
+def _edges(low: Ints, high: Ints, missing: Mask, rounding: Limits | None) -> tuple[Ints, Ints, Ints]:
     """By end, the edges that would narrow it down: how far apart they are, the first of them, and their number."""
     if rounding is None:
         return np.ones_like(low), low + 1, high - low
     classes = len(low) // 2
-    grain = np.tile(rounding.grain(low[:classes], high[classes:]), 2)
-    first = np.maximum(low, np.tile(rounding.start, 2) + grain - 1) // grain + 1
-    last = np.minimum(high, np.tile(rounding.stop, 2) - grain) // grain
+    grain = np.tile(rounding.grain(low[:classes], high[classes:], missing), 2)
+    # An end that is less than a grain from its limit moves on to that, so no edge is asked about there.
+    first = np.maximum(low, np.append(rounding.start + grain[:classes] - 1, low[classes:])) // grain + 1
+    last = np.minimum(high, np.append(high[:classes], rounding.stop - grain[classes:])) // grain
     return grain, first * grain, last - first + 1
 
 
-def _ancestor(search: _Search, axis: CategoryAxis, region: Region, ways: int) -> Inquiry[tuple[Ints, Ints]]:
+def _ancestor(
+    search: _Search, axis: CategoryAxis, region: Region, ways: int, rounding: Widening | None
+) -> Inquiry[tuple[Ints, Ints]]:
     """Go down while one child holds everyone. Which children are occupied is never asked."""
     start, stop = np.zeros(len(region), np.int64), np.full(len(region), axis.size)
     pending = Subtrees.closures(axis, region, np.arange(len(region)))
     while True:
         pending = pending.take(search.known[pending.class_of])
         nodes = pending.children(axis, region).with_descendants(axis, region, ways)
-        inside = yield from search.all_inside(nodes.class_of, axis.start[nodes.node], axis.stop[nodes.node])
+        own: tuple[Ints, Ints] = axis.start[nodes.node], axis.stop[nodes.node] - 1
+        first, last = rounding.rounded(*own, search.missing[nodes.class_of]) if rounding else own
+        inside = yield from search.all_inside(nodes.class_of, first, last + 1)
         if not len(nodes):
             return start, stop
-        holding = nodes.take(inside & search.known[nodes.class_of])
-        np.maximum.at(start, holding.class_of, axis.start[holding.node])
-        np.minimum.at(stop, holding.class_of, axis.stop[holding.node])
-        pending = holding.take(~holding.expanded)
+        holds = inside & search.known[nodes.class_of]
+        np.maximum.at(start, nodes.class_of[holds], first[holds])
+        np.minimum.at(stop, nodes.class_of[holds], last[holds] + 1)
+        # Nothing is asked beneath a node in whose place a wider one was asked about.
+        pending = nodes.take(holds & ~nodes.expanded & (first == own[0]) & (last == own[1]))
