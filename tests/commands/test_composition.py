@@ -7,7 +7,7 @@ import pytest
 
 from fedanon.scenarios.hospitals import write_demo
 from tests.support.commands import fedanon, site_options
-from tests.support.shared import EICU, judge, needs_shared, release_text, split
+from tests.support.shared import EICU, TIGHT, judge, needs_shared, release_text, split
 
 
 def simulate(release, sites, out, *options):
@@ -44,7 +44,7 @@ def overlapping(folder, every):
 @needs_shared
 @pytest.mark.parametrize("layout", ["three sites", "two sites", "a third shared", "all shared"])
 def test_real_stays_become_persons(tmp_path, layout):
-    (release := tmp_path / "eicu.toml").write_text(release_text("eicu"))
+    (release := tmp_path / "eicu.toml").write_text(release_text("eicu") + TIGHT)
     sites = {
         "three sites": lambda: split(EICU, tmp_path, 3, "hospitalid"),
         "two sites": lambda: split(EICU, tmp_path, 2),

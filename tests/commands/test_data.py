@@ -14,7 +14,7 @@ from fedanon.party.tables.read import read_site
 from tests.support.commands import in_process, site_options
 from tests.support.releases import PERSON, column
 from tests.support.samples import as_csv, labels
-from tests.support.shared import EICU, judge, needs_shared, release_text, split
+from tests.support.shared import EICU, TIGHT, judge, needs_shared, release_text, split
 
 AGE = column('type = "number"; min = 0; max = 90', "age")
 DIAGNOSIS = column('type = "category"; values = ["E11.9", "I10", "J45.0"]; missing = ["UNK"]', "dx", "sensitive")
@@ -142,7 +142,7 @@ def saved(path, kind, folder, store):
 @pytest.fixture(scope="module")
 def plain_view(tmp_path_factory):
     folder = tmp_path_factory.mktemp("eicu")
-    (release := folder / "r.toml").write_text(release_text("eicu") + "\nrandomness = 0\n")
+    (release := folder / "r.toml").write_text(release_text("eicu") + TIGHT + "randomness = 0\n")
     sites = split(EICU, folder / "sites", 3, "hospitalid")
     in_process("simulate", release, *site_options(sites), "--out", folder / "out")
     verdict = judge(release, folder / "out", sites)

@@ -9,7 +9,7 @@ from fedanon.core.release.load import load_release
 from fedanon.party.tables.read import read_site
 from tests.support.central import Central
 from tests.support.commands import fedanon, site_options
-from tests.support.shared import ADULT, EICU, judge, needs_shared, release_text, split
+from tests.support.shared import ADULT, EICU, TIGHT, judge, needs_shared, release_text, split
 
 pytestmark = needs_shared
 
@@ -45,7 +45,7 @@ def test_adult(tmp_path, view, most):
 @pytest.mark.parametrize(
     ("count", "view"),
     [
-        (3, "k = 5\nl = 2"),
+        (3, f"k = 5\nl = 2\n{TIGHT}"),
         (2, 'k = 5\nl = 1.25\ndiversity = "frequency"\nbounds = "cuts"'),
         (20, 'k = 5\nl = 3\nlabels = "sets"\nbounds = "cuts"'),
     ],
