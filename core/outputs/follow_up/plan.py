@@ -73,7 +73,7 @@ def _reveals(release: Release) -> list[str]:
     if added:
         items.append(
             "Columns that go together, such as a diagnosis and its treatment, can be matched within a class though "
-            "they are shuffled apart. An added column's missing values hint at how many have left. If it largely "
+            "they are shuffled apart. An added column's missing values can show how many have left. If it largely "
             "repeats an earlier column, their difference can show the values of those who changed or left."
         )
     if ruled := [column.name for column in added if column.role == "sensitive" and column.rules.asked]:

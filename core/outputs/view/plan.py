@@ -146,6 +146,12 @@ def _reveals(release: Release, view: ViewSettings, sites: int) -> list[str]:
                 else "."
             )
         )
+        if any(column.rules.l for column in release.sensitive):
+            items.append(
+                "To a site whose patients in a class are all alike: that a small site's are likelier to differ. Among "
+                "three sites, one who is known to be their site's only patient there certainly does."
+            )
+    items.append("A value that only one site has, or a column that it leaves blank, can show that site's figures.")
     items.append(_backwards(release, view))
     if release.linked:
         items.append(
@@ -194,7 +200,8 @@ def _labels(view: ViewSettings) -> str:
     if view.bounds == "rounded":
         return (
             "A range of 16 values or more is widened at both ends, so that neither is known to be anyone's value. A "
-            f"narrower one ends at values of persons in the class.{sets}"
+            "narrower one can end at values of persons in the class. Someone is near each end, which can show that a "
+            f"known person with an extreme value is in the view.{sets}"
         )
     return (
         'Warning: with bounds = "tight", each end of a range is the value of someone in the class. With a register of '
