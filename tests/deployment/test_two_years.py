@@ -18,9 +18,9 @@ from tests.support.docs import ROOT
 from tests.support.federation import eventually, free_address
 
 TUTORIAL = (ROOT / "docs/researcher/tutorial.md").read_text(encoding="utf-8")
-HOSPITALS, STUDY = (re.search(f"```{kind}\n(.*?)```", TUTORIAL, re.DOTALL)[1] for kind in ("python", "toml"))
+HOSPITALS, _, MAKE_VIEW = re.findall("```python\n(.*?)```", TUTORIAL, re.DOTALL)
+STUDY = re.search("```toml\n(.*?)```", TUTORIAL, re.DOTALL)[1]
 SMOKER = 'smoker = { role = "sensitive", type = "category", values = ["no", "yes"] }'
-SECOND = STUDY.replace("\n[view]", f'{SMOKER}\n\n[view]\nfollows = "first"').replace("drug-and-survival", "second")
 SITES = ("north", "south", "west")
 
 
@@ -29,8 +29,10 @@ def test_the_tutorials_release_and_a_second_year_with_a_new_column(tmp_path, mon
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     monkeypatch.chdir(tmp_path)
     exec(HOSPITALS.replace("5000", "900"), {})
-    Path("first.toml").write_text(STUDY)
-    Path("second.toml").write_text(SECOND)
+    Path("study.toml").write_text(STUDY)
+    exec(MAKE_VIEW, {})
+    second = Path("view.toml").read_text().replace("\n[view]", f'{SMOKER}\n\n[view]\nfollows = "view"')
+    Path("second.toml").write_text(second.replace("drug-and-survival", "second"))
     typed = Counter()
 
     def at(place, *words):
@@ -45,17 +47,19 @@ def test_the_tutorials_release_and_a_second_year_with_a_new_column(tmp_path, mon
         services.callback((process := subprocess.Popen([*COMMAND, *words])).wait)
         services.callback(process.kill)
 
-    def release(name):
-        request = at("hub", "run", "hub", f"{name}.toml", "--detach").strip()
+    def release(*names):
+        requests = {name: at("hub", "run", "hub", f"{name}.toml", "--detach").strip() for name in names}
         shown = {}
         for site in SITES:
-            eventually(Officer(Home(Path(site)), "anyone").approvals.pending)
+            approvals = Officer(Home(Path(site)), "anyone").approvals
+            eventually(lambda approvals=approvals: len(approvals.pending()) == len(names))
             shown[site] = " ".join(at(site, "approve", site, "--each").split())
-        at("hub", "fetch", "hub", request, "--out", name, "--wait", 100)
+        for name, request in requests.items():
+            at("hub", "fetch", "hub", request, "--out", name, "--wait", 200)
         return shown
 
     at("hub", "init", "hub", "--role", "coordinator", "--operator", "Hub", "--coordinator", free_address())
-    at("hub", "invite", "hub", "--release", "first.toml", "--out", "invitation.json")
+    at("hub", "invite", "hub", "--release", "study.toml", "--release", "view.toml", "--out", "invitation.json")
     for site in SITES:
         at(site, "join", "invitation.json", site, "--operator", site, "--source", f"{site}.csv")
     cards = [f"{name}/card.json" for name in ("hub", *SITES)]
@@ -66,7 +70,7 @@ def test_the_tutorials_release_and_a_second_year_with_a_new_column(tmp_path, mon
         for site in SITES:
             serve(site, "node", site, "--roster", "roster.json", "--fingerprint", fingerprint)
         eventually(lambda: "not connected" not in (in_process("status", "hub").stdout or "not connected"))
-        release("first")
+        release("study", "view")
 
         for site in SITES:  # next year's export
             rows = pd.read_csv(f"{site}.csv")
@@ -75,9 +79,10 @@ def test_the_tutorials_release_and_a_second_year_with_a_new_column(tmp_path, mon
         shown = release("second")
         assert at("hub", "status", "hub").count("accepted") == 3
 
-    first, second = api.load("first"), api.load("second")
+    assert "drug=yes" in Path("study/model-death.csv").read_text()
+    first, second = api.load("view"), api.load("second")
     assert first.seats == 4 and len(second.view) == len(first.view) > 300
-    assert "yes" in set(second.view["smoker"]) and api.verify(["first", "second"]).name == "second"
+    assert "yes" in set(second.view["smoker"]) and api.verify(["view", "second"]).name == "second"
     for site in SITES:
         assert typed[site] == 4 and '"smoker" may be published exactly' in shown[site]
         assert "shares_patients = false" in Path(site, "node.toml").read_text()
