@@ -233,12 +233,12 @@ def publish_until_killed(state, statement):
         await send(self, to, message)
 
     sqlite3.connect, Context._send = traced, send
-    publish(state, release("k = 30"), {site: JANUARY[site] for site in "ab"})
+    publish(state, release("k = 20"), {site: JANUARY[site] for site in "ab"})
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_the_ledger_survives_a_kill_before_any_write_or_commit(tmp_path):
-    tables, spec = {site: JANUARY[site] for site in "ab"}, release("k = 30")
+    tables, spec = {site: JANUARY[site] for site in "ab"}, release("k = 20")
     expected, seen = publish(tmp_path / "whole", spec, tables), set()
     for statement in range(100):
         state = tmp_path / str(statement)
