@@ -140,7 +140,8 @@ def test_on_adult_the_error_is_unbiased_and_as_large_as_promised(tmp_path, sites
     assert len(cells) > 19_000 and truths.sum() == len(rows)
     errors = np.array([cell["value"] for cell in cells]) - truths
     low, high = np.array([cell["interval"] for cell in cells]).T
-    ratio, coverage = errors.var() / stats.dlaplace.var(0.1), np.mean((low <= truths) & (truths <= high))
+    # A twentieth of ε goes to the count of ages that were clamped.
+    ratio, coverage = errors.var() / stats.dlaplace.var(0.095), np.mean((low <= truths) & (truths <= high))
     print(f"{len(cells)} cells: mean error {errors.mean():.3f}, variance ratio {ratio:.3f}, coverage {coverage:.3f}")
     # Each bound is over five standard errors wide.
     for some in (errors, errors[truths > 0]):

@@ -160,7 +160,8 @@ def dearest_leaving(tmp_path, query, delta):
     release = release_of(HEAD + "[cohort]\nx = { max = 34 }\n" + statistics_of(query, delta=delta))
     ways = pd.DataFrame(itertools.product(["-5", "34.9", "39", "x"], ["a", "b", ""]), columns=["x", "g"])
     ways.assign(id=range(len(ways)), born=1).to_csv(tmp_path / "ways.csv", index=False)
-    [site] = sides_of(release, read_site(release, tmp_path / "ways.csv"), Ledger(tmp_path, "d"), None).values()
+    books = Ledger(tmp_path, "d"), Budget(tmp_path, "d", 10, 1e-5)
+    [site] = sides_of(release, read_site(release, tmp_path / "ways.csv"), *books).values()
     calibration, everyone = calibrate(release, 3), site._everyone
     grid = QueryHistogram(calibration.queries[0])
     by_way = [

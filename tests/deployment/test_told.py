@@ -60,10 +60,12 @@ def test_only_the_coordinator_learns_the_traffic_of_linking(tmp_path):
 def test_a_member_outside_a_run_is_not_told_its_progress(federation, tmp_path):
     federation.homes["ann"], federation.routes["ann"] = Home(tmp_path / "ann"), federation.routes["hub"]
     federation.accept(federation.roster.amended([federation.homes["ann"].create("ann", "launcher", "Ann")]))
-    federation.tamper = lambda site, frame: [] if frame.HasField("last_chunk") else [frame]
 
     async def scenario():
         state = federation.relay.request_queue.state(await federation.submit())
+        federation.tamper = lambda site, frame: (
+            [] if state.text == "reading the data" and frame.HasField("last_chunk") else [frame]
+        )
         await soon(lambda: state.text == "reading the data")
         return [(await federation.launcher(name).overview()).pending[0].text for name in ("north", "ann")]
 
