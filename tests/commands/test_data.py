@@ -59,7 +59,7 @@ def test_labels_are_true_and_a_missing_age_hides_in_a_class(tmp_path):
     rows = people([age for age in (29, 30, 39, 40) for _ in range(4)] + [""], ["E11.9", "I10"])
     _, view = simulate(tmp_path, AGE + DIAGNOSIS, "k = 4\nl = 2", rows)
     shown = sorted(row["age"] for row in view)
-    assert sorted({label.removesuffix("|?") for label in shown}) == ["29", "30", "39", "40"]
+    assert sorted(set(shown)) == ["29", "30", "39", "[40, 47]|?"]
     assert sorted(map(shown.count, set(shown))) == [4, 4, 4, 5]
     assert [label.endswith("|?") for label in shown] == [shown.count(label) == 5 for label in shown]
     assert all(len({row["dx"] for row in view if row["age"] == label}) == 2 for label in shown)
@@ -77,7 +77,12 @@ def test_the_order_of_rows_leaves_no_trace(tmp_path):
     ("tables", "view", "rows", "message"),
     [
         (PERSON + AGE, "k = 2", [("", 30, "")] * 6, "is blank"),
-        (AGE + DIAGNOSIS, "k = 2", people([30], ["E11.8"]), 'a.csv row 2, dx: "E11.8" is not a declared value.'),
+        (
+            AGE + DIAGNOSIS,
+            "k = 2",
+            people([30, 31], ["E11.8", "I10"]),
+            'a.csv row 2, dx: "E11.8" is not a declared value.',
+        ),
         (AGE, "k = 1", people([30]), "view.k"),
     ],
 )
