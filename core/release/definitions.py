@@ -23,7 +23,8 @@ def values_of(column: Column) -> str:
     if not isinstance(domain, NumberDomain):
         return f"{domain.size:,} categories"
     noun = f"{domain.unit}s" if isinstance(domain, DateDomain) else "bins" if domain.stepped else "whole numbers"
-    return f"{domain.size:,} {noun}, from {domain.label(0)} to {domain.label(domain.size - 1)}"
+    last = f"{domain.edge(domain.size - 1)} or more" if domain.top_coded else domain.label(domain.size - 1)
+    return f"{domain.size:,} {noun}, from {domain.label(0)} to {last}"
 
 
 def in_full(release: Release) -> list[str]:

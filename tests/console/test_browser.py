@@ -104,6 +104,7 @@ def test_a_table_and_statistics_from_the_form_through_approval_to_a_verified_dow
     numbers = researcher.downloads("link", "as numbers").read_text()
     assert numbers == result.numeric.to_csv(index=False, lineterminator="\n")
     researcher.opens("Open the report", "The promise in short")
+    assert researcher.page.locator("svg").count()
     officer.opens("Budget and views", "49 left of 50")
     officer.opens("Policy", "Days in hospital", "policy")
 
@@ -123,6 +124,7 @@ def test_a_follow_up_adds_every_other_column(stage, tmp_path):
     stage.researcher.submits("Ask the sites", "The sites have been asked")
     stage.officer.opens(name, "adding ZIP code, days in hospital", "request-follow-up")
     assert "override would" not in stage.officer.text
+    print("WORDS", len(stage.officer.page.locator("#summary").inner_text().split()))
     stage.approve(name)
     assert set(stage.columns) <= set(researcher.gets_verified(tmp_path, name).view)
 
@@ -210,12 +212,35 @@ def test_a_count_needs_no_officer_and_can_be_changed(stage, tmp_path):
     assert researcher.page.get_by_label("Age from").input_value() == "0"
 
 
+def test_a_repeat_is_offered_no_override(stage):
+    researcher = stage.researcher
+    researcher.page.get_by_role("link", name=FIRST, exact=True).press("Enter")
+    researcher.submits("Copy it and change it", "The plan so far")
+    researcher.submits("Review and launch", "Ask the sites")
+    researcher.submits("Ask the sites", "The sites have been asked")
+    stage.officer.sees("Waits for an officer")
+    stage.officer.opens(FIRST, "I have read")
+    assert "override would" not in stage.officer.text
+    stage.officer.page.goto(f"{stage.officer.page.url}/override")
+    stage.officer.sees("An override cannot help")
+    researcher.presses("summary", "Cancel this request")
+    researcher.submits("Cancel the request", "It was cancelled")
+    eventually(lambda: not stage.officers[DECIDING].approvals.pending())
+
+
 def test_a_declined_request_takes_its_override_along_and_can_be_changed_and_sent_again(stage):
     researcher, officer, books = stage.researcher, stage.officer, stage.officers[DECIDING].books
     stage.demo.ask(name="Second table", statistics="")
     composes(researcher, "Another draft", {})
     officer.opens("Second table", "this cannot go ahead", "doomed")
-    officer.opens("See what an override", "what it could expose", "override")
+    with stage.changed('approve = "manual"', "approvers = 2"):
+        approvals = stage.officers[DECIDING].approvals
+        approvals.approve(approvals.pending()[0].code)
+        officer.opens("See what an override", "what it could expose", "override")
+        officer.page.get_by_label("Why").evaluate("field => { field.value = 'long '.repeat(150) }")
+        officer.submits("Record the override", "needs a reason of 1 to 500")
+        assert approvals.pending()[0].officers == ("a test",) and not books.all()[0].ledger.overrides()
+        approvals.take_back(approvals.pending()[0].code, "Not yet")
     officer.page.get_by_label("Why").fill("An audit")
     officer.submits("Record the override", "An officer has allowed this table")
     officer.opens("Budget and views", "Second table: An audit")
@@ -325,6 +350,7 @@ def test_an_officer_accepts_a_loss_and_catches_up(stage):
     (own.books.home.state / "budget.sqlite").unlink()
     officer.opens("Waiting", "has lost records")
     officer.opens("See what can be done", "Go on without them", "loss")
+    assert "left of" not in officer.text
     officer.gives_reason("Go on without them", "No backup", "Accept the loss", "goes on without what was lost")
 
     stage.demo.ask(name="Behind", **COUNTS)
@@ -392,3 +418,12 @@ def test_an_upload_keeps_its_files_after_an_error(stage, tmp_path):
     hidden = dictionary.rename(dictionary.with_suffix(".away"))
     researcher.opens("Compose", "no dictionary to compose from", "no-dictionary")
     hidden.rename(dictionary)
+
+
+def test_the_form_of_a_site_with_an_identity_provider(stage):
+    folder = stage.demo.homes["north"].path
+    (folder / "secret").write_text("a secret")
+    settings = f'issuer = "https://{free_address()}"\nclient_id = "console"\nclient_secret_file = "secret"\n'
+    (folder / "sign-in.toml").write_text(settings + 'roles = { officer = ["privacy"] }')
+    stage.start_console("north")
+    Person(stage, "north").looks_at("sign-in-provider", "Sign in with your North Hospital account")

@@ -11,6 +11,8 @@ from fedanon.core.page.wording import listed
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 
+MOST_REPEATED = 2  # a longer list of columns is not spelled out again
+
 
 def names(columns: Iterable[Column], named: Named, last: str = "and") -> str:
     return listed((named(column.name) for column in columns), last)
@@ -53,7 +55,8 @@ def _risks(release: Release, named: Named) -> Iterable[str]:
     if varied:
         fewest = min(int(column.rules.l or 0) for column in varied)
         each = " of each" * (len(varied) > 1)
-        found += f", and guess their {names(varied, named)} from the group's values (at least {fewest} different{each})"
+        guessed = names(varied, named) if bare or len(varied) <= MOST_REPEATED else "other facts"
+        found += f", and guess their {guessed} from the group's values (at least {fewest} different{each})"
     yield f"{found}." if release.sensitive else f"{found}, but it shows nothing else."
     if bare:
         yield f"A whole group may share one {names(bare, named, 'or')}, which is then known for certain."

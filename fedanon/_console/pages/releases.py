@@ -27,6 +27,7 @@ routes = Blueprint("releases", __name__, url_prefix="/releases")
 
 REPORT = "report.html"
 SHOWN_ROWS, SHOWN_TABLES = 25, 50
+_SHOWN_LAST = ("covariance-", "tests-")  # what only supports a model's figures
 # The report was written by a run, and not by this console. So it gets no origin, and can run and load nothing.
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox allow-modals"
 
@@ -53,6 +54,7 @@ def listed() -> Page:
 def show(folder: str) -> Page:
     verified, signed, files = _verified(folder)
     summaries = [output.summary(files) for output in outputs_of(signed.release)]
+    tables = sorted((name for name in files if name.endswith(".csv")), key=lambda name: name.startswith(_SHOWN_LAST))
     return render_template(
         "release.jinja",
         folder=folder,
@@ -66,9 +68,7 @@ def show(folder: str) -> Page:
         has_rows=with_rows(signed.release) is not None,
         is_randomized=bool(signed.release.randomized),
         has_synthetic=signed.release.synthetic is not None,
-        tables={
-            name: _first_rows(files[name]) for name in [name for name in files if name.endswith(".csv")][:SHOWN_TABLES]
-        },
+        tables={name: _first_rows(files[name]) for name in tables[:SHOWN_TABLES]},
         sizes={name: len(data) for name, data in sorted(files.items())},
     )
 

@@ -9,6 +9,7 @@ from fedanon._console import rules
 from fedanon._console.accounts import OFFICER, STEWARD
 from fedanon._console.context import Page, account, done, officer, open_to, reason_given, status_code
 from fedanon.core.errors import DataError, FedanonError, InputError
+from fedanon.party.books.ledger import MAX_REASON
 from fedanon.party.officer.approvals import Pending
 from fedanon.party.officer.states import node_fault
 
@@ -83,7 +84,7 @@ def override(code: str) -> Page:
             return done("The override is recorded. It does not approve the release.", url_for(".show", code=code))
         except InputError as error:
             fault = str(error)
-    page = render_template("override.jinja", pending=pending, price=price, seal=seal, error=fault)
+    page = render_template("override.jinja", pending=pending, price=price, seal=seal, longest=MAX_REASON, error=fault)
     return page, 422 if fault else 200
 
 
