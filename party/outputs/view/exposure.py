@@ -27,8 +27,8 @@ from fedanon.party.tables.cohort import with_others
 from fedanon.party.tables.table import FINGERPRINT, Table, fingerprints
 
 INSTEAD = (
-    "To publish new columns or new persons without this risk, ask for a follow-up: `follows` under [view], with the "
-    "earlier view's folder. It keeps the earlier classes, and needs no override."
+    "To publish new columns or new persons without this risk, ask for a follow-up of the earlier view. "
+    "It keeps the earlier classes, and needs no override."
 )
 _UNKNOWABLE = "How many really are exposed depends on the cuts, which nobody knows beforehand."
 _TWO_SERIES = (
