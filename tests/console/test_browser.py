@@ -124,7 +124,6 @@ def test_a_follow_up_adds_every_other_column(stage, tmp_path):
     stage.researcher.submits("Ask the sites", "The sites have been asked")
     stage.officer.opens(name, "adding ZIP code, days in hospital", "request-follow-up")
     assert "override would" not in stage.officer.text
-    print("WORDS", len(stage.officer.page.locator("#summary").inner_text().split()))
     stage.approve(name)
     assert set(stage.columns) <= set(researcher.gets_verified(tmp_path, name).view)
 
@@ -133,6 +132,9 @@ def test_a_follow_up_adds_every_other_column(stage, tmp_path):
         researcher.fills({"view.kind": "follow-up"})
     [latest] = researcher.page.locator('[name="view.follows"] option').all_inner_texts()
     assert latest.startswith(name)
+    researcher.fills({"view.refine": True, "view.finer_k": "5"})
+    launches(stage, "Later")
+    assert set(stage.columns) <= set(researcher.gets_verified(tmp_path, "Later").view)
 
 
 @pytest.mark.parametrize("part", [slice(3), slice(3, None)])

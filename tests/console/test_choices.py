@@ -49,6 +49,8 @@ def choices(dictionary):
         for role in offered(f"role.{column}"):
             partner = {"role.age" if column == "sex" else "role.sex": "quasi"}
             yield from (partner | {f"role.{column}": role, "view.kind": kind} for kind in offered("view.kind"))
+        if column in ("zip", "diagnosis"):  # the form refuses to randomise what also links or chooses persons
+            yield {"role.age": "quasi", f"role.{column}": "sensitive", f"randomize.{column}": "5"}
         yield COUNT | {"statistics.0.by": column}
         yield {"view": "", "synthetic": "on", "synthetic.columns": [column, "age" if column == "sex" else "sex"]}
         yield (

@@ -19,9 +19,14 @@ function show(element, fresh) {
   if (focused) element.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus();
 }
 
+// A reload would break off the form that is being sent.
+let isSending = false;
+addEventListener("submit", () => { isSending = true; });
+addEventListener("pageshow", () => { isSending = false; });
+
 async function refresh(element) {
   const page = document.hidden ? null : await fetched(element.dataset.live, { headers: { "X-Refresh": "1" } });
-  const fresh = page?.getElementById(element.id);
+  const fresh = isSending ? null : page?.getElementById(element.id);
   if (fresh && !fresh.dataset.live) return location.reload(); // it is over, and the whole page differs
   if (fresh) show(element, fresh);
   setTimeout(refresh, REFRESH_MS, element);
