@@ -4,7 +4,7 @@ import re
 
 # The first that a command starts with.
 _PLACES = {
-    r"ledger .*--override": "the override on the request's page",
+    r"ledger .*--override": "the request's page",
     r"ledger": "the page “Budget and views”",
     r"approve": "the page “Waiting”",
     r"audit": "the page “Audit log”",
@@ -19,7 +19,9 @@ _PLACES = {
     r"synthesize": "“Download synthetic rows”",
 }
 _COMMAND = re.compile(r"(^|[.:] )?`fedanon ([^`]*)`")
-_EITHER = re.compile(r"(?:in|on) the console(?:'s page of the ledger,)? or with (?=`fedanon )")
+_EITHER = re.compile(
+    r"\b(?:[io]n the console(?:'s page of the ledger,)? or )?with (?=`fedanon (?:ledger|approve|status))"
+)
 _RUNNING = re.compile(r"\b([Rr])un(s?) (?=`fedanon )")
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fedanon.core.errors import InputError, RefusedError
-from fedanon.core.outputs.view.admission import MAX_REASON, Proposal
+from fedanon.core.outputs.view.admission import MAX_REASON as MAX_REASON
+from fedanon.core.outputs.view.admission import Proposal
 from fedanon.core.storage.database import Schema, transaction
 from fedanon.party.books.receipts import Receipts, Seen
 

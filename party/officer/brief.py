@@ -1,9 +1,9 @@
 """All that an officer is shown of a waiting request: alarms, the summary in plain words, and the exact terms."""
 
+import math
 from dataclasses import dataclass
 
 from fedanon.core.net.request import Job
-from fedanon.core.page.wording import counted
 from fedanon.core.release.plan import Sections, as_text
 from fedanon.core.release.summary import Setting, Summary, summarize
 from fedanon.core.text import aligned, printable
@@ -47,6 +47,7 @@ def summary_at_site(job: Job, dataset: Dataset | None, budget: Budget | None, ri
 def _spent(job: Job, budget: Budget) -> list[str]:
     if not (costs := budget.unpaid(costs_of(job.release))):
         return []
-    more = max(budget.room_for(*costs) - 1, 0)
-    left = f"room for {counted(more, 'more such request')}" if more else "no room for another such request"
-    return [f"This hospital's lifetime privacy allowance then has {left}."]
+    if not (room := budget.room_for(*costs)):
+        return ["This hospital's lifetime privacy allowance has no room for it."]
+    share = math.ceil(100 * budget.price_of(*costs).epsilon / budget.limit[0])
+    return [f"It takes {share}% of this hospital's lifetime privacy allowance, leaving room for {room - 1:,} more."]

@@ -182,7 +182,7 @@ def explain(verdict: Verdict) -> str:
     cause, ways = _EXPLANATIONS[verdict.objection]
     return (
         f"{cause}{about}. Two views of one person can be intersected. Ways forward: {ways}; "
-        "or have the officer at each site that refuses record an override with `fedanon ledger`."
+        "or have the officer at each site that refuses record an override with `fedanon ledger DIR --override`."
     )
 
 
