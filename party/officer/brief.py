@@ -49,5 +49,8 @@ def _spent(job: Job, budget: Budget) -> list[str]:
         return []
     if not (room := budget.room_for(*costs)):
         return ["This hospital's lifetime privacy allowance has no room for it."]
-    share = math.ceil(100 * budget.price_of(*costs).epsilon / budget.limit[0])
-    return [f"It takes {share}% of this hospital's lifetime privacy allowance, leaving room for {room - 1:,} more."]
+    whole, price = budget.limit[0], budget.price_of(*costs).epsilon
+    left = f"{100 * (whole - budget.spent()[0] - price) // whole}%" if room > 1 else "too little for another like it"
+    return [
+        f"It takes {math.ceil(100 * price / whole)}% of this hospital's lifetime privacy allowance, leaving {left}."
+    ]

@@ -80,7 +80,7 @@ def test_a_table_and_statistics_from_the_form_through_approval_to_a_verified_dow
     officer.looks_at("waiting", FIRST)
     officer.opens(FIRST, "What could go wrong for a patient", "request")
     assert "birth date" in officer.text and "whose age is at least 18" in officer.text and "ε" not in officer.text
-    assert "takes 2% of this hospital's lifetime privacy allowance" in officer.text
+    assert "takes 2% of this hospital's lifetime privacy allowance, leaving 98%" in officer.text
     assert 200 < len(officer.page.locator("#summary").inner_text().split()) <= MOST_WORDS
     officer.presses("summary", "The exact terms")
     officer.looks_at("exact-terms", "It is inside this site's policy.")

@@ -25,7 +25,8 @@ MILLISECONDS = int(os.environ.get("FEDANON_PATIENCE", 120_000))
 # The words of table cells that the browser has broken over two lines, though they are of an ordinary length.
 BROKEN_WORDS = """[...document.querySelectorAll("td, th")].slice(0, 400).flatMap(cell => {
     const texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), broken = [], range = new Range();
-    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/\\b([\\d.]+e-\\d+|[\\w.,]{2,20})\\b/g)) {
+    const words = /\\b([\\d.]+e-\\d+|[\\w.,]{2,20})\\b/g;
+    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(words)) {
         range.setStart(texts.currentNode, word.index);
         range.setEnd(texts.currentNode, word.index + word[0].length);
         if (range.getClientRects().length > 1) broken.push(word[0]);
