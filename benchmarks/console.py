@@ -42,7 +42,8 @@ def add_history(demo: Demo, releases: int, entries: int) -> None:
                 shutil.copytree(real, home.releases / name, copy_function=lambda old, new: Path(new).hardlink_to(old))
             shutil.copy(ended, ended.with_stem(run))
             launches.execute(
-                "INSERT INTO launches SELECT ?, ?, account, time, sites, 0, 'done', ?, text FROM launches LIMIT 1",
+                "INSERT INTO launches SELECT ?, ?, account, time, sites, 0, 'done', ?, text, fields, files "
+                "FROM launches LIMIT 1",
                 (run, name, name),
             )
             book.budget.charge(Cost(run.encode(), name, "statistics", 1 / releases, 0), b"")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from wtforms import BooleanField
@@ -36,9 +37,15 @@ class Earlier:
         return f"releases/{self.launch.folder}"
 
 
+@lru_cache(maxsize=4096)
+def _document(text: str) -> dict[str, Any]:
+    """Every edit of the form asks for those of all launches. Callers share it, and so must not change it."""
+    return parse_toml(text)
+
+
 def followable(finished: Sequence[Launch], dictionary_name: str) -> list[Earlier]:
     """The latest table of each series. A private sample has none, and a table of another dictionary is no use here."""
-    parsed = [Earlier(launch, parse_toml(launch.text)) for launch in finished if "view" in launch.text]
+    parsed = [Earlier(launch, _document(launch.text)) for launch in finished if "view" in launch.text]
     tables = [one for one in parsed if "view" in one.document and "private" not in one.document["view"]]
     followed = {one.document["view"].get("follows") for one in tables}
     own = [one for one in tables if one.document.get("dictionary", dictionary_name) == dictionary_name]
