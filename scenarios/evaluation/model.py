@@ -18,6 +18,7 @@ from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import MISSING_LABEL, CategoryDomain, NumberDomain
 from fedanon.core.spec.model import quoted, suggestion
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.response import Response
 from fedanon.core.text import as_text
 
 KINDS = ("linear", "logistic", "cox")
@@ -55,18 +56,22 @@ class Model:
         """All that it reads."""
         return [self.outcome, *([self.time] if self.time else []), *(own.column for own in self.covariates)]
 
-    def fit(self, table: pd.DataFrame) -> pd.DataFrame:
-        """By term, its `coefficient` and standard error `se`, from complete rows. Undetermined terms are left out."""
+    def fit(self, table: pd.DataFrame, response: Response | None = None) -> pd.DataFrame:
+        """By term, its `coefficient` and standard error `se`, from complete rows. Undetermined terms are left out.
+
+        `response` says how a logistic model's outcome was randomised in the table, which the fit then corrects for.
+        """
         design = pd.concat([covariate.terms(table) for covariate in self.covariates], axis=1)
         is_linear = self.kind == "linear"
         outcome = numbers_in(table, self.outcome) if is_linear else shares_in(table, self.outcome).to_numpy()[:, 1]
         time = numbers_in(table, self.time) if self.time else np.zeros(len(table))
-        is_complete = design.notna().all(axis=1).to_numpy() & ~np.isnan(outcome + time)
+        is_complete = design.notna().all(axis=1).to_numpy() & (bool(response) | ~np.isnan(outcome + time))
         design = _independent(design[is_complete])
         # Newton's method needs columns of like size, which a year and a share are not.
         spread = design.std()
         scaled = ((design - design.mean()) / spread).to_numpy()
-        fitted = _fitted(self.kind, scaled, outcome[is_complete], time[is_complete])
+        outcome, time = outcome[is_complete], time[is_complete]
+        fitted = _corrected(scaled, outcome, response) if response else _fitted(self.kind, scaled, outcome, time)
         return pd.DataFrame(fitted.T, design.columns, ["coefficient", "se"]).div(spread, axis=0).dropna()
 
 
@@ -184,3 +189,31 @@ def _fitted(kind: str, design: Floats, outcome: Floats, time: Floats) -> Floats:
             return np.array([result.params[:terms], result.bse[:terms]])
         except (ModelWarning, np.linalg.LinAlgError):
             return np.full((2, terms), np.nan)
+
+
+def _corrected(design: Floats, published: Floats, response: Response) -> Floats:
+    """As `_fitted`, for a logistic model of a randomised outcome. `published` is 0, 1, or NaN for missing.
+
+    The score is linear in whether a person has the event and whether their outcome is known, so the unbiased estimates
+    of both take their places. The standard errors are a sandwich's, and so count the swaps.
+    """
+    from scipy.optimize import root
+    from scipy.special import expit
+
+    no, yes = (np.where(published == value, response.corrected(1), response.corrected(0)) for value in (0, 1))
+    rows = np.column_stack([design, np.ones(len(design))])
+
+    def scores(coefficients: Floats) -> Floats:
+        by_person: Floats = rows * (yes - (yes + no) * expit(rows @ coefficients))[:, None]
+        return by_person
+
+    def slope(coefficients: Floats) -> Floats:
+        risk = expit(rows @ coefficients)
+        total: Floats = -(rows.T * (yes + no) * risk * (1 - risk)) @ rows
+        return total
+
+    found = root(lambda coefficients: scores(coefficients).sum(axis=0), np.zeros(rows.shape[1]), jac=slope)
+    if not found.success or np.linalg.matrix_rank(slope(found.x)) < len(found.x):
+        return np.full((2, design.shape[1]), np.nan)
+    influence = np.linalg.solve(slope(found.x), scores(found.x).T)
+    return np.array([found.x, np.linalg.norm(influence, axis=1)])[:, :-1]

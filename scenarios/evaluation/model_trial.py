@@ -24,6 +24,7 @@ from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import CategoryDomain
 from fedanon.core.spec.release import Release
+from fedanon.core.spec.response import Response
 from fedanon.core.text import as_text
 from fedanon.party.outputs.view.rows import SiteRows
 from fedanon.party.tables.table import Table
@@ -77,7 +78,11 @@ class Trial:
             self._views[setting], table = view, numeric_view(view)
         else:
             table = numeric_sample(release, write_sampled(view.cells, view.kept, view.counts))
-        self.comparison.add(_name(setting), [self._model.fit(table)])
+        used = {column.name for column in self._model.columns}
+        drawn = {column.name: Response.of(column) for column in release.randomized if column.name in used}
+        response = drawn.pop(self._model.outcome.name, None) if self._model.kind == "logistic" else None
+        name = _name(setting) + f", uncorrected for {', '.join(drawn)}" * bool(drawn)
+        self.comparison.add(name, [self._model.fit(table, response)])
 
     def finish(self, epsilons: Sequence[float], progress: Callable[[str], None]) -> Comparison:
         """Add the statistics, the synthetic rows and the advice, once every view is in."""

@@ -94,7 +94,7 @@ def _legend(evaluation: Evaluation) -> list[str]:
         ]
     legend.append("error: how far counts are off, as a share of the true count. 9 queries in 10 stay within p90.")
     if any(outcome.randomize for outcome in evaluation.outcomes):
-        legend.append("randomize: the attack and the counts correct for the known chances. A model is fitted without.")
+        legend.append("randomize: the attack, the counts and a logistic model's outcome are corrected for the swaps.")
     if len(_outputs(evaluation)) > 1:
         legend.append("Views and statistics answer different queries, so compare errors only within a table.")
     return legend + evaluation.notes if evaluation.outcomes else []
