@@ -50,6 +50,7 @@ _BESIDE = (
     "only_new",
     "follows",
     "added",
+    "randomized",
     "holds_back",
     "incomplete",
     "seals",
@@ -88,6 +89,7 @@ class Entry:
     was_missed: bool = False  # the site has caught up on it,
     is_lost: bool = False  # and without its rows
     retired: tuple[str, ...] = ()  # those of its sites that later views may go on without
+    randomized: tuple[str, ...] = ()  # the sources of its randomised columns
 
     def absent_from(self, sites: Sequence[str]) -> list[str]:
         """Those of its sites that are neither among these nor retired."""

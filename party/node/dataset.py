@@ -137,7 +137,7 @@ class Dataset:
 
     def _read(self, release: Release, state: Path) -> SiteSides:
         ledger = Ledger(state, self.name, self.source)
-        require_consent(release, ledger)
+        require_consent(release, ledger, resolve(self.source, self.mapping)[1].heading)
         withdrawn = self.withdrawn()  # not even a stopped view goes on without it
         try:
             data = read_site(release, self.source, self.mapping)

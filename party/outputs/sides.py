@@ -1,7 +1,7 @@
 """A site and a whole release: what its books will say to it, and its side of each output in a run."""
 
 import pkgutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from fedanon.party.books.history import History
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
 from fedanon.party.outputs.base import AtSite, Forecast
+from fedanon.party.outputs.view.deniable import require_deniable
 from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn
 
@@ -31,8 +32,9 @@ def at_site(release: Release, policy: Keys = None) -> list[AtSite]:
     return [pkgutil.resolve_name(kind.at_site)(kind.of(release), policy) for kind in KINDS if kind.is_in(release)]
 
 
-def require_consent(release: Release, ledger: Ledger) -> None:
-    """Refuse what can be refused before any data is read."""
+def require_consent(release: Release, ledger: Ledger, heading: Callable[[str], str]) -> None:
+    """Refuse what can be refused before any data is read. `heading` gives the site's own name for a source."""
+    require_deniable(release, ledger, heading)
     for own in at_site(release):
         own.require_consent(ledger)
 
@@ -73,6 +75,10 @@ def forecast(
         return [Forecast(True, str(loss))]
     if History(ledger.path.parent).is_behind():
         return [Forecast(True, _BEHIND)]
+    try:
+        require_deniable(release, ledger)
+    except RefusedError as refusal:
+        return [Forecast(True, f"This site's ledger of views will refuse it: {refusal}")]
     budget.keep_for(_owed_by_stopped_views(ledger, release))
     of_outputs = [one for own in at_site(release, policy) for one in own.forecast(sites, ledger)]
     return [*of_outputs, *_of_budget(release, ledger, budget)]

@@ -20,6 +20,7 @@ from fedanon.party.node.widening import Circumstances, widened
 from fedanon.party.outputs.view.draws import drawn
 from fedanon.party.sources.mapping import Mapping
 from fedanon.party.tables.read import read_site
+from fedanon.scenarios.evaluation.model import model_of, table_of_codes
 from fedanon.scenarios.evaluation.run import evaluate
 from tests.support.commands import in_process
 from tests.support.federation import policy_with
@@ -115,6 +116,10 @@ REFUSED = {
     "randomize: .*10": text_of(11),
     "Take it out of that group": text_of(columns=EXACT, view='together = [["hiv", "smoker"]]'),
     "flu reads the same source": text_of(columns=SAME_SOURCE.replace("ROLE", "sensitive"), view=APART),
+    "again reads the same source": text_of(
+        columns='again = { role = "sensitive", type = "flag", from = "dx", equals = ["B20", "x"], randomize = 1 }',
+        view=APART,
+    ),
     "the cohort reads the same": text_of(view='[cohort]\nhiv = { in = ["yes"] }'),
     "\\[person\\] reads the same": text_of().replace("confirm = []", 'confirm = ["dx"]'),
     "\\[model\\] reads the same": text_of(view='[[model]]\nname = "m"\nkind = "table"\ncolumns = ["hiv"]'),
@@ -135,7 +140,7 @@ def test_the_views_rules_are_for_its_other_columns_and_private_statistics_may_re
 
 def test_a_sites_mapping_cannot_lead_an_exact_column_to_the_same_cells(tmp_path):
     (source := tmp_path / "a.csv").write_text("id,age,dx\np,30,no\n")
-    with pytest.raises(DataError, match="smoker would be read from the same column without noise"):
+    with pytest.raises(DataError, match="smoker would be read from the same column"):
         read_site(release_from_toml(text_of(columns=EXACT, view=APART)), source, Mapping(columns={"smoker": "dx"}))
 
 
@@ -214,3 +219,14 @@ def test_evaluate_compares_it_with_l_and_corrects_for_it(study):
     # Noise on a value does not hide what a whole large class has in common.
     assert plain.attack == swapped.attack == 1
     assert plain.median_error == 0 < swapped.median_error < 0.2
+
+
+def test_evaluate_corrects_a_logistic_model_for_a_randomised_outcome():
+    """A tenth truly lack the outcome, and the swaps also make others look so."""
+    pytest.importorskip("statsmodels")
+    release, random, count = release_from_toml(text_of(1)), np.random.default_rng(0), 100_000
+    model, [hiv], age = model_of(release, "logistic", "hiv", None, ["age"]), release.randomized, np.arange(count) % 100
+    true = np.where(random.random(count) < 0.1, 2, random.random(count) < stats.logistic.cdf(0.04 * age - 3))
+    table = table_of_codes(model.columns, {"age": age, "hiv": drawn(hiv, persons(count), true.astype(np.int32), KEY)})
+    plain, corrected = model.fit(table).loc["age"], model.fit(table, Response.of(hiv)).loc["age"]
+    assert abs(corrected.coefficient - 0.04) < 2.5 * corrected.se < 0.005 and plain.coefficient < 0.02

@@ -8,10 +8,13 @@ import pytest
 
 from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.release.load import release_from_toml
+from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows
 from fedanon.party.outputs.sides import forecast
 from fedanon.party.outputs.view import draws, held
-from tests.support.consortium import LINKED, STATISTICS, Consortium, text_of
+from fedanon.party.outputs.view.deniable import require_deniable
+from fedanon.party.sources.mapping import Mapping
+from tests.support.consortium import LINKED, STATISTICS, Consortium, text_of, values_in
 
 ODD = [str(number) for number in range(1, 400, 2)]
 
@@ -173,5 +176,38 @@ def test_a_refinement_copies_the_draws_at_no_charge(tmp_path):
         assert published(finer) == published(first) and spent(consortium) == [1] * 3
         shares = [re.search(b"Corrected share.*?</table>", one["report.html"], re.DOTALL)[0] for one in (first, finer)]
         assert shares[0] == shares[1]
+
+    consortium.test(scenario)
+
+
+def test_no_later_release_reads_a_randomised_source_without_an_epsilon(tmp_path):
+    consortium, exact = Consortium(tmp_path, persons=20), text_of("exact", added=["lab11"])
+    model = text_of("fit", None, ["lab11"]).replace(STATISTICS, '[[model]]\nname = "m"\nkind = "table"\n')
+    model = model.replace("quasi", "statistic").replace("sensitive", "statistic") + 'columns = ["lab11"]\n'
+    by_cohort = text_of("chosen", "[cohort]\nlab11 = { max = 30 }").replace(
+        "[view]", 'lab11 = { role = "statistic", type = "number", min = 0, max = 2000 }\n[view]'
+    )
+
+    async def scenario():
+        assert not any(one.refuses for one in foreseen(consortium, model))
+        await consortium.launch(with_flag("first"))
+        for text in (model, exact, by_cohort):
+            if "[view]" in text:
+                override(consortium, text)
+            assert [one.refuses and not one.override_helps for one in foreseen(consortium, text)] == [True]
+            with pytest.raises(RefusedError, match="reads a source that was randomised in first"):
+                await consortium.launch(text)
+        book, renamed = consortium.book("a"), release_from_toml(model.replace("lab11", "other"))
+        copy = Ledger(book.ledger.path.parent, "copy", consortium.dataset_of("a").source)
+        require_deniable(renamed, book.ledger)
+        with pytest.raises(RefusedError, match="was randomised"):
+            require_deniable(renamed, book.ledger, Mapping(columns={"other": "lab11"}).heading)
+        with pytest.raises(RefusedError, match="was randomised"):
+            require_deniable(release_from_toml(model), copy)
+
+        for site in "abc":
+            consortium.admit(site, 10)
+        later = await consortium.launch(text_of("later", 'persons = "new"', ["lab11"], statistics=True))
+        assert values_in(later, "lab11") == list(range(60, 90))
 
     consortium.test(scenario)

@@ -1,7 +1,7 @@
 """`randomize` on a sensitive column: what a policy allows, what it does not go with, and how a plan words it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -57,41 +57,46 @@ def check_randomized(release: Release) -> None:
                 f"{place}: the values beside it in view.together could give the true one away, as a time of follow-up "
                 "does a death. Take it out of that group."
             )
-    if found := _read_without_noise(release, lambda name: name):
+    if found := _read_twice(release, lambda name: name):
         raise InputError(
-            f"columns.{found[0].name}.randomize: {found[1]} reads the same source without noise, which could give the "
-            "true value away. Remove one of them."
+            f"columns.{found[0].name}.randomize: {found[1]} reads the same source, which could give the true value "
+            "away. Remove one of them."
         )
 
 
 def require_own_headings(release: Release, heading: Callable[[str], str]) -> None:
-    """Raise DataError if a site's mapping leads an exact column to a randomised one's source."""
-    if found := _read_without_noise(release, heading):
+    """Raise DataError if a site's mapping leads another column to a randomised one's source."""
+    if found := _read_twice(release, heading):
         raise DataError(
-            f"{found[0].name} is randomised, but {found[1]} would be read from the same column without noise. Ask for "
-            "one to be removed, or correct `columns` in the site's mapping."
+            f"{found[0].name} is randomised, but {found[1]} would be read from the same column. Ask for one to be "
+            "removed, or correct `columns` in the site's mapping."
         )
 
 
-def _read_without_noise(release: Release, heading: Callable[[str], str]) -> tuple[Column, str] | None:
-    """A randomised column, and what else uses its source. Differentially private outputs have noise of their own."""
+def _read_twice(release: Release, heading: Callable[[str], str]) -> tuple[Column, str] | None:
+    """A randomised column, and what else uses its source. A second draw would add its ε to the first one's."""
+    for column in release.randomized:
+        others = [one for one in (*release.quasi, *release.sensitive) if one is not column]
+        if reader := reader_of(column.sources, release, others, heading):
+            return column, reader
+    return None
+
+
+def reader_of(sources: Iterable[str], release: Release, shown: Sequence[Column], heading: Callable[[str], str]) -> str:
+    """What reads one of these sources, if anything: a `shown` column of the view, or an output that has no ε."""
     from fedanon.core.outputs import outputs_of
 
-    if not release.randomized or release.person is None:
-        return None
-    readers = [(one.name, one.sources) for one in (*release.quasi, *release.sensitive) if not one.randomize]
-    readers += [("the cohort", condition.column.sources) for condition in release.cohort]
-    readers.append(("[person]", (*release.person.compared, *filter(None, [release.person.order_by]))))
+    readers = [(one.name, one.sources) for one in shown]
     for output in outputs_of(release):
         if output.table != "view":
             output.check()  # only then can it say what it reads
             readers += [(f"[{output.table}]", one.sources) for one in output.columns if not output.demands.is_private]
-    for column in release.randomized:
-        own = {heading_key(heading(name)) for name in column.sources}
-        for reader, sources in readers:
-            if own & {heading_key(heading(name)) for name in sources}:
-                return column, reader
-    return None
+    if readers:  # whom those count can depend on the source too
+        readers += [("the cohort", condition.column.sources) for condition in release.cohort]
+        if person := release.person:
+            readers.append(("[person]", (*person.compared, *filter(None, [person.order_by]))))
+    own = {heading_key(heading(name)) for name in sources}
+    return next((reader for reader, names in readers if own & {heading_key(heading(name)) for name in names}), "")
 
 
 def promise(column: Column, release: Release) -> str:
@@ -109,7 +114,8 @@ def cost(release: Release) -> str:
     epsilon = sum(Response.of(column).epsilon for column in release.randomized)
     return (
         f"Randomising takes ε = {epsilon:g} of each site's budget, once for the same columns and ε: a repeat, a "
-        "follow-up and a view of new persons are then free. A view that overrides a ledger pays again."
+        "follow-up and a view of new persons are then free. A view that overrides a ledger pays again. From then on, "
+        "each site refuses a model that reads their sources, and a view that shows those exactly for these persons."
     )
 
 

@@ -98,7 +98,8 @@ class Judgement:
     def _admit(self, proposal: Proposal, **details: Any) -> None:
         before, release = tuple(entry.proposal.id for entry in self.earlier(proposal)), self._release
         own = self._ledger.dataset, self._source, release.name, linked_by(release)
-        self._admitted = Entry(proposal, before, *own, only_new=self._only_new, follows="", **details)
+        drawn = tuple(source for column in release.randomized for source in column.sources)
+        self._admitted = Entry(proposal, before, *own, only_new=self._only_new, follows="", randomized=drawn, **details)
 
     def record(self, held: HeldRows) -> None:
         if not self.is_repeat:
