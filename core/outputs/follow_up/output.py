@@ -146,4 +146,6 @@ class FollowUpOutput(ViewOutput):
                 f"{cause} {', '.join(added)}. Each is shuffled over the classes that share its _group "
                 "number, so within such a group it shows no effect of any quasi-identifier."
             )
+            if is_refined and self.release.randomized:
+                items.append("So a corrected mean is unbiased only over whole _group numbers, and not over one class.")
         return items

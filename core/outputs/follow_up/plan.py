@@ -43,8 +43,14 @@ def _promises(release: Release) -> list[str]:
     if view.refine:
         items.append(
             "Each new class lies within an earlier one. It meets the earlier sensitive columns' rules on the values "
-            "that were read then, but those stay with the groups for which they were published. A class that holds "
-            "someone who has withdrawn from, or left, the site that supplied their row is not cut."
+            "that were read then. A class that holds someone who has withdrawn from, or left, the site that supplied "
+            "their row is not cut."
+        )
+    if view.refine or followed_by(release).refined_in:
+        items.append(
+            "A sensitive column from before a refinement is counted and shuffled over its earlier groups, which "
+            "NAME_group numbers. It shows nothing of how its values fall among their new classes, but that each meets "
+            "its rules."
         )
     if view.insiders and release.linked:
         items.append("A site counts as an insider for the persons whom it holds today, or held at an earlier view.")
@@ -69,7 +75,7 @@ def _reveals(release: Release) -> list[str]:
         "gained patients of an earlier class can subtract more from that class's earlier columns than was allowed for.",
     ]
     if left_out := [column.name for column in followed.columns if column.name not in release.columns]:
-        items.append(f"Left out here, but known by the same class numbers from earlier views: {_listed(left_out)}.")
+        items.append(f"Left out here, but known for the same persons from earlier views: {_listed(left_out)}.")
     if added:
         items.append(
             "Columns that go together, such as a diagnosis and its treatment, can be matched within a class though "
@@ -86,8 +92,9 @@ def _reveals(release: Release) -> list[str]:
         )
     if settings_of(release).refine:
         items.append(
-            "Narrower labels for persons who were published before, beside their earlier ones. A large class that "
-            "stays whole probably holds someone who has left their supplier, and one that is cut holds nobody who has."
+            "Narrower labels for persons who were published before, beside their earlier ones. A class that is cut "
+            "holds nobody who has left their supplier. A large one that stays whole hints at such a person, or at "
+            "values that break a rule, and each refinement that leaves it whole strengthens the hint."
         )
     elif quasi := [column.name for column in added if column.role == "quasi"]:
         items.append(

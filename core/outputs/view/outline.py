@@ -75,8 +75,8 @@ def cautions(release: Release) -> list[str]:
         items.append(f"These share a row only by chance, so do not relate one to another: {names}.")
     items += [
         f"{column.name} is randomised, so its own counts and any model of it are biased. Each column "
-        f"{column.name}=VALUE is corrected: its mean over any classes is unbiased, and so is a linear model of it. "
-        "Other models need the matrix of chances."
+        f"{column.name}=VALUE is corrected: its mean over whole classes is unbiased, and the swaps do not bias a "
+        "linear model of it. Other models need the matrix of chances."
         for column in release.randomized
     ]
     return items
