@@ -16,7 +16,7 @@ from fedanon.party.books.history import History
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.losses import require_whole
 from fedanon.party.outputs.base import AtSite, Forecast
-from fedanon.party.outputs.view.deniable import require_deniable
+from fedanon.party.outputs.deniable import require_deniable
 from fedanon.party.tables.table import SiteData
 from fedanon.party.tables.withdrawn import Withdrawn
 

@@ -10,9 +10,9 @@ from fedanon.core.errors import InputError, RefusedError
 from fedanon.core.release.load import release_from_toml
 from fedanon.party.books.ledger import Ledger
 from fedanon.party.books.view_rows import ViewRows
+from fedanon.party.outputs.deniable import require_deniable
 from fedanon.party.outputs.sides import forecast
 from fedanon.party.outputs.view import draws, held
-from fedanon.party.outputs.view.deniable import require_deniable
 from fedanon.party.sources.mapping import Mapping
 from tests.support.consortium import LINKED, STATISTICS, Consortium, text_of, values_in
 

@@ -9,9 +9,9 @@ from fedanon.core.outputs.view.randomized import reader_of
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
+from fedanon.core.text import printable
 from fedanon.party.books.ledger import Entry, Ledger
 from fedanon.party.books.losses import require_whole
-from fedanon.party.outputs.view.judgement import named
 
 
 def require_deniable(release: Release, ledger: Ledger, heading: Callable[[str], str] = str) -> None:
@@ -27,7 +27,7 @@ def require_deniable(release: Release, ledger: Ledger, heading: Callable[[str], 
             continue
         if reader := reader_of(entry.randomized, release, _of_earlier_persons(release, ledger, own), heading):
             raise RefusedError(
-                f"{reader} reads a source that was randomised in {named(entry)}, and could give its true values away. "
+                f"{reader} reads a source that was randomised in {printable(entry.name)}, and could give its true values away. "
                 "No override lifts this. Leave it out, or ask for it under differential privacy."
             )
 
