@@ -1,10 +1,11 @@
 """Every feature through each interface, at several sizes: time, traffic, rounds and memory, and how they grow.
 
 python -m benchmarks.features [--persons 3000 200000 2000000] [--only TEXT] [--through command api console]
+                              [--beside PYTHON]
 
 Each figure is one whole process, start-up included, on the default settings. A Paillier key is made beforehand. A
 release is the same run whoever launches it, so the console's figure is what it adds: verifying, showing and packing the
-result.
+result. PYTHON is that of another installed version, whose command is then timed right after each of this one's.
 """
 
 import argparse
@@ -24,7 +25,6 @@ from benchmarks.residents import QUASI, columns, write_residents
 from benchmarks.views import Row
 from fedanon.scenarios.histories import generate_histories, write_site
 
-FEDANON = [sys.executable, "-P", "-m", "fedanon"]
 INTERFACES = ("command", "api", "console")
 
 BY_ID = 'person = { id = "id", scope = "federation", confirm = ["age", "sex"] }\n'
@@ -96,7 +96,7 @@ print(time.perf_counter() - started)
 
 def measured(command: list[str], folder: Path) -> tuple[Row, str]:
     """The figures of one command, and what it printed. Memory is that of its largest process."""
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | ({"PYTHONPATH": str(Path(__file__).parents[1])} if _CONSOLE in command else {})
     with (log := folder / "log.txt").open("w") as file:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file, env=environment)
@@ -109,23 +109,26 @@ def measured(command: list[str], folder: Path) -> tuple[Row, str]:
     return row, log.read_text()
 
 
-def time_feature(feature: Feature, sites: dict[str, str], through: list[str], scratch: Path) -> Iterator[Row]:
+def time_feature(
+    feature: Feature, sites: dict[str, str], through: list[str], scratch: Path, python: str = sys.executable
+) -> Iterator[Row]:
+    fedanon = [python, "-P", "-m", "fedanon"]
     given = [f"--site={name}={path}" for name, path in sites.items()]
-    simulate = [*FEDANON, "simulate", *given, "--state=state", "--checked" if feature.four_seats else "--no-checked"]
+    simulate = [*fedanon, "simulate", *given, "--state=state", "--checked" if feature.four_seats else "--no-checked"]
     (start := Path(tempfile.mkdtemp(dir=scratch))).joinpath("release.toml").write_text(
-        f'name = "measured"\n{feature.release}'
+        f'format = 2\nname = "measured"\n{feature.release}'
     )
     if feature.after:
-        (start / "earlier.toml").write_text(f'name = "earlier"\n{feature.after}')
+        (start / "earlier.toml").write_text(f'format = 2\nname = "earlier"\n{feature.after}')
         measured([*simulate, "earlier.toml", "--out=earlier"], start)
     commands = {
         "simulate": [*simulate, "release.toml", "--out=out"],
-        "verify": [*FEDANON, "verify", "out"],
-        "export": [*FEDANON, "export", "out", "--out=numbers.csv"],
-        "synthesize": [*FEDANON, "synthesize", "out", "--out=rows.csv"],
-        "draft": [*FEDANON, "draft", *sites.values()],
-        "check": [*FEDANON, "check", "release.toml", next(iter(sites.values()))],
-        "evaluate": [*FEDANON, "evaluate", "release.toml", *given, "--k=10", "--l=2", "--out=evaluation"],
+        "verify": [*fedanon, "verify", "out"],
+        "export": [*fedanon, "export", "out", "--out=numbers.csv"],
+        "synthesize": [*fedanon, "synthesize", "out", "--out=rows.csv"],
+        "draft": [*fedanon, "draft", *sites.values()],
+        "check": [*fedanon, "check", "release.toml", next(iter(sites.values()))],
+        "evaluate": [*fedanon, "evaluate", "release.toml", *given, "--k=10", "--l=2", "--out=evaluation"],
     }
     calls = {
         step: [sys.executable, "-P", "-c", f"import fedanon; {call.format(sites=sites, four_seats=feature.four_seats)}"]
@@ -148,16 +151,20 @@ def main() -> None:
     parser.add_argument("--persons", type=int, nargs="+", default=[3000, 200_000, 2_000_000])
     parser.add_argument("--only", default="", help="only the features whose name has this text")
     parser.add_argument("--through", nargs="+", choices=INTERFACES, default=INTERFACES)
+    parser.add_argument("--beside", metavar="PYTHON")
     options, rows, smaller = parser.parse_args(), [], {}
     for persons in options.persons:
         with tempfile.TemporaryDirectory(prefix="fedanon-") as name:
             scratch = Path(name)
             residents = write_residents(scratch, persons)
             for feature in (feature for feature in FEATURES if options.only in feature.name):
-                sites = residents if feature.release != TIMELINE else _with_events(scratch, persons)
-                for row in time_feature(
-                    feature, {name: str(path) for name, path in sites.items()}, options.through, scratch
-                ):
+                files = residents if feature.release != TIMELINE else _with_events(scratch, persons)
+                sites = {name: str(path) for name, path in files.items()}
+                timed = list(time_feature(feature, sites, options.through, scratch))
+                if options.beside:
+                    other = time_feature(feature, sites, ["command"], scratch, options.beside)
+                    timed += [row | {"through": "the other version"} for row in other]
+                for row in timed:
                     row = {"persons": persons} | row
                     if before := smaller.get(key := (row["feature"], row["through"])):
                         row |= {

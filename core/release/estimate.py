@@ -12,10 +12,9 @@ from fedanon.core.spec.release import Release
 MOST_PERSONS = 2**32
 _PROGRAM_BYTES = 125e6
 
-# What four seats take, as a multiple of what three take. See docs/developer/performance.md.
-FOUR_SEAT_BYTES, FOUR_SEAT_BYTES_LINKED = 2.0, 2.7
-FOUR_SEAT_ROUNDS, FOUR_SEAT_ROUNDS_LINKED = 1.15, 1.8
-FOUR_SEAT_COMPUTING = 2.0
+# What four seats take, as a multiple of what three take. Fitted to the runs of `benchmarks.estimates`.
+FOUR_SEAT_BYTES, FOUR_SEAT_COMPUTING, FOUR_SEAT_MEMORY = 2.3, 2.0, 1.7
+FOUR_SEAT_ROUNDS, FOUR_SEAT_ROUNDS_LINKED = 1.15, 1.6
 
 
 @dataclass(frozen=True)
@@ -70,13 +69,12 @@ def estimate(release: Release, scale: Scale) -> Estimate:
 
 def _with_four_seats(release: Release, three: Cost) -> Cost:
     is_linked = any(output.demands.links_persons for output in outputs_of(release))
-    remark = "Time, traffic and rounds are those of three seats, scaled to four. Memory is that of three."
     return replace(
         three,
         rounds=three.rounds * (FOUR_SEAT_ROUNDS_LINKED if is_linked else FOUR_SEAT_ROUNDS),
-        traffic=three.traffic * (FOUR_SEAT_BYTES_LINKED if is_linked else FOUR_SEAT_BYTES),
+        traffic=three.traffic * FOUR_SEAT_BYTES,
         computing=three.computing * FOUR_SEAT_COMPUTING,
-        remarks=(*three.remarks, remark),
+        memory=three.memory * FOUR_SEAT_MEMORY,
     )
 
 

@@ -5,27 +5,19 @@ import re
 import numpy as np
 import pytest
 
-from benchmarks.large import write_large
+from benchmarks import estimates
 from fedanon.core.outputs.base import Scale
 from fedanon.core.outputs.view.tree.pace import Pace
 from fedanon.core.release.estimate import estimate
-from fedanon.core.release.load import load_release, release_from_toml
+from fedanon.core.release.load import release_from_toml
 from tests.support.commands import in_process
 from tests.support.releases import STATISTICS, STUDY, private_release
 
 
-@pytest.mark.parametrize(
-    ("options", "persons", "rounds", "megabytes"),
-    [
-        ({"view": "k = 10\nl = 3\nalgorithm = 2"}, 1_000_000, 1420, 2145),
-        ({"view": "k = 10\nl = 3\nalgorithm = 2", "sites": 20}, 100_000, 1049, 1369),
-        ({"view": "k = 10\nalgorithm = 2", "linked": True}, 300_000, 1110, 957),
-    ],
-)
-def test_the_large_runs_of_the_docs_are_within_a_factor_of_2(tmp_path, options, persons, rounds, megabytes):
-    path, sites = write_large(tmp_path, 200, **options)
-    found = estimate(load_release(path), Scale(persons, len(sites)))
-    assert 0.5 < found.rounds / rounds < 2 and 0.5 < found.traffic / 1e6 / megabytes < 2
+@pytest.mark.parametrize("case", estimates.unfitted(), ids=lambda case: case.name)
+def test_recorded_runs_that_the_estimates_were_not_fitted_to_are_within_the_factor(case):
+    assert case.name in estimates.RECORDED.read_text()
+    assert estimates.compared(case, run=False) <= estimates.FACTOR
 
 
 @pytest.mark.parametrize("persons", [1, 5000, 2**32])

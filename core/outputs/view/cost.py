@@ -1,4 +1,4 @@
-"""What a tree of cuts is expected to cost. The constants are fitted to the runs of `benchmarks.estimates`.
+"""What a tree of cuts is expected to cost. The constants are fitted to the first runs of `benchmarks.estimates`.
 
 The model is an even tree, whose classes halve at each depth while their columns' ranges narrow.
 """
@@ -14,34 +14,40 @@ from fedanon.core.outputs.view.state.axis import NumberAxis
 from fedanon.core.outputs.view.state.classes import ViewLayout
 
 # Of persons / k, the share of classes that are offered cuts.
-OFFERED = 0.8
+OFFERED = 0.85
 # A real tree is uneven, and has this many levels for each halving.
 LEVELS_A_HALVING = 1.5
 # Real columns are skewed, so a tree uses up their values at this share of the depth that even ones would allow.
-SKEW = 0.75
+SKEW = 0.8
 NUMBER_CUTS, CATEGORY_CUTS = 20, 48
 
-ROUNDS_A_LEVEL, ROUNDS_A_MB = 28, 0.3
-BYTES_A_CUT, BYTES_A_REMAINDER, BYTES_A_SITE = 330, 16, 15
+# A class of n persons holds about so many times √n of a sensitive column's values.
+VALUES_A_ROOT = 7
+
+ROUNDS_A_LEVEL, ROUNDS_A_MB = 33, 0.08
+BYTES_A_CUT, BYTES_A_REMAINDER, BYTES_A_SITE = 200, 11, 67
+BYTES_A_CELL, BYTES_A_LINKED_CELL = 2.5, 15
+BYTES_A_VALUE, BYTES_A_WEIGHT = 22, 5.7
 BYTES_A_SECOND = 80e6
+MEMORY_A_BYTE, MEMORY_A_PERSON, MOST_BATCH = 0.57, 200, 790e6
 
 
 @dataclass(frozen=True)
 class _RuleCost:
-    bytes_a_count: float  # for each cut, group and slot
+    bytes_a_count: float  # for each cut that is tested, group and slot
     rounds_a_level: float = 0
     whole_domain: bool = False  # it works on every value, and not only on those that a class holds
 
 
 # By the name of the requirement's class. One that is not listed is taken to be a costly one.
 _RULES = {
-    "Distinct": _RuleCost(4.5),
-    "Share": _RuleCost(14),
-    "Likeness": _RuleCost(20),
-    "Closeness": _RuleCost(47, 3),
-    "OrderedCloseness": _RuleCost(80, 3, whole_domain=True),
-    "Recursive": _RuleCost(57, 40),
-    "Entropy": _RuleCost(94, 5),
+    "Distinct": _RuleCost(4),
+    "Share": _RuleCost(9),
+    "Likeness": _RuleCost(7, 14),
+    "Closeness": _RuleCost(24, 14),
+    "OrderedCloseness": _RuleCost(52, 10, whole_domain=True),
+    "Recursive": _RuleCost(45, 63),
+    "Entropy": _RuleCost(96, 29),
 }
 
 
@@ -52,14 +58,14 @@ def tree_cost(layout: ViewLayout, scale: Scale) -> Cost:
     traffic = _linking_bytes(layout, scale, levels) if layout.release.linked else 0
     for depth in range(math.ceil(math.log2(classes + 1))):
         here = min(2**depth, classes - (2**depth - 1))
-        traffic += here * _cuts(layout, depth) * _bytes_a_cut(layout, scale, size=scale.persons / 2**depth)
+        traffic += here * _bytes_a_class(layout, scale, _cuts(layout, depth), size=scale.persons / 2**depth)
     for_rules = sum(_of(rule).rounds_a_level for rules in layout.requirements for rule in rules)
     return Cost(
         # A level that does not fit in memory goes in batches, each with rounds of its own.
         rounds=levels * (ROUNDS_A_LEVEL + for_rules) + ROUNDS_A_MB * traffic / 1e6,
         traffic=traffic,
         computing=traffic / BYTES_A_SECOND + 3e-6 * scale.persons,
-        memory=min(0.8 * traffic, 430e6) + 300 * scale.persons,
+        memory=min(MEMORY_A_BYTE * traffic, MOST_BATCH) + MEMORY_A_PERSON * scale.persons,
     )
 
 
@@ -77,17 +83,22 @@ def _cuts(layout: ViewLayout, depth: int) -> float:
     )
 
 
-def _bytes_a_cut(layout: ViewLayout, scale: Scale, size: float) -> float:
-    """For one candidate of a class of this size: its score, its tests in each group, and the sites' histograms."""
+def _bytes_a_class(layout: ViewLayout, scale: Scale, cuts: float, size: float) -> float:
+    """For a class of this size: its candidates' scores, the sites' histograms, the rules' tests, and its new state."""
     linked = layout.release.linked
     remainders = layout.settings.insiders * (2 * scale.sites - 1 if linked else scale.sites)
-    total: float = BYTES_A_CUT + BYTES_A_REMAINDER * remainders + BYTES_A_SITE * scale.sites
+    a_cell = scale.sites * (BYTES_A_LINKED_CELL * _vectors(layout, scale) if linked else BYTES_A_CELL)
+    total = cuts * (BYTES_A_CUT + BYTES_A_REMAINDER * remainders + BYTES_A_SITE * scale.sites)
     for column, rules in zip(layout.ruled, layout.requirements, strict=True):
-        slots = 1 + min(column.domain.size, pools(rules, layout.settings.k) or math.inf, 3 * math.sqrt(size))
+        values = min(column.domain.size, VALUES_A_ROOT * math.sqrt(size))
+        pooled = pools(rules, layout.settings.k)
+        slots = min(values, pooled or math.inf)
+        tested = min(cuts, max(rule.hands for rule in rules) or math.inf)
         for own in map(_of, rules):
             counts = min(column.domain.size, EXACT_VALUES) if own.whole_domain else slots
-            total += counts * (1 + remainders) * own.bytes_a_count
-        total += slots * scale.sites * (6 + 6 * _vectors(layout, scale) if linked else 1.5)
+            total += tested * counts * (1 + remainders) * own.bytes_a_count
+        # Rules on single values take shares twice as wide.
+        total += cuts * slots * a_cell * (1 if pooled else 2) + values * scale.sites * BYTES_A_VALUE
     return total
 
 
@@ -99,4 +110,4 @@ def _vectors(layout: ViewLayout, scale: Scale) -> float:
 def _linking_bytes(layout: ViewLayout, scale: Scale, levels: float) -> float:
     """At every level, each site's padded list is permuted once for each column."""
     padded = max(1.2 * scale.persons, 1024 * scale.sites)
-    return levels * padded * len(layout.axes) * (4 + 8 * _vectors(layout, scale))
+    return levels * padded * len(layout.axes) * BYTES_A_WEIGHT * _vectors(layout, scale)
