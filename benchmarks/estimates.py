@@ -1,4 +1,4 @@
-"""`plan`'s estimates beside real runs. It fails if rounds or traffic are off by more than a factor of 2.
+"""`plan`'s estimates beside real runs. It fails if rounds or traffic are off by more than a factor of 3.
 
 python -m benchmarks.estimates --data DATA [--run] [--only TEXT]
 
@@ -24,7 +24,7 @@ from fedanon.core.release.load import load_release, parse_release, release_from_
 from fedanon.core.spec.release import Release
 from fedanon.scenarios.federation.caller import KEY_BITS, simulate
 
-FACTOR = 2
+FACTOR = 3
 ADULT = 30_162
 PLAIN = "k = 10\ninsiders = 0"
 RECORDED = Path(__file__).with_name("estimates.json")

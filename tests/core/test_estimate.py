@@ -14,7 +14,7 @@ from tests.support.commands import in_process
 from tests.support.releases import STATISTICS, STUDY, private_release
 
 
-@pytest.mark.parametrize("case", estimates.unfitted(), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", list(estimates.unfitted()), ids=lambda case: case.name)
 def test_recorded_runs_that_the_estimates_were_not_fitted_to_are_within_the_factor(case):
     assert case.name in estimates.RECORDED.read_text()
     assert estimates.compared(case, run=False) <= estimates.FACTOR

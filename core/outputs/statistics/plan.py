@@ -13,7 +13,7 @@ from fedanon.core.spec.release import Release
 # From here an attacker who starts at even odds may end more than 95% sure.
 WEAK_EPSILON = 3
 WEAK_DELTA = 1e-4
-ROUNDS = 12
+ROUNDS = 26
 # One encryption or partial decryption at 2048 bits, which grows with the cube of the length.
 _SECONDS_AT_2048 = 0.013
 # Making a key of 2048 bits, on average. The candidates grow with the square of the length.
