@@ -27,8 +27,8 @@ def require_deniable(release: Release, ledger: Ledger, heading: Callable[[str], 
             continue
         if reader := reader_of(entry.randomized, release, _of_earlier_persons(release, ledger, own), heading):
             raise RefusedError(
-                f"{reader} reads a source that was randomised in {printable(entry.name)}, and could give its true values away. "
-                "No override lifts this. Leave it out, or ask for it under differential privacy."
+                f"{reader} reads a source that was randomised in {printable(entry.name)}, and could give its true "
+                "values away. No override lifts this. Leave it out, or ask for it under differential privacy."
             )
 
 

@@ -11,6 +11,7 @@ from scipy import stats
 
 from benchmarks.models import FLCHAIN, ROTTERDAM, accuracy, category, coverage, number, term_values
 from fedanon import InputError
+from fedanon.core.outputs.models import newton, regressions
 from fedanon.core.outputs.models.files import write_models
 from fedanon.core.outputs.models.report import models_chapter
 from tests.support.model_world import EXACT, course_of, model, patients, read, release_of
@@ -172,7 +173,7 @@ def test_a_term_that_the_rows_do_not_determine_gets_its_cause_and_no_number(kind
         (ROWS.assign(died=np.where(ROWS.index < 2, "yes", "no")), "logistic", "under 10 persons have the event"),
         (ROWS.assign(died=np.where(ROWS.age > 60, "yes", "no")), "logistic", "separat|settle"),
         (ROWS.assign(sex=ROWS.sex.mask(ROWS.site == 2, "2")), "logistic", "does not fit its column"),
-        (ROWS.assign(systolic=(ROWS.nodes > 5) * 100), "linear", "skewed|settle"),
+        (ROWS.assign(systolic=(ROWS.nodes > 7) * 100), "linear", "skewed|settle"),
     ],
 )
 def test_a_whole_fit_that_cannot_be_trusted_gives_no_number(rows, kind, cause, seeded_noise):
@@ -190,6 +191,43 @@ def test_wide_bounds_cost_little_and_skewed_numbers_get_advice(seeded_noise):
     assert np.sqrt(fit.covariance[0, 0]) < 1.5 * pooled.bse.iloc[0] and fit.scaled > 0.03
     warnings = " ".join(models_chapter(course).warnings)
     assert "nodes has a long tail" in warnings and "age has" not in warnings and "outside its min and max" in warnings
+
+
+def costs(size, spread):
+    """A skewed outcome that varies more where its mean is higher."""
+    rows = patients(size)
+    mean = 100 * np.exp(0.015 * (rows.age - 60) + 0.4 * (rows.sex == "M"))
+    return rows.assign(systolic=(mean * np.random.default_rng(1).lognormal(0, spread, size)).round())
+
+
+OF_COSTS = release_of(model("linear", outcome="systolic", covariates=["age", "sex"]), systolic=number(0, 50_000))
+
+
+def test_a_skewed_outcome_of_many_persons_gives_the_pooled_slopes(monkeypatch, seeded_noise):
+    rows = costs(30_000, 1)
+    codes, pooled = read(OF_COSTS, rows), by_statsmodels("linear", rows, ["age", "sex=M"])
+
+    def errors():
+        [fit] = course_of(OF_COSTS, codes).results.models
+        return np.abs((fit.coefficients - pooled.params[:2]) / pooled.bse[:2])
+
+    assert np.mean([errors() for _ in range(3)]) < 0.6
+    monkeypatch.setattr(newton, "_cut_off", lambda *_: 3.5)
+    monkeypatch.setattr(regressions, "MOST_CAPPED", 1)
+    assert errors().min() > 2
+
+
+def test_an_outcome_too_skewed_for_its_persons_is_withheld(seeded_noise):
+    [fit] = course_of(OF_COSTS, costs(1500, 1.5)).results.models
+    assert not fit.determined and set(fit.causes.values()) == {regressions.SKEWED}
+
+
+def test_a_long_tailed_covariate_of_many_persons_gives_the_pooled_odds(seeded_noise):
+    rows = patients(40_000)
+    rows["died"] = np.where(np.random.default_rng(2).logistic(size=len(rows)) < np.log1p(rows.nodes) - 1, "yes", "no")
+    [fit] = course_of(release_of(model("logistic", event="died", covariates=["nodes"])), rows).results.models
+    pooled = by_statsmodels("logistic", rows, ["nodes"])
+    assert abs(fit.coefficients[0] - pooled.params[0]) < 0.6 * pooled.bse[0]
 
 
 def test_no_sum_outgrows_its_slot_for_a_count_that_is_huge_and_hardly_varies(seeded_noise):

@@ -32,8 +32,8 @@ def methods_of(course: Course) -> str:
             "Tied times were handled by Efron's method, other events counted as censoring, and a record's weight fell "
             f"as its expected number of events neared a cap of {protection.expected:g} to {2 * protection.expected:g}."
         )
-    if kinds & {"linear", "poisson"}:
-        sentences.append(f"Residuals were cut off at about {protection.residual:g} standard deviations.")
+    if cut_offs := dict.fromkeys(f"{fit.cut_off:.1f}" for fit in fits if fit.cut_off):
+        sentences.append(f"Residuals were cut off at about {listed(cut_offs, 'or')} standard deviations.")
     knots = {number.name: own for fit in fits for number, own in fit.knots.items()}
     sentences += [
         f"For {name} we used a restricted cubic spline with knots at {listed(f'{knot:.10g}' for knot in own)}."

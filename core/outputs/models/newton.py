@@ -24,6 +24,8 @@ _FIRST_ROUNDS = 3
 LONGEST_STEP = 2  # of a log ratio, for a 0/1 term or a standard deviation
 # What is left of a normal residual's variance when it is cut off at 2.5 standard deviations.
 _KEPT_VARIANCE = 0.9776
+# Twice the share of a normal curve that is in its tails.
+_SOME_TAIL = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,29 +48,48 @@ class Bounds:
     residual: float
     weight: float
     variance: float
+    cut_off: float = 0  # the bound of a linear or Poisson model's residual, in standard deviations
 
 
-def first_bounds(model: Regression, events: float, outcome: Spread | None, protection: Protection) -> Bounds:
+def first_bounds(
+    model: Regression, persons: float, events: float, outcome: Spread | None, protection: Protection
+) -> Bounds:
     """`events` is the share of persons who have one."""
     if model.kind == "logistic":
         return Bounds(1, 1 / 4, events * (1 - events))
     if model.kind == "cox":
         return Bounds(protection.expected, protection.expected, events)
     assert outcome is not None
+    cut_off = _cut_off(persons, outcome, protection)
     if model.kind == "linear":
-        return _linear_bounds(outcome.scale, protection)
-    residual = protection.residual * max(outcome.scale, 0.8)
-    return Bounds(residual, max(outcome.centre, 0) + residual, max(outcome.centre, 0))
+        return _linear_bounds(outcome.scale, cut_off)
+    residual, mean = cut_off * max(outcome.scale, 0.8), max(outcome.centre, 0)
+    return Bounds(residual, mean + residual, mean, cut_off)
+
+
+def _cut_off(persons: float, outcome: Spread, protection: Protection) -> float:
+    """It widens with the persons, and twice as fast for an outcome with a tail. The blur widens with it.
+
+    A fixed one would move a skewed outcome's slopes by the same amount at any size, while their errors shrink.
+    """
+    root = math.sqrt(persons)
+    widest = min(root / 10, math.sqrt(root))
+    return max(protection.residual, widest if outcome.tail > _SOME_TAIL * persons else widest / 2)
 
 
 def reach_of(bounds: Bounds, persons: float, protection: Protection) -> float:
-    """A number's bound, in standard deviations. With little information, less blur is worth scaling more rows down."""
+    """A number's bound, in standard deviations.
+
+    With little information, less blur is worth scaling more rows down. With much, it widens as the cut-off does.
+    """
     share = math.sqrt(persons * bounds.variance) / bounds.residual / 15
-    return protection.reach * min(max(share, 2 / 3), 1)
+    # A wider cut-off is paid for half in reach and half in blur.
+    share *= math.sqrt(max(bounds.cut_off / protection.residual, 1))
+    return protection.reach * max(min(share, math.sqrt(share)), 2 / 3)
 
 
-def _linear_bounds(deviation: float, protection: Protection) -> Bounds:
-    return Bounds(protection.residual * deviation, 1, deviation * deviation)
+def _linear_bounds(deviation: float, cut_off: float) -> Bounds:
+    return Bounds(cut_off * deviation, 1, deviation * deviation, cut_off)
 
 
 def solve(
@@ -108,7 +129,7 @@ def solve(
         residuals.append(bounds.residual)
         if is_linear:
             squares = max(totals[-3], 2 * protection.noise, 1 / protection.units)
-            bounds = _linear_bounds(bounds.residual * math.sqrt(squares / freedom / _KEPT_VARIANCE), protection)
+            bounds = _linear_bounds(bounds.residual * math.sqrt(squares / freedom / _KEPT_VARIANCE), bounds.cut_off)
 
     last, ends, residual = np.array(opened[-AVERAGED:]), np.array(landings[-AVERAGED:]), np.array(residuals[-AVERAGED:])
     capped, scaled = np.clip(last[:, -2:].mean(axis=0) / persons, 0, 1).tolist()

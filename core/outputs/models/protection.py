@@ -21,8 +21,8 @@ class Protection:
     blur: float = 1.0  # the least size of a draw, in bounds
     least_k: int = 10
     of_sampling_error: float = 0.07  # a draw is this share of a sum's sampling error, if that is more
-    reach: float = 3.0  # the bound of a number, in its standard deviations. A small fit has down to two thirds of it
-    residual: float = 2.5  # the bound of a linear or Poisson model's residual, in standard deviations
+    reach: float = 3.0  # the bound of a number, in its standard deviations. It is less in a small fit, more in a large
+    residual: float = 2.5  # the least bound of a linear or Poisson model's residual, in standard deviations
     expected: float = 2.0  # the bound of a person's expected events in a Cox model, where a term is at its own bound
     units: int = 64  # whole numbers to one bound, as sums travel
 

@@ -15,8 +15,8 @@ from fedanon.core.outputs.models.spreads import spread_of
 from fedanon.core.outputs.models.study import Regression
 from fedanon.core.outputs.models.terms import Level, Number, Piece, Term
 
-# With more of its residuals at their bound, a model would describe the bulk of the persons and not their mean.
-MOST_CAPPED = 0.1
+# If the residuals at their bound make up more of the variance, a model describes the bulk and not the mean.
+MOST_CAPPED = 0.35
 
 COLLINEAR = "collinear, or too few persons: it cannot be told apart from other terms"
 SEPARATED = "separation, or too few events: its value all but decides the outcome, or hardly varies within the sites"
@@ -40,6 +40,7 @@ class Fit:
     knots: dict[Number, list[float]] = field(default_factory=dict)
     tails: dict[Number, float] = field(default_factory=dict)  # of the numbers among its covariates, but for splines
     reach: float = 0
+    cut_off: float = 0
     capped: float = 0
     scaled: float = 0
 
@@ -133,13 +134,15 @@ def _fit(
         return Fit(model, causes, events=events)
     shares = {cell: min(max(count / persons, 0), 1) for cell, count in counts.items()}
     outcome = spreads[model.outcome] if model.outcome else None
-    bounds = first_bounds(model, shares[model.event,] if model.event else 0, outcome, protection)
+    bounds = first_bounds(model, persons, shares[model.event,] if model.event else 0, outcome, protection)
     basis = basis_of(terms, spreads, shares, reach := reach_of(bounds, persons, protection))
     known = _known_information(model, terms, counts, protection)
     causes |= {term: SEPARATED for term, own in known.items() if not own}
     solution = yield from solve(model, basis, persons, bounds, np.array([known.get(t, 0) for t in terms]), protection)
 
-    for place, cause in _doubts(model, solution).items():
+    surely_capped = solution.capped - 2 * protection.noise / persons
+    is_skewed = surely_capped * bounds.cut_off * bounds.cut_off > MOST_CAPPED
+    for place, cause in _doubts(model, solution, is_skewed).items():
         # On the common scale a term is mixed from several, and leaves all of them in doubt.
         causes |= {terms[other]: cause for other in np.flatnonzero(basis.mixing[place]).tolist()}
     for term in terms:
@@ -149,7 +152,7 @@ def _fit(
     fit = Fit(model, causes, product(back, solution.coefficients), sandwich(back, solution.covariance), events)
     tails = {one: spreads[one].tail for term in terms for one in term.factors if isinstance(one, Number)}
     fit = replace(fit, left_out=tuple(rare), knots=basis.knots, tails=tails, reach=reach)
-    return replace(fit, capped=solution.capped, scaled=solution.scaled)
+    return replace(fit, cut_off=bounds.cut_off, capped=solution.capped, scaled=solution.scaled)
 
 
 def _known_information(
@@ -166,10 +169,9 @@ def _known_information(
     return known
 
 
-def _doubts(model: Regression, solution: Solution) -> dict[int, str]:
+def _doubts(model: Regression, solution: Solution, is_skewed: bool) -> dict[int, str]:
     """By place on the common scale, why a coefficient must not be shown."""
-    if not solution.is_settled or (model.outcome and solution.capped > MOST_CAPPED):
-        is_skewed = model.outcome and solution.capped > MOST_CAPPED
+    if is_skewed or not solution.is_settled:
         return dict.fromkeys(range(len(solution.coefficients)), SKEWED if is_skewed else UNSETTLED)
     alone = CONSTANT if model.kind == "linear" else SEPARATED
     weak = np.flatnonzero(solution.is_weak).tolist()

@@ -22,7 +22,8 @@ from fedanon.core.page.templates import fragment, template
 from fedanon.core.page.wording import listed, percent
 
 # Beyond these shares of the rows, the report warns.
-MANY_LEFT_OUT, LONG_TAIL, MANY_CAPPED, MANY_CLAMPED = 0.1, 0.02, 0.05, 0.01
+MANY_LEFT_OUT, LONG_TAIL, MANY_CLAMPED = 0.1, 0.02, 0.01
+MANY_CAPPED = 0.2  # of the variance
 GROUPS_SIDE_BY_SIDE = 4
 _TEMPLATE = template(Path(__file__).with_name("report.jinja"))
 
@@ -112,7 +113,8 @@ def _warnings(results: Results, protection: Protection) -> Iterator[str]:
                     f"{name}: {number.name} has a long tail, whose rows were scaled down. Use its logarithm, or the "
                     "result may differ from that of an ordinary fit."
                 )
-        if result.determined and stands_out(result.capped * results.complete, MANY_CAPPED, results.complete):
+        many = MANY_CAPPED / result.cut_off**2 if result.cut_off else 1
+        if result.determined and stands_out(result.capped * results.complete, many, results.complete):
             yield (
                 f"{name}: {percent(result.capped)} of the residuals were at or near their bound, so effects on the "
                 "mean may be understated. Try a linear model of the outcome's logarithm."
