@@ -65,7 +65,7 @@ def accounts_in(folder):
 
 def make(archive, checked=False):
     """With `checked` every release has four seats, and the state `pair` has two sites and a trustee without data."""
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "x:gz") as tar:
+    with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for path in sources(folder).values():
             add_stays(write_patients(path, 600))
@@ -81,18 +81,29 @@ def make(archive, checked=False):
             fail_a_check(folder / "pair")
         fedanon("init", folder / "east", "--operator", "East Hospital", "--coordinator", "127.0.0.1:7443")
         accounts_in(folder).set("officer", ["officer"], PASSWORD, by="test")
+        packed(folder, archive)
+
+
+def packed(folder, archive):
+    with tarfile.open(archive, "x:gz") as tar:
         tar.add(folder, ".", filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
 
 
-ARCHIVES = sorted(Path(__file__).with_name("stored").iterdir())
-FOUR_SEATS = ARCHIVES[0].with_name("four-seats.tar.gz")
+def unpacked(archive, folder):
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+    return folder
+
+
+STORED = Path(__file__).with_name("stored")
+ARCHIVES = sorted(path for path in STORED.iterdir() if not path.name.startswith("deployed-"))
+FOUR_SEATS = STORED / "four-seats.tar.gz"
+TIGHT = [STORED / "format-2.tar.gz", FOUR_SEATS]
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def stored(request, tmp_path):
-    with tarfile.open(request.param) as tar:
-        tar.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpacked(request.param, tmp_path)
 
 
 def test_output_folders_verify_load_and_export(stored):
@@ -141,7 +152,7 @@ def test_a_series_verifies_and_can_be_followed(stored):
     follow(stored, "series", ["first", "second"], (stored / "second.toml").read_text().partition("[view]")[0])
 
 
-@pytest.mark.parametrize("stored", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", TIGHT, indirect=True, ids=lambda path: path.name)
 def test_a_view_with_tight_ends_is_not_made_again_with_rounded_ones(stored):
     with pytest.raises(RefusedError, match="override"):
         simulate(stored / "first.toml", sources(stored), state=stored / "series")
