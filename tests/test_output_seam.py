@@ -26,6 +26,7 @@ ABOUT = {
     "party.officer.catching_up": "view",
     "party.officer.overrides": "view",
     "party.officer.withdrawals": "view",
+    "party.outputs.deniable": "view follow_up",  # what the ledger of views refuses to every output
     "party.prepare.check": "view",  # `check --preview`
     "party.prepare.preview": "view",
     "scenarios.attacks": "view follow_up models",

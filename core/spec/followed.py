@@ -23,7 +23,7 @@ class EarlierColumn(Strict):
 
     name: _Text
     role: Literal["quasi", "sensitive"]
-    sources: list[_Text]
+    sources: list[_Text]  # as `origins_of` gives them
     definition: _Digest  # of all that decides what its codes mean
     reading_of: _Text = ""  # as its definition has it
     rules: dict[str, float | str]

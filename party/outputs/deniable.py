@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 
 from fedanon.core.errors import RefusedError
 from fedanon.core.outputs import enters_ledger, outputs_of
-from fedanon.core.outputs.follow_up.columns import added_columns
+from fedanon.core.outputs.follow_up.columns import read_of_published
 from fedanon.core.outputs.view.randomized import reader_of
-from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
@@ -36,10 +35,9 @@ def _of_earlier_persons(release: Release, ledger: Ledger, entries: Sequence[Entr
     """The columns of its view that it may read anew of persons who were published."""
     if not enters_ledger(release):
         return []
-    view, digest, columns = settings_of(release), release.digest.hex(), [*release.quasi, *release.sensitive]
+    digest, columns = release.digest.hex(), [*release.quasi, *release.sensitive]
     if digest not in ledger.overrides():
         if any(entry.proposal.release == digest for entry in entries):
             return []  # the ledger admits only a repeat, a retry or new persons
-        if view.only_new:
-            columns = added_columns(release) if view.follows else []
+        columns = read_of_published(release)
     return [column for column in columns if not column.randomize]

@@ -1,7 +1,7 @@
 """Refusing a follow-up that could not keep the promise of a series. Nothing here needs a file or a row."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from fedanon.core.errors import DataError, InputError
 from fedanon.core.outputs.follow_up.columns import (
@@ -16,6 +16,7 @@ from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import Group, names_of, sensitive_groups
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.followed import EarlierColumn, group_heading
+from fedanon.core.spec.origins import origins_of, overlap
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.spelling import heading_key
 
@@ -46,7 +47,7 @@ def refuse_second_readings(release: Release) -> None:
     """
     for column in added_columns(release):
         for earlier in followed_by(release).columns:
-            same_source = set(map(heading_key, column.sources)) & set(map(heading_key, earlier.sources))
+            same_source = overlap(origins_of(column), earlier.sources)
             if same_source or (column.settings.reading_of or column.name) == (earlier.reading_of or earlier.name):
                 raise InputError(
                     f"columns.{column.name}: reads again what was published as {earlier.name}. The difference would "
@@ -57,13 +58,9 @@ def refuse_second_readings(release: Release) -> None:
 
 def require_unpublished(release: Release, heading: Callable[[str], str]) -> None:
     """Raise DataError if an added column is a published one under another name, and so escapes that one's rules."""
-
-    def headings(sources: Iterable[str]) -> set[str]:
-        return {heading_key(heading(name)) for name in sources}
-
     for column in added_columns(release):
         for earlier in followed_by(release).columns:
-            if headings(column.sources) & headings(earlier.sources):
+            if overlap(origins_of(column), earlier.sources, heading):
                 raise DataError(
                     f"{column.name} would be read from the column from which {earlier.name} was published, and a "
                     "series reads nothing twice. Ask for it to be removed, or correct `columns` in the site's mapping."

@@ -46,6 +46,14 @@ def added_columns(release: Release) -> list[Column]:
     return [column for column in (*release.quasi, *release.sensitive) if column.name not in earlier]
 
 
+def read_of_published(release: Release) -> list[Column]:
+    """The columns that a view reads of persons who may be in an earlier one, unless a ledger is overridden."""
+    view = settings_of(release)
+    if view.follows:
+        return added_columns(release)
+    return [] if view.only_new else [*release.quasi, *release.sensitive]
+
+
 def has_groups(release: Release, column: Column) -> bool:
     """Whether a column may stand at groups of classes: a follow-up added it, or its classes have been cut since."""
     followed = followed_by(release)

@@ -13,6 +13,7 @@ from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.outputs.view.together import sensitive_groups
 from fedanon.core.spec.followed import REFINED_IN, Followed
 from fedanon.core.spec.model import validate
+from fedanon.core.spec.origins import origins_of
 from fedanon.core.spec.release import Release
 
 SHARED_SETTINGS = ("k", "insiders", "form", "labels", "bounds", "means", "supply")
@@ -61,7 +62,7 @@ def published_columns(release: Release, views: int) -> list[dict[str, Any]]:
         {
             "name": name,
             "role": column.role,
-            "sources": list(column.sources),
+            "sources": list(origins_of(column)),
             "definition": definition_of(column),
             "reading_of": column.settings.reading_of or "",
             "rules": rules_of(column),

@@ -1,7 +1,7 @@
 """`randomize` on a sensitive column: what a policy allows, what it does not go with, and how a plan words it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -12,9 +12,9 @@ from fedanon.core.outputs.view.together import linked_groups
 from fedanon.core.page.wording import percent
 from fedanon.core.spec.column import Column
 from fedanon.core.spec.keys import limit
+from fedanon.core.spec.origins import origins_of, overlap
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.response import Response
-from fedanon.core.spec.spelling import heading_key
 
 MOST_VALUES = 100
 UNCHECKED = "that the sites randomised values with the stated chances, and once for each person"
@@ -77,26 +77,26 @@ def _read_twice(release: Release, heading: Callable[[str], str]) -> tuple[Column
     """A randomised column, and what else uses its source. A second draw would add its ε to the first one's."""
     for column in release.randomized:
         others = [one for one in (*release.quasi, *release.sensitive) if one is not column]
-        if reader := reader_of(column.sources, release, others, heading):
+        if reader := reader_of(origins_of(column), release, others, heading):
             return column, reader
     return None
 
 
-def reader_of(sources: Iterable[str], release: Release, shown: Sequence[Column], heading: Callable[[str], str]) -> str:
-    """What reads one of these sources, if anything: a `shown` column of the view, or an output that has no ε."""
+def reader_of(origins: Sequence[str], release: Release, shown: Sequence[Column], heading: Callable[[str], str]) -> str:
+    """What reads one of these origins, if anything: a `shown` column of the view, or an output that has no ε."""
     from fedanon.core.outputs import outputs_of
 
-    readers = [(one.name, one.sources) for one in shown]
+    readers = [(one.name, origins_of(one)) for one in shown]
     for output in outputs_of(release):
         if output.table != "view":
             output.check()  # only then can it say what it reads
-            readers += [(f"[{output.table}]", one.sources) for one in output.columns if not output.demands.is_private]
+            if not output.demands.is_private:
+                readers += [(f"[{output.table}]", origins_of(one)) for one in output.columns]
     if readers:  # whom those count can depend on the source too
-        readers += [("the cohort", condition.column.sources) for condition in release.cohort]
+        readers += [("the cohort", origins_of(condition.column)) for condition in release.cohort]
         if person := release.person:
             readers.append(("[person]", (*person.compared, *filter(None, [person.order_by]))))
-    own = {heading_key(heading(name)) for name in sources}
-    return next((reader for reader, names in readers if own & {heading_key(heading(name)) for name in names}), "")
+    return next((reader for reader, read in readers if overlap(origins, read, heading)), "")
 
 
 def promise(column: Column, release: Release) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from fedanon.core.outputs.follow_up.columns import added_columns, followed_by
 from fedanon.core.outputs.view.admission import Objection, Verdict
 from fedanon.core.outputs.view.settings import settings_of
+from fedanon.core.spec.origins import origins_of, overlap
 from fedanon.core.spec.release import Release
-from fedanon.core.spec.spelling import heading_key
 from fedanon.party.books.ledger import Entry
 from fedanon.party.outputs.follow_up.consent import NEW_CUTS, parent_of, series_in
 from fedanon.party.outputs.view.judgement import Judgement, named, to_new_persons
@@ -21,7 +21,7 @@ class SeriesJudgement(Judgement):
         for entry in earlier if added else ():
             is_given_up = entry.state == "abandoned" and parent_of(entry, earlier, self._ledger) in series
             # Two readings of one column differ by those who changed or left. An earlier version noted no sources.
-            if is_given_up and (entry.follows is None or added & set(entry.added)):
+            if is_given_up and (entry.follows is None or overlap(added, entry.added)):
                 return Verdict(Objection.READ_BEFORE, about=named(entry))
         return Verdict()
 
@@ -42,5 +42,5 @@ class SeriesJudgement(Judgement):
 
 def sources_added(release: Release) -> set[str]:
     """What no two follow-ups of a series may both open. Two refinements of one class would cross."""
-    sources = {heading_key(source) for column in added_columns(release) for source in column.sources}
+    sources = {source for column in added_columns(release) for source in origins_of(column)}
     return sources | {NEW_CUTS} if settings_of(release).refine else sources

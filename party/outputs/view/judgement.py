@@ -15,6 +15,7 @@ from fedanon.core.outputs.view.files.read import NEW, PARTITION, VIEW
 from fedanon.core.outputs.view.settings import settings_of
 from fedanon.core.release.manifest import hashes
 from fedanon.core.spec.match import KEYS_VERSION
+from fedanon.core.spec.origins import origins_of
 from fedanon.core.spec.release import Release
 from fedanon.core.text import printable
 from fedanon.party.books.history import History
@@ -98,7 +99,7 @@ class Judgement:
     def _admit(self, proposal: Proposal, **details: Any) -> None:
         before, release = tuple(entry.proposal.id for entry in self.earlier(proposal)), self._release
         own = self._ledger.dataset, self._source, release.name, linked_by(release)
-        drawn = tuple(source for column in release.randomized for source in column.sources)
+        drawn = tuple(source for column in release.randomized for source in origins_of(column))
         self._admitted = Entry(proposal, before, *own, only_new=self._only_new, follows="", randomized=drawn, **details)
 
     def record(self, held: HeldRows) -> None:
