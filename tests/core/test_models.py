@@ -1,6 +1,7 @@
 """Models' figures against statsmodels, what they leave undetermined, and the input that they refuse."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import stats
 
 from benchmarks.models import FLCHAIN, ROTTERDAM, accuracy, category, coverage, number, term_values
 from fedanon import InputError
-from fedanon.core.outputs.models import newton, regressions
+from fedanon.core.outputs.models import first_table, newton, regressions
 from fedanon.core.outputs.models.files import write_models
 from fedanon.core.outputs.models.report import models_chapter
 from tests.support.model_world import EXACT, course_of, model, patients, read, release_of
@@ -126,7 +127,7 @@ def test_a_first_table_describes_each_group_and_hides_small_ones():
     release = release_of(model("table", columns=["age", "sex", "bmi"], by=["arm"]), arm=category(*"ABCD"))
     for protection, slack in ((EXACT, 0.002), (None, 1)):
         table = tables(course_of(release, rows, *filter(None, [protection])))["model-table"]
-        assert list(table) == ["arm", "column", "statistic", "value", "note"]
+        assert list(table) == ["arm", "column", "statistic", "value", "blur", "note"]
         small = table[table.arm == "D"]
         assert small.value.isna().all() and set(small.statistic) == {"persons"} and set(small.note) == {"under 10"}
         for arm, group in rows[3:].groupby("arm"):
@@ -138,6 +139,29 @@ def test_a_first_table_describes_each_group_and_hides_small_ones():
             for name in ("age", "bmi"):
                 figures = [group[name].mean(), group[name].std()]
                 assert own[name][["mean", "sd"]].tolist() == pytest.approx(figures, abs=0.25 * slack * figures[1])
+
+
+def described(rows, draws):
+    release = release_of(model("table", columns=["systolic"], by=["sex"]), systolic=number(0, 50_000))
+    codes = read(release, rows)
+    drawn = pd.concat(tables(course_of(release, codes))["model-table"] for _ in range(draws))
+    return drawn[drawn.statistic.isin(["mean", "sd"])]
+
+
+def test_a_first_table_of_a_skewed_number_is_within_its_blur_of_what_its_note_says(seeded_noise):
+    rows, errors = costs(3000, 1.3), []
+    for one in described(rows, 25).dropna().itertuples():
+        own = rows.systolic[rows.sex == one.sex]
+        limited = own.clip(*map(float, re.findall(r"[\d.e+]{2,}|\d", one.note.partition("outside")[2])))
+        errors.append(abs(one.value - (limited.mean() if one.statistic == "mean" else limited.std())) / one.blur)
+        assert (own != limited).sum() < 12 and abs(limited.mean() - own.mean()) < own.sem()
+    assert len(errors) > 80 and np.mean(np.array(errors) < 1) > 0.88 and np.median(errors) > 0.15
+
+
+def test_a_first_table_withholds_a_number_whose_tail_it_cannot_reach(monkeypatch, seeded_noise):
+    monkeypatch.setattr(first_table, "MOST_WIDENINGS", 0)
+    table = described(costs(3000, 1.3), 1)
+    assert table.value.isna().all() and set(table.note) == {first_table.TOO_FAR_OUT}
 
 
 FLAG = category(0, 1)

@@ -66,7 +66,7 @@ def test_the_strictest_policy_sets_the_blur_and_the_report_reads_like_a_paper(ma
     document, page = json.loads(files["models.json"]), Page(files["report.html"])
     assert (document["blur"], document["least_k"]) == (1.5, 12) and abs(document["complete"] - 500) < 15
     assert "script" not in page.tags and HOSTILE[0] in page.text and not page.warns("does not say")
-    assert page.row("Used in every") == [f"{document['complete']}"] and len(page.row("age, mean (SD)")) == 2
+    assert page.row("Used in every") == [f"{document['complete']}"] and len(page.row("age, mean ± blur (SD)")) == 2
     assert " to " in page.row("log(creatinine)")[-2] and "joint test" in page.row("spline(age)")[-1]
     assert "Efron's method" in page.text and "knots at" in page.text and "not differential privacy" in page.text
     assert [(len(one.models), one.state) for one in entries(folder)] == [(2, "done")] and stored_rows(folder) == (0, 0)

@@ -11,7 +11,7 @@ import numpy as np
 from fedanon.core.errors import InputError, VerificationError
 from fedanon.core.outputs.models.course import Course
 from fedanon.core.outputs.models.figures import estimates, joint_tests
-from fedanon.core.outputs.models.first_table import Described
+from fedanon.core.outputs.models.first_table import Described, Figure, Summary
 from fedanon.core.outputs.models.protection import Protection
 from fedanon.core.outputs.models.regressions import Fit
 from fedanon.core.outputs.models.settings import FEWEST_SITES, MOST_BLUR
@@ -92,11 +92,11 @@ def _of_table(described: Described, least_k: int) -> Iterator[Row]:
     table, few = described.model, f"under {least_k}"
 
     def count(value: float) -> Row:
-        return [round(value), None] if value >= least_k else [None, few]
+        return [round(value), None, None] if value >= least_k else [None, None, few]
 
-    yield [*(column.name for column in table.by), "column", "statistic", "value", "note"]
+    yield [*(column.name for column in table.by), "column", "statistic", "value", "blur", "note"]
     if described.cause:
-        yield [*[None] * len(table.by), None, "persons", None, described.cause]
+        yield [*[None] * len(table.by), None, "persons", None, None, described.cause]
     for group, labels in groups_of(described, least_k).items():
         for column, summaries in zip(table.described, described.summaries, strict=True):
             start = [*labels, column.name]
@@ -105,11 +105,20 @@ def _of_table(described: Described, least_k: int) -> Iterator[Row]:
                 continue
             yield [*start, "missing", *count(summary.missing)]
             if isinstance(column, Number):
-                cause = f"{few} have a value" if summary.mean is None else "lost in the blur"
-                for name, figure in (("mean", summary.mean), ("sd", summary.sd)):
-                    yield [*start, name, *((None, cause) if figure is None else (float(f"{figure:.6g}"), None))]
+                yield [*start, "mean", *_of_figure(summary.mean, summary)]
+                yield [*start, "sd", *_of_figure(summary.sd, summary)]
             else:
                 yield from ([*start, column.domain.label(n), *count(own)] for n, own in enumerate(summary.counts))
+
+
+def _of_figure(figure: Figure | None, summary: Summary) -> Row:
+    if figure is None:
+        return [None, None, summary.cause]
+    return [float(f"{figure.value:.6g}"), float(f"{figure.blur:.2g}"), limits_in_words(summary)]
+
+
+def limits_in_words(summary: Summary) -> str | None:
+    return summary.limits and "any value outside {:.4g} to {:.4g} counts as that limit".format(*summary.limits)
 
 
 def _csv(rows: Iterable[Row]) -> bytes:

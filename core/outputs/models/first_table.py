@@ -2,28 +2,40 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fedanon.core.arrays import Floats
 from fedanon.core.outputs.models.protection import FEWEST_PERSONS, Protection
-from fedanon.core.outputs.models.questions import EVERYONE, Among, Counts, Moment, Question, Step, together
+from fedanon.core.outputs.models.questions import EVERYONE, Among, Counts, Moment, Step, together
 from fedanon.core.outputs.models.spreads import close_in
 from fedanon.core.outputs.models.study import FirstTable
 from fedanon.core.outputs.models.terms import Level, Number
 from fedanon.core.spec.column import Column
 
+MOST_WIDENINGS = 6
+# A sum stands out from the blur at so many of its standard deviations.
+_CLEAR = 3
+LOST = "lost in the blur"
+TOO_FAR_OUT = "a few values are too far out to be described: lower its max"
+
+
+class Figure(NamedTuple):
+    value: float
+    blur: float  # the most that the blur moves it, 19 times in 20
+
 
 @dataclass(frozen=True)
 class Summary:
-    """One column in one group. A figure is None where too few persons have a value, or the blur drowns it."""
+    """One column in one group."""
 
     missing: float
     counts: list[float] = field(default_factory=list)  # of a category's values
-    mean: float | None = None
-    sd: float | None = None
-    clamped: float = 0  # persons whose values were counted as the nearer of `limits`
-    limits: tuple[float, float] = (0, 0)
+    mean: Figure | None = None
+    sd: Figure | None = None
+    limits: tuple[float, float] | None = None  # if narrower than the column's: a value beyond counts as the nearer
+    cause: str = ""  # why a number lacks a figure
 
 
 @dataclass(frozen=True)
@@ -61,20 +73,51 @@ def _category(column: Column, shown: Among) -> Step[dict[int, Summary]]:
 def _number(number: Number, shown: Among, persons: Floats, protection: Protection) -> Step[dict[int, Summary]]:
     [counts] = yield [Counts(shown, ((Level(number.column, number.column.domain.size),),))]
     missing = dict(zip(shown.groups, counts.tolist(), strict=True))
-    summaries = {group: Summary(count) for group, count in missing.items()}
+    few = f"under {protection.least_k} have a value"
+    summaries = {group: Summary(count, cause=few) for group, count in missing.items()}
     known = {group: float(persons[group]) - max(count, 0) for group, count in missing.items()}
     if not (known := {group: count for group, count in known.items() if count >= protection.least_k}):
         return summaries
     # The groups that are too small are in no sum, or the whole less the others would be theirs.
     groups, pooled = Among(shown.table, tuple(known)), Among(shown.table, tuple(known), is_pooled=True)
     centre, _, reach = yield from close_in(pooled, number, math.fsum(known.values()), len(known), protection)
-    asked: list[Question] = [Moment(groups, number, figure, centre, reach) for figure in ("mean", "square", "clamped")]
-    totals = np.array((yield asked)).T.tolist()
+    if (wide := (yield from _widened(pooled, number, centre, reach, protection))) is None:
+        return summaries | {group: Summary(missing[group], cause=TOO_FAR_OUT) for group in known}
+    sums, squares = yield [Moment(groups, number, figure, centre, wide) for figure in ("mean", "square")]
     low, high = number.span
-    for (group, count), (total, squares, clamped) in zip(known.items(), totals, strict=True):
-        about_mean = squares - total * total / count
-        sd = reach * math.sqrt(about_mean / (count - 1)) if about_mean > 2 * protection.noise else None
-        mean = min(max(centre + reach * total / count, low), high)
-        limits = (max(centre - reach, low), min(centre + reach, high))
-        summaries[group] = Summary(missing[group], [], mean, sd, clamped, limits)
+    limits = (max(centre - wide, low), min(centre + wide, high))
+    for (group, count), total, square in zip(known.items(), sums.tolist(), squares.tolist(), strict=True):
+        mean, sd = _figures(count, total, square, wide, protection)
+        mean = Figure(min(max(centre + mean.value, low), high), mean.blur)
+        summaries[group] = Summary(missing[group], [], mean, sd, None if limits == (low, high) else limits, LOST)
     return summaries
+
+
+def _widened(among: Among, number: Number, centre: float, reach: float, protection: Protection) -> Step[float | None]:
+    """The reach, widened until the persons beyond it are lost in the blur. None if that takes too long."""
+    low, high = number.span
+    whole = max(centre - low, high - centre)
+    for _ in range(MOST_WIDENINGS + 1):
+        if reach >= whole:
+            return reach
+        [[beyond]] = yield [Moment(among, number, "clamped", centre, reach)]
+        if beyond <= _CLEAR * protection.noise:
+            return reach
+        reach = min(1.5 * reach, whole)
+    return reach if reach >= whole else None
+
+
+def _figures(
+    count: float, total: float, squares: float, reach: float, protection: Protection
+) -> tuple[Figure, Figure | None]:
+    """The mean's distance from the centre, and the standard deviation."""
+    shift, about_mean = total / count, squares - total * total / count
+    # The sum of squares bounds the sampling variance of both sums. The count is the difference of two blurred ones.
+    share = protection.of_sampling_error
+    noise = math.sqrt(protection.noise * protection.noise + 2 * share * share * max(squares, 0))
+    mean = Figure(reach * shift, 1.96 * reach * noise * math.sqrt(1 + 2 * shift * shift) / count)
+    if about_mean <= _CLEAR * protection.noise:
+        return mean, None
+    least = math.sqrt(max(about_mean - 1.96 * noise * math.sqrt(1 + 6 * shift * shift), 0) / (count - 1))
+    sd = math.sqrt(about_mean / (count - 1))
+    return mean, Figure(reach * sd, reach * (sd - least))

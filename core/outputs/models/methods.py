@@ -1,6 +1,7 @@
 """A paragraph of methods, for a paper."""
 
 from fedanon.core.outputs.models.course import Course
+from fedanon.core.outputs.models.first_table import Described
 from fedanon.core.outputs.models.persons import inflation
 from fedanon.core.outputs.models.plan import in_words
 from fedanon.core.outputs.models.regressions import Fit
@@ -16,6 +17,9 @@ def methods_of(course: Course) -> str:
         "all sites were revealed. Each record's part in a sum was bounded, and Gaussian noise was added, so all counts "
         f"are approximate. Tables omit counts under {protection.least_k}."
     ]
+    tables = [result for result in results.models if isinstance(result, Described)]
+    if any(one.limits for table in tables for summaries in table.summaries for one in summaries.values()):
+        sentences.append("Means and standard deviations were winsorised at limits that held all but a few records.")
     if fits:
         sentences.append(f"We fitted {'; '.join(in_words(fit.model) for fit in fits)}.")
         sentences.append(

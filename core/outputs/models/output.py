@@ -173,6 +173,6 @@ class ModelOutput(Output["ModelSite", "Admitted"]):
         frames = {}
         for model in self.study.models:
             table = pd.read_csv(io.BytesIO(files[table_names(model)[0]]), dtype=str, keep_default_na=False)
-            figures = ["value"] if isinstance(model, FirstTable) else ["value", "low", "high", "p"]
+            figures = ["value", "blur"] if isinstance(model, FirstTable) else ["value", "low", "high", "p"]
             frames[model.name] = table.assign(**{name: pd.to_numeric(table[name]).astype(float) for name in figures})
         return frames

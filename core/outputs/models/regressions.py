@@ -22,7 +22,7 @@ COLLINEAR = "collinear, or too few persons: it cannot be told apart from other t
 SEPARATED = "separation, or too few events: its value all but decides the outcome, or hardly varies within the sites"
 CONSTANT = "it hardly varies within the sites"
 UNSETTLED = "the fit does not settle: a term may separate the outcome, or need a logarithm"
-SKEWED = "the outcome is too skewed for this kind of model: try a linear model of its logarithm"
+SKEWED = "the outcome is too skewed for this kind of model: model its logarithm, or a yes or no if most are 0"
 
 Cell = tuple[Level, ...]
 

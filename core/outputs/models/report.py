@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from fedanon.core.outputs.models.course import Course, Results
 from fedanon.core.outputs.models.figures import Estimate, estimates, joint_tests
-from fedanon.core.outputs.models.files import groups_of
-from fedanon.core.outputs.models.first_table import Described, Summary
+from fedanon.core.outputs.models.files import groups_of, limits_in_words
+from fedanon.core.outputs.models.first_table import TOO_FAR_OUT, Described, Summary
 from fedanon.core.outputs.models.methods import methods_of
 from fedanon.core.outputs.models.plan import LINKER_LEARNS, SHOW, in_words
 from fedanon.core.outputs.models.protection import Protection
@@ -45,7 +45,7 @@ def models_chapter(course: Course) -> Chapter:
     section = fragment(
         _TEMPLATE,
         counts=[[label, _count(count, protection.least_k)] for label, count in _numbers_used(results, fits)],
-        tables=[(one, list(_panels(one, protection.least_k))) for one in tables],
+        tables=[(one, list(_panels(one, protection.least_k)), list(_limits(one))) for one in tables],
         forests=[_forest(fit) for fit in fits],
         methods=methods_of(course),
         blur=f"{protection.blur:g}",
@@ -94,12 +94,8 @@ def _warnings(results: Results, protection: Protection) -> Iterator[str]:
         if isinstance(result, Described):
             yield from [f"{name} was not made: {result.cause}."] * bool(result.cause)
             for column, summaries in zip(result.model.described, result.summaries, strict=False):
-                if stands_out(sum(one.clamped for one in summaries.values()), MANY_CLAMPED):
-                    low, high = max(one.limits for one in summaries.values() if one.mean is not None)
-                    yield (
-                        f"{name}: {column.name} has a long tail, and values outside {low:.3g} to {high:.3g} count as "
-                        "those limits. Its mean is off, and its standard deviation too small."
-                    )
+                if any(one.cause == TOO_FAR_OUT for one in summaries.values()):
+                    yield f"{name} leaves out {column.name} ({TOO_FAR_OUT})."
             continue
         for cause in dict.fromkeys(result.causes.values()):
             terms = [term.name for term, own in result.causes.items() if own == cause]
@@ -133,7 +129,7 @@ def _panels(described: Described, least_k: int) -> Iterator[tuple[list[str], lis
         for column, summaries in zip(table.described, described.summaries, strict=True):
             own = [summaries.get(group) for group in shown]
             if isinstance(column, Number):
-                rows.append([f"{column.name}, mean (SD)", *map(_mean, own)])
+                rows.append([f"{column.name}, mean ± blur (SD)", *map(_mean, own)])
             else:
                 for code in range(column.domain.size):
                     label = f"{column.name}={column.domain.label(code)}"
@@ -157,8 +153,16 @@ def _share(summary: Summary | None, code: int, least_k: int) -> str:
 def _mean(summary: Summary | None) -> str:
     if summary is None or summary.mean is None:
         return "-"
-    decimals = _decimals(summary.sd or abs(summary.mean))
-    return f"{summary.mean:,.{decimals}f} ({'-' if summary.sd is None else f'{summary.sd:,.{decimals}f}'})"
+    mean, sd = summary.mean, summary.sd
+    decimals = _decimals(sd.value if sd else abs(mean.value))
+    spread = f"{sd.value:,.{decimals}f}" if sd else "-"
+    return f"{mean.value:,.{decimals}f} ± {mean.blur:,.{_decimals(mean.blur, 1)}f} ({spread})"
+
+
+def _limits(described: Described) -> Iterator[str]:
+    for column, summaries in zip(described.model.described, described.summaries, strict=False):
+        for words in set(filter(None, map(limits_in_words, summaries.values()))):
+            yield f"For {column.name}, {words}."
 
 
 def _decimals(spread: float, digits: int = 2) -> int:

@@ -160,7 +160,7 @@ def _table(place: str, settings: ModelSettings, release: Release) -> FirstTable:
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"{place}: {quoted(name)} is named twice in columns and by. Name it once.")
-    if clash := {"column", "statistic", "value", "note"} & set(settings.by):
+    if clash := {"column", "statistic", "value", "blur", "note"} & set(settings.by):
         raise InputError(f"{place}, by: the table's file uses the name {min(clash)} itself. Rename the column.")
     columns = [column_of(f"{place}, columns", name, release.columns) for name in settings.columns]
     described = tuple(
