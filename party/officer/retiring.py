@@ -18,6 +18,14 @@ class Retiring:
         """The other sites without which no further view of this data set can be made."""
         return sorted({site for entry in _counted(book) for site in entry.absent_from([book.site])})
 
+    def awaited(self) -> list[tuple[Book, str]]:
+        """Each data set's absent sites. Nothing runs without a readable node file, but requests can be declined."""
+        try:
+            books = self._books.all()
+        except InputError:
+            return []
+        return [(book, site) for book in books for site in self.absent(book)]
+
     def absent(self, book: Book) -> list[str]:
         """Those of the candidates that are no longer on the roster."""
         sites = self._books.home.member().roster.sites
