@@ -61,14 +61,21 @@ class Bench:
 
 def speed(bench: Bench) -> Iterator[Row]:
     """Adult at k = 10 with insiders = 0: whole commands, taken in turns"""
-    jobs = {"3 sites": bench.adult(), "10 times the rows": bench.adult(times=10), "20 sites": bench.adult(sites=20)}
+    runs = {
+        "three seats": (bench.adult(), False),
+        "four seats": (bench.adult(), True),
+        "three seats, 10 times the rows": (bench.adult(times=10), False),
+        "three seats, 20 sites": (bench.adult(sites=20), False),
+    }
     bench.anjana(10)
-    turns = [[bench.anjana(10)[0], *map(bench.command, jobs.values())] for _ in range(bench.repeat)]
+    turns = [
+        [bench.anjana(10)[0], *(bench.command(job, *["--checked"] * four_seats) for job, four_seats in runs.values())]
+        for _ in range(bench.repeat)
+    ]
     yield {"run": "anjana, pooled rows", "seconds": median(turn[0] for turn in turns)}
-    for index, (name, job) in enumerate(jobs.items(), 1):
-        ratio = {"times anjana": median(turn[1] / turn[0] for turn in turns)} if index == 1 else {}
-        ratio = ratio or {"times 3 sites": median(turn[index] / turn[1] for turn in turns)}
-        yield {"run": name, **bench.costs(job), "seconds": median(turn[index] for turn in turns), **ratio}
+    for index, (name, run) in enumerate(runs.items(), 1):
+        seconds, ratio = median(turn[index] for turn in turns), median(turn[index] / turn[0] for turn in turns)
+        yield {"run": name, **bench.costs(*run), "seconds": seconds, "times anjana": ratio}
 
 
 def means(bench: Bench) -> Iterator[Row]:
@@ -141,7 +148,7 @@ def compare(bench: Bench) -> Iterator[Row]:
 
 def scale(bench: Bench) -> Iterator[Row]:
     """Generated patients with birth date, sex, 30,000 ZIP codes and diagnoses: k = 10, l = 3, insiders = 1"""
-    for patients, sites in ((100_000, 3), (1_000_000, 3), (100_000, 20)):
+    for patients, sites in ((100_000, 20), (100_000, 3), (1_000_000, 3), (10_000_000, 3)):
         job = Job(*write_large(bench.folder(), patients, sites=sites, view="k = 10\nl = 3"))
         yield {"patients": patients, "sites": sites, **bench.costs(job)}
 
