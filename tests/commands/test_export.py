@@ -147,7 +147,7 @@ def test_a_private_view_is_read_from_its_labels():
 
 def test_columns_that_are_shuffled_apart_are_named():
     apart = release_from_toml(COLUMNS.replace(', "died", "note"', "") + "k = 5\nmeans = true")
-    assert cautions_for(apart)[1].endswith("row with age_low; died; note.")
+    assert cautions_for(apart)[1].startswith("(row, age_low) and (died) and (note) share a row only by chance")
 
 
 @pytest.fixture

@@ -159,12 +159,10 @@ def test_the_plan_gives_the_guarantee_and_only_the_gaps_of_this_release(tmp_path
         assert [gap in four for gap in gaps] == expected
 
 
-@pytest.mark.parametrize(
-    ("text", "factor"), [(STUDY, estimating.FOUR_SEAT_BYTES), (STUDY + PERSON, estimating.FOUR_SEAT_BYTES_LINKED)]
-)
-def test_four_seats_are_estimated_as_a_multiple_of_three(tmp_path, text, factor):
+@pytest.mark.parametrize("text", [STUDY, STUDY + PERSON])
+def test_four_seats_are_estimated_as_a_multiple_of_three(tmp_path, text):
     three, four = (estimating.estimate(release_from_toml(text), Scale(10**5, four_seats=one)) for one in (False, True))
-    assert four.traffic == pytest.approx(factor * three.traffic)
+    assert four.traffic == pytest.approx(estimating.FOUR_SEAT_BYTES * three.traffic)
     assert four.rounds > three.rounds and four.seconds > three.seconds
     assert four.figures["Traffic"] in plan(tmp_path, text, "--checked", "--persons", 10**5)
 

@@ -168,7 +168,7 @@ def test_an_override_shows_how_many_patients_it_could_expose_and_is_recorded(tmp
     (spec := tmp_path / "two.toml").write_text(text)
     for given, most in ((spec, 15), ("ab" * 32, 20)):
         said = in_process("ledger", sites.first.path, "--override", given, "--reason", "why").stdout
-        assert f"Up to {most} of this site's patients" in said and "`follows`" in said
+        assert f"Up to {most} of this site's patients" in said and "a follow-up" in " ".join(said.split())
     assert len(sites.book.ledger.overrides()) == 2
     (sites.first.path / "rows.csv").unlink()
     price = sites.officer.overrides.price(sites.book, NEW)

@@ -149,7 +149,8 @@ class StatisticsOutput(Output["StatisticsSite", "Admitted"]):
         queries = counted(len(settings.query), "query", "queries")
         withheld = sum("withheld" in heading for heading in headings_in(files))
         price = f"at epsilon {settings.epsilon:g}, delta {settings.delta:g}"
-        return {"Statistics": f"{queries} {price}" + f", {withheld} withheld" * bool(withheld)}
+        who = "A person counts once" if settings.counts_once else "A person of several sites counts at each"
+        return {"Statistics": f"{queries} {price}" + f", {withheld} withheld" * bool(withheld) + f". {who}"}
 
     def frames(self, files: Mapping[str, bytes]) -> dict[str, pd.DataFrame]:
         """Each query's table by its name, with groups as text and figures as numbers."""

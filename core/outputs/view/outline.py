@@ -71,8 +71,8 @@ def cautions(release: Release) -> list[str]:
         which = "Categories" if view.form == "centroid" else "Quasi-identifiers"
         items = [f"{which} come from labels alone, with no means, which can even turn an effect round."]
     if len(groups := sensitive_groups(release)) > 1:
-        names = "; ".join(" with ".join(column.name for column in group) for group in groups)
-        items.append(f"These share a row only by chance, so do not relate one to another: {names}.")
+        names = " and ".join(f"({', '.join(column.name for column in group)})" for group in groups)
+        items.append(f"{names} share a row only by chance, so do not relate one bracket's columns to another's.")
     items += [
         f"{column.name} is randomised, so its own counts and any model of it are biased. Each column "
         f"{column.name}=VALUE is corrected: its mean over whole classes is unbiased, and the swaps do not bias a "
