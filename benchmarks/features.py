@@ -15,7 +15,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,21 +91,28 @@ started = time.perf_counter()
 assert [reader.get(f"/releases/{copy.name}{page}").status_code for page in ("", "/all.zip")] == [200, 200]
 print(time.perf_counter() - started)
 """
+# A process inherits its parent's peak memory, so a small one starts each command.
+_STOPWATCH = """\
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def measured(command: list[str], folder: Path) -> tuple[Row, str]:
     """The figures of one command, and what it printed. Memory is that of its largest process."""
     environment = os.environ | ({"PYTHONPATH": str(Path(__file__).parents[1])} if _CONSOLE in command else {})
-    with (log := folder / "log.txt").open("w") as file:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-    row: Row = {"seconds": time.perf_counter() - started, "peak MB": usage.ru_maxrss / 1000}
-    if status:
-        raise SystemExit(log.read_text())
-    if traffic := re.search(r"([\d,.]+) MB in ([\d,]+) rounds", log.read_text()):
+    ran = subprocess.run(
+        [sys.executable, "-S", "-c", _STOPWATCH, *command], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if ran.returncode:
+        raise SystemExit(ran.stderr)
+    seconds, kilobytes = map(float, ran.stdout.split())
+    row: Row = {"seconds": seconds, "peak MB": kilobytes / 1000}
+    if traffic := re.search(r"([\d,.]+) MB in ([\d,]+) rounds", ran.stderr):
         row |= {"MB sent": float(traffic[1].replace(",", "")), "rounds": int(traffic[2].replace(",", ""))}
-    return row, log.read_text()
+    return row, ran.stderr
 
 
 def time_feature(
