@@ -69,8 +69,9 @@ def compare_packing(cells: int, bits: int) -> None:
 
     made = asyncio.run(run_in_memory(Seating(SITES, SITES, "coordinator"), make))
     shares = [share for share in made.values() if share is not None]
-    counters = [[secrets.randbelow(1000) - 100 for _ in range(cells)] for _ in SITES]
-    packing = calibrate(table_release(cells), len(SITES)).packing(bits)
+    calibration = calibrate(table_release(cells), len(SITES))
+    packing, length = calibration.packing(bits), sum(noisy.counters for noisy in calibration.blocks)
+    counters = [[secrets.randbelow(1000) - 100 for _ in range(length)] for _ in SITES]
 
     start = time.perf_counter()
     packed = packing.unpack(round_trip(shares, [packing.pack(own) for own in counters]))
@@ -80,7 +81,7 @@ def compare_packing(cells: int, bits: int) -> None:
     assert packed == single == [sum(column) for column in zip(*counters, strict=True)]
     print(f"\n{cells:,} cells, {len(SITES)} sites, {bits} bits   ciphertexts a site   seconds, all members on one core")
     print(f"{'packed':<34}{len(packing):>18,}{fast:>10.2f}")
-    print(f"{'one counter a ciphertext':<34}{cells:>18,}{slow:>10.2f}")
+    print(f"{'one counter a ciphertext':<34}{length:>18,}{slow:>10.2f}")
     print(f"packing is {slow / fast:.1f} times as fast")
 
 
