@@ -75,7 +75,7 @@ def main() -> None:
     print(f"{'insiders':9}{'column':12}{'rule':38}{'seconds':>8}{'ratio':>7}{'CPU':>7}{'classes':>9}{'loss':>8}")
     worst = 0.0
     with tempfile.TemporaryDirectory() as scratch:
-        job = samples.adult(options.data, Path(scratch), "k = 10")
+        job = samples.adult(options.data, Path(scratch), "k = 10\ntogether = []")
         release = load_release(job.release)
         for insiders in options.insiders:
             for name, cases in (("occupation", CATEGORY), ("age", NUMBER)):

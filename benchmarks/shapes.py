@@ -25,7 +25,7 @@ DEALS = 5
 
 def adult(data: Path, folder: Path) -> tuple[Release, dict[str, np.ndarray]]:
     """The release at k = 10, and every person's codes."""
-    job = samples.adult(data, folder, "k = 10")
+    job = samples.adult(data, folder, "k = 10\nmeans = false\nlayer = true")
     release = load_release(job.release)
     return release, Stage.read(release, job.sites).truth.codes
 
