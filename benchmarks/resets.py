@@ -9,6 +9,7 @@ import os
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks.__main__ import table
@@ -19,29 +20,35 @@ from tests.support.faults import Cast
 from tests.support.federation import Federation, write_patients
 
 
-async def timed(cast: Cast, link: Link, killed: Sequence[str] = (), after: float = 0) -> tuple[Row, bytes]:
+async def timed(cast: Cast, link: Link, killed: Sequence[str] = (), after: float = 0) -> Row:
     """One release, with these members killed after so many seconds and started again at once."""
     federation = cast.federation
     await cast.connected()
     started, resets = time.perf_counter(), link.resets
     release = asyncio.create_task(federation.release())
     if killed:
+        killed = list(federation.homes) if "all" in killed else killed
         await asyncio.sleep(after)
         assert not release.done(), "the run was over before the kill"
         for name in killed:
             cast.kill(name)
         for name in killed:
             cast.start(name)
-    files = await release
+    await release
     assert not any("approved" in federation.events(site) for site in federation.sites)
-    return {"seconds": time.perf_counter() - started, "resets": link.resets - resets}, files["view.csv"]
+    return {"seconds": time.perf_counter() - started, "resets": link.resets - resets}
 
 
-def measure(federation: Federation, round_trip: float, lifetime: float | None = None, **kill) -> tuple[Row, bytes]:
-    link = Link(federation.address, round_trip, lifetime)
-    federation.routes = dict.fromkeys(federation.homes, Route(link.address, proxy=""))
-    with Cast(federation).playing() as cast:
-        return asyncio.run(timed(cast, link, **kill))
+def measure(rows: int, round_trip: float, lifetime: float | None = None, **kill) -> Row:
+    """In a new federation, since a repeat would be served from the stored files."""
+    with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
+        federation = Federation(Path(scratch), timeout=900.0)
+        for source in federation.sources.values():
+            write_patients(source, rows)
+        link = Link(federation.address, round_trip, lifetime)
+        federation.routes = dict.fromkeys(federation.homes, Route(link.address, proxy=""))
+        with Cast(federation).playing() as cast:
+            return asyncio.run(timed(cast, link, **kill))
 
 
 def main() -> None:
@@ -52,22 +59,11 @@ def main() -> None:
     parser.add_argument("--kill", nargs="*", default=["north", "west", "hub", "all"], help="whom, at 80%% of a run")
     options = parser.parse_args()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    with tempfile.TemporaryDirectory(prefix="fedanon-") as scratch:
-        federation = Federation(Path(scratch), timeout=900.0)
-        for source in federation.sources.values():
-            write_patients(source, options.rows)
-        unbroken, view = measure(federation, options.round_trip)
-        runs = {f"reset each {options.lifetime:g} s": measure(federation, options.round_trip, options.lifetime)}
-        for name in options.kill:
-            killed = list(federation.homes) if name == "all" else [name]
-            after = 0.8 * unbroken["seconds"]
-            runs[f"{name} killed at 80%"] = measure(federation, options.round_trip, killed=killed, after=after)
-    rows = [{"run": "unbroken", **unbroken}]
-    for name, (row, same) in runs.items():
-        rows.append(
-            {"run": name, **row, "times unbroken": row["seconds"] / unbroken["seconds"], "same view": same == view}
-        )
-    print(table(rows))
+    run = partial(measure, options.rows, options.round_trip)
+    runs = {"unbroken": run(), f"reset each {options.lifetime:g} s": run(options.lifetime)}
+    unbroken = runs["unbroken"]["seconds"]
+    runs |= {f"{name} killed at 80%": run(killed=[name], after=0.8 * unbroken) for name in options.kill}
+    print(table([{"run": name, **row, "times unbroken": row["seconds"] / unbroken} for name, row in runs.items()]))
 
 
 if __name__ == "__main__":
