@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pytest
 
+from benchmarks import shapes
+from benchmarks.clear import grown
 from fedanon.core.release.load import load_release
 from fedanon.party.tables.read import read_site
 from tests.support.central import Central
@@ -27,7 +29,7 @@ def released(folder, name, view, sites):
     ("view", "most"),
     [
         ("k = 10\ninsiders = 0", 0.047),
-        ("k = 10\nl = 3\ninsiders = 0", 0.053),
+        ("k = 10\nl = 3\ninsiders = 0", 0.07),  # fresh coins; the next test has the usual loss
         ("k = 10\ninsiders = 1", 0.066),
         ('k = 10\ninsiders = 0\nlabels = "sets"', 0.032),
     ],
@@ -40,6 +42,12 @@ def test_adult(tmp_path, view, most):
     assert verdict["persons"] == 30162
     assert verdict["loss"] <= most
     fedanon("verify", out)
+
+
+def test_the_coins_cost_adult_little_detail(tmp_path):
+    release, codes = shapes.adult(ADULT.parents[1], tmp_path)
+    diverse, tables = shapes.variant(release, l=3, insiders=0, layer=False), shapes.dealt(codes, (1 / 3,) * 3, 0)
+    assert np.median([grown(diverse, tables, seed)[0].loss for seed in range(5)]) <= 0.051
 
 
 @pytest.mark.parametrize(

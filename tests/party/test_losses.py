@@ -26,7 +26,7 @@ def delete_rows(path):
 @pytest.fixture
 def north(tmp_path):
     """A site's folder as the first released version left it."""
-    with tarfile.open(min(Path(__file__).parents[1].glob("stored/*"))) as tar:
+    with tarfile.open(Path(__file__).parents[1] / "stored/format-1.tar.gz") as tar:
         tar.extractall(tmp_path, filter="data")
     home = Home(tmp_path / "state/members/north")
     assert not (home.state / "witness.sqlite").exists()
