@@ -500,13 +500,14 @@ def test_an_override_ends_with_the_request_that_it_was_made_for(tmp_path, is_run
         if is_running:
             officer.approvals.decline(request.code, "On second thoughts, no")
             await soon(lambda: not consortium.book("a").ledger.overrides())
-            await consortium.stop("a")
         else:
             await consortium.stop("a")
             officer.approvals.decline(request.code, "On second thoughts, no")
             await consortium.launcher().cancel(run)
         with pytest.raises(RefusedError):
             await consortium.collect(run)
+        if is_running:  # not before its refusal has reached the coordinator
+            await consortium.stop("a")
         await serve_a_as(Trusting)
         override(consortium, other, "b")
         with pytest.raises(RefusedError, match="The ledger of views at a refuses"):
