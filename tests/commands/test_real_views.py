@@ -29,7 +29,7 @@ def released(folder, name, view, sites):
     ("view", "most"),
     [
         ("k = 10\ninsiders = 0", 0.047),
-        ("k = 10\nl = 3\ninsiders = 0", 0.07),  # fresh coins; the next test has the usual loss
+        ("k = 10\nl = 3\ninsiders = 0", 0.07),  # fresh coins; the next tests have the usual loss
         ("k = 10\ninsiders = 1", 0.066),
         ('k = 10\ninsiders = 0\nlabels = "sets"', 0.032),
     ],
@@ -42,6 +42,14 @@ def test_adult(tmp_path, view, most):
     assert verdict["persons"] == 30162
     assert verdict["loss"] <= most
     fedanon("verify", out)
+
+
+def test_the_command_usually_loses_little_of_adult_under_l(tmp_path):
+    losses = []
+    for folder in (tmp_path / name for name in "abc"):
+        sites = split(ADULT, folder, 3)
+        losses.append(judge(*released(folder, "adult", "k = 10\nl = 3\ninsiders = 0", sites), sites)["loss"])
+    assert np.median(losses) <= 0.053
 
 
 def test_the_coins_cost_adult_little_detail(tmp_path):
