@@ -22,6 +22,23 @@ async def to_sums(engine: Engine, x: Bits) -> Sums:
     return flags.map(lambda share: np.moveaxis(share, 0, -1) @ worth)
 
 
+async def widened(engine: Engine, x: Sums) -> Sums:
+    """As shares modulo 2⁶⁴, given that no secret has its top bit set.
+
+    Two summands then overflow exactly if the top bit of either is set.
+    """
+    if (bits := 8 * x.dtype.itemsize) == 64:
+        return x
+
+    def signed_and_top(summand: NDArray[Any]) -> NDArray[Any]:
+        wide = summand.astype(np.uint64)
+        top = wide >> bits - 1
+        return np.stack([wide - (top << bits), top])
+
+    a, b = await engine.of_summands(x, signed_and_top)
+    return a[0] + b[0] + await engine.multiply(a[1], b[1]) * 2**bits
+
+
 async def positive_part(engine: Engine, x: Sums, bound: int) -> Sums:
     """max(x, 0), given |x| ≤ bound."""
     flat = x.map(np.ravel)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -123,6 +123,10 @@ class Engine(ABC):
     @abstractmethod
     async def summands(self, x: Sums, bits: int, negate_second: bool = False) -> tuple[Bits, Bits]:
         """The low bits of two integers that add up to x, in one round."""
+
+    @abstractmethod
+    async def of_summands(self, x: Sums, function: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Sums, Sums]:
+        """Any function of each of two integers that add up to x, in at most one round."""
 
     @abstractmethod
     async def multiply(self, x: Sums, y: Sums, then: Linear = np.asarray) -> Sums:

@@ -10,7 +10,7 @@ share g and the key of stream g. Two facts carry the whole argument:
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -31,6 +31,7 @@ SEATS = range(4)
 PAIRS: list[Pair] = list(combinations(SEATS, 2))
 # A secret is (x₀ + x₁) + (x₂ + x₃), and every seat knows one of these *halves*.
 HALVES: list[Pair] = [(0, 1), (2, 3)]
+ACROSS = [pair for pair in PAIRS if pair not in HALVES]
 
 _HASH = (np.dtype(np.uint8), (hashlib.sha256().digest_size,))
 
@@ -164,11 +165,20 @@ class FourSeats(Engine):
         first, second = await self.share_halves(to_planes(-own if negate_second and self.seat < 2 else own, bits), BITS)
         return Bits(self.seat, first, x.shape[-1]), Bits(self.seat, second, x.shape[-1])
 
+    async def of_summands(self, x: Sums, function: Callable[[Array], Array]) -> tuple[Sums, Sums]:
+        first, second = await self.share_halves(function(self.half(x.shares, INTEGERS)), INTEGERS)
+        return Sums(self.seat, *first), Sums(self.seat, *second)
+
     async def lift(self, flags: Bits, dtype: DTypeLike) -> Sums:
-        """A bit with the halves u and v is u + v − 2uv."""
+        """A bit with the halves u and v is u + v − 2uv. The shares of u are the first two, and those of v the last."""
         own = unpack(self.half(flags.parts, BITS), flags.lanes).astype(dtype)
-        u, v = (Sums(self.seat, *shares) for shares in await self.share_halves(own, INTEGERS))
-        return u + v - await self.multiply(u, v) * 2
+        both = await self.share(HALVES, dict.fromkeys(HALVES, own), own, INTEGERS)
+        shares = dict(zip(self.held, both, strict=True))
+        terms = {(g, h): shares[g] * shares[h] for g, h in ACROSS if self.seat not in (g, h)}
+        product = await self.share(ACROSS, terms, own, INTEGERS)
+        product += product
+        both -= product
+        return Sums(self.seat, *both)
 
     async def select(self, flags: Bits, x: Sums) -> Sums:
         return await self.multiply(await self.lift(flags, x.dtype), x)

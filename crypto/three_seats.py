@@ -5,7 +5,7 @@ each of the others, and sends seat 1 its share of the masks' product (Beaver's m
 that the other two receive is under a fresh mask.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,11 @@ class ThreeSeats(Engine):
                 a[0], b[0], b[1] = masks[0], masks[1], masked
             await self.exchange({2: masked}, (), np.uint64, shape)
         return Bits(self.seat, a, x.shape[-1]), Bits(self.seat, b, x.shape[-1])
+
+    async def of_summands(self, x: Sums, function: Callable[[Array], Array]) -> tuple[Sums, Sums]:
+        own = function(x.shares[0])
+        first, second = (Sums(self.seat, own if self.seat == holder else np.zeros_like(own)) for holder in (0, 1))
+        return first, second
 
     async def multiply(self, x: Sums, y: Sums, then: Linear = np.asarray) -> Sums:
         """With e = x − a and f = y − b, it is ef + eb + fa + ab."""

@@ -9,7 +9,7 @@ from fedanon.protos.relay_pb2 import Presence
 
 # It stands for every frame and message, for how a site reads ids and cells, and for the bytes of each published file.
 # Raise it in a release that changes any of them.
-PROTOCOL = 3
+PROTOCOL = 4
 UPGRADE = "Upgrade fedanon where the number is lower, and restart its service."
 
 

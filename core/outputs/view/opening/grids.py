@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,13 +39,15 @@ class Histogram:
 
     def place(self, nodes: Ints, codes: Codes) -> NDArray[np.int64]:
         """Each row's cell or NOWHERE, as (slabs, rows), from the node that it is at and its codes."""
+        return Stacked([self]).place(nodes, codes)
+
+    def fill(self, places: Ints, nodes: Ints, codes: Codes, first: int) -> None:
+        """Write the cells of its own rows into `places`, numbered from `first` on."""
         rows, class_of = locate(self._nodes, nodes)
         theirs = {name: column[rows] for name, column in codes.items()}
-        places = np.full((self.slabs, len(nodes)), NOWHERE)
-        for index, slab in enumerate(self._slabs):
+        for own, slab, offset in zip(places, self._slabs, self._offsets, strict=False):
             cell = slab.place(class_of, theirs)
-            places[index, rows] = np.where((cell < 0) | (cell >= slab.cells), NOWHERE, cell + self._offsets[index])
-        return places
+            own[rows] = np.where((cell < 0) | (cell >= slab.cells), NOWHERE, cell + (first + offset))
 
     def beside(self, slab: Slab) -> "Histogram":
         """With one more slab, which comes last."""
@@ -52,7 +55,30 @@ class Histogram:
 
     def split(self, counts: Any) -> list[Any]:
         """An array or a secret with the cells on its last axis, by slab."""
-        return [counts[..., low:high] for low, high in zip(self._offsets, self._offsets[1:], strict=False)]
+        return _between(counts, self._offsets)
+
+
+class Stacked:
+    """Histograms over different nodes, end to end. A row is in only one, so they share their slabs' numbers."""
+
+    def __init__(self, parts: Sequence[Histogram]) -> None:
+        self._parts, self._offsets = parts, np.cumsum([0, *(part.cells for part in parts)]).tolist()
+        self.cells, self.slabs = int(self._offsets[-1]), max(part.slabs for part in parts)
+
+    def place(self, nodes: Ints, codes: Codes) -> NDArray[np.int64]:
+        """As `Histogram.place`."""
+        places = np.full((self.slabs, len(nodes)), NOWHERE)
+        for part, offset in zip(self._parts, self._offsets, strict=False):
+            part.fill(places, nodes, codes, offset)
+        return places
+
+    def split(self, counts: Any) -> list[Any]:
+        """An array or a secret with the cells on its last axis, by part."""
+        return _between(counts, self._offsets)
+
+
+def _between(counts: Any, offsets: Sequence[int]) -> list[Any]:
+    return [counts[..., low:high] for low, high in pairwise(offsets)]
 
 
 def locate(wanted: Ints, nodes: Ints) -> tuple[Ints, Ints]:

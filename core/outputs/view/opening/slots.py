@@ -30,7 +30,7 @@ class Slots:
     """`width` slots for known values in each class, and one more for missing unless the `sizes` rule that out."""
 
     def __init__(self, column: Column, held: Held, pools: int | None, sizes: Ints | None = None) -> None:
-        self._column, self._held = column, held
+        self._column, self._held, self._pools, self._sizes = column, held, pools, sizes
         class_of, self._slot = unroll(held.lengths)
         self.width = int(held.lengths.max())
         if pools is not None and self.width > pools:
@@ -44,6 +44,16 @@ class Slots:
         self._placed: tuple[Ints, Ints] | None = None
         self.codes = np.full((self.width, len(held)), column.domain.size)
         self.codes[self._slot, class_of] = held.codes
+
+    def take(self, classes: Ints) -> "Slots":
+        """Those of some classes alone, which may be fewer."""
+        sizes = None if self._sizes is None else self._sizes[classes]
+        return Slots(self._column, self._held.take(classes), self._pools, sizes)
+
+    @property
+    def needed(self) -> Ints:
+        """By class, the slots that its own values take."""
+        return np.minimum(self._held.lengths, self.width)
 
     def across(self, slab: Slab) -> Slab:
         """The slab once for each slot, of shape (depth, slab.cells)."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
 from fedanon.core.outputs.view.requirements.base import Counts, slices
+from fedanon.core.outputs.view.requirements.excess import in_excess
 from fedanon.core.outputs.view.requirements.relative import WIDEST, Relative, by_slot, cross_products
-from fedanon.crypto.arithmetic import positive_sum
+from fedanon.crypto.arithmetic import positive_sum, widened
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.engine import Engine
 from fedanon.crypto.shares import Bits, Sums
@@ -29,10 +30,14 @@ class Closeness(Relative):
         distance, allowed = await self.root_distance(engine, values, known), await engine.multiply(known, known[:1])
         return await non_negative(engine, allowed * self._top - distance * self._bottom, WIDEST)
 
+    def reach_below_root(self, bound: int, everyone: int) -> int:
+        return max(bound**2 + 1, everyone)
+
     async def below_root(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Bits:
-        distance = await self.distance(engine, counts, overall)
-        slack = counts.values.sum() * (int(overall.sum()) * self._top) - distance * self._bottom
-        return await non_negative(engine, slack, self.reach(counts.bound, overall))
+        everyone = int(overall.sum())
+        known, distance = await self.distance(engine, counts, overall)
+        slack = known * (everyone * self._top) - distance * self._bottom
+        return await non_negative(engine, slack, self.widest(counts.bound, everyone))
 
     def shown(self, counts: Counts[Ints]) -> Mask:
         assert counts.overall is not None
@@ -48,11 +53,11 @@ class Closeness(Relative):
             distance += await positive_sum(engine, own - usual, WIDEST)
         return distance
 
-    async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums:
-        """By group and lane, its secret distance from the whole view's public counts."""
-        everyone = int(overall.sum())
-        gaps = counts.values * everyone - counts.values.sum() * by_slot(counts.codes, overall)
-        return await positive_sum(engine, gaps, counts.bound * everyone)
+    async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> tuple[Sums, Sums]:
+        """By group and lane, its known values and its distance from the whole view's public counts, in wide shares."""
+        sums = await widened(engine, Sums.join([counts.values.sum()[None], await in_excess(engine, counts, overall)]))
+        known, own, usual = sums[0], sums[1], sums[2]
+        return known, own * int(overall.sum()) - await engine.multiply(known, usual)
 
     def shown_distance(self, counts: Counts[Ints], overall: Ints) -> Ints:
         """The same distance, from published counts."""

@@ -17,12 +17,15 @@ EXACT_VALUES = 128
 class OrderedCloseness(Closeness):
     """|gap| = 2 max(gap, 0) − gap."""
 
+    def reach_below_root(self, bound: int, everyone: int) -> int:
+        return self.widest(bound, everyone)
+
     async def root_distance(self, engine: Engine, values: Sums, known: Sums) -> Sums:
         running = values.map(_running)
         own, usual = await cross_products(engine, running.sum()[None], known)
         return await super().root_distance(engine, running, known) * 2 - (own - usual)[0]
 
-    async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums:
+    async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> tuple[Sums, Sums]:
         """Exact, or else the distance to the stand-in plus the stand-in's own, which by the triangle is no less."""
         everyone, true, last = int(overall.sum()), np.cumsum(overall), len(overall) - 1
         grain = max(int(self.t * everyone / 16), 1) if np.count_nonzero(overall) > EXACT_VALUES else 1
@@ -41,7 +44,7 @@ class OrderedCloseness(Closeness):
             gaps = own * everyone - known * usual[bins[part]][:, None]
             excess = await positive_part(engine, gaps, counts.bound * everyone)
             distance += ((excess * 2 - gaps) * widths[part]).sum()
-        return distance
+        return known, distance
 
     def shown_distance(self, counts: Counts[Ints], overall: Ints) -> Ints:
         """From one of the class's values to the next, the gap falls, so it changes sign at most once."""

@@ -26,7 +26,15 @@ class Relative(Requirement):
         self.most_persons = math.isqrt(WIDEST // factor)
 
     def reach(self, bound: int, overall: Ints | None) -> int:
-        return WIDEST if overall is None else _most_known(bound, overall) * int(overall.sum()) * self._factor
+        return WIDEST if overall is None else self.reach_below_root(_most_known(bound, overall), int(overall.sum()))
+
+    def reach_below_root(self, bound: int, everyone: int) -> int:
+        """As `reach`, once it is public how many known values the whole view has."""
+        return self.widest(bound, everyone)
+
+    def widest(self, bound: int, everyone: int) -> int:
+        """The largest magnitude in a comparison of shares."""
+        return bound * everyone * self._factor
 
     async def holds(self, engine: Engine, counts: Counts[Sums]) -> Bits:
         if counts.overall is not None:

@@ -8,19 +8,20 @@ from numpy.typing import DTypeLike
 
 from fedanon.core.arrays import Ints
 from fedanon.core.outputs.view.opening.draws import Draws
-from fedanon.core.outputs.view.opening.grids import Histogram, Slab, by_class
+from fedanon.core.outputs.view.opening.grids import Histogram, Slab, Stacked, by_class
 from fedanon.core.outputs.view.opening.opener import Opener, Questions, TreeRows
 from fedanon.core.outputs.view.opening.rounding import Rounding
 from fedanon.core.outputs.view.opening.validity import Judge
 from fedanon.core.outputs.view.state.classes import MARK, MOST_PERSONS, Classes, Cuts, Splits, ViewLayout
 from fedanon.core.outputs.view.tree.choice import Choice
+from fedanon.core.outputs.view.tree.tiers import tiers
 from fedanon.core.protocol.context import Context
 from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import Secret, open_secrets
 from fedanon.core.protocol.tally import Grid, Tally
 from fedanon.core.spec.release import Release
 from fedanon.crypto.circuits import all_lanes, is_zero
-from fedanon.crypto.engine import Circuit, Engine
+from fedanon.crypto.engine import Circuit, Engine, together
 from fedanon.crypto.prg import derive
 from fedanon.crypto.shares import Sums
 
@@ -48,12 +49,14 @@ class Trustees(Opener):
         return await self._is_valid(step, judge, root, _BY_MARK)
 
     async def winners(self, step: str, judge: Judge, classes: Classes, cuts: Cuts) -> Ints:
-        choice = self._choice(judge, classes, cuts)
+        choices = [self._choice(*tier) for tier in tiers(judge, classes, cuts)]
+        grid = Stacked([choice.grid for choice in choices])
 
         async def circuit(ctx: Context, engine: Engine, histogram: Sums) -> list[Secret]:
-            return [await choice.winners(engine, histogram)]
+            parts = zip(choices, grid.split(histogram), strict=True)
+            return [*await together(*(choice.winners(engine, own) for choice, own in parts))]
 
-        return await self._open(step, self._groups(choice.grid, judge), circuit, np.uint32, len(classes))
+        return await self._open(step, self._groups(grid, judge), circuit, np.uint32, len(classes))
 
     async def answer(self, step: str, questions: Questions) -> Ints:
         return await self._tally.answer(self._ctx.step(step), questions)
