@@ -36,7 +36,8 @@ async def widened(engine: Engine, x: Sums) -> Sums:
         return np.stack([wide - (top << bits), top])
 
     a, b = await engine.of_summands(x, signed_and_top)
-    return a[0] + b[0] + await engine.multiply(a[1], b[1]) * 2**bits
+    both: Sums = await engine.multiply(a[1], b[1]) * 2**bits
+    return a[0] + b[0] + both
 
 
 async def positive_part(engine: Engine, x: Sums, bound: int) -> Sums:

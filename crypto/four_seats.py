@@ -28,6 +28,8 @@ Array = NDArray[Any]
 Pair = tuple[int, int]
 
 SEATS = range(4)
+# A coordinator with a seat has this one. What it sends or receives crosses one link and not two, so values go that way.
+LAST = SEATS[-1]
 PAIRS: list[Pair] = list(combinations(SEATS, 2))
 # A secret is (x₀ + x₁) + (x₂ + x₃), and every seat knows one of these *halves*.
 HALVES: list[Pair] = [(0, 1), (2, 3)]
@@ -63,7 +65,8 @@ def others(*seats: int) -> list[int]:
 
 def route(to: int, lacking: int) -> Route:
     """The way of a value that is known to all seats but these two."""
-    return Route(to, *others(to, lacking))
+    witness, sender = others(to, lacking)
+    return Route(to, sender, witness)
 
 
 class FourSeats(Engine):
@@ -100,7 +103,10 @@ class FourSeats(Engine):
         """This seat's shares of a sum with one term for each pair (g, h), which the other two seats know.
 
         A mask from stream g goes into share g, and the term less the mask into share h. Seat g is told the latter.
+        Where h is the last seat, the two change places.
         """
+        known = {_told_first(pair): term for pair, term in known.items()}
+        pairs = list(map(_told_first, pairs))
         parts = np.zeros((3, *like.shape), like.dtype)
         shares, masked = dict(zip(self.held, parts, strict=True)), {}
         for g, h in pairs:
@@ -133,10 +139,11 @@ class FourSeats(Engine):
     def _products(self, x: Sequence[Array] | Array, y: Sequence[Array] | Array, group: Group) -> Array:
         """A term for each pair (g, h) that this seat holds: x_g·y_h + x_h·y_g, and x_g·y_g if h follows g."""
         terms = np.empty((3, *np.broadcast_shapes(x[0].shape, y[0].shape)), x[0].dtype)
+        other = np.empty_like(terms[0])
         for term, pair in zip(terms, self._pairs, strict=True):
             g, h, follows = self._places(pair)
-            group.times(x[g], group.plus(y[g], y[h]) if follows else y[h], out=term)
-            group.plus(term, group.times(x[h], y[g]), out=term)
+            group.times(x[g], group.plus(y[g], y[h], out=other) if follows else y[h], out=term)
+            group.plus(term, group.times(x[h], y[g], out=other), out=term)
         return terms
 
     def terms(self, x: Words) -> Words:
@@ -215,11 +222,15 @@ class FourSeats(Engine):
 
     async def _open(self, shares: Array, group: Group) -> Array:
         """Each seat is told the share that it lacks, which the secret and its other three decide."""
-        routes = [Route(g, (g + 1) % 4, (g + 2) % 4) for g in SEATS]
+        routes = [route(g, others(g)[0]) for g in SEATS]
         known = {routes[g]: share for g, share in zip(self.held, shares, strict=True)}
         (lacking,) = await self.deliver(routes, known, shares.dtype, shares.shape[1:])
         total: Array = group.plus(group.plus.reduce(shares, dtype=shares.dtype), lacking)
         return total
+
+
+def _told_first(pair: Pair) -> Pair:
+    return (LAST, pair[0]) if pair[1] == LAST else pair
 
 
 def _hash(values: Array) -> Array:

@@ -25,7 +25,7 @@ _HASH_BYTES = hashlib.sha256().digest_size
 
 
 def shares_used_by(peers: Peers, owner: str) -> list[int]:
-    """The numbers of the shares that an owner fills in. The last is sent in full, and the others as seeds."""
+    """The numbers of the shares that an owner fills in. The first is sent in full, and the others as seeds."""
     return [seat for seat in SEATS if peers.trustees[seat] != owner]
 
 
@@ -41,15 +41,15 @@ class Sharing:
     def sizes(self) -> dict[int, int]:
         """The bytes of each piece."""
         whole = int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
-        return dict.fromkeys(self.used, KEY_BYTES) | {self.used[-1]: whole}
+        return dict.fromkeys(self.used, KEY_BYTES) | {self.used[0]: whole}
 
     def split(self, values: Array, group: Group) -> Pieces:
         """The owner's side."""
-        pieces = {share: secrets.token_bytes(KEY_BYTES) for share in self.used[:-1]}
+        pieces = {share: secrets.token_bytes(KEY_BYTES) for share in self.used[1:]}
         rest = values.astype(self.dtype)
         for seed in pieces.values():
             group.minus(rest, Prg(seed).array(self.shape, self.dtype), out=rest)
-        return pieces | {self.used[-1]: rest.tobytes()}
+        return pieces | {self.used[0]: rest.tobytes()}
 
     def parcel(self, owner: str, values: Array | None, group: Group) -> "Parcel":
         """Only the owner passes values."""
@@ -60,7 +60,7 @@ class Sharing:
         return [self._share(share, pieces) for share in others(seat)]
 
     def _share(self, share: int, pieces: Pieces) -> Array:
-        if share == self.used[-1]:
+        if share == self.used[0]:
             return np.frombuffer(pieces[share], self.dtype).reshape(self.shape)
         if share in self.used:
             return Prg(pieces[share]).array(self.shape, self.dtype)

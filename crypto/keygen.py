@@ -185,17 +185,19 @@ async def is_biprime(peers: Peers, candidate: Candidate) -> bool:
 
 
 async def share_exponent(peers: Peers, candidate: Candidate) -> KeyShare | None:
-    """Split d = φ(N)·β into integers d₀ + d₁ + d₂, of which seat i gets dᵢ and dᵢ₊₁. None if θ is not a unit.
+    """Split d = φ(N)·w into integers d₀ + d₁ + d₂, of which seat i gets dᵢ and dᵢ₊₁. None if φ(N) has no inverse.
 
-    β is the sum of one secret number from each trustee, so θ = d mod N is uniform. d₀ and d₁ are random and far longer
-    than d, and only the two holders of d₂ = d − d₀ − d₁ see it. Each of them lacks one of its masks.
+    w is that inverse modulo N, so θ = d mod N is 1 and d is under 3N². d₀ and d₁ are random and far longer than d, and
+    only the two holders of d₂ = d − d₀ − d₁ see it. Each of them lacks one of its masks.
     """
     modulus = candidate.modulus
-    mask_bound = 3 * modulus**2 << 2 * SLACK
+    mask_bound = 3 * modulus**2 << SLACK
     ring = Ring(peers.step("exponent"), 2 ** (mask_bound.bit_length() + 2))
     first, second, third = peers.key_holders
     phi_share = 4 * candidate.quarter_phi_share(ring.seat == 0)
-    [share] = await ring.multiply([phi_share], [secrets.randbelow(modulus << SLACK)])
+    if (inverse := await _inverse(peers.step("inverse"), phi_share, modulus)) is None:
+        return None
+    [share] = await ring.multiply([phi_share], [inverse])
 
     masks = peers.step("masks")
     if ring.seat == 0:
@@ -212,4 +214,11 @@ async def share_exponent(peers: Peers, candidate: Candidate) -> KeyShare | None:
         own, following = (known, last) if ring.seat == 1 else (last, known)
 
     [theta] = await Ring(peers.step("theta"), modulus).open([own])
-    return KeyShare(PublicKey(modulus, theta), ring.seat, own, following) if math.gcd(theta, modulus) == 1 else None
+    return KeyShare(PublicKey(modulus, theta), ring.seat, own, following) if theta == 1 else None
+
+
+async def _inverse(peers: Peers, share: int, modulus: int) -> int | None:
+    """A share of the secret's inverse (Bar-Ilan and Beaver 1989). Only its product with a uniform secret is opened."""
+    ring, blind = Ring(peers, modulus), secrets.randbelow(modulus)
+    [product] = await ring.open(await ring.multiply([share], [blind]))
+    return blind * pow(product, -1, modulus) % modulus if math.gcd(product, modulus) == 1 else None

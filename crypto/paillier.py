@@ -1,7 +1,8 @@
 """Paillier encryption under a key that takes two of three trustees to decrypt.
 
-A ciphertext is c = (1 + N)^m · r^N modulo N². For d = φ(N)·β the random factor vanishes: c^d = 1 + mθN, where
-θ = d mod N is public. d is the sum of three parts, of which each trustee holds two.
+A ciphertext is c = (1 + N)^m · r^N modulo N². For a multiple d of φ(N) the random factor vanishes: c^d = 1 + mθN,
+where θ = d mod N is public. d is the sum of three parts, of which each trustee holds two. A key that is made now has
+θ = 1, which halves the work below.
 
 With d/θ written as 1 + kN, the trustees raise c to the parts of k, which they can do modulo N alone. The product is the
 *root* ρ = 1/r, and c · ρ^N = 1 + mN. Only the true root gives a number of that form, so a wrong part cannot change m.

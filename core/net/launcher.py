@@ -1,6 +1,7 @@
 """Asking the coordinator for a release, following it, and fetching its files."""
 
 import asyncio
+import io
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
@@ -123,12 +124,12 @@ class Launcher:
 
         `fingerprint` vouches for an earlier roster of which this member has no copy.
         """
-        parts: dict[str, list[bytes]] = defaultdict(list)
-        frames = await self._ask(Frame(run=run, fetch=Signal()))
-        receipts = _parsed(State, frames[0].state if frames else b"").receipts
-        for frame in frames[1:]:
-            parts[frame.file.name].append(frame.file.data)
-        files = {name: b"".join(chunks) for name, chunks in parts.items()}
+        parts = defaultdict[str, io.BytesIO](io.BytesIO)
+        async with aclosing(self._whole_answer(Frame(run=run, fetch=Signal()))) as frames:
+            receipts = _parsed(State, (await anext(frames, Frame())).state).receipts
+            async for frame in frames:
+                parts[frame.file.name].write(frame.file.data)
+        files = {name: file.getvalue() for name, file in parts.items()}
         try:
             signed = manifest.read_manifest(files.get(manifest.NAME, b""))
             signed.check_files(files)
@@ -174,21 +175,23 @@ class Launcher:
             await asyncio.sleep(1 if run in self._asked else 0.1)
 
     async def _ask(self, question: Frame) -> list[Frame]:
-        """The whole answer. A coordinator that has been heard from is asked again when the link breaks."""
-        answers: list[Frame] = []
-        is_known, failures, size = question.run in self._asked, 0, 0
+        return [frame async for frame in self._whole_answer(question)]
+
+    async def _whole_answer(self, question: Frame) -> AsyncGenerator[Frame, None]:
+        """A coordinator that has been heard from is asked for the rest when the link breaks."""
+        is_known, failures, heard, size = question.run in self._asked, 0, 0, 0
         while True:
-            question.skip = len(answers)
+            question.skip = heard
             try:
                 async with aclosing(self._answers(question)) as frames:
                     async for frame in frames:
-                        answers.append(frame)
-                        failures = 0
+                        failures, heard = 0, heard + 1
                         if (size := size + frame.ByteSize() + limits.OVERHEAD) > limits.FILES:
                             raise MemberError(
                                 f"The coordinator sent over {limits.FILES // limits.MIB} MiB. Ask a site instead."
                             )
-                return answers
+                        yield frame
+                return
             except Unreachable as error:
                 is_known, failures = is_known or isinstance(error, _Broken), failures + 1
                 if failures > (RETURN_SECONDS if is_known else FIRST_RETRIES):

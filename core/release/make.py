@@ -16,6 +16,7 @@ from fedanon.core.protocol.resuming import resume
 from fedanon.core.release import manifest, openings
 from fedanon.core.release.report import REPORT, render
 from fedanon.core.spec.release import Release
+from fedanon.core.tuning import give_back_memory
 
 SIGNATURE_BYTES = 64
 
@@ -31,8 +32,10 @@ async def make_release(
     day = await _today(ctx.step("ready"))
     outputs = await _publish(ctx, release, roster, sides, state)
     ctx.progress("signing")
+    give_back_memory()
     files = {name: data for output in outputs for name, data in output.files.items()}
-    files[openings.OPENED] = b"".join([*(output.own_lines for output in outputs), openings.dump(ctx.run.openings)])
+    lines = [*(output.own_lines for output in outputs), openings.dump(ctx.run.openings)]
+    files[openings.OPENED] = b"".join(filter(None, lines))  # which does not copy a single part
     notes = {key: note for output in outputs for key, note in output.notes.items()}
     unsigned = manifest.draft(release, roster, ctx.seating.sites, notes, day)
     files[REPORT] = render(release, unsigned, files)

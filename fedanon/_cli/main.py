@@ -9,6 +9,7 @@ import typer
 
 from fedanon._cli import deploy, evaluate, local, prepare, results, scenario
 from fedanon.core.errors import FedanonError, describe
+from fedanon.core.tuning import tune_process
 
 app = typer.Typer(
     help="Publish one anonymous view and private statistics from several sites, without pooling their rows.",
@@ -40,6 +41,7 @@ def _options(
 
 
 def main() -> None:
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has ε
     try:

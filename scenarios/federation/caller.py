@@ -122,7 +122,7 @@ def _host(scratch: str) -> Iterator[subprocess.Popen[bytes]]:
     """
     host = subprocess.Popen(
         # -P: a file in the user's folder must not be imported in place of a library.
-        [sys.executable, "-P", "-m", "fedanon.scenarios.federation.host", scratch],
+        [sys.executable, "-P", "-m", "fedanon.scenarios.federation", scratch],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={"GRPC_VERBOSITY": "NONE", **os.environ, **_ENVIRONMENT},

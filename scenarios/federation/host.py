@@ -214,7 +214,3 @@ def main(scratch: str) -> NoReturn:
     shutil.rmtree(scratch, ignore_errors=True)
     # Tearing down the interpreter takes longer than a small release.
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

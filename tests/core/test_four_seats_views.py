@@ -126,7 +126,7 @@ def uniformity(folder, seat, blanked):
     return stats.chisquare(seen).pvalue
 
 
-@pytest.mark.parametrize("seat", range(3))  # products send the last seat nothing
+@pytest.mark.parametrize("seat", [0, 1, 3])  # products send the third seat nothing
 def test_what_a_seat_receives_is_masked_by_the_one_stream_that_it_lacks(tmp_path, seat):
     assert uniformity(tmp_path / "honest", seat, set(range(4)) - {seat}) > 1e-6
     assert uniformity(tmp_path / "leaky", seat, {seat}) < 1e-12

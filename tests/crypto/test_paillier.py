@@ -138,7 +138,8 @@ def test_that_search_finds_a_leaked_factor(monkeypatch):
 
 def test_a_trustees_parts_are_far_longer_than_the_exponent(shares):
     exponent = sum(share.own for share in shares)
-    assert exponent % shares[0].public.modulus == shares[0].public.theta
+    assert exponent % shares[0].public.modulus == shares[0].public.theta == 1
+    assert exponent.bit_length() <= 2 * BITS + 2
     assert all(share.own.bit_length() > exponent.bit_length() + 90 for share in shares)
 
 

@@ -36,6 +36,7 @@ from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.roll_call import name_for_all
 from fedanon.core.protocol.tally import Tally
 from fedanon.core.spec.release import Release
+from fedanon.core.tuning import give_back_memory
 
 log = logging.getLogger("fedanon")
 
@@ -181,6 +182,7 @@ async def _make(ctx: Context, release: Release, site: ViewSite | None, admitted:
     except RootRefusal as refusal:
         await _leave_refused(ctx, site, admitted)
         raise _explained(refusal, release, admitted) from None
+    give_back_memory()
     made = Made.of(files, view_log.lines(), ids_look_local)
     record.change(files=made.digest)
     return made
@@ -261,6 +263,7 @@ async def make_view(
         rows.start(MOST_PERSONS // len(ctx.seating.sites))
     trustees = Trustees(ctx, layout, tally, rows, await draw_seeds(ctx, release) if seeds is None else seeds)
     partition = await Growth(layout, trustees, view_log).grow()
+    give_back_memory()
     if fault := first_fault(layout, partition):
         raise MemberError(
             f"{ctx.me} will not sign the view: {fault}. Members that follow the protocol cannot arrive at that, and "

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -37,6 +38,8 @@ WITHHELD = -1
 
 Files = Mapping[str, bytes]
 
+_CUT, _CLASS = ("cut",), ("class",)
+_FORMAT = re.compile(rb'"format":\s*([0-9]{1,9})')
 _EDGE = re.compile(r"\[?(-?[0-9]{1,40}(\.[0-9]{1,40})?)")
 
 
@@ -46,11 +49,18 @@ class View:
 
     release: Release
     axes: tuple[Axis, ...]
-    nodes: list[dict[str, Any]]
+    partition: bytes
     sizes: Ints
     closures: tuple[Region, ...]
     table: bytes
     steps: Means  # the rounded means in whole steps. Empty if the release has none
+    in_layer: Mask  # by class, whether it is in a large site's own layer. Without a layer, none is
+
+    @cached_property
+    def nodes(self) -> list[dict[str, Any]]:
+        """Those of partition.json. They take ten times the file's size."""
+        nodes: list[dict[str, Any]] = json.loads(self.partition)["nodes"]
+        return nodes
 
     @property
     def persons(self) -> int:
@@ -61,13 +71,6 @@ class View:
     def classes(self) -> int:
         """How many classes there are."""
         return len(self.sizes)
-
-    @property
-    def in_layer(self) -> Mask:
-        """By class, whether it is in a large site's own layer. Without a layer, none is."""
-        root = self.nodes[0]
-        own = sum("class" in node for node in self.nodes[: root["no"]]) if "layer" in root else 0
-        return np.arange(self.classes) < own
 
     def loss_among(self, classes: Mask) -> float:
         """The mean loss of these classes' persons."""
@@ -91,6 +94,8 @@ class View:
     @cached_property
     def groups(self) -> dict[str, Ints]:
         """By column that a follow-up added, each class's group, or `WITHHELD`."""
+        if b'"groups"' not in self.partition:
+            return {}
         states = [node["state"].get("groups", {}) for node in self.nodes if "class" in node]
         return {name: np.array([WITHHELD if own[name] is None else own[name] for own in states]) for name in states[0]}
 
@@ -115,12 +120,12 @@ class View:
         """Each row's code in every column of view.csv that holds single values. Rows are in the order of classes."""
         permuted = self.release.view is not None and self.release.view.form == "permuted"
         columns = (*(self.release.quasi if permuted else ()), *self.release.sensitive)
-        texts = read_texts(self.table, ["class", *(as_text(column.name) for column in columns)])
-        if (rows := len(texts.pop("class")[1])) != self.persons:
+        texts = read_texts(self.table, [as_text(column.name) for column in columns] or ["class"])
+        if (rows := len(next(iter(texts.values()))[1])) != self.persons:
             raise VerificationError(f"{VIEW} has {rows:,} rows, but {PARTITION} counts {self.persons:,} persons.")
         return {
             column.name: np.array(_codes_of(column.domain, different))[index]
-            for column, (different, index) in zip(columns, texts.values(), strict=True)
+            for column, (different, index) in zip(columns, texts.values(), strict=False)
         }
 
 
@@ -152,25 +157,49 @@ def _codes_of(domain: Domain, labels: list[str]) -> list[int]:
 
 def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     """The view in these files. Whether it follows the release's rules is for `check_view` to say."""
-    document = json.loads(files[PARTITION])
-    if document["format"] not in (PARTITION_FORMAT, LAYERED_FORMAT, FOREST_FORMAT, REFINED_FORMAT):
+    stated = _FORMAT.search(files[PARTITION])
+    if stated and int(stated[1]) not in (PARTITION_FORMAT, LAYERED_FORMAT, FOREST_FORMAT, REFINED_FORMAT):
         raise VerificationError(f"{PARTITION} has a format that this version cannot read. Upgrade fedanon.")
-    states = [node["state"] for node in document["nodes"] if "class" in node]
     axes = tuple(map(axis_of, release.quasi))
-    closures = tuple(_closures(axis, states) for axis in axes)
-    sizes = np.array([state["size"] for state in states], np.int64)
+    states = _States(axes)
+    nodes = json.loads(files[PARTITION], object_hook=states.taken_from)["nodes"]
+    sizes = np.array(states.sizes, np.int64)
+    if not stated or nodes.count(_CLASS) != len(sizes):
+        raise ValueError("not a list of nodes")
     if not 0 < sizes.min() <= sizes.max() <= MOST_PERSONS:
         raise VerificationError(f"{PARTITION} gives a class a size that no class can have.")
+    in_layer = nodes[: nodes[0]["no"]].count(_CLASS) if "layer" in nodes[0] else 0
     steps = read_steps(axes, files) if release.view and release.view.means else {}
-    return View(release, axes, document["nodes"], sizes, closures, files[VIEW], steps)
+    return View(
+        release, axes, files[PARTITION], sizes, states.closures(), files[VIEW], steps, np.arange(len(sizes)) < in_layer
+    )
 
 
-def _closures(axis: Axis, states: list[dict[str, Any]]) -> Region:
-    spans = [intervals(axis, state["closure"][axis.name]) for state in states]
-    start, stop = np.array([span for own in spans for span in own], np.int64).reshape(-1, 2).T
-    pieces = np.array(list(map(len, spans)))
-    missing = np.array([axis.name in state["missing"] for state in states])
-    return Region(pieces, missing, start, stop)
+class _States:
+    """The classes' sizes and closures, gathered as the file is parsed, so that no node has to be kept."""
+
+    def __init__(self, axes: tuple[Axis, ...]) -> None:
+        self.sizes = array("q")
+        self._columns = [(axis, array("q"), array("q"), array("b")) for axis in axes]
+
+    def taken_from(self, entry: dict[str, Any]) -> object:
+        """What stands for an object of the file. A column may have any name, but never a node's kind of value."""
+        if isinstance(entry.get("yes"), int) and "layer" not in entry:
+            return _CUT
+        if not isinstance(entry.get("class"), int) or not isinstance(state := entry.get("state"), dict):
+            return entry
+        self.sizes.append(state["size"])
+        for axis, pieces, edges, missing in self._columns:
+            pieces.append(len(spans := intervals(axis, state["closure"][axis.name])))
+            edges.extend(chain(*spans))
+            missing.append(axis.name in state["missing"])
+        return _CLASS
+
+    def closures(self) -> tuple[Region, ...]:
+        return tuple(
+            Region(np.array(pieces, np.int64), np.array(missing, bool), *np.array(edges, np.int64).reshape(-1, 2).T)
+            for _, pieces, edges, missing in self._columns
+        )
 
 
 def intervals(axis: Axis, named: dict[str, Any] | None) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """A view's facts in the order in which they were opened, and the form in which they are published."""
 
+import io
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -50,8 +51,9 @@ class ViewLog:
 
     def lines(self) -> bytes:
         """For opened.jsonl. A tree that was refused at its root has only that node."""
-        root = np.zeros(1, np.int64)
-        return b"".join(fact.line(step, self._published.get(step, root)[fact.nodes]) for step, fact in self._facts)
+        root, file = np.zeros(1, np.int64), io.BytesIO()
+        file.writelines(fact.line(step, self._published.get(step, root)[fact.nodes]) for step, fact in self._facts)
+        return file.getvalue()
 
 
 def view_lines(log: bytes) -> list[bytes]:

@@ -111,7 +111,11 @@ class Bins:
             np.repeat(np.searchsorted(self._keys, key), np.diff(first, append=len(class_of)))
             for key, first in zip(keys, fresh, strict=True)
         ]
-        self.slab = Slab(len(self._keys), self._place)
+
+    @property
+    def slab(self) -> Slab:
+        """The bins of all classes, end to end."""
+        return Slab(len(self._keys), self._place)
 
     def _place(self, class_of: Ints, codes: Codes) -> Ints:
         cell = last_up_to(self._keys, class_of, self._axis.positions(codes[self._axis.name]))

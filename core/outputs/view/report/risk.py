@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fedanon.core.arrays import Ints, Mask
-from fedanon.core.outputs.ragged import starts, unroll
+from fedanon.core.outputs.ragged import batches, starts, unroll
 from fedanon.core.outputs.view.state.axis import CategoryAxis, axis_of
 from fedanon.core.outputs.view.state.classes import Held
 from fedanon.core.page.wording import percent, shortened
@@ -15,6 +15,8 @@ from fedanon.core.spec.column import Column
 
 SKEW_POINTS = 40
 NARROW_PARTS = 10
+# The rows that are counted at once, which bounds the memory.
+_ROWS = 2**20
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,12 @@ class Inference:
 
     @classmethod
     def of(cls, column: Column, sizes: Ints, codes: Ints) -> Self:
-        held = Held.of(len(sizes), column.domain.size, unroll(sizes)[0], codes, np.ones_like(codes))
+        first, parts = starts(sizes), []
+        for part in batches(sizes, _ROWS):
+            class_of, _ = unroll(sizes[part])
+            own = codes[first[part.start] :][: len(class_of)]
+            parts.append(Held.of(len(sizes[part]), column.domain.size, class_of, own, np.ones_like(own)))
+        held = Held.join(parts)
         return cls(column, held.region.class_of, held.codes, held.counts, starts(held.lengths)[held.lengths > 0])
 
     @cached_property

@@ -171,26 +171,25 @@ class Growth:
 
     async def _finish(self, leaves: Classes) -> Partition:
         """Open what is published about the final classes alone."""
-        layout, tight, known = self._layout, [], self._learned.with_contents()
+        layout, known = self._layout, self._learned.with_contents()
+        leaves = await self._tightened(leaves)
         for number, part in enumerate(batches(leaves.sizes, _PERSONS), 1):
-            batch = await self._tightened(
-                _batch_step("closures", number), leaves.take(np.arange(part.start, part.stop))
-            )
-            tight.append(batch)
+            batch = leaves.take(np.arange(part.start, part.stop))
             if len(rest := batch.take(~np.isin(batch.nodes, known))):
                 step = _batch_step("contents", number)
                 self._note(rest, await self._opener.inquire(step, rest.nodes, ask_contents(layout, rest)))
-        partition = Partition(self.tree, Classes.join(tight), self._learned.contents(leaves.nodes))
+        partition = Partition(self.tree, leaves, self._learned.contents(leaves.nodes))
         return replace(partition, means=await self._means(partition)) if layout.settings.means else partition
 
-    async def _tightened(self, step: str, classes: Classes) -> Classes:
-        """The classes, in the same order, with the ends of the loose ones opened."""
-        if classes.is_tight.all():
-            return classes
-        loose = classes.take(~classes.is_tight)
-        found = self._note(loose, await self._opener.inquire(step, loose.nodes, ask_ends(self._layout, loose)))
-        loose_last = Classes.join([classes.take(classes.is_tight), found])
-        return loose_last.take(np.argsort(np.argsort(~classes.is_tight, kind="stable")))
+    async def _tightened(self, leaves: Classes) -> Classes:
+        """The leaves, from left to right, with the ends of the loose ones opened."""
+        tight = [leaves.take(leaves.is_tight)]
+        for number, loose in enumerate(self._batches(leaves, ~leaves.is_tight), 1):
+            found = await self._opener.inquire(
+                _batch_step("closures", number), loose.nodes, ask_ends(self._layout, loose)
+            )
+            tight.append(self._note(loose, found))
+        return self.tree.left_to_right(Classes.join(tight))
 
     async def _means(self, partition: Partition) -> Means:
         rounding, leaves = Rounding(self._layout, partition), partition.classes
