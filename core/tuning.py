@@ -1,7 +1,9 @@
 """How a process uses the machine. Nothing here changes a result."""
 
+import ctypes
 import gc
 import os
+import sys
 from contextlib import suppress
 
 # Python's default looks for cycles after every 700 new objects, which takes a tenth of a small release's time.
@@ -18,10 +20,8 @@ def tune_process() -> None:
 
 def give_back_memory() -> None:
     """Return to the system what an ended step has freed. The next step's large arrays could not use it."""
-    import pyarrow as pa
-
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _is_zen_4() -> bool:

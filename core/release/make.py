@@ -30,6 +30,7 @@ async def make_release(
     """The files of the release, signed by every site. `state` is this member's own folder."""
     # The first sealed message proves the keys, and nobody goes on until every site has read its data.
     day = await _today(ctx.step("ready"))
+    give_back_memory()
     outputs = await _publish(ctx, release, roster, sides, state)
     ctx.progress("signing")
     give_back_memory()

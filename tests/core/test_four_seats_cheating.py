@@ -24,7 +24,7 @@ from fedanon.core.protocol.model import model_of
 from fedanon.core.protocol.opening import open_secrets
 from fedanon.core.protocol.resuming import resume
 from fedanon.core.protocol.tally import NOWHERE
-from fedanon.crypto.arithmetic import Table, look_up
+from fedanon.crypto.arithmetic import Table, look_up, widened
 from fedanon.crypto.circuits import non_negative
 from fedanon.crypto.four_seats import FourSeats
 from fedanon.crypto.rearrange import Order
@@ -61,7 +61,9 @@ async def every_operation(ctx):
 
     async def products(engine):
         chosen = await engine.select(await non_negative(engine, total[0] - 1, 1), total[0])
-        return [await look_up(engine, Table(np.arange(8)), await engine.multiply(chosen, total[0]))]
+        return [
+            await look_up(engine, Table(np.arange(8)), await widened(engine, await engine.multiply(chosen, total[0])))
+        ]
 
     for name, circuit in {"engine flags": flags, "engine products": products}.items():
         await open_secrets(ctx.step(name), circuit, np.uint64, 64)

@@ -1,6 +1,7 @@
 """Each requirement's secret verdict against the exact one, on single groups and through whole views."""
 
 import itertools
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from fedanon.core.outputs.view.files.read import read_view
 from fedanon.core.outputs.view.log.view_log import ViewLog
 from fedanon.core.outputs.view.requirements import Counts, base, requirements_of
 from fedanon.core.outputs.view.requirements.entropy import TABLED
+from fedanon.core.outputs.view.requirements.excess import rounded_down
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.run import make_view
 from fedanon.core.outputs.view.tree.grow import RootRefusal
@@ -96,6 +98,30 @@ def test_every_small_group_ties_included(rules, ordered):
     assert secret(asked.rule, counts) == expected
     assert asked.rule.shown(counts)[0].tolist() == expected
     assert at_root(asked.rule, [overall, *groups[::37]]) == central(asked, [overall], overall) + expected[::37]
+
+
+@given(st.integers(1, 3 * 10**9), st.integers(1, 60), st.data())
+def test_a_share_is_rounded_down_to_the_nearest_small_fraction(whole, most, data):
+    parts = [0, whole, whole // 3, *data.draw(st.lists(st.integers(0, whole), max_size=5))]
+    nearest = [max(Fraction(part * b // whole, b) for b in range(1, most + 1)) for part in parts]
+    a, b = rounded_down(np.array(parts), whole, most)
+    assert list(map(Fraction, a.tolist(), b.tolist())) == nearest and b.max() <= most
+
+
+@pytest.mark.parametrize("overall", [[10**9, 5 * 10**8 - 1, 5 * 10**8, 1, 0], [1000, 333, 334, 30, 1], [4, 4, 4, 4, 4]])
+def test_t_is_exact_on_narrow_shares_where_a_class_has_rare_and_lone_values(overall):
+    """All lanes are parts of one class, whose counts bound theirs. One of its slots is empty."""
+    held = np.minimum([4, 4, 3, 1, 1], overall)
+    groups = list(itertools.product(*(range(count + 1) for count in held)))[1:]
+    codes, most = (
+        np.repeat(np.array(own)[:, None], len(groups), axis=1) for own in (np.where(held, range(5), 5), held)
+    )
+    counts = Counts(np.array(groups).T[:, None], int(held.sum()), codes, np.array(overall), most)
+    for rules in ("t = 0.25", "t = 0.5"):
+        asked = rule_of(rules, 5)
+        assert signed_bits(asked.rule.reach(counts.bound, counts.overall)) <= 32
+        expected = central(asked, groups, overall)
+        assert secret(asked.rule, counts) == expected and len(set(expected)) == 2
 
 
 @pytest.mark.parametrize(("rules", "ordered"), cases(EACH))

@@ -13,7 +13,7 @@ from fedanon.core.outputs.view.files import write as view_files
 from fedanon.core.outputs.view.files.read import intervals, read_view
 from fedanon.core.outputs.view.requirements.ordered import EXACT_VALUES
 from fedanon.core.outputs.view.state.classes import Classes, ViewLayout
-from fedanon.core.outputs.view.tree import choice, grow, offers
+from fedanon.core.outputs.view.tree import choice, grow, offers, tiers
 from fedanon.core.outputs.view.tree.candidates import breadths
 from fedanon.core.release.load import release_from_toml
 from fedanon.core.spec.domain import NumberDomain
@@ -115,6 +115,26 @@ def test_batches_and_slices_change_no_file(monkeypatch):
     monkeypatch.setattr(choice, "_SLICE", 2**14)
     monkeypatch.setattr("fedanon.core.protocol.tally._PLACES", 2**9)
     assert published(checked_view(release, rows)) == published(whole) is not None
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_tiers_change_no_file_and_save_bytes(checked, monkeypatch):
+    illness = "illness", f'type = "category"\nvalues = {list(map(str, range(120)))}'
+    release = view_release(["age", "sex"], [illness], "k = 5\nt = 0.9\nrandomness = 0\nlayer = false")
+    rows, sent, views = random_rows(release, 600, 3, seed=2), [], []
+    for few in (16, 1000):
+        monkeypatch.setattr(tiers, "_FEW", few)
+        views.append(joint_view(release, rows, world := World(3, checked=checked)))
+        sent.append(sum(run.bytes_sent for run in world.runs.values()))
+    assert views[0] == views[1] and read_view(release, views[0]).classes > 10 and sent[0] < sent[1]
+
+
+def test_a_column_may_have_the_name_of_a_key_of_the_partition():
+    quasi = [(name, 'type = "number"\nmin = 0\nmax = 9') for name in ("yes", "state", "format", "groups", "layer")]
+    release = view_release(quasi, view=f"k = 5\n{EXACT}")
+    view = read_view(release, checked_view(release, random_rows(release, 60, 3, seed=1)))
+    assert view.sizes.tolist() == [node["state"]["size"] for node in view.nodes if "class" in node]
+    assert view.classes > 1 and not view.groups and not view.in_layer.any()
 
 
 def test_jitter_follows_the_trustees_lasting_keys_and_not_the_run():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedanon.crypto.arithmetic import Table, largest, look_up, positive_part, to_bits, to_sums
+from fedanon.crypto.arithmetic import Table, largest, look_up, positive_part, to_bits, to_sums, widened
 from fedanon.crypto.logarithm import COARSE, DIGITS, FINE, log, log_bound, logs
 from fedanon.crypto.shares import Sums
 from fedanon.crypto.three_seats import ThreeSeats
@@ -33,10 +33,18 @@ def test_positive_part_and_conversions_at_the_edges(dtype):
     values = np.array([[-bound, -1, 0], [1, bound - 1, bound]])
     assert (compute(lambda e, x: positive_part(e, x, bound), sums(values, dtype)) == np.maximum(values, 0)).all()
 
-    async def widened(engine, x):
+    async def through_bits(engine, x):
         return await to_sums(engine, await to_bits(engine, x, bound.bit_length()))
 
-    assert compute(widened, sums(values[1], dtype)).tolist() == values[1].tolist()
+    assert compute(through_bits, sums(values[1], dtype)).tolist() == values[1].tolist()
+
+
+@pytest.mark.parametrize("dtype", RINGS)
+def test_widening_keeps_every_value_whose_top_bit_is_clear(dtype):
+    top = int(np.iinfo(dtype).max) // 2
+    values = np.concatenate([np.tile(np.array([0, 1, top - 1, top], dtype), 50), randoms(dtype, 200) // 2])
+    found = compute(widened, sums(values, dtype))
+    assert found.dtype == np.uint64 and found.tolist() == values.tolist()
 
 
 @given(st.lists(st.sampled_from([0, 1, 2, 3, 50, 126, 127]), min_size=1, max_size=40), st.integers(1, 20))

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from fedanon.crypto import keygen, ring
 from fedanon.crypto.keygen import Candidate, is_biprime, pass_round
 from fedanon.crypto.packing import Packing
+from fedanon.crypto.paillier import KeyShare, PublicKey
 from fedanon.crypto.ring import ProtocolFault
 from tests.support.world import World
 
@@ -42,6 +43,12 @@ def test_any_two_trustees_decrypt_a_sum(shares):
     assert key.modulus.bit_length() == BITS and all(share.public == key for share in shares)
     total = key.add([key.encrypt(np.int64(5)), key.encrypt(-(2**500)), key.encrypt(np.uint8(7))])
     assert [decrypt(pair, total) for pair in itertools.combinations(shares, 2)] == [12 - 2**500] * 3
+
+
+def test_a_key_whose_theta_is_not_one_still_decrypts(shares):
+    key, factor = PublicKey(shares[0].public.modulus, 3**200), 3**200
+    older = [KeyShare(key, share.seat, factor * share.own, factor * share.following) for share in shares]
+    assert decrypt(older[1:], key.encrypt(-12)) == -12
 
 
 def test_one_trustee_cannot_decrypt(shares):

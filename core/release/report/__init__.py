@@ -10,7 +10,7 @@ from typing import Any
 from fedanon.core.members.roster import Roster
 from fedanon.core.outputs import outputs_of
 from fedanon.core.page.templates import page, template
-from fedanon.core.release.manifest import NAME, seats_of
+from fedanon.core.release.manifest import NAME, hashes, seats_of
 from fedanon.core.release.report.members import (
     MOST_FILES,
     budget_rows,
@@ -50,6 +50,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         *operator_warnings(roster, sites),
         *(warning for own in books for warning in own.warnings),
     ]
+    digests = hashes(files)
     return page(
         _PAGE,
         title=f"Release report: {release.name}",
@@ -61,7 +62,7 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         figures=[figure for chapter in chapters for figure in chapter.figures.items()],
         warnings=warnings,
         in_short=promise.in_short,
-        signed={"The roster": roster.fingerprint, "Digest of the files": digest_of_files(files)},
+        signed={"The roster": roster.fingerprint, "Digest of the files": digest_of_files(digests)},
         promise=promise.lists,
         sections=[section for chapter in chapters for section in chapter.sections],
         roles=roles(release, roster, sites, [chapter.members for chapter in chapters if chapter.members], four_seats),
@@ -70,6 +71,6 @@ def render(release: Release, manifest: Mapping[str, Any], files: Mapping[str, by
         budgets=budget_rows(books),
         overrides=override_rows(books),
         manifest_name=NAME,
-        hashes=hash_rows(release, roster, sites, files),
+        hashes=hash_rows(release, roster, sites, digests),
         unlisted_files=max(len(files) - MOST_FILES, 0),
     )

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from fedanon.core.members.roster import Roster
 from fedanon.core.page.chapter import Books, Knowledge, Members
 from fedanon.core.release import guarantee
-from fedanon.core.release.manifest import hashes
 from fedanon.core.spec.release import Release
 
 MOST_FILES = 16
@@ -87,18 +86,17 @@ def override_rows(books: Sequence[Books]) -> list[tuple[str, str]] | None:
     return [override for overrides in in_ledger for override in overrides] if in_ledger else None
 
 
-def digest_of_files(files: Mapping[str, bytes]) -> str:
+def digest_of_files(digests: Mapping[str, str]) -> str:
     """One hash that ties a signature on paper to all of these files. It is that of their listing by `sha256sum`."""
-    return hashlib.sha256("".join(f"{digest}  {name}\n" for name, digest in hashes(files).items()).encode()).hexdigest()
+    return hashlib.sha256("".join(f"{digest}  {name}\n" for name, digest in digests.items()).encode()).hexdigest()
 
 
 def hash_rows(
-    release: Release, roster: Roster, sites: Sequence[str], files: Mapping[str, bytes]
+    release: Release, roster: Roster, sites: Sequence[str], digests: Mapping[str, str]
 ) -> list[tuple[str, list[str]]]:
     """The fingerprints and the hashes of at most MOST_FILES files, each in groups of eight digits."""
     # Files that are one of a series, such as the table of one query, come last: there can be a thousand.
-    listed = sorted(files, key=lambda name: ("-" in name, name))[:MOST_FILES]
-    digests = hashes({name: files[name] for name in listed})
+    listed = sorted(digests, key=lambda name: ("-" in name, name))[:MOST_FILES]
     rows = [
         ("The roster", roster.fingerprint),
         *((f"Keys of {site}", roster.cards[site].fingerprint) for site in sites),

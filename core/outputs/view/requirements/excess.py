@@ -38,29 +38,31 @@ def rounded_down(tops: Ints, bottom: int, most: int) -> tuple[Ints, Ints]:
 async def in_excess(engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums:
     """Over those values, the sums of the group's counts and of the view's, as (2, groups, lanes).
 
-    No number on the way exceeds the square of `counts.bound`, or the view's size.
+    No number on the way exceeds the view's size, or the square of `counts.bound` by more than 1.
     """
     most = np.full(counts.codes.shape, counts.bound) if counts.most is None else np.minimum(counts.most, counts.bound)
     lane, slot = np.nonzero((most * (counts.codes < len(overall))).T)
     different, index = np.unique(overall[counts.codes[slot, lane]], return_inverse=True)
     a, b = (terms[index] for terms in rounded_down(different, int(overall.sum()), counts.bound))
     usual, most = different[index], most[slot, lane]
-    by_lane = counts.values.map(lambda share: np.ascontiguousarray(share.transpose(2, 0, 1)))
+    # A row for each slot of each lane, with the groups side by side.
+    slots, groups, _ = counts.values.shape
+    rows = counts.values.map(lambda share: share.transpose(2, 0, 1).reshape(-1, groups))
     sizes = counts.values.sum().map(lambda share: np.ascontiguousarray(share.T))
     # A class's only person with a rare value is in excess in any group, so the count is its own flag.
     is_lone = (a == 0) & (most == 1)
-    bits = np.frexp(np.maximum(most * b, counts.bound * a + 1))[1]
-    widths = -(-bits // _BITS_APART) * ~is_lone
+    reach = np.maximum(most * b, counts.bound * a + 1)
+    widths = -(-np.frexp(reach)[1] // _BITS_APART) * ~is_lone
 
     async def of_width(width: int) -> tuple[Ints, Sums]:
         at = np.flatnonzero(widths == width)
         lanes, first = np.unique(lane[at], return_index=True)
         summed = partial(np.add.reduceat, indices=first, axis=0, dtype=sizes.dtype)
-        flags = values = by_lane[lane[at], slot[at]]
+        flags = values = rows.map(partial(np.take, indices=lane[at] * slots + slot[at], axis=0))
         if width:
-            margins = values * b[at, None] - sizes[lane[at]] * a[at, None] - 1
-            reach = int(np.maximum(most[at] * b[at], counts.bound * a[at] + 1).max())
-            flags = await engine.lift(await non_negative(engine, margins.reshape(-1), reach), values.dtype)
+            known = sizes.map(partial(np.take, indices=lane[at], axis=0))
+            margins = (values * b[at, None] - known * a[at, None] - 1).reshape(-1)
+            flags = await engine.lift(await non_negative(engine, margins, int(reach[at].max())), values.dtype)
             flags = flags.reshape(*values.shape)
         own = await engine.multiply(flags, values, summed) if width else values.map(summed)
         return lanes, Sums.join([own[None], (flags * usual[at, None]).map(summed)[None]])

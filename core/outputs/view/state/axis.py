@@ -82,8 +82,9 @@ class CategoryAxis:
 
     def ancestor(self, first: Ints, last: Ints) -> Ints:
         """The lowest node above both positions."""
-        level = (self.node[:, first] != self.node[:, last]).sum(axis=0)
-        node: Ints = self.node[level, first]
+        node: Ints = self.node[-1].take(first)
+        for level in self.node[-2::-1]:
+            node = np.where((own := level.take(first)) == level.take(last), own, node)
         return node
 
     def width(self, first: Ints, last: Ints) -> Floats:
