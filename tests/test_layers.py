@@ -24,7 +24,7 @@ ORDERS = {
         "protocol",
         "storage",
         "spec",
-        "errors text arrays",
+        "errors text arrays tuning",
     ],
     "core.outputs": ["synthetic", "private_view", "follow_up", "statistics", "view", "base ragged"],
     "core.outputs.view": [

@@ -1,7 +1,8 @@
 """The trustees of a descent. Their tests of validity count only the rows that were read today."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,9 @@ class OfIncompleteTree(OfStayers):
 @dataclass(frozen=True)
 class _Capped(Judge):
     most: Ints  # as (sides, classes)
+
+    def take(self, classes: Ints, bound: int) -> Self:
+        return replace(super().take(classes, bound), most=self.most[:, classes])
 
     async def valid(self, engine: Engine, counts: Sequence[Sums], class_of: Ints, sides: int) -> Bits:
         room = -counts[0].sum()[:sides] + self.most[:, class_of]

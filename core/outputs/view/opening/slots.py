@@ -27,10 +27,14 @@ def pools(requirements: Sequence[Requirement], k: int) -> int | None:
 
 
 class Slots:
-    """`width` slots for known values in each class, and one more for missing unless the `sizes` rule that out."""
+    """`width` slots for known values in each class, and one more for missing.
 
-    def __init__(self, column: Column, held: Held, pools: int | None, sizes: Ints | None = None) -> None:
-        self._column, self._held, self._pools, self._sizes = column, held, pools, sizes
+    That one stays even where the opened counts show nobody missing. A site that understates its size could make them
+    show that, and another site's missing values would then count as known ones.
+    """
+
+    def __init__(self, column: Column, held: Held, pools: int | None) -> None:
+        self._column, self._held, self._pools = column, held, pools
         class_of, self._slot = unroll(held.lengths)
         self.width = int(held.lengths.max())
         if pools is not None and self.width > pools:
@@ -40,15 +44,14 @@ class Slots:
             dealt, later = np.empty_like(self._slot), common + (self._slot - common) % (pools - common)
             dealt[np.lexsort((-held.counts, class_of))] = np.minimum(self._slot, later)
             self._slot, self.width = dealt, pools
-        self.depth = self.width + (sizes is None or int(sizes.sum()) != int(held.counts.sum()))
+        self.depth = self.width + 1
         self._placed: tuple[Ints, Ints] | None = None
         self.codes = np.full((self.width, len(held)), column.domain.size)
         self.codes[self._slot, class_of] = held.codes
 
     def take(self, classes: Ints) -> "Slots":
         """Those of some classes alone, which may be fewer."""
-        sizes = None if self._sizes is None else self._sizes[classes]
-        return Slots(self._column, self._held.take(classes), self._pools, sizes)
+        return Slots(self._column, self._held.take(classes), self._pools)
 
     @property
     def needed(self) -> Ints:

@@ -1,7 +1,8 @@
 """Whether groups of persons meet every requirement, in secret."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -28,12 +29,14 @@ class Judge:
         """The judge for these classes."""
         # The root is judged exactly, or a release that is possible could be refused.
         slots = [
-            Slots(column, held, None)
-            if overall is None
-            else Slots(column, held, pools(requirements, layout.settings.k), classes.sizes)
+            Slots(column, held, None if overall is None else pools(requirements, layout.settings.k))
             for column, held, requirements in zip(layout.ruled, classes.held, layout.requirements, strict=True)
         ]
         return cls(layout, slots, int(classes.sizes.max()), [None] * len(slots) if overall is None else overall)
+
+    def take(self, classes: Ints, bound: int) -> Self:
+        """The judge for some of its classes, none of which is larger than the bound."""
+        return replace(self, slots=[slots.take(classes) for slots in self.slots], bound=bound)
 
     @property
     def dtype(self) -> np.dtype[np.unsignedinteger]:

@@ -30,5 +30,4 @@ def tiers(judge: Judge, classes: Classes, cuts: Cuts) -> Iterator[tuple[Judge, C
     own_classes = np.split(np.arange(len(classes)), cuts.class_of[first_cuts])
     for own, its_cuts in zip(own_classes, np.split(np.arange(len(cuts)), first_cuts), strict=True):
         some, offered = classes.take(own), cuts.take(its_cuts)
-        its_judge = replace(judge, slots=[slots.take(own) for slots in judge.slots], bound=int(some.sizes.max()))
-        yield its_judge, some, replace(offered, class_of=offered.class_of - own[0])
+        yield judge.take(own, int(some.sizes.max())), some, replace(offered, class_of=offered.class_of - own[0])
