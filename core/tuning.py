@@ -1,27 +1,33 @@
-"""How a process uses the machine. Nothing here changes a result."""
+"""How a process of fedanon's own uses the machine. A program that imports fedanon is left alone."""
 
 import ctypes
 import gc
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
-# Python's default looks for cycles after every 700 new objects, which takes a tenth of a small release's time.
+# Python's default looks for cycles after every 700 new objects, which is far more often than a run makes one.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+_trim: Callable[[int], int] | None = None
 
 
 def tune_process() -> None:
-    """For a process of fedanon's own, before numpy is imported. A program that imports fedanon keeps its settings."""
+    """Call this before numpy is imported. It changes no result."""
+    global _trim
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if sys.platform == "linux":
+        _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
     if _is_zen_4():
-        # There numpy sorts five times slower with AVX-512 than without, and linking is mostly sorting.
+        # There numpy sorts five times slower with AVX-512 than without, and much of linking is sorting.
         os.environ.setdefault("NPY_DISABLE_CPU_FEATURES", "X86_V4 AVX512_ICL AVX512_SPR")
 
 
 def give_back_memory() -> None:
     """Return to the system what an ended step has freed. The next step's large arrays could not use it."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    if _trim:
+        _trim(0)
 
 
 def _is_zen_4() -> bool:

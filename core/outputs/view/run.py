@@ -263,7 +263,6 @@ async def make_view(
         rows.start(MOST_PERSONS // len(ctx.seating.sites))
     trustees = Trustees(ctx, layout, tally, rows, await draw_seeds(ctx, release) if seeds is None else seeds)
     partition = await Growth(layout, trustees, view_log).grow()
-    give_back_memory()
     if fault := first_fault(layout, partition):
         raise MemberError(
             f"{ctx.me} will not sign the view: {fault}. Members that follow the protocol cannot arrive at that, and "

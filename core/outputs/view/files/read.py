@@ -138,10 +138,13 @@ def read_texts(table: bytes, headings: list[str]) -> dict[str, tuple[list[str], 
     # A block must hold a whole row, and a row of sets can be long.
     reading = csv.ReadOptions(use_threads=False, block_size=2**20 + 2 * max(map(len, io.BytesIO(table)), default=0))
     converting = csv.ConvertOptions(column_types=types, include_columns=headings)
-    read = csv.read_csv(pa.BufferReader(table), reading, convert_options=converting).unify_dictionaries()
+    # Arrow's own pool would keep what it frees from numpy.
+    pool = pa.system_memory_pool()
+    read = csv.read_csv(pa.BufferReader(table), reading, convert_options=converting, memory_pool=pool)
+    read = read.unify_dictionaries(pool)
     return {
         heading: (cells.dictionary.to_pylist(), np.frombuffer(cells.indices.buffers()[1], np.int32, len(cells)))
-        for heading, cells in zip(headings, (chunks.combine_chunks() for chunks in read.columns), strict=True)
+        for heading, cells in zip(headings, (chunks.combine_chunks(pool) for chunks in read.columns), strict=True)
     }
 
 

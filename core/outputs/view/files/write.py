@@ -21,6 +21,7 @@ from fedanon.core.spec.column import Column
 from fedanon.core.spec.domain import ROOT
 from fedanon.core.spec.release import Release
 from fedanon.core.spec.view import radius_heading
+from fedanon.core.tuning import give_back_memory
 from fedanon.crypto.permutation import random_permutation
 from fedanon.crypto.prg import Prg
 
@@ -33,7 +34,9 @@ _LINES = 2**14
 def write_view(layout: ViewLayout, partition: Partition) -> dict[str, bytes]:
     """The bytes of its files, by name."""
     sets = _sets(layout, partition)
-    files = {VIEW: _table(layout, partition, sets), PARTITION: _tree(layout, partition, sets)}
+    tree = _tree(layout, partition, sets)
+    give_back_memory()
+    files = {VIEW: _table(layout, partition, sets), PARTITION: tree}
     if partition.means is not None:
         files[MEANS] = write_means(layout.axes, partition.classes.sizes, partition.means)
     return files

@@ -8,7 +8,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -43,21 +42,16 @@ class Fact:
     nodes: Ints
     answers: dict[str, Ints]
 
-    @cached_property
-    def _answers(self) -> bytes:
+    @property
+    def answers_text(self) -> bytes:
+        """As the log has them."""
         return _compact({name: values.astype(np.int64).tolist() for name, values in self.answers.items()})
 
-    def line(self, step: str, nodes: Ints | None = None) -> bytes:
+    def line(self, step: str, nodes: Ints | None = None, answers_text: bytes | None = None) -> bytes:
         """As the log has it. `nodes` gives the nodes other numbers."""
         numbers = (self.nodes if nodes is None else nodes).tolist()
         head = _compact({"step": step, "question": self.question, "columns": self.columns, "nodes": numbers})
-        return b'%b,"answers":%b}\n' % (head[:-1], self._answers)
-
-    def only_for_the_log(self) -> Self:
-        """A copy that keeps its answers as text alone, which takes a fraction of the memory."""
-        copy = type(self)(self.question, self.columns, self.nodes, {})
-        copy.__dict__["_answers"] = self._answers
-        return copy
+        return b'%b,"answers":%b}\n' % (head[:-1], answers_text or self.answers_text)
 
     @classmethod
     def read(cls, line: bytes) -> tuple[str, Self]:

@@ -1,7 +1,10 @@
 """A view's facts in the order in which they were opened, and the form in which they are published."""
 
 import io
+import zlib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +20,24 @@ REPEAT_WITHOUT_FACTS = b'{"step":"view","question":"repeat"}\n'
 Keep = Callable[[bytes, bool], None]
 
 
+class _Entry(NamedTuple):
+    """A fact that waits to be published. Its answers are compressed, since a large view's are hundreds of megabytes."""
+
+    step: str
+    asked: Fact  # without its answers
+    packed: bytes
+
+    @classmethod
+    def of(cls, step: str, fact: Fact, answers_text: bytes) -> "_Entry":
+        return cls(step, replace(fact, answers={}), zlib.compress(answers_text, level=1))
+
+
 class ViewLog:
     """A *record* is the facts of one opening. `earlier` are those of a stopped run. Without `keep` it is in memory."""
 
     def __init__(self, earlier: Iterable[bytes] = (), keep: Keep = lambda record, is_urgent: None) -> None:
         self._earlier = [Fact.read(line) for record in earlier for line in record.splitlines()]
-        self._facts = [(step, fact.only_for_the_log()) for step, fact in self._earlier]
+        self._facts = [_Entry.of(step, fact, fact.answers_text) for step, fact in self._earlier]
         self._keep, self._published = keep, dict[str, Ints]()
 
     def take_earlier(self, step: str) -> list[Fact]:
@@ -34,7 +49,7 @@ class ViewLog:
     @property
     def has_counts(self) -> bool:
         """Whether more than verdicts was opened."""
-        return any(fact.question in (Asked.SIZE, Asked.CUT, Asked.NO_CUT) for _, fact in self._facts)
+        return any(entry.asked.question in (Asked.SIZE, Asked.CUT, Asked.NO_CUT) for entry in self._facts)
 
     def add(self, step: str, facts: Sequence[Fact]) -> None:
         """A cut is on this member's disk before it sends anything more.
@@ -42,8 +57,10 @@ class ViewLog:
         No count is opened without a message from every site and trustee. So whoever has seen a count of a cut's
         sides, all those have the cut, and a retry cannot cut the same class another way.
         """
-        self._keep(b"".join(fact.line(step) for fact in facts), any(fact.question == Asked.CUT for fact in facts))
-        self._facts += [(step, fact.only_for_the_log()) for fact in facts]
+        texts = [(fact, fact.answers_text) for fact in facts]
+        record = b"".join(fact.line(step, answers_text=text) for fact, text in texts)
+        self._keep(record, any(fact.question == Asked.CUT for fact in facts))
+        self._facts += [_Entry.of(step, fact, text) for fact, text in texts]
 
     def publish_as(self, step: str, numbers: Ints) -> None:
         """Give, by node as it was numbered while the tree grew, its number in the published tree."""
@@ -52,7 +69,8 @@ class ViewLog:
     def lines(self) -> bytes:
         """For opened.jsonl. A tree that was refused at its root has only that node."""
         root, file = np.zeros(1, np.int64), io.BytesIO()
-        file.writelines(fact.line(step, self._published.get(step, root)[fact.nodes]) for step, fact in self._facts)
+        for step, asked, packed in self._facts:
+            file.write(asked.line(step, self._published.get(step, root)[asked.nodes], zlib.decompress(packed)))
         return file.getvalue()
 
 

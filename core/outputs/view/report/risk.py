@@ -46,7 +46,8 @@ class Inference:
             own = codes[first[part.start] :][: len(class_of)]
             parts.append(Held.of(len(sizes[part]), column.domain.size, class_of, own, np.ones_like(own)))
         held = Held.join(parts)
-        return cls(column, held.region.class_of, held.codes, held.counts, starts(held.lengths)[held.lengths > 0])
+        class_of = np.repeat(np.arange(len(sizes)), held.lengths)
+        return cls(column, class_of, held.codes, held.counts, starts(held.lengths)[held.lengths > 0])
 
     @cached_property
     def overall(self) -> Ints:

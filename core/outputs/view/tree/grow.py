@@ -26,6 +26,7 @@ from fedanon.core.outputs.view.tree.learning import Learned
 from fedanon.core.outputs.view.tree.offers import BATCH_CELLS, Offers
 from fedanon.core.outputs.view.tree.pace import Pace
 from fedanon.core.outputs.view.tree.states import ask_counts, ask_ends, counts_of
+from fedanon.core.tuning import give_back_memory
 
 # The persons whose contents are opened at once, which bounds the memory.
 _PERSONS = 2**18
@@ -78,9 +79,10 @@ class Growth:
                 final.append(closed)
                 next_level += still_open
             classes, final = Classes.join(next_level), [Classes.join(final)]
-        leaves = self.tree.left_to_right(Classes.join(final))
+        leaves, final = self.tree.left_to_right(Classes.join(final)), []
         if not len(leaves := leaves.take(leaves.nodes >= self._published_nodes)):
             return Partition(self.tree, leaves, Contents([], {}, {}))
+        give_back_memory()
         return await self._finish(leaves)
 
     async def root(self) -> Classes:
