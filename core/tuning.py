@@ -1,14 +1,10 @@
 """How a process of fedanon's own uses the machine. A program that imports fedanon is left alone."""
 
 import ctypes
-import gc
 import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-
-# Python's default looks for cycles after every 700 new objects, which is far more often than a run makes one.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 _trim: Callable[[int], int] | None = None
 
@@ -16,7 +12,6 @@ _trim: Callable[[int], int] | None = None
 def tune_process() -> None:
     """Call this before numpy is imported. It changes no result."""
     global _trim
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if sys.platform == "linux":
         _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
     if _is_zen_4():

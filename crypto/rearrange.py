@@ -124,7 +124,7 @@ class Rearrangement:
         """
         helpers, turns = others(self.secret.outside), list[tuple[int, list[Factor]]]()
         for order in range(len(self.orders) if self.rows else 0):
-            for number, helper in enumerate(helpers[:: 1 if order % 2 else -1]):
+            for number, helper in enumerate(helpers[:: -1 if order % 2 else 1]):
                 if not turns or turns[-1][0] != helper:
                     turns.append((helper, []))
                 turns[-1][1].append((order, number))
