@@ -137,6 +137,14 @@ def test_a_column_may_have_the_name_of_a_key_of_the_partition():
     assert view.classes > 1 and not view.groups and not view.in_layer.any()
 
 
+@pytest.mark.parametrize("head", [b'{"note": {"format": 1}, "format": 9,', b'{"format": 1.5,'])
+def test_only_the_partitions_own_format_counts(head):
+    release = view_release(["age"], view=f"k = 5\n{EXACT}")
+    files = joint_view(release, random_rows(release, 30, 3, seed=1))
+    with pytest.raises(ValueError, match="known format"):
+        read_view(release, files | {"partition.json": files["partition.json"].replace(b'{"format": 1,', head)})
+
+
 def test_jitter_follows_the_trustees_lasting_keys_and_not_the_run():
     release = view_release(["age", "height", "zip"], view="k = 3\ninsiders = 0")
     rows = random_rows(release, 400, 3, seed=3, missing=0)

@@ -160,15 +160,16 @@ def _codes_of(domain: Domain, labels: list[str]) -> list[int]:
 
 def read_view(release: Release, files: Mapping[str, bytes]) -> View:
     """The view in these files. Whether it follows the release's rules is for `check_view` to say."""
+    # The nodes are read as they are parsed, so a newer format must be noticed before that.
     stated = _FORMAT.search(files[PARTITION])
     if stated and int(stated[1]) not in (PARTITION_FORMAT, LAYERED_FORMAT, FOREST_FORMAT, REFINED_FORMAT):
         raise VerificationError(f"{PARTITION} has a format that this version cannot read. Upgrade fedanon.")
     axes = tuple(map(axis_of, release.quasi))
     states = _States(axes)
-    nodes = json.loads(files[PARTITION], object_hook=states.taken_from)["nodes"]
-    sizes = np.array(states.sizes, np.int64)
-    if not stated or nodes.count(_CLASS) != len(sizes):
-        raise ValueError("not a list of nodes")
+    document = json.loads(files[PARTITION], object_hook=states.taken_from)
+    nodes, sizes = document["nodes"], np.array(states.sizes, np.int64)
+    if not stated or document["format"] != int(stated[1]) or nodes.count(_CLASS) != len(sizes):
+        raise ValueError("not a list of nodes in a known format")
     if not 0 < sizes.min() <= sizes.max() <= MOST_PERSONS:
         raise VerificationError(f"{PARTITION} gives a class a size that no class can have.")
     in_layer = nodes[: nodes[0]["no"]].count(_CLASS) if "layer" in nodes[0] else 0

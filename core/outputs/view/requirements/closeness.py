@@ -55,7 +55,7 @@ class Closeness(Relative):
 
     async def distance(self, engine: Engine, counts: Counts[Sums], overall: Ints) -> tuple[Sums, Sums]:
         """By group and lane, its known values and its distance from the whole view's public counts, in wide shares."""
-        sums = await widened(engine, Sums.join([counts.values.sum()[None], await in_excess(engine, counts, overall)]))
+        sums = await widened(engine, await in_excess(engine, counts, overall))
         known, own, usual = sums[0], sums[1], sums[2]
         return known, own * int(overall.sum()) - await engine.multiply(known, usual)
 

@@ -36,7 +36,7 @@ def rounded_down(tops: Ints, bottom: int, most: int) -> tuple[Ints, Ints]:
 
 
 async def in_excess(engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums:
-    """Over those values, the sums of the group's counts and of the view's, as (2, groups, lanes).
+    """A group's known values, then over those in excess its counts' sum and the view's, as (3, groups, lanes).
 
     No number on the way exceeds the view's size, or the square of `counts.bound` by more than 1.
     """
@@ -58,16 +58,18 @@ async def in_excess(engine: Engine, counts: Counts[Sums], overall: Ints) -> Sums
         at = np.flatnonzero(widths == width)
         lanes, first = np.unique(lane[at], return_index=True)
         summed = partial(np.add.reduceat, indices=first, axis=0, dtype=sizes.dtype)
-        flags = values = rows.map(partial(np.take, indices=lane[at] * slots + slot[at], axis=0))
+        values = rows.map(partial(np.take, indices=lane[at] * slots + slot[at], axis=0))
         if width:
             known = sizes.map(partial(np.take, indices=lane[at], axis=0))
             margins = (values * b[at, None] - known * a[at, None] - 1).reshape(-1)
             flags = await engine.lift(await non_negative(engine, margins, int(reach[at].max())), values.dtype)
             flags = flags.reshape(*values.shape)
-        own = await engine.multiply(flags, values, summed) if width else values.map(summed)
+            own = await engine.multiply(flags, values, summed)
+        else:
+            flags, own = values, values.map(summed)
         return lanes, Sums.join([own[None], (flags * usual[at, None]).map(summed)[None]])
 
     total = engine.zeros((2, *sizes.shape), sizes.dtype)
     for lanes, sums in await together(*map(of_width, np.unique(widths).tolist())):
         total[:, lanes] += sums
-    return total.map(lambda share: share.swapaxes(1, 2))
+    return Sums.join([sizes[None], total]).map(lambda share: share.swapaxes(1, 2))
