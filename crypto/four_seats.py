@@ -28,7 +28,7 @@ Array = NDArray[Any]
 Pair = tuple[int, int]
 
 SEATS = range(4)
-# A coordinator with a seat has this one. What it sends or receives crosses one link and not two, so values go that way.
+# Beside three sites, this is the coordinator's. Its messages cross one link and not two, so values go that way.
 LAST = SEATS[-1]
 PAIRS: list[Pair] = list(combinations(SEATS, 2))
 # A secret is (x₀ + x₁) + (x₂ + x₃), and every seat knows one of these *halves*.
