@@ -144,7 +144,9 @@ def test_a_quasi_identifier_that_nobody_was_read_for_is_exported_empty(tmp_path,
 
 
 @pytest.mark.parametrize("checked", [False, True])
-def test_an_added_quasi_identifier_is_exported_as_its_groups_means(tmp_path, checked):
+def test_an_added_quasi_identifier_is_exported_as_its_groups_means(tmp_path, checked, monkeypatch):
+    # Means are rounded at random, so the seeds are the world's lasting keys alone.
+    monkeypatch.setattr("fedanon.core.outputs.view.tree.trustees.derive", lambda key, label: key)
     series, later = Series(tmp_path, "site", "k = 10"), exports(600)
     series.publish(series.release("first", FIRST), later, World(3, checked=checked))
     later = {site: {p: row for p, row in own.items() if p % 5} for site, own in later.items()}
